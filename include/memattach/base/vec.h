@@ -1,0 +1,40 @@
+/* Growing arrays. A zeroed one is empty. */
+#pragma once
+
+#include "memattach/base/error.h"
+
+#include <stddef.h>
+
+#define VEC(type)                                                                                  \
+    {                                                                                              \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Makes room for `total` items. New room is not zeroed. */
+#define VEC_RESERVE(vec, total)                                                                    \
+    ((total) <= (vec)->capacity                                                                    \
+         ? NULL                                                                                    \
+         : vec_grow(&(vec)->items, &(vec)->capacity, (total), sizeof(__typeof__(*(vec)->items))))
+
+/* Appends a value, and evaluates to an error or null. */
+#define VEC_PUSH(vec, ...)                                                                         \
+    ({                                                                                             \
+        struct error *push_error = VEC_RESERVE(vec, (vec)->count + 1);                             \
+        if (!push_error) {                                                                         \
+            (vec)->items[(vec)->count] = (__VA_ARGS__);                                            \
+            (vec)->count++;                                                                        \
+        }                                                                                          \
+        push_error;                                                                                \
+    })
+
+#define VEC_EACH(item, vec)                                                                        \
+    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+         (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define VEC_SORT(vec, compare)                                                                     \
+    ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
+
+MUST_CHECK struct error *vec_grow(void *items, size_t *capacity, size_t total, size_t item_size);
+/* Frees the items of any VEC and empties it; fits AUTO(). */
+void vec_deinit(void *vec);

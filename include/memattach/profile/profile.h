@@ -1,0 +1,107 @@
+/* A finished profile: plain data that every format renders and the JSON format saves whole. */
+#pragma once
+
+#include "memattach/base/intern.h"
+
+/* Objects by the GCs that they survived: 0, 1, 2, and 3 or more (Ruby's old generation). */
+#define PROFILE_AGES 4
+#define PROFILE_NO_FILE "(none)"
+
+/* Every member is a uint64_t, so that code may treat them alike. Bytes are slot bytes unless the
+ * name says otherwise. */
+struct profile_counts {
+    uint64_t allocated, freed, live; /* allocated = freed + live */
+    uint64_t allocated_bytes, live_bytes;
+    uint64_t live_buffer_bytes;     /* what live Strings and Arrays own outside their slots */
+    uint64_t peak_live, peak_bytes; /* at the moment when the process's live bytes peaked */
+    /* With --interval: born in an earlier interval and still live, so in none of the above. These
+     * bytes include buffers. */
+    uint64_t earlier_live, earlier_bytes;
+    uint64_t freed_by_age[PROFILE_AGES], live_by_age[PROFILE_AGES];
+};
+
+/* Unique by file, line and class. */
+struct profile_site {
+    const char *file, *class_name;
+    uint32_t line;
+    struct profile_counts counts;
+};
+
+struct profile_frame {
+    const char *label;  /* without its owner: "block in run" */
+    const char *method; /* with its owner where that is known: "block in Importer#run" */
+    const char *file;   /* for a C method, the caller's file and line, as in Ruby's backtraces */
+    uint32_t line;
+    bool is_c;
+};
+
+/* One way to a site. The counts are estimates unless `stack_rate` is 1, and those of a site's
+ * stacks add up to the site's own. A site with no sample has no stack. */
+struct profile_stack {
+    uint32_t site;   /* index in `sites` */
+    uint32_t frames; /* id in `frame_lists`: uint32_t indexes in `frames`, innermost first */
+    bool cut;        /* the outermost frames are missing */
+    uint64_t samples;
+    struct profile_counts counts;
+};
+
+/* Counts run from the start of the profile. */
+struct profile_moment {
+    double seconds;
+    uint64_t rss_bytes, allocated, live, minor_gcs, major_gcs;
+};
+
+/* Something that a reader must know to trust the numbers. Every format shows these. */
+struct profile_warning {
+    const char *code; /* stable, for programs: "dropped", "incomplete" */
+    const char *message;
+};
+
+enum profile_ending {
+    PROFILE_RUNNING, /* still attached */
+    PROFILE_RESTORED,
+    PROFILE_EXITED,
+    PROFILE_EXECED,
+    PROFILE_LEFT_INERT,   /* Ruby's code is restored, but a page of ours is still mapped */
+    PROFILE_NOT_RESTORED, /* `memattach detach` is needed */
+};
+
+/* Strings are valid UTF-8, never null, and interned in `strings`; they may hold control
+ * characters. */
+struct profile {
+    struct intern_table strings, frame_lists;
+
+    int pid; /* in a sum, that of the first process */
+    const char *ruby_version, *command;
+    const char *directory;  /* the target's working directory, to shorten project paths */
+    const char *hook_style; /* "fast path", "forced slow path" or "mixed" */
+    double started_at;      /* seconds since 1970 */
+    double duration_seconds, longest_pause_seconds, peak_seconds;
+    double estimated_overhead; /* 0.02 is 2% of the target's CPU time; negative if unknown */
+    enum profile_ending ending;
+
+    uint32_t sample_rate; /* above 1, every count is an estimate, already scaled up */
+    uint32_t stack_rate;  /* 0 is no stacks */
+    bool buffers_measured;
+    bool vm_allocated_known;
+    uint64_t dropped, vm_allocated;
+
+    struct profile_counts totals; /* the sum of `sites` */
+    struct VEC(struct profile_site) sites;
+    struct VEC(struct profile_frame) frames;
+    struct VEC(struct profile_stack) stacks;
+    struct VEC(struct profile_moment) timeline;
+    struct VEC(struct profile_warning) warnings;
+    struct VEC(struct profile *) processes; /* owned; only in the sum of several processes */
+};
+
+MUST_CHECK struct error *profile_create(struct profile **profile);
+void profile_destroy(struct profile *profile);
+/* For AUTO(). */
+void profile_release(struct profile **profile);
+
+/* Interns text of any encoding as one of the profile's strings. */
+MUST_CHECK struct error *profile_text(struct profile *profile, const char *text, const char **copy);
+MUST_CHECK struct error *profile_warn(struct profile *profile, const char *code, const char *format,
+                                      ...) PRINTF_LIKE(3, 4);
+void profile_counts_add(struct profile_counts *sum, const struct profile_counts *counts);

@@ -1,0 +1,19 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+  target_link_libraries(${name} PRIVATE ${MEMATTACH_LIBRARIES} PkgConfig::CMOCKA)
+  add_test(NAME unit/${name} COMMAND ${name})
+  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 120)
+endforeach()
+
+file(GLOB integration_tests CONFIGURE_DEPENDS integration/*_test.rb)
+foreach(script ${integration_tests})
+  get_filename_component(name ${script} NAME_WE)
+  add_test(NAME integration/${name} COMMAND ruby ${script} --verbose)
+  set_tests_properties(integration/${name} PROPERTIES LABELS integration TIMEOUT 1500
+                       ENVIRONMENT MEMATTACH=$<TARGET_FILE:memattach>)
+endforeach()
