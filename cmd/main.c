@@ -1,4 +1,57 @@
-int main(void)
+#include "command.h"
+#include "help.h"
+#include "notice.h"
+#include "output.h"
+
+#include <signal.h>
+#include <string.h>
+
+/* In the order of --help. X(name) stands for `const struct command name_command`. */
+// clang-format off
+#define EACH_COMMAND(X) \
+    X(help)
+// clang-format on
+
+#define DECLARE(name) extern const struct command name##_command;
+#define ADDRESS(name) &name##_command,
+EACH_COMMAND(DECLARE)
+const struct command *const commands[] = {EACH_COMMAND(ADDRESS) NULL};
+
+const struct command *command_find(const char *name)
 {
-    return 0;
+    for (const struct command *const *command = commands; *command; command++)
+        if (!strcmp((*command)->name, name) ||
+            ((*command)->alias && !strcmp((*command)->alias, name)))
+            return *command;
+    return NULL;
+}
+
+static struct error *run(struct options *options, int argc, char **argv, int *status)
+{
+    TRY(options_parse(options, argc, argv));
+    if (options->help) {
+        help_print(options->command_named ? options->command : NULL);
+    } else if (options->version) {
+        puts("memattach " MEMATTACH_VERSION);
+    } else {
+        TRY(output_check(options));
+        TRY(options->command->run(options, status));
+    }
+    return output_flush(stdout, "standard output");
+}
+
+int main(int argc, char **argv)
+{
+    /* A closed pipe or a file size limit must be an error, not an end while a target is patched. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    AUTO(options_deinit) struct options options = {0};
+    int status = STATUS_DONE;
+    struct error *error = run(&options, argc, argv, &status);
+    if (error) {
+        status = error->kind == ERROR_USAGE ? STATUS_USAGE : STATUS_FAILED;
+        notice_error(error);
+    }
+    return status;
 }

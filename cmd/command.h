@@ -1,0 +1,44 @@
+/* A subcommand. Each is defined in a file of its own and listed in main.c. */
+#pragma once
+
+#include "options.h"
+
+#include <limits.h>
+
+enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_GROWING = 3,
+    STATUS_INCONCLUSIVE = 4,
+};
+
+#define DEFAULT_COMMAND "profile"
+#define ANY_NUMBER INT_MAX
+#define FORMAT_BIT(format) (1U << (format))
+#define EVERY_FORMAT UINT_MAX
+#define TEXT_OR_JSON (FORMAT_BIT(REPORT_TEXT) | FORMAT_BIT(REPORT_JSON))
+
+struct example {
+    const char *command_line, *meaning;
+};
+
+struct command {
+    const char *name, *alias;
+    const char *synopsis;    /* what follows the name: "[OPTIONS] FILE..." */
+    const char *summary;     /* at most 68 columns, in lower case, with no full stop */
+    const char *description; /* sentences; wrapped when shown; may be null */
+    struct example examples[6];
+    int least_operands, most_operands;
+    bool runs_program; /* from the first operand on, the words are another program's */
+    unsigned formats;  /* the FORMAT_BITs that it writes, if it takes --format */
+
+    /* The output has been checked by now. `status` starts as STATUS_DONE; an error overrides it. */
+    struct error *(*run)(const struct options *options, int *status);
+};
+
+/* Ends with null. */
+extern const struct command *const commands[];
+
+/* By name or alias; null if there is none. */
+const struct command *command_find(const char *name);

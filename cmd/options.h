@@ -1,0 +1,44 @@
+/* The command line. Parsing and help both come from `option_rows`. */
+#pragma once
+
+#include "memattach/base/scope.h"
+#include "memattach/report/report.h"
+
+struct command;
+
+struct pid_list VEC(int);
+
+struct options {
+    const struct command *command;
+    bool command_named; /* else it is the default one */
+    bool help, version;
+    struct VEC(char *) operands; /* followed by a null, as execvp() wants */
+
+    struct pid_list pids;      /* in the order given, each once */
+    double duration, interval; /* seconds; 0 if not given */
+    uint32_t sample_rate, stack_rate;
+    bool subprocesses, allow_seccomp, slow_path;
+
+    const char *output; /* null is standard output */
+    struct report_options report;
+};
+
+struct option_row {
+    const char *name;
+    char letter;          /* or 0 */
+    const char *value;    /* its name in help, or null for a flag; "a|b" lists an enum's values */
+    const char *commands; /* those that accept it, with spaces between; null is all */
+    const char *help;
+    struct error *(*parse)(const struct option_row *row, const char *text, void *field);
+    size_t offset;       /* of the field in struct options */
+    const char *initial; /* the default, as a user would type it; may be null */
+};
+
+/* Ends with a row that has no name. */
+extern const struct option_row option_rows[];
+
+bool option_is_for(const struct option_row *row, const struct command *command);
+
+/* `options` starts zeroed, and needs options_deinit() also after an error. */
+MUST_CHECK struct error *options_parse(struct options *options, int argc, char **argv);
+void options_deinit(struct options *options);

@@ -1,0 +1,211 @@
+#include "output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+static const struct {
+    const char *suffix;
+    enum report_format format;
+} suffixes[] = {
+    {".speedscope.json", REPORT_SPEEDSCOPE},
+    {".json", REPORT_JSON},
+    {".pb.gz", REPORT_PPROF},
+    {".pprof", REPORT_PPROF},
+    {".folded", REPORT_COLLAPSED},
+    {".collapsed", REPORT_COLLAPSED},
+};
+
+enum report_format output_format_of(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        size_t length = strlen(suffixes[i].suffix);
+        if (strlen(name) >= length && !strcasecmp(name + strlen(name) - length, suffixes[i].suffix))
+            return suffixes[i].format;
+    }
+    return REPORT_TEXT;
+}
+
+bool output_has_colour(FILE *file)
+{
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(fileno(file)) && !(no_colour && *no_colour) && terminal &&
+           strcmp(terminal, "dumb") != 0;
+}
+
+static bool has_pattern(const char *pattern, char letter)
+{
+    for (; pattern && *pattern; pattern++)
+        if (*pattern == '%' && pattern[1] && *++pattern == letter)
+            return true;
+    return false;
+}
+
+static struct error *expand(const char *pattern, int pid, const char *stamp, char **path)
+{
+    free(*path);
+    char *end = *path = malloc(strlen(pattern) * (strlen(stamp) + sizeof("2147483647")) + 1);
+    if (!end)
+        return error_no_memory();
+    for (const char *at = pattern; *at; at++) {
+        if (*at != '%' || *++at == '%')
+            *end++ = *at;
+        else if (*at != 'p' && *at != 't')
+            return error_of(ERROR_USAGE,
+                            "-o %s: a %% must be part of %%p (the PID), %%t (the time) or %%%%",
+                            pattern);
+        else if (strchr(at, '/'))
+            return error_of(ERROR_USAGE, "-o %s: %%%c may not stand in a directory's name", pattern,
+                            *at);
+        else
+            end += *at == 'p' ? sprintf(end, "%d", pid) : sprintf(end, "%s", stamp);
+    }
+    *end = '\0';
+    return NULL;
+}
+
+/* Files of the same second get _2, _3 and so on after the time. */
+static struct error *choose_path(const char *pattern, int pid, double when, char **path)
+{
+    char stamp[64];
+    struct tm parts = {0};
+    gmtime_r(&(time_t){(time_t)when}, &parts);
+    size_t length = strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &parts);
+    stamp[length] = '\0';
+    for (unsigned number = 2;; number++) {
+        TRY(expand(pattern, pid, stamp, path));
+        if (!has_pattern(pattern, 't') || lstat(*path, &(struct stat){0}))
+            return NULL;
+        (void)snprintf(stamp + length, sizeof(stamp) - length, "_%u", number);
+    }
+}
+
+/* The descriptor of ours that the path names, or -1. Opened by name, a file that the shell has
+ * opened for appending would be overwritten. */
+static int descriptor_of(const char *path)
+{
+    static const char *const folders[] = {"/dev/fd/", "/proc/self/fd/"};
+    if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+        return STDOUT_FILENO;
+    if (!strcmp(path, "/dev/stderr"))
+        return STDERR_FILENO;
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (strncmp(path, folders[i], strlen(folders[i])) != 0)
+            continue;
+        char *end;
+        const char *digits = path + strlen(folders[i]);
+        unsigned long number = strtoul(digits, &end, 10);
+        return end > digits && !*end && number <= INT_MAX ? (int)number : -1;
+    }
+    return -1;
+}
+
+static struct error *cannot_write(const char *path)
+{
+    return error_system("cannot write %s", strcmp(path, "-") ? path : "standard output");
+}
+
+static struct error *adopt(struct output *output, int fd)
+{
+    output->file = fd < 0 ? NULL : fdopen(fd, "w");
+    if (output->file)
+        return NULL;
+    struct error *error = cannot_write(output->path);
+    scope_close(&fd);
+    return error;
+}
+
+static struct error *open_temporary(struct output *output)
+{
+    const char *slash = strrchr(output->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
+    char *name;
+    if (asprintf(&name, "%.*s.memattach-XXXXXX", folder_length, output->path) < 0)
+        return error_no_memory();
+    int fd = mkostemp(name, O_CLOEXEC);
+    if (fd < 0) {
+        struct error *error = cannot_write(output->path);
+        free(name);
+        return error;
+    }
+    output->temporary = name;
+    return adopt(output, fd);
+}
+
+/* A trial does not open a FIFO: that would wait for a reader, and then give it an end of file. */
+static struct error *open_path(struct output *output, bool trial)
+{
+    int fd = descriptor_of(output->path);
+    if (fd >= 0)
+        return adopt(output, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    struct stat status;
+    if (stat(output->path, &status))
+        return errno == ENOENT ? open_temporary(output) : cannot_write(output->path);
+    if (S_ISDIR(status.st_mode))
+        return error_new("cannot write %s: it is a directory", output->path);
+    if (faccessat(AT_FDCWD, output->path, W_OK, AT_EACCESS))
+        return cannot_write(output->path);
+    if (S_ISFIFO(status.st_mode) && trial)
+        return NULL;
+    if (!S_ISREG(status.st_mode))
+        return adopt(output, open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY));
+
+    /* Replace the file that a symbolic link leads to, not the link. */
+    char *real = realpath(output->path, NULL);
+    if (!real)
+        return cannot_write(output->path);
+    free(output->path);
+    output->path = real;
+    return open_temporary(output);
+}
+
+struct error *output_open(struct output *output, const char *pattern, int pid, double when)
+{
+    TRY(choose_path(pattern ? pattern : "-", pid, when, &output->path));
+    return open_path(output, false);
+}
+
+struct error *output_check(const struct options *options)
+{
+    AUTO(output_deinit) struct output output = {0};
+    TRY(choose_path(options->output ? options->output : "-", INT_MAX, 0, &output.path));
+    TRY(error_suffix(open_path(&output, true), "; give -o a file that can be written"));
+    if (options->interval > 0 && output.temporary && !has_pattern(options->output, 't'))
+        return error_of(ERROR_USAGE,
+                        "with --interval, each profile would replace the last in %s; put %%t in "
+                        "the name, as in -o 'profiles/%%p-%%t.json'",
+                        options->output);
+    if (options->report.format == REPORT_PPROF && output.file && isatty(fileno(output.file)))
+        return error_of(ERROR_USAGE, "pprof is a binary format; give it a file with -o");
+    return NULL;
+}
+
+struct error *output_flush(FILE *file, const char *name)
+{
+    return fflush(file) || ferror(file) ? cannot_write(name) : NULL;
+}
+
+struct error *output_commit(struct output *output)
+{
+    TRY(output_flush(output->file, output->path));
+    if (!output->temporary)
+        return NULL;
+    if (fsync(fileno(output->file)) || rename(output->temporary, output->path))
+        return cannot_write(output->path);
+    free(output->temporary);
+    output->temporary = NULL;
+    return NULL;
+}
+
+void output_deinit(struct output *output)
+{
+    scope_fclose(&output->file);
+    if (output->temporary)
+        unlink(output->temporary);
+    free(output->temporary);
+    free(output->path);
+    *output = (struct output){0};
+}

@@ -1,0 +1,28 @@
+/* Where results go. A file appears whole or not at all, with mode 0600; standard output, devices
+ * and FIFOs are written in place. */
+#pragma once
+
+#include "options.h"
+
+struct output {
+    FILE *file;
+    char *path;      /* with its patterns filled in */
+    char *temporary; /* null when written in place */
+};
+
+/* Refuses an -o that could not be written, and leaves nothing behind. main() calls it. */
+MUST_CHECK struct error *output_check(const struct options *options);
+
+/* `pattern` is the value of -o, or null. %p becomes `pid`, and %t the time `when` (seconds since
+ * 1970); a name with %t never replaces a file. `output` starts zeroed. */
+MUST_CHECK struct error *output_open(struct output *output, const char *pattern, int pid,
+                                     double when);
+/* Reports any failed write, so single writes need no check. */
+MUST_CHECK struct error *output_commit(struct output *output);
+/* For AUTO(). Discards what was not committed. */
+void output_deinit(struct output *output);
+
+MUST_CHECK struct error *output_flush(FILE *file, const char *name);
+/* Whether the file is a terminal, and the user has not asked for plain text. */
+bool output_has_colour(FILE *file);
+enum report_format output_format_of(const char *name);

@@ -1,0 +1,23 @@
+/* Renders a profile. */
+#pragma once
+
+#include "memattach/profile/rows.h"
+
+#include <stdio.h>
+
+enum report_format {
+    REPORT_TEXT,
+    REPORT_JSON,
+    REPORT_PPROF,
+    REPORT_COLLAPSED,
+    REPORT_SPEEDSCOPE,
+};
+
+struct report_options {
+    enum report_format format;
+    enum rows_grouping by;
+    enum rows_order sort;
+    uint32_t top;               /* 0 is all */
+    const char *focus, *ignore; /* POSIX extended regular expressions, or null */
+    bool colour;
+};
