@@ -10,6 +10,7 @@ endif()
 
 option(MEMATTACH_WERROR "Treat warnings as errors" OFF)
 option(MEMATTACH_SANITIZE "Build with ASan and UBSan" OFF)
+option(MEMATTACH_FUZZ "Build the libFuzzer targets, with the sanitizers; needs clang" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 set(WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings
@@ -17,7 +18,10 @@ set(WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrit
 if(MEMATTACH_WERROR)
   list(APPEND WARNINGS -Werror)
 endif()
-if(MEMATTACH_SANITIZE)
+if(MEMATTACH_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(MEMATTACH_SANITIZE OR MEMATTACH_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()

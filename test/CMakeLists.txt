@@ -17,3 +17,7 @@ foreach(script ${integration_tests})
   set_tests_properties(integration/${name} PROPERTIES LABELS integration TIMEOUT 1500
                        ENVIRONMENT MEMATTACH=$<TARGET_FILE:memattach>)
 endforeach()
+
+if(MEMATTACH_FUZZ)
+  add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,8 @@
+file(GLOB fuzz_targets CONFIGURE_DEPENDS *_fuzz.c)
+foreach(source ${fuzz_targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(${name} PRIVATE ${MEMATTACH_LIBRARIES})
+endforeach()
