@@ -9,6 +9,8 @@
 /* In the order of --help. X(name) stands for `const struct command name_command`. */
 // clang-format off
 #define EACH_COMMAND(X) \
+    X(report) \
+    X(diff) \
     X(help)
 // clang-format on
 

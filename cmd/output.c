@@ -1,4 +1,5 @@
 #include "output.h"
+#include "notice.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -208,4 +209,27 @@ void output_deinit(struct output *output)
     free(output->temporary);
     free(output->path);
     *output = (struct output){0};
+}
+
+static struct error *write_profile(const struct options *options, const struct profile *profile)
+{
+    AUTO(output_deinit) struct output output = {0};
+    TRY(output_open(&output, options->output, profile->pid, profile->started_at));
+    struct report_options report = options->report;
+    report.colour = output_has_colour(output.file);
+    TRY(report_write(output.file, profile, &report));
+    return output_commit(&output);
+}
+
+struct error *output_profile(const struct options *options, const struct profile *profile)
+{
+    if (options->output || options->report.format != REPORT_TEXT)
+        VEC_EACH (warning, &profile->warnings)
+            notice("warning: %s", warning->message);
+    if (!profile->processes.count || !has_pattern(options->output, 'p'))
+        return write_profile(options, profile);
+    struct error *first = NULL;
+    VEC_EACH (process, &profile->processes)
+        error_keep_first(&first, write_profile(options, *process));
+    return first;
 }

@@ -22,6 +22,11 @@ MUST_CHECK struct error *output_commit(struct output *output);
 /* For AUTO(). Discards what was not committed. */
 void output_deinit(struct output *output);
 
+/* Renders the profile where the options say. With %p in the name, each process of a sum gets a file
+ * of its own. Warnings also go to standard error, unless the format is text on standard output. */
+MUST_CHECK struct error *output_profile(const struct options *options,
+                                        const struct profile *profile);
+
 MUST_CHECK struct error *output_flush(FILE *file, const char *name);
 /* Whether the file is a terminal, and the user has not asked for plain text. */
 bool output_has_colour(FILE *file);

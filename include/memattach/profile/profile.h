@@ -76,6 +76,7 @@ struct profile {
     const char *directory;  /* the target's working directory, to shorten project paths */
     const char *hook_style; /* "fast path", "forced slow path" or "mixed" */
     double started_at;      /* seconds since 1970 */
+    double attached_at;     /* the same in all intervals of one attach; 0 means `started_at` */
     double duration_seconds, longest_pause_seconds, peak_seconds;
     double estimated_overhead; /* 0.02 is 2% of the target's CPU time; negative if unknown */
     enum profile_ending ending;

@@ -1,0 +1,31 @@
+/* Writes a large JSON document piece by piece, one item a line, so that only an item at a time is
+ * in memory. The output is ASCII, and so is safe on a terminal. */
+#pragma once
+
+#include "memattach/base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts as `{.file = file}`. */
+struct json_stream {
+    FILE *file;
+    int depth;
+    bool needs_comma, failed;
+};
+
+/* In each of these, `key` is null for an item of an array and for the document itself. */
+void json_stream_open(struct json_stream *stream, const char *key, char bracket);
+void json_stream_close(struct json_stream *stream, char bracket);
+/* Takes the reference. A null value, as jansson gives without memory, fails the stream. */
+void json_stream_put(struct json_stream *stream, const char *key, json_t *value);
+/* Takes the reference, and puts each member of the object. */
+void json_stream_put_members(struct json_stream *stream, json_t *object);
+MUST_CHECK struct error *json_stream_finish(struct json_stream *stream);
+
+json_t *json_count(uint64_t count);
+/* Adds the members of `more`, whose reference it takes. Gives null if either is null. */
+json_t *json_joined(json_t *object, json_t *more);
+/* Appends the item, whose reference it takes. Gives null if either is null. */
+json_t *json_appended(json_t *array, json_t *item);

@@ -1,0 +1,249 @@
+/* Two profiles compared, as text or JSON. */
+#include "json_schema.h"
+#include "text_parts.h"
+
+#include "memattach/base/scope.h"
+#include "memattach/profile/changes.h"
+#include "memattach/profile/counts.h"
+
+#include <string.h>
+
+/* Durations further apart than this make a comparison of totals unfair. */
+#define FAIR_RATIO 1.1
+
+static const struct measure {
+    const char *title, *key;
+    enum rows_order order;
+    struct figure (*format)(uint64_t);
+} measures[] = {
+    {"Allocated", "allocated", ROWS_MOST_ALLOCATED, figure_count},
+    {"Live", "live", ROWS_MOST_LIVE, figure_count},
+    {"Survived", "survived", ROWS_MOST_SURVIVORS, figure_count},
+    {"Live bytes", "live_bytes", ROWS_MOST_BYTES, figure_bytes},
+};
+
+struct comparison {
+    struct view before, after;
+    const struct report_options *options;
+};
+
+static void comparison_deinit(struct comparison *comparison)
+{
+    view_deinit(&comparison->before);
+    view_deinit(&comparison->after);
+}
+
+static struct change change_of_totals(const struct comparison *comparison)
+{
+    const struct selection *before = &comparison->before.selection;
+    const struct selection *after = &comparison->after.selection;
+    return (struct change){.before = &before->totals,
+                           .after = &after->totals,
+                           .estimated = before->estimated || after->estimated};
+}
+
+static const struct profile *profile_of(const struct comparison *comparison,
+                                        const struct change *change)
+{
+    return change->is_gone ? comparison->before.profile : comparison->after.profile;
+}
+
+static void add_change_cell(struct table *table, const struct change *change,
+                            const struct measure *measure)
+{
+    table_cell(table, "%s%s", change->estimated ? "~" : "",
+               figure_change(rows_weight(change->before, measure->order),
+                             rows_weight(change->after, measure->order), measure->format)
+                   .text);
+}
+
+static void print_totals(struct page *page, const struct comparison *comparison)
+{
+    struct change totals = change_of_totals(comparison);
+    struct table table = {.page = page};
+    table_column(&table, COLUMN_NAME, "");
+    table_column(&table, COLUMN_FIGURE, "Before");
+    table_column(&table, COLUMN_FIGURE, "After");
+    table_column(&table, COLUMN_FIGURE, "Change");
+    for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures);
+         measure++) {
+        table_cell(&table, "%s", measure->title);
+        table_cell(&table, "%s%s", comparison->before.selection.estimated ? "~" : "",
+                   measure->format(rows_weight(totals.before, measure->order)).text);
+        table_cell(&table, "%s%s", comparison->after.selection.estimated ? "~" : "",
+                   measure->format(rows_weight(totals.after, measure->order)).text);
+        add_change_cell(&table, &totals, measure);
+    }
+    page_blank(page);
+    table_print(&table);
+}
+
+static void print_changes(struct page *page, const struct comparison *comparison,
+                          enum rows_grouping by, enum rows_order order, size_t most)
+{
+    AUTO(changes_deinit) struct changes changes = {0};
+    error_keep_first(&page->error, changes_init(&changes, &comparison->before.selection,
+                                                &comparison->after.selection, by, order));
+    size_t count = changes.list.count, top = comparison->options->top;
+    while (most && count && !change_size(&changes.list.items[count - 1], order))
+        count--;
+    size_t shown = MIN(top ? top : count, most ? MIN(most, count) : count);
+    if (!shown || page->error)
+        return;
+    char title[64];
+    (void)snprintf(title, sizeof(title), "change in %s", text_order_name(order));
+    text_heading(page, changes.after.by, title, shown, count);
+
+    struct table table = {.page = page};
+    for (size_t i = 0; i < COUNT_OF(measures); i++)
+        table_column(&table, COLUMN_FIGURE, measures[i].title);
+    text_name_columns(&table, changes.after.by);
+    for (const struct change *change = changes.list.items; shown--; change++) {
+        for (size_t i = 0; i < COUNT_OF(measures); i++)
+            add_change_cell(&table, change, &measures[i]);
+        text_name_cells(&table, change->row);
+        text_row_notes(&table, profile_of(comparison, change), &changes.after, change->row,
+                       top ? STACK_FRAMES : 0);
+    }
+    table_print(&table);
+}
+
+static bool have_same_caveats(const struct caveats *a, const struct caveats *b)
+{
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (strcmp(a->items[i].text, b->items[i].text) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+static struct error *write_text_diff(FILE *file, const struct comparison *comparison)
+{
+    const struct report_options *options = comparison->options;
+    const struct view *before = &comparison->before, *after = &comparison->after;
+    struct page page = {.file = file, .width = PAGE_WIDTH, .colour = options->colour};
+    text_title(&page, "Before: ", before->profile);
+    text_title(&page, "After:  ", after->profile);
+    if (have_same_caveats(&before->caveats, &after->caveats)) {
+        text_caveats(&page, "", &after->caveats);
+    } else {
+        text_caveats(&page, " (before)", &before->caveats);
+        text_caveats(&page, " (after)", &after->caveats);
+    }
+    double first = before->profile->duration_seconds, second = after->profile->duration_seconds;
+    if (MAX(first, second) > MIN(first, second) * FAIR_RATIO)
+        page_paragraph(&page, STYLE_PLAIN,
+                       "Note: the profiles differ in length, and these are counts, not rates");
+    if (before->profile->buffers_measured != after->profile->buffers_measured)
+        page_paragraph(&page, STYLE_WARNING,
+                       "Warning: only one profile has buffers in its live bytes");
+    print_totals(&page, comparison);
+
+    size_t lines = page.lines;
+    if (options->by == ROWS_BY_DEFAULT)
+        print_changes(&page, comparison, ROWS_BY_CLASS, options->sort, 0);
+    print_changes(&page, comparison, options->by, options->sort, 0);
+    if (options->by == ROWS_BY_DEFAULT)
+        print_changes(&page, comparison, ROWS_BY_SITE, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS);
+    if (page.lines == lines) {
+        page_blank(&page);
+        page_line(&page, STYLE_PLAIN, "No row differs.");
+    }
+    return page_finish(&page);
+}
+
+static json_t *difference(const struct profile_counts *from, const struct profile_counts *to)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(measures); i++) {
+        json_int_t value =
+            (json_int_t)(rows_weight(to, measures[i].order) - rows_weight(from, measures[i].order));
+        object = json_joined(object, json_pack("{sI}", measures[i].key, value));
+    }
+    return json_joined(object,
+                       json_pack("{sI}", "allocated_bytes",
+                                 (json_int_t)(to->allocated_bytes - from->allocated_bytes)));
+}
+
+static json_t *change_to_json(const struct change *change)
+{
+    static const struct profile_counts nothing;
+    return json_pack("{sosososb}", "before", difference(&nothing, change->before), "after",
+                     difference(&nothing, change->after), "change",
+                     difference(change->before, change->after), "estimated", change->estimated);
+}
+
+static json_t *name_to_json(const struct profile *profile, const struct row *row,
+                            enum rows_grouping by)
+{
+    if (!row->site)
+        return json_pack("{ss}",
+                         by == ROWS_BY_CLASS ? "class"
+                         : by == ROWS_BY_GEM ? "gem"
+                                             : "file",
+                         row->name);
+    json_t *name = members_to_json(site_members, row->site);
+    if (by == ROWS_BY_SITE)
+        return name;
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, row->stack, &count);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list =
+            json_appended(list, members_to_json(frame_members, &profile->frames.items[frames[i]]));
+    return json_joined(name, json_pack("{so}", "frames", list));
+}
+
+static struct error *put_changes(struct json_stream *stream, const struct comparison *comparison,
+                                 enum rows_grouping by)
+{
+    static const char *const keys[] = {"classes", "sites", "files", "gems", "stacks"};
+    AUTO(changes_deinit) struct changes changes = {0};
+    TRY(changes_init(&changes, &comparison->before.selection, &comparison->after.selection, by,
+                     comparison->options->sort));
+    json_stream_open(stream, keys[by], '[');
+    VEC_EACH (change, &changes.list)
+        json_stream_put(stream, NULL,
+                        json_joined(name_to_json(profile_of(comparison, change), change->row, by),
+                                    change_to_json(change)));
+    json_stream_close(stream, ']');
+    return NULL;
+}
+
+static json_t *side_to_json(const struct view *view)
+{
+    json_t *warnings = json_array(), *notes = json_array();
+    VEC_EACH (caveat, &view->caveats) {
+        json_t **list = caveat->is_warning ? &warnings : &notes;
+        *list = json_appended(*list, json_string(caveat->text));
+    }
+    return json_joined(members_to_json(profile_members, view->profile),
+                       json_pack("{soso}", "warnings", warnings, "notes", notes));
+}
+
+static struct error *write_json_diff(FILE *file, const struct comparison *comparison)
+{
+    struct json_stream stream = {.file = file};
+    struct change totals = change_of_totals(comparison);
+    enum rows_grouping by = comparison->options->by;
+    json_stream_open(&stream, NULL, '{');
+    json_stream_put(&stream, "diff_version", json_integer(1));
+    json_stream_put(&stream, "before", side_to_json(&comparison->before));
+    json_stream_put(&stream, "after", side_to_json(&comparison->after));
+    json_stream_put(&stream, "totals", change_to_json(&totals));
+    TRY(put_changes(&stream, comparison, ROWS_BY_CLASS));
+    TRY(put_changes(&stream, comparison, ROWS_BY_SITE));
+    if (by != ROWS_BY_CLASS && by != ROWS_BY_SITE && by != ROWS_BY_DEFAULT)
+        TRY(put_changes(&stream, comparison, by));
+    json_stream_close(&stream, '}');
+    return json_stream_finish(&stream);
+}
+
+struct error *report_write_diff(FILE *file, const struct profile *before,
+                                const struct profile *after, const struct report_options *options)
+{
+    AUTO(comparison_deinit) struct comparison comparison = {.options = options};
+    TRY(view_init(&comparison.before, before, options));
+    TRY(view_init(&comparison.after, after, options));
+    return options->format == REPORT_JSON ? write_json_diff(file, &comparison)
+                                          : write_text_diff(file, &comparison);
+}

@@ -1,0 +1,72 @@
+#include "memattach/base/scope.h"
+#include "memattach/report/layout.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+PRINTF_LIKE(1, 2) static struct figure figure_of(const char *format, ...)
+{
+    struct figure figure;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(figure.text, sizeof(figure.text), format, arguments);
+    va_end(arguments);
+    return figure;
+}
+
+struct figure figure_count(uint64_t count)
+{
+    /* Longer figures would crowd the names out of a table. */
+    if (count >= UINT64_C(1000000000000))
+        return figure_of("%.3e", (double)count);
+    char digits[24];
+    int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+    struct figure figure = {0};
+    for (int from = 0, to = 0; from < length; from++) {
+        if (from && (length - from) % 3 == 0)
+            figure.text[to++] = ',';
+        figure.text[to++] = digits[from];
+    }
+    return figure;
+}
+
+struct figure figure_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (bytes < 1000)
+        return figure_of("%" PRIu64 " B", bytes);
+    size_t unit = 0;
+    double amount = (double)bytes / 1024;
+    for (; amount >= 999.95 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    return figure_of("%.1f %s", amount, units[unit]);
+}
+
+struct figure figure_seconds(double seconds)
+{
+    if (seconds <= 0)
+        return figure_of("0 s");
+    if (seconds < 0.1)
+        return figure_of(seconds < 0.001 ? "%.2f ms" : "%.1f ms", seconds * 1000);
+    if (seconds < 120)
+        return figure_of(seconds < 1 ? "%.2f s" : "%.1f s", seconds);
+    uint64_t whole = (uint64_t)MIN(seconds + 0.5, 1e15);
+    if (whole < 3600)
+        return figure_of("%" PRIu64 "m %02" PRIu64 "s", whole / 60, whole % 60);
+    return figure_of("%" PRIu64 "h %02" PRIu64 "m", whole / 3600, whole / 60 % 60);
+}
+
+struct figure figure_share(double share)
+{
+    if (share > 0 && share < 0.01)
+        return figure_of("<1%%");
+    return figure_of("%.0f%%", share < 1 ? MIN(share * 100, 99) : share * 100);
+}
+
+struct figure figure_change(uint64_t before, uint64_t after, struct figure (*format)(uint64_t))
+{
+    if (before == after)
+        return figure_of("0");
+    return figure_of("%c%s", after > before ? '+' : '-',
+                     format(MAX(before, after) - MIN(before, after)).text);
+}

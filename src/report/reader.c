@@ -1,0 +1,62 @@
+#include "memattach/report/reader.h"
+#include "memattach/base/scope.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#define BLOCK_BYTES 65536
+
+struct bytes VEC(char);
+
+static struct error *too_large(void)
+{
+    return error_new("it is over the limit of %zu MiB for a profile", READER_MOST_BYTES >> 20);
+}
+
+/* zlib passes on as it is what is not gzipped. */
+static struct error *read_all(gzFile file, struct bytes *bytes)
+{
+    for (int got = 1; got > 0;) {
+        if (bytes->count > READER_MOST_BYTES)
+            return too_large();
+        TRY(VEC_RESERVE(bytes, bytes->count + BLOCK_BYTES));
+        char *block = bytes->items + bytes->count;
+        got = gzread(file, block, BLOCK_BYTES);
+        bytes->count += (size_t)MAX(got, 0);
+        /* JSON has no NUL, so the rest of a binary file need not be read to refuse it. */
+        if (got > 0 && memchr(block, '\0', (size_t)got))
+            return NULL;
+    }
+    int code;
+    (void)gzerror(file, &code);
+    if (code == Z_ERRNO)
+        return error_system("cannot read it");
+    if (code == Z_BUF_ERROR)
+        return error_new("the gzipped data ends early, so the file is truncated");
+    return code == Z_OK ? NULL : error_new("the gzipped data is damaged");
+}
+
+static struct error *load(const char *path, struct profile_list *profiles)
+{
+    AUTO_CLOSE int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status))
+        return error_system("cannot open it");
+    if ((size_t)status.st_size > READER_MOST_BYTES)
+        return too_large();
+    gzFile file = gzdopen(fd, "r");
+    if (!file)
+        return error_no_memory();
+    fd = -1;
+    AUTO(vec_deinit) struct bytes bytes = {0};
+    struct error *error = read_all(file, &bytes);
+    (void)gzclose(file);
+    return error ? error : reader_parse(bytes.items, bytes.count, profiles);
+}
+
+struct error *reader_load(const char *path, struct profile_list *profiles)
+{
+    return error_prefix(load(path, profiles), "%s: ", strcmp(path, "-") ? path : "standard input");
+}
