@@ -83,9 +83,11 @@ static struct error *study_frames(struct grouper *grouper)
 
 static uint64_t hash_stack(const struct grouper *grouper, const struct profile_stack *stack)
 {
+    if (!stack)
+        return 0;
     size_t count;
     const uint32_t *frames = profile_stack_frames(grouper->profile, stack, &count);
-    uint64_t hash = stack && stack->cut;
+    uint64_t hash = FNV_BASIS + stack->cut;
     for (size_t i = 0; i < count; i++)
         hash = ((hash << 5 | hash >> 59) ^ grouper->frames[frames[i]].hash) * FNV_PRIME;
     return hash;

@@ -1,26 +1,17 @@
 /* "outer;inner;Class 12" a line, as flame graph tools read it. */
 #include "formats.h"
+#include "titles.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/profile/source.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 
 /* The format has no escapes, so a semicolon in a name would start another frame. */
-PRINTF_LIKE(2, 3) static struct error *put_name(FILE *file, const char *format, ...)
+static struct error *put_name(FILE *file, const char *name)
 {
-    char *name;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&name, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return error_no_memory();
-    AUTO_FREE char *printable = text_to_printable(name);
-    free(name);
+    AUTO_FREE char *printable = name ? text_to_printable(name) : NULL;
     if (!printable)
         return error_no_memory();
     for (char *rest = printable; rest;) {
@@ -29,15 +20,6 @@ PRINTF_LIKE(2, 3) static struct error *put_name(FILE *file, const char *format, 
             (void)fputs("\\x3B", file);
     }
     return NULL;
-}
-
-static struct error *put_frame(FILE *file, const struct profile *profile,
-                               const struct profile_frame *frame)
-{
-    if (frame->is_c)
-        return put_name(file, "%s", profile_frame_name(frame));
-    return put_name(file, "%s (%s:%u)", profile_frame_name(frame),
-                    source_of(frame->file, profile->directory).short_path, frame->line);
 }
 
 static struct error *put_row(FILE *file, const struct profile *profile, const struct row *row)
@@ -49,23 +31,23 @@ static struct error *put_row(FILE *file, const struct profile *profile, const st
         (void)fputs(DROPPED_FRAME ";", file);
     if (row->stack && row->stack->cut)
         (void)fputs(CUT_FRAME ";", file);
-    if (!count) {
-        TRY(put_name(file, "%s", row->name));
+    for (size_t left = MAX(count, 1); left--;) {
+        AUTO_FREE char *title = count
+                                    ? title_of_frame(profile, &profile->frames.items[frames[left]])
+                                    : title_of_site(profile, row->site);
+        TRY(put_name(file, title));
         (void)fputc(';', file);
     }
-    while (count--) {
-        TRY(put_frame(file, profile, &profile->frames.items[frames[count]]));
-        (void)fputc(';', file);
-    }
-    return put_name(file, "%s", row->site->class_name);
+    return put_name(file, row->site->class_name);
 }
 
 struct error *write_collapsed(FILE *file, const struct view *view)
 {
-    /* The format has no comments, but every reader takes a stack of weight 0. */
+    /* The format has no comments, but a stack of weight 0 changes no sum. */
     VEC_EACH (caveat, &view->caveats) {
-        TRY(put_name(file, "[%s: %s]", caveat->is_warning ? "warning" : "note", caveat->text));
-        (void)fputs(" 0\n", file);
+        (void)fputs(caveat->is_warning ? "[warning: " : "[note: ", file);
+        TRY(put_name(file, caveat->text));
+        (void)fputs("] 0\n", file);
     }
     AUTO(rows_deinit) struct rows rows = {0};
     TRY(rows_init(&rows, &view->selection, ROWS_BY_STACK, view->options->sort));

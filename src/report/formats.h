@@ -3,10 +3,6 @@
 
 #include "memattach/report/caveats.h"
 
-/* Frames that the formats with stacks put at the root. */
-#define CUT_FRAME "(outer frames cut)"
-#define DROPPED_FRAME "(events were dropped: live counts are uncertain)"
-
 /* A profile as the options select it. */
 struct view {
     const struct profile *profile;

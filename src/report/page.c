@@ -106,11 +106,10 @@ struct error *page_finish(struct page *page)
 
 static void add_cell(struct table *table, struct table_cell cell)
 {
-    error_keep_first(&table->page->error, VEC_RESERVE(&table->cells, table->cells.count + 1));
-    if (table->page->error)
+    struct error *error = VEC_PUSH(&table->cells, cell);
+    if (error)
         free(cell.text);
-    else
-        table->cells.items[table->cells.count++] = cell;
+    error_keep_first(&table->page->error, error);
 }
 
 void table_column(struct table *table, enum column_kind kind, const char *title)
@@ -125,9 +124,7 @@ void table_column(struct table *table, enum column_kind kind, const char *title)
 
 void table_cell(struct table *table, const char *format, ...)
 {
-    const struct table_cell *last =
-        table->cells.count ? &table->cells.items[table->cells.count - 1] : NULL;
-    size_t column = last && !last->is_note ? (last->column + 1) % table->column_count : 0;
+    size_t column = table->cell_count++ % table->column_count;
     add_cell(table, (struct table_cell){FORMAT_PRINTABLE(table->page), false, column});
 }
 

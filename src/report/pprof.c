@@ -1,6 +1,7 @@
 /* pprof's format: a gzipped protocol buffer. A sample's class is its label. */
 #include "formats.h"
 #include "pprof.pb-c.h"
+#include "titles.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"

@@ -1,8 +1,8 @@
 /* speedscope's own format, with one "sampled" profile for each measure. */
 #include "formats.h"
+#include "titles.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/source.h"
 #include "memattach/report/json_stream.h"
 
 #include <string.h>
@@ -19,11 +19,12 @@ static const struct {
     {"Bytes allocated", "bytes"},
 };
 
-/* The shared frames are the profile's, then these two, then a class and a place for each site. */
-enum {
-    EXTRA_CUT,
-    EXTRA_DROPPED,
-    EXTRA_SITES
+/* speedscope tells frames apart by their index, so each name is written once. */
+struct shared_frames {
+    struct json_stream *stream;
+    struct intern_table names;
+    struct VEC(uint32_t) of_frame, of_class, of_place; /* the last two by site */
+    uint32_t cut, dropped;
 };
 
 static uint64_t weight_of(const struct profile_counts *counts, size_t measure)
@@ -32,50 +33,70 @@ static uint64_t weight_of(const struct profile_counts *counts, size_t measure)
                                       : counts->allocated_bytes;
 }
 
-static json_t *frame_at(json_t *name, const char *file, uint32_t line)
+/* Takes `name`, which is null without memory. `file` may be null. */
+static struct error *share(struct shared_frames *shared, char *name, const char *file,
+                           uint32_t line, uint32_t *index)
 {
-    return json_pack("{sosssI}", "name", name, "file", file, "line", (json_int_t)line);
+    AUTO_FREE char *owned = name;
+    size_t known = shared->names.entries.count;
+    if (!owned)
+        return error_no_memory();
+    TRY(intern(&shared->names, owned, strlen(owned), index));
+    if (*index == known)
+        json_stream_put(
+            shared->stream, NULL,
+            file ? json_pack("{sssssI}", "name", owned, "file", file, "line", (json_int_t)line)
+                 : json_pack("{ss}", "name", owned));
+    return NULL;
 }
 
-static void write_frames(struct json_stream *stream, const struct profile *profile)
+static struct error *write_frames(struct shared_frames *shared, const struct profile *profile)
 {
-    json_stream_open(stream, "shared", '{');
-    json_stream_open(stream, "frames", '[');
-    VEC_EACH (frame, &profile->frames)
-        json_stream_put(stream, NULL,
-                        frame_at(json_string(profile_frame_name(frame)), frame->file, frame->line));
-    json_stream_put(stream, NULL, json_pack("{ss}", "name", CUT_FRAME));
-    json_stream_put(stream, NULL, json_pack("{ss}", "name", DROPPED_FRAME));
-    VEC_EACH (site, &profile->sites) {
-        const char *path = source_of(site->file, profile->directory).short_path;
-        json_stream_put(stream, NULL, json_pack("{ss}", "name", site->class_name));
-        json_stream_put(stream, NULL,
-                        frame_at(json_sprintf("%s:%u", path, site->line), site->file, site->line));
+    uint32_t index = 0;
+    VEC_EACH (frame, &profile->frames) {
+        TRY(share(shared, title_of_frame(profile, frame), frame->is_c ? NULL : frame->file,
+                  frame->line, &index));
+        TRY(VEC_PUSH(&shared->of_frame, index));
     }
-    json_stream_close(stream, ']');
-    json_stream_close(stream, '}');
+    VEC_EACH (site, &profile->sites) {
+        TRY(share(shared, strdup(site->class_name), NULL, 0, &index));
+        TRY(VEC_PUSH(&shared->of_class, index));
+        TRY(share(shared, title_of_site(profile, site), site->file, site->line, &index));
+        TRY(VEC_PUSH(&shared->of_place, index));
+    }
+    TRY(share(shared, strdup(CUT_FRAME), NULL, 0, &shared->cut));
+    return share(shared, strdup(DROPPED_FRAME), NULL, 0, &shared->dropped);
 }
 
-static json_t *sample_of(const struct profile *profile, const struct selected_path *path)
+static void shared_frames_deinit(struct shared_frames *shared)
 {
-    size_t count, extra = profile->frames.count;
-    size_t class_frame = extra + EXTRA_SITES + 2 * (size_t)(path->site - profile->sites.items);
+    intern_deinit(&shared->names);
+    vec_deinit(&shared->of_frame);
+    vec_deinit(&shared->of_class);
+    vec_deinit(&shared->of_place);
+}
+
+static json_t *sample_of(const struct shared_frames *shared, const struct profile *profile,
+                         const struct selected_path *path)
+{
+    size_t count, site = (size_t)(path->site - profile->sites.items);
     const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
     json_t *sample = json_array();
     if (profile->dropped)
-        sample = json_appended(sample, json_count(extra + EXTRA_DROPPED));
+        sample = json_appended(sample, json_count(shared->dropped));
     if (path->stack && path->stack->cut)
-        sample = json_appended(sample, json_count(extra + EXTRA_CUT));
+        sample = json_appended(sample, json_count(shared->cut));
     if (!count)
-        sample = json_appended(sample, json_count(class_frame + 1));
+        sample = json_appended(sample, json_count(shared->of_place.items[site]));
     while (count--)
-        sample = json_appended(sample, json_count(frames[count]));
-    return json_appended(sample, json_count(class_frame));
+        sample = json_appended(sample, json_count(shared->of_frame.items[frames[count]]));
+    return json_appended(sample, json_count(shared->of_class.items[site]));
 }
 
-static void write_measure(struct json_stream *stream, const struct view *view, size_t measure,
-                          const char *remarks)
+static void write_measure(const struct shared_frames *shared, const struct view *view,
+                          size_t measure, const char *remarks)
 {
+    struct json_stream *stream = shared->stream;
     json_t *weights = json_array();
     uint64_t total = 0;
     json_stream_open(stream, NULL, '{');
@@ -87,7 +108,7 @@ static void write_measure(struct json_stream *stream, const struct view *view, s
         uint64_t weight = weight_of(&path->counts, measure);
         if (!weight)
             continue;
-        json_stream_put(stream, NULL, sample_of(view->profile, path));
+        json_stream_put(stream, NULL, sample_of(shared, view->profile, path));
         weights = json_appended(weights, json_count(weight));
         total += weight;
     }
@@ -123,10 +144,15 @@ struct error *write_speedscope(FILE *file, const struct view *view)
     json_stream_put(&stream, "exporter", json_string("memattach@" MEMATTACH_VERSION));
     json_stream_put(&stream, "name", json_sprintf("PID %d: %s", profile->pid, profile->command));
     json_stream_put(&stream, "activeProfileIndex", json_count(view->options->sort));
-    write_frames(&stream, profile);
+    AUTO(shared_frames_deinit) struct shared_frames shared = {.stream = &stream};
+    json_stream_open(&stream, "shared", '{');
+    json_stream_open(&stream, "frames", '[');
+    TRY(write_frames(&shared, profile));
+    json_stream_close(&stream, ']');
+    json_stream_close(&stream, '}');
     json_stream_open(&stream, "profiles", '[');
     for (size_t measure = 0; measure < COUNT_OF(measures); measure++)
-        write_measure(&stream, view, measure, remarks);
+        write_measure(&shared, view, measure, remarks);
     json_stream_close(&stream, ']');
     json_stream_close(&stream, '}');
     return json_stream_finish(&stream);

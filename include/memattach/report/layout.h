@@ -64,7 +64,7 @@ struct table_cell;
 struct table {
     struct page *page;
     enum column_kind kinds[TABLE_MOST_COLUMNS];
-    size_t column_count;
+    size_t column_count, cell_count; /* titles are cells too, but notes are not */
     struct VEC(struct table_cell) cells;
 };
 

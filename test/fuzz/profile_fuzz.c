@@ -1,0 +1,68 @@
+/* Whatever the reader accepts must merge, render in every format, and survive being saved. */
+#include "memattach/base/scope.h"
+#include "memattach/report/layout.h"
+#include "memattach/report/reader.h"
+#include "memattach/report/report.h"
+
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void must(struct error *error)
+{
+    if (error) {
+        (void)fprintf(stderr, "%s\n", error->message);
+        abort();
+    }
+}
+
+static char *render(const struct profile *profile, const struct report_options *options,
+                    size_t *size)
+{
+    char *text = NULL;
+    FILE *file = open_memstream(&text, size);
+    must(report_write(file, profile, options));
+    if (options->format == REPORT_TEXT) {
+        must(report_write_screen(file, profile, NULL, options, 80, 24));
+        must(report_write_diff(file, profile,
+                               profile->processes.count ? profile->processes.items[0] : profile,
+                               options));
+    }
+    (void)fclose(file);
+    return text;
+}
+
+static void check_lines(char *text)
+{
+    for (char *line; (line = strsep(&text, "\n"));)
+        if (layout_width(line) > PAGE_WIDTH || strchr(line, '\033'))
+            abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO(profile_list_deinit) struct profile_list parts = {0};
+    AUTO(profile_release) struct profile *profile = NULL;
+    struct error *error = reader_parse((const char *)data, size, &parts);
+    if (!error)
+        error = profile_merge(&parts, &profile);
+    if (error) {
+        error_destroy(error);
+        return 0;
+    }
+
+    struct report_options options = {.by = (enum rows_grouping)(size % (ROWS_BY_DEFAULT + 1)),
+                                     .sort = (enum rows_order)(size / 6 % (ROWS_MOST_BYTES + 1)),
+                                     .top = size % 5,
+                                     .focus = size % 7 ? NULL : "run",
+                                     .ignore = size % 11 ? NULL : "gems"};
+    for (; options.format <= REPORT_SPEEDSCOPE; options.format++) {
+        size_t length;
+        AUTO_FREE char *text = render(profile, &options, &length);
+        if (options.format == REPORT_TEXT)
+            check_lines(text);
+        if (options.format == REPORT_JSON)
+            error_destroy(reader_parse(text, length, &parts));
+    }
+    return 0;
+}

@@ -1,0 +1,79 @@
+# frozen_string_literal: true
+
+require "cgi"
+require_relative "support/saved_profiles"
+
+# Loads the exported formats in the programs that they are for. `test/setup readers` installs them.
+class ReadersTest < Minitest::Test
+  include SavedProfiles
+
+  SPEEDSCOPE = File.expand_path("../readers/node_modules/speedscope/dist/release", __dir__)
+  OFFLINE_BROWSER = ["chromium", "--headless", "--no-first-run", "--disable-background-networking",
+                     "--disable-component-update", "--disable-sync", "--disable-quic",
+                     "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-unsafe-swiftshader",
+                     *("--no-sandbox" if Process.euid.zero?)].freeze
+
+  def test_pprof_has_the_four_measures
+    saved = profile
+    saved[:sites][1].merge!(earlier_live: 5, earlier_bytes: 1000)
+    { "alloc_objects" => [1030, 750], "alloc_space" => [41_200, 30_000],
+      "inuse_objects" => [45, nil], "inuse_space" => [3000, nil] }.each do |measure, (total, run)|
+      top = pprof(saved, "-top", "-unit=#{measure.end_with?('space') ? 'B' : 'count'}",
+                  "-sample_index=#{measure}")
+      assert_equal total, top[/of (\d+)\w* total/, 1].to_i, top
+      assert_equal [run], [top[/(\d+)\w* +[\d.]+% +Importer#run$/, 1]&.to_i], top
+    end
+  end
+
+  def test_pprof_has_lines_classes_and_warnings
+    assert_match(%r{^ +30 .* /srv/app/lib/events.rb:8$}, pprof(profile, "-top", "-lines"))
+    assert_match(/class: Total 1030.*1000.*String.*30.*Proc/m, pprof(profile, "-tags"))
+    assert_match(/^Warning: 7 events were dropped/, pprof(profile(dropped: 7), "-top"))
+    assert_match(/of 0 total/, pprof(profile(sites: [], stacks: []), "-top"))
+  end
+
+  def test_pprof_prints_hostile_names_as_text
+    traces = pprof(hostile_profile, "-traces")
+    assert_includes traces, "</script>"
+    refute_match(/[\e\u202E]/, traces)
+  end
+
+  def test_speedscope_reads_its_own_format
+    saved = hostile_profile
+    saved[:sites] << { file: "/srv/app/a.rb", line: 1, class: "String", **counts(5, 0) }
+    totals = speedscope(saved, "out.speedscope.json")
+    names = ["String", "Cart#total (lib/cart.rb:9)", "lib/events.rb:8", HOSTILE]
+    assert_equal [1005, 250, 30, 30], totals.values_at(*names)
+  end
+
+  def test_speedscope_reads_collapsed_stacks
+    totals = speedscope(profile(dropped: 7), "out.folded")
+    assert_equal [1000, 750], totals.values_at("String", "Importer#run (lib/importer.rb:3)")
+    assert_equal [1030], totals.select { |name, _| name.include?("dropped") }.values
+  end
+
+  private
+
+  def pprof(saved, *options)
+    output_of("report", save(saved), "-o", "out.pb.gz")
+    out, err, status = Open3.capture3("go", "tool", "pprof", *options, path("out.pb.gz"))
+    assert status.success?, err
+    out.force_encoding("UTF-8")
+  end
+
+  # The total of each frame, from the table in speedscope's sandwich view.
+  def speedscope(saved, name)
+    assert_path_exists SPEEDSCOPE, "run `test/setup readers`"
+    output_of("report", save(saved), "-o", name)
+    content = [File.binread(path(name))].pack("m0")
+    save("speedscope.loadFileFromBase64(#{name.to_json}, #{content.to_json})", "load.js")
+    page, err, status = Open3.capture3(
+      *OFFLINE_BROWSER, "--user-data-dir=#{path('browser')}", "--window-size=1200,900",
+      "--virtual-time-budget=30000", "--dump-dom",
+      "file://#{SPEEDSCOPE}/index.html#localProfilePath=#{path('load.js')}&view=sandwich"
+    )
+    assert status.success?, err
+    page.force_encoding("UTF-8").scan(%r{<td[^>]*>([\d,]+) \(.*?</span>([^<]*)</td></tr>}m)
+        .to_h { |total, frame| [CGI.unescapeHTML(frame), total.delete(",").to_i] }
+  end
+end

@@ -1,0 +1,149 @@
+#include "profiles.h"
+
+#include "memattach/report/layout.h"
+#include "memattach/report/reader.h"
+#include "memattach/report/report.h"
+
+#define CAPTURE(call)                                                                              \
+    ({                                                                                             \
+        char *captured = NULL;                                                                     \
+        size_t captured_size;                                                                      \
+        FILE *file = open_memstream(&captured, &captured_size);                                    \
+        must(call);                                                                                \
+        assert_int_equal(fclose(file), 0);                                                         \
+        captured;                                                                                  \
+    })
+
+static void figures_are_short(void **state)
+{
+    assert_string_equal(figure_count(0).text, "0");
+    assert_string_equal(figure_count(1234567).text, "1,234,567");
+    assert_string_equal(figure_bytes(999).text, "999 B");
+    assert_string_equal(figure_bytes(1048575).text, "1.0 MiB");
+    assert_string_equal(figure_seconds(0.0021).text, "2.1 ms");
+    assert_string_equal(figure_seconds(605).text, "10m 05s");
+    assert_string_equal(figure_share(0.999).text, "99%");
+    assert_string_equal(figure_change(3072, 0, figure_bytes).text, "-3.0 KiB");
+}
+
+static void names_lose_their_middle(void **state)
+{
+    assert_int_equal(layout_width("a日本é"), 6);
+    AUTO_FREE char *path = layout_fit("rack-3.0.8/lib/rack/multipart/parser.rb:12", 28);
+    assert_string_equal(path, "rack-3.0.8/...t/parser.rb:12");
+    AUTO_FREE char *wide = layout_fit("日本語日本語日本語", 10);
+    assert_string_equal(wide, "日...本語");
+}
+
+static const char *random_name(unsigned *seed, char *name)
+{
+    static const char *const pieces[] = {"a",  "/",    "日本語", "😀",  "e\xcc\x81", "\033[2J",
+                                         "\n", "\xff", " ",      "::", "\"",        "long_name"};
+    char *end = name;
+    *end = '\0';
+    for (int count = rand_r(seed) % 60; count > 0; count--)
+        end = stpcpy(end, pieces[(size_t)rand_r(seed) % COUNT_OF(pieces)]);
+    return name;
+}
+
+static struct profile *random_profile(unsigned *seed, int sites)
+{
+    char first[1024], second[1024];
+    struct profile *profile = new_profile(7, 100, 10);
+    must(profile_text(profile, random_name(seed, first), &profile->command));
+    must(profile_warn(profile, "odd", "%s", random_name(seed, first)));
+    for (int i = 0; i < sites; i++) {
+        uint64_t count = (uint64_t)rand_r(seed) << rand_r(seed) % 16;
+        struct profile_counts counts = counts_of(count, count / 3);
+        counts.peak_bytes = counts.live_by_age[1] = count / 5;
+        add_site(profile, random_name(seed, first), (uint32_t)rand_r(seed),
+                 random_name(seed, second), counts);
+        add_stack(profile, random_name(seed, first), random_name(seed, second), 1, counts);
+    }
+    return profile;
+}
+
+static int check_lines(char *text, int width)
+{
+    int lines = 0;
+    assert_null(strchr(text, '\033'));
+    for (char *line; (line = strsep(&text, "\n")) && text; lines++)
+        assert_in_range(layout_width(line), 0, width);
+    return lines;
+}
+
+static void text_fits_the_page_and_the_screen(void **state)
+{
+    for (unsigned round = 0, seed = 1; round < 120; round++) {
+        AUTO(profile_release) struct profile *profile = random_profile(&seed, 6);
+        AUTO(profile_release) struct profile *other = random_profile(&seed, 2);
+        struct report_options options = {.by = round % (ROWS_BY_DEFAULT + 1)};
+        AUTO_FREE char *text = CAPTURE(report_write(file, profile, &options));
+        assert_true(check_lines(text, PAGE_WIDTH) > 8);
+        AUTO_FREE char *diff = CAPTURE(report_write_diff(file, other, profile, &options));
+        assert_true(check_lines(diff, PAGE_WIDTH) > 8);
+        int width = 1 + (int)round, height = 1 + rand_r(&seed) % 24;
+        AUTO_FREE char *screen =
+            CAPTURE(report_write_screen(file, profile, NULL, &options, width, height));
+        assert_in_range(check_lines(screen, width), 1, height);
+    }
+}
+
+static void the_screen_has_rates_since_the_previous_profile(void **state)
+{
+    AUTO(profile_release) struct profile *before = new_profile(7, 100, 8);
+    AUTO(profile_release) struct profile *now = new_profile(7, 100, 10);
+    add_site(before, "/srv/app/a.rb", 1, "String", counts_of(1000, 1));
+    add_site(now, "/srv/app/b.rb", 2, "Hash", counts_of(50, 50));
+    add_site(now, "/srv/app/a.rb", 1, "String", counts_of(7000, 3));
+    struct report_options options = {.by = ROWS_BY_DEFAULT};
+    AUTO_FREE char *screen = CAPTURE(report_write_screen(file, now, before, &options, 80, 24));
+    assert_string_equal(screen, "PID 7, Ruby , 10.0 s\n"
+                                "3,025 objects/s, 7,050 allocated, 53 live (2.1 KiB)\n"
+                                "\n"
+                                "  Objects/s  Allocated  Live  Class   Site\n"
+                                "      3,000      7,000     3  String  a.rb:1\n"
+                                "         25         50    50  Hash    b.rb:2\n");
+}
+
+static void json_is_read_back_the_same(void **state)
+{
+    struct report_options options = {.format = REPORT_JSON};
+    for (unsigned round = 0, seed = 2; round < 50; round++) {
+        AUTO(profile_release) struct profile *profile = random_profile(&seed, (int)round % 7);
+        AUTO(profile_list_deinit) struct profile_list read = {0};
+        AUTO_FREE char *saved = CAPTURE(report_write(file, profile, &options));
+        must(reader_parse(saved, strlen(saved), &read));
+        assert_memory_equal(&read.items[0]->totals, &profile->totals, sizeof(profile->totals));
+        AUTO_FREE char *again = CAPTURE(report_write(file, read.items[0], &options));
+        assert_string_equal(again, saved);
+    }
+}
+
+static void json_cut_anywhere_is_called_truncated(void **state)
+{
+    unsigned seed = 3;
+    AUTO(profile_release) struct profile *profile = random_profile(&seed, 1);
+    AUTO_FREE char *saved =
+        CAPTURE(report_write(file, profile, &(struct report_options){.format = REPORT_JSON}));
+    for (size_t size = 1; size < strlen(saved) - 1; size++) {
+        AUTO(profile_list_deinit) struct profile_list read = {0};
+        struct error *error = reader_parse(saved, size, &read);
+        if (!error || !strstr(error->message, "truncated"))
+            fail_msg("at %zu bytes: %s", size, error ? error->message : "no error");
+        error_destroy(error);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(figures_are_short),
+        cmocka_unit_test(names_lose_their_middle),
+        cmocka_unit_test(text_fits_the_page_and_the_screen),
+        cmocka_unit_test(the_screen_has_rates_since_the_previous_profile),
+        cmocka_unit_test(json_is_read_back_the_same),
+        cmocka_unit_test(json_cut_anywhere_is_called_truncated),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
