@@ -179,7 +179,13 @@ struct error *output_check(const struct options *options)
                         "with --interval, each profile would replace the last in %s; put %%t in "
                         "the name, as in -o 'profiles/%%p-%%t.json'",
                         options->output);
-    if (options->report.format == REPORT_PPROF && output.file && isatty(fileno(output.file)))
+    enum report_format format = options->report.format;
+    if (options->interval > 0 && !options->output &&
+        (format == REPORT_PPROF || format == REPORT_SPEEDSCOPE))
+        return error_of(ERROR_USAGE,
+                        "in this format each interval needs a file of its own, as with "
+                        "-o 'profiles/%%p-%%t.pb.gz'");
+    if (format == REPORT_PPROF && output.file && isatty(fileno(output.file)))
         return error_of(ERROR_USAGE, "pprof is a binary format; give it a file with -o");
     return NULL;
 }

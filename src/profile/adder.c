@@ -88,6 +88,7 @@ static int urgency(enum profile_ending ending)
     case PROFILE_LEFT_INERT:
         return 3;
     case PROFILE_RUNNING:
+    case PROFILE_UNKNOWN_ENDING:
         return 2;
     default:
         return ending == PROFILE_RESTORED;

@@ -76,7 +76,7 @@ void caveats_deinit(struct caveats *caveats)
 const char *caveat_about_bytes(const struct profile *profile)
 {
     return profile->buffers_measured
-               ? "live bytes are heap slots plus the buffers of Strings and Arrays; other bytes "
-                 "are slots only"
-               : "bytes are heap slots only, without the buffers that objects own";
+               ? "Live bytes are heap slots plus the buffers of Strings and Arrays; other bytes "
+                 "are slots only."
+               : "Bytes are heap slots only, without the buffers that objects own.";
 }

@@ -155,6 +155,7 @@ static struct error *read_description(struct profile *profile, const json_t *hea
     if (json_is_number(overhead))
         profile->estimated_overhead = json_number_value(overhead);
     const char *ending = json_string_value(json_object_get(head, "ending"));
+    profile->ending = PROFILE_UNKNOWN_ENDING;
     for (size_t i = 0; ending && i < COUNT_OF(ending_names); i++)
         if (!strcmp(ending, ending_names[i]))
             profile->ending = (enum profile_ending)i;

@@ -85,9 +85,10 @@ const struct member warning_members[] = {
 };
 
 const char *const ending_names[] = {
-    [PROFILE_RUNNING] = "running",       [PROFILE_RESTORED] = "restored",
-    [PROFILE_EXITED] = "exited",         [PROFILE_EXECED] = "execed",
-    [PROFILE_LEFT_INERT] = "left_inert", [PROFILE_NOT_RESTORED] = "not_restored",
+    [PROFILE_RUNNING] = "running",        [PROFILE_RESTORED] = "restored",
+    [PROFILE_EXITED] = "exited",          [PROFILE_EXECED] = "execed",
+    [PROFILE_LEFT_INERT] = "left_inert",  [PROFILE_NOT_RESTORED] = "not_restored",
+    [PROFILE_UNKNOWN_ENDING] = "unknown",
 };
 
 static json_t *member_to_json(enum member_type type, const void *field)

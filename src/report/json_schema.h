@@ -26,7 +26,7 @@ struct member {
 
 extern const struct member profile_members[], counts_members[], site_members[], frame_members[],
     stack_members[], moment_members[], warning_members[];
-extern const char *const ending_names[PROFILE_NOT_RESTORED + 1];
+extern const char *const ending_names[PROFILE_UNKNOWN_ENDING + 1];
 
 /* Null without memory. */
 json_t *members_to_json(const struct member *members, const void *record);

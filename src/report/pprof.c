@@ -234,7 +234,7 @@ struct error *write_pprof(FILE *file, const struct view *view)
     TRY(add_header(&encoder, view->options->sort));
     VEC_EACH (caveat, &view->caveats)
         TRY(add_comment(&encoder, caveat->is_warning ? "Warning: " : "Note: ", caveat->text));
-    TRY(add_comment(&encoder, "Note: ", caveat_about_bytes(view->profile)));
+    TRY(add_comment(&encoder, "", caveat_about_bytes(view->profile)));
     VEC_EACH (path, &view->selection.paths)
         TRY(add_sample(&encoder, path));
     compress_input(&encoder.sink, Z_FINISH);

@@ -173,6 +173,7 @@ static const struct {
     [PROFILE_LEFT_INERT] = {"inert", "had its code restored, but an unused page of memattach's is "
                                      "still mapped in it"},
     [PROFILE_NOT_RESTORED] = {"NOT RESTORED", "was NOT restored: run `memattach detach -p PID`"},
+    [PROFILE_UNKNOWN_ENDING] = {"unknown", "was left in a state that the profile does not record"},
 };
 
 static void add_process(struct table *table, const struct view *view, const struct profile *process)
@@ -248,7 +249,7 @@ struct error *write_text(FILE *file, const struct view *view)
         page_paragraph(
             &page, STYLE_FAINT, "Live: not yet swept. Survived: live after at least one GC.%s",
             view->profile->stack_rate > 1 || view->selection.estimated ? " ~: an estimate." : "");
-        page_paragraph(&page, STYLE_FAINT, "Bytes: %s.", caveat_about_bytes(view->profile));
+        page_paragraph(&page, STYLE_FAINT, "%s", caveat_about_bytes(view->profile));
     }
     print_ending(&page, view->profile);
     return page_finish(&page);

@@ -49,25 +49,47 @@ size_t width_prefix(const char *text, int most, int *width)
     return size;
 }
 
+/* The longest end of the text that fits in `most` columns. */
+static const char *suffix_of(const char *text, int most)
+{
+    int width = layout_width(text);
+    for (size_t length; width > most; text += length)
+        width -= measure_character(text, &length);
+    return text;
+}
+
+/* The last part of a path or class says most, then the first, which names the gem. Whole parts
+ * are kept where the last one fits. Returns the bytes of the head. */
+static size_t choose_cut(const char *text, int room, const char **tail)
+{
+    const char *separator = strchr(text, '/') ? "/" : "::", *last = NULL;
+    for (const char *at = suffix_of(text, room); (at = strstr(at, separator)); at++)
+        last = at;
+    int head_width;
+    size_t head = width_prefix(text, last ? room - layout_width(last) : room / 3, &head_width);
+    const char *first = strstr(text + 1, separator);
+    if (last && first && first + strlen(separator) <= text + head) {
+        head = (size_t)(first - text) + strlen(separator);
+        head_width = layout_width(text) - layout_width(text + head);
+    }
+    *tail = suffix_of(text, room - head_width);
+    if (last)
+        *tail = strstr(*tail, separator);
+    return head;
+}
+
 char *layout_fit(const char *text, int width)
 {
-    char *copy = text_to_printable(text);
-    int whole = copy ? layout_width(copy) : 0, room = width - (int)strlen(ELLIPSIS), head_width;
-    if (whole <= width || !copy)
+    char *copy = text_to_printable(text), *fitted;
+    int room = width - (int)strlen(ELLIPSIS);
+    if (!copy || layout_width(copy) <= width)
         return copy;
     if (room <= 0) {
-        copy[width_prefix(copy, width, &head_width)] = '\0';
+        copy[width_prefix(copy, width, &room)] = '\0';
         return copy;
     }
-
-    /* The end of a name says most. Of a path, the first folder names the gem. */
-    size_t folder = strcspn(copy + 1, "/") + 2;
-    bool keeps_folder = copy[folder - 1] == '/' && (int)folder <= room / 2;
-    size_t head = width_prefix(copy, keeps_folder ? (int)folder : room / 3, &head_width);
-    const char *tail = copy;
-    for (size_t length; whole > room - head_width; tail += length)
-        whole -= measure_character(tail, &length);
-    char *fitted;
+    const char *tail;
+    size_t head = choose_cut(copy, room, &tail);
     if (asprintf(&fitted, "%.*s" ELLIPSIS "%s", (int)head, copy, tail) < 0)
         fitted = NULL;
     free(copy);

@@ -112,6 +112,12 @@ class ReportTest < Minitest::Test
     assert_refused 1, /limit of 1024 MiB/, "report", "saved.json"
   end
 
+  def test_an_ending_is_never_made_up
+    [profile(ending: "later"), profile.except(:ending)].each do |saved|
+      assert_match(/does not record/, output_of("report", save(saved)))
+    end
+  end
+
   def test_totals_that_do_not_add_up_get_a_warning
     assert_match(/^Warning: .*edited/, output_of("report", save(profile(totals: counts(5, 5)))))
   end

@@ -30,7 +30,9 @@ static void names_lose_their_middle(void **state)
 {
     assert_int_equal(layout_width("a日本é"), 6);
     AUTO_FREE char *path = layout_fit("rack-3.0.8/lib/rack/multipart/parser.rb:12", 28);
-    assert_string_equal(path, "rack-3.0.8/...t/parser.rb:12");
+    assert_string_equal(path, "rack-3.0.8/.../parser.rb:12");
+    AUTO_FREE char *class_name = layout_fit("Psych::Nodes::Scalar", 19);
+    assert_string_equal(class_name, "Psych::...::Scalar");
     AUTO_FREE char *wide = layout_fit("日本語日本語日本語", 10);
     assert_string_equal(wide, "日...本語");
 }

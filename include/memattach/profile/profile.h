@@ -62,8 +62,9 @@ enum profile_ending {
     PROFILE_RESTORED,
     PROFILE_EXITED,
     PROFILE_EXECED,
-    PROFILE_LEFT_INERT,   /* Ruby's code is restored, but a page of ours is still mapped */
-    PROFILE_NOT_RESTORED, /* `memattach detach` is needed */
+    PROFILE_LEFT_INERT,     /* Ruby's code is restored, but a page of ours is still mapped */
+    PROFILE_NOT_RESTORED,   /* `memattach detach` is needed */
+    PROFILE_UNKNOWN_ENDING, /* a saved file has none that this release knows */
 };
 
 /* Strings are valid UTF-8, never null, and interned in `strings`; they may hold control
