@@ -247,7 +247,7 @@ struct error *write_text(FILE *file, const struct view *view)
     page_blank(&page);
     if (view->selection.sites.count) {
         page_paragraph(
-            &page, STYLE_FAINT, "Live: not yet swept. Survived: live after at least one GC.%s",
+            &page, STYLE_FAINT, "Live: not yet swept. Survived: live after at least two GCs.%s",
             view->profile->stack_rate > 1 || view->selection.estimated ? " ~: an estimate." : "");
         page_paragraph(&page, STYLE_FAINT, "%s", caveat_about_bytes(view->profile));
     }

@@ -5,7 +5,7 @@
 
 #include "memattach/report/layout.h"
 
-#define SURVIVOR_ROWS 10
+#define SURVIVOR_ROWS 20
 #define STACK_FRAMES 12 /* shown of each stack, unless --top is 0 */
 
 /* "PID 4121, Ruby 3.1.2, 15.0 s: puma", after the prefix. */

@@ -112,6 +112,22 @@ class ReportTest < Minitest::Test
     assert_refused 1, /limit of 1024 MiB/, "report", "saved.json"
   end
 
+  # Recorded from fixtures/leaky.rb. It must never change, and must open in every release.
+  def test_the_kept_file_of_version_1_opens_and_loses_nothing
+    kept = File.expand_path("../../fixtures/profiles/v1.json", __dir__)
+    saved = JSON.parse(File.read(kept)).except("format_version")
+    assert_equal saved, json_of("report", kept).slice(*saved.keys)
+    assert_match(/^Allocated 173,420 objects/, output_of("report", kept))
+    assert_match(/Checkout#remember \(leaky.rb:22\).*;Session 3690$/,
+                 output_of("report", kept, "-f", "collapsed"))
+  end
+
+  def test_garbage_that_waits_for_the_sweep_is_no_survivor
+    survivors = output_of("report", File.expand_path("../../fixtures/profiles/v1.json", __dir__),
+                          "--top", "3")[/by survivors.*?\n\n/m]
+    assert_equal ["leaky.rb:22"] * 3, survivors.scan(/leaky.rb:\d+/)
+  end
+
   def test_an_ending_is_never_made_up
     [profile(ending: "later"), profile.except(:ending)].each do |saved|
       assert_match(/does not record/, output_of("report", save(saved)))

@@ -57,7 +57,7 @@ static struct profile *random_profile(unsigned *seed, int sites)
     for (int i = 0; i < sites; i++) {
         uint64_t count = (uint64_t)rand_r(seed) << rand_r(seed) % 16;
         struct profile_counts counts = counts_of(count, count / 3);
-        counts.peak_bytes = counts.live_by_age[1] = count / 5;
+        counts.peak_bytes = counts.live_by_age[2] = count / 5;
         add_site(profile, random_name(seed, first), (uint32_t)rand_r(seed),
                  random_name(seed, second), counts);
         add_stack(profile, random_name(seed, first), random_name(seed, second), 1, counts);

@@ -9,7 +9,8 @@
 /* These three include the objects of earlier intervals. The bytes include buffers. */
 uint64_t counts_in_use(const struct profile_counts *counts);
 uint64_t counts_in_use_bytes(const struct profile_counts *counts);
-/* Live after at least one GC, and so not merely garbage that waits for its first. */
+/* Live after at least two GCs. One is too few: Ruby sweeps lazily, so garbage that the latest GC
+ * found may still count as live. */
 uint64_t counts_survivors(const struct profile_counts *counts);
 
 bool counts_are_empty(const struct profile_counts *counts);
