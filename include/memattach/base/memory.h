@@ -1,0 +1,34 @@
+/* Another process's memory, behind a callback so that analysis can be tested without a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PAGE_BYTES UINT64_C(4096)
+
+struct memory {
+    /* Returns how many bytes it read before the first unreadable one. */
+    size_t (*read)(const struct memory *memory, uint64_t address, void *buffer, size_t size);
+};
+
+static inline bool memory_read(const struct memory *memory, uint64_t address, void *buffer,
+                               size_t size)
+{
+    return memory->read(memory, address, buffer, size) == size;
+}
+
+static inline bool memory_word(const struct memory *memory, uint64_t address, uint64_t *word)
+{
+    return memory_read(memory, address, word, sizeof(*word));
+}
+
+/* A copy of some memory, which answers for the addresses from `base` on. */
+struct memory_buffer {
+    struct memory memory;
+    uint64_t base;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+struct memory_buffer memory_buffer(uint64_t base, const void *bytes, size_t size);

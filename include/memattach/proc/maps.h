@@ -1,0 +1,33 @@
+/* The mappings of a process, in order of address. */
+#pragma once
+
+#include "memattach/base/intern.h"
+
+#include <stdio.h>
+#include <sys/types.h>
+
+struct mapping {
+    uint64_t start, end, offset, device, inode;
+    bool readable, writable, executable, shared;
+    const char *name; /* untrusted; empty if anonymous */
+};
+
+struct maps {
+    struct VEC(struct mapping) list;
+    struct intern_table names;
+};
+
+/* Both replace what `maps` held. */
+MUST_CHECK struct error *maps_read(struct maps *maps, pid_t pid);
+MUST_CHECK struct error *maps_parse(struct maps *maps, FILE *text);
+void maps_deinit(struct maps *maps);
+
+const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+/* The mapping with the first bytes of the file that `part` maps, or null. */
+const struct mapping *maps_file_start(const struct maps *maps, const struct mapping *part);
+/* The name without its folders. */
+const char *mapping_file_name(const struct mapping *mapping);
+
+/* An address for `size` free bytes between `low` and `high`, out of the way of the heap, the stack
+ * and the kernel's next choices; 0 if there is none. */
+uint64_t maps_find_room(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high);

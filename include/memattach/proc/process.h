@@ -1,0 +1,57 @@
+/* A process, as /proc and a pidfd show it. Nothing here stops or changes one unasked. */
+#pragma once
+
+#include "memattach/base/memory.h"
+#include "memattach/base/vec.h"
+
+#include <sys/types.h>
+
+struct process {
+    struct memory memory; /* first, so that the callback finds the rest */
+    pid_t pid;
+    int pidfd;
+    bool is_child; /* we started it, so its exit status is not to be reaped in passing */
+    bool held;     /* its main thread is our tracee between stops too */
+};
+
+MUST_CHECK struct error *process_open(struct process *process, pid_t pid);
+/* Takes a zeroed one too. */
+void process_close(struct process *process);
+bool process_has_exited(const struct process *process);
+/* Of all its threads; 0 once it is gone. */
+double process_cpu_seconds(const struct process *process);
+/* Only to memory that the process could write itself. */
+bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size);
+
+/* Null if we may trace the process; otherwise why not, and the remedy. */
+MUST_CHECK struct error *process_check_access(const struct process *process);
+
+struct proc_status {
+    char state; /* as in proc(5): R, S, D, T, t, Z */
+    pid_t process, parent, tracer;
+    uid_t real_user, effective_user;
+    unsigned seccomp_mode, seccomp_filters;
+    uint64_t capabilities;
+    bool shadow_stack;
+};
+
+/* Of a process or a thread. */
+MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
+
+struct proc_stat {
+    pid_t parent;
+    uint64_t rss_bytes;
+    bool forked_only; /* it has not called exec since it was forked */
+};
+
+bool proc_read_stat(pid_t pid, struct proc_stat *stat);
+
+/* Each gives a NUL-terminated text, which is empty if it cannot be read. */
+void proc_read_command(pid_t pid, char *text, size_t size);
+void proc_read_link(pid_t pid, const char *name, char *text, size_t size);
+
+struct id_list VEC(int);
+
+MUST_CHECK struct error *proc_list_processes(struct id_list *pids);
+/* The numbers in /proc/PID/`folder`: "task" or "fd". Both replace what the list held. */
+MUST_CHECK struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids);

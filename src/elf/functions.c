@@ -1,0 +1,67 @@
+/* Function bounds from .eh_frame_hdr, as the Linux Standard Base describes it. */
+#include "memattach/elf/image.h"
+
+#include <string.h>
+
+struct index_header {
+    uint8_t version, frames_encoding, count_encoding, table_encoding;
+    int32_t frames;
+    uint32_t count;
+};
+
+/* Both are relative to the header. */
+struct index_entry {
+    int32_t function, description;
+};
+
+struct description {
+    uint32_t length, common_part;
+    int32_t function; /* relative to this member */
+    uint32_t function_size;
+};
+
+/* The encodings that every x86-64 linker writes. */
+enum {
+    UNSIGNED_4 = 0x03,
+    PC_RELATIVE_SIGNED_4 = 0x1b,
+    DATA_RELATIVE_SIGNED_4 = 0x3b,
+};
+
+static bool copy_out(const struct image *image, uint64_t address, void *into, size_t size)
+{
+    const uint8_t *bytes = image_bytes(image, address, size);
+    return bytes && memcpy(into, bytes, size);
+}
+
+bool image_function(const struct image *image, uint64_t address, struct range *function)
+{
+    uint64_t index = image->unwind_index;
+    struct index_header header;
+    if (!copy_out(image, index, &header, sizeof(header)) || header.version != 1 ||
+        header.frames_encoding != PC_RELATIVE_SIGNED_4 || header.count_encoding != UNSIGNED_4 ||
+        header.table_encoding != DATA_RELATIVE_SIGNED_4)
+        return false;
+
+    uint64_t found = 0;
+    for (uint64_t low = 0, high = header.count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        struct index_entry entry;
+        if (!copy_out(image, index + sizeof(header) + middle * sizeof(entry), &entry,
+                      sizeof(entry)))
+            return false;
+        if (index + (uint64_t)entry.function <= address) {
+            found = index + (uint64_t)entry.description;
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+
+    struct description description;
+    if (!found || !copy_out(image, found, &description, sizeof(description)))
+        return false;
+    function->start =
+        found + offsetof(struct description, function) + (uint64_t)description.function;
+    function->end = function->start + description.function_size;
+    return range_has(*function, address);
+}

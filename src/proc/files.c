@@ -1,0 +1,143 @@
+/* The small files and folders of /proc/PID. */
+#include "memattach/base/scope.h"
+#include "memattach/proc/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#define PF_FORKNOEXEC 0x40 /* include/linux/sched.h */
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_RSS_PAGES = 24,
+};
+
+struct path {
+    char text[64];
+};
+
+static struct path path_of(pid_t pid, const char *name)
+{
+    struct path path;
+    (void)snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+    return path;
+}
+
+static size_t read_start(pid_t pid, const char *name, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open(path_of(pid, name).text, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? 0 : read(fd, text, size - 1);
+    size_t length = count < 0 ? 0 : (size_t)count;
+    text[length] = '\0';
+    return length;
+}
+
+static struct error *unreadable(pid_t pid, const char *name)
+{
+    if (errno == ENOENT || errno == ESRCH)
+        return error_of(ERROR_GONE, "process %d has exited", pid);
+    return error_system("cannot read %s", path_of(pid, name).text);
+}
+
+static void parse_status_line(const char *key, char *value, struct proc_status *status)
+{
+    if (!strcmp(key, "State")) {
+        status->state = value[strspn(value, "\t ")];
+    } else if (!strcmp(key, "Tgid")) {
+        status->process = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "PPid")) {
+        status->parent = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "TracerPid")) {
+        status->tracer = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "Uid")) {
+        status->real_user = (uid_t)strtoul(value, &value, 10);
+        status->effective_user = (uid_t)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "CapEff")) {
+        status->capabilities = strtoull(value, NULL, 16);
+    } else if (!strcmp(key, "Seccomp")) {
+        status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "Seccomp_filters")) {
+        status->seccomp_filters = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "x86_Thread_features")) {
+        status->shadow_stack = strstr(value, "shstk");
+    }
+}
+
+struct error *proc_read_status(pid_t id, struct proc_status *status)
+{
+    *status = (struct proc_status){0};
+    AUTO(scope_fclose) FILE *file = fopen(path_of(id, "status").text, "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (file && getline(&line, &capacity, file) > 0) {
+        char *colon = strchr(line, ':');
+        if (colon) {
+            *colon = '\0';
+            parse_status_line(line, colon + 1, status);
+        }
+    }
+    return status->state ? NULL : unreadable(id, "status");
+}
+
+bool proc_read_stat(pid_t pid, struct proc_stat *stat)
+{
+    char text[1024];
+    read_start(pid, "stat", text, sizeof(text));
+    /* The name may hold spaces and parentheses; the last parenthesis is the true end. */
+    char *cursor = strrchr(text, ')');
+    if (!cursor || strlen(cursor) < strlen(") S "))
+        return false;
+    cursor += strlen(") S ");
+    uint64_t fields[STAT_RSS_PAGES + 1];
+    for (size_t field = STAT_PARENT; field < COUNT_OF(fields); field++)
+        fields[field] = strtoull(cursor, &cursor, 10);
+    *stat = (struct proc_stat){
+        .parent = (pid_t)fields[STAT_PARENT],
+        .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
+        .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+    };
+    return true;
+}
+
+void proc_read_command(pid_t pid, char *text, size_t size)
+{
+    size_t length = read_start(pid, "cmdline", text, size);
+    while (length && (!text[length - 1] || text[length - 1] == ' '))
+        text[--length] = '\0';
+    for (size_t i = 0; i < length; i++)
+        if (!text[i])
+            text[i] = ' ';
+}
+
+void proc_read_link(pid_t pid, const char *name, char *text, size_t size)
+{
+    ssize_t length = readlink(path_of(pid, name).text, text, size - 1);
+    text[MAX(length, 0)] = '\0';
+}
+
+static struct error *list_numbers(DIR *folder, struct id_list *ids)
+{
+    struct error *error = NULL;
+    ids->count = 0;
+    for (struct dirent *entry; !error && (entry = readdir(folder));)
+        if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+            error = VEC_PUSH(ids, (int)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+    return error;
+}
+
+struct error *proc_list_processes(struct id_list *pids)
+{
+    DIR *folder = opendir("/proc");
+    return folder ? list_numbers(folder, pids) : error_system("cannot read /proc");
+}
+
+struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids)
+{
+    DIR *opened = opendir(path_of(pid, folder).text);
+    return opened ? list_numbers(opened, ids) : unreadable(pid, folder);
+}
