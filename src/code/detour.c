@@ -1,0 +1,87 @@
+#include "memattach/code/detour.h"
+
+#include <string.h>
+
+static bool follows_alone(const struct flow *flow, uint32_t node)
+{
+    return node && node < flow->code.count && !flow->nodes[node].joined &&
+           flow->nodes[node - 1].next == node;
+}
+
+static bool can_hold_jump(const struct x86_instruction *instruction)
+{
+    return instruction->movable && instruction->size >= X86_JUMP_SIZE;
+}
+
+/* A write across two pages is the one kind that our death could tear. */
+static bool can_hold_jump_on_one_page(const struct x86_instruction *instruction)
+{
+    return can_hold_jump(instruction) &&
+           instruction->address % PAGE_BYTES <= PAGE_BYTES - X86_JUMP_SIZE;
+}
+
+static struct detour moving(const struct flow *flow, uint32_t first, uint32_t last)
+{
+    struct detour detour = {.count = (uint8_t)(last - first + 1)};
+    memcpy(detour.moved, &flow->code.items[first], detour.count * sizeof(detour.moved[0]));
+    return detour;
+}
+
+/* The nearest instruction, up to `last`, that can be replaced and that all paths to `last` pass. */
+static uint32_t find_start(const struct flow *flow, uint32_t last)
+{
+    for (uint32_t node = last; last - node < DETOUR_LENGTH - 1; node--) {
+        if (can_hold_jump_on_one_page(&flow->code.items[node]))
+            return node;
+        if (!flow->code.items[node].movable || !follows_alone(flow, node))
+            break;
+    }
+    return FLOW_NONE;
+}
+
+bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    uint32_t first = find_start(flow, node);
+    if (first == FLOW_NONE && !can_hold_jump(&flow->code.items[node]))
+        return false;
+    *detour = moving(flow, first == FLOW_NONE ? node : first, node);
+    detour->hook_at = (uint8_t)(detour->count - 1);
+    detour->keep_flags = flow_needs_flags(flow, node);
+    return true;
+}
+
+static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    uint32_t first = find_start(flow, node), next = flow->nodes[node].next;
+    if (first == FLOW_NONE || next == FLOW_NONE)
+        return false;
+    /* Taking the branch first is cheaper than keeping the flags for it. */
+    const struct x86_instruction *following = &flow->code.items[next];
+    bool split = following->operation == OP_BRANCH && following->movable &&
+                 !flow_needs_flags(flow, flow->nodes[next].next) &&
+                 !flow_needs_flags(flow, flow->nodes[next].taken);
+    *detour = moving(flow, first, split ? next : node);
+    detour->hook_at = detour->count;
+    detour->on_both_edges = split;
+    detour->keep_flags = !split && flow_needs_flags(flow, next);
+    return true;
+}
+
+bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept,
+                  struct detour *detour)
+{
+    if (detour_from_earlier(flow, node, detour))
+        return true;
+    for (uint32_t later = node + 1; follows_alone(flow, later); later++) {
+        const struct x86_instruction *instruction = &flow->code.items[later];
+        if (can_hold_jump_on_one_page(instruction)) {
+            *detour = moving(flow, later, later);
+            detour->keep_flags = flow_needs_flags(flow, later);
+            return true;
+        }
+        if (!instruction->movable || instruction->target ||
+            instruction->written & REGISTER_BIT(kept))
+            break;
+    }
+    return false;
+}
