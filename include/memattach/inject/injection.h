@@ -1,0 +1,34 @@
+/* Puts code, data and patches into a process. Every state on the way is one that the process can be
+ * left in, and inject/removal.h undoes any of them. */
+#pragma once
+
+#include "memattach/elf/image.h"
+#include "memattach/inject/journal.h"
+#include "memattach/proc/maps.h"
+#include "memattach/tracee/tracee.h"
+
+struct injection {
+    struct journal journal; /* the caller adds the patches */
+    uint8_t *code;          /* the caller fills it; it will run at journal_code() */
+    size_t code_used;
+    uint64_t stub;                /* for remote calls */
+    struct shared_header *shared; /* our own mapping, once applied */
+};
+
+struct injection_sizes {
+    uint64_t code, data, shared; /* multiples of the page size */
+};
+
+/* Chooses addresses, with code and data in rel32 reach of `near`. Changes nothing. */
+MUST_CHECK struct error *injection_init(struct injection *injection, const struct process *process,
+                                        const struct maps *maps, struct range near,
+                                        struct injection_sizes sizes);
+/* Frees our side only. Takes a zeroed one too. */
+void injection_deinit(struct injection *injection);
+
+/* Whether injection_apply() would go ahead. Changes nothing. */
+MUST_CHECK struct error *injection_check(struct injection *injection, struct tracee *tracee,
+                                         bool allow_seccomp);
+/* Maps, patches and sets the switch. `changed` tells after a failure whether to clean up. */
+MUST_CHECK struct error *injection_apply(struct injection *injection, struct tracee *tracee,
+                                         bool allow_seccomp, bool *changed);

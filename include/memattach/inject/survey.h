@@ -1,0 +1,26 @@
+/* What any memattach, living or dead, has put into a process. Taking stock changes nothing. */
+#pragma once
+
+#include "memattach/inject/journal.h"
+#include "memattach/proc/maps.h"
+#include "memattach/proc/process.h"
+
+struct survey {
+    struct maps maps;
+    struct VEC(struct journal) journals;
+    struct VEC(uint64_t) stubs;
+    struct id_list descriptors;
+};
+
+/* `survey` starts zeroed. */
+MUST_CHECK struct error *survey_take(struct survey *survey, const struct process *process);
+void survey_deinit(struct survey *survey);
+
+bool survey_is_clean(const struct survey *survey);
+/* The PID of a living profiler that is attached, or 0. */
+int survey_owner(const struct survey *survey, const struct process *process);
+/* Asks every living profiler to finish with this process. */
+void survey_ask_to_finish(const struct survey *survey, const struct process *process);
+
+bool is_our_mapping(const struct mapping *mapping);
+bool is_our_descriptor(pid_t pid, int fd);

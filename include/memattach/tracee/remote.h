@@ -1,0 +1,34 @@
+/* System calls made by the main thread of the stopped process.
+ *
+ * The thread makes them in a stub that then restores its registers and jumps to where it was, so it
+ * needs no tracer to get home. The stub borrows zeroed padding at the end of some code. */
+#pragma once
+
+#include "memattach/tracee/seccomp.h"
+
+#define REMOTE_STUB_SIZE 128
+/* The stub starts with this, which marks it and names our memfds. */
+#define REMOTE_NAME "memattach"
+
+struct remote {
+    struct tracee *tracee;
+    struct thread *thread;
+    uint64_t stub;
+    struct seccomp_filters filters;
+    struct user_regs_struct home;
+    bool stub_written, stub_current, away;
+};
+
+/* Reads the thread's filters, and changes nothing. Call remote_end() even if it fails. */
+MUST_CHECK struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub);
+/* Null unless a filter is known to forbid the call. */
+MUST_CHECK struct error *remote_check(const struct remote *remote, struct system_call call);
+/* `result` may be null. */
+MUST_CHECK struct error *remote_call(struct remote *remote, struct system_call call,
+                                     uint64_t *result);
+/* Brings the thread home and erases the stub. */
+MUST_CHECK struct error *remote_end(struct remote *remote);
+
+/* For a stub that a dead memattach left, whole or not. No thread may be in it when it is erased. */
+bool remote_stub_is_at(const struct memory *memory, uint64_t stub);
+MUST_CHECK struct error *remote_erase_stub(const struct tracee *tracee, uint64_t stub);

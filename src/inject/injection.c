@@ -1,0 +1,210 @@
+#include "memattach/inject/injection.h"
+#include "memattach/base/scope.h"
+#include "owner.h"
+#include "padding.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#define REL32_REACH UINT64_C(0x7ff00000)
+#define NO_FD UINT64_MAX
+#define LIKELY_FD 10
+
+struct error *injection_init(struct injection *injection, const struct process *process,
+                             const struct maps *maps, struct range near,
+                             struct injection_sizes sizes)
+{
+    *injection = (struct injection){0};
+    struct journal_header *header = &injection->journal.header;
+    *header = (struct journal_header){.magic = JOURNAL_MAGIC,
+                                      .version = JOURNAL_VERSION,
+                                      .code_size = sizes.code,
+                                      .data_size = sizes.data,
+                                      .shared_size = sizes.shared};
+    uint64_t marks[2];
+    if (getrandom(marks, sizeof(marks), 0) != sizeof(marks))
+        return error_system("cannot get random bytes");
+    header->cookie = marks[0];
+    header->busy_mark = marks[1];
+
+    uint64_t low = near.end > REL32_REACH ? near.end - REL32_REACH : 0;
+    uint64_t high = near.start + REL32_REACH;
+    header->start = maps_find_room(maps, JOURNAL_BYTES + sizes.code + sizes.data, low, high);
+    header->shared = maps_find_room(maps, sizes.shared, 0, low);
+    if (!header->shared)
+        header->shared = maps_find_room(maps, sizes.shared, high, UINT64_MAX);
+    if (!header->start || !header->shared)
+        return error_new("it has no free addresses within 2 GB of the code to be patched");
+
+    injection->code = calloc(1, sizes.code);
+    if (!injection->code)
+        return error_no_memory();
+    return padding_find(&process->memory, maps, &injection->stub);
+}
+
+void injection_deinit(struct injection *injection)
+{
+    if (injection->shared)
+        owner_unmap(injection->shared, injection->journal.header.shared_size);
+    journal_deinit(&injection->journal);
+    free(injection->code);
+    *injection = (struct injection){0};
+}
+
+/* Every remote call, in order. The first mapping has our name and covers the anonymous one's place
+ * too, so that a later memattach can find whatever is half made. */
+enum step {
+    CREATE_CODE,
+    MAP_CODE,
+    CLOSE_CODE,
+    MAP_DATA,
+    WIPE_DATA_ON_FORK,
+    CREATE_SHARED,
+    MAP_SHARED_REGION,
+    CLOSE_SHARED,
+    HIDE_SHARED_FROM_FORK,
+    STEP_COUNT,
+};
+
+static struct system_call call_for(const struct injection *injection, enum step step, uint64_t fd)
+{
+    const struct journal *journal = &injection->journal;
+    const struct journal_header *header = &journal->header;
+    switch (step) {
+    case CREATE_CODE:
+    case CREATE_SHARED:
+        return SYSTEM_CALL(memfd_create, injection->stub, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    case MAP_CODE:
+        return SYSTEM_CALL(mmap, header->start, journal_end(journal) - header->start,
+                           PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED_NOREPLACE, fd, 0);
+    case MAP_DATA:
+        return SYSTEM_CALL(mmap, journal_data(journal), header->data_size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, NO_FD, 0);
+    case WIPE_DATA_ON_FORK:
+        return SYSTEM_CALL(madvise, journal_data(journal), header->data_size, MADV_WIPEONFORK);
+    case MAP_SHARED_REGION:
+        return SYSTEM_CALL(mmap, header->shared, header->shared_size, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_FIXED_NOREPLACE, fd, 0);
+    case HIDE_SHARED_FROM_FORK:
+        return SYSTEM_CALL(madvise, header->shared, header->shared_size, MADV_DONTFORK);
+    default:
+        return SYSTEM_CALL(close, fd);
+    }
+}
+
+static struct error *check(struct injection *injection, struct remote *remote, bool allow_seccomp)
+{
+    struct journal *journal = &injection->journal;
+    VEC_EACH (entry, &journal->entries) {
+        uint8_t found[sizeof(entry->original)];
+        if (entry->kind != ENTRY_WRAPPER_RETURN &&
+            (!memory_read(&remote->tracee->process->memory, entry->address, found, entry->size) ||
+             memcmp(found, entry->original, entry->size) != 0))
+            return error_of(ERROR_AGAIN, "its code changed while memattach was preparing");
+    }
+
+    if (remote->filters.unreadable && !allow_seccomp)
+        return error_new("it has a seccomp filter that memattach cannot read, and a filter that "
+                         "forbids memfd_create, mmap, madvise, munmap or close could kill it. "
+                         "Docker's default allows them: pass --allow-seccomp if this one does, or "
+                         "run memattach on the host as root, where it reads the filter");
+    journal->header.seccomp_filters = remote->filters.count;
+    for (enum step step = 0; step < STEP_COUNT; step++)
+        TRY(remote_check(remote, call_for(injection, step, LIKELY_FD)));
+    const struct journal_header *header = &journal->header;
+    TRY(remote_check(remote, SYSTEM_CALL(munmap, header->shared, header->shared_size)));
+    return remote_check(remote,
+                        SYSTEM_CALL(munmap, header->start, journal_end(journal) - header->start));
+}
+
+struct error *injection_check(struct injection *injection, struct tracee *tracee,
+                              bool allow_seccomp)
+{
+    struct remote remote;
+    struct error *error = remote_begin(&remote, tracee, injection->stub);
+    if (!error)
+        error = check(injection, &remote, allow_seccomp);
+    error_keep_first(&error, remote_end(&remote));
+    return error;
+}
+
+static bool write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    return pwrite(fd, bytes, size, (off_t)offset) == (ssize_t)size;
+}
+
+static struct error *fill_code(const struct injection *injection, int fd)
+{
+    const struct journal *journal = &injection->journal;
+    if (ftruncate(fd, (off_t)(JOURNAL_BYTES + journal->header.code_size)) ||
+        !write_at(fd, injection->code, injection->code_used, JOURNAL_BYTES) ||
+        !write_at(fd, journal->entries.items, journal->entries.count * sizeof(struct journal_entry),
+                  sizeof(journal->header)) ||
+        !write_at(fd, &journal->header, sizeof(journal->header), 0) ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+        return error_system("cannot write the trampolines");
+    return NULL;
+}
+
+static struct error *fill_shared(struct injection *injection, int fd)
+{
+    /* Sealed, or the process could shrink it and kill us with SIGBUS. */
+    const struct journal_header *header = &injection->journal.header;
+    if (ftruncate(fd, (off_t)header->shared_size) ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+        return error_system("cannot size the ring");
+    TRY(owner_map(fd, header->shared_size, &injection->shared));
+    injection->shared->cookie = header->cookie;
+    return NULL;
+}
+
+static struct error *fill(struct injection *injection, pid_t pid, enum step step, uint64_t their_fd)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "/proc/%d/fd/%lu", pid, their_fd);
+    /* A process that shares its descriptors could have put another file there meanwhile, and only
+     * memory-backed files have seals. */
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))
+        return error_system("cannot open %s", path);
+    return step == CREATE_CODE ? fill_code(injection, fd) : fill_shared(injection, fd);
+}
+
+static struct error *map_regions(struct injection *injection, struct remote *remote)
+{
+    uint64_t fd = NO_FD, result = 0;
+    for (enum step step = 0; step < STEP_COUNT; step++) {
+        struct error *error = remote_call(remote, call_for(injection, step, fd), &result);
+        if (error && error->system_code == EEXIST)
+            error->kind = ERROR_AGAIN; /* it has mapped something there since we looked */
+        TRY(error);
+        if (step == CREATE_CODE || step == CREATE_SHARED) {
+            fd = result;
+            TRY(fill(injection, remote->tracee->process->pid, step, fd));
+        }
+    }
+    return NULL;
+}
+
+struct error *injection_apply(struct injection *injection, struct tracee *tracee,
+                              bool allow_seccomp, bool *changed)
+{
+    struct remote remote;
+    struct error *error = remote_begin(&remote, tracee, injection->stub);
+    if (!error)
+        error = check(injection, &remote, allow_seccomp);
+    if (!error)
+        error = map_regions(injection, &remote);
+    *changed = remote.stub_written;
+    error_keep_first(&error, remote_end(&remote));
+    TRY(error);
+
+    const struct journal *journal = &injection->journal;
+    VEC_EACH (entry, &journal->entries)
+        if (entry->kind != ENTRY_WRAPPER_RETURN)
+            TRY(tracee_poke(tracee, entry->address, entry->replacement, entry->size));
+    return tracee_poke(tracee, journal_data(journal), &journal->header.shared, sizeof(uint64_t));
+}

@@ -1,0 +1,245 @@
+#include "memattach/inject/removal.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "padding.h"
+#include "vacate.h"
+
+#include <string.h>
+
+#define PATIENCE_SECONDS 3.0
+#define FAILURE_LIMIT 3
+#define WARY_ROUNDS 2
+#define GENERATION_LIMIT 16
+
+/* One stop of the process. It acts on a survey taken beforehand, to keep the stop short, and so
+ * confirms each finding first. */
+struct round {
+    struct removal *removal;
+    const struct process *process;
+    struct survey survey;
+    struct tracee tracee;
+    uint64_t stub;
+    int number;
+    bool complete;
+};
+
+static bool is_to_go(const struct round *round, const struct journal *journal)
+{
+    const struct removal *removal = round->removal;
+    const struct memory *memory = &round->process->memory;
+    if (!journal_is_in(journal, memory))
+        return false;
+    if (removal->only_cookie)
+        return journal->header.cookie == removal->only_cookie;
+    return removal->despite_owner || !journal_owner(journal, memory);
+}
+
+static struct error *undo_patch(struct round *round, const struct journal_entry *entry)
+{
+    uint8_t found[sizeof(entry->original)];
+    const struct mapping *mapping = maps_find(&round->survey.maps, entry->address);
+    if (!mapping || !memory_read(&round->process->memory, entry->address, found, entry->size) ||
+        !memcmp(found, entry->original, entry->size))
+        return NULL; /* never written, or its library is unloaded */
+
+    /* A mixture of the two is a write that was torn at a page boundary. */
+    bool ours = mapping->inode && !mapping->shared;
+    for (size_t i = 0; i < entry->size; i++)
+        ours &= found[i] == entry->replacement[i] || found[i] == entry->original[i];
+    if (ours)
+        return tracee_poke(&round->tracee, entry->address, entry->original, entry->size);
+    if (entry->kind == ENTRY_POINTER)
+        return NULL; /* the dynamic linker has bound it anew */
+    return error_new("something else has changed the patched code at %#lx. Remove that breakpoint "
+                     "or probe first",
+                     entry->address);
+}
+
+static const struct mapping *data_mapping(const struct round *round, const struct journal *journal)
+{
+    const struct mapping *data = maps_find(&round->survey.maps, journal_data(journal));
+    bool fits = data && data->end >= journal_end(journal) && (!data->inode || is_our_mapping(data));
+    return fits ? data : NULL;
+}
+
+static struct error *unpatch(struct round *round, const struct journal *journal)
+{
+    struct error *error = NULL;
+    const struct mapping *data = data_mapping(round, journal);
+    if (data && data->writable)
+        error = tracee_poke(&round->tracee, journal_data(journal), &(uint64_t){0}, 8);
+    for (size_t i = journal->entries.count; i--;)
+        if (journal->entries.items[i].kind != ENTRY_WRAPPER_RETURN)
+            error_keep_first(&error, undo_patch(round, &journal->entries.items[i]));
+    return error;
+}
+
+static struct error *clear_out(struct round *round, struct range code,
+                               const struct journal *journal)
+{
+    bool vacant;
+    TRY(vacate(&round->tracee,
+               &(struct vacation){code, journal, &round->survey.maps, round->number >= WARY_ROUNDS},
+               &vacant));
+    return vacant ? NULL : error_of(ERROR_AGAIN, "a thread is still inside memattach's code");
+}
+
+static struct error *unmap(struct round *round, struct remote *remote,
+                           const struct journal *journal)
+{
+    const struct journal_header *header = &journal->header;
+    if (remote->filters.unreadable && remote->filters.count != header->seccomp_filters &&
+        !round->removal->allow_seccomp)
+        return error_new("it has added a seccomp filter that memattach cannot read. If that allows "
+                         "munmap, pass --allow-seccomp");
+
+    /* In a forked child, something else may be where the shared region was. */
+    uint64_t cookie;
+    const struct mapping *shared = maps_find(&round->survey.maps, header->shared);
+    if (shared && is_our_mapping(shared) && shared->shared)
+        TRY(remote_call(remote, SYSTEM_CALL(munmap, shared->start, shared->end - shared->start),
+                        NULL));
+    else if (memory_word(&round->process->memory, header->shared, &cookie) &&
+             cookie == header->cookie)
+        return error_of(ERROR_AGAIN, "its mappings changed while memattach was looking");
+
+    const struct mapping *code = maps_find(&round->survey.maps, header->start);
+    bool with_data = code->end == journal_data(journal) && data_mapping(round, journal);
+    uint64_t end = with_data ? journal_end(journal) : code->end;
+    return remote_call(remote, SYSTEM_CALL(munmap, header->start, end - header->start), NULL);
+}
+
+static struct error *release_resources(struct round *round, struct remote *remote)
+{
+    TRY(remote_begin(remote, &round->tracee, round->stub));
+    VEC_EACH (fd, &round->survey.descriptors)
+        if (is_our_descriptor(round->process->pid, *fd))
+            TRY(remote_call(remote, SYSTEM_CALL(close, (uint64_t)*fd), NULL));
+    VEC_EACH (journal, &round->survey.journals)
+        if (is_to_go(round, journal))
+            TRY(unmap(round, remote, journal));
+    return NULL;
+}
+
+static struct error *remove_while_stopped(struct round *round)
+{
+    struct removal *removal = round->removal;
+    struct error *error = NULL;
+    VEC_EACH (journal, &round->survey.journals)
+        if (is_to_go(round, journal))
+            error_keep_first(&error, unpatch(round, journal));
+    if (!removal->unpatched && removal->on_unpatched)
+        removal->on_unpatched(removal->context);
+    TRY(error);
+    removal->unpatched = true;
+
+    /* A thread in an old stub may yet make its call, so the rest waits for a new survey. */
+    VEC_EACH (stub, &round->survey.stubs) {
+        if (remote_stub_is_at(&round->process->memory, *stub)) {
+            TRY(clear_out(round, (struct range){*stub, *stub + REMOTE_STUB_SIZE}, NULL));
+            TRY(remote_erase_stub(&round->tracee, *stub));
+        }
+    }
+    if (round->survey.stubs.count)
+        return NULL;
+
+    VEC_EACH (journal, &round->survey.journals)
+        if (is_to_go(round, journal))
+            TRY(clear_out(round, (struct range){journal_code(journal), journal_data(journal)},
+                          journal));
+    struct remote remote;
+    error = release_resources(round, &remote);
+    error_keep_first(&error, remote_end(&remote));
+    round->complete = !error;
+    return error;
+}
+
+static struct error *run_round(struct round *round)
+{
+    struct survey *survey = &round->survey;
+    TRY(survey_take(survey, round->process));
+    round->complete = !survey->stubs.count && !survey->descriptors.count;
+    VEC_EACH (journal, &survey->journals)
+        round->complete &= !is_to_go(round, journal);
+    if (round->complete)
+        return NULL;
+    round->removal->found = true;
+    if (!survey->stubs.count)
+        TRY(padding_find(&round->process->memory, &survey->maps, &round->stub));
+
+    struct error *error = tracee_stop(&round->tracee, round->process);
+    if (!error)
+        error = remove_while_stopped(round);
+    double pause = tracee_resume(&round->tracee);
+    round->removal->longest_pause = MAX(round->removal->longest_pause, pause);
+    return error;
+}
+
+struct error *removal_run(struct removal *removal, const struct process *process)
+{
+    double deadline = clock_now() + PATIENCE_SECONDS;
+    for (int number = 0, failures = 0;; number++) {
+        struct round round = {.removal = removal, .process = process, .number = number};
+        struct error *error = run_round(&round);
+        survey_deinit(&round.survey);
+        if (process_has_exited(process)) {
+            error_destroy(error);
+            return error_of(ERROR_GONE, "process %d has exited", process->pid);
+        }
+        if (round.complete) {
+            removal->unpatched = true;
+            return NULL;
+        }
+        /* An exit or exec that is under way shows as ERROR_GONE, and is certain a moment later. */
+        failures += error && error->kind == ERROR_FAILED;
+        if (failures == FAILURE_LIMIT || (number >= FAILURE_LIMIT && clock_now() > deadline))
+            return error ? error : error_new("new leftovers keep appearing in it");
+        error_destroy(error);
+        clock_sleep(0.0002 * (1 << MIN(number, 9)));
+    }
+}
+
+static struct error *remove_if_heir(const struct journal *journal, pid_t pid, bool allow_seccomp,
+                                    size_t *restored)
+{
+    AUTO(process_close) struct process process = {0};
+    struct proc_stat stat;
+    if (!proc_read_stat(pid, &stat) || !stat.forked_only || !stat.rss_bytes)
+        return NULL;
+    error_destroy(process_open(&process, pid));
+    if (!process.pid || !journal_is_in(journal, &process.memory) ||
+        journal_owner(journal, &process.memory))
+        return NULL;
+
+    struct removal removal = {.only_cookie = journal->header.cookie,
+                              .allow_seccomp = allow_seccomp};
+    struct error *error = removal_run(&removal, &process);
+    *restored += !error;
+    if (error && error->kind == ERROR_GONE) {
+        error_destroy(error);
+        return NULL;
+    }
+    return error_suffix(error_prefix(error, "cannot restore forked process %d: ", pid),
+                        ". It records nothing; `memattach detach -p %d` restores it", pid);
+}
+
+struct error *removal_from_heirs(const struct journal *journal, bool allow_seccomp,
+                                 size_t *restored)
+{
+    /* An heir may fork, and even exit, before its turn comes, so look until no PID is new. */
+    AUTO(vec_deinit) struct id_list pids = {0};
+    AUTO(intern_deinit) struct intern_table seen = {0};
+    struct error *error = NULL;
+    size_t known = SIZE_MAX;
+    for (int look = 0; look < GENERATION_LIMIT && known != seen.entries.count; look++) {
+        known = seen.entries.count;
+        error_keep_first(&error, proc_list_processes(&pids));
+        VEC_EACH (pid, &pids) {
+            uint32_t id = 0;
+            error_keep_first(&error, intern(&seen, pid, sizeof(*pid), &id));
+            if (id >= known)
+                error_keep_first(&error, remove_if_heir(journal, *pid, allow_seccomp, restored));
+        }
+    }
+    return error;
+}

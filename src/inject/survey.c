@@ -1,0 +1,85 @@
+#include "memattach/inject/survey.h"
+#include "memattach/base/scope.h"
+#include "padding.h"
+
+#include <string.h>
+
+#define MEMFD_PATH "/memfd:" REMOTE_NAME " (deleted)"
+#define JOURNAL_LIMIT 64
+
+bool is_our_mapping(const struct mapping *mapping)
+{
+    return !strcmp(mapping->name, MEMFD_PATH);
+}
+
+bool is_our_descriptor(pid_t pid, int fd)
+{
+    char name[32], link[sizeof(MEMFD_PATH) + 1];
+    (void)snprintf(name, sizeof(name), "fd/%d", fd);
+    proc_read_link(pid, name, link, sizeof(link));
+    return !strcmp(link, MEMFD_PATH);
+}
+
+static struct error *add_journal(struct survey *survey, const struct memory *memory, uint64_t start)
+{
+    if (survey->journals.count == JOURNAL_LIMIT)
+        return error_new("it has more than %d mappings with memattach's name", JOURNAL_LIMIT);
+    TRY(VEC_PUSH(&survey->journals, (struct journal){0}));
+    return journal_read(&survey->journals.items[survey->journals.count - 1], memory, start);
+}
+
+static struct error *find_descriptors(struct survey *survey, pid_t pid)
+{
+    AUTO(vec_deinit) struct id_list all = {0};
+    TRY(proc_list(pid, "fd", &all));
+    VEC_EACH (fd, &all)
+        if (is_our_descriptor(pid, *fd))
+            TRY(VEC_PUSH(&survey->descriptors, *fd));
+    return NULL;
+}
+
+struct error *survey_take(struct survey *survey, const struct process *process)
+{
+    TRY(maps_read(&survey->maps, process->pid));
+    VEC_EACH (mapping, &survey->maps.list) {
+        uint64_t stub = padding_of(mapping);
+        if (is_our_mapping(mapping)) {
+            if (mapping->executable && !mapping->offset)
+                TRY(add_journal(survey, &process->memory, mapping->start));
+        } else if (stub && remote_stub_is_at(&process->memory, stub)) {
+            TRY(VEC_PUSH(&survey->stubs, stub));
+        }
+    }
+    return find_descriptors(survey, process->pid);
+}
+
+void survey_deinit(struct survey *survey)
+{
+    VEC_EACH (journal, &survey->journals)
+        journal_deinit(journal);
+    vec_deinit(&survey->journals);
+    vec_deinit(&survey->stubs);
+    vec_deinit(&survey->descriptors);
+    maps_deinit(&survey->maps);
+}
+
+bool survey_is_clean(const struct survey *survey)
+{
+    return !survey->journals.count && !survey->stubs.count && !survey->descriptors.count;
+}
+
+int survey_owner(const struct survey *survey, const struct process *process)
+{
+    int owner = 0;
+    VEC_EACH (journal, &survey->journals)
+        owner = owner ? owner : journal_owner(journal, &process->memory);
+    return owner;
+}
+
+void survey_ask_to_finish(const struct survey *survey, const struct process *process)
+{
+    VEC_EACH (journal, &survey->journals)
+        if (journal_owner(journal, &process->memory))
+            process_write(process, journal->header.shared + offsetof(struct shared_header, finish),
+                          &(uint32_t){1}, sizeof(uint32_t));
+}

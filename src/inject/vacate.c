@@ -1,0 +1,126 @@
+#include "vacate.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+#include <sys/ucontext.h>
+
+#define NUDGE_LIMIT 8
+#define STACK_HOP_LIMIT 4
+#define STACK_SCAN_LIMIT (UINT64_C(8) << 20)
+#define CHUNK_WORDS 4096
+#define USER_CODE_SEGMENT 0x33
+#define FLAGS_ALWAYS_SET 0x202
+#define FLAGS_THAT_VARY UINT64_C(0x3ffdfd)
+
+/* Words of a signal frame, counted from its saved rip. */
+enum {
+    FRAME_RSP = REG_RSP - REG_RIP,
+    FRAME_FLAGS = REG_EFL - REG_RIP,
+    FRAME_SEGMENTS = REG_CSGSFS - REG_RIP,
+    FRAME_MASK =
+        (offsetof(ucontext_t, uc_sigmask) - offsetof(ucontext_t, uc_mcontext)) / 8 - REG_RIP,
+};
+
+struct scan {
+    struct tracee *tracee;
+    const struct vacation *vacation;
+    const struct thread *thread;
+    struct range stack;
+    uint64_t interrupted_stack; /* where a handler on an alternate stack came from */
+    bool occupied;
+};
+
+static struct error *redirect_wrapper(struct scan *scan, uint64_t slot, uint64_t return_address)
+{
+    VEC_EACH (entry, &scan->vacation->journal->entries) {
+        if (entry->kind != ENTRY_WRAPPER_RETURN || entry->address != return_address)
+            continue;
+        struct proc_status status;
+        TRY(proc_read_status(scan->thread->id, &status));
+        /* A shadow stack would take the changed address for an attack. */
+        scan->occupied |= status.shadow_stack;
+        return status.shadow_stack ? NULL
+                                   : tracee_poke(scan->tracee, slot, entry->original, entry->size);
+    }
+    return NULL;
+}
+
+static bool is_saved_rip(const uint64_t *word)
+{
+    return (uint16_t)word[FRAME_SEGMENTS] == USER_CODE_SEGMENT &&
+           (word[FRAME_FLAGS] & ~FLAGS_THAT_VARY) == FLAGS_ALWAYS_SET;
+}
+
+/* Dead frames linger in the unwritten parts of live ones. A handler runs with its signal blocked,
+ * which tells them apart. */
+static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip)
+{
+    bool in_code = range_has(scan->vacation->code, *rip);
+    bool other_stack = !range_has(scan->stack, rip[FRAME_RSP]);
+    uint64_t blocked;
+    if (!in_code && !other_stack)
+        return NULL;
+    TRY(thread_blocked_signals(scan->thread, &blocked));
+    bool live = blocked & ~rip[FRAME_MASK];
+    scan->occupied |= in_code && (live || !scan->vacation->trust_signal_masks);
+    if (live && other_stack)
+        scan->interrupted_stack = rip[FRAME_RSP];
+    return NULL;
+}
+
+static struct error *scan_stack(struct scan *scan, uint64_t top)
+{
+    /* A stack that is newer than the maps ends at the next guard page, or sooner. */
+    const struct mapping *mapping = maps_find(scan->vacation->maps, top);
+    const struct journal *journal = scan->vacation->journal;
+    const struct memory *memory = &scan->tracee->process->memory;
+    uint64_t end = top + STACK_SCAN_LIMIT;
+    if (mapping && mapping->writable)
+        end = MIN(end, mapping->end);
+    scan->stack = (struct range){mapping ? mapping->start : top, mapping ? mapping->end : end};
+    scan->interrupted_stack = 0;
+
+    static uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
+    words[CHUNK_WORDS] = 0;
+    for (uint64_t at = top & ~UINT64_C(7); at < end; at += CHUNK_WORDS * 8UL) {
+        words[0] = words[CHUNK_WORDS];
+        size_t count = memory->read(memory, at, words + 1, MIN(sizeof(words) - 8, end - at)) / 8;
+        for (size_t i = 1; i <= MIN(count, CHUNK_WORDS) && !scan->interrupted_stack; i++) {
+            if (journal && words[i] == journal->header.busy_mark)
+                scan->occupied = true;
+            else if (journal && words[i] == journal->header.cookie)
+                TRY(redirect_wrapper(scan, at + i * 8 - 16, words[i - 1]));
+            else if (i + FRAME_MASK <= count && is_saved_rip(&words[i]))
+                TRY(examine_signal_frame(scan, &words[i]));
+        }
+        if (count < CHUNK_WORDS || scan->interrupted_stack)
+            break;
+    }
+    return NULL;
+}
+
+static struct error *examine_thread(struct scan *scan)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(scan->thread, &registers));
+    scan->occupied = range_has(scan->vacation->code, registers.rip);
+    scan->interrupted_stack = registers.rsp;
+    for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
+        TRY(scan_stack(scan, scan->interrupted_stack));
+    return NULL;
+}
+
+struct error *vacate(struct tracee *tracee, const struct vacation *vacation, bool *vacant)
+{
+    *vacant = true;
+    VEC_EACH (thread, &tracee->threads) {
+        struct scan scan = {.tracee = tracee, .vacation = vacation, .thread = thread};
+        TRY(examine_thread(&scan));
+        for (int nudges = 0; scan.occupied && nudges < NUDGE_LIMIT; nudges++) {
+            TRY(thread_nudge(tracee, thread));
+            TRY(examine_thread(&scan));
+        }
+        *vacant &= !scan.occupied;
+    }
+    return NULL;
+}

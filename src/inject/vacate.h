@@ -1,0 +1,21 @@
+/* Gets every thread out of code that is about to vanish. */
+#pragma once
+
+#include "memattach/elf/image.h"
+#include "memattach/inject/journal.h"
+#include "memattach/proc/maps.h"
+#include "memattach/tracee/tracee.h"
+
+struct vacation {
+    struct range code;
+    const struct journal *journal; /* for its wrappers and marks; null for a stub */
+    const struct maps *maps;
+    /* A signal frame whose thread has no further signal blocked has nearly always returned. Unless
+     * this is set, it is taken to be live. */
+    bool trust_signal_masks;
+};
+
+/* Nudges threads that are in the code, and points wrappers' return addresses out of it. `vacant`
+ * is false if some thread can still get there. Nothing may lead into the code any more. */
+MUST_CHECK struct error *vacate(struct tracee *tracee, const struct vacation *vacation,
+                                bool *vacant);

@@ -1,0 +1,227 @@
+#include "memattach/tracee/remote.h"
+#include "memattach/base/scope.h"
+#include "wait.h"
+
+#include <errno.h>
+#include <linux/rseq.h>
+#include <string.h>
+#include <sys/ptrace.h>
+
+#define SYSCALL_SIZE 2
+#define TRY_LIMIT 64
+#define LARGEST_ERRNO 4095
+#define GET_RSEQ_CONFIGURATION 0x420f /* Linux 5.13 */
+
+/* From the kernel's include/linux/errno.h: an interrupted call that is to be made again. */
+enum {
+    RESTART_SYS = 512,
+    RESTART_NO_INTERRUPT = 513,
+    RESTART_NO_HANDLER = 514,
+    RESTART_BLOCK = 516,
+};
+
+struct stub {
+    char name[16];
+    uint8_t code[REMOTE_STUB_SIZE - 16];
+};
+
+/* Each value is the last 8 bytes of its load, and the address of home follows the jump. */
+extern const struct stub remote_stub_template;
+__asm__(".pushsection .rodata\n"
+        ".globl remote_stub_template\n"
+        "remote_stub_template:\n"
+        "  .asciz \"" REMOTE_NAME "\"\n"
+        "  .org remote_stub_template + 16\n"
+        "  syscall\n"
+        "  .irp name, rax, rcx, r11, rdi, rsi, rdx, r10, r8, r9\n"
+        "  movabs $0, %\\name\n"
+        "  .endr\n"
+        "  jmp *0(%rip)\n"
+        "  .org remote_stub_template + 128\n"
+        ".popsection\n");
+#define LOAD_SIZE 10
+#define JUMP_SIZE 6
+
+static struct stub stub_leading_to(struct user_regs_struct home)
+{
+    /* The kernel restarts an interrupted call on the way out of a stop, which the stub bypasses. */
+    long result = (long)home.orig_rax >= 0 ? -(long)home.rax : 0;
+    if (result == RESTART_SYS || result == RESTART_NO_INTERRUPT || result == RESTART_NO_HANDLER ||
+        result == RESTART_BLOCK) {
+        home.rax = result == RESTART_BLOCK ? SYS_restart_syscall : home.orig_rax;
+        home.rip -= SYSCALL_SIZE;
+    }
+    const uint64_t values[] = {home.rax, home.rcx, home.r11, home.rdi, home.rsi,
+                               home.rdx, home.r10, home.r8,  home.r9};
+    struct stub stub = remote_stub_template;
+    uint8_t *end = stub.code + SYSCALL_SIZE;
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        end += LOAD_SIZE;
+        memcpy(end - sizeof(values[i]), &values[i], sizeof(values[i]));
+    }
+    memcpy(end + JUMP_SIZE, &home.rip, sizeof(home.rip));
+    return stub;
+}
+
+static uint64_t entry_of(const struct remote *remote)
+{
+    return remote->stub + offsetof(struct stub, code);
+}
+
+bool remote_stub_is_at(const struct memory *memory, uint64_t stub)
+{
+    uint64_t word;
+    return memory_word(memory, stub, &word) && !memcmp(&word, REMOTE_NAME, sizeof(word));
+}
+
+struct error *remote_erase_stub(const struct tracee *tracee, uint64_t stub)
+{
+    /* Backwards, so that the mark is the last to go. */
+    for (uint64_t at = stub + REMOTE_STUB_SIZE; at > stub; at -= 8)
+        TRY(tracee_poke(tracee, at - 8, &(uint64_t){0}, 8));
+    return NULL;
+}
+
+/* Sent elsewhere, a thread in a restartable sequence would miss the abort that it is due. */
+static bool in_restartable_sequence(const struct remote *remote)
+{
+    const struct memory *memory = &remote->tracee->process->memory;
+    uint64_t area = 0, current;
+    struct rseq_cs sequence;
+    return (long)remote->home.orig_rax < 0 &&
+           trace(GET_RSEQ_CONFIGURATION, remote->thread->id, sizeof(area), (uintptr_t)&area) > 0 &&
+           memory_word(memory, area + offsetof(struct rseq, rseq_cs), &current) &&
+           memory_read(memory, current, &sequence, sizeof(sequence)) &&
+           remote->home.rip - sequence.start_ip < sequence.post_commit_offset;
+}
+
+struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub)
+{
+    static const uint8_t zeros[REMOTE_STUB_SIZE];
+    uint8_t padding[REMOTE_STUB_SIZE];
+    *remote = (struct remote){
+        .tracee = tracee, .thread = tracee_thread(tracee, tracee->process->pid), .stub = stub};
+    if (!memory_read(&tracee->process->memory, stub, padding, sizeof(padding)) ||
+        memcmp(padding, zeros, sizeof(zeros)) != 0)
+        return error_of(ERROR_AGAIN, "its code changed while memattach was preparing");
+    return seccomp_read(remote->thread, &remote->filters);
+}
+
+struct error *remote_check(const struct remote *remote, struct system_call call)
+{
+    return seccomp_check(&remote->filters, &call, entry_of(remote) + SYSCALL_SIZE);
+}
+
+static struct error *write_stub(struct remote *remote)
+{
+    TRY(thread_settle(remote->tracee, remote->thread));
+    TRY(thread_get_registers(remote->thread, &remote->home));
+    if (in_restartable_sequence(remote))
+        return error_of(ERROR_AGAIN, "its main thread is in a restartable sequence");
+    struct stub stub = stub_leading_to(remote->home);
+    remote->stub_written = true;
+    for (size_t at = 0; at < sizeof(stub); at += 8)
+        TRY(tracee_poke(remote->tracee, remote->stub + at, (const char *)&stub + at, 8));
+    remote->stub_current = true;
+    return NULL;
+}
+
+/* Only a stop on the signal path leads through the kernel's own restart of an interrupted call. */
+static struct error *come_home(struct remote *remote)
+{
+    if (remote->thread->state != THREAD_SIGNALLED)
+        TRY(thread_settle(remote->tracee, remote->thread));
+    TRY(thread_set_registers(remote->thread, &remote->home));
+    remote->away = false;
+    return NULL;
+}
+
+/* `made` stays false if a signal came first. */
+static struct error *try_call(struct remote *remote, const struct system_call *call, bool *made,
+                              uint64_t *result)
+{
+    struct thread *thread = remote->thread;
+    struct user_regs_struct registers = remote->home;
+    registers.rip = entry_of(remote);
+    registers.orig_rax = UINT64_MAX;
+    registers.rax = (uint64_t)call->number;
+    registers.rdi = call->arguments[0];
+    registers.rsi = call->arguments[1];
+    registers.rdx = call->arguments[2];
+    registers.r10 = call->arguments[3];
+    registers.r8 = call->arguments[4];
+    registers.r9 = call->arguments[5];
+    TRY(thread_set_registers(thread, &registers));
+    remote->away = true;
+
+    /* An interrupt left over from an earlier stop may come before the entry and the exit. */
+    for (int steps = 0, stops = 0; stops < 2; steps++) {
+        if (steps == TRY_LIMIT)
+            return error_of(ERROR_AGAIN, "thread %d keeps being stopped", thread->id);
+        TRY(thread_run_to_system_call(remote->tracee, thread));
+        if (thread->state == THREAD_SIGNALLED)
+            return NULL;
+        stops += thread->state == THREAD_IN_KERNEL && !thread->event;
+    }
+    TRY(thread_get_registers(thread, &registers));
+    *made = true;
+    *result = registers.rax;
+    return NULL;
+}
+
+static bool has_pending_sigsys(const struct thread *thread)
+{
+    siginfo_t queued[32] = {0};
+    struct __ptrace_peeksiginfo_args range = {.nr = COUNT_OF(queued)};
+    long count = trace(PTRACE_PEEKSIGINFO, thread->id, (uintptr_t)&range, (uintptr_t)queued);
+    while (count-- > 0)
+        if (queued[count].si_signo == SIGSYS)
+            return true;
+    return false;
+}
+
+/* A filter that could not be read may answer with SIGSYS, which is ours and must not arrive. */
+static struct error *withhold_sigsys(struct remote *remote, const struct system_call *call)
+{
+    struct thread *thread = remote->thread;
+    TRY(thread_run_to_system_call(remote->tracee, thread));
+    if (thread->state == THREAD_SIGNALLED && thread->signal == SIGSYS)
+        thread->signal = 0;
+    return error_new("its seccomp filter forbids %s, which memattach needs to run in it",
+                     call->name);
+}
+
+struct error *remote_call(struct remote *remote, struct system_call call, uint64_t *result)
+{
+    TRY(remote_check(remote, call));
+    uint64_t value = 0;
+    bool made = false;
+    for (int tries = 0; !made; tries++) {
+        if (tries == TRY_LIMIT)
+            return error_of(ERROR_AGAIN, "the process gets signals without pause");
+        if (!remote->stub_current)
+            TRY(write_stub(remote));
+        TRY(try_call(remote, &call, &made, &value));
+        if (!made) {
+            TRY(come_home(remote));
+            remote->stub_current = false;
+        }
+    }
+    if (result)
+        *result = value;
+    if (value == (uint64_t)call.number && remote->filters.unreadable &&
+        has_pending_sigsys(remote->thread))
+        return withhold_sigsys(remote, &call);
+    if (value < (uint64_t)-LARGEST_ERRNO)
+        return NULL;
+    errno = (int)-(long)value;
+    return error_system("%s failed in the process", call.name);
+}
+
+struct error *remote_end(struct remote *remote)
+{
+    seccomp_deinit(&remote->filters);
+    if (remote->away)
+        TRY(come_home(remote));
+    return remote->stub_written ? remote_erase_stub(remote->tracee, remote->stub) : NULL;
+}

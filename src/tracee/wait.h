@@ -1,0 +1,13 @@
+/* Shared by the files of this folder. */
+#pragma once
+
+#include "memattach/tracee/tracee.h"
+
+/* ptrace(2), with its arguments as numbers. */
+long trace(int request, pid_t id, uint64_t address, uint64_t data);
+
+/* Updates a thread's state without blocking. Safe in a signal handler. */
+void thread_poll(struct thread *thread, bool may_reap);
+void tracee_poll(struct tracee *tracee);
+/* Until the thread has stopped or is gone. */
+MUST_CHECK struct error *thread_await(struct tracee *tracee, struct thread *thread);
