@@ -1,0 +1,95 @@
+/* What is known about the VM's structures, from Ruby's headers. The agent includes this too.
+ * What varies between builds of one series is not here: it is derived from the process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* include/ruby/internal/value_type.h */
+enum ruby_type {
+    TYPE_CLASS = 0x02,
+    TYPE_MODULE = 0x03,
+    TYPE_STRING = 0x05,
+    TYPE_ARRAY = 0x07,
+    TYPE_IMEMO = 0x1a,
+    TYPE_ICLASS = 0x1c,
+    TYPE_MOVED = 0x1e,
+    TYPE_MASK = 0x1f,
+};
+
+/* internal/imemo.h: the type with the kind of imemo, which is in bits 12 to 15 of the flags. */
+enum {
+    IMEMO_SHIFT = 12,
+    IMEMO_KIND_MASK = 0xf000,
+    IMEMO_MASK = IMEMO_KIND_MASK | TYPE_MASK,
+    IMEMO_SVAR = 0x2000 | TYPE_IMEMO,
+    IMEMO_METHOD_ENTRY = 0x6000 | TYPE_IMEMO,
+    IMEMO_ISEQ = 0x7000 | TYPE_IMEMO,
+};
+
+/* Byte offsets, the same from 2.5 to 4.0. */
+enum {
+    /* include/ruby/internal/core/{rbasic,rstring,rarray}.h */
+    OBJECT_CLASS = 8,
+    STRING_LENGTH = 16,
+    STRING_POINTER = 24,
+    STRING_CAPACITY = 32,
+    ARRAY_LENGTH = 16,
+    ARRAY_CAPACITY = 24,
+    /* vm_core.h: rb_execution_context_t, rb_control_frame_t, rb_iseq_t and its body */
+    CONTEXT_STACK = 0,
+    CONTEXT_STACK_WORDS = 8,
+    CONTEXT_FRAME = 16,
+    FRAME_PC = 0,
+    FRAME_ISEQ = 16,
+    FRAME_SELF = 24,
+    FRAME_ENVIRONMENT = 32,
+    ENVIRONMENT_PREVIOUS = -8,
+    ENVIRONMENT_METHOD = -16,
+    ISEQ_BODY = 16,
+    BODY_KIND = 0,
+    BODY_WORDS = 4,
+    BODY_CODE = 8,
+    /* method.h and internal/imemo.h */
+    METHOD_DEFINITION = 16,
+    METHOD_OWNER = 32,
+    DEFINITION_ORIGINAL_ID = 32,
+    SVAR_METHOD = 8,
+};
+
+/* vm_core.h: the flags at the start of a frame's environment, and the kinds of iseq. */
+enum {
+    ENVIRONMENT_IS_LOCAL = 0x2,
+    FRAME_IS_C = 0x80,
+    FRAME_KIND_MASK = 0x7fff0001,
+    FRAME_KIND_CFUNC = 0x55550001,
+    ISEQ_KIND_RESCUE = 4,
+    ISEQ_KIND_ENSURE = 5,
+};
+
+enum {
+    IMMEDIATE_MASK = 7,
+    STRING_NOT_EMBEDDED = 0x2000,
+    STRING_NOT_OWNED = 0x40000000, /* STR_NOFREE in string.c */
+    STRING_EMBEDDED_LENGTH_SHIFT = 14,
+    STRING_EMBEDDED_LENGTH_MASK = 0x1f,
+    ARRAY_EMBEDDED = 0x2000,
+    SMALLEST_SLOT = 40,
+    /* From 3.2, a heap page starts with a pointer to its description, which starts with its slot
+     * size (rb_gc_obj_slot_size in gc.c). */
+    HEAP_PAGE_MASK = 0xffff,
+};
+
+/* What differs from one series to the next. */
+struct ruby_layout {
+    uint16_t series;         /* 31 is 3.1 */
+    uint8_t undefined;       /* Qundef, the largest of the small special constants */
+    uint8_t embedded_bytes;  /* where an embedded String's bytes start */
+    bool length_in_flags;    /* of an embedded String */
+    bool slots_vary;         /* in size */
+    bool pc_lags;            /* an instruction that calls nothing allocates before it advances pc */
+    uint8_t moved_to;        /* where a T_MOVED slot has its destination */
+    uint32_t singleton_flag; /* of a class */
+    uint32_t shared_flag;    /* of a String or Array that points into another's buffer */
+    uint32_t array_root_flag; /* of that other Array, whose capacity is then its length */
+};

@@ -1,0 +1,20 @@
+/* What is derived from one process, and handed to the agent. */
+#pragma once
+
+#include <stdint.h>
+
+#define RUBY_COUNTER_LIMIT 8
+
+struct ruby_addresses {
+    /* Of the current execution context: from 3.0 an offset from fs, and before that an address. */
+    uint64_t context;
+    uint64_t frame_size;
+    uint64_t gc_count;
+    uint64_t single_ractor; /* not null until a second Ractor starts; this is 0 before 3.0 */
+    uint64_t counters[RUBY_COUNTER_LIMIT]; /* add up to the objects allocated; 0 where unused */
+
+    /* None of these functions allocates or raises, and only the last takes a lock. */
+    uint64_t iseq_path, iseq_label, iseq_line_no, iseq_first_lineno;
+    uint64_t class_real, class_path_cached, class_get_superclass;
+    uint64_t id2str;
+};

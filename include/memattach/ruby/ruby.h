@@ -1,0 +1,31 @@
+/* The Ruby in a process: its image and version. */
+#pragma once
+
+#include "memattach/elf/image.h"
+#include "memattach/proc/maps.h"
+#include "memattach/ruby/abi.h"
+
+#define RUBY_SUPPORTED "2.5 to 4.0"
+
+struct ruby {
+    struct image image;
+    char version[16];
+    char path[256]; /* untrusted, and only to show */
+    struct ruby_layout layout;
+};
+
+/* Whether the names of the mappings suggest a Ruby. Far cheaper than ruby_find(). */
+bool ruby_is_likely(const struct maps *maps);
+
+/* Succeeds for any version of CRuby. `memory` must outlive `ruby`, which starts zeroed. */
+MUST_CHECK struct error *ruby_find(struct ruby *ruby, const struct memory *memory,
+                                   const struct maps *maps);
+/* Fills in `layout`, or says why this version cannot be profiled. */
+MUST_CHECK struct error *ruby_choose_layout(struct ruby *ruby);
+void ruby_deinit(struct ruby *ruby);
+
+/* What stands for the class of an object that has none: "(imemo: env)", "(hidden Array)". */
+void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size);
+
+/* The bytes that a String or Array owns outside its slot, from a copy of the slot. */
+uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot);

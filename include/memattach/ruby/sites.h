@@ -1,0 +1,38 @@
+/* Where Ruby allocates and frees objects, found by the structure of its machine code. */
+#pragma once
+
+#include "memattach/code/detour.h"
+
+enum hook_kind {
+    HOOK_BIRTH,
+    HOOK_FREE,
+    HOOK_UNDONE_MOVE, /* a free, where a T_MOVED slot is one that its object has left again */
+};
+
+struct hook {
+    enum hook_kind kind;
+    enum x86_register object;
+    struct detour detour;
+};
+
+/* The branch between the allocator's fast and slow paths. */
+struct guard {
+    struct x86_instruction branch;
+    bool slow_if_taken;
+    bool forced; /* its fast path has no hook, so it has to take the slow one */
+};
+
+struct ruby_sites {
+    struct addresses slow_paths;
+    struct instructions slow_calls; /* calls and tail jumps to those; each returns an object */
+    struct VEC(struct guard) guards;
+    struct VEC(struct hook) hooks;
+};
+
+/* `sites` starts zeroed. With `force_slow`, no fast path is hooked. */
+MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
+                                         bool force_slow);
+void ruby_sites_deinit(struct ruby_sites *sites);
+
+/* "fast path", "forced slow path" or "mixed". */
+const char *ruby_hook_style(const struct ruby_sites *sites);

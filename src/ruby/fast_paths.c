@@ -1,0 +1,182 @@
+/* The moment in a fast path when the new object has its flags and class (newobj_init in gc.c). */
+#include "finders.h"
+#include "memattach/base/scope.h"
+
+#define STORE_DISTANCE 12
+
+/* How many objects a path has made so far; a node has one bit for each case that can reach it. */
+enum births {
+    NO_BIRTH = 1,
+    ONE_BIRTH = 2,
+    MORE_BIRTHS = 4,
+};
+
+struct state {
+    uint8_t births;
+    uint16_t fetched; /* registers that, on all paths, hold a result of a load or a call */
+};
+
+struct analysis {
+    const struct holder *holder;
+    const struct flow *flow;
+    bool *fast_only, *shared, *completes_header;
+    struct state *states; /* on entry to each node */
+};
+
+static bool stores_field(const struct x86_instruction *store, enum x86_register base, uint64_t at)
+{
+    return (store->operation == OP_MOVE || store->operation == OP_VECTOR_MOVE) &&
+           x86_is_field(&store->to) && store->to.base == base && store->to.size >= 8 &&
+           store->to.value < 16 && store->to.value <= at &&
+           at + 8 <= store->to.value + store->to.size;
+}
+
+/* Whether, with `node`, one straight run has stored both words at the start of some object. */
+static bool is_header_store(const struct flow *flow, uint32_t node)
+{
+    const struct x86_instruction *last = &flow->code.items[node];
+    enum x86_register object = last->to.base;
+    bool flags = stores_field(last, object, 0), class_word = stores_field(last, object, 8);
+    if (flags == class_word)
+        return flags;
+    for (uint32_t at = node; at && node - at < STORE_DISTANCE && !flow->nodes[at].joined; at--) {
+        const struct x86_instruction *earlier = &flow->code.items[at - 1];
+        if (!earlier->movable || earlier->target || earlier->written & REGISTER_BIT(object))
+            break;
+        if (stores_field(earlier, object, flags ? 8 : 0))
+            return true;
+    }
+    return false;
+}
+
+static struct state state_after(const struct analysis *analysis, uint32_t node)
+{
+    const struct x86_instruction *instruction = &analysis->flow->code.items[node];
+    const struct x86_operand *to = &instruction->to, *from = &instruction->from;
+    struct state state = analysis->states[node];
+    bool fetches = instruction->operation == OP_MOVE && to->kind == OPERAND_REGISTER &&
+                   (from->kind == OPERAND_MEMORY ||
+                    (from->kind == OPERAND_REGISTER && state.fetched & REGISTER_BIT(from->base)));
+    state.fetched &= (uint16_t)~instruction->written;
+    if (fetches || instruction->operation == OP_CALL)
+        state.fetched |= (uint16_t)REGISTER_BIT(fetches ? to->base : RAX);
+
+    bool calls_slow = analysis->holder->is_slow_call[node] && instruction->operation == OP_CALL;
+    if (calls_slow || analysis->completes_header[node])
+        state.births = (uint8_t)((state.births << 1 | (state.births & MORE_BIRTHS)) & 7);
+    return state;
+}
+
+static bool merge_into(struct analysis *analysis, uint32_t node, struct state state)
+{
+    if (node == FLOW_NONE)
+        return false;
+    struct state *known = &analysis->states[node], before = *known;
+    known->fetched = before.births ? before.fetched & state.fetched : state.fetched;
+    known->births |= state.births;
+    return known->births != before.births || known->fetched != before.fetched;
+}
+
+static void propagate(struct analysis *analysis, uint32_t fast_edge)
+{
+    merge_into(analysis, fast_edge, (struct state){NO_BIRTH, 0});
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
+            if (!analysis->states[i].births || analysis->holder->is_guard[i])
+                continue;
+            struct state state = state_after(analysis, i);
+            changed |= merge_into(analysis, analysis->flow->nodes[i].next, state);
+            changed |= merge_into(analysis, analysis->flow->nodes[i].taken, state);
+        }
+    }
+}
+
+/* The object comes off a freelist or from a call, and each path makes exactly one. */
+static bool is_understood(const struct analysis *analysis)
+{
+    const struct holder *holder = analysis->holder;
+    for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
+        struct state state = analysis->states[i];
+        bool ends = analysis->flow->nodes[i].leaves || holder->is_guard[i];
+        bool jumps_to_slow_path = holder->is_slow_call[i] && !holder->is_guard[i];
+        if (state.births && ends && state.births != (jumps_to_slow_path ? NO_BIRTH : ONE_BIRTH))
+            return false;
+        if (analysis->completes_header[i] &&
+            !(state.fetched & REGISTER_BIT(analysis->flow->code.items[i].to.base)))
+            return false;
+    }
+    return true;
+}
+
+/* A hook must not be where a thread can come without having taken a fast path. */
+static struct error *find_header_stores(struct analysis *analysis, uint32_t fast_edge,
+                                        uint32_t slow_edge)
+{
+    const struct holder *holder = analysis->holder;
+    const struct flow *flow = analysis->flow;
+    TRY(flow_reach(flow, fast_edge, holder->ends_allocation, analysis->fast_only));
+    TRY(flow_reach(flow, 0, holder->is_guard, analysis->shared));
+    TRY(flow_reach(flow, slow_edge, holder->is_guard, analysis->shared));
+    for (uint32_t i = 0; i < flow->code.count; i++)
+        if (holder->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
+            TRY(flow_reach(flow, flow->nodes[i].next, holder->is_guard, analysis->shared));
+    for (uint32_t i = 0; i < flow->code.count; i++)
+        analysis->completes_header[i] =
+            analysis->fast_only[i] && !analysis->shared[i] && is_header_store(flow, i);
+    return NULL;
+}
+
+static bool has_hook_at(const struct ruby_sites *sites, uint64_t address)
+{
+    VEC_EACH (hook, &sites->hooks)
+        if (hook->detour.moved[0].address == address)
+            return true;
+    return false;
+}
+
+/* A copy of a jump to the slow path would not be redirected along with the original. */
+static bool moves_slow_call(const struct ruby_sites *sites, const struct detour *detour)
+{
+    for (size_t i = 0; i < detour->count; i++)
+        if (addresses_have(&sites->slow_paths, detour->moved[i].target))
+            return true;
+    return false;
+}
+
+static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *analysis,
+                               bool *hooked)
+{
+    size_t known = sites->hooks.count;
+    for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
+        struct hook hook = {.kind = HOOK_BIRTH, .object = analysis->flow->code.items[i].to.base};
+        if (!analysis->completes_header[i])
+            continue;
+        if (!detour_after(analysis->flow, i, hook.object, &hook.detour) ||
+            moves_slow_call(sites, &hook.detour)) {
+            sites->hooks.count = known;
+            return NULL;
+        }
+        if (!has_hook_at(sites, hook.detour.moved[0].address))
+            TRY(VEC_PUSH(&sites->hooks, hook));
+    }
+    *hooked = true;
+    return NULL;
+}
+
+struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *holder,
+                             uint32_t fast_edge, uint32_t slow_edge, bool *hooked)
+{
+    size_t count = holder->flow.code.count;
+    AUTO_FREE bool *marks = calloc(3, count);
+    AUTO_FREE struct state *states = calloc(count, sizeof(*states));
+    *hooked = false;
+    if (!marks || !states)
+        return error_no_memory();
+    struct analysis analysis = {holder,        &holder->flow,     marks,
+                                marks + count, marks + 2 * count, states};
+    TRY(find_header_stores(&analysis, fast_edge, slow_edge));
+    propagate(&analysis, fast_edge);
+    return fast_edge != FLOW_NONE && is_understood(&analysis) ? add_hooks(sites, &analysis, hooked)
+                                                              : NULL;
+}

@@ -1,0 +1,19 @@
+/* The parts of ruby_find_sites(). */
+#pragma once
+
+#include "memattach/ruby/sites.h"
+
+/* A function that calls the allocator's slow path, and so has its fast path inlined. */
+struct holder {
+    struct flow flow;
+    bool *is_slow_call, *is_guard; /* by node; a guard's node is its branch */
+    bool *ends_allocation;         /* either of those */
+};
+
+MUST_CHECK struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image);
+MUST_CHECK struct error *find_guards(struct ruby_sites *sites, const struct image *image,
+                                     bool force_slow);
+/* Adds no hook, and clears `hooked`, unless every allocation behind the guard gets exactly one. */
+MUST_CHECK struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *holder,
+                                        uint32_t fast_edge, uint32_t slow_edge, bool *hooked);
+MUST_CHECK struct error *find_frees(struct ruby_sites *sites, const struct image *image);

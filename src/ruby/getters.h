@@ -1,0 +1,12 @@
+#pragma once
+
+#include "memattach/ruby/ruby.h"
+#include "memattach/x86/getter.h"
+
+static inline struct getter_call ruby_getter(const struct ruby *ruby, uint64_t function)
+{
+    return (struct getter_call){.memory = ruby->image.memory,
+                                .code_start = ruby->image.range.start,
+                                .code_end = ruby->image.range.end,
+                                .function = function};
+}

@@ -1,0 +1,51 @@
+/* What an object's flags and slot say about it. */
+#include "memattach/base/scope.h"
+#include "memattach/ruby/ruby.h"
+
+#define BUFFER_LIMIT (UINT64_C(1) << 40)
+
+static const char *imemo_name(const struct ruby_layout *layout, unsigned kind)
+{
+    static const char *const common[] = {"env",  "cref", "svar", "throw_data", "ifunc",
+                                         "memo", "ment", "iseq", "tmpbuf"};
+    static const char *const until_3_4[] = {"ast", "parser_strterm", "callinfo", "callcache",
+                                            "constcache"};
+    static const char *const from_4_0[] = {"cvar_entry", "callinfo", "callcache", "constcache",
+                                           "fields"};
+    if (kind < COUNT_OF(common))
+        return common[kind];
+    kind -= (unsigned)COUNT_OF(common);
+    return kind >= COUNT_OF(from_4_0) ? "other"
+                                      : (layout->series < 40 ? until_3_4 : from_4_0)[kind];
+}
+
+void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size)
+{
+    static const char *const types[TYPE_MASK + 1] = {
+        [0x01] = "Object", "Class",   "Module",   "Float",           "String",       "Regexp",
+        "Array",           "Hash",    "Struct",   "Integer",         "File",         "Data",
+        "MatchData",       "Complex", "Rational", [0x14] = "Symbol", [0x1b] = "Node"};
+    unsigned type = flags & TYPE_MASK;
+    if (type == TYPE_IMEMO)
+        (void)snprintf(name, size, "(imemo: %s)",
+                       imemo_name(layout, (flags & IMEMO_KIND_MASK) >> IMEMO_SHIFT));
+    else if (type == TYPE_ICLASS)
+        (void)snprintf(name, size, "(include class)");
+    else
+        (void)snprintf(name, size, "(hidden %s)", types[type] ? types[type] : "object");
+}
+
+uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot)
+{
+    uint64_t flags = slot[0], bytes = 0;
+    if (flags & layout->shared_flag)
+        return 0;
+    if ((flags & TYPE_MASK) == TYPE_STRING) {
+        bool owns = (flags & (STRING_NOT_EMBEDDED | STRING_NOT_OWNED)) == STRING_NOT_EMBEDDED;
+        bytes = owns ? slot[STRING_CAPACITY / 8] + 1 : 0;
+    } else if ((flags & TYPE_MASK) == TYPE_ARRAY && !(flags & ARRAY_EMBEDDED)) {
+        bytes = slot[(flags & layout->array_root_flag ? ARRAY_LENGTH : ARRAY_CAPACITY) / 8] * 8;
+    }
+    /* A slot that is read while it changes can have a pointer where the capacity is. */
+    return bytes < BUFFER_LIMIT ? bytes : 0;
+}

@@ -1,0 +1,105 @@
+#include "memattach/ruby/ruby.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define CANDIDATE_LIMIT 2000
+
+static bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
+static bool has_ruby_name(const struct mapping *mapping)
+{
+    const char *name = mapping_file_name(mapping);
+    return starts_with(name, "libruby") || starts_with(name, "ruby") ||
+           starts_with(name, "miniruby");
+}
+
+bool ruby_is_likely(const struct maps *maps)
+{
+    VEC_EACH (mapping, &maps->list)
+        if (mapping->executable &&
+            (has_ruby_name(mapping) || starts_with(mapping_file_name(mapping), "encdb.so")))
+            return true;
+    return false;
+}
+
+static bool read_version(struct ruby *ruby)
+{
+    uint64_t address = image_symbol(&ruby->image, "ruby_version");
+    for (size_t length = 0; length < sizeof(ruby->version); length++) {
+        const uint8_t *byte = image_bytes(&ruby->image, address + length, 1);
+        if (!byte || !strchr("0123456789.", *byte))
+            break;
+        ruby->version[length] = (char)*byte;
+        if (!*byte)
+            return length >= strlen("1.8");
+    }
+    return false;
+}
+
+static bool try_image(struct ruby *ruby, const struct memory *memory, const struct mapping *file)
+{
+    struct error *error = image_init(&ruby->image, memory, file->start);
+    if (!error)
+        error = image_load_symbols(&ruby->image);
+    bool found = !error && image_symbol(&ruby->image, "rb_gc") && read_version(ruby);
+    error_destroy(error);
+    if (found)
+        (void)snprintf(ruby->path, sizeof(ruby->path), "%s", file->name);
+    else
+        ruby_deinit(ruby);
+    return found;
+}
+
+struct error *ruby_find(struct ruby *ruby, const struct memory *memory, const struct maps *maps)
+{
+    /* The likely names first; then all the rest, since Ruby can be linked into anything. */
+    size_t tried = 0;
+    for (int likely = 1; likely >= 0; likely--) {
+        VEC_EACH (mapping, &maps->list) {
+            if (!mapping->executable || has_ruby_name(mapping) != likely)
+                continue;
+            const struct mapping *file = maps_file_start(maps, mapping);
+            if (file && tried++ < CANDIDATE_LIMIT && try_image(ruby, memory, file))
+                return NULL;
+        }
+    }
+    return error_new("it is not a Ruby process: no x86-64 CRuby is mapped in it. `memattach list` "
+                     "shows the Ruby processes in sight");
+}
+
+struct error *ruby_choose_layout(struct ruby *ruby)
+{
+    char *rest;
+    unsigned long major = strtoul(ruby->version, &rest, 10);
+    unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
+    bool known = (major == 2 && minor >= 5 && minor <= 7) || (major == 3 && minor <= 4) ||
+                 (major == 4 && minor == 0);
+    if (!known)
+        return error_new("it runs Ruby %s, and this memattach knows the internals of Ruby %s. %s",
+                         ruby->version, RUBY_SUPPORTED,
+                         major >= 4 ? "Look for a newer memattach" : "Upgrade Ruby to profile it");
+
+    uint16_t series = (uint16_t)(major * 10 + minor);
+    ruby->layout = (struct ruby_layout){
+        .series = series,
+        .undefined = series >= 32 ? 0x24 : 0x34,
+        .embedded_bytes = series >= 32 ? 24 : 16,
+        .length_in_flags = series < 32,
+        .slots_vary = series >= 32,
+        .pc_lags = series >= 26 && series <= 32,
+        .moved_to = series >= 30 ? 16 : 8,
+        .singleton_flag = series >= 34 ? 0x2000 : 0x1000,
+        .shared_flag = series >= 34 ? 0x1000 : 0x4000,
+        .array_root_flag = series >= 27 ? 0x1000000 : 0x20000,
+    };
+    return NULL;
+}
+
+void ruby_deinit(struct ruby *ruby)
+{
+    image_deinit(&ruby->image);
+}

@@ -1,0 +1,156 @@
+#include "memattach/ruby/vm.h"
+#include "getters.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+/* total_allocated_objects: its offset in rb_objspace_t through 3.2, and the words of rb_size_pool_t
+ * or rb_heap_t among which it has been since. */
+#define OBJSPACE_COUNTER 0x18
+#define FIRST_POOL_COUNTER 4
+#define LAST_POOL_COUNTER 7
+
+#define OBJSPACE_WORDS 256
+#define POOL_WORDS_LIMIT 48
+#define FEWEST_POOLS 3
+#define GC_STATISTICS_WORDS 24
+#define COUNTER_BATCH 1024
+#define RACTOR_ALLOWANCE 64
+
+static struct error *find_functions(struct ruby_vm *vm)
+{
+    const struct {
+        const char *name;
+        uint64_t *address;
+    } wanted[] = {
+        {"rb_gc_count", &vm->gc_count_getter},
+        {"rb_errinfo", &vm->context_getter},
+        {"rb_iseq_path", &vm->at.iseq_path},
+        {"rb_iseq_label", &vm->at.iseq_label},
+        {"rb_iseq_line_no", &vm->at.iseq_line_no},
+        {"rb_iseq_first_lineno", &vm->at.iseq_first_lineno},
+        {"rb_class_real", &vm->at.class_real},
+        {"rb_class_path_cached", &vm->at.class_path_cached},
+        {"rb_class_get_superclass", &vm->at.class_get_superclass},
+        {"rb_id2str", &vm->at.id2str},
+    };
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        *wanted[i].address = image_symbol(&vm->ruby->image, wanted[i].name);
+        if (!*wanted[i].address)
+            return error_new("its Ruby does not export %s", wanted[i].name);
+    }
+    return NULL;
+}
+
+/* Its place changes with patch releases. Its neighbours count GCs, frees and free slots, so it is
+ * the largest of them. */
+static size_t find_counter_in_pool(const uint64_t *pool)
+{
+    size_t largest = FIRST_POOL_COUNTER;
+    for (size_t i = largest; i <= LAST_POOL_COUNTER; i++)
+        largest = pool[i] > pool[largest] ? i : largest;
+    return largest;
+}
+
+/* From 3.3 each pool of slots counts for itself. The pools are an array in the objspace, and each
+ * starts with its slot size: 40, 80, 160 and so on. */
+static void find_pool_counters(struct ruby_vm *vm)
+{
+    uint64_t words[OBJSPACE_WORDS] = {0};
+    const struct memory *memory = vm->ruby->image.memory;
+    memory->read(memory, vm->objspace, words, MIN(sizeof(words), vm->at.gc_count - vm->objspace));
+    for (size_t first = 0; first < OBJSPACE_WORDS; first++) {
+        for (size_t stride = LAST_POOL_COUNTER + 1; stride < POOL_WORDS_LIMIT; stride++) {
+            size_t pools = 0;
+            while (pools < RUBY_COUNTER_LIMIT && first + pools * stride < OBJSPACE_WORDS &&
+                   (uint16_t)words[first + pools * stride] == SMALLEST_SLOT << pools)
+                pools++;
+            if (pools < FEWEST_POOLS)
+                continue;
+            size_t counter = first + find_counter_in_pool(&words[first]);
+            for (size_t i = 0; i < pools; i++)
+                vm->at.counters[i] = vm->objspace + (counter + i * stride) * 8;
+            return;
+        }
+    }
+}
+
+/* rb_ractor_stdout starts by testing ruby_single_main_ractor, which is not exported from 3.3. */
+static struct error *find_single_ractor(struct ruby_vm *vm)
+{
+    const struct image *image = &vm->ruby->image;
+    struct getter_call call = ruby_getter(vm->ruby, image_symbol(image, "rb_ractor_stdout"));
+    struct getter_result result;
+    getter_run(&call, &result);
+    vm->at.single_ractor = result.first_tested;
+    if (!range_has(image->range, result.first_tested))
+        return error_new("memattach cannot tell whether it runs Ractors");
+    return NULL;
+}
+
+struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
+{
+    *vm = (struct ruby_vm){.ruby = ruby};
+    TRY(find_functions(vm));
+    struct getter_call call = ruby_getter(ruby, vm->gc_count_getter);
+    struct getter_result count;
+    if (!getter_run(&call, &count))
+        return error_of(ERROR_AGAIN, "its VM has not started or has shut down, or it uses another "
+                                     "garbage collector than Ruby's own");
+    vm->at.gc_count = count.address;
+    vm->objspace = count.base;
+    if (ruby->layout.series <= 32)
+        vm->at.counters[0] = vm->objspace + OBJSPACE_COUNTER;
+    else
+        find_pool_counters(vm);
+    return ruby->layout.series >= 30 ? find_single_ractor(vm) : NULL;
+}
+
+/* The counts of minor and major GCs stand side by side, a little before their sum. */
+static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
+{
+    uint64_t words[GC_STATISTICS_WORDS + 1];
+    uint64_t first = vm->at.gc_count - GC_STATISTICS_WORDS * sizeof(words[0]);
+    if (!memory_read(vm->ruby->image.memory, first, words, sizeof(words)))
+        return;
+    uint64_t sum = words[GC_STATISTICS_WORDS];
+    for (size_t i = 0; i + 1 < GC_STATISTICS_WORDS; i++) {
+        if (words[i] <= sum && words[i + 1] == sum - words[i]) {
+            counters->gcs = sum;
+            counters->major_gcs = words[i + 1];
+            return;
+        }
+    }
+}
+
+bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
+{
+    const struct memory *memory = vm->ruby->image.memory;
+    struct ruby_counters now = *counters;
+    uint64_t word = 0;
+    now.allocated = 0;
+    for (size_t i = 0; i < RUBY_COUNTER_LIMIT && vm->at.counters[i]; i++)
+        now.allocated += memory_word(memory, vm->at.counters[i], &word) ? word : 0;
+    now.parallel = memory_word(memory, vm->at.single_ractor, &word) && !word;
+    read_major_gcs(vm, &now);
+
+    /* Ruby frees the objspace when it exits, so ask last whether it is still there. */
+    struct getter_call call = ruby_getter(vm->ruby, vm->gc_count_getter);
+    struct getter_result count;
+    if (!getter_run(&call, &count) || count.address != vm->at.gc_count)
+        return false;
+    now.gcs = MAX(now.gcs, count.value);
+    *counters = now;
+    return true;
+}
+
+uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters,
+                            uint64_t moves)
+{
+    /* Each Ractor may be in the midst of an allocation when the hooks come and when they go. */
+    unsigned series = vm->ruby->layout.series;
+    uint64_t each = 2;
+    for (size_t i = 0; series >= 40 && i < RUBY_COUNTER_LIMIT; i++)
+        each += vm->at.counters[i] ? COUNTER_BATCH : 0;
+    return each * (counters->parallel ? RACTOR_ALLOWANCE : 1) + (series >= 34 ? moves : 0);
+}
