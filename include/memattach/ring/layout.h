@@ -1,0 +1,100 @@
+/* The memory that the agent writes and the profiler reads. docs/how-it-works.md explains it.
+ *
+ * Records are 8-byte words in lanes. A lane has one writer at a time, and is a chain of blocks
+ * that the writer takes from a pool and the reader gives back. A writer publishes its position
+ * after each whole record, so a dying target leaves no half record, and never waits: with no block
+ * to be had, it counts a drop.
+ *
+ * Births go to any free lane. Frees all go to one, since the VM's lock serialises them. A birth in
+ * a place that has had a free is preceded by a SYNC, which keeps the two in order. */
+#pragma once
+
+#include <stdint.h>
+
+#define RING_BYTES (UINT64_C(27) << 20)
+#define RING_BLOCK_BYTES UINT64_C(0x8000)
+#define RING_BLOCK_WORDS (RING_BLOCK_BYTES / 8)
+#define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES)
+#define RING_HEADER_BLOCKS 3
+
+#define RING_BIRTH_LANES 32
+#define RING_FREE_LANE RING_BIRTH_LANES
+#define RING_LANES (RING_BIRTH_LANES + 1)
+
+#define RING_ID_LIMIT 0x8000 /* of definitions; each lane has ids of its own */
+#define RING_TEXT_LIMIT 4096
+#define RING_DEPTH_LIMIT 16384
+#define RING_FOLLOWED_COUNTS 0x8000
+
+/* A word with its low three bits clear is an object's address: in the lane of frees a free, and
+ * elsewhere a birth, with the id of its site above the address. */
+#define RING_ADDRESS_BITS 47
+#define RING_ADDRESS_MASK ((UINT64_C(1) << RING_ADDRESS_BITS) - 1)
+#define RING_KIND_MASK 7
+/* Any other word is one of these in its low byte, with a payload above. */
+#define RING_PAYLOAD_SHIFT 8
+
+enum ring_record {
+    RING_LINK = 0x07,      /* the lane goes on in this block, at the next multiple of its size */
+    RING_SYNC = 0x0f,      /* first read the frees up to this position */
+    RING_GC = 0x17,        /* this many GCs have started */
+    RING_COUNTER = 0x1f,   /* the VM's own count of allocations, in case it dies unannounced */
+    RING_DEFINE = 0x27,    /* this many words follow: a ring_definition, then its texts */
+    RING_STACK = 0x2f,     /* a stack starts, which stands for this many objects */
+    RING_FRAME = 0x37,     /* its next frame outwards has this id */
+    RING_STACK_END = 0x3f, /* it is whole, and that of the object at this address; +1 if cut */
+    RING_MOVE = 0x47, /* from this address to the next word, which has the slot size above it */
+    RING_UNDONE_MOVE = 0x4f, /* this address holds nothing now */
+};
+
+enum ring_definition_flag {
+    RING_IS_FRAME = 1, /* otherwise a site */
+    RING_IS_C_METHOD = 2,
+    RING_IS_ANONYMOUS = 4, /* the name is that of the nearest named superclass */
+    RING_IS_SINGLETON = 8, /* the method's owner is the singleton class of the named one */
+};
+
+enum ring_text {
+    RING_FILE,
+    RING_CLASS, /* for a frame, the owner of its method */
+    RING_LABEL,
+    RING_TEXTS,
+};
+
+/* What an id means from here on. */
+struct ring_definition {
+    uint32_t line;
+    uint16_t id, flags;
+    uint16_t type; /* with the kind of an imemo */
+    uint16_t slot_size;
+    uint16_t lengths[RING_TEXTS], unused[3];
+};
+
+/* Each on a cache line of its own. */
+struct ring_lane {
+    _Alignas(64) uint64_t position; /* in bytes, ever growing */
+    uint64_t first_block;
+    uint64_t dropped;
+};
+
+struct ring_header {
+    uint64_t reserved[8]; /* struct shared_header */
+    _Alignas(64) int64_t spare_blocks;
+    uint64_t spare[(RING_BLOCKS + 63) / 64]; /* one bit a block; the lowest is taken first */
+    struct ring_lane lanes[RING_LANES];
+    /* When only some objects are followed: how many of those may be at addresses with this hash.
+     * The agent adds, the reader subtracts, and a free that finds 0 is not recorded. */
+    uint16_t followed[RING_FOLLOWED_COUNTS];
+};
+
+_Static_assert(sizeof(struct ring_header) <= RING_HEADER_BLOCKS * RING_BLOCK_BYTES, "header");
+
+static inline uint16_t *ring_followed(struct ring_header *ring, uint64_t object)
+{
+    return &ring->followed[(object >> 5) % RING_FOLLOWED_COUNTS];
+}
+
+static inline uint64_t *ring_block(struct ring_header *ring, uint64_t block)
+{
+    return (uint64_t *)ring + block * RING_BLOCK_WORDS;
+}

@@ -1,0 +1,33 @@
+/* Reads the ring in an order in which every address is freed before it is used again. The target
+ * can write anything there, so all is copied first and then validated. */
+#pragma once
+
+#include "memattach/base/error.h"
+#include "memattach/ring/layout.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Runs of words come straight from the reader's copy, and hold only addresses and ids. */
+struct ring_sink {
+    struct error *(*births)(void *context, unsigned lane, const uint64_t *words, size_t count);
+    struct error *(*frees)(void *context, const uint64_t *words, size_t count);
+    /* The id is below RING_ID_LIMIT, and the texts have their stated lengths. */
+    struct error *(*define)(void *context, unsigned lane, const struct ring_definition *definition,
+                            const char *texts);
+    /* Any other record but LINK and SYNC. `next` is the word that follows a MOVE. */
+    struct error *(*other)(void *context, unsigned lane, enum ring_record record, uint64_t payload,
+                           uint64_t next);
+};
+
+struct ring_reader;
+
+/* `ring` is RING_BYTES long. This must come before the first write, as it fills the pool. */
+MUST_CHECK struct error *ring_reader_create(struct ring_reader **reader, struct ring_header *ring);
+void ring_reader_destroy(struct ring_reader *reader);
+
+/* Passes on what is published, and tells how many bytes that was. Set `last` once nothing writes
+ * any more. After an error, the ring is not to be read again. */
+MUST_CHECK struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink,
+                                    void *context, bool last, uint64_t *bytes);
+uint64_t ring_dropped(const struct ring_reader *reader);

@@ -1,0 +1,48 @@
+/* Events in, profiles out. Its memory follows the live objects and the distinct sites and stacks.
+ */
+#pragma once
+
+#include "memattach/profile/profile.h"
+#include "memattach/ring/reader.h"
+#include "memattach/ruby/ruby.h"
+
+struct tally;
+
+/* What the events say besides the counts. */
+struct tally_facts {
+    uint64_t births, frees, moves; /* records, not scaled by any sample rate */
+    uint64_t live;
+    uint64_t implied_frees; /* an address was used again with no free before */
+    uint64_t definitions, frames;
+    uint64_t vm_allocated; /* the agent's last copy of the counter */
+    double peak_at;        /* a clock_now() */
+    bool stacks_overflowed;
+};
+
+/* `ring` is needed only if `sample_rate` is above 1. */
+MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_layout *layout,
+                                      uint32_t sample_rate, struct ring_header *ring);
+void tally_destroy(struct tally *tally);
+
+MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
+                                     uint64_t *bytes);
+const struct tally_facts *tally_facts(const struct tally *tally);
+
+/* Reads the sizes of live Strings and Arrays from the running process, a piece at a time, so that
+ * the ring can be drained in between. Start with `cursor` at 0; true means that there is more. */
+bool tally_measure_buffers(struct tally *tally, const struct memory *memory, size_t *cursor);
+
+enum tally_detail {
+    TALLY_SITES, /* takes time by the number of sites; has no stacks, and no ages of live objects */
+    TALLY_WHOLE, /* takes time by the number of live objects too */
+};
+
+/* Fills in the totals, sites, frames and stacks of an empty profile. `gcs` is the VM's count. */
+MUST_CHECK struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
+                                    struct profile *profile);
+
+/* From now on, what is live counts as "earlier", and all else starts from 0. */
+void tally_start_interval(struct tally *tally);
+
+/* Where the live object at `address` was born. The strings last as long as the tally. */
+bool tally_find_object(struct tally *tally, uint64_t address, const char **file, uint32_t *line);

@@ -1,0 +1,24 @@
+# Each subfolder is an agent: freestanding code that runs in the target. It is linked to a flat
+# image, which C code finds between the symbols agent_NAME_image and agent_NAME_image_end.
+memattach_library(ma_base)
+
+set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-jump-tables
+    -fcf-protection=none -fno-asynchronous-unwind-tables -mgeneral-regs-only -mno-red-zone
+    -I${PROJECT_SOURCE_DIR}/include -nostdlib -static -no-pie
+    -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_SOURCE_DIR}/agent.ld)
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/agent/*.h
+     ${PROJECT_SOURCE_DIR}/include/memattach/ring/layout.h
+     ${PROJECT_SOURCE_DIR}/include/memattach/ruby/a*.h *.h */*.h)
+
+function(memattach_agent name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.bin)
+  add_custom_command(OUTPUT ${image} DEPENDS ${sources} ${ARGN} ${headers} agent.ld VERBATIM
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${CMAKE_C_COMPILER} ${agent_flags} ${WARNINGS} ${sources} ${ARGN} -o ${image})
+  configure_file(embed.S.in ${name}.S @ONLY)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${name}.S PROPERTIES OBJECT_DEPENDS ${image})
+  target_sources(ma_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.S ${image})
+endfunction()
+
+memattach_agent(objects)

@@ -1,0 +1,14 @@
+/* One flat, position-independent image that starts with its head. */
+SECTIONS
+{
+    . = 0;
+    .text : { *(.head) *(.text.hot*) *(.text*) *(.rodata*) }
+    .writable : { *(.data*) *(.bss*) *(COMMON) *(.got) }
+    ASSERT(SIZEOF(.writable) == 0, "an agent keeps all its state in the gate")
+
+    /* The data region follows the code region: AGENT_CODE_BYTES in agent/agent.h. */
+    . = 0x40000;
+    gate = .;
+
+    /DISCARD/ : { *(.comment) *(.note*) *(.eh_frame*) }
+}

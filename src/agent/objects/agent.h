@@ -1,0 +1,196 @@
+/* Shared by the files of this agent. It runs inside Ruby's allocator and sweeper, so it must not
+ * allocate, take a lock, raise, make a system call or touch a vector register. */
+#pragma once
+
+#include "memattach/agent/objects.h"
+
+#include <stddef.h>
+
+#pragma GCC visibility push(hidden)
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+extern const struct objects_config config;
+extern struct objects_gate gate;
+
+#define MAIN_LANE (&gate.lanes[0])
+#define FREE_LANE (&gate.lanes[RING_FREE_LANE])
+
+/* Ruby's memory, by address. */
+#define AT(type, address) (*(const type *)(uintptr_t)(address))
+#define WORD(address) AT(uint64_t, address)
+#define CALL_RUBY(result, function, ...)                                                           \
+    ((result(*)(uint64_t, ...))(uintptr_t)config.at.function)(__VA_ARGS__)
+
+/* lanes.c */
+
+/* Room for `words` words, or null after noting the loss. publish() makes them a record. */
+uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words);
+bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record record,
+                uint64_t payload);
+/* Records the start of a GC if there was one, and tells whether so. */
+bool note_gc(struct lane *lane, struct ring_header *ring);
+void count_drop(struct lane *lane, struct ring_header *ring);
+/* Null if all are in use. */
+struct lane *lock_some_lane(void);
+/* At least 1, and `mean` on average. */
+uint32_t random_gap(struct lane *lane, uint32_t mean);
+
+INLINE uint64_t *next_word(const struct lane *lane, uint64_t position)
+{
+    return (uint64_t *)((char *)lane->block + position % RING_BLOCK_BYTES);
+}
+
+INLINE void publish(struct lane *lane, uint64_t position)
+{
+    lane->position = position;
+    __atomic_store_n(&lane->shared->position, position, __ATOMIC_RELEASE);
+}
+
+INLINE uint64_t *last_free_near(uint64_t object)
+{
+    return &gate.regions[(object >> 16) % GATE_REGIONS].position;
+}
+
+INLINE uint32_t gc_count(void)
+{
+    return AT(uint32_t, config.at.gc_count);
+}
+
+/* The cache of what the reader has been told. */
+
+/* In a stamp: reasons why an entry needs more than the fast hook does. */
+enum mark {
+    MARK_PASS = 1 << 16,      /* the frame is no site, or is left out of stacks */
+    MARK_CODE = 1 << 17,      /* the objects are classes or iseqs */
+    MARK_ANONYMOUS = 1 << 18, /* the class may get a name yet, */
+    MARK_NESTED = 1 << 19,    /* or the module around it may */
+    MARK_NAME = MARK_ANONYMOUS | MARK_NESTED,
+};
+
+#define COUNTDOWN_SHIFT 8
+#define PC_IS_INNERMOST 1
+#define TAG_SLOT_SHIFT 47
+#define TAG_TYPE_SHIFT 59
+
+/* The tag is a class, with a site's type and slot size above it; a frame has ones there. */
+struct key {
+    uint64_t pc, iseq, tag;
+};
+
+INLINE uint16_t *version_of(uint64_t object)
+{
+    return &gate.versions[(object >> 3) % GATE_VERSIONS];
+}
+
+INLINE uint16_t stamp_of(const struct lane *lane, struct key key)
+{
+    return (uint16_t)(*version_of(key.iseq) + *version_of(key.tag) + lane->epoch);
+}
+
+/* A key may be at this place, or at the other one in the same cache line. */
+INLINE uint64_t place_of(struct key key, uint64_t cache_size)
+{
+    return ((key.pc + (key.tag << 5 | key.tag >> 59)) * 0x9e3779b97f4a7c15 >> 49) % cache_size;
+}
+
+INLINE bool has_key(const struct cache_entry *entry, struct key key)
+{
+    return !((entry->pc ^ key.pc) | (entry->iseq ^ key.iseq) | (entry->tag ^ key.tag));
+}
+
+INLINE uint64_t slot_size(uint64_t object)
+{
+    return AT(uint16_t, WORD(object & ~(uint64_t)HEAP_PAGE_MASK));
+}
+
+INLINE uint64_t tag_of(uint64_t object, bool slots_vary)
+{
+    /* An imemo has a kind where other objects have a class. */
+    uint64_t flags = WORD(object), tag = WORD(object + OBJECT_CLASS);
+    uint64_t kind = flags & IMEMO_KIND_MASK;
+    __asm__("cmp %2, %k3; cmove %1, %0" /* a branch here would be mispredicted often */
+            : "+r"(tag)
+            : "r"(kind), "i"(TYPE_IMEMO), "r"(flags & TYPE_MASK)
+            : "cc");
+    tag |= flags << TAG_TYPE_SHIFT;
+    return slots_vary ? tag | slot_size(object) << TAG_SLOT_SHIFT : tag;
+}
+
+/* Frames. */
+
+INLINE uint64_t current_context(bool thread_local)
+{
+    uint64_t context;
+    if (!thread_local)
+        return WORD(config.at.context);
+    __asm__("mov %%fs:(%1), %0" : "=r"(context) : "r"(config.at.context));
+    return context;
+}
+
+/* Older frames are at higher addresses, up to this. */
+INLINE uint64_t frames_end(uint64_t context)
+{
+    return WORD(context + CONTEXT_STACK) + WORD(context + CONTEXT_STACK_WORDS) * 8;
+}
+
+INLINE bool runs_ruby_code(uint64_t frame)
+{
+    return WORD(frame + FRAME_PC) && WORD(frame + FRAME_ISEQ);
+}
+
+/* definitions.c */
+
+/* One birth's way through the slow part of the agent. */
+struct visit {
+    struct lane *lane;
+    struct ring_header *ring;
+    uint64_t context;
+    bool exclusive;
+};
+
+/* Both tell the reader first if the key is new, and give null if the ring has no room for that.
+ * `frame` is 0 for the site of an object that no Ruby code made. */
+struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame);
+struct cache_entry *find_frame(const struct visit *visit, struct key key, uint64_t frame,
+                               uint64_t method);
+uint64_t id_of(const struct lane *lane, const struct cache_entry *entry);
+
+/* names.c: all that calls into Ruby */
+
+struct text {
+    const char *bytes;
+    uint64_t length;
+};
+
+struct description {
+    struct ring_definition definition;
+    struct text texts[RING_TEXTS];
+    uint32_t marks;
+};
+
+void describe_site(const struct visit *visit, struct key key, uint64_t frame,
+                   struct description *description);
+void describe_frame(const struct visit *visit, struct key key, uint64_t frame, uint64_t method,
+                    struct description *description);
+/* The MARK_NAME bits that a class deserves now. */
+uint32_t name_marks(const struct visit *visit, uint64_t class_object);
+/* Must end every visit. */
+void restore_vectors(struct lane *lane);
+
+/* stacks.c, births.c and frees.c: the slow parts of the hooks */
+
+void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object);
+void record_exclusive_birth(uint64_t object);
+void record_sampled_birth(uint64_t object);
+void record_parallel_birth(uint64_t object);
+void record_free(uint64_t object);
+void record_undone_move(uint64_t object);
+
+INLINE uint8_t *lane_hint(void)
+{
+    uint64_t thread;
+    __asm__("mov %%fs:0, %0" : "=r"(thread));
+    return &gate.hints[thread * 0x9e3779b97f4a7c15 >> 56];
+}

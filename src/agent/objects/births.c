@@ -1,0 +1,95 @@
+/* Everything that a birth can need. */
+#include "agent.h"
+
+static struct cache_entry *site_of(const struct visit *visit, uint64_t object)
+{
+    struct key key = {.tag = tag_of(object, config.layout.slots_vary)};
+    uint64_t innermost = visit->context ? WORD(visit->context + CONTEXT_FRAME) : 0;
+    uint64_t end = innermost ? frames_end(visit->context) : 0;
+    for (uint64_t frame = innermost; frame < end; frame += config.at.frame_size) {
+        if (!runs_ruby_code(frame))
+            continue;
+        key.pc = WORD(frame + FRAME_PC) | (frame == innermost ? PC_IS_INNERMOST : 0);
+        key.iseq = WORD(frame + FRAME_ISEQ);
+        struct cache_entry *site = find_site(visit, key, frame);
+        if (!site || !(site->stamp & MARK_PASS))
+            return site;
+    }
+    return find_site(visit, (struct key){.pc = PC_IS_INNERMOST, .tag = key.tag}, 0);
+}
+
+static bool follow_frees(const struct visit *visit, uint64_t object)
+{
+    struct lane *lane = visit->lane;
+    if (*last_free_near(object) <= lane->synced)
+        return true;
+    uint64_t position = __atomic_load_n(&FREE_LANE->position, __ATOMIC_RELAXED);
+    if (!put_record(lane, visit->ring, RING_SYNC, position))
+        return false;
+    lane->synced = position;
+    return true;
+}
+
+static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t object,
+                         bool exclusive)
+{
+    struct visit visit = {lane, ring, current_context(config.layout.series >= 30), exclusive};
+    bool in_order = follow_frees(&visit, object);
+    /* Births that are skipped or lost cannot retire what the cache knows of their addresses. */
+    bool new_gc = note_gc(lane, ring);
+    if (lane->has_lost || (new_gc && config.sample_rate > 1))
+        lane->epoch++;
+    lane->has_lost = !in_order;
+
+    struct cache_entry *site = in_order ? site_of(&visit, object) : NULL;
+    uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
+    if (word) {
+        if (config.sample_rate > 1)
+            __atomic_fetch_add(ring_followed(ring, object), 1, __ATOMIC_RELAXED);
+        if (site->stamp & MARK_CODE)
+            __atomic_fetch_add(version_of(object), 1, __ATOMIC_RELAXED);
+        *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
+        publish(lane, lane->position + 8);
+        sample_stack(&visit, site, object);
+    } else {
+        count_drop(lane, ring);
+    }
+    restore_vectors(lane);
+}
+
+void record_exclusive_birth(uint64_t object)
+{
+    struct ring_header *ring = gate.ring;
+    if (ring)
+        record_birth(MAIN_LANE, ring, object, true);
+}
+
+/* The first call only starts the count, or the very first object would stand for too many. */
+static bool is_sampled(struct lane *lane, int32_t *births_to_skip)
+{
+    bool started = lane->random;
+    *births_to_skip = (int32_t)random_gap(lane, config.sample_rate) - 1;
+    return started;
+}
+
+void record_sampled_birth(uint64_t object)
+{
+    if (is_sampled(MAIN_LANE, &gate.births_to_skip))
+        record_exclusive_birth(object);
+}
+
+void record_parallel_birth(uint64_t object)
+{
+    struct ring_header *ring = gate.ring;
+    struct lane *lane = ring ? lock_some_lane() : NULL;
+    if (!lane) {
+        if (ring)
+            count_drop(MAIN_LANE, ring);
+        return;
+    }
+    if (lane->births_to_skip > 0)
+        lane->births_to_skip--;
+    else if (config.sample_rate == 1 || is_sampled(lane, &lane->births_to_skip))
+        record_birth(lane, ring, object, false);
+    __atomic_store_n(&lane->locked, false, __ATOMIC_RELEASE);
+}

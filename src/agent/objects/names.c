@@ -1,0 +1,217 @@
+/* Asks Ruby for names, through functions that neither allocate nor call a method. */
+#include "agent.h"
+
+#define VECTOR_STATE 0xe6 /* SSE, AVX and AVX-512 */
+#define ANCESTOR_LIMIT 256
+
+static uint8_t *vector_area(const struct lane *lane)
+{
+    return gate.vectors[lane - gate.lanes];
+}
+
+/* The hooks stand in the middle of functions, and Ruby's code may use any vector register. */
+static void save_vectors(struct lane *lane)
+{
+    if (lane->vectors_saved)
+        return;
+    lane->vectors_saved = true;
+    if (config.has_xsave)
+        __asm__ volatile("xsave (%0)"
+                         :
+                         : "r"(vector_area(lane)), "a"(VECTOR_STATE), "d"(0)
+                         : "memory");
+    else
+        __asm__ volatile("fxsave (%0)" : : "r"(vector_area(lane)) : "memory");
+}
+
+void restore_vectors(struct lane *lane)
+{
+    if (!lane->vectors_saved)
+        return;
+    lane->vectors_saved = false;
+    if (config.has_xsave)
+        __asm__ volatile("xrstor (%0)"
+                         :
+                         : "r"(vector_area(lane)), "a"(VECTOR_STATE), "d"(0)
+                         : "memory");
+    else
+        __asm__ volatile("fxrstor (%0)" : : "r"(vector_area(lane)) : "memory");
+}
+
+static unsigned type_of(uint64_t value)
+{
+    bool on_heap = !(value & IMMEDIATE_MASK) && value > config.layout.undefined;
+    return on_heap ? WORD(value) & TYPE_MASK : 0;
+}
+
+static bool is_module(uint64_t value)
+{
+    return type_of(value) == TYPE_CLASS || type_of(value) == TYPE_MODULE;
+}
+
+static struct text text_of(uint64_t string)
+{
+    if (type_of(string) != TYPE_STRING)
+        return (struct text){0};
+    uint64_t flags = WORD(string);
+    bool embedded = !(flags & STRING_NOT_EMBEDDED);
+    uint64_t length = embedded && config.layout.length_in_flags
+                          ? flags >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
+                          : WORD(string + STRING_LENGTH);
+    uint64_t bytes =
+        embedded ? string + config.layout.embedded_bytes : WORD(string + STRING_POINTER);
+    return (struct text){&AT(char, bytes), !bytes                     ? 0
+                                           : length < RING_TEXT_LIMIT ? length
+                                                                      : RING_TEXT_LIMIT};
+}
+
+static bool starts_with(struct text text, const char *start)
+{
+    for (uint64_t i = 0; start[i]; i++)
+        if (i == text.length || text.bytes[i] != start[i])
+            return false;
+    return true;
+}
+
+static struct text name_of(uint64_t module)
+{
+    return text_of(is_module(module) ? CALL_RUBY(uint64_t, class_path_cached, module) : 0);
+}
+
+static uint64_t real_class(uint64_t class_object)
+{
+    bool has_real = type_of(class_object) == TYPE_CLASS || type_of(class_object) == TYPE_ICLASS;
+    return has_real ? CALL_RUBY(uint64_t, class_real, class_object) : 0;
+}
+
+static uint64_t superclass_of(uint64_t class_object)
+{
+    return CALL_RUBY(uint64_t, class_get_superclass, class_object);
+}
+
+static uint32_t marks_for(struct text name)
+{
+    return !name.length ? MARK_ANONYMOUS : starts_with(name, "#<") ? MARK_NESTED : 0;
+}
+
+uint32_t name_marks(const struct visit *visit, uint64_t class_object)
+{
+    save_vectors(visit->lane);
+    return marks_for(name_of(real_class(class_object)));
+}
+
+static void describe_class(uint64_t class_object, struct description *description)
+{
+    struct text *name = &description->texts[RING_CLASS];
+    class_object = real_class(class_object);
+    if (!class_object)
+        return;
+    *name = name_of(class_object);
+    description->marks |= marks_for(*name);
+    if (!name->length)
+        description->definition.flags |= RING_IS_ANONYMOUS;
+    for (int steps = 0; !name->length && class_object && steps < ANCESTOR_LIMIT; steps++) {
+        class_object = real_class(superclass_of(class_object));
+        *name = name_of(class_object);
+    }
+}
+
+static uint32_t line_of(uint64_t iseq, uint64_t pc)
+{
+    uint64_t body = WORD(iseq + ISEQ_BODY), words = AT(uint32_t, body + BODY_WORDS);
+    uint64_t position = ((pc & ~(uint64_t)PC_IS_INNERMOST) - WORD(body + BODY_CODE)) / 8;
+    uint32_t line = 0;
+    /* A JIT may not have written pc yet, which then belongs to some other code. */
+    if (position <= words) {
+        bool at_instruction = config.layout.pc_lags && pc & PC_IS_INNERMOST && position < words;
+        line = CALL_RUBY(uint32_t, iseq_line_no, iseq, position - (position && !at_instruction));
+    }
+    return line ? line : (uint32_t)(CALL_RUBY(uint64_t, iseq_first_lineno, iseq) >> 1);
+}
+
+/* False if the frame has no code of its own. */
+static bool describe_place(struct key key, uint64_t frame, struct description *description)
+{
+    if (WORD(WORD(frame + FRAME_ENVIRONMENT)) & FRAME_IS_C ||
+        (WORD(key.iseq) & IMEMO_MASK) != IMEMO_ISEQ)
+        return false;
+    description->texts[RING_FILE] = text_of(CALL_RUBY(uint64_t, iseq_path, key.iseq));
+    description->definition.line = line_of(key.iseq, key.pc);
+    return true;
+}
+
+static void start_description(const struct visit *visit, struct description *description)
+{
+    save_vectors(visit->lane);
+    description->definition = (struct ring_definition){0};
+    description->marks = 0;
+    for (size_t i = 0; i < RING_TEXTS; i++)
+        description->texts[i].length = 0;
+}
+
+void describe_site(const struct visit *visit, struct key key, uint64_t frame,
+                   struct description *description)
+{
+    start_description(visit, description);
+    if (frame && (!describe_place(key, frame, description) ||
+                  starts_with(description->texts[RING_FILE], "<internal:"))) {
+        description->marks = MARK_PASS;
+        return;
+    }
+
+    uint64_t class_object = key.tag & RING_ADDRESS_MASK, type = key.tag >> TAG_TYPE_SHIFT;
+    uint64_t size = key.tag << (64 - TAG_TYPE_SHIFT) >> (64 - TAG_TYPE_SHIFT + TAG_SLOT_SHIFT);
+    if (type == TYPE_IMEMO)
+        type |= class_object;
+    else if (type != TYPE_ICLASS)
+        describe_class(class_object, description);
+    if (type == TYPE_CLASS || type == TYPE_MODULE || type == IMEMO_ISEQ)
+        description->marks |= MARK_CODE;
+    description->definition.type = (uint16_t)type;
+    description->definition.slot_size = (uint16_t)(size ? size : SMALLEST_SLOT);
+}
+
+/* A singleton method of a class or module is found on the receiver or one of its superclasses. */
+static void describe_owner(uint64_t owner, uint64_t receiver, struct description *description)
+{
+    if (type_of(owner) != TYPE_CLASS || !(WORD(owner) & config.layout.singleton_flag)) {
+        description->texts[RING_CLASS] = name_of(owner);
+        return;
+    }
+    description->definition.flags |= RING_IS_SINGLETON;
+    for (int steps = 0; is_module(receiver) && steps < ANCESTOR_LIMIT; steps++) {
+        if (WORD(receiver + OBJECT_CLASS) == owner) {
+            description->texts[RING_CLASS] = name_of(receiver);
+            return;
+        }
+        receiver = real_class(superclass_of(receiver));
+    }
+}
+
+/* Whether caller_locations leaves the frame out. */
+static bool is_hidden(uint64_t iseq)
+{
+    uint32_t kind = AT(uint32_t, WORD(iseq + ISEQ_BODY) + BODY_KIND);
+    return config.layout.series >= 34 && (kind == ISEQ_KIND_RESCUE || kind == ISEQ_KIND_ENSURE);
+}
+
+void describe_frame(const struct visit *visit, struct key key, uint64_t frame, uint64_t method,
+                    struct description *description)
+{
+    start_description(visit, description);
+    description->definition.flags = RING_IS_FRAME;
+    struct text *label = &description->texts[RING_LABEL];
+    if (!key.iseq) {
+        description->definition.flags |= RING_IS_C_METHOD;
+        /* With several Ractors this takes the VM's lock, and another could start a GC meanwhile. */
+        if (visit->exclusive)
+            *label = text_of(CALL_RUBY(uint64_t, id2str, key.pc));
+    } else if (describe_place(key, frame, description) && !is_hidden(key.iseq)) {
+        *label = text_of(CALL_RUBY(uint64_t, iseq_label, key.iseq));
+    } else {
+        description->marks = MARK_PASS;
+        return;
+    }
+    if (method)
+        describe_owner(WORD(method + METHOD_OWNER), WORD(frame + FRAME_SELF), description);
+}

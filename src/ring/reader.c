@@ -1,0 +1,199 @@
+#include "memattach/ring/reader.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define DROP_LIMIT (UINT64_C(1) << 52)
+
+struct lane {
+    unsigned number;
+    uint64_t position, copied, published; /* read <= copied <= published */
+    uint64_t block;                       /* 0 before the first */
+    uint64_t awaited;                     /* the position of frees that must come first */
+    uint64_t copy[RING_BLOCK_WORDS];
+};
+
+struct ring_reader {
+    struct ring_header *ring;
+    const struct ring_sink *sink;
+    void *context;
+    struct lane lanes[RING_LANES];
+};
+
+static struct error *damaged(const char *what)
+{
+    return error_new("the ring is damaged (%s), so something in the process has overwritten it",
+                     what);
+}
+
+static void give_back(struct ring_header *ring, uint64_t block)
+{
+    __atomic_fetch_or(&ring->spare[block / 64], UINT64_C(1) << block % 64, __ATOMIC_RELEASE);
+    __atomic_fetch_add(&ring->spare_blocks, 1, __ATOMIC_RELEASE);
+}
+
+struct error *ring_reader_create(struct ring_reader **reader, struct ring_header *ring)
+{
+    *reader = calloc(1, sizeof(**reader));
+    if (!*reader)
+        return error_no_memory();
+    (*reader)->ring = ring;
+    for (uint64_t block = RING_HEADER_BLOCKS; block < RING_BLOCKS; block++)
+        give_back(ring, block);
+    return NULL;
+}
+
+void ring_reader_destroy(struct ring_reader *reader)
+{
+    free(reader);
+}
+
+static struct error *enter_block(struct lane *lane, uint64_t block)
+{
+    lane->block = block;
+    return block >= RING_HEADER_BLOCKS && block < RING_BLOCKS ? NULL : damaged("a link");
+}
+
+static struct error *look_at(struct ring_reader *reader, unsigned number)
+{
+    const struct ring_lane *shared = &reader->ring->lanes[number];
+    struct lane *lane = &reader->lanes[number];
+    uint64_t published = __atomic_load_n(&shared->position, __ATOMIC_ACQUIRE);
+    if (published == lane->published)
+        return NULL;
+    if (published % 8 || published < lane->published || published - lane->position > RING_BYTES)
+        return damaged("a position");
+    lane->number = number;
+    lane->published = published;
+    return lane->block ? NULL
+                       : enter_block(lane, __atomic_load_n(&shared->first_block, __ATOMIC_RELAXED));
+}
+
+static struct error *read_definition(struct ring_reader *reader, const struct lane *lane,
+                                     const uint64_t *words, uint64_t count)
+{
+    struct ring_definition definition;
+    if (count * 8 < sizeof(definition))
+        return damaged("a name");
+    memcpy(&definition, words, sizeof(definition));
+    uint64_t size = sizeof(definition);
+    for (size_t i = 0; i < RING_TEXTS; i++)
+        size += definition.lengths[i] <= RING_TEXT_LIMIT ? definition.lengths[i] : RING_BYTES;
+    if (size > count * 8 || definition.id >= RING_ID_LIMIT)
+        return damaged("a name");
+    return reader->sink->define(reader->context, lane->number, &definition,
+                                (const char *)words + sizeof(definition));
+}
+
+/* `count` words are there to be read, of which the first is no address. */
+static struct error *read_record(struct ring_reader *reader, struct lane *lane,
+                                 const uint64_t *words, size_t count)
+{
+    enum ring_record record = words[0] & 0xff;
+    uint64_t payload = words[0] >> RING_PAYLOAD_SHIFT;
+    uint64_t following = record == RING_DEFINE ? payload : record == RING_MOVE;
+    if (following >= count)
+        return damaged("a length");
+    lane->position += (1 + following) * 8;
+
+    switch (record) {
+    case RING_LINK:
+        give_back(reader->ring, lane->block);
+        lane->position = lane->copied = ROUND_UP(lane->position, RING_BLOCK_BYTES);
+        return lane->position > lane->published ? damaged("a link") : enter_block(lane, payload);
+    case RING_SYNC:
+        lane->awaited = lane->number == RING_FREE_LANE ? 0 : payload;
+        return NULL;
+    case RING_DEFINE:
+        return read_definition(reader, lane, words + 1, following);
+    default:
+        return reader->sink->other(reader->context, lane->number, record, payload,
+                                   words[following]);
+    }
+}
+
+/* Reads one record or one run of addresses, which goes no further than `end`. */
+static struct error *read_some(struct ring_reader *reader, struct lane *lane, uint64_t end)
+{
+    size_t first = lane->position % RING_BLOCK_BYTES / 8;
+    if (lane->copied == lane->position) {
+        size_t size = MIN(lane->published - lane->position, RING_BLOCK_BYTES - first * 8);
+        memcpy(lane->copy + first, ring_block(reader->ring, lane->block) + first, size);
+        lane->copied += size;
+    }
+    const uint64_t *words = lane->copy + first;
+    size_t run = 0, most = (MIN(end, lane->copied) - lane->position + 7) / 8;
+    while (run < most && !(words[run] & RING_KIND_MASK))
+        run++;
+    if (!run)
+        return read_record(reader, lane, words, (lane->copied - lane->position) / 8);
+    lane->position += run * 8;
+    return lane->number == RING_FREE_LANE
+               ? reader->sink->frees(reader->context, words, run)
+               : reader->sink->births(reader->context, lane->number, words, run);
+}
+
+/* Reads births as far as each lane may go, and tells how far the frees may then be read. */
+static struct error *read_births(struct ring_reader *reader, uint32_t *busy, bool unordered,
+                                 uint64_t *frees_end)
+{
+    const struct lane *frees = &reader->lanes[RING_FREE_LANE];
+    *frees_end = frees->published;
+    for (uint32_t rest = *busy; rest; rest &= rest - 1) {
+        struct lane *lane = &reader->lanes[__builtin_ctz(rest)];
+        while (lane->position < lane->published && (lane->awaited <= frees->position || unordered))
+            TRY(read_some(reader, lane, lane->published));
+        if (lane->position < lane->published)
+            *frees_end = MIN(*frees_end, lane->awaited);
+        else
+            *busy &= ~(1U << lane->number);
+    }
+    return NULL;
+}
+
+static uint64_t total_position(const struct ring_reader *reader)
+{
+    uint64_t total = 0;
+    for (unsigned number = 0; number < RING_LANES; number++)
+        total += reader->lanes[number].position;
+    return total;
+}
+
+struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink, void *context,
+                         bool last, uint64_t *bytes)
+{
+    reader->sink = sink;
+    reader->context = context;
+    uint64_t before = total_position(reader), frees_end;
+
+    /* Frees first: the birth of whatever they free is then sure to be seen as well. */
+    TRY(look_at(reader, RING_FREE_LANE));
+    uint32_t busy = 0;
+    for (unsigned number = 0; number < RING_BIRTH_LANES; number++) {
+        TRY(look_at(reader, number));
+        busy |= (uint32_t)(reader->lanes[number].position < reader->lanes[number].published)
+                << number;
+    }
+
+    struct lane *frees = &reader->lanes[RING_FREE_LANE];
+    TRY(read_births(reader, &busy, false, &frees_end));
+    while (frees->position < frees->published) {
+        while (frees->position < frees_end)
+            TRY(read_some(reader, frees, frees_end));
+        TRY(read_births(reader, &busy, false, &frees_end));
+    }
+    if (last)
+        TRY(read_births(reader, &busy, true, &frees_end));
+    *bytes = total_position(reader) - before;
+    return NULL;
+}
+
+uint64_t ring_dropped(const struct ring_reader *reader)
+{
+    uint64_t total = 0;
+    for (unsigned number = 0; number < RING_LANES; number++) {
+        uint64_t dropped = __atomic_load_n(&reader->ring->lanes[number].dropped, __ATOMIC_RELAXED);
+        total += MIN(dropped, DROP_LIMIT);
+    }
+    return total;
+}

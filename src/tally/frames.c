@@ -1,0 +1,92 @@
+#include "frames.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define NO_FRAME UINT32_MAX
+
+void frame_maker_deinit(struct frame_maker *maker)
+{
+    intern_deinit(&maker->placed);
+    vec_deinit(&maker->list);
+}
+
+static const struct frame_key *key_of(const struct tally *tally, uint32_t frame)
+{
+    return intern_key(&tally->frame_keys, frame);
+}
+
+/* From 4.0, Ruby shows its own built-in Ruby code as it shows C methods. */
+static bool is_built_in(const struct tally *tally, uint32_t frame)
+{
+    const char *file = intern_key(&tally->texts, key_of(tally, frame)->file);
+    return tally->layout.series >= 40 && !strncmp(file, "<internal:", strlen("<internal:"));
+}
+
+static bool lacks_place(const struct tally *tally, uint32_t frame)
+{
+    return key_of(tally, frame)->flags & RING_IS_C_METHOD || is_built_in(tally, frame);
+}
+
+/* "block (2 levels) in run" becomes "block (2 levels) in Importer#run". */
+static struct error *name_method(struct frame_maker *maker, const struct frame_key *key,
+                                 struct profile_frame *frame)
+{
+    const char *owner = intern_key(&maker->tally->texts, key->owner), *name = frame->label;
+    for (const char *in; (in = strstr(name, " in "));)
+        name = in + strlen(" in ");
+    frame->method = frame->label;
+    bool is_body = name[0] == '<' && name[1] >= 'a' && name[1] <= 'z'; /* <main>, <class:Foo> */
+    if (!*owner || *owner == '#' || is_body || !strcmp(name, "singleton class"))
+        return NULL;
+    AUTO_FREE char *method = NULL;
+    if (asprintf(&method, "%.*s%s%c%s", (int)(name - frame->label), frame->label, owner,
+                 key->flags & RING_IS_SINGLETON ? '.' : '#', name) < 0) {
+        method = NULL;
+        return error_no_memory();
+    }
+    return profile_text(maker->profile, method, &frame->method);
+}
+
+static struct error *make_frame(struct frame_maker *maker, uint32_t source, uint32_t place,
+                                uint32_t *index)
+{
+    const struct tally *tally = maker->tally;
+    struct profile *profile = maker->profile;
+    const struct frame_key *key = key_of(tally, source);
+    struct frame_key placed = *key;
+    placed.file = place == NO_FRAME ? NO_FRAME : key_of(tally, place)->file;
+    placed.line = place == NO_FRAME ? 0 : key_of(tally, place)->line;
+    TRY(intern(&maker->placed, &placed, sizeof(placed), index));
+    if (*index < profile->frames.count)
+        return NULL;
+
+    const char *label = intern_key(&tally->texts, key->label);
+    struct profile_frame frame = {.line = placed.line, .is_c = source != place};
+    TRY(profile_text(profile,
+                     place == NO_FRAME ? PROFILE_NO_FILE : intern_key(&tally->texts, placed.file),
+                     &frame.file));
+    TRY(profile_text(profile, *label ? label : "(C method)", &frame.label));
+    TRY(name_method(maker, key, &frame));
+    return VEC_PUSH(&profile->frames, frame);
+}
+
+struct error *make_frames(struct frame_maker *maker, uint32_t list, uint32_t *made)
+{
+    const struct tally *tally = maker->tally;
+    const uint32_t *sources = intern_key(&tally->frame_lists, list);
+    size_t count = intern_key_size(&tally->frame_lists, list) / sizeof(*sources), first = count;
+    TRY(VEC_RESERVE(&maker->list, count));
+
+    /* From the outside in, so that a C method can take its caller's place. */
+    uint32_t place = NO_FRAME;
+    for (size_t i = count; i--;) {
+        if (i + 1 < count && is_built_in(tally, sources[i + 1]) && lacks_place(tally, sources[i]))
+            continue; /* the inside of a built-in method */
+        if (!lacks_place(tally, sources[i]))
+            place = sources[i];
+        TRY(make_frame(maker, sources[i], place, &maker->list.items[--first]));
+    }
+    return intern(&maker->profile->frame_lists, maker->list.items + first,
+                  (count - first) * sizeof(*sources), made);
+}

@@ -1,0 +1,60 @@
+/* The live objects, by address.
+ *
+ * Ruby's heap is pages of equal slots, and it allocates and sweeps them in order. So each 16 kB of
+ * it gets an array with an entry for each slot, and consecutive events touch consecutive entries.
+ */
+#pragma once
+
+#include "memattach/base/intern.h"
+
+#define REGION_SHIFT 14
+#define REGION_BYTES (UINT64_C(1) << REGION_SHIFT)
+#define RECENT_REGIONS 256
+
+struct live_entry {
+    uint32_t owner; /* 0 if the slot is empty */
+    uint32_t birth;
+};
+
+struct region {
+    uint64_t number; /* its address, shifted */
+    uint32_t slot_size;
+    uint32_t reciprocal; /* of that, times 2^32 */
+    uint32_t first_slot; /* its offset in the region */
+    uint32_t capacity, live;
+    struct live_entry entries[];
+};
+
+struct live_table {
+    struct intern_table numbers;
+    struct VEC(struct region *) regions; /* by the id of their number; null once empty */
+    struct region *recent[RECENT_REGIONS];
+};
+
+void live_deinit(struct live_table *table);
+
+struct region *live_look_up(struct live_table *table, uint64_t address);
+/* Replaces the region of `address`, which must be missing or empty, by one with a slot there. */
+MUST_CHECK struct error *live_make_region(struct live_table *table, uint64_t address,
+                                          uint32_t slot_size, struct region **region);
+/* Gives back the memory of empty regions. */
+void live_trim(struct live_table *table);
+
+static inline struct region *live_region(struct live_table *table, uint64_t address)
+{
+    struct region *region = table->recent[(address >> REGION_SHIFT) % RECENT_REGIONS];
+    return region && region->number == address >> REGION_SHIFT ? region
+                                                               : live_look_up(table, address);
+}
+
+static inline struct live_entry *region_entry(struct region *region, uint64_t address)
+{
+    return &region->entries[address % REGION_BYTES * region->reciprocal >> 32];
+}
+
+/* A page that Ruby has given back and taken again can have its slots elsewhere. */
+static inline bool region_has_slot(const struct region *region, uint64_t address)
+{
+    uint64_t offset = address % REGION_BYTES;
+    return (offset * region->reciprocal >> 32) * region->slot_size + region->first_slot == offset;
+}

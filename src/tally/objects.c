@@ -1,0 +1,153 @@
+/* Births, frees and moves: the code that runs for every event. */
+#include "state.h"
+
+static void unfollow(const struct tally *tally, uint64_t address)
+{
+    if (tally->sample_rate > 1)
+        __atomic_fetch_sub(ring_followed(tally->ring, address), 1, __ATOMIC_RELAXED);
+}
+
+static inline void debit(const struct tally *tally, struct account *account, uint32_t birth,
+                         uint64_t weight)
+{
+    keep_peak(tally, account);
+    account->resident -= weight;
+    /* It has not survived the GC that frees it. */
+    if (!(birth & BORN_EARLIER))
+        account->freed_by_age[age_at(tally->gcs - 1, birth)] += weight;
+}
+
+static uint32_t retire_sample(struct tally *tally, const struct live_entry *entry)
+{
+    uint32_t index = entry->owner & ~OWNER_IS_SAMPLE;
+    struct sample *sample = &tally->samples.items[index];
+    debit(tally, &tally->stacks.items[sample->stack].account, entry->birth, sample->weight);
+    sample->weight = tally->unused_sample;
+    tally->unused_sample = index + 1;
+    return sample->row;
+}
+
+static inline void retire(struct tally *tally, struct region *region, struct live_entry *entry,
+                          uint64_t address)
+{
+    uint32_t row = entry->owner & OWNER_IS_SAMPLE ? retire_sample(tally, entry) : entry->owner;
+    struct account *account = &tally->rows.items[row];
+    debit(tally, account, entry->birth, 1);
+    tally->resident_bytes -= account->slot_size;
+    tally->facts.live--;
+    entry->owner = 0;
+    region->live--;
+    unfollow(tally, address);
+}
+
+/* Ruby 3.1's compactor overwrites dead objects unannounced, and a free can have been dropped. */
+static void retire_unannounced(struct tally *tally, struct region *region, struct live_entry *entry)
+{
+    uint64_t offset = (uint64_t)(entry - region->entries) * region->slot_size + region->first_slot;
+    tally->facts.implied_frees++;
+    retire(tally, region, entry, (region->number << REGION_SHIFT) + offset);
+}
+
+static struct error *renew_region(struct tally *tally, uint64_t address, uint32_t slot_size,
+                                  struct region **region)
+{
+    for (uint32_t i = 0; *region && (*region)->live; i++)
+        if ((*region)->entries[i].owner)
+            retire_unannounced(tally, *region, &(*region)->entries[i]);
+    return live_make_region(&tally->live, address, slot_size, region);
+}
+
+static inline struct error *occupy(struct tally *tally, uint64_t address, uint32_t slot_size,
+                                   struct live_entry content)
+{
+    struct region *region = live_region(&tally->live, address);
+    if (!region || region->slot_size != slot_size || !region_has_slot(region, address))
+        TRY(renew_region(tally, address, slot_size, &region));
+    struct live_entry *entry = region_entry(region, address);
+    if (entry->owner)
+        retire_unannounced(tally, region, entry);
+    *entry = content;
+    region->live++;
+    return NULL;
+}
+
+struct error *count_births(void *context, unsigned lane, const uint64_t *words, size_t count)
+{
+    struct tally *tally = context;
+    const uint32_t *rows = tally->lanes[lane].rows;
+    uint32_t birth = tally->gcs & ~BORN_EARLIER;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t row = rows ? rows[(words[i] >> RING_ADDRESS_BITS) % RING_ID_LIMIT] : 0;
+        if (!row)
+            return error_new("the ring is damaged (an object has no site), so something in the "
+                             "process has overwritten it");
+        struct account *account = &tally->rows.items[row];
+        TRY(occupy(tally, words[i] & RING_ADDRESS_MASK, account->slot_size,
+                   (struct live_entry){row, birth}));
+        keep_peak(tally, account);
+        account->allocated++;
+        account->resident++;
+        tally->resident_bytes += account->slot_size;
+        tally->facts.live++;
+        tally->facts.births++;
+    }
+    return NULL;
+}
+
+void note_peak(struct tally *tally)
+{
+    if (tally->resident_bytes > tally->peak_bytes) {
+        tally->peak_bytes = tally->resident_bytes;
+        tally->peak_serial++;
+        tally->facts.peak_at = tally->now;
+    }
+}
+
+static inline struct live_entry *entry_at(struct region *region, uint64_t address)
+{
+    struct live_entry *entry = region ? region_entry(region, address) : NULL;
+    return entry && entry->owner && region_has_slot(region, address) ? entry : NULL;
+}
+
+struct live_entry *find_live(struct tally *tally, uint64_t address)
+{
+    return entry_at(live_region(&tally->live, address), address);
+}
+
+struct error *count_frees(void *context, const uint64_t *words, size_t count)
+{
+    struct tally *tally = context;
+    note_peak(tally);
+    tally->facts.frees += count;
+    for (size_t i = 0; i < count; i++) {
+        struct region *region = live_region(&tally->live, words[i]);
+        struct live_entry *entry = entry_at(region, words[i]);
+        if (entry)
+            retire(tally, region, entry, words[i]);
+    }
+    return NULL;
+}
+
+void count_undone_move(struct tally *tally, uint64_t address)
+{
+    struct region *region = live_region(&tally->live, address);
+    struct live_entry *entry = entry_at(region, address);
+    if (entry)
+        retire(tally, region, entry, address);
+}
+
+struct error *count_move(struct tally *tally, uint64_t from, uint64_t to, uint32_t slot_size)
+{
+    tally->facts.moves++;
+    count_undone_move(tally, to);
+    struct region *region = live_region(&tally->live, from);
+    struct live_entry *entry = entry_at(region, from);
+    /* The agent has counted the destination as followed, in case. */
+    unfollow(tally, entry ? from : to);
+    if (!entry)
+        return NULL;
+    struct live_entry content = *entry;
+    entry->owner = 0;
+    region->live--;
+    return occupy(tally, to, slot_size, content);
+}

@@ -1,0 +1,138 @@
+/* The inside of a tally, shared by the files of this folder. */
+#pragma once
+
+#include "live.h"
+#include "memattach/tally/tally.h"
+
+/* In a live entry. */
+#define OWNER_IS_SAMPLE 0x80000000U /* the rest is an index in `samples`, and otherwise in `rows`  \
+                                     */
+#define BORN_EARLIER 0x80000000U    /* than this interval; the rest is the number of GCs by then */
+
+/* What is kept up to date on every event: for a site in objects, and for a stack in the objects
+ * that its samples stand for. */
+struct account {
+    uint64_t allocated, freed_by_age[PROFILE_AGES];
+    uint64_t resident; /* live, from this interval or an earlier one */
+    /* `resident` at the peak. It is saved only when it first changes after a new peak. */
+    uint64_t at_peak;
+    uint32_t peak_serial, slot_size;
+};
+
+/* A site's objects of one type and slot size. Row 0 is not used. */
+struct row_key {
+    uint32_t file, class_name; /* ids in `texts` */
+    uint32_t line;
+    uint16_t type, slot_size;
+};
+
+struct frame_key {
+    uint32_t file, owner, label; /* ids in `texts` */
+    uint32_t line, flags;
+};
+
+struct stack_key {
+    uint32_t row, frames; /* the second is an id in `frame_lists` */
+    uint32_t cut;
+};
+
+struct stack {
+    struct account account;
+    uint64_t samples, weight_ever;
+};
+
+/* A live object that has a stack. */
+struct sample {
+    uint32_t row, stack;
+    uint32_t weight; /* in an unused one, the next unused one plus 1 */
+};
+
+struct lane_state {
+    uint32_t *rows, *frames; /* by id; a frame's index plus 1 */
+    struct VEC(uint32_t) stack;
+    uint32_t weight; /* of the stack that is being read, or 0 */
+};
+
+struct byte_counts VEC(uint64_t);
+
+struct tally {
+    struct live_table live;
+    struct VEC(struct account) rows;
+    struct VEC(struct stack) stacks;
+    struct VEC(struct sample) samples;
+    uint32_t unused_sample; /* its index plus 1 */
+    uint32_t gcs, peak_serial;
+    uint64_t resident_bytes, peak_bytes;
+
+    /* The keys of rows and stacks have the same ids as those. */
+    struct intern_table texts, row_keys, frame_keys, frame_lists, stack_keys;
+    struct lane_state lanes[RING_BIRTH_LANES];
+
+    /* Two for each row or stack: the buffers of this interval's objects, and of earlier ones. */
+    struct byte_counts row_buffers, stack_buffers;
+
+    struct tally_facts facts;
+    struct ruby_layout layout;
+    uint32_t sample_rate;
+    struct ring_header *ring;
+    double now, trimmed_at;
+};
+
+static inline uint32_t row_of(const struct tally *tally, const struct live_entry *entry)
+{
+    return entry->owner & OWNER_IS_SAMPLE
+               ? tally->samples.items[entry->owner & ~OWNER_IS_SAMPLE].row
+               : entry->owner;
+}
+
+static inline const struct sample *sample_of(const struct tally *tally,
+                                             const struct live_entry *entry)
+{
+    return entry->owner & OWNER_IS_SAMPLE ? &tally->samples.items[entry->owner & ~OWNER_IS_SAMPLE]
+                                          : NULL;
+}
+
+/* The number of GCs since `birth`, as an index in the counts by age. */
+static inline unsigned age_at(uint32_t gcs, uint32_t birth)
+{
+    int32_t age = (int32_t)((gcs - birth) << 1) >> 1;
+    return age <= 0 ? 0 : age < PROFILE_AGES ? (unsigned)age : PROFILE_AGES - 1;
+}
+
+/* Must come before `resident` changes. */
+static inline void keep_peak(const struct tally *tally, struct account *account)
+{
+    if (account->peak_serial != tally->peak_serial) {
+        account->peak_serial = tally->peak_serial;
+        account->at_peak = account->resident;
+    }
+}
+
+/* objects.c */
+MUST_CHECK struct error *count_births(void *context, unsigned lane, const uint64_t *words,
+                                      size_t count);
+MUST_CHECK struct error *count_frees(void *context, const uint64_t *words, size_t count);
+MUST_CHECK struct error *count_move(struct tally *tally, uint64_t from, uint64_t to,
+                                    uint32_t slot_size);
+void count_undone_move(struct tally *tally, uint64_t address);
+struct live_entry *find_live(struct tally *tally, uint64_t address);
+void note_peak(struct tally *tally);
+
+/* definitions.c */
+MUST_CHECK struct error *learn_definition(void *context, unsigned lane,
+                                          const struct ring_definition *definition,
+                                          const char *texts);
+MUST_CHECK struct error *learn_frame(struct lane_state *lane, uint64_t id);
+MUST_CHECK struct error *learn_stack(struct tally *tally, struct lane_state *lane, uint64_t address,
+                                     bool cut);
+
+#define NO_SITE UINT32_MAX
+
+/* stacks.c: shares each site's counts out among its stacks. `sites` maps rows to sites. */
+MUST_CHECK struct error *fill_stacks(const struct tally *tally, const uint32_t *sites,
+                                     const struct profile_counts *weights, struct profile *profile);
+
+static inline bool is_slot_size(uint64_t size)
+{
+    return size >= SMALLEST_SLOT && size < PAGE_BYTES && size % 8 == 0;
+}
