@@ -9,6 +9,11 @@
 /* In the order of --help. X(name) stands for `const struct command name_command`. */
 // clang-format off
 #define EACH_COMMAND(X) \
+    X(profile) \
+    X(detach) \
+    X(list) \
+    X(check) \
+    X(run) \
     X(report) \
     X(diff) \
     X(help)

@@ -207,3 +207,19 @@ struct error *profile_merge(struct profile_list *parts, struct profile **sum)
     profile_list_deinit(parts);
     return error;
 }
+
+struct error *profile_copy(const struct profile *original, struct profile **copy)
+{
+    AUTO(adder_deinit) struct adder adder = {0};
+    TRY(adder_init(&adder, original));
+    TRY(adder_add(&adder, original));
+    VEC_EACH (warning, &original->warnings)
+        TRY(adder_warn(&adder, warning->code, "", warning->message));
+    VEC_EACH (moment, &original->timeline)
+        TRY(VEC_PUSH(&adder.sum->timeline, *moment));
+    *copy = adder_finish(&adder);
+    (*copy)->attached_at = original->attached_at;
+    (*copy)->duration_seconds = original->duration_seconds;
+    (*copy)->peak_seconds = original->peak_seconds;
+    return NULL;
+}

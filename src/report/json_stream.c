@@ -1,4 +1,8 @@
 #include "memattach/report/json_stream.h"
+#include "memattach/base/scope.h"
+#include "memattach/base/text.h"
+
+#include <string.h>
 
 /* With 15 digits, a number that is read and written again stays the same. */
 #define DUMP_FLAGS (JSON_ENCODE_ANY | JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
@@ -58,6 +62,12 @@ struct error *json_stream_finish(struct json_stream *stream)
 json_t *json_count(uint64_t count)
 {
     return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
+}
+
+json_t *json_text(const char *text)
+{
+    AUTO_FREE char *valid = text_to_utf8(text, strlen(text));
+    return json_string(valid);
 }
 
 json_t *json_joined(json_t *object, json_t *more)

@@ -12,3 +12,6 @@ void profile_list_deinit(struct profile_list *list);
  * Several processes are kept in the sum's `processes`, in the order given; a single one is the
  * result itself. */
 MUST_CHECK struct error *profile_merge(struct profile_list *parts, struct profile **sum);
+
+/* Of one process's profile, not of a sum. */
+MUST_CHECK struct error *profile_copy(const struct profile *original, struct profile **copy);

@@ -1,0 +1,157 @@
+#include "command.h"
+#include "notice.h"
+#include "output.h"
+#include "targets.h"
+
+#include "memattach/base/clock.h"
+#include "memattach/report/json_stream.h"
+#include "memattach/report/layout.h"
+#include "memattach/session/plan.h"
+
+struct patch_site {
+    uint64_t offset; /* as objdump shows it */
+    const char *kind, *purpose;
+};
+
+struct finding {
+    int pid;
+    const struct plan *plan;
+    const char *obstacle; /* or null */
+    struct VEC(struct patch_site) sites;
+};
+
+static int compare_sites(const void *left, const void *right)
+{
+    return COMPARE(((const struct patch_site *)left)->offset,
+                   ((const struct patch_site *)right)->offset);
+}
+
+static struct error *list_sites(struct finding *finding)
+{
+    const struct ruby_sites *sites = &finding->plan->sites;
+    uint64_t bias = finding->plan->ruby.image.bias;
+    VEC_EACH (call, &sites->slow_calls)
+        TRY(VEC_PUSH(&finding->sites, (struct patch_site){call->address - bias, "displacement",
+                                                          "allocation, slow path"}));
+    VEC_EACH (hook, &sites->hooks)
+        TRY(VEC_PUSH(&finding->sites, (struct patch_site){hook->detour.moved[0].address - bias,
+                                                          "jump",
+                                                          hook->kind == HOOK_BIRTH
+                                                              ? "allocation, fast path"
+                                                              : "free"}));
+    VEC_EACH (guard, &sites->guards)
+        if (guard->forced)
+            TRY(VEC_PUSH(&finding->sites, (struct patch_site){guard->branch.address - bias,
+                                                              "branch", "forces the slow path"}));
+    VEC_SORT(&finding->sites, compare_sites);
+    return NULL;
+}
+
+static bool is_planned(const struct finding *finding)
+{
+    return finding->plan->injection.code_used;
+}
+
+static struct error *write_text(FILE *file, const struct finding *finding)
+{
+    const struct plan *plan = finding->plan;
+    struct page page = {.file = file, .width = PAGE_WIDTH, .colour = output_has_colour(file)};
+    if (*plan->ruby.path)
+        page_line(&page, STYLE_HEADING, "Process %d runs Ruby %s from %s", finding->pid,
+                  plan->ruby.version, plan->ruby.path);
+    if (is_planned(finding)) {
+        const struct journal *journal = &plan->injection.journal;
+        page_paragraph(&page, STYLE_PLAIN,
+                       "Allocator hooks: %s. Attaching maps %s and patches %zu sites:",
+                       ruby_hook_style(&plan->sites),
+                       figure_bytes(journal_end(journal) - journal->header.start +
+                                    journal->header.shared_size)
+                           .text,
+                       finding->sites.count);
+        page_blank(&page);
+        struct table table = {.page = &page};
+        table_column(&table, COLUMN_FIGURE, "OFFSET");
+        table_column(&table, COLUMN_NAME, "PATCH");
+        table_column(&table, COLUMN_NAME, "FOR");
+        VEC_EACH (site, &finding->sites) {
+            table_cell(&table, "%#lx", site->offset);
+            table_cell(&table, "%s", site->kind);
+            table_cell(&table, "%s", site->purpose);
+        }
+        table_print(&table);
+        page_blank(&page);
+    }
+    if (finding->obstacle)
+        page_paragraph(&page, STYLE_WARNING, "In the way: %s.", finding->obstacle);
+    else
+        page_line(&page, STYLE_PLAIN, "Nothing stands in the way.");
+    return page_finish(&page);
+}
+
+/* One line for each process. */
+static struct error *write_json(FILE *file, const struct finding *finding)
+{
+    const struct plan *plan = finding->plan;
+    json_t *sites = json_array();
+    VEC_EACH (site, &finding->sites)
+        sites = json_appended(sites, json_pack("{so ss ss}", "offset", json_count(site->offset),
+                                               "patch", site->kind, "for", site->purpose));
+    json_t *ruby = *plan->ruby.path ? json_pack("{ss so}", "version", plan->ruby.version, "path",
+                                                json_text(plan->ruby.path))
+                                    : json_null();
+    json_auto_t *object = json_pack(
+        "{si sb so so ss? so}", "pid", finding->pid, "ready", !finding->obstacle, "obstacle",
+        finding->obstacle ? json_text(finding->obstacle) : json_null(), "ruby", ruby, "hook_style",
+        is_planned(finding) ? ruby_hook_style(&plan->sites) : NULL, "sites", sites);
+    if (!object)
+        return error_no_memory();
+    json_dumpf(object, file, JSON_ENSURE_ASCII);
+    (void)fputc('\n', file);
+    return NULL;
+}
+
+static struct error *check(const struct options *options, int pid, FILE *file, int *status)
+{
+    struct settings settings = targets_settings(options);
+    AUTO(process_close) struct process process = {0};
+    AUTO(plan_deinit) struct plan plan = {0};
+    struct error *obstacle = process_open(&process, pid);
+    if (!obstacle)
+        obstacle = plan_make(&plan, &process, &settings);
+    if (!obstacle)
+        obstacle = plan_rehearse(&plan, &settings);
+
+    struct finding finding = {pid, &plan, obstacle ? obstacle->message : NULL, {0}};
+    struct error *error = is_planned(&finding) ? list_sites(&finding) : NULL;
+    if (!error)
+        error = (options->report.format == REPORT_JSON ? write_json : write_text)(file, &finding);
+    vec_deinit(&finding.sites);
+    (void)fflush(file);
+    *status = obstacle ? STATUS_FAILED : *status;
+    notice_error(error_suffix(error_prefix(obstacle, "cannot profile process %d: ", pid),
+                              ". Nothing was changed"));
+    return error;
+}
+
+static struct error *run_check(const struct options *options, int *status)
+{
+    AUTO(vec_deinit) struct pid_list pids = {0};
+    AUTO(output_deinit) struct output output = {0};
+    TRY(targets_choose(options, &pids));
+    TRY(output_open(&output, options->output, pids.items[0], clock_wall()));
+    VEC_EACH (pid, &pids)
+        TRY(check(options, *pid, output.file, status));
+    return output_commit(&output);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .synopsis = "[-p PID] [OPTIONS]",
+    .summary = "what attaching would do, or why it cannot",
+    .description = "Makes the whole plan, and stops the process for a moment to test it against "
+                   "its frames and seccomp filters. It writes nothing to the process. Exits 1 if "
+                   "anything stands in the way.",
+    .examples = {{"memattach check -p 4121", "See the Ruby and the sites to be patched."}},
+    .formats = TEXT_OR_JSON,
+    .run = run_check,
+};

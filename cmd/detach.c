@@ -1,0 +1,45 @@
+#include "command.h"
+#include "notice.h"
+#include "targets.h"
+
+#include "memattach/session/detach.h"
+
+static struct error *detach_from(int pid, const struct settings *settings)
+{
+    AUTO(process_close) struct process process = {0};
+    struct detachment done = {0};
+    TRY(process_open(&process, pid));
+    TRY(error_prefix(session_detach(&process, settings, &done), "cannot restore process %d: ", pid));
+    if (done.asked && !done.removed)
+        notice("the memattach with PID %d has finished, and restored process %d", done.asked, pid);
+    else
+        notice(done.removed ? "restored process %d" : "process %d was already clean", pid);
+    if (done.heirs)
+        notice("also restored %zu that inherited its patches by fork", done.heirs);
+    return NULL;
+}
+
+static struct error *run_detach(const struct options *options, int *status)
+{
+    AUTO(vec_deinit) struct pid_list pids = {0};
+    struct settings settings = targets_settings(options);
+    TRY(targets_choose(options, &pids));
+    VEC_EACH (pid, &pids) {
+        struct error *error = detach_from(*pid, &settings);
+        *status = error ? STATUS_FAILED : *status;
+        notice_error(error);
+    }
+    return NULL;
+}
+
+const struct command detach_command = {
+    .name = "detach",
+    .alias = "restore",
+    .synopsis = "[-p PID]",
+    .summary = "end a profile, or clean up after one that was killed",
+    .description = "Asks the memattach that is attached to finish and write its report. If that "
+                   "one is dead, restores the process, and any that it has forked, from the "
+                   "journal inside them. A clean process is left alone.",
+    .examples = {{"memattach detach -p 4121", "Leave process 4121 as it was."}},
+    .run = run_detach,
+};

@@ -1,0 +1,106 @@
+#include "command.h"
+#include "notice.h"
+#include "targets.h"
+#include "watch.h"
+
+#include "memattach/session/runner.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+/* The terminal sends its signals to the program too, and they must not arrive twice. */
+static void wait_and_pass_on(struct watch *watch, const struct runner *runner)
+{
+    struct signalfd_siginfo signal = watch_wait(watch, -1);
+    if (signal.ssi_signo && signal.ssi_signo != SIGCHLD && signal.ssi_code != SI_KERNEL &&
+        (pid_t)signal.ssi_pid != runner->launch.child)
+        kill(runner->launch.child, (int)signal.ssi_signo);
+}
+
+static struct error *profile_program(struct watch *watch, struct runner *runner)
+{
+    siginfo_t ending;
+    for (bool over = false; !over && !launch_has_ended(&runner->launch, &ending);) {
+        wait_and_pass_on(watch, runner);
+        bool was_waiting = !runner->attached;
+        TRY(runner_poll(runner));
+        if (was_waiting)
+            watch_start_clock(watch);
+        TRY(watch_advance(watch, &over));
+        TRY(runner_poll(runner));
+    }
+    return NULL;
+}
+
+static struct error *conclude(struct watch *watch, struct runner *runner)
+{
+    runner_let_go(runner);
+    const char *program = watch->options->operands.items[0];
+    TRY(launch_failure(&runner->launch, program));
+    if (runner->attached)
+        TRY(watch_conclude(watch));
+    if (runner->refused)
+        return error_new("%s ran a Ruby that could not be profiled", program);
+    return runner->attached ? NULL : error_new("%s ran no Ruby, so there is no profile", program);
+}
+
+static int exit_as(const siginfo_t *ending)
+{
+    if (ending->si_code == CLD_EXITED)
+        return ending->si_status;
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, ending->si_status);
+    (void)fflush(NULL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* the program's core is the one that matters */
+    (void)signal(ending->si_status, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    (void)raise(ending->si_status);
+    return 128 + ending->si_status;
+}
+
+static struct error *run_program(const struct options *options, int *status)
+{
+    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(runner_deinit) struct runner runner = {0};
+    struct settings settings = targets_settings(options);
+    (void)signal(SIGCHLD, SIG_DFL);
+    TRY(watch_init(&watch, options, (const int[]){SIGCHLD, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM, 0}));
+    TRY(runner_start(&runner, watch.session, &settings, options->operands.items,
+                     &watch.original_mask));
+    watch_start_clock(&watch);
+
+    struct error *error = profile_program(&watch, &runner);
+    error_keep_first(&error, conclude(&watch, &runner));
+    *status = error ? STATUS_FAILED : STATUS_DONE;
+    notice_error(error);
+    (void)fflush(stdout);
+
+    siginfo_t ending;
+    while (notice_error(runner_poll(&runner)), !launch_has_ended(&runner.launch, &ending))
+        wait_and_pass_on(&watch, &runner);
+    int program_status = exit_as(&ending);
+    *status = program_status ? program_status : *status;
+    return NULL;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .synopsis = "[OPTIONS] -- COMMAND [ARGUMENT...]",
+    .summary = "start a program and profile it",
+    .description = "Attaches before the program's first line of Ruby, also through wrappers such "
+                   "as `bundle exec`, and reports when it ends. Signals are passed on to it, and "
+                   "memattach ends as it does. After --duration, the report is written and the "
+                   "program runs on.",
+    .examples =
+        {
+            {"memattach run -- ruby import.rb", "Profile a script from its start."},
+            {"memattach run -s -o suite.json -- bundle exec rake test",
+             "With the Rubies that it starts."},
+        },
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .runs_program = true,
+    .formats = EVERY_FORMAT,
+    .run = run_program,
+};

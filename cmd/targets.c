@@ -1,0 +1,37 @@
+#include "targets.h"
+#include "notice.h"
+
+#include "memattach/session/listing.h"
+
+struct error *targets_choose(const struct options *options, struct pid_list *pids)
+{
+    VEC_EACH (pid, &options->pids)
+        TRY(VEC_PUSH(pids, *pid));
+    if (pids->count)
+        return NULL;
+
+    AUTO(vec_deinit) struct listing listing = {0};
+    TRY(listing_take(&listing));
+    if (!listing.count)
+        return error_new("no Ruby process is in sight. Name one with -p, or run memattach where it "
+                         "can see it: as root, on the host or in its container");
+    if (listing.count == 1) {
+        notice("the only Ruby process in sight is %d: %s", listing.items->pid,
+               listing.items->command);
+        return VEC_PUSH(pids, listing.items->pid);
+    }
+    VEC_EACH (process, &listing)
+        notice("%7d  %s", process->pid, process->command);
+    return error_of(ERROR_USAGE, "%zu Ruby processes are in sight. Choose with -p PID",
+                    listing.count);
+}
+
+struct settings targets_settings(const struct options *options)
+{
+    return (struct settings){.sample_rate = MAX(options->sample_rate, 1),
+                             .stack_rate = options->stack_rate,
+                             .subprocesses = options->subprocesses,
+                             .allow_seccomp = options->allow_seccomp,
+                             .force_slow_path = options->slow_path,
+                             .notify = notice};
+}

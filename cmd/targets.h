@@ -1,0 +1,10 @@
+/* From the command line to the processes and settings that it means. */
+#pragma once
+
+#include "options.h"
+
+#include "memattach/session/settings.h"
+
+/* Those of -p, or else the only Ruby process in sight. `pids` starts zeroed. */
+MUST_CHECK struct error *targets_choose(const struct options *options, struct pid_list *pids);
+struct settings targets_settings(const struct options *options);

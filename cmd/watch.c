@@ -1,0 +1,110 @@
+#include "watch.h"
+#include "notice.h"
+#include "output.h"
+#include "targets.h"
+
+#include "memattach/base/clock.h"
+
+#include <poll.h>
+
+#define TICK_SECONDS 0.05
+
+static bool is_ignored(int signal)
+{
+    struct sigaction action;
+    return !sigaction(signal, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
+struct error *watch_init(struct watch *watch, const struct options *options, const int *signals)
+{
+    sigset_t caught;
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGINT);
+    sigaddset(&caught, SIGTERM);
+    sigaddset(&caught, SIGQUIT);
+    if (!is_ignored(SIGHUP)) /* as under nohup */
+        sigaddset(&caught, SIGHUP);
+    for (; *signals; signals++)
+        sigaddset(&caught, *signals);
+    sigprocmask(SIG_BLOCK, &caught, &watch->original_mask);
+
+    watch->options = options;
+    watch->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (watch->signals < 0)
+        return error_system("cannot wait for signals");
+    struct settings settings = targets_settings(options);
+    return session_create(&watch->session, &settings);
+}
+
+void watch_deinit(struct watch *watch)
+{
+    session_release(&watch->session);
+    if (watch->options)
+        close(watch->signals);
+}
+
+void watch_start_clock(struct watch *watch)
+{
+    watch->started = clock_now();
+    watch->next_tick = watch->started + TICK_SECONDS;
+    watch->next_interval = watch->started + watch->options->interval;
+    watch->active = true;
+}
+
+struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
+{
+    const struct options *options = watch->options;
+    double now = clock_now(), until = watch->next_tick > now ? watch->next_tick : now + TICK_SECONDS;
+    if (options->duration > 0 && watch->started + options->duration > now)
+        until = MIN(until, watch->started + options->duration);
+    struct pollfd sources[] = {{watch->signals, POLLIN, 0}, {fd, POLLIN, 0}};
+    ppoll(sources, COUNT_OF(sources), &(struct timespec){.tv_nsec = (long)((until - now) * 1e9)},
+          NULL);
+
+    struct signalfd_siginfo signal;
+    if (read(watch->signals, &signal, sizeof(signal)) != sizeof(signal))
+        signal = (struct signalfd_siginfo){0};
+    return signal;
+}
+
+static struct error *write_profile(struct watch *watch, bool end_interval)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    struct error *error = session_profile(watch->session, end_interval, &profile);
+    /* An interval can pass with no Ruby in it. */
+    if (error && error->kind == ERROR_GONE && watch->options->interval > 0) {
+        error_destroy(error);
+        return NULL;
+    }
+    return error ? error : output_profile(watch->options, profile);
+}
+
+struct error *watch_advance(struct watch *watch, bool *over)
+{
+    const struct options *options = watch->options;
+    double now = clock_now();
+    *over = options->duration > 0 && now >= watch->started + options->duration;
+    if (*over || now < watch->next_tick)
+        return NULL;
+    watch->next_tick = now + TICK_SECONDS;
+    watch->active = session_tick(watch->session);
+
+    /* The last interval is written at the end, and should not be a sliver. */
+    bool is_last = options->duration > 0 &&
+                   watch->next_interval > watch->started + options->duration - TICK_SECONDS;
+    if (options->interval == 0 || now < watch->next_interval || is_last || !watch->active)
+        return NULL;
+    while (watch->next_interval <= now)
+        watch->next_interval += options->interval;
+    return write_profile(watch, true);
+}
+
+struct error *watch_conclude(struct watch *watch)
+{
+    struct error *unrestored = session_finish(watch->session);
+    struct error *unwritten = write_profile(watch, false);
+    if (!unrestored)
+        return error_suffix(unwritten, ". Nothing of memattach's is left in the target");
+    notice_error(unwritten);
+    return unrestored;
+}

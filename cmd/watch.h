@@ -1,0 +1,33 @@
+/* What the commands that profile have in common: signals, the clock, and writing the result. */
+#pragma once
+
+#include "options.h"
+
+#include "memattach/session/session.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+struct watch {
+    const struct options *options;
+    struct session *session;
+    sigset_t original_mask;
+    int signals; /* a signalfd */
+    double started, next_tick, next_interval;
+    bool active; /* as the last tick found */
+};
+
+/* From here on, `signals` (ending with 0) and those that end a program wait to be read, so none
+ * can strike in the midst of an attach. `watch` starts zeroed. */
+MUST_CHECK struct error *watch_init(struct watch *watch, const struct options *options,
+                                    const int *signals);
+/* Restores whatever is still attached. */
+void watch_deinit(struct watch *watch);
+
+void watch_start_clock(struct watch *watch);
+/* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Gives the signal, or zeros. */
+struct signalfd_siginfo watch_wait(struct watch *watch, int fd);
+/* Does what is due: the session's tick, an interval's profile. `over` tells that the duration is. */
+MUST_CHECK struct error *watch_advance(struct watch *watch, bool *over);
+/* Restores the targets, and then writes the report whatever else has failed. */
+MUST_CHECK struct error *watch_conclude(struct watch *watch);

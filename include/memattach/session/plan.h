@@ -1,0 +1,27 @@
+/* Everything that attaching to one process will do, worked out before the process is touched. */
+#pragma once
+
+#include "memattach/inject/injection.h"
+#include "memattach/inject/survey.h"
+#include "memattach/ruby/sites.h"
+#include "memattach/ruby/vm.h"
+#include "memattach/session/settings.h"
+
+/* It points into itself, so it cannot be copied. */
+struct plan {
+    const struct process *process;
+    struct survey survey;
+    struct ruby ruby;
+    struct ruby_vm vm;
+    struct ruby_sites sites;
+    struct injection injection;
+};
+
+/* `plan` starts zeroed, and after a failure holds what was found so far. */
+MUST_CHECK struct error *plan_make(struct plan *plan, const struct process *process,
+                                   const struct settings *settings);
+/* The last part, which needs the process stopped. It too changes nothing. */
+MUST_CHECK struct error *plan_complete(struct plan *plan, struct tracee *tracee);
+/* Stops the process for a moment, to see if the plan could be carried out. */
+MUST_CHECK struct error *plan_rehearse(struct plan *plan, const struct settings *settings);
+void plan_deinit(struct plan *plan);

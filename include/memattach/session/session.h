@@ -1,0 +1,33 @@
+/* The processes of one run. A thread of its own reads their rings, so the caller may take its time
+ * over anything else. All of these are for the main thread. */
+#pragma once
+
+#include "memattach/session/attachment.h"
+
+struct session;
+
+MUST_CHECK struct error *session_create(struct session **session, const struct settings *settings);
+/* Restores whatever is still attached. For AUTO(). */
+void session_release(struct session **session);
+
+/* Attaches to all or none, one at a time, and with `subprocesses` to their Ruby descendants. */
+MUST_CHECK struct error *session_attach(struct session *session, const int *pids, size_t count);
+/* Attaches to one more, and takes over `process`. */
+MUST_CHECK struct error *session_adopt(struct session *session, struct process *process);
+
+/* Call it ten times a second or so. It finishes with processes that have gone or been asked for,
+ * and follows new descendants. False once nothing is left to profile. */
+bool session_tick(struct session *session);
+
+size_t session_count(const struct session *session);
+/* Valid until the next tick. */
+struct attachment *session_attachment(const struct session *session, size_t index);
+
+/* The sum so far, cheaply: without stacks, buffers or the ages of live objects. */
+MUST_CHECK struct error *session_glance(struct session *session, struct profile **profile);
+/* The whole sum so far. With `end_interval`, the next one starts here. */
+MUST_CHECK struct error *session_profile(struct session *session, bool end_interval,
+                                         struct profile **profile);
+/* Restores every process; session_profile() then gives the final sum. The error tells of any
+ * process that could not be restored, now or earlier. */
+MUST_CHECK struct error *session_finish(struct session *session);

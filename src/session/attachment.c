@@ -1,0 +1,267 @@
+#include "memattach/session/attachment.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/inject/removal.h"
+#include "readings.h"
+
+#include <string.h>
+
+#define TRY_LIMIT 6
+/* Touching pages here spares the target the faults, and charges the memory to us. Only a reader
+ * that falls behind makes it use more. */
+#define WARM_RING_BYTES (UINT64_C(4) << 20)
+
+static struct error *clean_up(struct attachment *attachment)
+{
+    struct removal removal = {.allow_seccomp = attachment->settings.allow_seccomp};
+    struct error *error = removal_run(&removal, &attachment->process);
+    attachment->longest_pause = MAX(attachment->longest_pause, removal.longest_pause);
+    return error;
+}
+
+static struct error *make_plan(struct attachment *attachment)
+{
+    struct plan *plan = &attachment->plan;
+    const struct process *process = &attachment->process;
+    for (int tries = 1;; tries++) {
+        plan_deinit(plan);
+        struct error *error = plan_make(plan, process, &attachment->settings);
+        if (!error || error->kind != ERROR_AGAIN || tries == TRY_LIMIT)
+            return error;
+        error_destroy(error);
+        if (survey_is_clean(&plan->survey)) {
+            clock_sleep(0.005 * (1 << tries));
+            continue;
+        }
+        TRY(error_prefix(clean_up(attachment),
+                         "an earlier memattach's patches cannot be removed: "));
+        if (!attachment->settings.subprocesses)
+            attachment->settings.notify("removed what an earlier memattach left in process %d",
+                                        process->pid);
+    }
+}
+
+static struct error *refusal(const struct attachment *attachment, struct error *error)
+{
+    if (process_has_exited(&attachment->process)) {
+        error_destroy(error);
+        return error_of(ERROR_GONE, "process %d has exited", attachment->process.pid);
+    }
+    return error_suffix(error_prefix(error, "cannot profile process %d: ", attachment->process.pid),
+                        ". The process is unchanged");
+}
+
+struct error *attachment_create(struct attachment **created, struct process *process,
+                                const struct settings *settings)
+{
+    struct attachment *attachment = *created = calloc(1, sizeof(*attachment));
+    if (!attachment)
+        return error_no_memory();
+    attachment->process = *process;
+    attachment->settings = *settings;
+    *process = (struct process){0};
+    pthread_mutex_init(&attachment->lock, NULL);
+    struct error *error = make_plan(attachment);
+    return error ? refusal(attachment, error) : NULL;
+}
+
+static struct error *start_reading(struct attachment *attachment)
+{
+    struct ring_header *ring = (struct ring_header *)attachment->plan.injection.shared;
+    TRY(ring_reader_create(&attachment->reader, ring));
+    TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
+                     attachment->settings.sample_rate, ring));
+    take_readings(attachment);
+    attachment->attached = attachment->interval_start = attachment->latest;
+    return NULL;
+}
+
+static struct error *try_start(struct attachment *attachment, bool *changed)
+{
+    struct plan *plan = &attachment->plan;
+    struct tracee tracee;
+    struct error *error = tracee_stop(&tracee, &attachment->process);
+    if (!error)
+        error = plan_complete(plan, &tracee);
+    if (!error)
+        error =
+            injection_apply(&plan->injection, &tracee, attachment->settings.allow_seccomp, changed);
+    if (!error)
+        error = start_reading(attachment);
+    double pause = tracee_resume(&tracee);
+    attachment->longest_pause = MAX(attachment->longest_pause, pause);
+    return error;
+}
+
+static struct error *roll_back(struct attachment *attachment)
+{
+    ring_reader_destroy(attachment->reader);
+    attachment->reader = NULL;
+    injection_deinit(&attachment->plan.injection); /* so that it has no owner */
+    struct error *error = clean_up(attachment);
+    if (!error || error->kind != ERROR_GONE)
+        return error;
+    error_destroy(error);
+    return NULL;
+}
+
+struct error *attachment_start(struct attachment *attachment)
+{
+    pid_t pid = attachment->process.pid;
+    for (int tries = 1;; tries++) {
+        bool changed = false;
+        struct error *error = try_start(attachment, &changed);
+        if (!error)
+            break;
+        struct error *left = changed ? roll_back(attachment) : NULL;
+        if (left) {
+            error = error_suffix(error_prefix(error, "cannot profile process %d: ", pid),
+                                 ". Undoing the first steps failed too (%s). The process is safe, "
+                                 "but changed: `memattach detach -p %d` restores it",
+                                 left->message, pid);
+            error_destroy(left);
+            return error;
+        }
+        if (error->kind != ERROR_AGAIN || tries == TRY_LIMIT)
+            return refusal(attachment, error);
+        error_destroy(error);
+        clock_sleep(0.002 * (1 << tries));
+        error = make_plan(attachment);
+        if (error)
+            return refusal(attachment, error);
+    }
+
+    attachment->live = true;
+    const volatile char *ring = (const volatile char *)attachment->plan.injection.shared;
+    for (uint64_t at = 0; at < WARM_RING_BYTES; at += PAGE_BYTES)
+        (void)ring[at];
+    proc_read_command(pid, attachment->command, sizeof(attachment->command));
+    proc_read_link(pid, "cwd", attachment->directory, sizeof(attachment->directory));
+    survey_deinit(&attachment->plan.survey);
+    add_moment(attachment, true);
+    return NULL;
+}
+
+void attachment_destroy(struct attachment *attachment)
+{
+    if (!attachment)
+        return;
+    tally_destroy(attachment->tally);
+    ring_reader_destroy(attachment->reader);
+    error_destroy(attachment->read_error);
+    vec_deinit(&attachment->timeline);
+    plan_deinit(&attachment->plan);
+    process_close(&attachment->process);
+    pthread_mutex_destroy(&attachment->lock);
+    free(attachment);
+}
+
+uint64_t attachment_drain(struct attachment *attachment)
+{
+    pthread_mutex_lock(&attachment->lock);
+    uint64_t bytes = drain_locked(attachment, false);
+    pthread_mutex_unlock(&attachment->lock);
+    return bytes;
+}
+
+static bool is_still_patched(const struct attachment *attachment)
+{
+    return journal_is_in(&attachment->plan.injection.journal, &attachment->process.memory) &&
+           !process_has_exited(&attachment->process);
+}
+
+bool attachment_is_asked_to_finish(const struct attachment *attachment)
+{
+    return __atomic_load_n(&attachment->plan.injection.shared->finish, __ATOMIC_RELAXED);
+}
+
+bool attachment_tick(struct attachment *attachment)
+{
+    if (!is_still_patched(attachment) || attachment_is_asked_to_finish(attachment))
+        return false;
+    pthread_mutex_lock(&attachment->lock);
+    take_readings(attachment);
+    bool readable = !attachment->read_error;
+    pthread_mutex_unlock(&attachment->lock);
+    add_moment(attachment, false);
+    return readable;
+}
+
+void attachment_measure_buffers(struct attachment *attachment)
+{
+    size_t cursor = 0;
+    for (bool more = is_still_patched(attachment); more;) {
+        pthread_mutex_lock(&attachment->lock);
+        drain_locked(attachment, false);
+        more = tally_measure_buffers(attachment->tally, &attachment->process.memory, &cursor);
+        pthread_mutex_unlock(&attachment->lock);
+    }
+    attachment->buffers_measured = is_still_patched(attachment);
+}
+
+static void take_last_vm_readings(void *attachment)
+{
+    take_process_readings(attachment);
+}
+
+/* A process that is exiting has lost its memory some time before its pidfd says so. */
+static enum profile_ending ending_without_patches(const struct attachment *attachment)
+{
+    char program[2];
+    proc_read_link(attachment->process.pid, "exe", program, sizeof(program));
+    if (!*program || process_has_exited(&attachment->process))
+        return PROFILE_EXITED;
+    return attachment_is_asked_to_finish(attachment) ? PROFILE_RESTORED : PROFILE_EXECED;
+}
+
+static struct error *restore(struct attachment *attachment)
+{
+    pid_t pid = attachment->process.pid;
+    struct removal removal = {.only_cookie = attachment->plan.injection.journal.header.cookie,
+                              .allow_seccomp = attachment->settings.allow_seccomp,
+                              .on_unpatched = take_last_vm_readings,
+                              .context = attachment};
+    struct error *error =
+        is_still_patched(attachment) ? removal_run(&removal, &attachment->process) : NULL;
+    attachment->longest_pause = MAX(attachment->longest_pause, removal.longest_pause);
+    if (error && (error->kind == ERROR_GONE || process_has_exited(&attachment->process))) {
+        error_destroy(error);
+        error = NULL;
+        removal.found = false;
+    }
+    if (!error) {
+        attachment->ending = removal.found ? PROFILE_RESTORED : ending_without_patches(attachment);
+        return NULL;
+    }
+    attachment->ending = removal.unpatched ? PROFILE_LEFT_INERT : PROFILE_NOT_RESTORED;
+    return error_suffix(error_prefix(error, "cannot fully restore process %d: ", pid),
+                        ". %s, until `memattach detach -p %d` succeeds",
+                        removal.unpatched ? "Ruby's code is original again, but some idle memory "
+                                            "of memattach's stays mapped"
+                                          : "It is safe, but stays patched",
+                        pid);
+}
+
+struct error *attachment_finish(struct attachment *attachment)
+{
+    if (!attachment->live)
+        return NULL;
+    attachment_measure_buffers(attachment);
+    attachment->latest.time = clock_now();
+    struct error *error = restore(attachment);
+    attachment->live = false;
+
+    pthread_mutex_lock(&attachment->lock);
+    drain_locked(attachment, true);
+    take_tally_readings(attachment);
+    pthread_mutex_unlock(&attachment->lock);
+    add_moment(attachment, true);
+
+    size_t heirs = 0;
+    error_keep_first(&error, removal_from_heirs(&attachment->plan.injection.journal,
+                                                attachment->settings.allow_seccomp, &heirs));
+    if (heirs && !attachment->settings.subprocesses)
+        attachment->settings.notify("also restored %zu that process %d forked meanwhile", heirs,
+                                    attachment->process.pid);
+    return error;
+}

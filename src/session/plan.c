@@ -1,0 +1,120 @@
+#include "memattach/session/plan.h"
+#include "memattach/agent/objects.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "stubs.h"
+
+#include <cpuid.h>
+#include <string.h>
+
+#define REHEARSALS 5
+
+_Static_assert(sizeof(struct shared_header) <= sizeof(((struct ring_header *)0)->reserved), "ring");
+
+static struct objects_config *config_of(struct plan *plan)
+{
+    return &((struct objects_head *)plan->injection.code)->config;
+}
+
+static bool has_xsave(void)
+{
+    unsigned eax, ebx, ecx = 0, edx;
+    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+    return ecx & bit_OSXSAVE;
+}
+
+static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
+{
+    struct injection *injection = &plan->injection;
+    struct injection_sizes sizes = {AGENT_CODE_BYTES,
+                                    ROUND_UP(sizeof(struct objects_gate), PAGE_BYTES), RING_BYTES};
+    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
+                       sizes));
+    injection->code_used = (size_t)(agent_objects_image_end - agent_objects_image);
+    memcpy(injection->code, agent_objects_image, injection->code_used);
+    /* The seed will be in registers, so it must differ from both of the journal's marks. */
+    const struct journal_header *journal = &injection->journal.header;
+    *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,
+                                               .layout = plan->ruby.layout,
+                                               .sample_rate = settings->sample_rate,
+                                               .stack_rate = settings->stack_rate,
+                                               .seed = journal->cookie + journal->busy_mark,
+                                               .has_xsave = has_xsave()};
+    return stubs_write(plan, settings);
+}
+
+static struct error *check_unpatched(const struct plan *plan)
+{
+    pid_t pid = plan->process->pid;
+    int owner = survey_owner(&plan->survey, plan->process);
+    if (owner)
+        return error_new("it is already being profiled, by the memattach with PID %d. `memattach "
+                         "detach -p %d` asks that one to finish",
+                         owner, pid);
+    if (!survey_is_clean(&plan->survey))
+        return error_of(ERROR_AGAIN,
+                        "it has the patches of a memattach that was killed, or inherited them by "
+                        "fork. Attaching removes them first, as does `memattach detach -p %d`",
+                        pid);
+    return NULL;
+}
+
+struct error *plan_make(struct plan *plan, const struct process *process,
+                        const struct settings *settings)
+{
+    plan->process = process;
+    TRY(process_check_access(process));
+    TRY(survey_take(&plan->survey, process));
+    TRY(ruby_find(&plan->ruby, &process->memory, &plan->survey.maps));
+    TRY(ruby_choose_layout(&plan->ruby));
+    TRY(check_unpatched(plan));
+    TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
+    struct error *error =
+        ruby_find_sites(&plan->sites, &plan->ruby.image, settings->force_slow_path);
+    if (error)
+        return error_suffix(
+            error_prefix(error, "this build of Ruby %s is not supported: ", plan->ruby.version),
+            ". Optimised builds by gcc and clang work, if no debugger has set breakpoints in them");
+    return prepare_injection(plan, settings);
+}
+
+struct error *plan_complete(struct plan *plan, struct tracee *tracee)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(tracee_thread(tracee, plan->process->pid), &registers));
+    TRY(ruby_vm_check_frames(&plan->vm, registers.fs_base));
+    config_of(plan)->at = plan->vm.at;
+    return NULL;
+}
+
+static struct error *rehearse_once(struct plan *plan, const struct settings *settings)
+{
+    struct tracee tracee;
+    struct error *error = tracee_stop(&tracee, plan->process);
+    if (!error)
+        error = plan_complete(plan, &tracee);
+    if (!error)
+        error = injection_check(&plan->injection, &tracee, settings->allow_seccomp);
+    tracee_resume(&tracee);
+    return error;
+}
+
+struct error *plan_rehearse(struct plan *plan, const struct settings *settings)
+{
+    for (int tries = 1;; tries++) {
+        struct error *error = rehearse_once(plan, settings);
+        if (!error || error->kind != ERROR_AGAIN || tries == REHEARSALS)
+            return error;
+        error_destroy(error);
+        clock_sleep(0.01 * tries);
+    }
+}
+
+void plan_deinit(struct plan *plan)
+{
+    injection_deinit(&plan->injection);
+    ruby_sites_deinit(&plan->sites);
+    ruby_deinit(&plan->ruby);
+    survey_deinit(&plan->survey);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,70 @@
+#include "readings.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+
+#define FIRST_SPACING 0.25
+#define MOMENT_LIMIT 1024
+
+void take_process_readings(struct attachment *attachment)
+{
+    struct milestone *latest = &attachment->latest;
+    struct proc_stat stat;
+    latest->time = clock_now();
+    latest->wall_time = clock_wall();
+    ruby_vm_read(&attachment->plan.vm, &latest->counters);
+    latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
+    if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes)
+        attachment->rss_bytes = stat.rss_bytes;
+}
+
+uint64_t drain_locked(struct attachment *attachment, bool last)
+{
+    uint64_t bytes = 0;
+    if (!attachment->read_error)
+        attachment->read_error = tally_drain(attachment->tally, attachment->reader, last, &bytes);
+    return bytes;
+}
+
+void take_tally_readings(struct attachment *attachment)
+{
+    struct milestone *latest = &attachment->latest;
+    latest->facts = *tally_facts(attachment->tally);
+    latest->dropped = ring_dropped(attachment->reader);
+    latest->counters.allocated = MAX(latest->counters.allocated, latest->facts.vm_allocated);
+}
+
+/* The counter comes first, so that all the allocations in it have been read from the ring. */
+void take_readings(struct attachment *attachment)
+{
+    take_process_readings(attachment);
+    drain_locked(attachment, false);
+    take_tally_readings(attachment);
+}
+
+void add_moment(struct attachment *attachment, bool forced)
+{
+    const struct milestone *start = &attachment->interval_start, *now = &attachment->latest;
+    uint64_t rate = attachment->settings.sample_rate;
+    uint64_t gcs = now->counters.gcs - start->counters.gcs;
+    uint64_t major = MIN(gcs, now->counters.major_gcs - start->counters.major_gcs);
+    struct profile_moment moment = {now->time - start->time,
+                                    attachment->rss_bytes,
+                                    (now->facts.births - start->facts.births) * rate,
+                                    now->facts.live * rate,
+                                    gcs - major,
+                                    major};
+
+    size_t count = attachment->timeline.count;
+    struct profile_moment *moments = attachment->timeline.items;
+    if (!count)
+        attachment->moment_spacing = FIRST_SPACING;
+    else if (!forced && moment.seconds - moments[count - 1].seconds < attachment->moment_spacing)
+        return;
+    if (count == MOMENT_LIMIT) {
+        for (size_t i = 0; i < count / 2; i++)
+            moments[i] = moments[2 * i];
+        attachment->timeline.count /= 2;
+        attachment->moment_spacing *= 2;
+    }
+    error_destroy(VEC_PUSH(&attachment->timeline, moment));
+}

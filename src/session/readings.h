@@ -1,0 +1,14 @@
+/* Keeps an attachment's `latest` and its time line up to date. */
+#pragma once
+
+#include "memattach/session/attachment.h"
+
+void take_process_readings(struct attachment *attachment);
+
+/* These need the lock. */
+uint64_t drain_locked(struct attachment *attachment, bool last);
+void take_tally_readings(struct attachment *attachment);
+void take_readings(struct attachment *attachment);
+
+/* Adds the latest readings to the time line, if `forced` or if they are due. */
+void add_moment(struct attachment *attachment, bool forced);

@@ -1,0 +1,250 @@
+#include "memattach/session/session.h"
+#include "drainer.h"
+#include "family.h"
+#include "memattach/base/scope.h"
+#include "memattach/profile/merge.h"
+
+#define ATTEMPT_LIMIT 5
+
+struct session {
+    struct settings settings;
+    struct drainer drainer;       /* its list is that of the attached processes */
+    struct profile_list finished; /* the profiles of the others, in this interval */
+    struct family family;
+    struct error *failure;
+    size_t refused; /* descendants that could not be profiled */
+};
+
+#define ATTACHED(session) (&(session)->drainer.attachments)
+
+struct error *session_create(struct session **session, const struct settings *settings)
+{
+    *session = calloc(1, sizeof(**session));
+    if (!*session)
+        return error_no_memory();
+    (*session)->settings = *settings;
+    return drainer_start(&(*session)->drainer);
+}
+
+void session_release(struct session **session)
+{
+    if (!*session)
+        return;
+    struct error *error = session_finish(*session);
+    if (error)
+        (*session)->settings.notify("%s", error->message);
+    error_destroy(error);
+    drainer_stop(&(*session)->drainer);
+    profile_list_deinit(&(*session)->finished);
+    vec_deinit(&(*session)->family);
+    free(*session);
+    *session = NULL;
+}
+
+size_t session_count(const struct session *session)
+{
+    return ATTACHED(session)->count;
+}
+
+struct attachment *session_attachment(const struct session *session, size_t index)
+{
+    return ATTACHED(session)->items[index];
+}
+
+/* Takes over the attachment. */
+static struct error *start(struct session *session, struct attachment *attachment)
+{
+    struct error *error = attachment_start(attachment);
+    if (!error)
+        error = drainer_add(&session->drainer, attachment);
+    if (error) {
+        error_destroy(attachment_finish(attachment));
+        attachment_destroy(attachment);
+    }
+    return error;
+}
+
+struct error *session_adopt(struct session *session, struct process *process)
+{
+    struct attachment *attachment;
+    struct error *error = attachment_create(&attachment, process, &session->settings);
+    if (!error)
+        return start(session, attachment);
+    attachment_destroy(attachment);
+    return error;
+}
+
+static struct error *add_profile(struct profile_list *list, struct attachment *attachment,
+                                 enum tally_detail detail, bool end_interval)
+{
+    TRY(VEC_PUSH(list, NULL));
+    struct error *error =
+        attachment_profile(attachment, detail, end_interval, &list->items[list->count - 1]);
+    if (error)
+        profile_destroy(list->items[--list->count]);
+    return error;
+}
+
+static void finish(struct session *session, size_t index)
+{
+    struct attachment *attachment = session_attachment(session, index);
+    error_keep_first(&session->failure, attachment_finish(attachment));
+    drainer_remove(&session->drainer, index);
+    error_keep_first(&session->failure,
+                     add_profile(&session->finished, attachment, TALLY_WHOLE, false));
+
+    /* After exec, it may be a Ruby again. */
+    struct relative *relative = family_find(&session->family, attachment->process.pid);
+    if (relative && attachment->ending == PROFILE_EXECED && session->settings.subprocesses)
+        relative->kinship = KIN_WAITING;
+    attachment_destroy(attachment);
+}
+
+static struct error *update_family(struct session *session)
+{
+    AUTO(vec_deinit) struct id_list roots = {0};
+    VEC_EACH (attachment, ATTACHED(session))
+        TRY(VEC_PUSH(&roots, (*attachment)->process.pid));
+    return family_update(&session->family, &roots);
+}
+
+/* A child that is being spawned shares its parent's memory until it calls exec. */
+static bool runs_ruby_of_its_own(const struct session *session, const struct process *process)
+{
+    VEC_EACH (attachment, ATTACHED(session))
+        if (journal_owner(&(*attachment)->plan.injection.journal, &process->memory))
+            return false;
+    AUTO(maps_deinit) struct maps maps = {0};
+    error_destroy(maps_read(&maps, process->pid));
+    return ruby_is_likely(&maps);
+}
+
+static void follow(struct session *session, struct relative *relative)
+{
+    AUTO(process_close) struct process process = {0};
+    error_destroy(process_open(&process, relative->pid));
+    if (!process.pid || !runs_ruby_of_its_own(session, &process))
+        return;
+    struct error *error = session_adopt(session, &process);
+    bool passing = error && error->kind != ERROR_FAILED && ++relative->attempts < ATTEMPT_LIMIT;
+    if (!passing)
+        relative->kinship = KIN_SETTLED;
+    if (error && !passing && error->kind != ERROR_GONE) {
+        session->settings.notify("%s", error->message);
+        session->refused++;
+    }
+    error_destroy(error);
+}
+
+static struct error *follow_descendants(struct session *session)
+{
+    TRY(update_family(session));
+    VEC_EACH (relative, &session->family)
+        if (relative->kinship == KIN_WAITING)
+            follow(session, relative);
+    return NULL;
+}
+
+static struct error *count_workers(struct session *session)
+{
+    TRY(update_family(session));
+    VEC_EACH (each, ATTACHED(session)) {
+        struct attachment *attachment = *each;
+        VEC_EACH (child, &session->family) {
+            struct proc_stat stat;
+            attachment->workers +=
+                child->kinship == KIN_WAITING && child->parent == attachment->process.pid &&
+                proc_read_stat(child->pid, &stat) && stat.forked_only && stat.rss_bytes;
+        }
+        if (attachment->workers)
+            session->settings.notify("process %d has %zu forked workers, which are where to look: "
+                                     "add --subprocesses",
+                                     attachment->process.pid, attachment->workers);
+    }
+    return NULL;
+}
+
+static struct error *plan_for(struct session *session, pid_t pid, struct attachment **attachment)
+{
+    AUTO(process_close) struct process process = {0};
+    TRY(process_open(&process, pid));
+    return attachment_create(attachment, &process, &session->settings);
+}
+
+struct error *session_attach(struct session *session, const int *pids, size_t count)
+{
+    AUTO_FREE struct attachment **planned = calloc(count, sizeof(*planned));
+    if (!planned)
+        return error_no_memory();
+    struct error *error = NULL;
+    for (size_t i = 0; i < count && !error; i++)
+        error = plan_for(session, pids[i], &planned[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (error)
+            attachment_destroy(planned[i]);
+        else
+            error = start(session, planned[i]);
+    }
+    TRY(error);
+    return session->settings.subprocesses ? follow_descendants(session) : count_workers(session);
+}
+
+bool session_tick(struct session *session)
+{
+    tracee_release_stragglers();
+    /* Before a parent that has exited is forgotten. */
+    if (session->settings.subprocesses)
+        error_keep_first(&session->failure, follow_descendants(session));
+    for (size_t i = session_count(session); i--;)
+        if (!attachment_tick(session_attachment(session, i)))
+            finish(session, i);
+
+    bool expecting = false;
+    VEC_EACH (relative, &session->family)
+        expecting |= session->settings.subprocesses && relative->kinship == KIN_WAITING;
+    return session_count(session) || expecting;
+}
+
+static struct error *sum_up(struct session *session, enum tally_detail detail, bool end_interval,
+                            struct profile **profile)
+{
+    AUTO(profile_list_deinit) struct profile_list parts = {0};
+    VEC_EACH (attachment, ATTACHED(session)) {
+        if (detail == TALLY_WHOLE)
+            attachment_measure_buffers(*attachment);
+        TRY(add_profile(&parts, *attachment, detail, end_interval));
+    }
+    VEC_EACH (finished, &session->finished) {
+        TRY(VEC_PUSH(&parts, NULL));
+        TRY(profile_copy(*finished, &parts.items[parts.count - 1]));
+    }
+    if (end_interval)
+        profile_list_deinit(&session->finished);
+    if (!parts.count)
+        return error_of(ERROR_GONE, "no Ruby process was profiled");
+    TRY(profile_merge(&parts, profile));
+    if (session->refused)
+        TRY(profile_warn(*profile, "missing_processes",
+                         "%zu Ruby descendants could not be profiled, and are not in this sum.",
+                         session->refused));
+    return NULL;
+}
+
+struct error *session_glance(struct session *session, struct profile **profile)
+{
+    return sum_up(session, TALLY_SITES, false, profile);
+}
+
+struct error *session_profile(struct session *session, bool end_interval, struct profile **profile)
+{
+    return sum_up(session, TALLY_WHOLE, end_interval, profile);
+}
+
+struct error *session_finish(struct session *session)
+{
+    while (session_count(session))
+        finish(session, 0);
+    struct error *failure = session->failure;
+    session->failure = NULL;
+    return failure;
+}

@@ -1,0 +1,154 @@
+/* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
+ */
+#include "memattach/base/scope.h"
+#include "readings.h"
+
+/* What the target pays, in nanoseconds. docs/performance.md says how they were measured. */
+#define BIRTH_COST 5.0
+#define FORCED_SLOW_PATH_COST 16.0
+#define SKIPPED_OBJECT_COST 1.5
+#define SAMPLED_OBJECT_COST 300.0
+#define FREE_COST 2.0
+#define FRAME_COST 12.0
+#define DEFINITION_COST 300.0
+#define LEAST_CPU_SECONDS 0.01
+
+static double estimate_overhead(const struct attachment *attachment)
+{
+    const struct milestone *start = &attachment->interval_start, *end = &attachment->latest;
+    double births = (double)(end->facts.births - start->facts.births);
+    double objects = births * attachment->settings.sample_rate;
+    double cost = (double)(end->facts.frees - start->facts.frees) * FREE_COST +
+                  (double)(end->facts.frames - start->facts.frames) * FRAME_COST +
+                  (double)(end->facts.definitions - start->facts.definitions) * DEFINITION_COST;
+    cost += attachment->settings.sample_rate == 1
+                ? births * BIRTH_COST
+                : objects * SKIPPED_OBJECT_COST + births * SAMPLED_OBJECT_COST;
+    const struct ruby_sites *sites = &attachment->plan.sites;
+    VEC_EACH (guard, &sites->guards)
+        cost += guard->forced * objects * FORCED_SLOW_PATH_COST / (double)sites->guards.count;
+
+    double spent = cost / 1e9, used = end->cpu_seconds - start->cpu_seconds;
+    return used < LEAST_CPU_SECONDS || spent >= used ? -1 : spent / (used - spent);
+}
+
+/* Over the whole attach, since an interval's ends are not the same instant for hooks and counter.
+ */
+static struct error *compare_with_vm(const struct attachment *attachment, struct profile *profile)
+{
+    const struct milestone *start = &attachment->attached, *end = &attachment->latest;
+    uint64_t rate = attachment->settings.sample_rate, seen = end->facts.births * rate;
+    uint64_t counted = end->counters.allocated - start->counters.allocated;
+    uint64_t slack = ruby_counter_slack(&attachment->plan.vm, &end->counters, end->facts.moves);
+    /* Sampling scatters, and hides most moves. */
+    if (rate > 1)
+        slack = slack * rate + 10 * rate + seen / 10;
+    if (counted > seen + slack && !end->dropped)
+        return profile_warn(profile, "incomplete",
+                            "This profile is incomplete: the VM counted %lu allocations since the "
+                            "attach, and memattach saw %lu.",
+                            counted, seen);
+    /* Ractors overwrite each other's counts, and a counter that is gone was last read earlier. */
+    if (seen > counted + slack && attachment->ending == PROFILE_RESTORED && !end->counters.parallel)
+        return profile_warn(profile, "overcounted",
+                            "These counts may be too high: the VM counted %lu allocations since "
+                            "the attach, and memattach saw %lu.",
+                            counted, seen);
+    return NULL;
+}
+
+static struct error *warn_about_counts(const struct attachment *attachment, struct profile *profile)
+{
+    const struct milestone *start = &attachment->attached, *end = &attachment->latest;
+    const struct tally_facts *facts = &end->facts;
+    if (profile->dropped)
+        TRY(profile_warn(
+            profile, "dropped",
+            "%lu events were dropped because memattach fell behind, so this profile is "
+            "incomplete and its live counts are uncertain. Give it more CPU, or use "
+            "--sample.",
+            profile->dropped));
+    if (attachment->read_error)
+        TRY(profile_warn(profile, "cut_short", "Recording ended early: %s.",
+                         attachment->read_error->message));
+    if (profile->vm_allocated_known)
+        TRY(compare_with_vm(attachment, profile));
+    else
+        TRY(profile_warn(profile, "unchecked",
+                         "The VM's own counter was not found, so nothing confirms that every "
+                         "allocation was seen."));
+
+    /* The compactors of 2.7 to 3.1 overwrite dead objects without freeing them. */
+    bool compacts = facts->moves || (end->counters.gcs != start->counters.gcs &&
+                                     attachment->plan.ruby.layout.series == 27);
+    if (facts->implied_frees && !end->dropped && !compacts)
+        TRY(profile_warn(profile, "missed_frees",
+                         "%lu objects were freed unseen, so live counts may be too high.",
+                         facts->implied_frees));
+    if (facts->stacks_overflowed)
+        TRY(profile_warn(profile, "stacks_cut",
+                         "There were too many distinct stacks to keep, so later ones are cut "
+                         "short or left out. A higher --stack-rate or --interval helps."));
+    if (attachment->workers)
+        TRY(profile_warn(
+            profile, "workers",
+            "Process %d has %zu Ruby workers that are not in this profile. The workers "
+            "are where to look: add --subprocesses.",
+            profile->pid, attachment->workers));
+    return NULL;
+}
+
+static struct error *describe(const struct attachment *attachment, struct profile *profile)
+{
+    const struct milestone *start = &attachment->interval_start, *end = &attachment->latest;
+    const struct plan *plan = &attachment->plan;
+    profile->pid = attachment->process.pid;
+    profile->started_at = start->wall_time;
+    profile->attached_at = attachment->attached.wall_time;
+    profile->duration_seconds = end->time - start->time;
+    profile->longest_pause_seconds = attachment->longest_pause;
+    profile->peak_seconds =
+        MIN(MAX(end->facts.peak_at - start->time, 0), profile->duration_seconds);
+    profile->estimated_overhead = estimate_overhead(attachment);
+    profile->ending = attachment->ending;
+    profile->sample_rate = attachment->settings.sample_rate;
+    profile->stack_rate = attachment->settings.stack_rate;
+    profile->buffers_measured = attachment->buffers_measured;
+    profile->dropped = end->dropped - start->dropped;
+    profile->vm_allocated_known = plan->vm.at.counters[0] != 0;
+    profile->vm_allocated = end->counters.allocated - start->counters.allocated;
+    TRY(profile_text(profile, plan->ruby.version, &profile->ruby_version));
+    TRY(profile_text(profile, attachment->command, &profile->command));
+    TRY(profile_text(profile, attachment->directory, &profile->directory));
+    TRY(profile_text(profile, ruby_hook_style(&plan->sites), &profile->hook_style));
+    VEC_EACH (moment, &attachment->timeline)
+        TRY(VEC_PUSH(&profile->timeline, *moment));
+    return warn_about_counts(attachment, profile);
+}
+
+struct error *attachment_profile(struct attachment *attachment, enum tally_detail detail,
+                                 bool end_interval, struct profile **profile)
+{
+    TRY(profile_create(profile));
+    pthread_mutex_lock(&attachment->lock);
+    if (attachment->live)
+        take_readings(attachment);
+    struct error *error =
+        tally_fill(attachment->tally, detail, attachment->latest.counters.gcs, *profile);
+    take_tally_readings(attachment);
+    if (end_interval) {
+        tally_start_interval(attachment->tally);
+        add_moment(attachment, true);
+    }
+    error_keep_first(&error, describe(attachment, *profile));
+    pthread_mutex_unlock(&attachment->lock);
+
+    if (end_interval) {
+        attachment->interval_start = attachment->latest;
+        attachment->timeline.count = 0;
+        attachment->longest_pause = 0;
+        attachment->buffers_measured = false;
+        add_moment(attachment, true);
+    }
+    return error;
+}
