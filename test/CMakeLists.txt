@@ -1,5 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+add_subdirectory(${PROJECT_SOURCE_DIR}/fixtures/allocator allocator)
+
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
@@ -9,6 +11,9 @@ foreach(source ${unit_tests})
   add_test(NAME unit/${name} COMMAND ${name})
   set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
+
+add_dependencies(sites_test allocator_image)
+target_compile_definitions(sites_test PRIVATE ALLOCATOR_IMAGE="${ALLOCATOR_IMAGE}")
 
 file(GLOB integration_tests CONFIGURE_DEPENDS integration/*_test.rb)
 foreach(script ${integration_tests})

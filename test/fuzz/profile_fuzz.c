@@ -1,20 +1,10 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
-#include "memattach/base/scope.h"
+#include "fuzz.h"
 #include "memattach/report/layout.h"
 #include "memattach/report/reader.h"
 #include "memattach/report/report.h"
 
 #include <string.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void must(struct error *error)
-{
-    if (error) {
-        (void)fprintf(stderr, "%s\n", error->message);
-        abort();
-    }
-}
 
 static char *render(const struct profile *profile, const struct report_options *options,
                     size_t *size)

@@ -1,20 +1,8 @@
 /* Builds profiles for tests. */
 #pragma once
 
-#include "memattach/base/scope.h"
 #include "memattach/profile/profile.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-#include <string.h>
-
-#include <cmocka.h>
-
-static inline void must(struct error *error)
-{
-    if (error)
-        fail_msg("%s", error->message);
-}
+#include "unit.h"
 
 static inline struct profile *new_profile(int pid, double started_at, double duration)
 {

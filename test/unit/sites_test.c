@@ -1,0 +1,194 @@
+/* On fixtures/allocator, whose labels say what is to be found where. */
+#include "unit.h"
+
+#include "memattach/ruby/sites.h"
+#include "memattach/ruby/vm.h"
+
+#define BASE UINT64_C(0x10000000)
+
+static struct {
+    uint8_t bytes[0x4000];
+    struct memory_buffer mapped;
+    struct ruby ruby;
+    struct ruby_sites sites;
+} fixture;
+
+static struct error *find_ruby(void)
+{
+    struct mapping file = {BASE, BASE + fixture.mapped.size, .inode = 1, .executable = true,
+                           .name = "/opt/embeds-it"};
+    ruby_deinit(&fixture.ruby);
+    return ruby_find(&fixture.ruby, &fixture.mapped.memory, &(struct maps){.list = {&file, 1, 1}});
+}
+
+static int load(void **state)
+{
+    AUTO(scope_fclose) FILE *file = fopen(ALLOCATOR_IMAGE, "r");
+    assert_non_null(file);
+    size_t size = fread(fixture.bytes, 1, sizeof(fixture.bytes), file);
+    fixture.mapped = memory_buffer(BASE, fixture.bytes, size);
+    must(find_ruby());
+    return 0;
+}
+
+static int unload(void **state)
+{
+    ruby_sites_deinit(&fixture.sites);
+    ruby_deinit(&fixture.ruby);
+    return 0;
+}
+
+static uint64_t at(const char *label)
+{
+    uint64_t address = image_symbol(&fixture.ruby.image, label);
+    assert_true(address);
+    return address;
+}
+
+/* As if it had been built that way. */
+static void overwrite(uint64_t address, const char *bytes)
+{
+    memcpy(fixture.bytes + (address - BASE), bytes, strlen(bytes));
+    must(find_ruby());
+}
+
+static struct error *find_sites(bool force_slow)
+{
+    return ruby_find_sites(&fixture.sites, &fixture.ruby.image, force_slow);
+}
+
+/* The hook that runs just before the labelled instruction. */
+static const struct hook *hook_at(const char *label)
+{
+    VEC_EACH (hook, &fixture.sites.hooks) {
+        const struct x86_instruction *moved = hook->detour.moved;
+        size_t before = hook->detour.hook_at;
+        if ((before ? x86_end(&moved[before - 1]) : moved->address) == at(label))
+            return hook;
+    }
+    return NULL;
+}
+
+static const struct guard *guard_at(const char *label)
+{
+    VEC_EACH (guard, &fixture.sites.guards)
+        if (guard->branch.address == at(label))
+            return guard;
+    fail_msg("no guard %s", label);
+    return NULL;
+}
+
+static void assert_hook(const char *label, enum hook_kind kind, enum x86_register object)
+{
+    assert_non_null(hook_at(label));
+    assert_int_equal(hook_at(label)->kind, kind);
+    assert_int_equal(hook_at(label)->object, object);
+}
+
+static void an_image_has_symbols_imports_and_function_bounds(void **state)
+{
+    const struct image *image = &fixture.ruby.image;
+    struct range function;
+    assert_string_equal(fixture.ruby.version, "2.7.0");
+    assert_true(image_function(image, at("at_sweep"), &function));
+    assert_int_equal(function.start, at("sweep"));
+    assert_int_equal(function.end, at("recycle"));
+    assert_false(image_function(image, at("ruby_version"), &function));
+    assert_int_equal(image_symbol(image, "abort"), 0);
+    assert_int_equal(image->imports.count, 1);
+    assert_string_equal(image_import_at(image, image->imports.items[0].slot), "abort");
+    assert_null(image_bytes(image, at("sweep"), sizeof(fixture.bytes)));
+}
+
+static void slow_paths_are_found_through_cold_code(void **state)
+{
+    must(find_sites(false));
+    assert_int_equal(fixture.sites.slow_paths.count, 2);
+    assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_cold_code")));
+    assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_one_piece")));
+    assert_int_equal(fixture.sites.slow_calls.count, 2);
+}
+
+static void only_a_fast_path_without_room_is_forced(void **state)
+{
+    must(find_sites(false));
+    assert_int_equal(fixture.sites.guards.count, 2);
+    assert_true(guard_at("at_plain_guard")->slow_if_taken);
+    assert_false(guard_at("at_plain_guard")->forced);
+    assert_false(guard_at("at_tight_guard")->slow_if_taken);
+    assert_true(guard_at("at_tight_guard")->forced);
+    assert_hook("at_birth", HOOK_BIRTH, RCX);
+    assert_string_equal(ruby_hook_style(&fixture.sites), "mixed");
+}
+
+static void the_slow_path_can_be_asked_for(void **state)
+{
+    must(find_sites(true));
+    assert_null(hook_at("at_birth"));
+    assert_string_equal(ruby_hook_style(&fixture.sites), "forced slow path");
+}
+
+static void frees_are_told_from_what_looks_like_them(void **state)
+{
+    must(find_sites(true));
+    assert_hook("at_sweep", HOOK_FREE, R12);
+    assert_hook("at_recycle", HOOK_FREE, RDI);
+    assert_hook("at_undone_move", HOOK_UNDONE_MOVE, R13);
+    assert_null(hook_at("at_new_page"));
+    assert_null(hook_at("at_other_list"));
+    assert_int_equal(fixture.sites.hooks.count, 3);
+    assert_false(hook_at("at_sweep")->detour.keep_flags);
+    assert_true(hook_at("at_recycle")->detour.keep_flags);
+}
+
+static void an_allocator_with_unknown_guards_is_refused(void **state)
+{
+    overwrite(at("at_plain_guard") - 2, "\x01");
+    overwrite(at("at_tight_guard") - 7, "\x01");
+    assert_error(find_sites(false), "would miss objects");
+}
+
+static void a_library_without_the_allocator_is_refused(void **state)
+{
+    overwrite(at("ruby_version") + sizeof("2.7.0"), "O");
+    assert_error(find_sites(false), "slow paths were not found");
+}
+
+static void an_unknown_version_is_refused(void **state)
+{
+    overwrite(at("ruby_version"), "4.1");
+    assert_error(ruby_choose_layout(&fixture.ruby), "newer memattach");
+    overwrite(at("ruby_version"), "2.4");
+    assert_error(ruby_choose_layout(&fixture.ruby), "Upgrade Ruby");
+}
+
+static void the_vm_is_found_through_its_getters(void **state)
+{
+    struct ruby_vm vm;
+    struct ruby_counters counters = {0};
+    must(ruby_choose_layout(&fixture.ruby));
+    must(ruby_vm_locate(&vm, &fixture.ruby));
+    assert_true(ruby_vm_read(&vm, &counters));
+    assert_int_equal(counters.allocated, 1234);
+    assert_int_equal(counters.gcs, 7);
+    must(ruby_vm_check_frames(&vm, 0));
+    assert_int_equal(vm.at.frame_size, 56);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, load, unload)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(an_image_has_symbols_imports_and_function_bounds),
+        TEST(slow_paths_are_found_through_cold_code),
+        TEST(only_a_fast_path_without_room_is_forced),
+        TEST(the_slow_path_can_be_asked_for),
+        TEST(frees_are_told_from_what_looks_like_them),
+        TEST(an_allocator_with_unknown_guards_is_refused),
+        TEST(a_library_without_the_allocator_is_refused),
+        TEST(an_unknown_version_is_refused),
+        TEST(the_vm_is_found_through_its_getters),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
