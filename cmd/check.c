@@ -28,6 +28,14 @@ static int compare_sites(const void *left, const void *right)
 
 static struct error *list_sites(struct finding *finding)
 {
+    static const char *const purposes[] = {
+        [HOOK_BIRTH] = "allocation, fast path",
+        [HOOK_FREE] = "free",
+        [HOOK_UNDONE_MOVE] = "free",
+        [HOOK_DEFERRED_FREES] = "free",
+        [HOOK_GC] = "counts GCs",
+        [HOOK_LAST_BIRTH] = "reads the newest object's class",
+    };
     const struct ruby_sites *sites = &finding->plan->sites;
     uint64_t bias = finding->plan->ruby.image.bias;
     VEC_EACH (call, &sites->slow_calls)
@@ -35,10 +43,7 @@ static struct error *list_sites(struct finding *finding)
                                                           "allocation, slow path"}));
     VEC_EACH (hook, &sites->hooks)
         TRY(VEC_PUSH(&finding->sites, (struct patch_site){hook->detour.moved[0].address - bias,
-                                                          "jump",
-                                                          hook->kind == HOOK_BIRTH
-                                                              ? "allocation, fast path"
-                                                              : "free"}));
+                                                          "jump", purposes[hook->kind]}));
     VEC_EACH (guard, &sites->guards)
         if (guard->forced)
             TRY(VEC_PUSH(&finding->sites, (struct patch_site){guard->branch.address - bias,
@@ -61,13 +66,12 @@ static struct error *write_text(FILE *file, const struct finding *finding)
                   plan->ruby.version, plan->ruby.path);
     if (is_planned(finding)) {
         const struct journal *journal = &plan->injection.journal;
-        page_paragraph(&page, STYLE_PLAIN,
-                       "Allocator hooks: %s. Attaching maps %s and patches %zu sites:",
-                       ruby_hook_style(&plan->sites),
-                       figure_bytes(journal_end(journal) - journal->header.start +
-                                    journal->header.shared_size)
-                           .text,
-                       finding->sites.count);
+        page_paragraph(
+            &page, STYLE_PLAIN, "Allocator hooks: %s. Attaching maps %s and patches %zu sites:",
+            ruby_hook_style(&plan->sites),
+            figure_bytes(journal_end(journal) - journal->header.start + journal->header.shared_size)
+                .text,
+            finding->sites.count);
         page_blank(&page);
         struct table table = {.page = &page};
         table_column(&table, COLUMN_FIGURE, "OFFSET");

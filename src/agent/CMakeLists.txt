@@ -8,7 +8,7 @@ set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-ju
     -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_SOURCE_DIR}/agent.ld)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/agent/*.h
      ${PROJECT_SOURCE_DIR}/include/memattach/ring/layout.h
-     ${PROJECT_SOURCE_DIR}/include/memattach/ruby/a*.h *.h */*.h)
+     ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h *.h */*.h)
 
 function(memattach_agent name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c ${name}/*.S)
@@ -22,3 +22,4 @@ function(memattach_agent name)
 endfunction()
 
 memattach_agent(objects)
+memattach_agent(classic writer.c ../ruby/classic_names.c)

@@ -1,6 +1,6 @@
 /* What an object's flags and slot say about it. */
 #include "memattach/base/scope.h"
-#include "memattach/ruby/ruby.h"
+#include "memattach/ruby/classic.h"
 
 #define BUFFER_LIMIT (UINT64_C(1) << 40)
 
@@ -26,7 +26,9 @@ void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *
         "Array",           "Hash",    "Struct",   "Integer",         "File",         "Data",
         "MatchData",       "Complex", "Rational", [0x14] = "Symbol", [0x1b] = "Node"};
     unsigned type = flags & TYPE_MASK;
-    if (type == TYPE_IMEMO)
+    if (ruby_is_classic(layout))
+        classic_name_internal(flags, name, size);
+    else if (type == TYPE_IMEMO)
         (void)snprintf(name, size, "(imemo: %s)",
                        imemo_name(layout, (flags & IMEMO_KIND_MASK) >> IMEMO_SHIFT));
     else if (type == TYPE_ICLASS)
@@ -35,12 +37,20 @@ void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *
         (void)snprintf(name, size, "(hidden %s)", types[type] ? types[type] : "object");
 }
 
+bool ruby_type_has_buffer(const struct ruby_layout *layout, unsigned type)
+{
+    return ruby_is_classic(layout) ? type == CLASSIC_STRING || type == CLASSIC_ARRAY
+                                   : type == TYPE_STRING || type == TYPE_ARRAY;
+}
+
 uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot)
 {
     uint64_t flags = slot[0], bytes = 0;
     if (flags & layout->shared_flag)
         return 0;
-    if ((flags & TYPE_MASK) == TYPE_STRING) {
+    if (ruby_is_classic(layout)) {
+        bytes = classic_buffer_bytes(layout, slot);
+    } else if ((flags & TYPE_MASK) == TYPE_STRING) {
         bool owns = (flags & (STRING_NOT_EMBEDDED | STRING_NOT_OWNED)) == STRING_NOT_EMBEDDED;
         bytes = owns ? slot[STRING_CAPACITY / 8] + 1 : 0;
     } else if ((flags & TYPE_MASK) == TYPE_ARRAY && !(flags & ARRAY_EMBEDDED)) {

@@ -1,5 +1,6 @@
 #include "memattach/ruby/ruby.h"
 #include "memattach/base/scope.h"
+#include "memattach/ruby/classic.h"
 
 #include <string.h>
 
@@ -73,6 +74,8 @@ struct error *ruby_find(struct ruby *ruby, const struct memory *memory, const st
 
 struct error *ruby_choose_layout(struct ruby *ruby)
 {
+    if (!strcmp(ruby->version, CLASSIC_VERSION))
+        return classic_choose_layout(ruby);
     char *rest;
     unsigned long major = strtoul(ruby->version, &rest, 10);
     unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;

@@ -1,6 +1,7 @@
 #include "memattach/ruby/vm.h"
 #include "getters.h"
 #include "memattach/base/scope.h"
+#include "memattach/ruby/classic.h"
 
 #include <string.h>
 
@@ -125,6 +126,8 @@ static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *count
 
 bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
+    if (ruby_is_classic(&vm->ruby->layout))
+        return classic_vm_read(vm, counters);
     const struct memory *memory = vm->ruby->image.memory;
     struct ruby_counters now = *counters;
     uint64_t word = 0;

@@ -1,4 +1,5 @@
 #include "memattach/session/attachment.h"
+#include "classic.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
@@ -149,6 +150,7 @@ void attachment_destroy(struct attachment *attachment)
     tally_destroy(attachment->tally);
     ring_reader_destroy(attachment->reader);
     error_destroy(attachment->read_error);
+    free(attachment->last_birth);
     vec_deinit(&attachment->timeline);
     plan_deinit(&attachment->plan);
     process_close(&attachment->process);
@@ -202,6 +204,7 @@ void attachment_measure_buffers(struct attachment *attachment)
 static void take_last_vm_readings(void *attachment)
 {
     take_process_readings(attachment);
+    classic_copy_last_birth(attachment);
 }
 
 /* A process that is exiting has lost its memory some time before its pidfd says so. */
@@ -253,6 +256,7 @@ struct error *attachment_finish(struct attachment *attachment)
 
     pthread_mutex_lock(&attachment->lock);
     drain_locked(attachment, true);
+    error_keep_first(&attachment->read_error, classic_count_last_birth(attachment));
     take_tally_readings(attachment);
     pthread_mutex_unlock(&attachment->lock);
     add_moment(attachment, true);

@@ -1,4 +1,5 @@
 #include "memattach/session/plan.h"
+#include "classic.h"
 #include "memattach/agent/objects.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
@@ -68,6 +69,8 @@ struct error *plan_make(struct plan *plan, const struct process *process,
     TRY(ruby_find(&plan->ruby, &process->memory, &plan->survey.maps));
     TRY(ruby_choose_layout(&plan->ruby));
     TRY(check_unpatched(plan));
+    if (ruby_is_classic(&plan->ruby.layout))
+        return classic_plan(plan, settings);
     TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
     struct error *error =
         ruby_find_sites(&plan->sites, &plan->ruby.image, settings->force_slow_path);
@@ -80,6 +83,8 @@ struct error *plan_make(struct plan *plan, const struct process *process,
 
 struct error *plan_complete(struct plan *plan, struct tracee *tracee)
 {
+    if (ruby_is_classic(&plan->ruby.layout))
+        return NULL;
     struct user_regs_struct registers;
     TRY(thread_get_registers(tracee_thread(tracee, plan->process->pid), &registers));
     TRY(ruby_vm_check_frames(&plan->vm, registers.fs_base));

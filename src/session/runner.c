@@ -57,6 +57,8 @@ static bool is_ready(struct newcomer *newcomer, uint64_t thread_pointer)
 {
     struct ruby_vm vm;
     struct error *error = ruby_choose_layout(&newcomer->ruby);
+    if (!error && ruby_is_classic(&newcomer->ruby.layout))
+        return true;
     if (!error)
         error = ruby_vm_locate(&vm, &newcomer->ruby);
     if (!error)

@@ -109,10 +109,12 @@ static struct error *describe(const struct attachment *attachment, struct profil
     profile->longest_pause_seconds = attachment->longest_pause;
     profile->peak_seconds =
         MIN(MAX(end->facts.peak_at - start->time, 0), profile->duration_seconds);
-    profile->estimated_overhead = estimate_overhead(attachment);
+    bool classic =
+        ruby_is_classic(&plan->ruby.layout); /* its agent has other costs, and no stacks */
+    profile->estimated_overhead = classic ? -1 : estimate_overhead(attachment);
     profile->ending = attachment->ending;
     profile->sample_rate = attachment->settings.sample_rate;
-    profile->stack_rate = attachment->settings.stack_rate;
+    profile->stack_rate = classic ? 0 : attachment->settings.stack_rate;
     profile->buffers_measured = attachment->buffers_measured;
     profile->dropped = end->dropped - start->dropped;
     profile->vm_allocated_known = plan->vm.at.counters[0] != 0;

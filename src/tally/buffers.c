@@ -32,7 +32,7 @@ static void measure_region(struct tally *tally, const struct memory *memory,
             continue;
         uint32_t row = row_of(tally, entry);
         unsigned type = ((const struct row_key *)intern_key(&tally->row_keys, row))->type;
-        if (type != TYPE_STRING && type != TYPE_ARRAY)
+        if (!ruby_type_has_buffer(&tally->layout, type))
             continue;
         if (copied == SIZE_MAX)
             copied = memory->read(memory, region->number << REGION_SHIFT, copy, sizeof(copy));
@@ -60,4 +60,17 @@ bool tally_measure_buffers(struct tally *tally, const struct memory *memory, siz
             measure_region(tally, memory, region);
     }
     return end < tally->live.regions.count;
+}
+
+struct error *tally_add_object(struct tally *tally, const struct ring_definition *definition,
+                               const char *texts, uint64_t address, const uint64_t *slot)
+{
+    uint64_t birth = (address & RING_ADDRESS_MASK) | (uint64_t)definition->id << RING_ADDRESS_BITS;
+    TRY(learn_definition(tally, 0, definition, texts));
+    TRY(count_births(tally, 0, &birth, 1));
+    const struct live_entry *entry = find_live(tally, address);
+    if (entry)
+        add_bytes(&tally->row_buffers, row_of(tally, entry), false,
+                  ruby_buffer_bytes(&tally->layout, slot));
+    return NULL;
 }

@@ -5,7 +5,7 @@
 #include "memattach/proc/maps.h"
 #include "memattach/ruby/abi.h"
 
-#define RUBY_SUPPORTED "2.5 to 4.0"
+#define RUBY_SUPPORTED "1.8.7, and 2.5 to 4.0"
 
 struct ruby {
     struct image image;
@@ -20,12 +20,14 @@ bool ruby_is_likely(const struct maps *maps);
 /* Succeeds for any version of CRuby. `memory` must outlive `ruby`, which starts zeroed. */
 MUST_CHECK struct error *ruby_find(struct ruby *ruby, const struct memory *memory,
                                    const struct maps *maps);
-/* Fills in `layout`, or says why this version cannot be profiled. */
+/* Fills in `layout`, or says why this version cannot be profiled. ERROR_AGAIN means that Ruby
+ * is still starting. */
 MUST_CHECK struct error *ruby_choose_layout(struct ruby *ruby);
 void ruby_deinit(struct ruby *ruby);
 
 /* What stands for the class of an object that has none: "(imemo: env)", "(hidden Array)". */
 void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size);
 
+bool ruby_type_has_buffer(const struct ruby_layout *layout, unsigned type);
 /* The bytes that a String or Array owns outside its slot, from a copy of the slot. */
 uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot);

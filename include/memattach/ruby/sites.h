@@ -7,6 +7,10 @@ enum hook_kind {
     HOOK_BIRTH,
     HOOK_FREE,
     HOOK_UNDONE_MOVE, /* a free, where a T_MOVED slot is one that its object has left again */
+    /* Only in Ruby 1.8.7. */
+    HOOK_DEFERRED_FREES, /* of a list of objects that await their finalizers */
+    HOOK_GC,             /* it starts or ends */
+    HOOK_LAST_BIRTH,     /* the last chance to read the class of the newest object */
 };
 
 struct hook {

@@ -26,6 +26,7 @@ struct attachment {
     struct ring_reader *reader;
     struct tally *tally;
     struct error *read_error;
+    struct last_birth *last_birth; /* for Ruby 1.8.7 */
 
     struct milestone attached, interval_start, latest;
     struct VEC(struct profile_moment) timeline;

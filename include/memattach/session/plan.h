@@ -3,8 +3,7 @@
 
 #include "memattach/inject/injection.h"
 #include "memattach/inject/survey.h"
-#include "memattach/ruby/sites.h"
-#include "memattach/ruby/vm.h"
+#include "memattach/ruby/classic.h"
 #include "memattach/session/settings.h"
 
 /* It points into itself, so it cannot be copied. */
@@ -13,6 +12,7 @@ struct plan {
     struct survey survey;
     struct ruby ruby;
     struct ruby_vm vm;
+    struct classic_addresses classic; /* for Ruby 1.8.7 */
     struct ruby_sites sites;
     struct injection injection;
 };

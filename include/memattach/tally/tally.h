@@ -32,6 +32,13 @@ const struct tally_facts *tally_facts(const struct tally *tally);
  * the ring can be drained in between. Start with `cursor` at 0; true means that there is more. */
 bool tally_measure_buffers(struct tally *tally, const struct memory *memory, size_t *cursor);
 
+/* Counts and measures one more object, which the ring never had, from a copy of its slot. It comes
+ * after the last drain. */
+MUST_CHECK struct error *tally_add_object(struct tally *tally,
+                                          const struct ring_definition *definition,
+                                          const char *texts, uint64_t address,
+                                          const uint64_t *slot);
+
 enum tally_detail {
     TALLY_SITES, /* takes time by the number of sites; has no stacks, and no ages of live objects */
     TALLY_WHOLE, /* takes time by the number of live objects too */

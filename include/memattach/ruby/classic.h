@@ -1,0 +1,30 @@
+/* Ruby 1.8.7, with or without the patches of Ruby Enterprise Edition. It has little in common with
+ * the later ones: one native thread, one global freelist, and a tree of nodes for code. */
+#pragma once
+
+#include "memattach/ruby/classic_addresses.h"
+#include "memattach/ruby/sites.h"
+#include "memattach/ruby/vm.h"
+
+#define CLASSIC_VERSION "1.8.7"
+#define CLASSIC_SERIES 18
+
+static inline bool ruby_is_classic(const struct ruby_layout *layout)
+{
+    return layout->series == CLASSIC_SERIES;
+}
+
+/* ERROR_AGAIN from these two means that Ruby is still starting. Neither needs a stop. */
+MUST_CHECK struct error *classic_choose_layout(struct ruby *ruby);
+/* `file` is the open file that the image was mapped from, for its symbol table. */
+MUST_CHECK struct error *classic_locate(struct classic_addresses *at, const struct ruby *ruby,
+                                        int file);
+
+/* `sites` starts zeroed, and gets only hooks. */
+MUST_CHECK struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
+                                            const struct classic_addresses *at);
+
+/* As ruby_vm_read(), ruby_name_internal() and ruby_buffer_bytes() of what is not shared. */
+bool classic_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters);
+void classic_name_internal(unsigned type, char *name, size_t size);
+uint64_t classic_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot);

@@ -1,0 +1,17 @@
+/* Shared by the files of this agent. It calls nothing of Ruby's, and needs no locks, as all of
+ * Ruby's threads take turns on one native thread. */
+#pragma once
+
+#include "memattach/agent/classic.h"
+
+#include "../writer.h"
+
+extern const struct classic_config config;
+extern struct classic_gate gate;
+
+/* sites.c */
+
+/* Tells the reader first if the site is new. False if the ring has no room for that. */
+bool find_site(struct ring_header *ring, struct classic_newborn newborn, uint64_t *id);
+/* To be called for each birth. */
+void earn_search_steps(void);

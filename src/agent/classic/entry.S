@@ -1,0 +1,11 @@
+#include "memattach/agent/classic.h"
+
+    .section .head, "ax"
+    .globl config
+    .hidden config
+config:
+    .zero CLASSIC_CONFIG_BYTES
+    /* struct classic_entries */
+    .long on_birth, on_free, on_deferred_frees, on_gc, on_last_birth
+
+    .section .note.GNU-stack, "", @progbits

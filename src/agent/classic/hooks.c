@@ -1,0 +1,147 @@
+/* The functions that the stubs call. Each starts by recording the object that was born last, which
+ * has its class by then. */
+#include "agent.h"
+
+#define AREA_PROBES 16
+
+HOOK void on_birth(void);
+HOOK void on_free(uint64_t object);
+HOOK void on_deferred_frees(uint64_t first);
+HOOK void on_gc(void);
+HOOK void on_last_birth(void);
+
+/* The word with this slot's bit, or null if the heap is too large for it to have one. */
+INLINE uint64_t *followed_word(uint64_t object)
+{
+    uint64_t number = (object >> CLASSIC_AREA_SHIFT) + 1;
+    for (uint64_t probe = 0; probe < AREA_PROBES; probe++) {
+        uint64_t area = (number + probe) % CLASSIC_AREAS;
+        if (!gate.area_numbers[area])
+            gate.area_numbers[area] = number;
+        if (gate.area_numbers[area] == number)
+            return &gate.followed[area]
+                                 [object % (1 << CLASSIC_AREA_SHIFT) >> CLASSIC_SLOT_SHIFT >> 6];
+    }
+    return NULL;
+}
+
+INLINE uint64_t followed_bit(uint64_t object)
+{
+    return UINT64_C(1) << (object >> CLASSIC_SLOT_SHIFT) % 64;
+}
+
+static bool put_birth(struct ring_header *ring)
+{
+    struct lane *lane = MAIN_LANE;
+    if (lane->synced != FREE_LANE->position) {
+        if (!put_record(lane, ring, RING_SYNC, FREE_LANE->position))
+            return false;
+        lane->synced = FREE_LANE->position;
+    }
+    uint64_t id, object = gate.newborn.object;
+    if (!find_site(ring, gate.newborn, &id) ||
+        !put_word(lane, ring, object | id << RING_ADDRESS_BITS))
+        return false;
+    uint64_t *followed = followed_word(object);
+    if (followed)
+        *followed |= followed_bit(object);
+    return true;
+}
+
+/* Null if the agent is switched off. */
+INLINE struct ring_header *begin_event(void)
+{
+    struct ring_header *ring = gate.ring;
+    if (ring && gate.newborn.object) {
+        if (!put_birth(ring))
+            count_drop(MAIN_LANE, ring);
+        /* The profiler may look at any moment, so nothing else is written before this. */
+        __atomic_store_n(&gate.newborn.object, 0, __ATOMIC_RELAXED);
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    }
+    return ring;
+}
+
+/* The first call only starts the count, or the very first object would stand for too many. */
+INLINE bool is_sampled(void)
+{
+    if (config.sample_rate == 1)
+        return true;
+    if (gate.births_to_skip) {
+        gate.births_to_skip--;
+        return false;
+    }
+    bool started = MAIN_LANE->random;
+    gate.births_to_skip = random_gap(MAIN_LANE, config.seed, config.sample_rate) - 1;
+    return started;
+}
+
+/* The place is found as ruby_set_current_source() does. While Ruby parses, there is no node. */
+void on_birth(void)
+{
+    if (!begin_event())
+        return;
+    earn_search_steps();
+    if (!is_sampled())
+        return;
+    uint64_t node = WORD(config.at.current_node), flags = node ? WORD(node) : 0;
+    if ((flags & CLASSIC_TYPE_MASK) == CLASSIC_NODE) {
+        gate.newborn.file = WORD(node + CLASSIC_NODE_FILE);
+        gate.newborn.line = (uint32_t)(flags >> CLASSIC_LINE_SHIFT >>
+                                       __builtin_ctzl(config.at.naming.singleton_flag));
+    } else {
+        gate.newborn.file = WORD(config.at.source_file);
+        gate.newborn.line = AT(uint32_t, config.at.source_line);
+    }
+    gate.newborn.position = MAIN_LANE->position;
+    __atomic_store_n(&gate.newborn.object, WORD(config.at.freelist), __ATOMIC_RELEASE);
+}
+
+/* Each sweep pushes every free slot anew, and those of a large heap would fill the ring. */
+INLINE void record_free(struct ring_header *ring, uint64_t object)
+{
+    uint64_t *followed = followed_word(object);
+    if (followed && !(*followed & followed_bit(object)))
+        return;
+    if (followed)
+        *followed &= ~followed_bit(object);
+    if (!put_word(FREE_LANE, ring, object))
+        count_drop(FREE_LANE, ring);
+}
+
+void on_free(uint64_t object)
+{
+    struct ring_header *ring = begin_event();
+    if (ring && object)
+        record_free(ring, object);
+}
+
+/* These await their finalizers. Those in a heap that Ruby is giving back will never be pushed. */
+void on_deferred_frees(uint64_t first)
+{
+    struct ring_header *ring = begin_event();
+    for (uint64_t object = first; ring && object; object = WORD(object + CLASSIC_NEXT_FREE))
+        record_free(ring, object);
+}
+
+void on_gc(void)
+{
+    struct ring_header *ring = begin_event();
+    if (ring && !AT(uint8_t, config.at.during_gc))
+        put_record(FREE_LANE, ring, RING_GC, ++gate.gcs);
+}
+
+void on_last_birth(void)
+{
+    begin_event();
+}
+
+uint64_t lane_number(const struct lane *lane)
+{
+    return (uint64_t)(lane - gate.lanes);
+}
+
+uint64_t vm_allocated(void)
+{
+    return config.at.counter ? WORD(config.at.counter) : 0;
+}

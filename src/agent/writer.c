@@ -1,0 +1,103 @@
+#include "writer.h"
+
+static uint64_t take_block(struct ring_header *ring)
+{
+    /* The lowest spare block was used last, so few pages are ever touched. */
+    for (uint64_t word = 0; word < sizeof(ring->spare) / sizeof(ring->spare[0]); word++) {
+        for (uint64_t spare; (spare = __atomic_load_n(&ring->spare[word], __ATOMIC_RELAXED));) {
+            uint64_t bit = spare & -spare, block = word * 64 + (uint64_t)__builtin_ctzl(spare);
+            if (!(__atomic_fetch_and(&ring->spare[word], ~bit, __ATOMIC_ACQUIRE) & bit))
+                continue;
+            __atomic_fetch_sub(&ring->spare_blocks, 1, __ATOMIC_RELAXED);
+            return block < RING_BLOCKS ? block : 0;
+        }
+    }
+    return 0;
+}
+
+static uint64_t record_word(enum ring_record record, uint64_t payload)
+{
+    return record | payload << RING_PAYLOAD_SHIFT;
+}
+
+static bool start_block(struct lane *lane, struct ring_header *ring)
+{
+    lane->shared = &ring->lanes[lane_number(lane)];
+    uint64_t block = take_block(ring), position = lane->position;
+    if (!block)
+        return false;
+    if (lane->block) {
+        *next_word(lane, position) = record_word(RING_LINK, block);
+        position = (position | (RING_BLOCK_BYTES - 1)) + 1;
+    } else {
+        lane->shared->first_block = block;
+    }
+    lane->block = ring_block(ring, block);
+    lane->limit = position + RING_BLOCK_BYTES - 8; /* the link always fits */
+    /* A read fault maps the neighbouring pages too, and a write fault does not. */
+    (void)*(volatile uint64_t *)lane->block;
+    *lane->block = record_word(RING_COUNTER, vm_allocated());
+    publish(lane, position + 8);
+    return true;
+}
+
+uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words)
+{
+    if (lane->position + words * 8 <= lane->limit || start_block(lane, ring))
+        return next_word(lane, lane->position);
+    lane->limit = 0;
+    lane->has_lost = true;
+    return NULL;
+}
+
+bool put_word(struct lane *lane, struct ring_header *ring, uint64_t word)
+{
+    uint64_t *place = reserve(lane, ring, 1);
+    if (place) {
+        *place = word;
+        publish(lane, lane->position + 8);
+    }
+    return place;
+}
+
+bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record record,
+                uint64_t payload)
+{
+    return put_word(lane, ring, record_word(record, payload));
+}
+
+bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_definition *definition,
+                    const struct text *texts)
+{
+    uint64_t size = sizeof(*definition);
+    for (size_t i = 0; i < RING_TEXTS; i++) {
+        definition->lengths[i] = (uint16_t)texts[i].length;
+        size += texts[i].length;
+    }
+    uint64_t count = (size + 7) / 8, *words = reserve(lane, ring, 1 + count);
+    if (!words)
+        return false;
+    words[0] = record_word(RING_DEFINE, count);
+    *(struct ring_definition *)(words + 1) = *definition;
+    char *end = (char *)(words + 1) + sizeof(*definition);
+    for (size_t i = 0; i < RING_TEXTS; i++)
+        if (texts[i].length)
+            end = copy_bytes(end, texts[i].bytes, texts[i].length);
+    publish(lane, lane->position + (1 + count) * 8);
+    return true;
+}
+
+void count_drop(struct lane *lane, struct ring_header *ring)
+{
+    __atomic_fetch_add(&ring->lanes[lane_number(lane)].dropped, 1, __ATOMIC_RELAXED);
+}
+
+uint32_t random_gap(struct lane *lane, uint64_t seed, uint32_t mean)
+{
+    /* Uniform within half the mean either way, so that no loop's period can keep step. */
+    lane->random += 0x9e3779b97f4a7c15;
+    uint64_t bits = (lane->random ^ seed ^ (uintptr_t)lane) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 31) * 0x94d049bb133111eb >> 32;
+    uint32_t reach = mean / 2;
+    return mean - reach + (uint32_t)(bits * (2 * reach + 1) >> 32);
+}

@@ -1,0 +1,229 @@
+/* Where Ruby 1.8.7 allocates and frees: the stores to `freelist`.
+ *
+ * The variable is static and its address is never taken, so all of them can be found. A hook on the
+ * one in rb_newobj sees every caller, whether it comes directly, through a PLT or a GOT, or from a
+ * library that is loaded later; and each inlined copy of rb_newobj has a store of its own. */
+#include "memattach/base/scope.h"
+#include "memattach/ruby/classic.h"
+
+#define LONGEST_CONSTANT 4
+
+struct search {
+    struct ruby_sites *sites;
+    const struct image *image;
+    const struct classic_addresses *at;
+};
+
+/* The registers that may hold the first free slot, and those that may hold the second. */
+struct holders {
+    unsigned first, second;
+};
+
+static bool is_variable(const struct x86_operand *operand, uint64_t variable)
+{
+    return operand->kind == OPERAND_MEMORY && operand->base == RIP && operand->value == variable;
+}
+
+static bool writes_operand(const struct x86_instruction *instruction)
+{
+    return instruction->operation != OP_COMPARE && instruction->operation != OP_TEST &&
+           instruction->operation != OP_PUSH && instruction->operation != OP_NOP;
+}
+
+static struct holders pass(struct holders before, const struct x86_instruction *instruction,
+                           uint64_t freelist)
+{
+    const struct x86_operand *to = &instruction->to, *from = &instruction->from;
+    struct holders after = {before.first & ~instruction->written,
+                            before.second & ~instruction->written};
+    if (instruction->operation != OP_MOVE)
+        return after;
+    unsigned source = from->kind == OPERAND_REGISTER ? REGISTER_BIT(from->base) : 0;
+    if (is_variable(to, freelist))
+        return (struct holders){source, 0};
+    if (to->kind != OPERAND_REGISTER)
+        return after;
+    if (is_variable(from, freelist) || before.first & source)
+        after.first |= REGISTER_BIT(to->base);
+    if (before.second & source || (x86_is_field(from) && from->value == CLASSIC_NEXT_FREE &&
+                                   before.first & REGISTER_BIT(from->base)))
+        after.second |= REGISTER_BIT(to->base);
+    return after;
+}
+
+static bool merge(struct holders *holders, uint32_t node, struct holders more)
+{
+    if (node == FLOW_NONE)
+        return false;
+    struct holders before = holders[node];
+    holders[node] = (struct holders){before.first | more.first, before.second | more.second};
+    return holders[node].first != before.first || holders[node].second != before.second;
+}
+
+static void trace_holders(const struct flow *flow, uint64_t freelist, struct holders *holders)
+{
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (uint32_t node = 0; node < flow->code.count; node++) {
+            struct holders after = pass(holders[node], &flow->code.items[node], freelist);
+            grew |= merge(holders, flow->nodes[node].next, after);
+            grew |= merge(holders, flow->nodes[node].taken, after);
+        }
+    }
+}
+
+static const struct hook *hook_replacing(const struct search *search, const struct detour *detour)
+{
+    VEC_EACH (hook, &search->sites->hooks)
+        if (hook->detour.moved[0].address == detour->moved[0].address)
+            return hook;
+    return NULL;
+}
+
+static struct error *not_understood(const struct search *search,
+                                    const struct x86_instruction *instruction)
+{
+    return error_new("its allocator cannot be hooked at offset %#lx",
+                     instruction->address - search->image->bias);
+}
+
+static uint64_t hooked_address(const struct detour *detour)
+{
+    return detour->moved[detour->count - 1].address;
+}
+
+static struct error *hook_before(const struct search *search, const struct flow *flow,
+                                 uint32_t node, enum hook_kind kind, enum x86_register object)
+{
+    struct hook hook = {.kind = kind, .object = object};
+    if (!detour_before(flow, node, &hook.detour))
+        return not_understood(search, &flow->code.items[node]);
+    /* Every hook reads the last object's class, and a cold part is seen with its function too. */
+    const struct hook *other = hook_replacing(search, &hook.detour);
+    if (!other)
+        return VEC_PUSH(&search->sites->hooks, hook);
+    bool covered =
+        kind == HOOK_LAST_BIRTH || hooked_address(&other->detour) == hooked_address(&hook.detour);
+    return covered ? NULL : not_understood(search, &flow->code.items[node]);
+}
+
+/* Whatever else is stored in `freelist` is a free slot, though it may have been free before. */
+static struct error *hook_store(const struct search *search, const struct flow *flow, uint32_t node,
+                                struct holders holders)
+{
+    const struct x86_instruction *store = &flow->code.items[node];
+    const struct x86_operand *from = &store->from;
+    if (store->rip_target == search->at->during_gc)
+        return hook_before(search, flow, node, HOOK_GC, RDI);
+    bool empties = from->kind == OPERAND_CONSTANT && !from->value;
+    if (empties && (store->operation == OP_MOVE || store->operation == OP_AND))
+        return NULL;
+    if (store->operation != OP_MOVE || from->kind != OPERAND_REGISTER)
+        return not_understood(search, store);
+    if (store->rip_target == search->at->deferred_final_list)
+        return hook_before(search, flow, node, HOOK_DEFERRED_FREES, from->base);
+    if (holders.second & REGISTER_BIT(from->base))
+        return hook_before(search, flow, node, HOOK_BIRTH, RDI);
+    return hook_before(search, flow, node, HOOK_FREE, from->base);
+}
+
+static struct error *hook_function(const struct search *search, struct range function,
+                                   uint64_t variable)
+{
+    AUTO(flow_deinit) struct flow flow = {0};
+    TRY(flow_init(&flow, search->image, function));
+    if (!flow.whole)
+        return error_new("its garbage collector has instructions that cannot be decoded");
+    AUTO_FREE struct holders *holders = calloc(flow.code.count + 1, sizeof(*holders));
+    if (!holders)
+        return error_no_memory();
+    trace_holders(&flow, search->at->freelist, holders);
+
+    for (uint32_t node = 0; node < flow.code.count; node++) {
+        const struct x86_instruction *instruction = &flow.code.items[node];
+        const struct x86_operand *to = &instruction->to;
+        if (instruction->operation == OP_LEA && instruction->rip_target == variable)
+            return not_understood(search, instruction);
+        bool overlaps =
+            to->kind == OPERAND_MEMORY && to->base == RIP && variable - to->value < to->size;
+        if (overlaps && writes_operand(instruction))
+            TRY(to->value == variable ? hook_store(search, &flow, node, holders[node])
+                                      : not_understood(search, instruction));
+    }
+    return NULL;
+}
+
+static struct error *hook_stores(const struct search *search, uint64_t variable)
+{
+    /* A constant after a displacement makes that seem to point a little lower. */
+    AUTO(vec_deinit) struct instructions uses = {0};
+    TRY(code_find_references(search->image,
+                             (struct range){variable - LONGEST_CONSTANT, variable + 1}, &uses));
+    struct range function = {0};
+    VEC_EACH (use, &uses)
+        if (use->rip_target == variable && !range_has(function, use->address) &&
+            image_function(search->image, use->address, &function))
+            TRY(hook_function(search, function, variable));
+    return NULL;
+}
+
+static struct error *flow_of(const struct search *search, const char *name, struct flow *flow)
+{
+    struct range function;
+    if (!image_function(search->image, image_symbol(search->image, name), &function))
+        return error_new("it does not export %s", name);
+    return flow_init(flow, search->image, function);
+}
+
+/* A method's scope is often recycled before anything else is allocated, which erases its flags. */
+static struct error *hook_recycling(const struct search *search)
+{
+    AUTO(flow_deinit) struct flow flow = {0};
+    TRY(flow_of(search, "rb_gc_force_recycle", &flow));
+    for (uint32_t node = 0; node < flow.code.count; node++) {
+        const struct x86_instruction *instruction = &flow.code.items[node];
+        if (x86_is_field(&instruction->to) && !instruction->to.value && instruction->to.size == 8 &&
+            writes_operand(instruction))
+            TRY(hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI));
+    }
+    return NULL;
+}
+
+/* No event follows a program's last allocation. */
+static struct error *hook_exit(const struct search *search)
+{
+    AUTO(flow_deinit) struct flow flow = {0};
+    TRY(flow_of(search, "rb_gc_call_finalizer_at_exit", &flow));
+    for (uint32_t node = 0; node < flow.code.count; node++)
+        if (flow.code.items[node].movable && flow.code.items[node].size >= X86_JUMP_SIZE)
+            return hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI);
+    return error_new("its rb_gc_call_finalizer_at_exit cannot be hooked");
+}
+
+static struct error *expect_hook(const struct search *search, enum hook_kind kind,
+                                 const char *function_name)
+{
+    struct range function = search->image->range;
+    if (function_name)
+        image_function(search->image, image_symbol(search->image, function_name), &function);
+    VEC_EACH (hook, &search->sites->hooks)
+        if (hook->kind == kind && range_has(function, hooked_address(&hook->detour)))
+            return NULL;
+    return error_new("its %s is not as expected",
+                     function_name ? function_name : "garbage collector");
+}
+
+struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
+                                 const struct classic_addresses *at)
+{
+    struct search search = {sites, image, at};
+    TRY(hook_stores(&search, at->freelist));
+    TRY(hook_stores(&search, at->deferred_final_list));
+    TRY(hook_stores(&search, at->during_gc));
+    TRY(hook_recycling(&search));
+    TRY(hook_exit(&search));
+    TRY(expect_hook(&search, HOOK_BIRTH, "rb_newobj"));
+    TRY(expect_hook(&search, HOOK_FREE, NULL));
+    TRY(expect_hook(&search, HOOK_DEFERRED_FREES, NULL));
+    return expect_hook(&search, HOOK_GC, NULL);
+}

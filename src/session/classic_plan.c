@@ -1,0 +1,68 @@
+#include "classic.h"
+#include "detours.h"
+#include "memattach/agent/classic.h"
+#include "memattach/base/scope.h"
+#include "memattach/proc/mapped_file.h"
+
+#include <string.h>
+
+static uint32_t entry_for(const struct classic_entries *entries, enum hook_kind kind)
+{
+    switch (kind) {
+    case HOOK_BIRTH:
+        return entries->birth;
+    case HOOK_DEFERRED_FREES:
+        return entries->deferred_frees;
+    case HOOK_GC:
+        return entries->gc;
+    case HOOK_LAST_BIRTH:
+        return entries->last_birth;
+    default:
+        return entries->free;
+    }
+}
+
+static struct error *write_stubs(struct plan *plan)
+{
+    struct injection *injection = &plan->injection;
+    const struct classic_entries *entries = &((struct classic_head *)injection->code)->entries;
+    struct x86_code code = stubs_begin(injection);
+    VEC_EACH (hook, &plan->sites.hooks) {
+        uint64_t stub = emit_call_stub(&code, hook, code.address + entry_for(entries, hook->kind));
+        TRY(add_jump(&injection->journal, hook, stub));
+    }
+    return stubs_end(injection, &code);
+}
+
+static struct error *locate(struct plan *plan)
+{
+    const struct mapping *mapping = maps_find(&plan->survey.maps, plan->ruby.image.range.start);
+    AUTO_CLOSE int file = -1;
+    TRY(mapped_file_open(plan->process->pid, mapping, &file));
+    return classic_locate(&plan->classic, &plan->ruby, file);
+}
+
+struct error *classic_plan(struct plan *plan, const struct settings *settings)
+{
+    TRY(locate(plan));
+    TRY(error_prefix(classic_find_sites(&plan->sites, &plan->ruby.image, &plan->classic),
+                     "this build of Ruby %s is not supported: ", plan->ruby.version));
+
+    struct injection *injection = &plan->injection;
+    struct injection_sizes sizes = {AGENT_CODE_BYTES,
+                                    ROUND_UP(sizeof(struct classic_gate), PAGE_BYTES), RING_BYTES};
+    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
+                       sizes));
+    injection->code_used = (size_t)(agent_classic_image_end - agent_classic_image);
+    memcpy(injection->code, agent_classic_image, injection->code_used);
+    const struct journal *journal = &injection->journal;
+    ((struct classic_head *)injection->code)->config = (struct classic_config){
+        plan->classic, journal->header.cookie + journal->header.busy_mark, settings->sample_rate};
+
+    /* Ruby does not count its GCs, so the agent does. */
+    plan->vm = (struct ruby_vm){
+        .ruby = &plan->ruby,
+        .at = {.gc_count = journal_data(journal) + offsetof(struct classic_gate, gcs),
+               .counters = {plan->classic.counter}}};
+    return write_stubs(plan);
+}
