@@ -2,7 +2,7 @@
 SECTIONS
 {
     . = 0;
-    .text : { *(.head) *(.text.hot*) *(.text*) *(.rodata*) }
+    .text : { *(.head) *(.head.*) *(.text.hot*) *(.text*) *(.rodata*) }
     .writable : { *(.data*) *(.bss*) *(COMMON) *(.got) }
     ASSERT(SIZEOF(.writable) == 0, "an agent keeps all its state in the gate")
 

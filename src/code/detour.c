@@ -47,6 +47,7 @@ bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour
     *detour = moving(flow, first == FLOW_NONE ? node : first, node);
     detour->hook_at = (uint8_t)(detour->count - 1);
     detour->keep_flags = flow_needs_flags(flow, node);
+    detour->spare = flow_spare_registers(flow, node);
     return true;
 }
 
@@ -64,6 +65,7 @@ static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct d
     detour->hook_at = detour->count;
     detour->on_both_edges = split;
     detour->keep_flags = !split && flow_needs_flags(flow, next);
+    detour->spare = flow_spare_registers(flow, next);
     return true;
 }
 
@@ -77,6 +79,7 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
         if (can_hold_jump_on_one_page(instruction)) {
             *detour = moving(flow, later, later);
             detour->keep_flags = flow_needs_flags(flow, later);
+            detour->spare = flow_spare_registers(flow, later);
             return true;
         }
         if (!instruction->movable || instruction->target ||

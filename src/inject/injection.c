@@ -10,6 +10,7 @@
 #include <sys/random.h>
 
 #define REL32_REACH UINT64_C(0x7ff00000)
+#define SHARED_ALIGNMENT UINT64_C(0x10000) /* that of the ring's blocks */
 #define NO_FD UINT64_MAX
 #define LIKELY_FD 10
 
@@ -33,9 +34,10 @@ struct error *injection_init(struct injection *injection, const struct process *
     uint64_t low = near.end > REL32_REACH ? near.end - REL32_REACH : 0;
     uint64_t high = near.start + REL32_REACH;
     header->start = maps_find_room(maps, JOURNAL_BYTES + sizes.code + sizes.data, low, high);
-    header->shared = maps_find_room(maps, sizes.shared, 0, low);
-    if (!header->shared)
-        header->shared = maps_find_room(maps, sizes.shared, high, UINT64_MAX);
+    uint64_t shared = maps_find_room(maps, sizes.shared + SHARED_ALIGNMENT, 0, low);
+    if (!shared)
+        shared = maps_find_room(maps, sizes.shared + SHARED_ALIGNMENT, high, UINT64_MAX);
+    header->shared = ROUND_UP(shared, SHARED_ALIGNMENT);
     if (!header->start || !header->shared)
         return error_new("it has no free addresses within 2 GB of the code to be patched");
 

@@ -112,6 +112,21 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
     }
 }
 
+/* How many words from the first on are of its kind. */
+static size_t count_alike(const uint64_t *words, size_t most)
+{
+    size_t run = 1;
+    for (uint64_t all, any; run + 4 <= most; run += 4) {
+        all = words[0] & words[run] & words[run + 1] & words[run + 2] & words[run + 3];
+        any = words[0] | words[run] | words[run + 1] | words[run + 2] | words[run + 3];
+        if ((all ^ any) & RING_KIND_MASK)
+            break;
+    }
+    while (run < most && !((words[run] ^ words[0]) & RING_KIND_MASK))
+        run++;
+    return run;
+}
+
 /* Reads one record or one run of addresses, which goes no further than `end`. */
 static struct error *read_some(struct ring_reader *reader, struct lane *lane, uint64_t end)
 {
@@ -122,13 +137,12 @@ static struct error *read_some(struct ring_reader *reader, struct lane *lane, ui
         lane->copied += size;
     }
     const uint64_t *words = lane->copy + first;
-    size_t run = 0, most = (MIN(end, lane->copied) - lane->position + 7) / 8;
-    while (run < most && !(words[run] & RING_KIND_MASK))
-        run++;
-    if (!run)
+    uint64_t kind = words[0] & RING_KIND_MASK;
+    if (kind > RING_FREED)
         return read_record(reader, lane, words, (lane->copied - lane->position) / 8);
+    size_t run = count_alike(words, (MIN(end, lane->copied) - lane->position + 7) / 8);
     lane->position += run * 8;
-    return lane->number == RING_FREE_LANE
+    return kind == RING_FREED || lane->number == RING_FREE_LANE
                ? reader->sink->frees(reader->context, words, run)
                : reader->sink->births(reader->context, lane->number, words, run);
 }
@@ -166,10 +180,11 @@ struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sin
     reader->context = context;
     uint64_t before = total_position(reader), frees_end;
 
-    /* Frees first: the birth of whatever they free is then sure to be seen as well. */
+    /* Frees first: the birth of whatever they free is then sure to be seen as well. And the first
+     * lane last, for the frees in it from before a second Ractor started. */
     TRY(look_at(reader, RING_FREE_LANE));
     uint32_t busy = 0;
-    for (unsigned number = 0; number < RING_BIRTH_LANES; number++) {
+    for (unsigned number = RING_BIRTH_LANES; number--;) {
         TRY(look_at(reader, number));
         busy |= (uint32_t)(reader->lanes[number].position < reader->lanes[number].published)
                 << number;

@@ -25,6 +25,7 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
                                  struct range function)
 {
     TRY(flow_init(&holder->flow, search->image, function));
+    holder->flow.calls_out = true; /* through the slow path, if not by itself */
     size_t count = holder->flow.code.count;
     if (!holder->flow.whole || !count)
         return error_new("the allocator at %#lx has instructions that cannot be decoded",

@@ -6,15 +6,21 @@
 #define STUB_ALIGNMENT 64
 #define WRAPPER_FRAME 8
 
+/* How one kind of event reaches the agent. */
+struct route {
+    struct objects_template exclusive;
+    unsigned registers; /* those that the template changes */
+    uint64_t saved;     /* where they are kept meanwhile */
+    uint64_t parallel;  /* the function for when several Ractors run, or 0 to use the template */
+    uint64_t countdown; /* of events to skip, or 0 */
+};
+
 struct writer {
     struct x86_code code;
     struct journal *journal;
-    uint64_t gate, single_ractor;
-    uint64_t birth, parallel_birth, free, undone_move;
-    bool sampling;
+    struct route birth, free;
+    uint64_t single_ractor, undone_move;
 };
-
-#define GATE(writer, member) ((writer)->gate + offsetof(struct objects_gate, member))
 
 static void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object)
 {
@@ -27,38 +33,41 @@ static void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_r
         x86_emit_pop(code, RDI);
 }
 
-/* Goes out of line, before the stub that uses it. 0 if this Ruby has no Ractors. */
-static uint64_t emit_parallel_birth(struct writer *writer, enum x86_register object,
-                                    uint64_t resume)
+/* What comes before a hook, out of line. */
+struct prelude {
+    uint64_t parallel; /* or 0 */
+    uint64_t resume;
+};
+
+static struct prelude emit_prelude(struct writer *writer, const struct route *route,
+                                   enum x86_register object, uint64_t resume)
 {
     struct x86_code *code = &writer->code;
     uint64_t start = x86_here(code);
-    if (!writer->single_ractor)
-        return 0;
+    if (!route->parallel)
+        return (struct prelude){0, resume};
     x86_emit_stack_step(code, -RED_ZONE);
-    emit_agent_call(code, writer->parallel_birth, object);
+    emit_agent_call(code, route->parallel, object);
     x86_emit_stack_step(code, RED_ZONE);
     x86_emit_jump(code, resume);
-    return start;
+    return (struct prelude){start, resume};
 }
 
-static void emit_birth(struct writer *writer, enum x86_register object, uint64_t parallel,
-                       uint64_t resume)
+/* Its references to the template stay as they are, and the others are adjusted. */
+static void emit_template_part(struct x86_code *code, const struct objects_template *source,
+                               uint32_t from, uint32_t to)
 {
-    struct x86_code *code = &writer->code;
-    if (parallel) {
-        x86_emit_test_word_at(code, writer->single_ractor);
-        x86_emit_branch(code, IF_ZERO, parallel);
+    struct range whole = {code->address + source->start, code->address + source->end};
+    struct x86_instruction instruction = {0};
+    for (uint32_t at = from; at < to && !code->failed; at += instruction.size) {
+        size_t start = code->size;
+        code->failed = !x86_decode(code->bytes + at, to - at, code->address + at, &instruction);
+        if (range_has(whole, instruction.target) || range_has(whole, instruction.rip_target))
+            x86_emit_bytes(code, instruction.bytes, instruction.size);
+        else
+            x86_emit_moved(code, &instruction);
+        code->failed |= code->size - start != instruction.size;
     }
-    if (writer->sampling) {
-        x86_emit_count_down(code, GATE(writer, births_to_skip));
-        x86_emit_branch(code, IF_NOT_SIGN, resume);
-    }
-    x86_emit_store(code, GATE(writer, saved_stack_pointer), RSP);
-    x86_emit_load_address(code, RSP, GATE(writer, stack) + GATE_STACK_BYTES - STUB_ALIGNMENT);
-    emit_agent_call(code, writer->birth, object);
-    x86_emit_load(code, RSP, GATE(writer, saved_stack_pointer));
-    x86_emit_jump(code, resume);
 }
 
 static void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end)
@@ -67,66 +76,110 @@ static void emit_moved(struct x86_code *code, const struct detour *detour, size_
         x86_emit_moved(code, &detour->moved[i]);
 }
 
-static void emit_entry(struct x86_code *code, const struct detour *detour)
+/* All that follows the hook in a stub. */
+static void emit_tail(struct x86_code *code, const struct detour *detour)
 {
-    x86_emit_stack_step(code, -RED_ZONE);
-    if (detour->keep_flags)
-        x86_emit_save_flags(code);
-}
-
-static void emit_exit(struct x86_code *code, const struct detour *detour, bool entered)
-{
-    if (detour->keep_flags)
+    if (detour->keep_flags) {
         x86_emit_restore_flags(code);
-    if (entered)
         x86_emit_stack_step(code, RED_ZONE);
+    }
     emit_moved(code, detour, detour->hook_at, detour->count);
     x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));
 }
 
-static uint64_t emit_birth_stub(struct writer *writer, const struct hook *hook)
+static void emit_for_registers(struct x86_code *code, const struct route *route, unsigned spare,
+                               bool save)
+{
+    uint64_t slot = route->saved;
+    for (unsigned rest = route->registers & ~spare; rest; rest &= rest - 1, slot += 8) {
+        enum x86_register name = (enum x86_register)__builtin_ctz(rest);
+        if (save)
+            x86_emit_store(code, slot, name);
+        else
+            x86_emit_load(code, name, slot);
+    }
+}
+
+/* Ends with the tail of `detour`, or without one in a jump to where the prelude resumes. */
+static void emit_hook(struct writer *writer, const struct route *route, struct prelude prelude,
+                      enum x86_register object, unsigned spare, const struct detour *detour)
 {
     struct x86_code *code = &writer->code;
-    const struct detour *detour = &hook->detour;
-    struct x86_instruction last = detour->moved[detour->count - 1];
-    uint64_t resume = x86_end(&last);
-    if (detour->keep_flags || detour->hook_at < detour->count) {
-        resume = x86_here(code);
-        emit_exit(code, detour, detour->keep_flags);
+    const struct objects_template *source = &route->exclusive;
+    if (prelude.parallel) {
+        x86_emit_test_word_at(code, writer->single_ractor);
+        x86_emit_branch(code, IF_ZERO, prelude.parallel);
     }
+    if (route->countdown) {
+        x86_emit_count_down(code, route->countdown);
+        x86_emit_branch(code, IF_NOT_SIGN, prelude.resume);
+    }
+    emit_for_registers(code, route, spare, true);
+    x86_emit_copy(code, R11, object);
+    emit_template_part(code, source, source->start, source->done);
 
-    /* The edge that jumps comes in line, as it is the usual one where there is a choice. */
-    uint64_t parallel = emit_parallel_birth(writer, hook->object, resume);
-    if (detour->on_both_edges) {
-        uint64_t other_edge = x86_here(code);
-        emit_birth(writer, hook->object, parallel, resume);
-        resume = last.target;
-        parallel = emit_parallel_birth(writer, hook->object, resume);
-        last.condition ^= 1;
-        last.target = other_edge;
-    }
+    size_t rare = code->size + (source->rare - source->done);
+    emit_for_registers(code, route, spare, false);
+    if (detour)
+        emit_tail(code, detour);
+    else
+        x86_emit_jump(code, prelude.resume);
+    code->failed |= code->size > rare;
+    if (!code->failed)
+        x86_emit_bytes(code, code->bytes + source->done, rare - code->size);
+    emit_template_part(code, source, source->rare, source->end);
+}
+
+/* A stub whose hook follows a branch, on both its edges. The one that jumps is the usual one. */
+static uint64_t emit_forked_stub(struct writer *writer, const struct route *route,
+                                 const struct hook *hook)
+{
+    struct x86_code *code = &writer->code;
+    struct x86_instruction branch = hook->detour.moved[hook->detour.count - 1];
+    struct prelude taken = emit_prelude(writer, route, hook->object, branch.target);
+    struct prelude not_taken = emit_prelude(writer, route, hook->object, x86_end(&branch));
+    branch.condition ^= 1;
+    branch.target = x86_here(code);
+    emit_hook(writer, route, not_taken, hook->object, hook->detour.spare, NULL);
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     uint64_t start = x86_here(code);
-    emit_moved(code, detour, 0, detour->hook_at - detour->on_both_edges);
-    if (detour->on_both_edges)
-        x86_emit_moved(code, &last);
-    if (detour->keep_flags)
-        emit_entry(code, detour);
-    emit_birth(writer, hook->object, parallel, resume);
+    emit_moved(code, &hook->detour, 0, hook->detour.count - 1U);
+    x86_emit_moved(code, &branch);
+    emit_hook(writer, route, taken, hook->object, hook->detour.spare, NULL);
     return start;
 }
 
-static uint64_t emit_free_stub(struct writer *writer, const struct hook *hook)
+static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
+    const struct detour *detour = &hook->detour;
+    const struct route *route = hook->kind == HOOK_BIRTH ? &writer->birth : &writer->free;
+    if (detour->on_both_edges)
+        return emit_forked_stub(writer, route, hook);
+
+    uint64_t resume = x86_end(&detour->moved[detour->count - 1]);
+    if (detour->keep_flags || detour->hook_at < detour->count) {
+        resume = x86_here(code);
+        emit_tail(code, detour);
+    }
+    struct prelude prelude = emit_prelude(writer, route, hook->object, resume);
+
     x86_emit_alignment(code, STUB_ALIGNMENT);
     uint64_t start = x86_here(code);
-    emit_moved(code, &hook->detour, 0, hook->detour.hook_at);
-    emit_entry(code, &hook->detour);
-    emit_agent_call(code, hook->kind == HOOK_FREE ? writer->free : writer->undone_move,
-                    hook->object);
-    emit_exit(code, &hook->detour, true);
+    emit_moved(code, detour, 0, detour->hook_at);
+    if (detour->keep_flags) {
+        x86_emit_stack_step(code, -RED_ZONE);
+        x86_emit_save_flags(code);
+    }
+    if (hook->kind == HOOK_UNDONE_MOVE) {
+        x86_emit_stack_step(code, -RED_ZONE);
+        emit_agent_call(code, writer->undone_move, hook->object);
+        x86_emit_stack_step(code, RED_ZONE);
+        emit_tail(code, detour);
+    } else {
+        emit_hook(writer, route, prelude, hook->object, detour->spare, detour);
+    }
     return start;
 }
 
@@ -139,7 +192,7 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     uint64_t resume = x86_here(code);
     x86_emit_stack_step(code, WRAPPER_FRAME);
     x86_emit_return(code);
-    uint64_t parallel = emit_parallel_birth(writer, RAX, resume);
+    struct prelude prelude = emit_prelude(writer, &writer->birth, RAX, resume);
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     *start = x86_here(code);
@@ -148,7 +201,7 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     x86_emit_call(code, slow_path);
     TRY(journal_add_wrapper(writer->journal, x86_here(code), way_out));
     x86_emit_clear_stack_word(code, 0);
-    emit_birth(writer, RAX, parallel, resume);
+    emit_hook(writer, &writer->birth, prelude, RAX, 0, NULL);
     return NULL;
 }
 
@@ -194,22 +247,24 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
     struct injection *injection = &plan->injection;
     const struct objects_entries *entries =
         &((const struct objects_head *)injection->code)->entries;
-    uint64_t code = journal_code(&injection->journal);
+    uint64_t code = journal_code(&injection->journal), gate = journal_data(&injection->journal);
     unsigned series = plan->ruby.layout.series;
-    bool sampling = settings->sample_rate > 1;
+    bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
     return (struct writer){
         .code = {injection->code, injection->code_used, AGENT_CODE_BYTES, code, false},
         .journal = &injection->journal,
-        .gate = journal_data(&injection->journal),
+        .birth = {sampling       ? entries->sampled_birth
+                  : series >= 32 ? entries->birth_3_2
+                  : series >= 30 ? entries->birth_3_0
+                                 : entries->birth_2_5,
+                  BIRTH_TEMPLATE_REGISTERS, gate + offsetof(struct objects_gate, birth_registers),
+                  ractors ? code + entries->parallel_birth : 0,
+                  sampling ? gate + offsetof(struct objects_gate, births_to_skip) : 0},
+        .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
+                 gate + offsetof(struct objects_gate, free_registers),
+                 ractors && !sampling ? code + entries->parallel_free : 0, 0},
         .single_ractor = plan->vm.at.single_ractor,
-        .birth = code + (sampling       ? entries->sampled_birth
-                         : series >= 32 ? entries->birth_3_2
-                         : series >= 30 ? entries->birth_3_0
-                                        : entries->birth_2_5),
-        .parallel_birth = code + entries->parallel_birth,
-        .free = code + (sampling ? entries->sampled_free : entries->free),
         .undone_move = code + entries->undone_move,
-        .sampling = sampling,
     };
 }
 
@@ -220,8 +275,7 @@ struct error *stubs_write(struct plan *plan, const struct settings *settings)
     VEC_EACH (hook, &plan->sites.hooks) {
         const struct x86_instruction *replaced = &hook->detour.moved[0];
         struct x86_code patch = PATCH_AT(replaced->address);
-        x86_emit_jump(&patch, hook->kind == HOOK_BIRTH ? emit_birth_stub(&writer, hook)
-                                                       : emit_free_stub(&writer, hook));
+        x86_emit_jump(&patch, emit_stub(&writer, hook));
         TRY(add_patch(&writer, ENTRY_JUMP, replaced, &patch));
     }
     VEC_EACH (guard, &plan->sites.guards) {

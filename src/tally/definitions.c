@@ -152,9 +152,9 @@ struct error *learn_stack(struct tally *tally, struct lane_state *lane, uint64_t
     entry->owner = index | OWNER_IS_SAMPLE;
 
     struct stack *stack = &tally->stacks.items[sample.stack];
-    keep_peak(tally, &stack->account);
-    stack->account.allocated += entry->birth & BORN_EARLIER ? 0 : sample.weight;
-    stack->account.resident += sample.weight;
+    keep_peak(tally->peak_serial, &stack->account);
+    *(entry->birth & BORN_EARLIER ? &stack->account.earlier : &stack->account.allocated) +=
+        sample.weight;
     stack->weight_ever += sample.weight;
     stack->samples++;
     return NULL;

@@ -47,14 +47,19 @@ static inline struct region *live_region(struct live_table *table, uint64_t addr
                                                                : live_look_up(table, address);
 }
 
+static inline uint64_t slot_of(const struct region *region, uint64_t address)
+{
+    return address % REGION_BYTES * region->reciprocal >> 32;
+}
+
 static inline struct live_entry *region_entry(struct region *region, uint64_t address)
 {
-    return &region->entries[address % REGION_BYTES * region->reciprocal >> 32];
+    return &region->entries[slot_of(region, address)];
 }
 
 /* A page that Ruby has given back and taken again can have its slots elsewhere. */
 static inline bool region_has_slot(const struct region *region, uint64_t address)
 {
-    uint64_t offset = address % REGION_BYTES;
-    return (offset * region->reciprocal >> 32) * region->slot_size + region->first_slot == offset;
+    return slot_of(region, address) * region->slot_size + region->first_slot ==
+           address % REGION_BYTES;
 }

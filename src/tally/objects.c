@@ -10,10 +10,10 @@ static void unfollow(const struct tally *tally, uint64_t address)
 static inline void debit(const struct tally *tally, struct account *account, uint32_t birth,
                          uint64_t weight)
 {
-    keep_peak(tally, account);
-    account->resident -= weight;
-    /* It has not survived the GC that frees it. */
-    if (!(birth & BORN_EARLIER))
+    keep_peak(tally->peak_serial, account);
+    if (birth & BORN_EARLIER)
+        account->earlier -= weight;
+    else /* It has not survived the GC that frees it. */
         account->freed_by_age[age_at(tally->gcs - 1, birth)] += weight;
 }
 
@@ -57,39 +57,62 @@ static struct error *renew_region(struct tally *tally, uint64_t address, uint32_
     return live_make_region(&tally->live, address, slot_size, region);
 }
 
-static inline struct error *occupy(struct tally *tally, uint64_t address, uint32_t slot_size,
-                                   struct live_entry content)
+static inline struct error *vacate_slot(struct tally *tally, uint64_t address, uint32_t slot_size,
+                                        struct region **region)
 {
-    struct region *region = live_region(&tally->live, address);
-    if (!region || region->slot_size != slot_size || !region_has_slot(region, address))
-        TRY(renew_region(tally, address, slot_size, &region));
-    struct live_entry *entry = region_entry(region, address);
+    *region = live_region(&tally->live, address);
+    if (!*region || (*region)->slot_size != slot_size || !region_has_slot(*region, address))
+        TRY(renew_region(tally, address, slot_size, region));
+    struct live_entry *entry = region_entry(*region, address);
     if (entry->owner)
-        retire_unannounced(tally, region, entry);
-    *entry = content;
-    region->live++;
+        retire_unannounced(tally, *region, entry);
     return NULL;
+}
+
+/* The two loops below take the events of one region at a time, and add up their totals once. */
+static bool is_in(const struct region *region, uint64_t word)
+{
+    return (word & RING_ADDRESS_MASK) >> REGION_SHIFT == region->number;
+}
+
+/* How many births from the first on are ordinary ones in this region. */
+static size_t count_births_in(struct tally *tally, struct region *region, const uint32_t *rows,
+                              const uint64_t *words, size_t count)
+{
+    const struct region shape = *region;
+    struct account *accounts = tally->rows.items;
+    uint32_t birth = tally->gcs & ~BORN_EARLIER, peak_serial = tally->peak_serial;
+    size_t done = 0;
+    for (; done < count && is_in(&shape, words[done]); done++) {
+        uint32_t row = rows[(words[done] >> RING_ADDRESS_BITS) % RING_ID_LIMIT];
+        struct account *account = &accounts[row];
+        struct live_entry *entry = &region->entries[slot_of(&shape, words[done])];
+        if (entry->owner || account->slot_size != shape.slot_size)
+            break;
+        *entry = (struct live_entry){row, birth};
+        keep_peak(peak_serial, account);
+        account->allocated++;
+    }
+    region->live += (uint32_t)done;
+    tally->resident_bytes += done * shape.slot_size;
+    return done;
 }
 
 struct error *count_births(void *context, unsigned lane, const uint64_t *words, size_t count)
 {
     struct tally *tally = context;
     const uint32_t *rows = tally->lanes[lane].rows;
-    uint32_t birth = tally->gcs & ~BORN_EARLIER;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, done; i < count; i += done) {
         uint32_t row = rows ? rows[(words[i] >> RING_ADDRESS_BITS) % RING_ID_LIMIT] : 0;
         if (!row)
             return error_new("the ring is damaged (an object has no site), so something in the "
                              "process has overwritten it");
-        struct account *account = &tally->rows.items[row];
-        TRY(occupy(tally, words[i] & RING_ADDRESS_MASK, account->slot_size,
-                   (struct live_entry){row, birth}));
-        keep_peak(tally, account);
-        account->allocated++;
-        account->resident++;
-        tally->resident_bytes += account->slot_size;
-        tally->facts.live++;
-        tally->facts.births++;
+        struct region *region;
+        TRY(vacate_slot(tally, words[i] & RING_ADDRESS_MASK, tally->rows.items[row].slot_size,
+                        &region));
+        done = count_births_in(tally, region, rows, words + i, count - i);
+        tally->facts.live += done;
+        tally->facts.births += done;
     }
     return NULL;
 }
@@ -114,16 +137,45 @@ struct live_entry *find_live(struct tally *tally, uint64_t address)
     return entry_at(live_region(&tally->live, address), address);
 }
 
+/* How many frees from the first on are in this region, which the first is. */
+static size_t count_frees_in(struct tally *tally, struct region *region, const uint64_t *words,
+                             size_t count)
+{
+    const struct region shape = *region;
+    struct account *accounts = tally->rows.items;
+    uint32_t peak_serial = tally->peak_serial, young_count = 0;
+    /* Most objects die in their first GC, have no stack, and leave nothing to undo. */
+    uint32_t young = tally->sample_rate == 1 ? (tally->gcs - 1) & ~BORN_EARLIER : UINT32_MAX;
+    uint64_t bytes = 0;
+    size_t done = 0;
+    do {
+        struct live_entry *entry = &region->entries[slot_of(&shape, words[done])];
+        if ((int32_t)entry->owner > 0 && entry->birth == young) {
+            struct account *account = &accounts[entry->owner];
+            keep_peak(peak_serial, account);
+            account->freed_by_age[0]++;
+            bytes += account->slot_size;
+            entry->owner = 0;
+            young_count++;
+        } else if (entry->owner) {
+            retire(tally, region, entry, words[done]);
+        }
+    } while (++done < count && is_in(&shape, words[done]));
+    region->live -= young_count;
+    tally->facts.live -= young_count;
+    tally->resident_bytes -= bytes;
+    return done;
+}
+
 struct error *count_frees(void *context, const uint64_t *words, size_t count)
 {
     struct tally *tally = context;
     note_peak(tally);
     tally->facts.frees += count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count;) {
         struct region *region = live_region(&tally->live, words[i]);
-        struct live_entry *entry = entry_at(region, words[i]);
-        if (entry)
-            retire(tally, region, entry, words[i]);
+        bool known = region && region_has_slot(region, words[i] & ~(uint64_t)RING_FREED);
+        i += known ? count_frees_in(tally, region, words + i, count - i) : 1;
     }
     return NULL;
 }
@@ -149,5 +201,8 @@ struct error *count_move(struct tally *tally, uint64_t from, uint64_t to, uint32
     struct live_entry content = *entry;
     entry->owner = 0;
     region->live--;
-    return occupy(tally, to, slot_size, content);
+    TRY(vacate_slot(tally, to, slot_size, &region));
+    *region_entry(region, to) = content;
+    region->live++;
+    return NULL;
 }

@@ -8,7 +8,7 @@
 /* All but the bytes and ages of live objects, which take a look at each of them. */
 static struct profile_counts counts_of(const struct tally *tally, struct account *account)
 {
-    keep_peak(tally, account);
+    keep_peak(tally->peak_serial, account);
     struct profile_counts counts = {.allocated = account->allocated,
                                     .allocated_bytes = account->allocated * account->slot_size,
                                     .peak_live = account->at_peak,
@@ -16,7 +16,7 @@ static struct profile_counts counts_of(const struct tally *tally, struct account
     for (size_t age = 0; age < PROFILE_AGES; age++)
         counts.freed += counts.freed_by_age[age] = account->freed_by_age[age];
     counts.live = counts.allocated - counts.freed;
-    counts.earlier_live = account->resident - counts.live;
+    counts.earlier_live = account->earlier;
     return counts;
 }
 

@@ -5,16 +5,18 @@
 #include "memattach/tally/tally.h"
 
 /* In a live entry. */
-#define OWNER_IS_SAMPLE 0x80000000U /* the rest is an index in `samples`, and otherwise in `rows`  \
-                                     */
-#define BORN_EARLIER 0x80000000U    /* than this interval; the rest is the number of GCs by then */
+#define OWNER_IS_SAMPLE                                                                            \
+    0x80000000U                  /* the rest is an index in `samples`, and otherwise in `rows`     \
+                                  */
+#define BORN_EARLIER 0x80000000U /* than this interval; the rest is the number of GCs by then */
 
 /* What is kept up to date on every event: for a site in objects, and for a stack in the objects
  * that its samples stand for. */
 struct account {
     uint64_t allocated, freed_by_age[PROFILE_AGES];
-    uint64_t resident; /* live, from this interval or an earlier one */
-    /* `resident` at the peak. It is saved only when it first changes after a new peak. */
+    uint64_t earlier; /* live, and born in an earlier interval */
+    /* Those that were live at the peak. It is saved only when that first changes after a new one.
+     */
     uint64_t at_peak;
     uint32_t peak_serial, slot_size;
 };
@@ -99,12 +101,21 @@ static inline unsigned age_at(uint32_t gcs, uint32_t birth)
     return age <= 0 ? 0 : age < PROFILE_AGES ? (unsigned)age : PROFILE_AGES - 1;
 }
 
-/* Must come before `resident` changes. */
-static inline void keep_peak(const struct tally *tally, struct account *account)
+/* The live objects, from this interval or an earlier one. */
+static inline uint64_t resident_in(const struct account *account)
 {
-    if (account->peak_serial != tally->peak_serial) {
-        account->peak_serial = tally->peak_serial;
-        account->at_peak = account->resident;
+    uint64_t resident = account->earlier + account->allocated;
+    for (size_t age = 0; age < PROFILE_AGES; age++)
+        resident -= account->freed_by_age[age];
+    return resident;
+}
+
+/* Must come before any count changes. */
+static inline void keep_peak(uint32_t peak_serial, struct account *account)
+{
+    if (__builtin_expect(account->peak_serial != peak_serial, 0)) {
+        account->peak_serial = peak_serial;
+        account->at_peak = resident_in(account);
     }
 }
 

@@ -99,7 +99,7 @@ const struct tally_facts *tally_facts(const struct tally *tally)
 
 static void restart(struct account *account)
 {
-    *account = (struct account){.resident = account->resident, .slot_size = account->slot_size};
+    *account = (struct account){.earlier = resident_in(account), .slot_size = account->slot_size};
 }
 
 void tally_start_interval(struct tally *tally)

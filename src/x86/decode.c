@@ -174,6 +174,27 @@ static unsigned written_registers(csh handle, const cs_insn *raw,
     return mask & 0xffff;
 }
 
+static unsigned read_registers(const cs_insn *raw, const struct x86_instruction *instruction)
+{
+    enum x86_operation operation = instruction->operation;
+    const struct x86_operand *to = &instruction->to;
+    bool replaces = to->kind == OPERAND_REGISTER && to->size >= 4;
+    if (replaces && operation == OP_XOR && x86_is_register(&instruction->from, to->base))
+        return 0;
+    if (operation == OP_OTHER && !instruction->movable) /* a system call, say */
+        return 0xffff;
+    replaces &= operation == OP_MOVE || operation == OP_LEA || operation == OP_POP;
+    /* rax, rcx, rdx and rsp are often implied, and no one asks about them. */
+    unsigned mask = REGISTER_BIT(RAX) | REGISTER_BIT(RCX) | REGISTER_BIT(RDX) | REGISTER_BIT(RSP);
+    for (uint8_t i = replaces; i < raw->detail->x86.op_count; i++) {
+        struct x86_operand operand = convert_operand(raw, i);
+        mask |= REGISTER_BIT(operand.base) | REGISTER_BIT(operand.index);
+    }
+    for (uint8_t i = 0; i < raw->detail->regs_read_count; i++)
+        mask |= REGISTER_BIT(general_register(raw->detail->regs_read[i]));
+    return mask & 0xffff;
+}
+
 bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address,
                 struct x86_instruction *instruction)
 {
@@ -201,5 +222,6 @@ bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address,
     describe_transfer(raw, instruction);
     find_rip_field(raw, instruction);
     instruction->written = written_registers(handle, raw, instruction);
+    instruction->read = read_registers(raw, instruction);
     return true;
 }

@@ -3,13 +3,48 @@
 
 #include "memattach/agent/agent.h"
 
+#include "memattach/ring/layout.h"
+
 #define OBJECTS_CONFIG_BYTES 256
+#define GATE_STACK_BYTES 0x40000
+
+/* The cache's keys and entries, for C and assembly alike. */
+#define PC_IS_INNERMOST 1
+#define IMEMO_KIND_BITS 0xf000
+#define TAG_SLOT_SHIFT 47
+#define TAG_TYPE_SHIFT 59
+#define HASH_FACTOR 0x9e3779b97f4a7c15
+#define PLACE_SHIFT 49
+#define VERSION_MASK 0x1ff8
+#define COUNTDOWN_SHIFT 8
+#define CACHE_ENTRY_BYTES 32
+
+/* Offsets for assembly. They are checked against the structures below. */
+#define AT_CONTEXT 8
+#define AT_FRAME_SIZE 16
+#define AT_GC_COUNTER 24
+#define AT_ENTRY_PC 0
+#define AT_ENTRY_ISEQ 8
+#define AT_ENTRY_TAG 16
+#define AT_ENTRY_STAMP 24
+#define AT_ENTRY_COUNTDOWN 28
+#define AT_SAVED_STACK_POINTER 8
+#define AT_FOLLOWED 16
+#define AT_CURSOR 128
+#define AT_LIMIT 136
+#define AT_SHARED 144
+#define AT_CACHE 152
+#define AT_CACHE_MASK 160
+#define AT_GC_COUNT 164
+#define AT_VERSIONS 4352
+#define AT_STACK 12544
 
 #ifndef __ASSEMBLER__
 
-#include "memattach/ring/layout.h"
 #include "memattach/ruby/abi.h"
 #include "memattach/ruby/addresses.h"
+
+#include <stddef.h>
 
 struct objects_config {
     uint64_t busy_mark; /* first, for entry.S */
@@ -20,16 +55,22 @@ struct objects_config {
     bool has_xsave;
 };
 
-/* Offsets in the image. Each function takes an object in rdi, and keeps every general and vector
- * register, though not the flags. */
+/* Code to be copied into a stub, as offsets in the image. It starts with the object in r11, and
+ * leaves room from `done` to `rare` for what the stub does next. */
+struct objects_template {
+    uint32_t start, done, rare, end;
+};
+
+/* The registers that templates change, by their bits: rsi, rdi and r8 to r11; r10 and r11. */
+#define BIRTH_TEMPLATE_REGISTERS 0x0fc0U
+#define FREE_TEMPLATE_REGISTERS 0x0c00U
+
 struct objects_entries {
-    /* While one Ractor runs, its lock makes these exclusive, and they run on the gate's stack. */
-    uint32_t birth_2_5, birth_3_0, birth_3_2; /* each from that version on */
-    uint32_t sampled_birth;
-    /* With several. */
-    uint32_t parallel_birth;
-    /* Under the VM's lock. */
-    uint32_t free, sampled_free, undone_move;
+    /* While one Ractor runs, and its lock makes them exclusive. */
+    struct objects_template birth_2_5, birth_3_0, birth_3_2; /* each from that version on */
+    struct objects_template sampled_birth, free, sampled_free;
+    /* Functions. Each takes an object in rdi, and keeps every register but the flags. */
+    uint32_t parallel_birth, parallel_free, undone_move;
 };
 
 /* The start of the image. The profiler fills in `config`. */
@@ -46,56 +87,89 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 extern const uint8_t agent_objects_image[], agent_objects_image_end[];
 
 #define GATE_REGIONS 64
-#define GATE_VERSIONS 2048
+#define GATE_VERSIONS (VERSION_MASK / 8 + 1)
+#define GATE_WATCHED_BITS 0x40000
 #define GATE_HINTS 256
 #define GATE_SPARE_CACHE 1024
 #define GATE_VECTOR_BYTES 2752 /* what xsave writes, up to AVX-512 */
-#define GATE_STACK_BYTES 0x40000
 
 /* A site or frame that the reader knows. Its id is its place in the cache. */
 struct cache_entry {
     uint64_t pc, iseq, tag;
-    uint32_t stamp;     /* the versions of its iseq and class, with the marks above them */
+    uint32_t stamp;     /* the sum of the versions of its iseq and class, plus its marks */
     uint32_t countdown; /* to the next stack, above a byte that says how many it has had */
 };
 
 /* The writer's side of a lane. Zeros mean that it has no room. */
 struct lane {
-    _Alignas(64) uint64_t position;
-    uint64_t limit;
-    uint64_t *block;
+    _Alignas(64) uint64_t *cursor;
+    uint64_t *limit;
     struct ring_lane *shared;
-    uint64_t synced;   /* the position of the frees that the reader has been told to await */
-    uint32_t gc_count; /* as last recorded */
-    uint16_t epoch;    /* part of every stamp, so a new one empties the cache */
-    bool has_lost;     /* a record, which may have been the birth of a class or iseq */
-    bool locked;
-    uint64_t random;
+    struct cache_entry *cache;
+    uint32_t cache_mask; /* of the places that are in use, in bytes */
+    uint32_t gc_count;   /* as last recorded */
+    uint64_t synced;     /* the position of the frees that the reader has been told to await */
+    uint64_t block_position;
     int32_t births_to_skip;
+    bool locked;
+
+    bool has_lost; /* a record, which may have been the birth of a class or iseq */
     bool vectors_saved;
+    uint32_t evictions;
+    uint64_t evictions_since; /* a position */
+    uint64_t random;
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
 struct objects_gate {
     struct ring_header *ring; /* the switch */
     uint64_t saved_stack_pointer;
-    int32_t births_to_skip; /* for the exclusive hooks, whose stubs count it down */
+    uint16_t *followed;     /* the ring's, once an object has been sampled */
+    int32_t births_to_skip; /* for the exclusive stubs, which count it down */
+    /* Where stubs keep registers. A read barrier can free an object in the midst of a birth. */
+    _Alignas(64) uint64_t birth_registers[6];
+    uint64_t free_registers[2];
 
     struct lane lanes[RING_LANES];
+    /* By a hash of addresses. One grows when a class or iseq is born where a cache knows another,
+     * so that the entries for that one stop matching. */
+    struct {
+        uint32_t number, unused;
+    } versions[GATE_VERSIONS];
+    /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So a
+     * birth adds nothing to the thread's own stack. A signal handler may run here too. */
+    uint8_t stack[GATE_STACK_BYTES];
+
+    uint64_t watched[GATE_WATCHED_BITS / 64]; /* by a finer hash: what the caches know */
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
     } regions[GATE_REGIONS];
-    /* Grows when a class or iseq is born at an address with this hash, so that cache entries for
-     * an earlier one there stop matching. */
-    uint16_t versions[GATE_VERSIONS];
     uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
-
     _Alignas(64) struct cache_entry main_cache[RING_ID_LIMIT];
     struct cache_entry spare_caches[RING_BIRTH_LANES - 1][GATE_SPARE_CACHE];
     _Alignas(64) uint8_t vectors[RING_BIRTH_LANES][GATE_VECTOR_BYTES];
-    /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So the
-     * hooks add nothing to the thread's own stack. A signal handler may run here too. */
-    _Alignas(64) uint8_t stack[GATE_STACK_BYTES];
 };
+
+#define CHECK_OFFSET(offset, type, member)                                                         \
+    _Static_assert(offsetof(type, member) == (offset), #member)
+CHECK_OFFSET(AT_CONTEXT, struct objects_config, at.context);
+CHECK_OFFSET(AT_FRAME_SIZE, struct objects_config, at.frame_size);
+CHECK_OFFSET(AT_GC_COUNTER, struct objects_config, at.gc_count);
+CHECK_OFFSET(AT_ENTRY_PC, struct cache_entry, pc);
+CHECK_OFFSET(AT_ENTRY_ISEQ, struct cache_entry, iseq);
+CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
+CHECK_OFFSET(AT_ENTRY_STAMP, struct cache_entry, stamp);
+CHECK_OFFSET(AT_ENTRY_COUNTDOWN, struct cache_entry, countdown);
+CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_gate, saved_stack_pointer);
+CHECK_OFFSET(AT_FOLLOWED, struct objects_gate, followed);
+CHECK_OFFSET(AT_CURSOR, struct objects_gate, lanes[0].cursor);
+CHECK_OFFSET(AT_LIMIT, struct objects_gate, lanes[0].limit);
+CHECK_OFFSET(AT_SHARED, struct objects_gate, lanes[0].shared);
+CHECK_OFFSET(AT_CACHE, struct objects_gate, lanes[0].cache);
+CHECK_OFFSET(AT_CACHE_MASK, struct objects_gate, lanes[0].cache_mask);
+CHECK_OFFSET(AT_GC_COUNT, struct objects_gate, lanes[0].gc_count);
+CHECK_OFFSET(AT_VERSIONS, struct objects_gate, versions);
+CHECK_OFFSET(AT_STACK, struct objects_gate, stack);
+_Static_assert(sizeof(struct cache_entry) == CACHE_ENTRY_BYTES, "entry");
 
 #endif

@@ -14,6 +14,7 @@ struct detour {
     uint8_t hook_at;    /* how many of them run before the hook */
     bool on_both_edges; /* the last is a branch, and the hook follows it either way */
     bool keep_flags;
+    unsigned spare; /* registers that the hook may change */
 };
 
 /* For a hook that runs whenever `node` is about to. */

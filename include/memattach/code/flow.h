@@ -16,6 +16,9 @@ struct flow {
     struct instructions code;
     struct flow_node *nodes; /* one for each instruction */
     bool whole;              /* everything could be decoded */
+    /* It calls code that the compiler could not see. Otherwise gcc may have let its callers keep
+     * values in caller-saved registers that it happens not to use. */
+    bool calls_out;
 };
 
 MUST_CHECK struct error *flow_init(struct flow *flow, const struct image *image,
@@ -31,6 +34,9 @@ MUST_CHECK struct error *flow_reach(const struct flow *flow, uint32_t from, cons
 
 /* Whether the flags that `node` receives may be read. */
 bool flow_needs_flags(const struct flow *flow, uint32_t node);
+
+/* Which of rsi, rdi and r8 to r11 hold nothing that is needed on entry to `node`. */
+unsigned flow_spare_registers(const struct flow *flow, uint32_t node);
 
 /* Whether control can get out of this code, other than by a call that never returns. */
 MUST_CHECK struct error *code_can_leave(const struct image *image, struct range function,

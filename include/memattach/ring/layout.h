@@ -5,17 +5,24 @@
  * after each whole record, so a dying target leaves no half record, and never waits: with no block
  * to be had, it counts a drop.
  *
- * Births go to any free lane. Frees all go to one, since the VM's lock serialises them. A birth in
- * a place that has had a free is preceded by a SYNC, which keeps the two in order. */
+ * While one Ractor runs, its lock orders all events, and they go to the first lane. With several,
+ * births go to any lane that is not in use, and frees, which the VM's lock serialises, to one of
+ * their own. A birth in a place that has had a free is then preceded by a SYNC. */
 #pragma once
+
+/* Added to an address, this makes it a free in any lane. */
+#define RING_FREED 1
+#define RING_FOLLOWED_BYTES 0x40000
+
+#ifndef __ASSEMBLER__
 
 #include <stdint.h>
 
 #define RING_BYTES (UINT64_C(27) << 20)
-#define RING_BLOCK_BYTES UINT64_C(0x8000)
+#define RING_BLOCK_BYTES UINT64_C(0x10000)
 #define RING_BLOCK_WORDS (RING_BLOCK_BYTES / 8)
 #define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES)
-#define RING_HEADER_BLOCKS 3
+#define RING_HEADER_BLOCKS 5
 
 #define RING_BIRTH_LANES 32
 #define RING_FREE_LANE RING_BIRTH_LANES
@@ -24,7 +31,7 @@
 #define RING_ID_LIMIT 0x8000 /* of definitions; each lane has ids of its own */
 #define RING_TEXT_LIMIT 4096
 #define RING_DEPTH_LIMIT 16384
-#define RING_FOLLOWED_COUNTS 0x8000
+#define RING_FOLLOWED_COUNTS (RING_FOLLOWED_BYTES / 2)
 
 /* A word with its low three bits clear is an object's address: in the lane of frees a free, and
  * elsewhere a birth, with the id of its site above the address. */
@@ -98,3 +105,5 @@ static inline uint64_t *ring_block(struct ring_header *ring, uint64_t block)
 {
     return (uint64_t *)ring + block * RING_BLOCK_WORDS;
 }
+
+#endif

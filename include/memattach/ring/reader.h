@@ -8,7 +8,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Runs of words come straight from the reader's copy, and hold only addresses and ids. */
+/* Runs of words come straight from the reader's copy, and hold only addresses, ids and RING_FREED.
+ */
 struct ring_sink {
     struct error *(*births)(void *context, unsigned lane, const uint64_t *words, size_t count);
     struct error *(*frees)(void *context, const uint64_t *words, size_t count);

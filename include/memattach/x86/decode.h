@@ -89,6 +89,7 @@ struct x86_instruction {
     struct x86_operand to, from; /* the first and the second */
     uint64_t target;             /* of a direct call, jump or branch; otherwise 0 */
     unsigned written;            /* registers; a call's are those of the ABI */
+    unsigned read;               /* registers whose old value may matter; all if in doubt */
     enum x86_flag_use flags;
     bool movable;        /* x86_emit_moved() can copy it elsewhere */
     uint8_t rip_field;   /* the offset of a rip-relative displacement, or 0 */

@@ -32,20 +32,30 @@ bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record re
 /* Records the start of a GC if there was one, and tells whether so. */
 bool note_gc(struct lane *lane, struct ring_header *ring);
 void count_drop(struct lane *lane, struct ring_header *ring);
+/* True if the event has nowhere to go, and is counted as dropped where that applies. A forked
+ * child, or a process whose profiler has died, gets no further than this. */
+bool is_shut_out(struct lane *lane, struct ring_header *ring);
 /* Null if all are in use. */
 struct lane *lock_some_lane(void);
 /* At least 1, and `mean` on average. */
 uint32_t random_gap(struct lane *lane, uint32_t mean);
 
-INLINE uint64_t *next_word(const struct lane *lane, uint64_t position)
+/* Blocks are aligned, so the low 16 bits of a cursor are those of its position. */
+INLINE void publish(struct lane *lane, uint64_t *end)
 {
-    return (uint64_t *)((char *)lane->block + position % RING_BLOCK_BYTES);
+    lane->cursor = end;
+    __atomic_store_n((uint16_t *)&lane->shared->position, (uint16_t)(uintptr_t)end,
+                     __ATOMIC_RELEASE);
 }
 
-INLINE void publish(struct lane *lane, uint64_t position)
+INLINE uint64_t position_of(const struct lane *lane)
 {
-    lane->position = position;
-    __atomic_store_n(&lane->shared->position, position, __ATOMIC_RELEASE);
+    return lane->block_position + (uint16_t)(uintptr_t)lane->cursor;
+}
+
+INLINE bool runs_one_ractor(void)
+{
+    return !config.at.single_ractor || WORD(config.at.single_ractor);
 }
 
 INLINE uint64_t *last_free_near(uint64_t object)
@@ -62,37 +72,33 @@ INLINE uint32_t gc_count(void)
 
 /* In a stamp: reasons why an entry needs more than the fast hook does. */
 enum mark {
-    MARK_PASS = 1 << 16,      /* the frame is no site, or is left out of stacks */
-    MARK_CODE = 1 << 17,      /* the objects are classes or iseqs */
-    MARK_ANONYMOUS = 1 << 18, /* the class may get a name yet, */
-    MARK_NESTED = 1 << 19,    /* or the module around it may */
+    MARK_PASS = 1,      /* the frame is no site, or is left out of stacks */
+    MARK_CODE = 2,      /* the objects are classes or iseqs */
+    MARK_ANONYMOUS = 4, /* the class may get a name yet, */
+    MARK_NESTED = 8,    /* or the module around it may */
     MARK_NAME = MARK_ANONYMOUS | MARK_NESTED,
+    VERSION_STEP = 16,
 };
-
-#define COUNTDOWN_SHIFT 8
-#define PC_IS_INNERMOST 1
-#define TAG_SLOT_SHIFT 47
-#define TAG_TYPE_SHIFT 59
 
 /* The tag is a class, with a site's type and slot size above it; a frame has ones there. */
 struct key {
     uint64_t pc, iseq, tag;
 };
 
-INLINE uint16_t *version_of(uint64_t object)
+INLINE uint32_t *version_of(uint64_t object)
 {
-    return &gate.versions[(object >> 3) % GATE_VERSIONS];
+    return &gate.versions[(object & VERSION_MASK) / 8].number;
 }
 
-INLINE uint16_t stamp_of(const struct lane *lane, struct key key)
+INLINE uint32_t versions_of(struct key key)
 {
-    return (uint16_t)(*version_of(key.iseq) + *version_of(key.tag) + lane->epoch);
+    return *version_of(key.iseq) + *version_of(key.tag);
 }
 
 /* A key may be at this place, or at the other one in the same cache line. */
-INLINE uint64_t place_of(struct key key, uint64_t cache_size)
+INLINE uint64_t place_of(const struct lane *lane, struct key key)
 {
-    return ((key.pc + (key.tag << 5 | key.tag >> 59)) * 0x9e3779b97f4a7c15 >> 49) % cache_size;
+    return (key.pc + key.tag) * HASH_FACTOR >> PLACE_SHIFT & lane->cache_mask / CACHE_ENTRY_BYTES;
 }
 
 INLINE bool has_key(const struct cache_entry *entry, struct key key)
@@ -155,7 +161,15 @@ struct visit {
 struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame);
 struct cache_entry *find_frame(const struct visit *visit, struct key key, uint64_t frame,
                                uint64_t method);
-uint64_t id_of(const struct lane *lane, const struct cache_entry *entry);
+/* Must come before a lane gets room, at first and after a loss. */
+void ready_cache(struct lane *lane);
+/* For an address that may now hold another class or iseq than before. */
+void retire_names_at(uint64_t object);
+
+INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
+{
+    return (uint64_t)(entry - lane->cache);
+}
 
 /* names.c: all that calls into Ruby */
 
@@ -192,5 +206,5 @@ INLINE uint8_t *lane_hint(void)
 {
     uint64_t thread;
     __asm__("mov %%fs:0, %0" : "=r"(thread));
-    return &gate.hints[thread * 0x9e3779b97f4a7c15 >> 56];
+    return &gate.hints[thread * HASH_FACTOR >> 56];
 }

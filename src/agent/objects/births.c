@@ -23,7 +23,8 @@ static bool follow_frees(const struct visit *visit, uint64_t object)
     struct lane *lane = visit->lane;
     if (*last_free_near(object) <= lane->synced)
         return true;
-    uint64_t position = __atomic_load_n(&FREE_LANE->position, __ATOMIC_RELAXED);
+    uint64_t position =
+        __atomic_load_n(&visit->ring->lanes[RING_FREE_LANE].position, __ATOMIC_RELAXED);
     if (!put_record(lane, visit->ring, RING_SYNC, position))
         return false;
     lane->synced = position;
@@ -33,23 +34,24 @@ static bool follow_frees(const struct visit *visit, uint64_t object)
 static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t object,
                          bool exclusive)
 {
+    if (is_shut_out(lane, ring))
+        return;
+    ready_cache(lane);
     struct visit visit = {lane, ring, current_context(config.layout.series >= 30), exclusive};
     bool in_order = follow_frees(&visit, object);
-    /* Births that are skipped or lost cannot retire what the cache knows of their addresses. */
-    bool new_gc = note_gc(lane, ring);
-    if (lane->has_lost || (new_gc && config.sample_rate > 1))
-        lane->epoch++;
-    lane->has_lost = !in_order;
+    note_gc(lane, ring);
 
     struct cache_entry *site = in_order ? site_of(&visit, object) : NULL;
     uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
     if (word) {
-        if (config.sample_rate > 1)
+        if (config.sample_rate > 1) {
             __atomic_fetch_add(ring_followed(ring, object), 1, __ATOMIC_RELAXED);
+            gate.followed = ring->followed;
+        }
         if (site->stamp & MARK_CODE)
-            __atomic_fetch_add(version_of(object), 1, __ATOMIC_RELAXED);
+            retire_names_at(object);
         *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
-        publish(lane, lane->position + 8);
+        publish(lane, word + 1);
         sample_stack(&visit, site, object);
     } else {
         count_drop(lane, ring);
@@ -59,9 +61,7 @@ static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t o
 
 void record_exclusive_birth(uint64_t object)
 {
-    struct ring_header *ring = gate.ring;
-    if (ring)
-        record_birth(MAIN_LANE, ring, object, true);
+    record_birth(MAIN_LANE, gate.ring, object, true);
 }
 
 /* The first call only starts the count, or the very first object would stand for too many. */
