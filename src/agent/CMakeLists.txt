@@ -21,5 +21,5 @@ function(memattach_agent name)
   target_sources(ma_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.S ${image})
 endfunction()
 
-memattach_agent(objects)
+memattach_agent(objects writer.c)
 memattach_agent(classic writer.c ../ruby/classic_names.c)

@@ -23,29 +23,29 @@ static uint64_t record_word(enum ring_record record, uint64_t payload)
 static bool start_block(struct lane *lane, struct ring_header *ring)
 {
     lane->shared = &ring->lanes[lane_number(lane)];
-    uint64_t block = take_block(ring), position = lane->position;
+    uint64_t block = take_block(ring), *words = ring_block(ring, block);
     if (!block)
         return false;
-    if (lane->block) {
-        *next_word(lane, position) = record_word(RING_LINK, block);
-        position = (position | (RING_BLOCK_BYTES - 1)) + 1;
+    if (lane->cursor) {
+        *lane->cursor = record_word(RING_LINK, block);
+        lane->block_position += RING_BLOCK_BYTES;
     } else {
         lane->shared->first_block = block;
     }
-    lane->block = ring_block(ring, block);
-    lane->limit = position + RING_BLOCK_BYTES - 8; /* the link always fits */
-    /* A read fault maps the neighbouring pages too, and a write fault does not. */
-    (void)*(volatile uint64_t *)lane->block;
-    *lane->block = record_word(RING_COUNTER, vm_allocated());
-    publish(lane, position + 8);
+    /* A read fault maps the whole block at once, and a write fault only a page. */
+    (void)*(volatile uint64_t *)words;
+    words[0] = record_word(RING_COUNTER, vm_allocated());
+    lane->cursor = words + 1;
+    lane->limit = words + RING_BLOCK_WORDS - 1; /* the link always fits */
+    __atomic_store_n(&lane->shared->position, position_of(lane), __ATOMIC_RELEASE);
     return true;
 }
 
 uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words)
 {
-    if (lane->position + words * 8 <= lane->limit || start_block(lane, ring))
-        return next_word(lane, lane->position);
-    lane->limit = 0;
+    if ((uintptr_t)lane->cursor + words * 8 <= (uintptr_t)lane->limit || start_block(lane, ring))
+        return lane->cursor;
+    lane->limit = NULL;
     lane->has_lost = true;
     return NULL;
 }
@@ -55,7 +55,7 @@ bool put_word(struct lane *lane, struct ring_header *ring, uint64_t word)
     uint64_t *place = reserve(lane, ring, 1);
     if (place) {
         *place = word;
-        publish(lane, lane->position + 8);
+        publish(lane, place + 1);
     }
     return place;
 }
@@ -83,7 +83,7 @@ bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_def
     for (size_t i = 0; i < RING_TEXTS; i++)
         if (texts[i].length)
             end = copy_bytes(end, texts[i].bytes, texts[i].length);
-    publish(lane, lane->position + (1 + count) * 8);
+    publish(lane, words + 1 + count);
     return true;
 }
 

@@ -38,15 +38,17 @@ void count_drop(struct lane *lane, struct ring_header *ring);
 /* At least 1, and `mean` on average. */
 uint32_t random_gap(struct lane *lane, uint64_t seed, uint32_t mean);
 
-INLINE uint64_t *next_word(const struct lane *lane, uint64_t position)
+/* Blocks are aligned, so the low 16 bits of a cursor are those of its position. */
+INLINE void publish(struct lane *lane, uint64_t *end)
 {
-    return (uint64_t *)((char *)lane->block + position % RING_BLOCK_BYTES);
+    lane->cursor = end;
+    __atomic_store_n((uint16_t *)&lane->shared->position, (uint16_t)(uintptr_t)end,
+                     __ATOMIC_RELEASE);
 }
 
-INLINE void publish(struct lane *lane, uint64_t position)
+INLINE uint64_t position_of(const struct lane *lane)
 {
-    lane->position = position;
-    __atomic_store_n(&lane->shared->position, position, __ATOMIC_RELEASE);
+    return lane->block_position + (uint16_t)(uintptr_t)lane->cursor;
 }
 
 INLINE char *copy_bytes(char *to, const char *from, uint64_t size)

@@ -115,8 +115,8 @@ struct lane {
 
     bool has_lost; /* a record, which may have been the birth of a class or iseq */
     bool vectors_saved;
-    uint32_t evictions;
-    uint64_t evictions_since; /* a position */
+    uint32_t returns;       /* of keys that the cache had dropped, */
+    uint64_t returns_since; /* since this position */
     uint64_t random;
 };
 
@@ -144,6 +144,7 @@ struct objects_gate {
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
     } regions[GATE_REGIONS];
+    uint32_t ghosts[1 << 12];  /* hashes of keys that a cache has dropped */
     uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
     _Alignas(64) struct cache_entry main_cache[RING_ID_LIMIT];
     struct cache_entry spare_caches[RING_BIRTH_LANES - 1][GATE_SPARE_CACHE];

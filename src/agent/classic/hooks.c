@@ -33,10 +33,10 @@ INLINE uint64_t followed_bit(uint64_t object)
 static bool put_birth(struct ring_header *ring)
 {
     struct lane *lane = MAIN_LANE;
-    if (lane->synced != FREE_LANE->position) {
-        if (!put_record(lane, ring, RING_SYNC, FREE_LANE->position))
+    if (lane->synced != position_of(FREE_LANE)) {
+        if (!put_record(lane, ring, RING_SYNC, position_of(FREE_LANE)))
             return false;
-        lane->synced = FREE_LANE->position;
+        lane->synced = position_of(FREE_LANE);
     }
     uint64_t id, object = gate.newborn.object;
     if (!find_site(ring, gate.newborn, &id) ||
@@ -93,7 +93,7 @@ void on_birth(void)
         gate.newborn.file = WORD(config.at.source_file);
         gate.newborn.line = AT(uint32_t, config.at.source_line);
     }
-    gate.newborn.position = MAIN_LANE->position;
+    gate.newborn.position = position_of(MAIN_LANE);
     __atomic_store_n(&gate.newborn.object, WORD(config.at.freelist), __ATOMIC_RELEASE);
 }
 

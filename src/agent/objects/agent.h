@@ -2,56 +2,25 @@
  * allocate, take a lock, raise, make a system call or touch a vector register. */
 #pragma once
 
-#include "memattach/agent/objects.h"
+#include "../writer.h"
 
-#include <stddef.h>
-
-#pragma GCC visibility push(hidden)
-
-#define INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 extern const struct objects_config config;
 extern struct objects_gate gate;
 
-#define MAIN_LANE (&gate.lanes[0])
-#define FREE_LANE (&gate.lanes[RING_FREE_LANE])
-
-/* Ruby's memory, by address. */
-#define AT(type, address) (*(const type *)(uintptr_t)(address))
-#define WORD(address) AT(uint64_t, address)
 #define CALL_RUBY(result, function, ...)                                                           \
     ((result(*)(uint64_t, ...))(uintptr_t)config.at.function)(__VA_ARGS__)
 
 /* lanes.c */
 
-/* Room for `words` words, or null after noting the loss. publish() makes them a record. */
-uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words);
-bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record record,
-                uint64_t payload);
 /* Records the start of a GC if there was one, and tells whether so. */
 bool note_gc(struct lane *lane, struct ring_header *ring);
-void count_drop(struct lane *lane, struct ring_header *ring);
 /* True if the event has nowhere to go, and is counted as dropped where that applies. A forked
  * child, or a process whose profiler has died, gets no further than this. */
 bool is_shut_out(struct lane *lane, struct ring_header *ring);
 /* Null if all are in use. */
 struct lane *lock_some_lane(void);
-/* At least 1, and `mean` on average. */
-uint32_t random_gap(struct lane *lane, uint32_t mean);
-
-/* Blocks are aligned, so the low 16 bits of a cursor are those of its position. */
-INLINE void publish(struct lane *lane, uint64_t *end)
-{
-    lane->cursor = end;
-    __atomic_store_n((uint16_t *)&lane->shared->position, (uint16_t)(uintptr_t)end,
-                     __ATOMIC_RELEASE);
-}
-
-INLINE uint64_t position_of(const struct lane *lane)
-{
-    return lane->block_position + (uint16_t)(uintptr_t)lane->cursor;
-}
 
 INLINE bool runs_one_ractor(void)
 {
@@ -172,11 +141,6 @@ INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
 }
 
 /* names.c: all that calls into Ruby */
-
-struct text {
-    const char *bytes;
-    uint64_t length;
-};
 
 struct description {
     struct ring_definition definition;

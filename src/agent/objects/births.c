@@ -68,7 +68,7 @@ void record_exclusive_birth(uint64_t object)
 static bool is_sampled(struct lane *lane, int32_t *births_to_skip)
 {
     bool started = lane->random;
-    *births_to_skip = (int32_t)random_gap(lane, config.sample_rate) - 1;
+    *births_to_skip = (int32_t)random_gap(lane, config.seed, config.sample_rate) - 1;
     return started;
 }
 

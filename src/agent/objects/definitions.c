@@ -4,8 +4,8 @@
 
 /* A small cache stays in the CPU's own, so it starts small and doubles when it misses too often. */
 #define FIRST_CACHE 512
-#define EVICTIONS_JUDGED 64
-#define BYTES_FOR_AN_EVICTION 4096 /* of records; any fewer is too often */
+#define RETURNS_JUDGED 32
+#define BYTES_FOR_A_RETURN 0x8000 /* of records; any fewer is too often */
 
 void ready_cache(struct lane *lane)
 {
@@ -19,15 +19,27 @@ void ready_cache(struct lane *lane)
     lane->has_lost = false;
 }
 
-static void note_eviction(struct lane *lane)
+static uint32_t *ghost_of(struct key key, uint32_t *print)
 {
-    if (++lane->evictions < EVICTIONS_JUDGED)
+    uint64_t hash = (key.pc + key.tag + key.iseq * 3) * HASH_FACTOR;
+    *print = (uint32_t)(hash >> 20);
+    return &gate.ghosts[hash >> 52];
+}
+
+/* Code that is made and thrown away misses too, but more room helps only keys that come back. */
+static void note_miss(struct lane *lane, struct key key, const struct cache_entry *evicted)
+{
+    uint32_t print, *ghost = ghost_of(key, &print);
+    lane->returns += *ghost == print;
+    ghost = ghost_of((struct key){evicted->pc, evicted->iseq, evicted->tag}, &print);
+    *ghost = print;
+    if (lane->returns < RETURNS_JUDGED)
         return;
     uint32_t largest = (lane == MAIN_LANE ? RING_ID_LIMIT : GATE_SPARE_CACHE) * CACHE_ENTRY_BYTES;
-    if (position_of(lane) - lane->evictions_since < EVICTIONS_JUDGED * BYTES_FOR_AN_EVICTION)
+    if (position_of(lane) - lane->returns_since < RETURNS_JUDGED * BYTES_FOR_A_RETURN)
         lane->cache_mask = (lane->cache_mask * 2 + CACHE_ENTRY_BYTES) % largest;
-    lane->evictions = 0;
-    lane->evictions_since = position_of(lane);
+    lane->returns = 0;
+    lane->returns_since = position_of(lane);
 }
 
 /* The entry with this key, or else the one to replace. */
@@ -35,12 +47,18 @@ static struct cache_entry *entry_for(struct lane *lane, struct key key)
 {
     uint64_t id = place_of(lane, key);
     struct cache_entry *first = &lane->cache[id], *second = &lane->cache[id ^ 1];
-    if (has_key(first, key) || !first->pc)
+    if (has_key(first, key))
         return first;
-    if (has_key(second, key) || !second->pc)
+    if (has_key(second, key))
         return second;
-    note_eviction(lane);
-    return random_gap(lane, 1024) & 1 ? first : second;
+    if (!first->pc || !second->pc)
+        return first->pc ? second : first;
+    /* Mostly the one that has had fewer stacks, and so fewer objects; but that may be long dead. */
+    uint32_t luck = random_gap(lane, config.seed, 1024);
+    int lead = (uint8_t)first->countdown - (uint8_t)second->countdown;
+    struct cache_entry *evicted = (lead && luck & 0x1e ? lead < 0 : luck & 1) ? first : second;
+    note_miss(lane, key, evicted);
+    return evicted;
 }
 
 /* Addresses that share a bit share a version too, so one step of it serves them all. */
@@ -77,39 +95,13 @@ static bool is_current(const struct cache_entry *entry, struct key key)
     return has_key(entry, key) && entry->stamp / VERSION_STEP * VERSION_STEP == stamp_of(key);
 }
 
-static char *append(char *to, struct text text)
-{
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(text.bytes), "+c"(text.length) : : "memory");
-    return to;
-}
-
-static bool put_definition(const struct visit *visit, struct description *description)
-{
-    uint64_t size = sizeof(description->definition);
-    for (size_t i = 0; i < RING_TEXTS; i++) {
-        description->definition.lengths[i] = (uint16_t)description->texts[i].length;
-        size += description->texts[i].length;
-    }
-    uint64_t count = (size + 7) / 8, *words = reserve(visit->lane, visit->ring, 1 + count);
-    if (!words)
-        return false;
-    words[0] = RING_DEFINE | count << RING_PAYLOAD_SHIFT;
-    struct ring_definition *definition = (struct ring_definition *)(words + 1);
-    *definition = description->definition;
-    char *end = (char *)(definition + 1);
-    for (size_t i = 0; i < RING_TEXTS; i++)
-        if (description->texts[i].length)
-            end = append(end, description->texts[i]);
-    publish(visit->lane, words + 1 + count);
-    return true;
-}
-
 /* An entry is made only once its names are in the ring, or one drop would leave it nameless. */
 static struct cache_entry *define(const struct visit *visit, struct cache_entry *entry,
                                   struct key key, struct description *description)
 {
     description->definition.id = (uint16_t)id_of(visit->lane, entry);
-    if (!(description->marks & MARK_PASS) && !put_definition(visit, description))
+    if (!(description->marks & MARK_PASS) &&
+        !put_definition(visit->lane, visit->ring, &description->definition, description->texts))
         return NULL;
     *entry = (struct cache_entry){key.pc, key.iseq, key.tag, stamp_of(key) | description->marks, 0};
     watch(key.iseq);

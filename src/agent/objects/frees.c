@@ -29,16 +29,6 @@ static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from,
     return true;
 }
 
-static bool put_free(struct lane *lane, struct ring_header *ring, uint64_t object)
-{
-    uint64_t *word = reserve(lane, ring, 1);
-    if (word) {
-        *word = object | RING_FREED;
-        publish(lane, word + 1);
-    }
-    return word;
-}
-
 /* The type alone could be chance in a new page's leftover bytes. */
 static uint64_t destination_of(uint64_t object)
 {
@@ -70,7 +60,8 @@ void record_free(uint64_t object)
     if (!prepare(lane, ring))
         return;
     uint64_t destination = destination_of(object);
-    if (!(destination ? put_move(lane, ring, object, destination) : put_free(lane, ring, object)))
+    if (!(destination ? put_move(lane, ring, object, destination)
+                      : put_word(lane, ring, object | RING_FREED)))
         count_drop(lane, ring);
     order_births_after(lane, object);
 }

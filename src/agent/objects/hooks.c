@@ -2,8 +2,6 @@
  * case itself, in a few registers that the compiler saves, and leaves all else to a slow part. */
 #include "agent.h"
 
-#define HOOK __attribute__((no_caller_saved_registers))
-
 HOOK void parallel_birth(uint64_t object);
 HOOK void parallel_free(uint64_t object);
 HOOK void undone_move(uint64_t object);

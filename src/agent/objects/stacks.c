@@ -82,7 +82,7 @@ void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t 
     }
     uint32_t level = site->countdown, weight = mean_gap(level);
     level += weight < config.stack_rate;
-    uint32_t skipped = random_gap(visit->lane, mean_gap(level)) - 1;
+    uint32_t skipped = random_gap(visit->lane, config.seed, mean_gap(level)) - 1;
     site->countdown = (skipped < LONGEST_GAP ? skipped : LONGEST_GAP) << COUNTDOWN_SHIFT | level;
     put_stack(visit, object, weight); /* last, as a frame may take the site's place in the cache */
 }
