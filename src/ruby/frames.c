@@ -11,6 +11,7 @@
 #define STACK_WORDS_LIMIT (UINT64_C(1) << 32)
 #define STATIC_TLS_REACH (UINT64_C(1) << 20)
 #define LABEL_LIMIT 4096
+#define BODY_REACH 256
 
 struct stack {
     uint64_t top, end;
@@ -73,7 +74,7 @@ static bool is_frame_kind(uint64_t flags)
 }
 
 /* The oldest frames are checked, because the newest may be half pushed. */
-static bool frames_fit(const struct ruby_vm *vm, struct stack stack, uint64_t size, bool *has_code)
+static bool frames_fit(const struct ruby_vm *vm, struct stack stack, uint64_t size, uint64_t *iseq)
 {
     const struct memory *memory = vm->ruby->image.memory;
     uint64_t count = (stack.end - stack.top) / size;
@@ -84,13 +85,26 @@ static bool frames_fit(const struct ruby_vm *vm, struct stack stack, uint64_t si
         if (!memory_read(memory, stack.end - i * size, frame, sizeof(frame)) ||
             !memory_word(memory, frame[FRAME_ENVIRONMENT / 8], &flags) || !is_frame_kind(flags))
             return false;
-        if (*has_code || flags & FRAME_IS_C || !frame[FRAME_PC / 8] || !frame[FRAME_ISEQ / 8])
+        if (*iseq || flags & FRAME_IS_C || !frame[FRAME_PC / 8] || !frame[FRAME_ISEQ / 8])
             continue;
-        *has_code = is_sound_code(vm, frame[FRAME_ISEQ / 8]);
-        if (!*has_code)
+        *iseq = frame[FRAME_ISEQ / 8];
+        if (!is_sound_code(vm, *iseq))
             return false;
     }
     return true;
+}
+
+/* parent_iseq stands just before local_iseq, by which top-level code points to itself. */
+static uint64_t find_parent_field(const struct ruby_vm *vm, uint64_t top_level)
+{
+    const struct memory *memory = vm->ruby->image.memory;
+    uint64_t body, words[BODY_REACH / 8];
+    if (memory_word(memory, top_level + ISEQ_BODY, &body) &&
+        memory_read(memory, body, words, sizeof(words)))
+        for (size_t i = 1; i < COUNT_OF(words); i++)
+            if (words[i] == top_level)
+                return (i - 1) * 8;
+    return 0;
 }
 
 /* rb_errinfo reads one field of the current context, so its way there is the agent's too. */
@@ -123,10 +137,12 @@ struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer)
     }
 
     for (uint64_t size = SMALLEST_FRAME; size <= LARGEST_FRAME; size += 8) {
-        bool has_code = false;
+        uint64_t oldest = 0;
         vm->at.frame_size = size;
-        if (frames_fit(vm, stack, size, &has_code) && has_code)
+        if (frames_fit(vm, stack, size, &oldest) && oldest) {
+            vm->at.body_parent = vm->ruby->layout.series >= 34 ? find_parent_field(vm, oldest) : 0;
             return NULL;
+        }
     }
     return error_of(ERROR_AGAIN,
                     "it is still starting, or its frames are not laid out as Ruby %s's",

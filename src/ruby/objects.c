@@ -43,6 +43,12 @@ bool ruby_type_has_buffer(const struct ruby_layout *layout, unsigned type)
                                    : type == TYPE_STRING || type == TYPE_ARRAY;
 }
 
+static uint64_t terminator_bytes(uint64_t flags)
+{
+    uint64_t encoding = flags >> ENCODING_SHIFT & ENCODING_MASK;
+    return encoding - ENCODING_UTF_16 < 2 ? 2 : encoding - ENCODING_UTF_32 < 2 ? 4 : 1;
+}
+
 uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot)
 {
     uint64_t flags = slot[0], bytes = 0;
@@ -52,7 +58,7 @@ uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slo
         bytes = classic_buffer_bytes(layout, slot);
     } else if ((flags & TYPE_MASK) == TYPE_STRING) {
         bool owns = (flags & (STRING_NOT_EMBEDDED | STRING_NOT_OWNED)) == STRING_NOT_EMBEDDED;
-        bytes = owns ? slot[STRING_CAPACITY / 8] + 1 : 0;
+        bytes = owns ? slot[STRING_CAPACITY / 8] + terminator_bytes(flags) : 0;
     } else if ((flags & TYPE_MASK) == TYPE_ARRAY && !(flags & ARRAY_EMBEDDED)) {
         bytes = slot[(flags & layout->array_root_flag ? ARRAY_LENGTH : ARRAY_CAPACITY) / 8] * 8;
     }

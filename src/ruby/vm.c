@@ -155,5 +155,6 @@ uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters
     uint64_t each = 2;
     for (size_t i = 0; series >= 40 && i < RUBY_COUNTER_LIMIT; i++)
         each += vm->at.counters[i] ? COUNTER_BATCH : 0;
-    return each * (counters->parallel ? RACTOR_ALLOWANCE : 1) + (series >= 34 ? moves : 0);
+    bool counts_moves = series == 27 || series >= 34;
+    return each * (counters->parallel ? RACTOR_ALLOWANCE : 1) + (counts_moves ? moves : 0);
 }

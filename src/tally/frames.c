@@ -16,11 +16,24 @@ static const struct frame_key *key_of(const struct tally *tally, uint32_t frame)
     return intern_key(&tally->frame_keys, frame);
 }
 
+static bool starts_with(const struct tally *tally, uint32_t text, const char *start)
+{
+    return !strncmp(intern_key(&tally->texts, text), start, strlen(start));
+}
+
 /* From 4.0, Ruby shows its own built-in Ruby code as it shows C methods. */
 static bool is_built_in(const struct tally *tally, uint32_t frame)
 {
-    const char *file = intern_key(&tally->texts, key_of(tally, frame)->file);
-    return tally->layout.series >= 40 && !strncmp(file, "<internal:", strlen("<internal:"));
+    return tally->layout.series >= 40 &&
+           starts_with(tally, key_of(tally, frame)->file, "<internal:");
+}
+
+/* From 3.4, a rescue or ensure clause only gives its line to the frame that it belongs to. */
+static bool is_clause(const struct tally *tally, uint32_t frame)
+{
+    uint32_t label = key_of(tally, frame)->label;
+    return tally->layout.series >= 34 &&
+           (starts_with(tally, label, "rescue in ") || starts_with(tally, label, "ensure in "));
 }
 
 static bool lacks_place(const struct tally *tally, uint32_t frame)
@@ -62,7 +75,7 @@ static struct error *make_frame(struct frame_maker *maker, uint32_t source, uint
         return NULL;
 
     const char *label = intern_key(&tally->texts, key->label);
-    struct profile_frame frame = {.line = placed.line, .is_c = source != place};
+    struct profile_frame frame = {.line = placed.line, .is_c = lacks_place(tally, source)};
     TRY(profile_text(profile,
                      place == NO_FRAME ? PROFILE_NO_FILE : intern_key(&tally->texts, placed.file),
                      &frame.file));
@@ -83,9 +96,12 @@ struct error *make_frames(struct frame_maker *maker, uint32_t list, uint32_t *ma
     for (size_t i = count; i--;) {
         if (i + 1 < count && is_built_in(tally, sources[i + 1]) && lacks_place(tally, sources[i]))
             continue; /* the inside of a built-in method */
-        if (!lacks_place(tally, sources[i]))
+        uint32_t source = sources[i];
+        while (i && is_clause(tally, sources[i - 1]))
+            i--;
+        if (!lacks_place(tally, source))
             place = sources[i];
-        TRY(make_frame(maker, sources[i], place, &maker->list.items[--first]));
+        TRY(make_frame(maker, source, place, &maker->list.items[--first]));
     }
     return intern(&maker->profile->frame_lists, maker->list.items + first,
                   (count - first) * sizeof(*sources), made);

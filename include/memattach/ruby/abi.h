@@ -64,7 +64,7 @@ enum {
     FRAME_KIND_MASK = 0x7fff0001,
     FRAME_KIND_CFUNC = 0x55550001,
     ISEQ_KIND_RESCUE = 4,
-    ISEQ_KIND_ENSURE = 5,
+    ISEQ_KIND_EVAL = 6, /* and between them, ensure */
 };
 
 enum {
@@ -73,6 +73,10 @@ enum {
     STRING_NOT_OWNED = 0x40000000, /* STR_NOFREE in string.c */
     STRING_EMBEDDED_LENGTH_SHIFT = 14,
     STRING_EMBEDDED_LENGTH_MASK = 0x1f,
+    ENCODING_SHIFT = 22,
+    ENCODING_MASK = 0x7f,
+    ENCODING_UTF_16 = 3, /* encindex.h: each in both byte orders */
+    ENCODING_UTF_32 = 5,
     ARRAY_EMBEDDED = 0x2000,
     SMALLEST_SLOT = 40,
     /* From 3.2, a heap page starts with a pointer to its description, which starts with its slot

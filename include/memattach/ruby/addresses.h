@@ -17,4 +17,6 @@ struct ruby_addresses {
     uint64_t iseq_path, iseq_label, iseq_line_no, iseq_first_lineno;
     uint64_t class_real, class_path_cached, class_get_superclass;
     uint64_t id2str;
+
+    uint64_t body_parent; /* where an iseq's body has the iseq around it; 0 if not needed */
 };

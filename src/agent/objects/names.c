@@ -188,11 +188,20 @@ static void describe_owner(uint64_t owner, uint64_t receiver, struct description
     }
 }
 
-/* Whether caller_locations leaves the frame out. */
-static bool is_hidden(uint64_t iseq)
+/* From 3.4, the code of an eval is labelled by what it runs in. */
+static uint64_t labelling_iseq(uint64_t iseq)
 {
-    uint32_t kind = AT(uint32_t, WORD(iseq + ISEQ_BODY) + BODY_KIND);
-    return config.layout.series >= 34 && (kind == ISEQ_KIND_RESCUE || kind == ISEQ_KIND_ENSURE);
+    if (!config.at.body_parent ||
+        AT(uint32_t, WORD(iseq + ISEQ_BODY) + BODY_KIND) != ISEQ_KIND_EVAL)
+        return iseq;
+    for (int steps = 0; steps < ANCESTOR_LIMIT; steps++) {
+        uint64_t body = WORD(iseq + ISEQ_BODY), parent = WORD(body + config.at.body_parent);
+        uint32_t kind = AT(uint32_t, body + BODY_KIND);
+        if (kind < ISEQ_KIND_RESCUE || kind > ISEQ_KIND_EVAL || type_of(parent) != TYPE_IMEMO)
+            break;
+        iseq = parent;
+    }
+    return iseq;
 }
 
 void describe_frame(const struct visit *visit, struct key key, uint64_t frame, uint64_t method,
@@ -206,8 +215,8 @@ void describe_frame(const struct visit *visit, struct key key, uint64_t frame, u
         /* With several Ractors this takes the VM's lock, and another could start a GC meanwhile. */
         if (visit->exclusive)
             *label = text_of(CALL_RUBY(uint64_t, id2str, key.pc));
-    } else if (describe_place(key, frame, description) && !is_hidden(key.iseq)) {
-        *label = text_of(CALL_RUBY(uint64_t, iseq_label, key.iseq));
+    } else if (describe_place(key, frame, description)) {
+        *label = text_of(CALL_RUBY(uint64_t, iseq_label, labelling_iseq(key.iseq)));
     } else {
         description->marks = MARK_PASS;
         return;
