@@ -167,63 +167,69 @@ static struct error *hook_stores(const struct search *search, uint64_t variable)
     return NULL;
 }
 
-static struct error *flow_of(const struct search *search, const char *name, struct flow *flow)
+static struct error *find_function(const struct image *image, const char *name,
+                                   struct range *function)
 {
-    struct range function;
-    if (!image_function(search->image, image_symbol(search->image, name), &function))
+    if (!image_function(image, image_symbol(image, name), function))
         return error_new("it does not export %s", name);
-    return flow_init(flow, search->image, function);
+    return NULL;
 }
 
-/* A method's scope is often recycled before anything else is allocated, which erases its flags. */
-static struct error *hook_recycling(const struct search *search)
+static bool has_hook(const struct search *search, enum hook_kind kind, struct range code)
+{
+    VEC_EACH (hook, &search->sites->hooks)
+        if (hook->kind == kind && range_has(code, hooked_address(&hook->detour)))
+            return true;
+    return false;
+}
+
+/* A method's scope is often recycled before anything else is allocated, which erases its flags. The
+ * compiler may have left that to a function that it did not inline. */
+static struct error *hook_erasure(const struct search *search, struct range function, bool descend)
 {
     AUTO(flow_deinit) struct flow flow = {0};
-    TRY(flow_of(search, "rb_gc_force_recycle", &flow));
+    TRY(flow_init(&flow, search->image, function));
     for (uint32_t node = 0; node < flow.code.count; node++) {
         const struct x86_instruction *instruction = &flow.code.items[node];
+        struct range callee;
         if (x86_is_field(&instruction->to) && !instruction->to.value && instruction->to.size == 8 &&
             writes_operand(instruction))
             TRY(hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI));
+        else if (descend && !range_has(function, instruction->target) &&
+                 image_function(search->image, instruction->target, &callee) &&
+                 has_hook(search, HOOK_FREE, callee))
+            TRY(hook_erasure(search, callee, false));
     }
     return NULL;
 }
 
 /* No event follows a program's last allocation. */
-static struct error *hook_exit(const struct search *search)
+static struct error *hook_exit(const struct search *search, struct range function)
 {
     AUTO(flow_deinit) struct flow flow = {0};
-    TRY(flow_of(search, "rb_gc_call_finalizer_at_exit", &flow));
+    TRY(flow_init(&flow, search->image, function));
     for (uint32_t node = 0; node < flow.code.count; node++)
         if (flow.code.items[node].movable && flow.code.items[node].size >= X86_JUMP_SIZE)
             return hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI);
-    return error_new("its rb_gc_call_finalizer_at_exit cannot be hooked");
-}
-
-static struct error *expect_hook(const struct search *search, enum hook_kind kind,
-                                 const char *function_name)
-{
-    struct range function = search->image->range;
-    if (function_name)
-        image_function(search->image, image_symbol(search->image, function_name), &function);
-    VEC_EACH (hook, &search->sites->hooks)
-        if (hook->kind == kind && range_has(function, hooked_address(&hook->detour)))
-            return NULL;
-    return error_new("its %s is not as expected",
-                     function_name ? function_name : "garbage collector");
+    return error_new("its way out cannot be hooked");
 }
 
 struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
                                  const struct classic_addresses *at)
 {
+    struct range allocator, recycler, finisher;
+    TRY(find_function(image, "rb_newobj", &allocator));
+    TRY(find_function(image, "rb_gc_force_recycle", &recycler));
+    TRY(find_function(image, "rb_gc_call_finalizer_at_exit", &finisher));
+
     struct search search = {sites, image, at};
     TRY(hook_stores(&search, at->freelist));
     TRY(hook_stores(&search, at->deferred_final_list));
     TRY(hook_stores(&search, at->during_gc));
-    TRY(hook_recycling(&search));
-    TRY(hook_exit(&search));
-    TRY(expect_hook(&search, HOOK_BIRTH, "rb_newobj"));
-    TRY(expect_hook(&search, HOOK_FREE, NULL));
-    TRY(expect_hook(&search, HOOK_DEFERRED_FREES, NULL));
-    return expect_hook(&search, HOOK_GC, NULL);
+    if (!has_hook(&search, HOOK_BIRTH, allocator) || !has_hook(&search, HOOK_FREE, image->range) ||
+        !has_hook(&search, HOOK_DEFERRED_FREES, image->range) ||
+        !has_hook(&search, HOOK_GC, image->range))
+        return error_new("its allocator or garbage collector is not as expected");
+    TRY(hook_erasure(&search, recycler, true));
+    return hook_exit(&search, finisher);
 }
