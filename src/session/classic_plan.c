@@ -4,8 +4,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/proc/mapped_file.h"
 
-#include <string.h>
-
 static uint32_t entry_for(const struct classic_entries *entries, enum hook_kind kind)
 {
     switch (kind) {
@@ -48,13 +46,9 @@ struct error *classic_plan(struct plan *plan, const struct settings *settings)
     TRY(error_prefix(classic_find_sites(&plan->sites, &plan->ruby.image, &plan->classic),
                      "this build of Ruby %s is not supported: ", plan->ruby.version));
 
+    TRY(place_agent(plan, agent_classic_image, agent_classic_image_end,
+                    sizeof(struct classic_gate)));
     struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES,
-                                    ROUND_UP(sizeof(struct classic_gate), PAGE_BYTES), RING_BYTES};
-    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
-                       sizes));
-    injection->code_used = (size_t)(agent_classic_image_end - agent_classic_image);
-    memcpy(injection->code, agent_classic_image, injection->code_used);
     const struct journal *journal = &injection->journal;
     ((struct classic_head *)injection->code)->config = (struct classic_config){
         plan->classic, journal->header.cookie + journal->header.busy_mark, settings->sample_rate};

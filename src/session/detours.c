@@ -1,5 +1,23 @@
 #include "detours.h"
 #include "memattach/agent/agent.h"
+#include "memattach/base/scope.h"
+#include "memattach/ring/layout.h"
+
+#include <string.h>
+
+#define RED_ZONE 128
+
+struct error *place_agent(struct plan *plan, const uint8_t *image, const uint8_t *image_end,
+                          size_t gate_size)
+{
+    struct injection *injection = &plan->injection;
+    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), RING_BYTES};
+    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
+                       sizes));
+    injection->code_used = (size_t)(image_end - image);
+    memcpy(injection->code, image, injection->code_used);
+    return NULL;
+}
 
 struct x86_code stubs_begin(const struct injection *injection)
 {
@@ -13,36 +31,69 @@ struct error *stubs_end(struct injection *injection, const struct x86_code *code
     return code->failed ? error_new("it has too many hook sites, or they are too far apart") : NULL;
 }
 
+void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object)
+{
+    x86_emit_stack_step(code, -RED_ZONE);
+    if (object != RDI) {
+        x86_emit_push(code, RDI);
+        x86_emit_copy(code, RDI, object);
+    }
+    x86_emit_call(code, function);
+    if (object != RDI)
+        x86_emit_pop(code, RDI);
+    x86_emit_stack_step(code, RED_ZONE);
+}
+
+void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        x86_emit_moved(code, &detour->moved[i]);
+}
+
+uint64_t emit_head(struct x86_code *code, const struct detour *detour)
+{
+    x86_emit_alignment(code, STUB_ALIGNMENT);
+    uint64_t start = x86_here(code);
+    emit_moved(code, detour, 0, detour->hook_at);
+    if (detour->keep_flags) {
+        x86_emit_stack_step(code, -RED_ZONE);
+        x86_emit_save_flags(code);
+    }
+    return start;
+}
+
+void emit_tail(struct x86_code *code, const struct detour *detour)
+{
+    if (detour->keep_flags) {
+        x86_emit_restore_flags(code);
+        x86_emit_stack_step(code, RED_ZONE);
+    }
+    emit_moved(code, detour, detour->hook_at, detour->count);
+    x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));
+}
+
 uint64_t emit_call_stub(struct x86_code *code, const struct hook *hook, uint64_t function)
 {
-    const struct detour *detour = &hook->detour;
-    x86_emit_alignment(code, 64);
-    uint64_t start = x86_here(code);
-    for (size_t i = 0; i < detour->hook_at; i++)
-        x86_emit_moved(code, &detour->moved[i]);
-    x86_emit_stack_step(code, -128);
-    if (detour->keep_flags)
-        x86_emit_save_flags(code);
-    x86_emit_push(code, RDI);
-    x86_emit_copy(code, RDI, hook->object);
-    x86_emit_call(code, function);
-    x86_emit_pop(code, RDI);
-    if (detour->keep_flags)
-        x86_emit_restore_flags(code);
-    x86_emit_stack_step(code, 128);
-    for (size_t i = detour->hook_at; i < detour->count; i++)
-        x86_emit_moved(code, &detour->moved[i]);
-    x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));
+    uint64_t start = emit_head(code, &hook->detour);
+    emit_agent_call(code, function, hook->object);
+    emit_tail(code, &hook->detour);
     return start;
+}
+
+struct error *add_patch(struct journal *journal, enum entry_kind kind,
+                        const struct x86_instruction *instruction, const struct x86_code *patch)
+{
+    if (patch->failed)
+        return error_new("the instruction at %#lx cannot be patched", instruction->address);
+    return journal_add_patch(journal, kind, patch->address,
+                             instruction->bytes + (patch->address - instruction->address),
+                             patch->bytes, patch->size);
 }
 
 struct error *add_jump(struct journal *journal, const struct hook *hook, uint64_t stub)
 {
     const struct x86_instruction *replaced = &hook->detour.moved[0];
-    struct x86_code patch = {.bytes = (uint8_t[8]){0}, .capacity = 8, .address = replaced->address};
+    struct x86_code patch = PATCH_AT(replaced->address);
     x86_emit_jump(&patch, stub);
-    if (patch.failed)
-        return error_new("the instruction at %#lx cannot be patched", replaced->address);
-    return journal_add_patch(journal, ENTRY_JUMP, patch.address, replaced->bytes, patch.bytes,
-                             patch.size);
+    return add_patch(journal, ENTRY_JUMP, replaced, &patch);
 }

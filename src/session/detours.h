@@ -1,16 +1,35 @@
 /* What the stubs of all agents have in common. */
 #pragma once
 
-#include "memattach/inject/injection.h"
-#include "memattach/ruby/sites.h"
+#include "memattach/session/plan.h"
 #include "memattach/x86/emit.h"
 
-/* Stubs go after the agent's image. */
+#define STUB_ALIGNMENT 64
+
+#define PATCH_AT(place)                                                                            \
+    {                                                                                              \
+        .bytes = (uint8_t[8]){0}, .capacity = 8, .address = (place)                                \
+    }
+
+/* Starts the plan's injection, with an agent's image as its first code. */
+MUST_CHECK struct error *place_agent(struct plan *plan, const uint8_t *image,
+                                     const uint8_t *image_end, size_t gate_size);
+/* Stubs go after that. */
 struct x86_code stubs_begin(const struct injection *injection);
 MUST_CHECK struct error *stubs_end(struct injection *injection, const struct x86_code *code);
 
-/* A stub that calls `function` with the hook's object, on the thread's own stack. */
+/* On the thread's own stack, below its red zone. */
+void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object);
+void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end);
+/* All that comes before the hook in a stub, which starts where this says; and all that follows. */
+uint64_t emit_head(struct x86_code *code, const struct detour *detour);
+void emit_tail(struct x86_code *code, const struct detour *detour);
+/* A whole stub, whose hook is a call of `function`. */
 uint64_t emit_call_stub(struct x86_code *code, const struct hook *hook, uint64_t function);
 
+/* Journals what `patch` has in place of the bytes of `instruction` that are at its address. */
+MUST_CHECK struct error *add_patch(struct journal *journal, enum entry_kind kind,
+                                   const struct x86_instruction *instruction,
+                                   const struct x86_code *patch);
 /* Journals the jump from a hook's site to its stub. */
 MUST_CHECK struct error *add_jump(struct journal *journal, const struct hook *hook, uint64_t stub);

@@ -1,12 +1,12 @@
 #include "memattach/session/plan.h"
 #include "classic.h"
+#include "detours.h"
 #include "memattach/agent/objects.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "stubs.h"
 
 #include <cpuid.h>
-#include <string.h>
 
 #define REHEARSALS 5
 
@@ -26,15 +26,10 @@ static bool has_xsave(void)
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
-    struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES,
-                                    ROUND_UP(sizeof(struct objects_gate), PAGE_BYTES), RING_BYTES};
-    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
-                       sizes));
-    injection->code_used = (size_t)(agent_objects_image_end - agent_objects_image);
-    memcpy(injection->code, agent_objects_image, injection->code_used);
+    TRY(place_agent(plan, agent_objects_image, agent_objects_image_end,
+                    sizeof(struct objects_gate)));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
-    const struct journal_header *journal = &injection->journal.header;
+    const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,
                                                .layout = plan->ruby.layout,
                                                .sample_rate = settings->sample_rate,

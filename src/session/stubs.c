@@ -1,9 +1,7 @@
 #include "stubs.h"
+#include "detours.h"
 #include "memattach/agent/objects.h"
-#include "memattach/x86/emit.h"
 
-#define RED_ZONE 128
-#define STUB_ALIGNMENT 64
 #define WRAPPER_FRAME 8
 
 /* How one kind of event reaches the agent. */
@@ -22,17 +20,6 @@ struct writer {
     uint64_t single_ractor, undone_move;
 };
 
-static void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object)
-{
-    if (object != RDI) {
-        x86_emit_push(code, RDI);
-        x86_emit_copy(code, RDI, object);
-    }
-    x86_emit_call(code, function);
-    if (object != RDI)
-        x86_emit_pop(code, RDI);
-}
-
 /* What comes before a hook, out of line. */
 struct prelude {
     uint64_t parallel; /* or 0 */
@@ -46,9 +33,7 @@ static struct prelude emit_prelude(struct writer *writer, const struct route *ro
     uint64_t start = x86_here(code);
     if (!route->parallel)
         return (struct prelude){0, resume};
-    x86_emit_stack_step(code, -RED_ZONE);
     emit_agent_call(code, route->parallel, object);
-    x86_emit_stack_step(code, RED_ZONE);
     x86_emit_jump(code, resume);
     return (struct prelude){start, resume};
 }
@@ -68,23 +53,6 @@ static void emit_template_part(struct x86_code *code, const struct objects_templ
             x86_emit_moved(code, &instruction);
         code->failed |= code->size - start != instruction.size;
     }
-}
-
-static void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end)
-{
-    for (size_t i = first; i < end; i++)
-        x86_emit_moved(code, &detour->moved[i]);
-}
-
-/* All that follows the hook in a stub. */
-static void emit_tail(struct x86_code *code, const struct detour *detour)
-{
-    if (detour->keep_flags) {
-        x86_emit_restore_flags(code);
-        x86_emit_stack_step(code, RED_ZONE);
-    }
-    emit_moved(code, detour, detour->hook_at, detour->count);
-    x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));
 }
 
 static void emit_for_registers(struct x86_code *code, const struct route *route, unsigned spare,
@@ -155,6 +123,8 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
     const struct route *route = hook->kind == HOOK_BIRTH ? &writer->birth : &writer->free;
+    if (hook->kind == HOOK_UNDONE_MOVE)
+        return emit_call_stub(code, hook, writer->undone_move);
     if (detour->on_both_edges)
         return emit_forked_stub(writer, route, hook);
 
@@ -165,21 +135,8 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
     }
     struct prelude prelude = emit_prelude(writer, route, hook->object, resume);
 
-    x86_emit_alignment(code, STUB_ALIGNMENT);
-    uint64_t start = x86_here(code);
-    emit_moved(code, detour, 0, detour->hook_at);
-    if (detour->keep_flags) {
-        x86_emit_stack_step(code, -RED_ZONE);
-        x86_emit_save_flags(code);
-    }
-    if (hook->kind == HOOK_UNDONE_MOVE) {
-        x86_emit_stack_step(code, -RED_ZONE);
-        emit_agent_call(code, writer->undone_move, hook->object);
-        x86_emit_stack_step(code, RED_ZONE);
-        emit_tail(code, detour);
-    } else {
-        emit_hook(writer, route, prelude, hook->object, detour->spare, detour);
-    }
+    uint64_t start = emit_head(code, detour);
+    emit_hook(writer, route, prelude, hook->object, detour->spare, detour);
     return start;
 }
 
@@ -205,23 +162,6 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     return NULL;
 }
 
-/* Journals what `patch` has in place of the bytes of `instruction` that are at its address. */
-static struct error *add_patch(struct writer *writer, enum entry_kind kind,
-                               const struct x86_instruction *instruction,
-                               const struct x86_code *patch)
-{
-    if (patch->failed)
-        return error_new("the instruction at %#lx cannot be patched", instruction->address);
-    return journal_add_patch(writer->journal, kind, patch->address,
-                             instruction->bytes + (patch->address - instruction->address),
-                             patch->bytes, patch->size);
-}
-
-#define PATCH_AT(place)                                                                            \
-    {                                                                                              \
-        .bytes = (uint8_t[8]){0}, .capacity = 8, .address = (place)                                \
-    }
-
 static struct error *wrap_slow_paths(struct writer *writer, const struct plan *plan)
 {
     static const uint8_t pop_frame_and_return[] = {0x48, 0x83, 0xc4, WRAPPER_FRAME, 0xc3};
@@ -236,7 +176,7 @@ static struct error *wrap_slow_paths(struct writer *writer, const struct plan *p
             struct x86_code patch = PATCH_AT(x86_end(call) - sizeof(int32_t));
             x86_emit_displacement(&patch, wrapper);
             if (call->target == *slow_path)
-                TRY(add_patch(writer, ENTRY_DISPLACEMENT, call, &patch));
+                TRY(add_patch(writer->journal, ENTRY_DISPLACEMENT, call, &patch));
         }
     }
     return NULL;
@@ -251,7 +191,7 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
     unsigned series = plan->ruby.layout.series;
     bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
     return (struct writer){
-        .code = {injection->code, injection->code_used, AGENT_CODE_BYTES, code, false},
+        .code = stubs_begin(injection),
         .journal = &injection->journal,
         .birth = {sampling       ? entries->sampled_birth
                   : series >= 32 ? entries->birth_3_2
@@ -272,21 +212,15 @@ struct error *stubs_write(struct plan *plan, const struct settings *settings)
 {
     struct writer writer = writer_for(plan, settings);
     TRY(wrap_slow_paths(&writer, plan));
-    VEC_EACH (hook, &plan->sites.hooks) {
-        const struct x86_instruction *replaced = &hook->detour.moved[0];
-        struct x86_code patch = PATCH_AT(replaced->address);
-        x86_emit_jump(&patch, emit_stub(&writer, hook));
-        TRY(add_patch(&writer, ENTRY_JUMP, replaced, &patch));
-    }
+    VEC_EACH (hook, &plan->sites.hooks)
+        TRY(add_jump(writer.journal, hook, emit_stub(&writer, hook)));
     VEC_EACH (guard, &plan->sites.guards) {
         struct x86_code patch = PATCH_AT(guard->branch.address);
         x86_emit_decided(&patch, &guard->branch, guard->slow_if_taken);
         /* Of a jump only the opcode changes; its displacement may have a patch of its own. */
         patch.size = guard->slow_if_taken && patch.size > 2 ? 2 : patch.size;
         if (guard->forced)
-            TRY(add_patch(&writer, ENTRY_BRANCH, &guard->branch, &patch));
+            TRY(add_patch(writer.journal, ENTRY_BRANCH, &guard->branch, &patch));
     }
-    plan->injection.code_used = writer.code.size;
-    return writer.code.failed ? error_new("it has too many hook sites, or they are too far apart")
-                              : NULL;
+    return stubs_end(&plan->injection, &writer.code);
 }

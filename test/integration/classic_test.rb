@@ -138,8 +138,8 @@ class ClassicTest < LiveTest
     if File.readable?(Dir.glob("/proc/#{target.pid}/map_files/*").first)
       assert_equal WORK, sites(profile(target) { target.call(:work) })
     end
-    unprivileged = Process.uid.zero? ? %w[setpriv --bounding-set -sys_admin,-checkpoint_restore] : []
-    _, errors, status = memattach("check", "-p", target.pid, through: unprivileged)
+    through = Process.uid.zero? ? %w[setpriv --bounding-set -sys_admin,-checkpoint_restore] : []
+    _, errors, status = memattach("check", "-p", target.pid, through:)
     assert_equal 1, status
     assert_match(/deleted or replaced/, errors)
   end

@@ -44,7 +44,7 @@ extern const uint8_t agent_classic_image[], agent_classic_image_end[];
 struct classic_newborn {
     uint64_t object; /* 0 if none waits */
     uint64_t file, line;
-    uint64_t position; /* of the lane of births; once that has moved, the agent has seen to it */
+    uint64_t position; /* of the lane; once that has moved, the agent has seen to it */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
@@ -55,7 +55,7 @@ struct classic_gate {
     uint32_t births_to_skip;
     int64_t search_debt; /* steps spent on finding names, less those that births have earned */
 
-    struct lane lanes[RING_LANES];
+    struct lane lanes[1];
 
     /* A GC can free classes and the names of files, so entries last only until the next one. */
     struct classic_site {

@@ -32,15 +32,9 @@ INLINE uint64_t followed_bit(uint64_t object)
 
 static bool put_birth(struct ring_header *ring)
 {
-    struct lane *lane = MAIN_LANE;
-    if (lane->synced != position_of(FREE_LANE)) {
-        if (!put_record(lane, ring, RING_SYNC, position_of(FREE_LANE)))
-            return false;
-        lane->synced = position_of(FREE_LANE);
-    }
     uint64_t id, object = gate.newborn.object;
     if (!find_site(ring, gate.newborn, &id) ||
-        !put_word(lane, ring, object | id << RING_ADDRESS_BITS))
+        !put_word(MAIN_LANE, ring, object | id << RING_ADDRESS_BITS))
         return false;
     uint64_t *followed = followed_word(object);
     if (followed)
@@ -105,8 +99,8 @@ INLINE void record_free(struct ring_header *ring, uint64_t object)
         return;
     if (followed)
         *followed &= ~followed_bit(object);
-    if (!put_word(FREE_LANE, ring, object))
-        count_drop(FREE_LANE, ring);
+    if (!put_word(MAIN_LANE, ring, object | RING_FREED))
+        count_drop(MAIN_LANE, ring);
 }
 
 void on_free(uint64_t object)
@@ -128,7 +122,7 @@ void on_gc(void)
 {
     struct ring_header *ring = begin_event();
     if (ring && !AT(uint8_t, config.at.during_gc))
-        put_record(FREE_LANE, ring, RING_GC, ++gate.gcs);
+        put_record(MAIN_LANE, ring, RING_GC, ++gate.gcs);
 }
 
 void on_last_birth(void)
