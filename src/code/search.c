@@ -5,6 +5,7 @@
 
 #define FUNCTION_LIMIT (1 << 20)
 #define CANDIDATE_LIMIT 2048
+#define BATCH 64
 #define SHORT_JUMP_REACH 130
 
 bool addresses_have(const struct addresses *addresses, uint64_t address)
@@ -59,6 +60,23 @@ static struct error *add_candidate(const struct image *image, uint64_t address,
                                                      : NULL;
 }
 
+/* The test below for BATCH offsets at once, in 32 bits. */
+static bool batch_may_match(const uint8_t *bytes, uint32_t relative, uint32_t width,
+                            uint32_t absolute)
+{
+    typedef uint32_t fields __attribute__((vector_size(16)));
+    fields matches = {0};
+#pragma GCC unroll 16
+    for (uint32_t i = 0; i < BATCH / 4; i++) {
+        uint32_t at = i / 4 * 16 + i % 4;
+        fields found;
+        memcpy(&found, bytes + at, sizeof(found));
+        matches |= (fields)(found + ((fields){0, 4, 8, 12} + at) - relative < width) |
+                   (fields)(found == absolute);
+    }
+    return matches[0] | matches[1] | matches[2] | matches[3];
+}
+
 static struct error *scan_segment(const struct image *image, struct range code, struct range target,
                                   struct addresses *functions)
 {
@@ -71,6 +89,10 @@ static struct error *scan_segment(const struct image *image, struct range code, 
     uint64_t absolute = target.end <= UINT32_MAX ? target.start : UINT64_MAX / 2;
     uint64_t relative = target.start - (code.start + 4);
     for (uint64_t at = 0; at + 4 <= size; at++) {
+        while (at % BATCH == 0 && at + BATCH + 4 <= size &&
+               !batch_may_match(bytes + at, (uint32_t)(relative - at), (uint32_t)width,
+                                (uint32_t)absolute))
+            at += BATCH;
         int32_t field;
         memcpy(&field, bytes + at, sizeof(field));
         if ((uint64_t)field + at - relative < width || (uint32_t)field == absolute)

@@ -1,5 +1,6 @@
 #include "vacate.h"
 #include "memattach/base/scope.h"
+#include "memattach/proc/pages.h"
 
 #include <string.h>
 #include <sys/ucontext.h>
@@ -25,6 +26,7 @@ struct scan {
     struct tracee *tracee;
     const struct vacation *vacation;
     const struct thread *thread;
+    int pagemap;
     struct range stack;
     uint64_t interrupted_stack; /* where a handler on an alternate stack came from */
     bool occupied;
@@ -68,33 +70,60 @@ static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip
     return NULL;
 }
 
+static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end, bool *readable)
+{
+    const struct journal *journal = scan->vacation->journal;
+    const struct memory *memory = &scan->tracee->process->memory;
+    uint64_t cookie = journal ? journal->header.cookie : 0;
+    uint64_t busy_mark = journal ? journal->header.busy_mark : 0;
+    static uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
+    words[CHUNK_WORDS] = 0;
+    for (uint64_t at = start; at < end && *readable; at += CHUNK_WORDS * 8UL) {
+        words[0] = words[CHUNK_WORDS];
+        size_t wanted = MIN(sizeof(words) - 8, end - at);
+        size_t count = memory->read(memory, at, words + 1, wanted) / 8;
+        *readable = count * 8 == wanted;
+        for (size_t i = 1; i <= MIN(count, CHUNK_WORDS); i++) {
+            if (words[i] == busy_mark && journal) {
+                scan->occupied = true;
+            } else if (words[i] == cookie && journal) {
+                TRY(redirect_wrapper(scan, at + i * 8 - 16, words[i - 1]));
+            } else if (is_saved_rip(&words[i]) && i + FRAME_MASK <= count) {
+                TRY(examine_signal_frame(scan, &words[i]));
+                if (scan->interrupted_stack)
+                    return NULL;
+            }
+        }
+    }
+    return NULL;
+}
+
 static struct error *scan_stack(struct scan *scan, uint64_t top)
 {
     /* A stack that is newer than the maps ends at the next guard page, or sooner. */
     const struct mapping *mapping = maps_find(scan->vacation->maps, top);
-    const struct journal *journal = scan->vacation->journal;
-    const struct memory *memory = &scan->tracee->process->memory;
-    uint64_t end = top + STACK_SCAN_LIMIT;
+    uint64_t first_page = top / PAGE_BYTES * PAGE_BYTES, end = first_page + STACK_SCAN_LIMIT;
     if (mapping && mapping->writable)
         end = MIN(end, mapping->end);
     scan->stack = (struct range){mapping ? mapping->start : top, mapping ? mapping->end : end};
     scan->interrupted_stack = 0;
 
-    static uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
-    words[CHUNK_WORDS] = 0;
-    for (uint64_t at = top & ~UINT64_C(7); at < end; at += CHUNK_WORDS * 8UL) {
-        words[0] = words[CHUNK_WORDS];
-        size_t count = memory->read(memory, at, words + 1, MIN(sizeof(words) - 8, end - at)) / 8;
-        for (size_t i = 1; i <= MIN(count, CHUNK_WORDS) && !scan->interrupted_stack; i++) {
-            if (journal && words[i] == journal->header.busy_mark)
-                scan->occupied = true;
-            else if (journal && words[i] == journal->header.cookie)
-                TRY(redirect_wrapper(scan, at + i * 8 - 16, words[i - 1]));
-            else if (i + FRAME_MASK <= count && is_saved_rip(&words[i]))
-                TRY(examine_signal_frame(scan, &words[i]));
+    /* Ruby keeps a megabyte for its own frames on each thread's stack, nearly all untouched. */
+    int pagemap = mapping && mapping->writable && !mapping->inode ? scan->pagemap : -1;
+    bool touched[PAGES_AT_A_TIME], readable = true;
+    for (uint64_t at = first_page; at < end && readable && !scan->interrupted_stack;) {
+        size_t count = MIN((end - at) / PAGE_BYTES, PAGES_AT_A_TIME), done = 0;
+        pages_find_touched(pagemap, at, count, touched);
+        for (size_t run = 0; run < count && readable && !scan->interrupted_stack; run = done + 1) {
+            for (done = run; done < count && touched[done];)
+                done++;
+            /* A frame may reach into the next batch of pages. */
+            uint64_t run_end = MIN(at + done * PAGE_BYTES + (done == count ? PAGE_BYTES : 0), end);
+            if (done > run)
+                TRY(scan_words(scan, MAX(at + run * PAGE_BYTES, top & ~UINT64_C(7)), run_end,
+                               &readable));
         }
-        if (count < CHUNK_WORDS || scan->interrupted_stack)
-            break;
+        at += count * PAGE_BYTES;
     }
     return NULL;
 }
@@ -112,9 +141,11 @@ static struct error *examine_thread(struct scan *scan)
 
 struct error *vacate(struct tracee *tracee, const struct vacation *vacation, bool *vacant)
 {
+    AUTO_CLOSE int pagemap = pages_open(tracee->process->pid);
     *vacant = true;
     VEC_EACH (thread, &tracee->threads) {
-        struct scan scan = {.tracee = tracee, .vacation = vacation, .thread = thread};
+        struct scan scan = {
+            .tracee = tracee, .vacation = vacation, .thread = thread, .pagemap = pagemap};
         TRY(examine_thread(&scan));
         for (int nudges = 0; scan.occupied && nudges < NUDGE_LIMIT; nudges++) {
             TRY(thread_nudge(tracee, thread));

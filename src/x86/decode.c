@@ -4,7 +4,7 @@
 #include <capstone/capstone.h>
 #include <string.h>
 
-static enum x86_register general_register(unsigned name)
+static enum x86_register find_register(unsigned name)
 {
     static const unsigned parts[][5] = {
         {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
@@ -28,6 +28,13 @@ static enum x86_register general_register(unsigned name)
             if (parts[whole][i] == name)
                 return whole;
     return name == X86_REG_RIP ? RIP : NO_REGISTER;
+}
+
+static uint8_t registers[X86_REG_ENDING];
+
+static enum x86_register general_register(unsigned name)
+{
+    return name < X86_REG_ENDING ? registers[name] : NO_REGISTER;
 }
 
 static struct x86_operand convert_operand(const cs_insn *raw, uint8_t position)
@@ -203,6 +210,8 @@ bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address,
     if (!raw && cs_open(CS_ARCH_X86, CS_MODE_64, &handle) == CS_ERR_OK) {
         cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
         raw = cs_malloc(handle);
+        for (unsigned name = 0; name < X86_REG_ENDING; name++)
+            registers[name] = (uint8_t)find_register(name);
     }
     if (!raw || !cs_disasm_iter(handle, &bytes, &size, &address, raw) || raw->size > X86_LONGEST)
         return false;
