@@ -9,6 +9,7 @@
 #define STACK_HOP_LIMIT 4
 #define STACK_SCAN_LIMIT (UINT64_C(8) << 20)
 #define CHUNK_WORDS 4096
+#define GLANCE_WORDS 32
 #define USER_CODE_SEGMENT 0x33
 #define FLAGS_ALWAYS_SET 0x202
 #define FLAGS_THAT_VARY UINT64_C(0x3ffdfd)
@@ -70,6 +71,20 @@ static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip
     return NULL;
 }
 
+/* Whether any of the next GLANCE_WORDS words could be a mark, or a signal frame's saved rip. */
+static bool deserves_look(const uint64_t *words, uint32_t cookie, uint32_t busy_mark)
+{
+    typedef uint32_t halves __attribute__((vector_size(16)));
+    halves matches = {0}, found;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < GLANCE_WORDS + FRAME_SEGMENTS; i += 2) {
+        memcpy(&found, words + i, sizeof(found));
+        matches |= (halves)((found == cookie) | (found == busy_mark) |
+                            ((found & UINT16_MAX) == USER_CODE_SEGMENT));
+    }
+    return matches[0] | matches[2];
+}
+
 static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end, bool *readable)
 {
     const struct journal *journal = scan->vacation->journal;
@@ -84,7 +99,10 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
         size_t count = memory->read(memory, at, words + 1, wanted) / 8;
         *readable = count * 8 == wanted;
         for (size_t i = 1; i <= MIN(count, CHUNK_WORDS); i++) {
-            if (words[i] == busy_mark && journal) {
+            if (i % GLANCE_WORDS == 1 &&
+                !deserves_look(&words[i], (uint32_t)cookie, (uint32_t)busy_mark)) {
+                i += GLANCE_WORDS - 1;
+            } else if (words[i] == busy_mark && journal) {
                 scan->occupied = true;
             } else if (words[i] == cookie && journal) {
                 TRY(redirect_wrapper(scan, at + i * 8 - 16, words[i - 1]));

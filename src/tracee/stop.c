@@ -128,7 +128,7 @@ static struct error *stop_running_threads(struct tracee *tracee)
             error_keep_first(&error, error_system("cannot stop thread %d", thread->id));
     VEC_EACH (thread, &tracee->threads)
         if (!error)
-            error = thread_await(tracee, thread);
+            error = thread_await(tracee, thread, false);
 
     size_t kept = 0;
     VEC_EACH (thread, &tracee->threads)

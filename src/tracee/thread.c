@@ -69,7 +69,7 @@ static struct error *interrupt(const struct thread *thread)
 
 static struct error *await_living(struct tracee *tracee, struct thread *thread)
 {
-    TRY(thread_await(tracee, thread));
+    TRY(thread_await(tracee, thread, true));
     if (thread->state == THREAD_GONE)
         return error_of(ERROR_AGAIN, "thread %d has exited", thread->id);
     return NULL;

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #define PATIENCE_SECONDS 0.5
+#define SPIN_SECONDS 80e-6
+#define VAIN_SPIN_LIMIT 2
 #define SYSTEM_CALL_TRAP (SIGTRAP | 0x80)
 
 long trace(int request, pid_t id, uint64_t address, uint64_t data)
@@ -56,12 +58,13 @@ void tracee_poll(struct tracee *tracee)
             thread_poll(thread, may_reap(tracee, thread));
 }
 
-struct error *thread_await(struct tracee *tracee, struct thread *thread)
+struct error *thread_await(struct tracee *tracee, struct thread *thread, bool alone)
 {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    double deadline = clock_now() + PATIENCE_SECONDS;
+    bool spins = alone && tracee->vain_spins < VAIN_SPIN_LIMIT;
+    double start = clock_now(), deadline = start + PATIENCE_SECONDS;
     while (thread->state == THREAD_RUNNING) {
         thread_poll(thread, may_reap(tracee, thread));
         if (thread->state != THREAD_RUNNING)
@@ -71,6 +74,11 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread)
                             "thread %d did not respond within %.1f s. It may be frozen, short of "
                             "CPU or waiting for a disk: try again",
                             thread->id, PATIENCE_SECONDS);
+        /* Waking us would take as long as the thread's step does. But it may need our CPU. */
+        if (spins && clock_now() < start + SPIN_SECONDS)
+            continue;
+        tracee->vain_spins += spins;
+        spins = false;
         /* A main thread's exit is not reported until the other threads are reaped. */
         if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 2000000}) < 0)
             tracee_poll(tracee);

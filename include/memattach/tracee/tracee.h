@@ -27,6 +27,7 @@ struct tracee {
     const struct process *process;
     struct VEC(struct thread) threads; /* in order of id */
     double stopped_at;
+    int vain_spins;
     /* Our own settings, to put back. */
     sigset_t signal_mask;
     struct sigaction child_action;
