@@ -183,8 +183,15 @@ static bool has_hook(const struct search *search, enum hook_kind kind, struct ra
     return false;
 }
 
+static bool erases_flags(const struct x86_instruction *instruction)
+{
+    const struct x86_operand *to = &instruction->to;
+    return x86_is_field(to) && !to->value && to->size == 8 && writes_operand(instruction);
+}
+
 /* A method's scope is often recycled before anything else is allocated, which erases its flags. The
- * compiler may have left that to a function that it did not inline. */
+ * compiler may have left that to a function that it did not inline. Where there is no room for a
+ * hook, such objects are still counted, as "(hidden object)". */
 static struct error *hook_erasure(const struct search *search, struct range function, bool descend)
 {
     AUTO(flow_deinit) struct flow flow = {0};
@@ -192,12 +199,14 @@ static struct error *hook_erasure(const struct search *search, struct range func
     for (uint32_t node = 0; node < flow.code.count; node++) {
         const struct x86_instruction *instruction = &flow.code.items[node];
         struct range callee;
-        if (x86_is_field(&instruction->to) && !instruction->to.value && instruction->to.size == 8 &&
-            writes_operand(instruction))
+        struct detour detour;
+        bool delegates = descend && !range_has(function, instruction->target) &&
+                         image_function(search->image, instruction->target, &callee) &&
+                         has_hook(search, HOOK_FREE, callee);
+        if ((erases_flags(instruction) || (delegates && instruction->movable)) &&
+            detour_before(&flow, node, &detour))
             TRY(hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI));
-        else if (descend && !range_has(function, instruction->target) &&
-                 image_function(search->image, instruction->target, &callee) &&
-                 has_hook(search, HOOK_FREE, callee))
+        else if (delegates)
             TRY(hook_erasure(search, callee, false));
     }
     return NULL;
