@@ -1,21 +1,40 @@
 #include "command.h"
+#include "input.h"
 #include "output.h"
 
-#include "memattach/report/reader.h"
+#include "memattach/base/clock.h"
+#include "memattach/heap_report/heap_report.h"
 
-static struct error *load_profile(const char *path, struct profile **profile)
+#define MOST_FILES 3
+
+struct inputs {
+    struct input items[MOST_FILES];
+    struct census censuses[MOST_FILES];
+};
+
+static void inputs_deinit(struct inputs *inputs)
+{
+    for (size_t i = 0; i < MOST_FILES; i++) {
+        input_close(&inputs->items[i]);
+        census_deinit(&inputs->censuses[i]);
+    }
+}
+
+static struct error *load_profile(struct input *input, struct profile **profile)
 {
     AUTO(profile_list_deinit) struct profile_list parts = {0};
-    TRY(reader_load(path, &parts));
+    TRY(input_read_profiles(input, &parts));
     return profile_merge(&parts, profile);
 }
 
-static struct error *diff_profiles(const struct options *options)
+static struct error *diff_profiles(const struct options *options, struct inputs *inputs)
 {
     AUTO(profile_release) struct profile *before = NULL;
     AUTO(profile_release) struct profile *after = NULL;
-    TRY(load_profile(options->operands.items[0], &before));
-    TRY(load_profile(options->operands.items[1], &after));
+    if (options->operands.count > 2)
+        return error_of(ERROR_USAGE, "`diff` compares two profiles; only snapshots may be three");
+    TRY(load_profile(&inputs->items[0], &before));
+    TRY(load_profile(&inputs->items[1], &after));
 
     AUTO(output_deinit) struct output output = {0};
     TRY(output_open(&output, options->output, after->pid, after->started_at));
@@ -25,26 +44,54 @@ static struct error *diff_profiles(const struct options *options)
     return output_commit(&output);
 }
 
+/* Only one graph is in memory at a time. */
+static struct error *diff_snapshots(const struct options *options, struct inputs *inputs)
+{
+    AUTO(paths_deinit) struct paths paths = {0};
+    AUTO(growth_deinit) struct growth growth = {0};
+    AUTO(output_deinit) struct output output = {0};
+    struct report_options report = options->report;
+    struct growth_input series = {&paths, .clock.count = options->operands.count, .timeless = true};
+    TRY(input_check_snapshot_options(options));
+    for (size_t i = 0; i < options->operands.count; i++) {
+        AUTO(heap_deinit) struct heap heap = {0};
+        TRY(input_read_heap(&inputs->items[i], false, &heap));
+        TRY(census_take(&inputs->censuses[i], &paths, &heap));
+        series.censuses[i] = &inputs->censuses[i];
+    }
+    TRY(growth_init(&growth, &series));
+    TRY(output_open(&output, options->output, 0, clock_wall()));
+    report.colour = output_has_colour(output.file);
+    TRY(heap_report_diff(output.file, &series, &growth, &report));
+    return output_commit(&output);
+}
+
 static struct error *run_diff(const struct options *options, int *status)
 {
     (void)status;
-    return diff_profiles(options);
+    AUTO(inputs_deinit) struct inputs inputs = {0};
+    for (size_t i = 0; i < options->operands.count; i++)
+        TRY(input_open(&inputs.items[i], options->operands.items[i]));
+    return (inputs.items->is_snapshot ? diff_snapshots : diff_profiles)(options, &inputs);
 }
 
 const struct command diff_command = {
     .name = "diff",
-    .synopsis = "[OPTIONS] BEFORE AFTER",
-    .summary = "show what grew between two saved profiles",
-    .description = "Rows are matched by their short paths, so the project may have moved between "
-                   "the two. The largest changes come first, whether up or down.",
+    .synopsis = "[OPTIONS] BEFORE AFTER [LATER]",
+    .summary = "show what grew between two profiles, or two or three snapshots",
+    .description =
+        "Rows of profiles are matched by their short paths, so the project may have moved between "
+        "the two. The largest changes come first, whether up or down. Snapshots are compared by "
+        "the path from the roots to each holder, never by address.",
     .examples =
         {
             {"memattach diff old.json new.json", "What a release allocates more or less."},
             {"memattach diff old.json new.json --by gem --sort live",
              "Which gems keep more objects."},
+            {"memattach diff a.json b.json c.json", "Which holders grew between three snapshots."},
         },
     .least_operands = 2,
-    .most_operands = 2,
+    .most_operands = MOST_FILES,
     .formats = TEXT_OR_JSON,
     .run = run_diff,
 };

@@ -1,30 +1,58 @@
 #include "command.h"
+#include "input.h"
 #include "output.h"
 
-#include "memattach/report/reader.h"
+#include "memattach/base/clock.h"
+#include "memattach/heap_report/heap_report.h"
 
-static struct error *report_profiles(const struct options *options)
+static struct error *report_profiles(const struct options *options, struct input *first)
 {
     AUTO(profile_list_deinit) struct profile_list profiles = {0};
     AUTO(profile_release) struct profile *sum = NULL;
-    VEC_EACH (path, &options->operands)
-        TRY(reader_load(*path, &profiles));
+    TRY(input_read_profiles(first, &profiles));
+    for (size_t i = 1; i < options->operands.count; i++) {
+        AUTO(input_close) struct input input = {0};
+        TRY(input_open(&input, options->operands.items[i]));
+        TRY(input_read_profiles(&input, &profiles));
+    }
     TRY(profile_merge(&profiles, &sum));
     return output_profile(options, sum);
+}
+
+static struct error *report_snapshot(const struct options *options, struct input *input)
+{
+    AUTO(heap_deinit) struct heap heap = {0};
+    AUTO(inventory_deinit) struct inventory inventory = {0};
+    AUTO(output_deinit) struct output output = {0};
+    struct report_options report = options->report;
+    if (options->operands.count > 1)
+        return error_of(ERROR_USAGE, "snapshots cannot be added up. Report on one at a time, or "
+                                     "compare them with `memattach diff`");
+    TRY(input_check_snapshot_options(options));
+    TRY(input_read_heap(input, false, &heap));
+    TRY(inventory_init(&inventory, &heap));
+    TRY(output_open(&output, options->output, 0, clock_wall()));
+    report.colour = output_has_colour(output.file);
+    TRY(heap_report_inventory(output.file, &inventory, &report));
+    return output_commit(&output);
 }
 
 static struct error *run_report(const struct options *options, int *status)
 {
     (void)status;
-    return report_profiles(options);
+    AUTO(input_close) struct input first = {0};
+    TRY(input_open(&first, options->operands.items[0]));
+    return first.is_snapshot ? report_snapshot(options, &first) : report_profiles(options, &first);
 }
 
 const struct command report_command = {
     .name = "report",
     .synopsis = "[OPTIONS] FILE...",
-    .summary = "render saved profiles again, in any format",
+    .summary = "render saved profiles again, or sum up a snapshot",
     .description = "Reads profiles that were saved as JSON, gzipped or not; - is standard input. "
-                   "Several are added up, and intervals of one attach are joined end to end.",
+                   "Several are added up, and intervals of one attach are joined end to end. "
+                   "For a snapshot, from `memattach heap` or ObjectSpace.dump_all, it shows the "
+                   "holders and classes that have the most bytes.",
     .examples =
         {
             {"memattach report web.json --by stack --sort live",
@@ -33,6 +61,7 @@ const struct command report_command = {
              "What one method allocates and keeps."},
             {"memattach report web.json -o web.pb.gz", "Convert it for pprof."},
             {"memattach report profiles/*.json -o all.json", "Merge many profiles into one."},
+            {"memattach report heap.json.gz", "What holds the memory in a snapshot."},
         },
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

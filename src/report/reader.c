@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #define BLOCK_BYTES 65536
 
@@ -38,6 +37,13 @@ static struct error *read_all(gzFile file, struct bytes *bytes)
     return code == Z_OK ? NULL : error_new("the gzipped data is damaged");
 }
 
+struct error *reader_read(gzFile file, struct profile_list *profiles)
+{
+    AUTO(vec_deinit) struct bytes bytes = {0};
+    TRY(read_all(file, &bytes));
+    return reader_parse(bytes.items, bytes.count, profiles);
+}
+
 static struct error *load(const char *path, struct profile_list *profiles)
 {
     AUTO_CLOSE int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
@@ -50,10 +56,9 @@ static struct error *load(const char *path, struct profile_list *profiles)
     if (!file)
         return error_no_memory();
     fd = -1;
-    AUTO(vec_deinit) struct bytes bytes = {0};
-    struct error *error = read_all(file, &bytes);
+    struct error *error = reader_read(file, profiles);
     (void)gzclose(file);
-    return error ? error : reader_parse(bytes.items, bytes.count, profiles);
+    return error;
 }
 
 struct error *reader_load(const char *path, struct profile_list *profiles)

@@ -1,0 +1,66 @@
+#include "input.h"
+
+#include "memattach/report/reader.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static struct error *named(const struct input *input, struct error *error)
+{
+    return error_prefix(error, "%s: ", strcmp(input->path, "-") ? input->path : "standard input");
+}
+
+struct error *input_open(struct input *input, const char *path)
+{
+    bool is_standard = !strcmp(path, "-");
+    struct stat status;
+    input->path = path;
+    AUTO_CLOSE int fd = is_standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status))
+        return named(input, error_system("cannot open it"));
+    input->can_reopen = !is_standard && S_ISREG(status.st_mode);
+    input->file = gzdopen(fd, "r");
+    if (!input->file)
+        return error_no_memory();
+    fd = -1;
+    input->is_snapshot = heap_file_is_snapshot(input->file);
+    return NULL;
+}
+
+void input_close(struct input *input)
+{
+    if (input->file)
+        (void)gzclose(input->file);
+    input->file = NULL;
+}
+
+struct error *input_read_profiles(struct input *input, struct profile_list *profiles)
+{
+    if (input->is_snapshot)
+        return named(input, error_of(ERROR_USAGE, "it is a snapshot, and those do not mix with "
+                                                  "profiles"));
+    /* By its name, a file that is too large is refused unread. */
+    return input->can_reopen ? reader_load(input->path, profiles)
+                             : named(input, reader_read(input->file, profiles));
+}
+
+struct error *input_read_heap(struct input *input, bool strings, struct heap *heap)
+{
+    struct error *error = heap_file_read(input->file, strings, heap);
+    if (!input->is_snapshot)
+        error = error_suffix(error, ". `memattach heap` and ObjectSpace.dump_all write snapshots");
+    return named(input, error);
+}
+
+struct error *input_check_snapshot_options(const struct options *options)
+{
+    const struct report_options *report = &options->report;
+    if (report->format != REPORT_TEXT && report->format != REPORT_JSON)
+        return error_of(ERROR_USAGE, "a snapshot can be shown as text or JSON only");
+    if (report->focus || report->ignore || report->by == ROWS_BY_FILE ||
+        report->by == ROWS_BY_GEM || report->by == ROWS_BY_STACK)
+        return error_of(ERROR_USAGE, "--focus, --ignore and this --by are for profiles. For one "
+                                     "class or site of a snapshot, use `memattach why`");
+    return NULL;
+}

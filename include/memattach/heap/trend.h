@@ -1,0 +1,29 @@
+/* Whether a few readings of a size show growth that goes on. docs/leaks.md gives the rules. */
+#pragma once
+
+#include <stddef.h>
+
+#define TREND_MOST_READINGS 9
+#define TREND_LEAST_READINGS 3
+/* The least growth that counts, when it is regular. */
+#define TREND_LEAST_BYTES 1024
+
+enum trend {
+    TREND_BOUNDED,
+    TREND_UNSETTLED, /* it grew, and it is too early to tell whether it will go on */
+    TREND_GROWING,
+};
+
+struct trend_clock {
+    size_t count;
+    double seconds[TREND_MOST_READINGS];
+    double work[TREND_MOST_READINGS]; /* objects allocated so far; all 0 if that tells nothing */
+};
+
+/* The reading from which growth counts. What comes before may be a warm-up. */
+static inline size_t trend_start(const struct trend_clock *clock)
+{
+    return (clock->count - 1) / 3;
+}
+
+enum trend trend_of(const struct trend_clock *clock, const double *sizes, double least);

@@ -1,0 +1,16 @@
+/* Renders what snapshots tell, as text or JSON. Failed writes are left in the stream's error flag.
+ */
+#pragma once
+
+#include "memattach/heap/growth.h"
+#include "memattach/heap/inventory.h"
+#include "memattach/heap/why.h"
+#include "memattach/report/report.h"
+
+MUST_CHECK struct error *heap_report_inventory(FILE *file, const struct inventory *inventory,
+                                               const struct report_options *options);
+MUST_CHECK struct error *heap_report_why(FILE *file, const struct why *why,
+                                         const struct report_options *options);
+MUST_CHECK struct error *heap_report_diff(FILE *file, const struct growth_input *input,
+                                          const struct growth *growth,
+                                          const struct report_options *options);

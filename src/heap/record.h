@@ -1,0 +1,27 @@
+/* One line of a snapshot. */
+#pragma once
+
+#include "memattach/base/vec.h"
+#include "scanner.h"
+
+struct labelled {
+    uint64_t address;
+    struct span label;
+};
+
+/* The spans point into the line. */
+struct record {
+    uint64_t address, class_address, superclass, bytes, length, line, format_version;
+    struct span type, detail, name, real_class_name, file, value;
+    bool shared, singleton, is_header, is_trailer;
+};
+
+/* Kept from line to line, for their room. */
+struct record_lists {
+    struct VEC(uint64_t) references;
+    struct VEC(struct labelled) labels;
+};
+
+/* The line ends with a newline, and is overwritten. */
+MUST_CHECK struct error *record_parse(struct record *record, struct record_lists *lists,
+                                      char *line);
