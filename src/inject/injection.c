@@ -175,8 +175,26 @@ static struct error *fill(struct injection *injection, pid_t pid, enum step step
     return step == CREATE_CODE ? fill_code(injection, fd) : fill_shared(injection, fd);
 }
 
+static struct error *expect_failure(struct remote *remote, struct system_call call, int reason)
+{
+    struct error *error = remote_call(remote, call, NULL);
+    if (!error || error->system_code != reason)
+        return error;
+    error_destroy(error);
+    return NULL;
+}
+
+/* Nothing is made that could not be undone. Given nonsense, these calls only ask the filter. */
+static struct error *probe_ways_back(struct remote *remote)
+{
+    TRY(expect_failure(remote, SYSTEM_CALL(close, NO_FD), EBADF));
+    return expect_failure(remote, SYSTEM_CALL(munmap, 0, 0), EINVAL);
+}
+
 static struct error *map_regions(struct injection *injection, struct remote *remote)
 {
+    if (remote->filters.unreadable)
+        TRY(probe_ways_back(remote));
     uint64_t fd = NO_FD, result = 0;
     for (enum step step = 0; step < STEP_COUNT; step++) {
         struct error *error = remote_call(remote, call_for(injection, step, fd), &result);

@@ -4,6 +4,7 @@
 #include "memattach/proc/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 
 enum yama_scope {
@@ -45,6 +46,19 @@ static struct error *explain_denial(pid_t pid, const struct proc_status *target)
                      pid, remedy);
 }
 
+/* CAP_SYS_PTRACE does not open another user's /proc/PID/fd, through which the ring is reached. */
+static struct error *check_descriptors(pid_t pid)
+{
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_CLOEXEC);
+    if (folder >= 0 || errno != EACCES)
+        return NULL;
+    return error_new("no permission to read %s, which is another user's. Run memattach as that "
+                     "user, or add the capability DAC_READ_SEARCH or DAC_OVERRIDE",
+                     path);
+}
+
 struct error *process_check_access(const struct process *process)
 {
     pid_t pid = process->pid;
@@ -56,6 +70,6 @@ struct error *process_check_access(const struct process *process)
     /* This is checked like PTRACE_SEIZE, before the address is looked at. */
     uint64_t word;
     if (memory_word(&process->memory, 0, &word) || (errno != EPERM && errno != EACCES))
-        return NULL;
+        return check_descriptors(pid);
     return error_prefix(explain_denial(pid, &status), "no permission to trace process %d: ", pid);
 }

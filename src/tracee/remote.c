@@ -191,6 +191,19 @@ static struct error *withhold_sigsys(struct remote *remote, const struct system_
                      call->name);
 }
 
+static const char *remedy_for(const struct remote *remote, int reason)
+{
+    if (reason == EMFILE)
+        return ". It needs one spare descriptor: raise its limit with prlimit --nofile";
+    if (reason == ENOMEM || reason == EAGAIN)
+        return ". It is at a limit on its memory or mappings: see prlimit and vm.max_map_count";
+    if (reason == EEXIST)
+        return "";
+    if (remote->filters.unreadable)
+        return ". Its seccomp filter probably forbids that call";
+    return reason == EACCES || reason == EPERM ? ". SELinux or AppArmor may forbid that" : "";
+}
+
 struct error *remote_call(struct remote *remote, struct system_call call, uint64_t *result)
 {
     TRY(remote_check(remote, call));
@@ -214,8 +227,9 @@ struct error *remote_call(struct remote *remote, struct system_call call, uint64
         return withhold_sigsys(remote, &call);
     if (value < (uint64_t)-LARGEST_ERRNO)
         return NULL;
-    errno = (int)-(long)value;
-    return error_system("%s failed in the process", call.name);
+    int reason = errno = (int)-(long)value;
+    struct error *error = error_system("%s failed in the process", call.name);
+    return error_suffix(error, "%s", remedy_for(remote, reason));
 }
 
 struct error *remote_end(struct remote *remote)

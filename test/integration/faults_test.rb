@@ -1,0 +1,109 @@
+# frozen_string_literal: true
+
+require_relative "support/safety_test"
+
+# strace kills memattach at one of its system calls, or makes that call fail. Each test tries a
+# sample of the calls, drawn by minitest's seed; with MEMATTACH_TEST_FAULTS=all it tries every one.
+class FaultsTest < SafetyTest
+  SAMPLE = ENV["MEMATTACH_TEST_FAULTS"] == "all" ? 1_000_000 : 20
+  Call = Struct.new(:name, :ordinal, :text, :during_stop)
+
+  def test_killed_at_a_ptrace_call
+    kill_at_ptrace_calls(start_busy, SAMPLE)
+  end
+
+  def test_killed_at_a_ptrace_call_with_the_newest_ruby
+    kill_at_ptrace_calls(start_busy(ruby: RUBIES.max_by(&:version)), SAMPLE / 2)
+  end
+
+  def test_killed_while_the_target_is_blocked_in_a_system_call
+    target = start_target("idle.rb")
+    before = fingerprint(target)
+    sample(ptrace_calls(*brief_profile(target)), SAMPLE).each do |call|
+      inject(call, "signal=KILL", *brief_profile(target))
+      detach(target)
+      assert_untouched before, target, call.text
+      assert_equal 10, target.call(:make, 10)
+    end
+  end
+
+  def test_detach_is_killed_too
+    target = start_busy
+    before = fingerprint(target)
+    abandon(target)
+    sample(ptrace_calls("detach", "-p", target.pid), SAMPLE / 2).each do |call|
+      abandon(target)
+      inject(call, "signal=KILL", "detach", "-p", target.pid)
+      assert target.call(:healthy?)
+      detach(target)
+      assert_untouched before, target, call.text
+    end
+  end
+
+  def test_a_ptrace_call_fails
+    survive_each("error=EIO") { _1.name == "ptrace" }
+  end
+
+  def test_another_call_fails_while_the_target_is_stopped
+    survive_each("error=ENOMEM") { _1.during_stop && _1.name != "ptrace" }
+  end
+
+  def test_ctrl_c_while_the_target_is_stopped
+    assert_equal [0], survive_each("signal=INT", SAMPLE / 2, &:during_stop).uniq
+  end
+
+  private
+
+  def brief_profile(target) = ["-p", target.pid, "-d", 0.01]
+  def log = "#{scratch}/calls"
+  def ptrace_calls(...) = calls(...).select { _1.name == "ptrace" }
+
+  def calls(*arguments)
+    _, err, status = memattach(*arguments, through: ["strace", "-o", log])
+    assert_equal 0, status, err
+    seen = Hash.new(0)
+    stopped = false
+    File.binread(log).scan(/^((\w+)\(.*)/).map do |text, name|
+      stopped = !text.include?("PTRACE_DETACH") if name == "ptrace"
+      Call.new(name, seen[name] += 1, text, stopped)
+    end
+  end
+
+  # Most calls are alike, so every kind gets its turn before any gets a second.
+  def sample(calls, size)
+    refute_empty calls
+    kinds = calls.shuffle.group_by { _1.text[/\w+\((PTRACE_\w+)?/] }.values
+    kinds.flat_map { _1.each_with_index.to_a }.min_by(size, &:last).map(&:first)
+  end
+
+  def inject(call, fault, *arguments)
+    memattach(*arguments, through: ["strace", "-o", log, "-e", "trace=#{call.name}",
+                                    "-e", "inject=#{call.name}:#{fault}:when=#{call.ordinal}"])
+  end
+
+  def kill_at_ptrace_calls(target, size)
+    before = fingerprint(target)
+    kills = sample(ptrace_calls(*brief_profile(target)), size).count do |call|
+      inject(call, "signal=KILL", *brief_profile(target))
+      assert target.call(:healthy?)
+      detach(target)
+      assert_untouched before, target, call.text
+      File.read(log).include?("killed by SIGKILL")
+    end
+    assert_operator kills, :>, 0 # The number of calls varies, so the last few may not be reached.
+  end
+
+  # memattach puts things right by itself. Gives its exit statuses.
+  def survive_each(fault, size = SAMPLE, &chosen)
+    target = start_busy
+    before = fingerprint(target)
+    sample(calls(*brief_profile(target)).select(&chosen), size).map do |call|
+      _, err, status = inject(call, fault, *brief_profile(target))
+      context = "#{File.binread(log)[/.*INJECTED.*/] || call.text}\n#{err}"
+      assert_includes [0, 1], status, context
+      assert_untouched before, target, context
+      assert target.call(:healthy?)
+      status
+    end
+  end
+end
