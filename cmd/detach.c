@@ -9,13 +9,14 @@ static struct error *detach_from(int pid, const struct settings *settings)
     AUTO(process_close) struct process process = {0};
     struct detachment done = {0};
     TRY(process_open(&process, pid));
-    TRY(error_prefix(session_detach(&process, settings, &done), "cannot restore process %d: ", pid));
+    TRY(error_prefix(session_detach(&process, settings, &done),
+                     "cannot restore process %d: ", pid));
     if (done.asked && !done.removed)
         notice("the memattach with PID %d has finished, and restored process %d", done.asked, pid);
     else
         notice(done.removed ? "restored process %d" : "process %d was already clean", pid);
     if (done.heirs)
-        notice("also restored %zu that inherited its patches by fork", done.heirs);
+        notice("also restored %zu of its descendants", done.heirs);
     return NULL;
 }
 

@@ -47,11 +47,23 @@ static struct error *run(struct options *options, int argc, char **argv, int *st
     return output_flush(stdout, "standard output");
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to a program that `run` starts. */
+static void outlive(int number)
+{
+    if (signal(number, do_nothing) == SIG_IGN)
+        (void)signal(number, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
     /* A closed pipe or a file size limit must be an error, not an end while a target is patched. */
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
+    outlive(SIGPIPE);
+    outlive(SIGXFSZ);
 
     AUTO(options_deinit) struct options options = {0};
     int status = STATUS_DONE;

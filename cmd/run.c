@@ -12,9 +12,12 @@
 static void wait_and_pass_on(struct watch *watch, const struct runner *runner)
 {
     struct signalfd_siginfo signal = watch_wait(watch, -1);
-    if (signal.ssi_signo && signal.ssi_signo != SIGCHLD && signal.ssi_code != SI_KERNEL &&
-        (pid_t)signal.ssi_pid != runner->launch.child)
-        kill(runner->launch.child, (int)signal.ssi_signo);
+    int number = (int)signal.ssi_signo;
+    if (signal.ssi_code == SI_KERNEL && (number == SIGTTIN || number == SIGTTOU))
+        (void)raise(SIGSTOP); /* the shell must see its background job stop */
+    else if (number && number != SIGCHLD && signal.ssi_code != SI_KERNEL &&
+             (pid_t)signal.ssi_pid != runner->launch.child)
+        kill(runner->launch.child, number);
 }
 
 static struct error *profile_program(struct watch *watch, struct runner *runner)
@@ -65,7 +68,7 @@ static struct error *run_program(const struct options *options, int *status)
     AUTO(runner_deinit) struct runner runner = {0};
     struct settings settings = targets_settings(options);
     (void)signal(SIGCHLD, SIG_DFL);
-    TRY(watch_init(&watch, options, (const int[]){SIGCHLD, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM, 0}));
+    TRY(watch_init(&watch, options, (const int[]){SIGCHLD, SIGWINCH, SIGTTIN, SIGTTOU, 0}));
     TRY(runner_start(&runner, watch.session, &settings, options->operands.items,
                      &watch.original_mask));
     watch_start_clock(&watch);

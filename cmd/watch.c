@@ -22,8 +22,10 @@ struct error *watch_init(struct watch *watch, const struct options *options, con
     sigaddset(&caught, SIGINT);
     sigaddset(&caught, SIGTERM);
     sigaddset(&caught, SIGQUIT);
-    if (!is_ignored(SIGHUP)) /* as under nohup */
-        sigaddset(&caught, SIGHUP);
+    static const int also_fatal[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+    for (size_t i = 0; i < COUNT_OF(also_fatal); i++)
+        if (!is_ignored(also_fatal[i])) /* as SIGHUP is under nohup */
+            sigaddset(&caught, also_fatal[i]);
     for (; *signals; signals++)
         sigaddset(&caught, *signals);
     sigprocmask(SIG_BLOCK, &caught, &watch->original_mask);
@@ -54,7 +56,8 @@ void watch_start_clock(struct watch *watch)
 struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
 {
     const struct options *options = watch->options;
-    double now = clock_now(), until = watch->next_tick > now ? watch->next_tick : now + TICK_SECONDS;
+    double now = clock_now(),
+           until = watch->next_tick > now ? watch->next_tick : now + TICK_SECONDS;
     if (options->duration > 0 && watch->started + options->duration > now)
         until = MIN(until, watch->started + options->duration);
     struct pollfd sources[] = {{watch->signals, POLLIN, 0}, {fd, POLLIN, 0}};
@@ -83,7 +86,8 @@ struct error *watch_advance(struct watch *watch, bool *over)
 {
     const struct options *options = watch->options;
     double now = clock_now();
-    *over = options->duration > 0 && now >= watch->started + options->duration;
+    *over = (options->duration > 0 && now >= watch->started + options->duration) ||
+            session_is_asked_to_finish(watch->session);
     if (*over || now < watch->next_tick)
         return NULL;
     watch->next_tick = now + TICK_SECONDS;

@@ -27,7 +27,8 @@ void watch_deinit(struct watch *watch);
 void watch_start_clock(struct watch *watch);
 /* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Gives the signal, or zeros. */
 struct signalfd_siginfo watch_wait(struct watch *watch, int fd);
-/* Does what is due: the session's tick, an interval's profile. `over` tells that the duration is. */
+/* Does what is due: the session's tick, an interval's profile. `over` tells that the duration has
+ * passed, or that `memattach detach` has asked for the end. */
 MUST_CHECK struct error *watch_advance(struct watch *watch, bool *over);
 /* Restores the targets, and then writes the report whatever else has failed. */
 MUST_CHECK struct error *watch_conclude(struct watch *watch);

@@ -179,7 +179,7 @@ bool attachment_is_asked_to_finish(const struct attachment *attachment)
 
 bool attachment_tick(struct attachment *attachment)
 {
-    if (!is_still_patched(attachment) || attachment_is_asked_to_finish(attachment))
+    if (!is_still_patched(attachment))
         return false;
     pthread_mutex_lock(&attachment->lock);
     take_readings(attachment);
@@ -233,6 +233,7 @@ static struct error *restore(struct attachment *attachment)
         removal.found = false;
     }
     if (!error) {
+        attachment->counted_to_the_end = removal.found;
         attachment->ending = removal.found ? PROFILE_RESTORED : ending_without_patches(attachment);
         return NULL;
     }

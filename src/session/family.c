@@ -43,7 +43,9 @@ struct error *family_update(struct family *family, const struct id_list *roots)
         if (known)
             TRY(VEC_PUSH(&now, *known));
         else if (proc_read_stat(*pid, &stat))
-            TRY(VEC_PUSH(&now, (struct relative){.pid = *pid, .parent = stat.parent}));
+            TRY(VEC_PUSH(&now, (struct relative){.pid = *pid,
+                                                 .parent = stat.parent,
+                                                 .is_new_fork = stat.forked_only}));
     }
     VEC_SORT(&now, compare_relatives);
     VEC_EACH (pid, roots) {

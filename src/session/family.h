@@ -14,6 +14,7 @@ struct relative {
     pid_t pid, parent;
     enum kinship kinship;
     int attempts;
+    bool is_new_fork; /* for the caller to clear */
 };
 
 struct family VEC(struct relative); /* every process in sight, in order of PID */

@@ -117,18 +117,8 @@ struct error *runner_start(struct runner *runner, struct session *session,
     return launch_start(&runner->launch, arguments, signal_mask);
 }
 
-/* A process that is no longer held is let go for good when it is restored. */
-static void loosen_holds(const struct runner *runner, bool all)
-{
-    for (size_t i = 0; i < session_count(runner->session); i++) {
-        struct attachment *attachment = session_attachment(runner->session, i);
-        attachment->process.held &= !all && !attachment_is_asked_to_finish(attachment);
-    }
-}
-
 struct error *runner_poll(struct runner *runner)
 {
-    loosen_holds(runner, false);
     size_t known;
     do {
         /* A Ruby that was refused may still be at the stop where it was offered. */
@@ -140,7 +130,9 @@ struct error *runner_poll(struct runner *runner)
 
 void runner_let_go(struct runner *runner)
 {
-    loosen_holds(runner, true);
+    /* A process that is no longer held is let go for good when it is restored. */
+    for (size_t i = 0; i < session_count(runner->session); i++)
+        session_attachment(runner->session, i)->process.held = false;
     launch_let_go(&runner->launch);
 }
 

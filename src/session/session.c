@@ -136,12 +136,28 @@ static void follow(struct session *session, struct relative *relative)
     error_destroy(error);
 }
 
+/* A daemon has lost its parent before we see it, but still has that parent's patches. */
+static bool has_inherited_patches(const struct session *session, pid_t pid)
+{
+    AUTO(process_close) struct process process = {0};
+    error_destroy(process_open(&process, pid));
+    VEC_EACH (attachment, ATTACHED(session))
+        if (process.pid && journal_is_in(&(*attachment)->plan.injection.journal, &process.memory))
+            return true;
+    return false;
+}
+
 static struct error *follow_descendants(struct session *session)
 {
     TRY(update_family(session));
-    VEC_EACH (relative, &session->family)
+    VEC_EACH (relative, &session->family) {
+        if (relative->kinship == KIN_STRANGER && relative->is_new_fork &&
+            has_inherited_patches(session, relative->pid))
+            relative->kinship = KIN_WAITING;
+        relative->is_new_fork = false;
         if (relative->kinship == KIN_WAITING)
             follow(session, relative);
+    }
     return NULL;
 }
 
@@ -189,15 +205,30 @@ struct error *session_attach(struct session *session, const int *pids, size_t co
     return session->settings.subprocesses ? follow_descendants(session) : count_workers(session);
 }
 
+bool session_is_asked_to_finish(const struct session *session)
+{
+    VEC_EACH (attachment, ATTACHED(session))
+        if (attachment_is_asked_to_finish(*attachment))
+            return true;
+    return false;
+}
+
+static void look_for_descendants(struct session *session)
+{
+    if (session->settings.subprocesses)
+        error_keep_first(&session->failure, follow_descendants(session));
+}
+
 bool session_tick(struct session *session)
 {
     tracee_release_stragglers();
-    /* Before a parent that has exited is forgotten. */
-    if (session->settings.subprocesses)
-        error_keep_first(&session->failure, follow_descendants(session));
-    for (size_t i = session_count(session); i--;)
-        if (!attachment_tick(session_attachment(session, i)))
+    look_for_descendants(session);
+    for (size_t i = session_count(session); i--;) {
+        if (!attachment_tick(session_attachment(session, i))) {
+            look_for_descendants(session); /* once more, for a last fork before it went */
             finish(session, i);
+        }
+    }
 
     bool expecting = false;
     VEC_EACH (relative, &session->family)
@@ -242,6 +273,10 @@ struct error *session_profile(struct session *session, bool end_interval, struct
 
 struct error *session_finish(struct session *session)
 {
+    /* First those for which a `memattach detach` is waiting. */
+    for (size_t i = session_count(session); i--;)
+        if (attachment_is_asked_to_finish(session_attachment(session, i)))
+            finish(session, i);
     while (session_count(session))
         finish(session, 0);
     struct error *failure = session->failure;

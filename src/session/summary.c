@@ -49,7 +49,7 @@ static struct error *compare_with_vm(const struct attachment *attachment, struct
                             "attach, and memattach saw %lu.",
                             counted, seen);
     /* Ractors overwrite each other's counts, and a counter that is gone was last read earlier. */
-    if (seen > counted + slack && attachment->ending == PROFILE_RESTORED && !end->counters.parallel)
+    if (seen > counted + slack && attachment->counted_to_the_end && !end->counters.parallel)
         return profile_warn(profile, "overcounted",
                             "These counts may be too high: the VM counted %lu allocations since "
                             "the attach, and memattach saw %lu.",

@@ -13,8 +13,6 @@
 static void become_program(char *const *arguments, const sigset_t *signal_mask, int go, int failure)
 {
     char byte;
-    (void)signal(SIGPIPE, SIG_DFL);
-    (void)signal(SIGXFSZ, SIG_DFL);
     sigprocmask(SIG_SETMASK, signal_mask, NULL);
     if (read(go, &byte, 1) == 1) {
         execvp(arguments[0], arguments);

@@ -34,6 +34,7 @@ struct attachment {
     uint64_t rss_bytes;
     size_t workers; /* Ruby children that are not being profiled */
     bool live, buffers_measured;
+    bool counted_to_the_end; /* the VM's counter was read just as the hooks went */
     enum profile_ending ending;
 };
 
@@ -48,8 +49,9 @@ void attachment_destroy(struct attachment *attachment);
 /* Reads the ring, and tells how many bytes were in it. */
 uint64_t attachment_drain(struct attachment *attachment);
 /* Takes the readings for the time line. False once it is time for attachment_finish(): the process
- * has gone, or `memattach detach` has asked. */
+ * has gone, or its ring cannot be read. */
 bool attachment_tick(struct attachment *attachment);
+/* By `memattach detach`. */
 bool attachment_is_asked_to_finish(const struct attachment *attachment);
 /* Reads the sizes of live buffers, for the next profile. */
 void attachment_measure_buffers(struct attachment *attachment);

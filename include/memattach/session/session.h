@@ -15,9 +15,11 @@ MUST_CHECK struct error *session_attach(struct session *session, const int *pids
 /* Attaches to one more, and takes over `process`. */
 MUST_CHECK struct error *session_adopt(struct session *session, struct process *process);
 
-/* Call it ten times a second or so. It finishes with processes that have gone or been asked for,
- * and follows new descendants. False once nothing is left to profile. */
+/* Call it ten times a second or so. It finishes with processes that have gone, and follows new
+ * descendants. False once nothing is left to profile. */
 bool session_tick(struct session *session);
+/* Whether `memattach detach` has named any of the processes. */
+bool session_is_asked_to_finish(const struct session *session);
 
 size_t session_count(const struct session *session);
 /* Valid until the next tick. */

@@ -1,0 +1,173 @@
+# frozen_string_literal: true
+
+require "pty"
+require_relative "support/safety_test"
+
+# Profilers that are ended, killed, stopped, doubled or left with nowhere to write.
+class ProfilerTroubleTest < SafetyTest
+  def setup
+    @target = start_target("idle.rb")
+    @before = fingerprint(@target)
+  end
+
+  def test_every_signal_that_ends_a_program_restores_and_reports
+    %w[INT TERM HUP QUIT USR1 USR2 ALRM XCPU].each do |signal|
+      profiler = attach(@target)
+      @target.call(:make, 10)
+      profiler.signal(signal)
+      assert_equal 10, count(profiler.report, class: "Widget"), signal
+      assert_untouched @before, @target
+    end
+  end
+
+  def test_nohup_keeps_it_going
+    profiler = attach(@target, through: ["nohup"])
+    profiler.signal("HUP")
+    @target.call(:make, 10)
+    assert_equal 10, count(profiler.finish, class: "Widget")
+  end
+
+  def test_a_closed_terminal
+    terminal, device = PTY.open
+    profiler = attach(@target, through: %w[setsid --ctty --wait], in: device, out: device,
+                               env: { "TERM" => "xterm" }, pgroup: nil)
+    @target.call(:make, 10)
+    [terminal, device].each(&:close)
+    assert_equal 10, count(profiler.report, class: "Widget")
+    assert_untouched @before, @target
+  end
+
+  def test_a_closed_pipe
+    reader, writer = IO.pipe
+    reader.close
+    profiler = own(Child.new(MEMATTACH, "-p", @target.pid, "-d", 0.01, out: writer, err: writer))
+    assert_equal 1, profiler.wait.exitstatus
+    assert_untouched @before, @target
+  end
+
+  def test_a_full_disk
+    _, err, status = memattach("-p", @target.pid, "-d", 0.01, "-o", "/dev/full")
+    assert_equal 1, status
+    assert_match(/No space left.*Nothing of memattach's is left/, err)
+    assert_untouched @before, @target
+  end
+
+  def test_a_folder_that_vanishes_between_intervals
+    Dir.mkdir(folder = "#{scratch}/profiles")
+    profiler = own(Child.new(MEMATTACH, "-p", @target.pid, "--interval", 0.2, "-o", "#{folder}/%t"))
+    profiler.await(/attached/)
+    File.rename(folder, "#{folder}.gone")
+    assert_equal 1, profiler.wait.exitstatus
+    assert_match(/cannot write/, profiler.errors)
+    assert_untouched @before, @target
+  end
+
+  def test_the_next_attach_recovers_from_a_dead_profiler
+    abandon(@target)
+    assert_patched @before, @target
+    assert_equal 5_000_000, @target.call(:make, 5_000_000) # more than the ring holds
+    report = profile(@target) do |profiler|
+      assert_match(/removed what an earlier memattach left/, profiler.errors)
+      @target.call(:make, 10)
+    end
+    assert_equal 10, count(report, class: "Widget")
+    assert_untouched @before, @target
+  end
+
+  def test_detach_cleans_up_and_then_finds_nothing
+    abandon(@target)
+    assert_match(/restored process #{@target.pid}/, detach(@target))
+    assert_untouched @before, @target
+    assert_match(/already clean/, detach(@target))
+  end
+
+  def test_a_second_profiler_is_refused
+    report = profile(@target) do |first|
+      assert_refuses @target, /already being profiled, by the memattach with PID #{first.pid}\b/
+      @target.call(:make, 10)
+    end
+    assert_equal 10, count(report, class: "Widget")
+  end
+
+  def test_of_profilers_that_start_together_one_wins
+    5.times do
+      rivals = Array.new(3) { own(Profiler.new("-p", @target.pid)) }
+      winners, losers = rivals.partition { _1.await(/: (attached|cannot)/)[1] == "attached" }
+      assert_equal 1, winners.size, rivals.map(&:errors)
+      losers.each { assert_equal 1, _1.wait.exitstatus }
+      refute_match(/removed what/, rivals.map(&:errors).join)
+      @target.call(:make, 10)
+      assert_equal 10, count(winners.first.finish, class: "Widget")
+      assert_untouched @before, @target
+    end
+  end
+
+  def test_detach_asks_a_running_profiler_to_finish
+    profiler = attach(@target)
+    @target.call(:make, 10)
+    assert_match(/PID #{profiler.pid} has finished/, detach(@target))
+    assert_untouched @before, @target
+    report = profiler.report
+    assert_equal [10, "restored"], [count(report, class: "Widget"), report["ending"]]
+  end
+
+  def test_detach_takes_over_from_a_stopped_profiler
+    profiler = attach(@target)
+    stop(profiler)
+    @target.call(:make, 1000)
+    assert_match(/does not respond.*restored/m, detach(@target))
+    assert_untouched @before, @target
+
+    # The first one wakes up, and must leave the next one's patches alone.
+    second = profile(@target) do
+      profiler.signal("CONT")
+      first = profiler.report
+      assert_equal [1000, "restored"], [count(first, class: "Widget"), first["ending"]]
+      assert_empty warnings(first)
+      @target.call(:make, 10)
+    end
+    assert_equal 10, count(second, class: "Widget")
+  end
+
+  def test_a_stopped_profiler_does_not_hold_the_target_up_or_lose_events_in_silence
+    report = profile(@target) do |profiler|
+      stop(profiler)
+      @target.call(:make, 5_000_000)
+      assert_operator growth_kb, :<=, 32_000_000 / 1024
+      profiler.signal("CONT")
+    end
+    assert_includes warnings(report), "dropped"
+    assert_operator report["totals"].values_at("allocated", "dropped").sum, :>=, 5_000_000
+    assert_untouched @before, @target
+  end
+
+  def test_another_tracer
+    tracer = trace_target
+    assert_refuses @target, /being traced by process #{tracer.pid}\b.*unchanged/
+  end
+
+  def test_a_tracer_that_comes_while_attached
+    profiler = attach(@target)
+    @target.call(:make, 10)
+    tracer = trace_target
+    profiler.signal("INT")
+    assert_equal 10, count(profiler.report(exit_status: 1), class: "Widget")
+    assert_match(/traced by process #{tracer.pid}\b.*stays patched.*detach/, profiler.errors)
+    tracer.close
+    detach(@target)
+    assert_untouched @before, @target
+  end
+
+  private
+
+  # The size of every mapping that the attach has added, used or not.
+  def growth_kb
+    mappings = File.read("/proc/#{@target.pid}/smaps").scan(/^(\h+)-.*\nSize:\s*(\d+)/).to_h
+    (fingerprint(@target) - @before).grep_v(/libruby|bin.ruby/).sum { mappings[_1[/\h+/]].to_i }
+                                    .tap { assert_operator _1, :>, 1024 }
+  end
+
+  def trace_target
+    own(Child.new("strace", "-o", File::NULL, "-p", @target.pid)).tap { _1.await(/attached/) }
+  end
+end
