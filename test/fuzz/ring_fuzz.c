@@ -128,11 +128,11 @@ static void take_step(struct run *run)
         writer_birth(writer, lane, first, take(run, 1));
         break;
     case STEP_FREE:
-        writer_word(writer, RING_FREE_LANE, take_address(run));
+        writer_word(writer, lane, take_address(run) | RING_FREED);
         break;
     case STEP_MOVE:
         first = take(run, 5);
-        writer_move(writer, HEAP + (first & 0xffff) * 8, HEAP + (first >> 16 & 0xffff) * 8,
+        writer_move(writer, lane, HEAP + (first & 0xffff) * 8, HEAP + (first >> 16 & 0xffff) * 8,
                     (first >> 32) * 8);
         break;
     case STEP_DEFINE:

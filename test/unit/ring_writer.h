@@ -70,11 +70,11 @@ static inline bool writer_birth(struct ring_writer *writer, unsigned lane, uint6
     return writer_word(writer, lane, address | id << RING_ADDRESS_BITS);
 }
 
-static inline bool writer_move(struct ring_writer *writer, uint64_t from, uint64_t to,
-                               uint64_t slot_size)
+static inline bool writer_move(struct ring_writer *writer, unsigned lane, uint64_t from,
+                               uint64_t to, uint64_t slot_size)
 {
     uint64_t words[] = {record_word(RING_MOVE, from), to | slot_size << RING_ADDRESS_BITS};
-    return writer_put(writer, RING_FREE_LANE, words, 2);
+    return writer_put(writer, lane, words, 2);
 }
 
 /* `texts` are the three of them in a row, with the lengths in `definition`; 1 kB at most. */

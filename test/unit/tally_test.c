@@ -18,6 +18,7 @@ struct model {
     struct ring_writer writer;
     struct ring_reader *reader;
     struct tally *tally;
+    unsigned free_lane; /* the first lane, and so the only one, until a second Ractor starts */
 
     int meanings[LANES][IDS]; /* a site plus 1 */
     uint64_t synced[LANES];   /* the position of frees that each lane has awaited */
@@ -80,7 +81,7 @@ static void allocate(struct model *model, unsigned slot, unsigned lane)
 static void release(struct model *model, unsigned slot)
 {
     model->taken[slot] = false;
-    if (note(model, writer_word(&model->writer, RING_FREE_LANE, address_of(slot))))
+    if (note(model, writer_word(&model->writer, model->free_lane, address_of(slot) | RING_FREED)))
         model->owners[slot] = 0;
     model->freed_at[slot] = model->writer.positions[RING_FREE_LANE];
 }
@@ -90,7 +91,8 @@ static void move(struct model *model, unsigned from, unsigned to)
 {
     model->taken[from] = false;
     model->taken[to] = true;
-    if (note(model, writer_move(&model->writer, address_of(from), address_of(to), 40))) {
+    if (note(model,
+             writer_move(&model->writer, model->free_lane, address_of(from), address_of(to), 40))) {
         model->owners[to] = model->owners[from];
         model->owners[from] = 0;
     }
@@ -108,8 +110,11 @@ static void drain(struct model *model, bool last)
 static void take_step(struct model *model, bool lossy)
 {
     unsigned slot = pick(model, SLOTS), other = pick(model, SLOTS);
+    unsigned lane = lossy ? slot % LANES : pick(model, LANES);
+    if (!pick(model, 20000))
+        model->free_lane = RING_FREE_LANE;
     if (!model->taken[slot])
-        allocate(model, slot, lossy ? slot % LANES : pick(model, LANES));
+        allocate(model, slot, model->free_lane ? lane : 0);
     else if (other != slot && !pick(model, 20))
         move(model, slot, other);
     else
@@ -148,7 +153,7 @@ static uint64_t run_history(unsigned seed, bool lossy)
     must(tally_create(&model.tally, &(struct ruby_layout){.series = 31}, 1, ring));
     if (lossy) {
         memset(ring->spare, 0, sizeof(ring->spare));
-        ring->spare[0] = UINT64_C(0xfff) << RING_HEADER_BLOCKS;
+        ring->spare[0] = UINT64_C(0x7f) << RING_HEADER_BLOCKS;
     }
     for (int round = 0; round < 12; round++) {
         for (unsigned steps = round ? pick(&model, 8 << pick(&model, 14)) : 1000; steps--;)
