@@ -7,7 +7,7 @@ require "tmpdir"
 require_relative "target"
 
 # A running fixtures/classic, which stands in for Ruby 1.8.7.
-class ClassicTarget < Child
+class ClassicTarget < Target
   # Whether the runtime is a library, and the compiler's flags.
   BUILDS = {
     "one executable" => [false, %w[-O2 -fno-pie -no-pie]],
@@ -42,41 +42,12 @@ class ClassicTarget < Child
     status.success? ? output : raise(Failure, messages)
   end
 
-  def initialize(folder)
-    requests, @requests = IO.pipe
-    @answers, answers = IO.pipe
-    super("#{folder}/ruby", self.class.extension, in: requests, out: answers)
-    [requests, answers].each(&:close)
-    call(:ping)
-  end
-
-  def call(name)
-    @requests.puts(name)
-    answer
-  end
+  def initialize(folder) = super(self.class.extension, ruby: "#{folder}/ruby")
 
   # Keeps it allocating during the block, and gives the number of objects that it found damaged.
   def churning
-    @requests.puts(:churn)
+    request(:churn)
     yield
-    call(:ping).tap { answer }
-  end
-
-  def quit
-    @requests.close
-    wait
-  end
-
-  def close
-    super
-    [@requests, @answers].each(&:close)
-  end
-
-  private
-
-  def answer
-    raise Failure, "the target hangs" unless @answers.wait_readable(LIMIT)
-
-    Integer(@answers.gets || raise(Failure, "the target died, #{wait}: #{errors}"))
+    call(:stop).tap { answer }
   end
 end
