@@ -180,10 +180,29 @@ static struct error *count_workers(struct session *session)
     return NULL;
 }
 
+/* A shell, a supervisor or a container's init, as far as we can see into it. */
+static bool is_other_than_ruby(const struct process *process)
+{
+    AUTO(maps_deinit) struct maps maps = {0};
+    AUTO(ruby_deinit) struct ruby ruby = {0};
+    struct error *error = process_check_access(process);
+    if (!error)
+        error = maps_read(&maps, process->pid);
+    bool readable = !error;
+    if (readable)
+        error = ruby_find(&ruby, &process->memory, &maps);
+    bool other = readable && error;
+    error_destroy(error);
+    return other;
+}
+
+/* Gives no attachment for a process of which only the descendants are wanted. */
 static struct error *plan_for(struct session *session, pid_t pid, struct attachment **attachment)
 {
     AUTO(process_close) struct process process = {0};
     TRY(process_open(&process, pid));
+    if (session->settings.subprocesses && is_other_than_ruby(&process))
+        return NULL;
     return attachment_create(attachment, &process, &session->settings);
 }
 
@@ -198,11 +217,20 @@ struct error *session_attach(struct session *session, const int *pids, size_t co
     for (size_t i = 0; i < count; i++) {
         if (error)
             attachment_destroy(planned[i]);
-        else
+        else if (planned[i])
             error = start(session, planned[i]);
     }
     TRY(error);
-    return session->settings.subprocesses ? follow_descendants(session) : count_workers(session);
+    if (!session->settings.subprocesses)
+        return count_workers(session);
+
+    TRY(family_update(&session->family, &(struct id_list){.items = (int *)pids, .count = count}));
+    TRY(follow_descendants(session));
+    if (session_count(session))
+        return NULL;
+    return error_new("process %d is not Ruby, and has no Ruby descendant that can be profiled. "
+                     "`memattach list` shows the Ruby processes in sight",
+                     pids[0]);
 }
 
 bool session_is_asked_to_finish(const struct session *session)

@@ -42,6 +42,13 @@ class LifecycleTest < SafetyTest
     assert_equal 700, count(profiler.finish, class: "Orphan")
   end
 
+  def test_subprocesses_of_a_wrapper_that_is_not_ruby
+    target = start_target("idle.rb", through: ["sh", "-c", '"$@"; exit', "sh"])
+    wrapper = target.evaluate("Process.ppid")
+    assert_equal 100, count(profile(wrapper, "-s") { target.call(:make, 100) }, class: "Widget")
+    assert_fails(/no Ruby descendant/, "-s", "-p", own(Child.new("sleep", "600")).pid)
+  end
+
   def test_the_children_of_a_target_whose_profiler_died
     target = start_target("family.rb")
     before = fingerprint(target, descriptors: false)
