@@ -124,8 +124,9 @@ static struct error *link_node(struct flow *flow, const struct image *image, uin
         flow->nodes[node->taken].joined = true;
     else if (jumps || operation == OP_CALL)
         TRY(never_returns(image, instruction, &dead_end));
-    flow->calls_out |= operation == OP_CALL && !dead_end &&
-                       (!instruction->target || imported_callee(image, instruction));
+    node->calls_out = operation == OP_CALL && !dead_end &&
+                      (!instruction->target || imported_callee(image, instruction));
+    flow->calls_out |= node->calls_out;
     node->leaves = operation == OP_RETURN || (jumps && node->taken == FLOW_NONE && !dead_end);
 
     bool goes_on = operation == OP_BRANCH || (!jumps && !dead_end && !node->leaves);

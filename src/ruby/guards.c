@@ -25,7 +25,7 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
                                  struct range function)
 {
     TRY(flow_init(&holder->flow, search->image, function));
-    holder->flow.calls_out = true; /* through the slow path, if not by itself */
+    holder->flow.calls_out = true; /* the slow path can run the GC, and so any code */
     size_t count = holder->flow.code.count;
     if (!holder->flow.whole || !count)
         return error_new("the allocator at %#lx has instructions that cannot be decoded",
@@ -39,6 +39,7 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
         uint64_t target = holder->flow.code.items[i].target;
         holder->is_slow_call[i] = addresses_have(&search->sites->slow_paths, target);
         holder->ends_allocation[i] = holder->is_slow_call[i];
+        holder->flow.nodes[i].calls_out |= holder->is_slow_call[i];
     }
     return NULL;
 }

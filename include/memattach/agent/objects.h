@@ -15,18 +15,15 @@
 #define TAG_TYPE_SHIFT 59
 #define HASH_FACTOR 0x9e3779b97f4a7c15
 #define PLACE_SHIFT 49
-#define VERSION_MASK 0x1ff8
 #define COUNTDOWN_SHIFT 8
 #define CACHE_ENTRY_BYTES 32
 
 /* Offsets for assembly. They are checked against the structures below. */
 #define AT_CONTEXT 8
 #define AT_FRAME_SIZE 16
-#define AT_GC_COUNTER 24
 #define AT_ENTRY_PC 0
 #define AT_ENTRY_ISEQ 8
 #define AT_ENTRY_TAG 16
-#define AT_ENTRY_STAMP 24
 #define AT_ENTRY_COUNTDOWN 28
 #define AT_SAVED_STACK_POINTER 8
 #define AT_FOLLOWED 16
@@ -35,9 +32,8 @@
 #define AT_SHARED 144
 #define AT_CACHE 152
 #define AT_CACHE_MASK 160
-#define AT_GC_COUNT 164
-#define AT_VERSIONS 4352
-#define AT_STACK 12544
+#define AT_FREE_LIMIT 168
+#define AT_STACK 4352
 
 #ifndef __ASSEMBLER__
 
@@ -87,16 +83,19 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 extern const uint8_t agent_objects_image[], agent_objects_image_end[];
 
 #define GATE_REGIONS 64
-#define GATE_VERSIONS (VERSION_MASK / 8 + 1)
 #define GATE_WATCHED_BITS 0x40000
 #define GATE_HINTS 256
 #define GATE_SPARE_CACHE 1024
+#define GATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_BIRTH_LANES - 1) * GATE_SPARE_CACHE)
 #define GATE_VECTOR_BYTES 2752 /* what xsave writes, up to AVX-512 */
 
 /* A site or frame that the reader knows. Its id is its place in the cache. */
 struct cache_entry {
-    uint64_t pc, iseq, tag;
-    uint32_t stamp;     /* the sum of the versions of its iseq and class, plus its marks */
+    uint64_t pc;   /* 0 if the entry is empty */
+    uint64_t iseq; /* plus 1 if it has marks, so that the fast hooks do not find it */
+    uint64_t tag;
+    uint8_t marks;
+    uint16_t gc_count;  /* when it was made */
     uint32_t countdown; /* to the next stack, above a byte that says how many it has had */
 };
 
@@ -106,9 +105,10 @@ struct lane {
     uint64_t *limit;
     struct ring_lane *shared;
     struct cache_entry *cache;
-    uint32_t cache_mask; /* of the places that are in use, in bytes */
-    uint32_t gc_count;   /* as last recorded */
-    uint64_t synced;     /* the position of the frees that the reader has been told to await */
+    uint32_t cache_mask;  /* of the places that are in use, in bytes */
+    uint32_t gc_count;    /* as last recorded */
+    uint64_t *free_limit; /* for the free template: `limit`, or less */
+    uint64_t synced;      /* the position of the frees that the reader has been told to await */
     uint64_t block_position;
     int32_t births_to_skip;
     bool locked;
@@ -131,23 +131,21 @@ struct objects_gate {
     uint64_t free_registers[2];
 
     struct lane lanes[RING_LANES];
-    /* By a hash of addresses. One grows when a class or iseq is born where a cache knows another,
-     * so that the entries for that one stop matching. */
-    struct {
-        uint32_t number, unused;
-    } versions[GATE_VERSIONS];
     /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So a
      * birth adds nothing to the thread's own stack. A signal handler may run here too. */
     uint8_t stack[GATE_STACK_BYTES];
 
-    uint64_t watched[GATE_WATCHED_BITS / 64]; /* by a finer hash: what the caches know */
+    /* By a hash of addresses: the iseqs and classes that some cache may know. */
+    uint64_t known_iseqs[GATE_WATCHED_BITS / 64], known_classes[GATE_WATCHED_BITS / 64];
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
     } regions[GATE_REGIONS];
     uint32_t ghosts[1 << 12];  /* hashes of keys that a cache has dropped */
     uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
-    _Alignas(64) struct cache_entry main_cache[RING_ID_LIMIT];
-    struct cache_entry spare_caches[RING_BIRTH_LANES - 1][GATE_SPARE_CACHE];
+    /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
+     * are quick to search. */
+    _Alignas(64) struct cache_entry caches[GATE_CACHE_ENTRIES];
+    _Alignas(8) uint16_t iseq_prints[GATE_CACHE_ENTRIES];
     _Alignas(64) uint8_t vectors[RING_BIRTH_LANES][GATE_VECTOR_BYTES];
 };
 
@@ -155,11 +153,9 @@ struct objects_gate {
     _Static_assert(offsetof(type, member) == (offset), #member)
 CHECK_OFFSET(AT_CONTEXT, struct objects_config, at.context);
 CHECK_OFFSET(AT_FRAME_SIZE, struct objects_config, at.frame_size);
-CHECK_OFFSET(AT_GC_COUNTER, struct objects_config, at.gc_count);
 CHECK_OFFSET(AT_ENTRY_PC, struct cache_entry, pc);
 CHECK_OFFSET(AT_ENTRY_ISEQ, struct cache_entry, iseq);
 CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
-CHECK_OFFSET(AT_ENTRY_STAMP, struct cache_entry, stamp);
 CHECK_OFFSET(AT_ENTRY_COUNTDOWN, struct cache_entry, countdown);
 CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_gate, saved_stack_pointer);
 CHECK_OFFSET(AT_FOLLOWED, struct objects_gate, followed);
@@ -168,8 +164,7 @@ CHECK_OFFSET(AT_LIMIT, struct objects_gate, lanes[0].limit);
 CHECK_OFFSET(AT_SHARED, struct objects_gate, lanes[0].shared);
 CHECK_OFFSET(AT_CACHE, struct objects_gate, lanes[0].cache);
 CHECK_OFFSET(AT_CACHE_MASK, struct objects_gate, lanes[0].cache_mask);
-CHECK_OFFSET(AT_GC_COUNT, struct objects_gate, lanes[0].gc_count);
-CHECK_OFFSET(AT_VERSIONS, struct objects_gate, versions);
+CHECK_OFFSET(AT_FREE_LIMIT, struct objects_gate, lanes[0].free_limit);
 CHECK_OFFSET(AT_STACK, struct objects_gate, stack);
 _Static_assert(sizeof(struct cache_entry) == CACHE_ENTRY_BYTES, "entry");
 

@@ -8,6 +8,7 @@
 struct flow_node {
     uint32_t next, taken; /* successors: the following instruction, and a jump's target */
     bool joined;          /* a jump lands here */
+    bool calls_out;       /* it calls code that the compiler could not see, and comes back */
     bool leaves;          /* it returns, or can jump out of the function */
 };
 
@@ -16,7 +17,7 @@ struct flow {
     struct instructions code;
     struct flow_node *nodes; /* one for each instruction */
     bool whole;              /* everything could be decoded */
-    /* It calls code that the compiler could not see. Otherwise gcc may have let its callers keep
+    /* Some node calls out. Otherwise gcc may have let its callers keep
      * values in caller-saved registers that it happens not to use. */
     bool calls_out;
 };

@@ -39,14 +39,13 @@ INLINE uint32_t gc_count(void)
 
 /* The cache of what the reader has been told. */
 
-/* In a stamp: reasons why an entry needs more than the fast hook does. */
+/* Reasons why an entry needs more than the fast hook does. */
 enum mark {
     MARK_PASS = 1,      /* the frame is no site, or is left out of stacks */
     MARK_CODE = 2,      /* the objects are classes or iseqs */
     MARK_ANONYMOUS = 4, /* the class may get a name yet, */
     MARK_NESTED = 8,    /* or the module around it may */
     MARK_NAME = MARK_ANONYMOUS | MARK_NESTED,
-    VERSION_STEP = 16,
 };
 
 /* The tag is a class, with a site's type and slot size above it; a frame has ones there. */
@@ -54,23 +53,14 @@ struct key {
     uint64_t pc, iseq, tag;
 };
 
-INLINE uint32_t *version_of(uint64_t object)
-{
-    return &gate.versions[(object & VERSION_MASK) / 8].number;
-}
-
-INLINE uint32_t versions_of(struct key key)
-{
-    return *version_of(key.iseq) + *version_of(key.tag);
-}
-
 /* A key may be at this place, or at the other one in the same cache line. */
 INLINE uint64_t place_of(const struct lane *lane, struct key key)
 {
     return (key.pc + key.tag) * HASH_FACTOR >> PLACE_SHIFT & lane->cache_mask / CACHE_ENTRY_BYTES;
 }
 
-INLINE bool has_key(const struct cache_entry *entry, struct key key)
+/* Never true of an entry with marks. */
+INLINE bool has_plain_key(const struct cache_entry *entry, struct key key)
 {
     return !((entry->pc ^ key.pc) | (entry->iseq ^ key.iseq) | (entry->tag ^ key.tag));
 }
@@ -132,8 +122,13 @@ struct cache_entry *find_frame(const struct visit *visit, struct key key, uint64
                                uint64_t method);
 /* Must come before a lane gets room, at first and after a loss. */
 void ready_cache(struct lane *lane);
-/* For an address that may now hold another class or iseq than before. */
-void retire_names_at(uint64_t object);
+
+/* staleness.c: an address that held a class or iseq may come to hold another */
+
+void note_entry(const struct cache_entry *entry);
+/* For an object that is new at its address. */
+void forget_predecessor(uint64_t object);
+void forget_everything(void);
 
 INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
 {

@@ -12,7 +12,7 @@ static struct cache_entry *site_of(const struct visit *visit, uint64_t object)
         key.pc = WORD(frame + FRAME_PC) | (frame == innermost ? PC_IS_INNERMOST : 0);
         key.iseq = WORD(frame + FRAME_ISEQ);
         struct cache_entry *site = find_site(visit, key, frame);
-        if (!site || !(site->stamp & MARK_PASS))
+        if (!site || !(site->marks & MARK_PASS))
             return site;
     }
     return find_site(visit, (struct key){.pc = PC_IS_INNERMOST, .tag = key.tag}, 0);
@@ -48,14 +48,15 @@ static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t o
             __atomic_fetch_add(ring_followed(ring, object), 1, __ATOMIC_RELAXED);
             gate.followed = ring->followed;
         }
-        if (site->stamp & MARK_CODE)
-            retire_names_at(object);
+        if (site->marks & MARK_CODE)
+            forget_predecessor(object);
         *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
         publish(lane, word + 1);
         sample_stack(&visit, site, object);
     } else {
         count_drop(lane, ring);
     }
+    lane->free_limit = NULL;
     restore_vectors(lane);
 }
 

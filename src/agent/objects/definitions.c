@@ -10,13 +10,23 @@
 void ready_cache(struct lane *lane)
 {
     if (!lane->cache) {
-        lane->cache =
-            lane == MAIN_LANE ? gate.main_cache : gate.spare_caches[lane - gate.lanes - 1];
+        uint64_t number = lane_number(lane);
+        lane->cache = gate.caches + (number ? RING_ID_LIMIT + (number - 1) * GATE_SPARE_CACHE : 0);
         lane->cache_mask = (FIRST_CACHE - 1) * CACHE_ENTRY_BYTES;
     }
-    for (size_t i = 0; lane->has_lost && i < GATE_VERSIONS; i++)
-        __atomic_fetch_add(&gate.versions[i].number, VERSION_STEP, __ATOMIC_RELAXED);
+    if (lane->has_lost)
+        forget_everything();
     lane->has_lost = false;
+}
+
+static struct key key_of(const struct cache_entry *entry)
+{
+    return (struct key){entry->pc, entry->iseq & ~UINT64_C(1), entry->tag};
+}
+
+static bool has_key(const struct cache_entry *entry, struct key key)
+{
+    return entry->pc == key.pc && entry->tag == key.tag && key_of(entry).iseq == key.iseq;
 }
 
 static uint32_t *ghost_of(struct key key, uint32_t *print)
@@ -31,7 +41,7 @@ static void note_miss(struct lane *lane, struct key key, const struct cache_entr
 {
     uint32_t print, *ghost = ghost_of(key, &print);
     lane->returns += *ghost == print;
-    ghost = ghost_of((struct key){evicted->pc, evicted->iseq, evicted->tag}, &print);
+    ghost = ghost_of(key_of(evicted), &print);
     *ghost = print;
     if (lane->returns < RETURNS_JUDGED)
         return;
@@ -61,38 +71,12 @@ static struct cache_entry *entry_for(struct lane *lane, struct key key)
     return evicted;
 }
 
-/* Addresses that share a bit share a version too, so one step of it serves them all. */
-static uint64_t *watched_word(uint64_t object, uint64_t *bit)
-{
-    *bit = UINT64_C(1) << (object >> 3) % 64;
-    return &gate.watched[(object >> 3) % GATE_WATCHED_BITS / 64];
-}
-
-static void watch(uint64_t object)
-{
-    uint64_t bit, *word = watched_word(object, &bit);
-    if (!(__atomic_load_n(word, __ATOMIC_RELAXED) & bit))
-        __atomic_fetch_or(word, bit, __ATOMIC_SEQ_CST);
-}
-
-void retire_names_at(uint64_t object)
-{
-    uint64_t bit, *word = watched_word(object, &bit);
-    if (__atomic_load_n(word, __ATOMIC_RELAXED) & bit) {
-        __atomic_fetch_and(word, ~bit, __ATOMIC_SEQ_CST);
-        __atomic_fetch_add(version_of(object), VERSION_STEP, __ATOMIC_SEQ_CST);
-    }
-}
-
-/* Births that are skipped retire nothing, so a sampled entry lasts only until the next GC. */
-static uint32_t stamp_of(struct key key)
-{
-    return versions_of(key) + (config.sample_rate > 1 ? gc_count() * VERSION_STEP : 0);
-}
-
+/* Births that are skipped make nothing forgotten, so a sampled entry lasts only until the next GC.
+ */
 static bool is_current(const struct cache_entry *entry, struct key key)
 {
-    return has_key(entry, key) && entry->stamp / VERSION_STEP * VERSION_STEP == stamp_of(key);
+    return has_key(entry, key) &&
+           (config.sample_rate == 1 || entry->gc_count == (uint16_t)gc_count());
 }
 
 /* An entry is made only once its names are in the ring, or one drop would leave it nameless. */
@@ -103,16 +87,20 @@ static struct cache_entry *define(const struct visit *visit, struct cache_entry 
     if (!(description->marks & MARK_PASS) &&
         !put_definition(visit->lane, visit->ring, &description->definition, description->texts))
         return NULL;
-    *entry = (struct cache_entry){key.pc, key.iseq, key.tag, stamp_of(key) | description->marks, 0};
-    watch(key.iseq);
-    watch(key.tag);
+    *entry = (struct cache_entry){key.pc,
+                                  key.iseq | (description->marks != 0),
+                                  key.tag,
+                                  (uint8_t)description->marks,
+                                  (uint16_t)gc_count(),
+                                  0};
+    note_entry(entry);
     return entry;
 }
 
 struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame)
 {
     struct cache_entry *entry = entry_for(visit->lane, key);
-    uint32_t marks = entry->stamp & MARK_NAME;
+    uint32_t marks = entry->marks & MARK_NAME;
     if (is_current(entry, key) &&
         (!marks || marks == name_marks(visit, key.tag & RING_ADDRESS_MASK)))
         return entry;

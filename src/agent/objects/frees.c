@@ -15,7 +15,7 @@ static void order_births_after(const struct lane *lane, uint64_t object)
 static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from, uint64_t to)
 {
     /* No birth announces a class or iseq that arrives by compaction. */
-    retire_names_at(to);
+    forget_predecessor(to);
     uint64_t *words = reserve(lane, ring, 2);
     if (!words)
         return false;
@@ -53,6 +53,12 @@ static bool prepare(struct lane *lane, struct ring_header *ring)
     return true;
 }
 
+static void conclude(struct lane *lane, uint64_t object)
+{
+    order_births_after(lane, object);
+    lane->free_limit = lane->limit;
+}
+
 void record_free(uint64_t object)
 {
     struct ring_header *ring = gate.ring;
@@ -63,7 +69,7 @@ void record_free(uint64_t object)
     if (!(destination ? put_move(lane, ring, object, destination)
                       : put_word(lane, ring, object | RING_FREED)))
         count_drop(lane, ring);
-    order_births_after(lane, object);
+    conclude(lane, object);
 }
 
 void record_undone_move(uint64_t object)
@@ -74,5 +80,5 @@ void record_undone_move(uint64_t object)
         return;
     if (!put_record(lane, ring, RING_UNDONE_MOVE, object))
         count_drop(lane, ring);
-    order_births_after(lane, object);
+    conclude(lane, object);
 }

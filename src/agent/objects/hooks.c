@@ -39,13 +39,13 @@ INLINE bool try_birth(struct lane *lane, uint64_t object)
     key.tag = tag_of(object, config.layout.slots_vary);
 
     uint64_t id = place_of(lane, key);
-    if (UNLIKELY(!has_key(&lane->cache[id], key))) {
+    if (UNLIKELY(!has_plain_key(&lane->cache[id], key))) {
         id ^= 1;
-        if (UNLIKELY(!has_key(&lane->cache[id], key)))
+        if (UNLIKELY(!has_plain_key(&lane->cache[id], key)))
             return false;
     }
     struct cache_entry *entry = &lane->cache[id];
-    if (UNLIKELY(entry->stamp != versions_of(key) || entry->countdown < 1 << COUNTDOWN_SHIFT))
+    if (UNLIKELY(entry->countdown < 1 << COUNTDOWN_SHIFT))
         return false;
     entry->countdown -= 1 << COUNTDOWN_SHIFT;
     *lane->cursor = object | id << RING_ADDRESS_BITS;

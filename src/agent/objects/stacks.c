@@ -49,7 +49,7 @@ static bool put_frame(const struct visit *visit, uint64_t frame, bool innermost)
         key.iseq = WORD(frame + FRAME_ISEQ);
     }
     const struct cache_entry *entry = find_frame(visit, key, frame, method);
-    return entry && (entry->stamp & MARK_PASS ||
+    return entry && (entry->marks & MARK_PASS ||
                      put_record(visit->lane, visit->ring, RING_FRAME, id_of(visit->lane, entry)));
 }
 

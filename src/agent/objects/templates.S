@@ -28,6 +28,7 @@ define \name\()_rare
  * published position change within a block, and they are the cursor's. */
 .macro append word, cursor, cursor_low
     mov [\cursor], \word
+    prefetchw [\cursor + 512] /* the reader's core has had these lines */
     add \cursor, 8
     mov GATE(AT_CURSOR), \cursor
     mov \word, GATE(AT_SHARED)
@@ -68,10 +69,9 @@ define \name\()_start
 .Lin_ruby\@:
     mov r8, [r8 + 16] /* FRAME_ISEQ */
 
-    movzx esi, byte ptr [r11]
-    and esi, 0x1f /* TYPE_MASK */
-    cmp esi, 0x1a /* TYPE_IMEMO; ror leaves the zero flag alone */
-    ror rsi, 64 - TAG_TYPE_SHIFT
+    mov rsi, [r11]
+    shl rsi, TAG_TYPE_SHIFT
+    cmp rsi, [rip + imemo_tag]
     je .Limemo\@
     or rsi, [r11 + 8] /* OBJECT_CLASS */
 .Ltagged\@:
@@ -96,13 +96,6 @@ define \name\()_start
     cmp r8, [rdi + AT_ENTRY_ISEQ]
     jne .Lother_place\@
 .Lfound\@:
-    lea r9, GATE(AT_VERSIONS)
-    and esi, VERSION_MASK
-    and r8d, VERSION_MASK
-    mov esi, [r9 + rsi]
-    add esi, [r9 + r8]
-    cmp esi, [rdi + AT_ENTRY_STAMP]
-    jne .Lslow\@
     sub dword ptr [rdi + AT_ENTRY_COUNTDOWN], 1 << COUNTDOWN_SHIFT
     jb .Lneeds_stack\@
 
@@ -110,6 +103,7 @@ define \name\()_start
     shl rdi, 47 - 5 /* RING_ADDRESS_BITS, from a place in bytes */
     or r11, rdi
     append r11, r10, r10w
+    mov GATE(AT_FREE_LIMIT), r10
     leave_room \name, 80
 .Limemo\@:
     movzx edi, word ptr [r11]
@@ -146,17 +140,13 @@ define sampled_birth_start
     leave_room sampled_birth, 80
 define sampled_birth_end
 
+/* A birth lowers the limit for frees, so that C sees the first of each run, and with it any new GC. */
 define free_start
     mov r10, GATE(AT_CURSOR)
-    cmp r10, GATE(AT_LIMIT)
+    cmp r10, GATE(AT_FREE_LIMIT)
     jae 1f
     cmp byte ptr [r11], 0x1e /* TYPE_MOVED, which has no other flag in that byte */
     je 1f
-    mov r10, CONFIG(AT_GC_COUNTER)
-    mov r10d, [r10]
-    cmp r10d, GATE(AT_GC_COUNT)
-    jne 1f
-    mov r10, GATE(AT_CURSOR)
     or r11, RING_FREED
     append r11, r10, r10w
     leave_room free, 48
@@ -166,6 +156,8 @@ define free_end
 
 /* ring_followed(), where a gate that is still or again zeroed gives a low address. */
 define sampled_free_start
+    cmp byte ptr [r11], 0x1e /* TYPE_MOVED: any move may overwrite a followed object */
+    je 1f
     mov r10d, r11d
     shr r10d, 4
     and r10d, RING_FOLLOWED_BYTES - 2
@@ -205,5 +197,7 @@ define call_record_free
     .section .head.constants, "a"
 hash_factor:
     .quad HASH_FACTOR
+imemo_tag:
+    .quad 0x1a << TAG_TYPE_SHIFT /* TYPE_IMEMO */
 
     .section .note.GNU-stack, "", @progbits
