@@ -14,6 +14,7 @@
     X(list) \
     X(check) \
     X(run) \
+    X(heap) \
     X(report) \
     X(diff) \
     X(help)

@@ -4,7 +4,7 @@
 #define FIELD(member) offsetof(struct options, member)
 
 const struct option_row option_rows[] = {
-    {"pid", 'p', "PID", "profile detach check",
+    {"pid", 'p', "PID", "profile detach check heap",
      "The process; may be repeated. Default: the only Ruby process in sight.", option_pids,
      FIELD(pids), NULL},
     {"duration", 'd', "TIME", "profile run",
@@ -33,7 +33,7 @@ const struct option_row option_rows[] = {
      FIELD(report.ignore), NULL},
     {"format", 'f', "text|json|pprof|collapsed|speedscope", "profile run report diff list check",
      "Default: from the name given to -o, else text.", option_choice, FIELD(report.format), NULL},
-    {"output", 'o', "FILE", "profile run report diff list check",
+    {"output", 'o', "FILE", "profile run report diff list check heap",
      "Default: standard output. In the name, %p is the PID, %t the time and %% a percent sign.",
      option_text, FIELD(output), NULL},
     {"stack-rate", 0, "N", "profile run",
@@ -45,7 +45,12 @@ const struct option_row option_rows[] = {
     {"slow-path", 0, NULL, "profile run check",
      "Force the allocator's slow path instead of hooking the fast one.", option_flag,
      FIELD(slow_path), NULL},
-    {"allow-seccomp", 0, NULL, "profile run detach check",
+    {"strings", 0, NULL, "heap", "Include the contents of Strings, which may hold secrets.",
+     option_flag, FIELD(strings), NULL},
+    {"gc", 0, NULL, "heap",
+     "Allow a major GC. None is ever needed: a snapshot holds only what is reachable.", option_flag,
+     FIELD(gc), NULL},
+    {"allow-seccomp", 0, NULL, "profile run detach check heap",
      "Go ahead when the target has a seccomp filter that cannot be read, as inside most "
      "containers.",
      option_flag, FIELD(allow_seccomp), NULL},

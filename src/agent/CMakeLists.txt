@@ -23,3 +23,4 @@ endfunction()
 
 memattach_agent(objects writer.c)
 memattach_agent(classic writer.c ../ruby/classic_names.c)
+memattach_agent(heap)

@@ -3,6 +3,7 @@
 #include "memattach/base/scope.h"
 #include "padding.h"
 #include "vacate.h"
+#include "zombies.h"
 
 #include <string.h>
 
@@ -118,6 +119,8 @@ static struct error *release_resources(struct round *round, struct remote *remot
     VEC_EACH (journal, &round->survey.journals)
         if (is_to_go(round, journal))
             TRY(unmap(round, remote, journal));
+    VEC_EACH (copy, &round->survey.copies)
+        TRY(zombie_reap(remote, *copy, round->removal->allow_seccomp));
     return NULL;
 }
 
@@ -158,7 +161,7 @@ static struct error *run_round(struct round *round)
 {
     struct survey *survey = &round->survey;
     TRY(survey_take(survey, round->process));
-    round->complete = !survey->stubs.count && !survey->descriptors.count;
+    round->complete = !survey->stubs.count && !survey->descriptors.count && !survey->copies.count;
     VEC_EACH (journal, &survey->journals)
         round->complete &= !is_to_go(round, journal);
     if (round->complete)

@@ -1,6 +1,7 @@
 #include "memattach/inject/survey.h"
 #include "memattach/base/scope.h"
 #include "padding.h"
+#include "zombies.h"
 
 #include <string.h>
 
@@ -50,6 +51,7 @@ struct error *survey_take(struct survey *survey, const struct process *process)
             TRY(VEC_PUSH(&survey->stubs, stub));
         }
     }
+    TRY(zombies_find(process->pid, &survey->copies));
     return find_descriptors(survey, process->pid);
 }
 
@@ -60,12 +62,14 @@ void survey_deinit(struct survey *survey)
     vec_deinit(&survey->journals);
     vec_deinit(&survey->stubs);
     vec_deinit(&survey->descriptors);
+    vec_deinit(&survey->copies);
     maps_deinit(&survey->maps);
 }
 
 bool survey_is_clean(const struct survey *survey)
 {
-    return !survey->journals.count && !survey->stubs.count && !survey->descriptors.count;
+    return !survey->journals.count && !survey->stubs.count && !survey->descriptors.count &&
+           !survey->copies.count;
 }
 
 int survey_owner(const struct survey *survey, const struct process *process)

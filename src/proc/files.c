@@ -5,15 +5,23 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
-#define PF_FORKNOEXEC 0x40 /* include/linux/sched.h */
+/* include/linux/sched.h */
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
+#define PF_SIGNALED 0x400
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_USER_TICKS = 14,
+    STAT_SYSTEM_TICKS = 15,
     STAT_RSS_PAGES = 24,
+    STAT_PENDING_SIGNALS = 31,
+    STAT_EXIT_SIGNAL = 38,
 };
 
 struct path {
@@ -53,6 +61,8 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
         status->parent = (pid_t)strtol(value, NULL, 10);
     } else if (!strcmp(key, "TracerPid")) {
         status->tracer = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "NSpid") && strchr(value, '\t')) {
+        status->inner_id = (pid_t)strtol(strrchr(value, '\t'), NULL, 10);
     } else if (!strcmp(key, "Uid")) {
         status->real_user = (uid_t)strtoul(value, &value, 10);
         status->effective_user = (uid_t)strtoul(value, NULL, 10);
@@ -92,13 +102,17 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
     if (!cursor || strlen(cursor) < strlen(") S "))
         return false;
     cursor += strlen(") S ");
-    uint64_t fields[STAT_RSS_PAGES + 1];
+    uint64_t fields[STAT_EXIT_SIGNAL + 1];
     for (size_t field = STAT_PARENT; field < COUNT_OF(fields); field++)
         fields[field] = strtoull(cursor, &cursor, 10);
     *stat = (struct proc_stat){
         .parent = (pid_t)fields[STAT_PARENT],
         .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
         .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+        .has_run = fields[STAT_USER_TICKS] || fields[STAT_SYSTEM_TICKS],
+        .dying = fields[STAT_FLAGS] & (PF_EXITING | PF_SIGNALED) ||
+                 fields[STAT_PENDING_SIGNALS] & 1U << (SIGKILL - 1),
+        .exit_signal = (int)fields[STAT_EXIT_SIGNAL],
     };
     return true;
 }
@@ -134,6 +148,18 @@ struct error *proc_list_processes(struct id_list *pids)
 {
     DIR *folder = opendir("/proc");
     return folder ? list_numbers(folder, pids) : error_system("cannot read /proc");
+}
+
+struct error *proc_list_possible_children(pid_t pid, struct id_list *pids)
+{
+    char name[32], number[16];
+    (void)snprintf(name, sizeof(name), "task/%d/children", pid);
+    AUTO(scope_fclose) FILE *file = fopen(path_of(pid, name).text, "re");
+    if (!file)
+        return proc_list_processes(pids);
+    for (pids->count = 0; fscanf(file, "%15s", number) == 1;)
+        TRY(VEC_PUSH(pids, (int)strtol(number, NULL, 10)));
+    return NULL;
 }
 
 struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids)

@@ -1,4 +1,5 @@
 #include "memattach/tracee/remote.h"
+#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "wait.h"
 
@@ -9,6 +10,7 @@
 
 #define SYSCALL_SIZE 2
 #define TRY_LIMIT 64
+#define FORK_SECONDS 30 /* it copies page tables: some hundredths of a second a gigabyte */
 #define LARGEST_ERRNO 4095
 #define GET_RSEQ_CONFIGURATION 0x420f /* Linux 5.13 */
 
@@ -25,24 +27,30 @@ struct stub {
     uint8_t code[REMOTE_STUB_SIZE - 16];
 };
 
-/* Each value is the last 8 bytes of its load, and the address of home follows the jump. */
+/* Each value is the last 8 bytes of its load, and the address of home follows the jump. The child
+ * of a fork, whose result is 0, must not go there too: it goes back to make the call exit. */
 extern const struct stub remote_stub_template;
 __asm__(".pushsection .rodata\n"
         ".globl remote_stub_template\n"
         "remote_stub_template:\n"
         "  .asciz \"" REMOTE_NAME "\"\n"
-        "  .org remote_stub_template + 16\n"
+        "  .org remote_stub_template + 14\n"
+        "1:mov $60, %al\n"
         "  syscall\n"
+        "  mov %eax, %ecx\n"
+        "  jrcxz 1b\n"
         "  .irp name, rax, rcx, r11, rdi, rsi, rdx, r10, r8, r9\n"
         "  movabs $0, %\\name\n"
         "  .endr\n"
         "  jmp *0(%rip)\n"
         "  .org remote_stub_template + 128\n"
         ".popsection\n");
+#define CHILD_TEST_SIZE 4
+#define NOP 0x90
 #define LOAD_SIZE 10
 #define JUMP_SIZE 6
 
-static struct stub stub_leading_to(struct user_regs_struct home)
+static struct stub stub_leading_to(struct user_regs_struct home, bool forks)
 {
     /* The kernel restarts an interrupted call on the way out of a stop, which the stub bypasses. */
     long result = (long)home.orig_rax >= 0 ? -(long)home.rax : 0;
@@ -54,7 +62,9 @@ static struct stub stub_leading_to(struct user_regs_struct home)
     const uint64_t values[] = {home.rax, home.rcx, home.r11, home.rdi, home.rsi,
                                home.rdx, home.r10, home.r8,  home.r9};
     struct stub stub = remote_stub_template;
-    uint8_t *end = stub.code + SYSCALL_SIZE;
+    uint8_t *end = stub.code + SYSCALL_SIZE + CHILD_TEST_SIZE;
+    if (!forks)
+        memset(stub.code + SYSCALL_SIZE, NOP, CHILD_TEST_SIZE);
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         end += LOAD_SIZE;
         memcpy(end - sizeof(values[i]), &values[i], sizeof(values[i]));
@@ -63,7 +73,7 @@ static struct stub stub_leading_to(struct user_regs_struct home)
     return stub;
 }
 
-static uint64_t entry_of(const struct remote *remote)
+uint64_t remote_entry(const struct remote *remote)
 {
     return remote->stub + offsetof(struct stub, code);
 }
@@ -109,7 +119,7 @@ struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_
 
 struct error *remote_check(const struct remote *remote, struct system_call call)
 {
-    return seccomp_check(&remote->filters, &call, entry_of(remote) + SYSCALL_SIZE);
+    return seccomp_check(&remote->filters, &call, remote_entry(remote) + SYSCALL_SIZE);
 }
 
 static struct error *write_stub(struct remote *remote)
@@ -118,7 +128,7 @@ static struct error *write_stub(struct remote *remote)
     TRY(thread_get_registers(remote->thread, &remote->home));
     if (in_restartable_sequence(remote))
         return error_of(ERROR_AGAIN, "its main thread is in a restartable sequence");
-    struct stub stub = stub_leading_to(remote->home);
+    struct stub stub = stub_leading_to(remote->home, remote->forks);
     remote->stub_written = true;
     for (size_t at = 0; at < sizeof(stub); at += 8)
         TRY(tracee_poke(remote->tracee, remote->stub + at, (const char *)&stub + at, 8));
@@ -136,21 +146,30 @@ static struct error *come_home(struct remote *remote)
     return NULL;
 }
 
+static struct error *run_to_next_stop(struct remote *remote)
+{
+    struct thread *thread = remote->thread;
+    double deadline = clock_now() + FORK_SECONDS;
+    struct error *error = thread_run_to_system_call(remote->tracee, thread);
+    while (error && remote->forks && thread->state == THREAD_RUNNING && clock_now() < deadline) {
+        error_destroy(error);
+        error = thread_await(remote->tracee, thread, true);
+    }
+    unsigned long child = 0;
+    if (!error && thread->event == PTRACE_EVENT_CLONE &&
+        !trace(PTRACE_GETEVENTMSG, thread->id, 0, (uintptr_t)&child))
+        remote->child = (pid_t)child;
+    return error;
+}
+
 /* `made` stays false if a signal came first. */
 static struct error *try_call(struct remote *remote, const struct system_call *call, bool *made,
                               uint64_t *result)
 {
     struct thread *thread = remote->thread;
     struct user_regs_struct registers = remote->home;
-    registers.rip = entry_of(remote);
-    registers.orig_rax = UINT64_MAX;
-    registers.rax = (uint64_t)call->number;
-    registers.rdi = call->arguments[0];
-    registers.rsi = call->arguments[1];
-    registers.rdx = call->arguments[2];
-    registers.r10 = call->arguments[3];
-    registers.r8 = call->arguments[4];
-    registers.r9 = call->arguments[5];
+    registers.rip = remote_entry(remote);
+    load_system_call(&registers, call);
     TRY(thread_set_registers(thread, &registers));
     remote->away = true;
 
@@ -158,7 +177,7 @@ static struct error *try_call(struct remote *remote, const struct system_call *c
     for (int steps = 0, stops = 0; stops < 2; steps++) {
         if (steps == TRY_LIMIT)
             return error_of(ERROR_AGAIN, "thread %d keeps being stopped", thread->id);
-        TRY(thread_run_to_system_call(remote->tracee, thread));
+        TRY(run_to_next_stop(remote));
         if (thread->state == THREAD_SIGNALLED)
             return NULL;
         stops += thread->state == THREAD_IN_KERNEL && !thread->event;
@@ -230,6 +249,19 @@ struct error *remote_call(struct remote *remote, struct system_call call, uint64
     int reason = errno = (int)-(long)value;
     struct error *error = error_system("%s failed in the process", call.name);
     return error_suffix(error, "%s", remedy_for(remote, reason));
+}
+
+struct error *remote_fork(struct remote *remote)
+{
+    remote->forks = true;
+    if (trace(PTRACE_SETOPTIONS, remote->thread->id, 0,
+              PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE))
+        return error_system("cannot follow a fork");
+    struct error *error = remote_call(remote, SYSTEM_CALL(clone, 0), NULL);
+    if (error && error->system_code != RESTART_NO_INTERRUPT)
+        return error;
+    error_destroy(error);
+    return remote->child ? NULL : error_of(ERROR_AGAIN, "a signal arrived during the fork");
 }
 
 struct error *remote_end(struct remote *remote)

@@ -48,6 +48,18 @@ struct error *thread_set_registers(const struct thread *thread,
     return request(thread, PTRACE_SETREGS, 0, (uintptr_t)registers, "set the registers of");
 }
 
+void load_system_call(struct user_regs_struct *registers, const struct system_call *call)
+{
+    registers->orig_rax = UINT64_MAX;
+    registers->rax = (uint64_t)call->number;
+    registers->rdi = call->arguments[0];
+    registers->rsi = call->arguments[1];
+    registers->rdx = call->arguments[2];
+    registers->r10 = call->arguments[3];
+    registers->r8 = call->arguments[4];
+    registers->r9 = call->arguments[5];
+}
+
 struct error *thread_blocked_signals(const struct thread *thread, uint64_t *mask)
 {
     *mask = 0;

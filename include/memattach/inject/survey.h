@@ -10,6 +10,7 @@ struct survey {
     struct VEC(struct journal) journals;
     struct VEC(uint64_t) stubs;
     struct id_list descriptors;
+    struct id_list copies; /* forked for a snapshot, and now dead or dying */
 };
 
 /* `survey` starts zeroed. */

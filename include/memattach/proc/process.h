@@ -29,6 +29,7 @@ MUST_CHECK struct error *process_check_access(const struct process *process);
 struct proc_status {
     char state; /* as in proc(5): R, S, D, T, t, Z */
     pid_t process, parent, tracer;
+    pid_t inner_id; /* in its own PID namespace */
     uid_t real_user, effective_user;
     unsigned seccomp_mode, seccomp_filters;
     uint64_t capabilities;
@@ -41,7 +42,9 @@ MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
 struct proc_stat {
     pid_t parent;
     uint64_t rss_bytes;
-    bool forked_only; /* it has not called exec since it was forked */
+    bool forked_only;    /* it has not called exec since it was forked */
+    bool has_run, dying; /* for a clock tick or more; killed, exiting or dead */
+    int exit_signal;     /* that its parent will get */
 };
 
 bool proc_read_stat(pid_t pid, struct proc_stat *stat);
@@ -53,5 +56,7 @@ void proc_read_link(pid_t pid, const char *name, char *text, size_t size);
 struct id_list VEC(int);
 
 MUST_CHECK struct error *proc_list_processes(struct id_list *pids);
+/* Those of the main thread. A kernel that cannot tell gives every process. */
+MUST_CHECK struct error *proc_list_possible_children(pid_t pid, struct id_list *pids);
 /* The numbers in /proc/PID/`folder`: "task" or "fd". Both replace what the list held. */
 MUST_CHECK struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids);

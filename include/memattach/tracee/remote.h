@@ -16,7 +16,8 @@ struct remote {
     uint64_t stub;
     struct seccomp_filters filters;
     struct user_regs_struct home;
-    bool stub_written, stub_current, away;
+    bool stub_written, stub_current, away, forks;
+    pid_t child;
 };
 
 /* Reads the thread's filters, and changes nothing. Call remote_end() even if it fails. */
@@ -26,6 +27,11 @@ MUST_CHECK struct error *remote_check(const struct remote *remote, struct system
 /* `result` may be null. */
 MUST_CHECK struct error *remote_call(struct remote *remote, struct system_call call,
                                      uint64_t *result);
+/* Must be the only call. It sets `child`, which may happen even if it fails. The child is our
+ * tracee, sends no signal at its end, and exits at once if it is let go. */
+MUST_CHECK struct error *remote_fork(struct remote *remote);
+/* Where the stub's syscall instruction is. */
+uint64_t remote_entry(const struct remote *remote);
 /* Brings the thread home and erases the stub. */
 MUST_CHECK struct error *remote_end(struct remote *remote);
 

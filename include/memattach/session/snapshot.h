@@ -1,0 +1,27 @@
+/* Writes every reachable object of a process, as JSON lines. The process only forks: all else
+ * happens in the copy, which is gone when this returns. */
+#pragma once
+
+#include "memattach/session/attachment.h"
+
+struct snapshot_options {
+    bool strings, allow_seccomp;
+    /* Called often, so it must be cheap. False cancels the snapshot. May be null. */
+    bool (*keep_going)(void *context);
+    void *context;
+};
+
+struct snapshot_result {
+    double time;          /* a clock_now(), at the fork */
+    double pause_seconds; /* the longest */
+    uint64_t objects, bytes, rss_bytes, gcs, major_gcs;
+    /* Objects for which the VM or an extension crashed when asked for their size, their references
+     * or the names of those. */
+    uint64_t unsized, unread, unlabelled;
+};
+
+/* With an attachment, whose process this must be, objects get the sites that it knows. After an
+ * error, what was written is to be discarded. */
+MUST_CHECK struct error *snapshot_take(const struct process *process, struct attachment *attachment,
+                                       const struct snapshot_options *options, FILE *out,
+                                       struct snapshot_result *result);

@@ -1,0 +1,53 @@
+/* A forked copy of a process, which is ours to do anything with. It dies when we do, receives no
+ * signal, and makes no system call that reaches beyond its own private memory. */
+#pragma once
+
+#include "memattach/proc/maps.h"
+#include "memattach/tracee/seccomp.h"
+
+struct copy {
+    struct process process;
+    struct thread thread;
+    uint64_t syscall_at; /* the address of a syscall instruction */
+    struct maps maps;    /* as at the fork */
+};
+
+/* All that a thread has in the CPU. */
+struct thread_context {
+    struct user_regs_struct registers;
+    size_t vector_bytes;
+    uint8_t vectors[0x3000]; /* room for what xsave writes with AMX */
+};
+
+enum copy_event {
+    COPY_RUNNING, /* the wait is over, and nothing has happened */
+    COPY_INTERRUPTED,
+    COPY_TRAPPED, /* by an int3 */
+    COPY_CRASHED,
+    /* It was about to affect the world outside, and has not. */
+    COPY_CALLED,       /* the registers have the call, and continuing makes it fail */
+    COPY_WROTE_SHARED, /* to memory that it shares with others */
+};
+
+MUST_CHECK struct error *thread_save(const struct thread *thread, struct thread_context *context);
+MUST_CHECK struct error *thread_load(const struct thread *thread,
+                                     const struct thread_context *context);
+
+/* Takes charge of what remote_fork() made. `copy` starts zeroed, and needs copy_end() even if this
+ * fails. */
+MUST_CHECK struct error *copy_adopt(struct copy *copy, pid_t id, uint64_t syscall_at);
+/* Closes its descriptors, protects its shared memory, and offers it first to the OOM killer. */
+MUST_CHECK struct error *copy_isolate(struct copy *copy);
+/* Kills it, and leaves a zombie for its parent to reap. */
+void copy_end(struct copy *copy);
+
+/* Changes its registers. `result` may be null. */
+MUST_CHECK struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result);
+/* To any private memory, code included. */
+MUST_CHECK struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
+                                    size_t size);
+
+MUST_CHECK struct error *copy_continue(struct copy *copy);
+MUST_CHECK struct error *copy_interrupt(struct copy *copy);
+/* For a few hundredths of a second at most. */
+MUST_CHECK struct error *copy_wait(struct copy *copy, enum copy_event *event);

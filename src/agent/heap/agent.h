@@ -1,0 +1,113 @@
+/* Shared by the files of the heap agent. */
+#pragma once
+
+#include "memattach/agent/heap.h"
+
+#include <stddef.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Objects that have been met are bits, in a map for each 256 MB of addresses. */
+#define ADDRESS_BITS 47
+#define ZONE_SHIFT 28
+
+/* include/ruby/internal/{special_consts,core/rdata}.h */
+enum {
+    STATIC_SYMBOL = 0x0c,
+    DATA_POINTER = 32,
+};
+
+struct heap_gate {
+    struct heap_exchange exchange;
+    struct heap_record *references; /* the last record, if more can be added to it */
+    void **step;                    /* where to go after a fault */
+
+    uint64_t *pending;
+    size_t pending_count, pending_bytes;
+    uint64_t *met[1 << (ADDRESS_BITS - ZONE_SHIFT)];
+
+    uint64_t main_thread, members_id;
+    uint64_t context_in_fiber, locals_in_context; /* offsets, or 0 if unknown */
+    uint64_t borrowed_type[16];                   /* an rb_data_type_t */
+};
+
+_Static_assert(sizeof(struct heap_gate) + 0x10000 <= HEAP_DATA_BYTES, "a stack follows the gate");
+
+extern struct heap_gate gate;
+#define config (gate.exchange.config)
+#define batch (gate.exchange.batch)
+
+/* Calls a function of the VM. All take and give words. */
+#define VM(name, ...) call_vm(config.functions.name, (const uint64_t[3]){__VA_ARGS__})
+
+static inline void *pointer_to(uint64_t address)
+{
+    return (void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline uint64_t call_vm(uint64_t function, const uint64_t arguments[3])
+{
+    uint64_t (*call)(uint64_t, uint64_t, uint64_t) = pointer_to(function);
+    return call(arguments[0], arguments[1], arguments[2]);
+}
+
+static inline uint64_t word_at(uint64_t address)
+{
+    return *(const uint64_t *)pointer_to(address);
+}
+
+static inline bool is_object(uint64_t value)
+{
+    return !(value & IMMEDIATE_MASK) && value > config.layout.undefined;
+}
+
+static inline unsigned type_of(uint64_t value)
+{
+    return is_object(value) ? word_at(value) & TYPE_MASK : 0;
+}
+
+struct text {
+    const char *bytes;
+    size_t size;
+};
+
+/* values.c. What is not a String gives no bytes. */
+struct text text_of(uint64_t string);
+struct text text_from(const char *name);
+bool text_is(struct text text, const char *name);
+uint64_t array_length(uint64_t array);
+uint64_t array_item(uint64_t array, uint64_t index);
+/* The name of a T_DATA's type, which may be empty. */
+struct text struct_name(uint64_t data);
+/* The offset of a typed T_DATA's pointer to its type. */
+uint64_t data_type_offset(void);
+uint64_t context_of(uint64_t thread);
+
+/* stream.c */
+void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *address,
+                struct text bytes);
+void put_reference(uint64_t address);
+void send_batch(void);
+_Noreturn void finish(enum heap_progress progress);
+/* False if it faulted. */
+bool attempt(void (*step)(uint64_t), uint64_t argument);
+_Noreturn void give_up_step(void);
+
+/* marks.c */
+bool is_met(uint64_t address);
+/* Notes that the object is to be described. False if it is garbage. */
+bool meet(uint64_t object);
+
+/* describe.c: all of an object's line. */
+void describe(uint64_t object);
+
+/* labels.c */
+void prepare_labels(void);
+void put_labels(uint64_t object);
+/* Allocates, and runs the getters of C extensions, so it comes last. */
+void put_globals(uint64_t unused);
+
+/* walk.c */
+_Noreturn void walk_heap(void);
+
+#pragma GCC visibility pop

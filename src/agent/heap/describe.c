@@ -1,0 +1,89 @@
+/* One object's records. A C extension's function that crashes costs only its own part of them. */
+#include "agent.h"
+
+#define FILE_POINTER 16
+
+static void measure(uint64_t argument)
+{
+    struct heap_object *object = pointer_to(argument);
+    uint64_t address = object->address;
+    switch (object->flags & TYPE_MASK) {
+    case TYPE_STRING:
+        object->measure = text_of(address).size;
+        object->capacity = VM(rb_str_capacity, address);
+        break;
+    case T_SYMBOL:
+        object->measure = text_of(VM(rb_sym2str, address)).size;
+        break;
+    case TYPE_ARRAY:
+        object->measure = array_length(address);
+        break;
+    case T_HASH:
+        object->measure = VM(rb_hash_size, address) >> 1;
+        break;
+    case TYPE_CLASS:
+    case TYPE_MODULE:
+    case TYPE_ICLASS:
+        object->measure = VM(rb_class_get_superclass, address);
+        break;
+    case T_FILE: {
+        /* rb_io_t in include/ruby/io.h gained its first member in 3.0. */
+        uint64_t io = word_at(address + FILE_POINTER);
+        object->measure = io ? word_at(io + (config.layout.series >= 30 ? 16 : 8)) : UINT64_MAX;
+        break;
+    }
+    }
+    object->memsize = VM(rb_obj_memsize_of, address);
+}
+
+static bool put_text(enum heap_text kind, struct text text)
+{
+    if (text.bytes)
+        put_record(RECORD_TEXT, kind, NULL, text);
+    return text.bytes;
+}
+
+static void put_names(uint64_t module)
+{
+    if (put_text(TEXT_NAME, text_of(VM(rb_class_path_cached, module))))
+        return;
+    uint64_t real = VM(rb_class_real, module);
+    if (real && real != module)
+        put_text(TEXT_REAL_CLASS_NAME, text_of(VM(rb_class_path_cached, real)));
+}
+
+static void put_texts(uint64_t object)
+{
+    unsigned type = type_of(object);
+    if (type == TYPE_CLASS || type == TYPE_MODULE)
+        put_names(object);
+    else if (type == T_DATA)
+        put_text(TEXT_STRUCT, struct_name(object));
+    else if (config.strings && (type == TYPE_STRING || type == T_SYMBOL))
+        put_text(TEXT_VALUE, text_of(type == TYPE_STRING ? object : VM(rb_sym2str, object)));
+}
+
+static void follow(uint64_t reference, const struct heap_object *from)
+{
+    if (meet(reference) && reference != from->class)
+        put_reference(reference);
+}
+
+static void put_references(uint64_t argument)
+{
+    const struct heap_object *object = pointer_to(argument);
+    VM(rb_objspace_reachable_objects_from, object->address, (uintptr_t)follow, argument);
+}
+
+void describe(uint64_t address)
+{
+    struct heap_object object = {.address = address, .flags = word_at(address)};
+    if (type_of(address) != TYPE_IMEMO)
+        object.class = word_at(address + OBJECT_CLASS);
+    batch.unsized += !attempt(measure, (uintptr_t)&object);
+    put_record(RECORD_OBJECT, 0, NULL, (struct text){(const char *)&object, sizeof(object)});
+
+    bool named = attempt(put_texts, address);
+    batch.unread += !attempt(put_references, (uintptr_t)&object);
+    batch.unlabelled += !attempt(put_labels, address) || !named;
+}

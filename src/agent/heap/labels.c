@@ -1,0 +1,248 @@
+/* The names under which objects hold others. Nothing here calls a Ruby method, and only
+ * put_globals() allocates an object. */
+#include "agent.h"
+
+enum {
+    ST_CONTINUE = 0,
+    /* internal.h: struct RHash in 2.5 and 2.6, and the flags of 2.6's two forms */
+    HASH_TABLE = 16,
+    HASH_IS_LARGE = 0x8000,
+    HASH_BOUND_SHIFT = 20,
+    HASH_BOUND_MASK = 0xf,
+    CONSTANT_VALUE = 8, /* rb_const_entry_t in constant.h */
+    ID_SCOPE_SHIFT = 4, /* id.h */
+    /* vm_core.h: rb_env_t, the words between its locals and its ep, and struct rb_block */
+    ENV_ISEQ = 8,
+    ENV_POINTER = 16,
+    ENV_LOCALS = 24,
+    ENV_DATA_WORDS = 2,
+    BLOCK_SELF = 0,
+    BLOCK_KIND = 24,
+    BLOCK_KIND_ISEQ = 0,
+    CONTEXT_SEARCH_BYTES = 96,
+    FIBER_BYTES = 2048,
+    LOWEST_ADDRESS = 0x10000,
+};
+
+/* id_table.c */
+struct id_table {
+    int capacity, count, used;
+    struct {
+        uint32_t serial, collision;
+        uint64_t value;
+    } * items;
+};
+
+static void label(enum heap_label kind, struct text name, uint64_t value)
+{
+    if (name.bytes)
+        put_record(RECORD_LABEL, kind, &value, name);
+}
+
+static struct text id_text(uint64_t id)
+{
+    return id ? text_of(VM(rb_id2str, id)) : (struct text){0};
+}
+
+static void each_entry(uint64_t table, int (*visit)(uint64_t, uint64_t, uint64_t),
+                       uint64_t argument)
+{
+    if (table && config.functions.rb_st_foreach)
+        VM(rb_st_foreach, table, (uintptr_t)visit, argument);
+    else if (table)
+        VM(st_foreach, table, (uintptr_t)visit, argument);
+}
+
+static int label_pair(uint64_t key, uint64_t value, uint64_t kind)
+{
+    if (is_object(value) && ((uint8_t)key == STATIC_SYMBOL || type_of(key) == T_SYMBOL) &&
+        meet(value))
+        label((enum heap_label)kind, text_of(VM(rb_sym2str, key)), value);
+    return ST_CONTINUE;
+}
+
+static void label_small_hash(uint64_t hash, enum heap_label kind)
+{
+    const struct {
+        uint64_t hash, key, value;
+    } *entries = pointer_to(word_at(hash + HASH_TABLE));
+    for (uint64_t i = 0; entries && i < (word_at(hash) >> HASH_BOUND_SHIFT & HASH_BOUND_MASK); i++)
+        label_pair(entries[i].key, entries[i].value, kind);
+}
+
+/* rb_hash_foreach would look keys up again, and so call their `eql?`. */
+static void label_pairs(uint64_t hash, enum heap_label kind)
+{
+    if (config.functions.rb_hash_stlike_foreach)
+        VM(rb_hash_stlike_foreach, hash, (uintptr_t)label_pair, kind);
+    else if (config.layout.series == 25 || word_at(hash) & HASH_IS_LARGE)
+        each_entry(word_at(hash + HASH_TABLE), label_pair, kind);
+    else
+        label_small_hash(hash, kind);
+}
+
+static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
+{
+    struct text name = is_object(value) ? id_text(id) : (struct text){0};
+    if (name.size && name.bytes[0] == '@' && meet(value))
+        label(LABEL_VARIABLE, name, value);
+    else if (text_is(name, "locals") && type_of(value) == T_HASH && type_of(holder) == T_DATA &&
+             text_is(struct_name(holder), "VM/thread"))
+        label_pairs(value, LABEL_THREAD_VARIABLE);
+    return ST_CONTINUE;
+}
+
+static int label_constant(uint64_t id, uint64_t entry, uint64_t unused)
+{
+    (void)unused;
+    uint64_t value = word_at(entry + CONSTANT_VALUE);
+    if (is_met(value))
+        label(LABEL_CONSTANT, id_text(id), value);
+    return ST_CONTINUE;
+}
+
+/* rb_struct_members would store what it finds in a subclass. */
+static void label_members(uint64_t object)
+{
+    uint64_t class = word_at(object + OBJECT_CLASS), members = 0;
+    for (; is_object(class) && type_of(members) != TYPE_ARRAY;
+         class = VM(rb_class_get_superclass, class))
+        if (type_of(class) == TYPE_CLASS)
+            members = VM(rb_attr_get, class, gate.members_id);
+
+    for (uint64_t i = 0; type_of(members) == TYPE_ARRAY && i < array_length(members); i++) {
+        uint64_t value = VM(rb_struct_aref, object, i << 1 | 1);
+        if (is_met(value))
+            label(LABEL_MEMBER, text_of(VM(rb_sym2str, array_item(members, i))), value);
+    }
+}
+
+static void label_locals(uint64_t env)
+{
+    /* local_table in the iseq's body, which vm_core.h has changed twice. */
+    unsigned series = config.layout.series, offset = series == 25  ? 0x78
+                                                     : series < 32 ? 0x98
+                                                                   : 0x90;
+    uint64_t iseq = word_at(env + ENV_ISEQ), locals = word_at(env + ENV_LOCALS);
+    uint64_t names = iseq ? word_at(word_at(iseq + ISEQ_BODY) + offset) : 0;
+    uint64_t end = word_at(env + ENV_POINTER) - ENV_DATA_WORDS * 8UL;
+    for (uint64_t at = 0; names && locals + at < end; at += 8)
+        if (is_met(word_at(locals + at)))
+            label(LABEL_LOCAL, id_text(word_at(names + at)), word_at(locals + at));
+}
+
+static int label_fiber_local(uint64_t id, uint64_t value, uint64_t unused)
+{
+    (void)unused;
+    if (is_object(value) && meet(value))
+        label(LABEL_FIBER_LOCAL, id_text(id), value);
+    return ST_CONTINUE;
+}
+
+static void label_fiber_locals(uint64_t context)
+{
+    uint64_t table = gate.locals_in_context ? word_at(context + gate.locals_in_context) : 0;
+    if (config.layout.series < 30) {
+        each_entry(table, label_fiber_local, 0);
+        return;
+    }
+    const struct id_table *ids = pointer_to(table);
+    for (int i = 0; ids && i < ids->capacity; i++)
+        if (ids->items[i].serial)
+            label_fiber_local((uint64_t)ids->items[i].serial << ID_SCOPE_SHIFT, ids->items[i].value,
+                              0);
+}
+
+static void label_data(uint64_t object)
+{
+    struct text name = struct_name(object);
+    uint64_t data = word_at(object + DATA_POINTER);
+    if (!data)
+        return;
+    if (text_is(name, "proc") || text_is(name, "binding")) {
+        if ((uint32_t)word_at(data + BLOCK_KIND) == BLOCK_KIND_ISEQ &&
+            is_met(word_at(data + BLOCK_SELF)))
+            label(LABEL_VARIABLE, text_from("self"), word_at(data + BLOCK_SELF));
+    } else if (text_is(name, "VM/thread") && context_of(object)) {
+        label_fiber_locals(context_of(object));
+    } else if (text_is(name, "fiber") && gate.context_in_fiber) {
+        label_fiber_locals(data + gate.context_in_fiber);
+    }
+}
+
+void put_labels(uint64_t object)
+{
+    unsigned type = type_of(object);
+    if (type == TYPE_IMEMO && (word_at(object) & IMEMO_MASK) == TYPE_IMEMO)
+        label_locals(object);
+    if (type == TYPE_IMEMO || type == TYPE_ICLASS)
+        return;
+
+    if (type == TYPE_CLASS || type == TYPE_MODULE)
+        each_entry(VM(rb_mod_const_at, object, 0), label_constant, 0);
+    VM(rb_ivar_foreach, object, (uintptr_t)label_variable, object);
+    if (type == T_HASH)
+        label_pairs(object, LABEL_KEY);
+    else if (type == T_STRUCT)
+        label_members(object);
+    else if (type == T_DATA)
+        label_data(object);
+}
+
+/* In rb_execution_context_t the thread follows the fiber, which contains the context. Next come,
+ * from 4.0, some serial numbers, and then the table of fiber-locals. */
+static void learn_context(void)
+{
+    uint64_t thread = word_at(gate.main_thread + DATA_POINTER);
+    uint64_t context = context_of(gate.main_thread), at = CONTEXT_FRAME;
+    while (word_at(context + at) != thread)
+        if ((at += 8) > CONTEXT_SEARCH_BYTES)
+            return;
+    uint64_t offset = context - word_at(context + at - 8);
+    gate.context_in_fiber = offset < FIBER_BYTES ? offset : 0;
+    do
+        at += 8;
+    while (word_at(context + at) && word_at(context + at) < LOWEST_ADDRESS);
+    gate.locals_in_context = at;
+}
+
+void prepare_labels(void)
+{
+    gate.members_id = VM(rb_intern, (uintptr_t) "__members__");
+    learn_context();
+    /* If malloc is locked in this copy, it is better to find out before anything is written. */
+    VM(rb_mod_const_at, word_at(gate.main_thread + OBJECT_CLASS), 0);
+}
+
+/* The getters of Ruby's punctuation variables compute something, and these few warn or open files.
+ */
+static bool is_plain_global(struct text name)
+{
+    char first = name.size > 1 ? name.bytes[1] : 0;
+    bool is_word = first < 0 || first == '_' || ((first | 0x20) >= 'a' && (first | 0x20) <= 'z');
+    return is_word && !text_is(name, "$_") && !text_is(name, "$FILENAME") &&
+           !text_is(name, "$KCODE") && !text_is(name, "$IGNORECASE") && !text_is(name, "$SAFE");
+}
+
+static void put_global(uint64_t symbol)
+{
+    struct text name = text_of(VM(rb_sym2str, symbol));
+    if (!is_plain_global(name))
+        return;
+    int raised = 0;
+    uint64_t value =
+        VM(rb_protect, config.functions.rb_gv_get, (uintptr_t)name.bytes, (uintptr_t)&raised);
+    if (raised || !is_met(value))
+        return;
+    put_record(RECORD_ROOT, 0, NULL, text_from("global_variables"));
+    put_reference(value);
+    label(LABEL_VARIABLE, name, value);
+}
+
+void put_globals(uint64_t unused)
+{
+    (void)unused;
+    uint64_t names = VM(rb_f_global_variables, 0);
+    for (uint64_t i = 0; i < array_length(names); i++)
+        batch.unlabelled += !attempt(put_global, array_item(names, i));
+}

@@ -1,0 +1,68 @@
+/* All that passes between the agent and memattach, which traces it: records out, faults back. */
+#include "agent.h"
+
+void send_batch(void)
+{
+    __asm__ volatile("int3" ::: "memory");
+    batch.used = 0;
+    gate.references = NULL;
+}
+
+void finish(enum heap_progress progress)
+{
+    batch.progress = progress;
+    for (;;)
+        send_batch();
+}
+
+/* Reading `bytes` may fault, so the record counts only once it is whole. */
+void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *address,
+                struct text bytes)
+{
+    size_t limit = kind == RECORD_TEXT && detail == TEXT_VALUE ? HEAP_VALUE_LIMIT : HEAP_NAME_LIMIT;
+    size_t count = bytes.size < limit ? bytes.size : limit, size = count + (address ? 8 : 0);
+    size_t words = 1 + (size + 7) / 8;
+    if (batch.used + words > HEAP_BATCH_WORDS)
+        send_batch();
+
+    uint64_t *end = &batch.words[batch.used];
+    *(struct heap_record *)end++ = (struct heap_record){kind, (uint16_t)detail, (uint32_t)size};
+    if (address)
+        *end++ = *address;
+    __asm__ volatile("rep movsb" : "+D"(end), "+S"(bytes.bytes), "+c"(count)::"memory");
+    batch.used += (uint32_t)words;
+    gate.references = NULL;
+}
+
+void put_reference(uint64_t address)
+{
+    if (batch.used + 2 > HEAP_BATCH_WORDS)
+        send_batch();
+    if (!gate.references) {
+        gate.references = (struct heap_record *)&batch.words[batch.used++];
+        *gate.references = (struct heap_record){.kind = RECORD_REFERENCES};
+    }
+    batch.words[batch.used++] = address;
+    gate.references->size += 8;
+}
+
+__attribute__((noinline)) bool attempt(void (*step)(uint64_t), uint64_t argument)
+{
+    void *place[5], **outer = gate.step;
+    if (__builtin_setjmp(place)) {
+        gate.step = outer;
+        return false;
+    }
+    gate.step = place;
+    __asm__ volatile("" ::: "memory");
+    step(argument);
+    gate.step = outer;
+    return true;
+}
+
+void give_up_step(void)
+{
+    if (!gate.step)
+        finish(HEAP_FAILED);
+    __builtin_longjmp(gate.step, 1);
+}

@@ -1,0 +1,88 @@
+/* Follows references from the roots with the GC's own mark functions. It never sweeps, so no free
+ * function or finalizer runs, and garbage is never seen. */
+#include "agent.h"
+
+#define THREAD_RACTOR 24 /* rb_thread_t in vm_core.h */
+
+static void set_word(uint64_t address, uint64_t value)
+{
+    *(volatile uint64_t *)pointer_to(address) = value;
+}
+
+/* Makes the VM believe that this thread, the copy's only one, is the main one and has every lock.
+ */
+static void take_over(void)
+{
+    *(uint8_t *)pointer_to(config.gc_flags) |= GC_FLAG_DISABLED;
+    gate.main_thread = VM(rb_thread_main, 0);
+    if (config.current_context)
+        set_word(config.current_context, context_of(gate.main_thread));
+    if (config.single_ractor)
+        set_word(config.single_ractor,
+                 word_at(word_at(gate.main_thread + DATA_POINTER) + THREAD_RACTOR));
+}
+
+static void follow_root(const char *category, uint64_t object, const char **last)
+{
+    if (!meet(object))
+        return;
+    if (category != *last)
+        put_record(RECORD_ROOT, 0, NULL, text_from(category));
+    *last = category;
+    put_reference(object);
+}
+
+static void mark_stacks(void *data)
+{
+    (void)data;
+    for (uint32_t i = 0; i < config.stack_count; i++)
+        VM(rb_gc_mark_locations, config.stacks[i].start, config.stacks[i].end);
+}
+
+static void follow_if_new(uint64_t object, const char **last)
+{
+    if (!is_met(object))
+        follow_root("machine_context", object, last);
+}
+
+/* Only a mark function can have the GC pick the objects out of a stack, so an object borrows ours.
+ * This comes late so that these roots are left with what nothing else holds. */
+static void follow_running_stacks(void)
+{
+    uint64_t field = gate.main_thread + data_type_offset(), own_type = word_at(field);
+    const char *last = NULL;
+    gate.borrowed_type[0] = word_at(own_type);
+    gate.borrowed_type[1] = (uintptr_t)mark_stacks;
+    set_word(field, (uintptr_t)gate.borrowed_type);
+    VM(rb_objspace_reachable_objects_from, gate.main_thread, (uintptr_t)follow_if_new,
+       (uintptr_t)&last);
+    set_word(field, own_type);
+}
+
+static void describe_pending(void)
+{
+    while (gate.pending_count)
+        describe(gate.pending[--gate.pending_count]);
+}
+
+static uint64_t walk(uint64_t unused)
+{
+    const char *last = NULL;
+    prepare_labels();
+    VM(rb_objspace_reachable_objects_from_root, (uintptr_t)follow_root, (uintptr_t)&last);
+    describe_pending();
+    if (config.stack_count)
+        follow_running_stacks();
+    describe_pending();
+    batch.unlabelled += !attempt(put_globals, unused);
+    finish(HEAP_FINISHED);
+}
+
+void walk_heap(void)
+{
+    /* An exception must not reach the program's own frames. */
+    int raised = 0;
+    take_over();
+    VM(rb_protect, (uintptr_t)walk, 0, (uintptr_t)&raised);
+    finish(HEAP_FAILED);
+}

@@ -1,0 +1,145 @@
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/inject/removal.h"
+#include "snapshot_job.h"
+
+#define PATIENCE_SECONDS 5
+#define FORK_LIMIT 5
+#define SHORTEST_NAP 0.001
+#define LONGEST_NAP 0.05
+#define ROOM_CHECK_SECONDS 0.02
+#define MEGABYTE 1e6
+/* For the walk and for us. The copy is given up when less than the reserve is left. */
+#define ROOM_MARGIN (UINT64_C(48) << 20)
+#define ROOM_RESERVE (UINT64_C(32) << 20)
+
+/* The process may write to every page while the copy lives, and each is then duplicated. */
+static struct error *check_room(struct snapshot_job *job)
+{
+    struct room room;
+    uint64_t needed = room_for_copy(job->process->pid) + ROOM_MARGIN;
+    room_gauge_init(&job->gauge, job->process->pid);
+    TRY(room_measure(&job->gauge, &room));
+    if (room.bytes >= needed)
+        return NULL;
+    return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
+                     "some memory or raise the limit for a minute, or use `memattach -p %d`, "
+                     "which needs no copy",
+                     (double)needed / MEGABYTE, room.limited_by, (double)room.bytes / MEGABYTE,
+                     job->process->pid);
+}
+
+struct error *job_check(struct snapshot_job *job)
+{
+    const struct snapshot_options *options = job->options;
+    if (options->keep_going && !options->keep_going(options->context))
+        return error_new("it was interrupted");
+    if (!job->copy.thread.id || clock_now() < job->room_measured_at + ROOM_CHECK_SECONDS)
+        return NULL;
+
+    struct room room;
+    job->room_measured_at = clock_now();
+    TRY(room_measure(&job->gauge, &room));
+    if (room.bytes >= ROOM_RESERVE)
+        return NULL;
+    return error_new("%s was running out of memory, so the forked copy was given up. Free some "
+                     "memory or raise the limit, and keep the output off tmpfs",
+                     room.limited_by);
+}
+
+static struct error *prepare(struct snapshot_job *job)
+{
+    const struct process *process = job->process;
+    TRY(process_check_access(process));
+    TRY(maps_read(&job->survey.maps, process->pid));
+    TRY(ruby_find(&job->ruby, &process->memory, &job->survey.maps));
+    TRY(ruby_choose_layout(&job->ruby));
+    if (job->ruby.layout.series < 25)
+        return error_new("it runs Ruby %s, and snapshots need 2.5 or later. `memattach -p %d` "
+                         "profiles it",
+                         job->ruby.version, process->pid);
+    TRY(ruby_vm_locate(&job->vm, &job->ruby));
+    TRY(job_configure(job));
+    return check_room(job);
+}
+
+static void forget_fork(struct snapshot_job *job)
+{
+    copy_end(&job->copy);
+    origins_destroy(job->origins);
+    job->origins = NULL;
+    job->running.count = 0;
+}
+
+static struct error *try_once(struct snapshot_job *job, FILE *out)
+{
+    if (is_collecting(job, job->process))
+        return error_of(ERROR_AGAIN, "it was collecting garbage");
+    TRY(job_fork(job));
+    TRY(copy_isolate(&job->copy));
+    TRY(job_settle(job));
+    return job_walk(job, out);
+}
+
+static struct error *try_until_done(struct snapshot_job *job, FILE *out)
+{
+    double deadline = clock_now() + PATIENCE_SECONDS, nap = SHORTEST_NAP;
+    for (int forks = 0;; nap = MIN(nap * 1.1, LONGEST_NAP)) {
+        TRY(job_check(job));
+        struct error *error = try_once(job, out);
+        forks += job->copy.thread.id != 0;
+        forget_fork(job);
+        if (!error || error->kind != ERROR_AGAIN)
+            return error;
+        if (forks == FORK_LIMIT || clock_now() > deadline) {
+            error->kind = ERROR_FAILED;
+            return error_prefix(error,
+                                "no safe moment came, so try again later. At the last try, ");
+        }
+        error_destroy(error);
+        clock_sleep(nap);
+    }
+}
+
+static struct error *reap(struct snapshot_job *job)
+{
+    struct removal removal = {.allow_seccomp = job->options->allow_seccomp};
+    struct error *error = job->has_forked ? removal_run(&removal, job->process) : NULL;
+    job->result->pause_seconds = MAX(job->result->pause_seconds, removal.longest_pause);
+    if (error && error->kind == ERROR_GONE) {
+        error_destroy(error);
+        return NULL;
+    }
+    return error_suffix(error_prefix(error, "its forked copy cannot be reaped: "),
+                        ". The process is safe, but has a zombie child until `memattach detach -p "
+                        "%d` succeeds",
+                        job->process->pid);
+}
+
+struct error *snapshot_take(const struct process *process, struct attachment *attachment,
+                            const struct snapshot_options *options, FILE *out,
+                            struct snapshot_result *result)
+{
+    struct snapshot_job job = {
+        .process = process, .attachment = attachment, .options = options, .result = result};
+    *result = (struct snapshot_result){0};
+    struct error *error = prepare(&job);
+    if (!error)
+        error = try_until_done(&job, out);
+    struct error *left = reap(&job);
+    if (attachment)
+        attachment->longest_pause = MAX(attachment->longest_pause, result->pause_seconds);
+
+    vec_deinit(&job.running);
+    vec_deinit(&job.safe_points);
+    ruby_deinit(&job.ruby);
+    survey_deinit(&job.survey);
+    if (error && process_has_exited(process)) {
+        error_destroy(error);
+        return error_of(ERROR_GONE, "process %d has exited", process->pid);
+    }
+    if (left)
+        error_destroy(error);
+    return error_prefix(left ? left : error_suffix(error, ". The process is unchanged"),
+                        "cannot take a snapshot of process %d: ", process->pid);
+}

@@ -1,0 +1,113 @@
+/* The one step of a snapshot that the process takes part in. */
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "readings.h"
+#include "snapshot_job.h"
+
+#include <errno.h>
+
+/* The kernel's ERESTARTSYS to ERESTART_RESTARTBLOCK, from its include/linux/errno.h. */
+#define FIRST_RESTART 512
+#define LAST_RESTART 516
+
+bool is_collecting(const struct snapshot_job *job, const struct process *process)
+{
+    uint8_t flags = 0;
+    return memory_read(&process->memory, job->config.gc_flags, &flags, sizeof(flags)) &&
+           flags & GC_FLAG_DURING;
+}
+
+static bool is_blocked(const struct user_regs_struct *registers)
+{
+    long reason = -(long)registers->rax;
+    return (long)registers->orig_rax >= 0 &&
+           (reason == EINTR || (reason >= FIRST_RESTART && reason <= LAST_RESTART));
+}
+
+/* The copy gets neither a profiler's ring nor its stack, so it could not go on from there. */
+static bool is_in_hook(const struct snapshot_job *job, const struct user_regs_struct *registers)
+{
+    VEC_EACH (journal, &job->survey.journals) {
+        struct range ours = {journal->header.start, journal_end(journal)};
+        if (range_has(ours, registers->rip) || range_has(ours, registers->rsp))
+            return true;
+    }
+    return false;
+}
+
+static struct error *note_thread(struct snapshot_job *job, const struct thread *thread)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(thread, &registers));
+    if (thread->id == job->process->pid)
+        job->main_thread = registers;
+    if (is_in_hook(job, &registers))
+        return error_of(ERROR_AGAIN, "a thread was inside a profiler's hook");
+    if (is_blocked(&registers))
+        return NULL;
+    TRY(VEC_RESERVE(&job->running, job->running.count + 1));
+    return thread_save(thread, &job->running.items[job->running.count++]);
+}
+
+static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
+{
+    struct ruby_counters counters = {0};
+    TRY(thread_settle(tracee, tracee_thread(tracee, job->process->pid)));
+    if (!ruby_vm_read(&job->vm, &counters))
+        return error_new("its VM has shut down, or it runs another program now");
+    if (is_collecting(job, job->process))
+        return error_of(ERROR_AGAIN, "it was collecting garbage");
+    VEC_EACH (thread, &tracee->threads)
+        TRY(note_thread(job, thread));
+    TRY(ruby_vm_check_frames(&job->vm, job->main_thread.fs_base));
+
+    struct proc_stat stat = {0};
+    proc_read_stat(job->process->pid, &stat);
+    job->result->rss_bytes = stat.rss_bytes;
+    job->result->gcs = counters.gcs;
+    job->result->major_gcs = counters.major_gcs;
+    job->result->time = clock_now();
+    job->wall_time = clock_wall();
+    return NULL;
+}
+
+/* With the attachment's lock held, so that the tally stays at the moment of the fork. */
+static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_t *id,
+                                   uint64_t *syscall_at)
+{
+    struct tracee tracee;
+    struct error *error = tracee_stop(&tracee, job->process);
+    if (!error)
+        error = examine(job, &tracee);
+    if (!error) {
+        job->has_forked = true;
+        error = fork_stopped(&tracee, stub, job->options->allow_seccomp, id, syscall_at);
+    }
+    if (!error && job->attachment)
+        drain_locked(job->attachment, false);
+    double pause = tracee_resume(&tracee);
+    job->result->pause_seconds = MAX(job->result->pause_seconds, pause);
+    TRY(error);
+    return job->attachment ? origins_create(&job->origins, job->attachment->tally) : NULL;
+}
+
+struct error *job_fork(struct snapshot_job *job)
+{
+    uint64_t stub = 0, syscall_at = 0;
+    pid_t id = 0;
+    survey_deinit(&job->survey);
+    TRY(survey_take(&job->survey, job->process));
+    TRY(fork_prepare(job->process, &job->survey.maps, &stub));
+
+    struct attachment *attachment = job->attachment;
+    if (attachment) {
+        pthread_mutex_lock(&attachment->lock);
+        drain_locked(attachment, false);
+    }
+    struct error *error = stop_and_fork(job, stub, &id, &syscall_at);
+    if (attachment)
+        pthread_mutex_unlock(&attachment->lock);
+    if (id)
+        error_keep_first(&error, copy_adopt(&job->copy, id, syscall_at));
+    return error;
+}

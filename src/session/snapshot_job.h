@@ -1,0 +1,49 @@
+/* The steps of a snapshot. ERROR_AGAIN from any of them means that another fork may do better. */
+#pragma once
+
+#include "memattach/dump/writer.h"
+#include "memattach/inject/fork.h"
+#include "memattach/proc/room.h"
+#include "memattach/session/snapshot.h"
+
+/* It points into itself, so it cannot be copied. */
+struct snapshot_job {
+    const struct process *process;
+    struct attachment *attachment;
+    const struct snapshot_options *options;
+    struct snapshot_result *result;
+
+    struct survey survey;
+    struct ruby ruby;
+    struct ruby_vm vm;
+    struct heap_config config;
+    struct room_gauge gauge;
+    double room_measured_at;
+    struct addresses safe_points;
+
+    /* Of the latest fork. */
+    struct copy copy;
+    bool has_forked;
+    double wall_time;
+    struct origins *origins;
+    struct user_regs_struct main_thread;
+    struct VEC(struct thread_context) running; /* the threads that were not blocked */
+};
+
+/* snapshot.c: for every wait. It fails if the snapshot is cancelled, or memory has become short. */
+MUST_CHECK struct error *job_check(struct snapshot_job *job);
+
+/* snapshot_fork.c */
+bool is_collecting(const struct snapshot_job *job, const struct process *process);
+/* One stop of the process, which forks it if the moment is good. */
+MUST_CHECK struct error *job_fork(struct snapshot_job *job);
+
+/* snapshot_settle.c: brings each running thread of the copy to a point where the GC could start. */
+MUST_CHECK struct error *job_settle(struct snapshot_job *job);
+/* Puts the registers on the stack, where the GC will see them, and gives the new top. */
+MUST_CHECK struct error *spill_registers(struct copy *copy,
+                                         const struct user_regs_struct *registers, uint64_t *top);
+
+/* snapshot_walk.c */
+MUST_CHECK struct error *job_configure(struct snapshot_job *job);
+MUST_CHECK struct error *job_walk(struct snapshot_job *job, FILE *out);

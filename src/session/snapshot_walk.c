@@ -1,0 +1,202 @@
+/* Runs the heap agent in the copy, and writes what it sends. */
+#include "memattach/base/scope.h"
+#include "snapshot_job.h"
+
+#include <sys/mman.h>
+
+/* CPU time for one batch, which takes milliseconds. */
+#define STALL_SECONDS 20
+#define REFUSED_CALL_LIMIT 64
+
+struct walk {
+    struct snapshot_job *job;
+    uint64_t code;
+    struct heap_batch *batch;
+    struct dump_writer writer;
+    bool has_written;
+    unsigned refused_calls;
+    double stalled_at;
+};
+
+/* rb_during_gc returns one bit of the last field that it reads. */
+static struct error *find_gc_flags(struct snapshot_job *job)
+{
+    const struct image *image = &job->ruby.image;
+    AUTO(vec_deinit) struct instructions code = {0};
+    struct range function;
+    bool whole;
+    if (image_function(image, image_symbol(image, "rb_during_gc"), &function))
+        TRY(code_decode(image, function, &code, &whole));
+    VEC_EACH (instruction, &code)
+        if (x86_is_field(&instruction->from) && instruction->from.size < sizeof(uint64_t))
+            job->config.gc_flags = job->vm.objspace + instruction->from.value;
+    if (!job->config.gc_flags)
+        return error_new("memattach cannot tell when this build of Ruby %s is collecting garbage",
+                         job->ruby.version);
+    return NULL;
+}
+
+struct error *job_configure(struct snapshot_job *job)
+{
+    const struct image *image = &job->ruby.image;
+    struct heap_config *config = &job->config;
+    const char *missing = NULL;
+#define FIND(name) config->functions.name = image_symbol(image, #name);
+#define REQUIRE(name) missing = config->functions.name ? missing : #name;
+    EACH_HEAP_FUNCTION(FIND)
+    EACH_OPTIONAL_HEAP_FUNCTION(FIND)
+    EACH_HEAP_FUNCTION(REQUIRE)
+    if (missing)
+        return error_new("its Ruby does not export %s", missing);
+    config->layout = job->ruby.layout;
+    config->single_ractor = job->vm.at.single_ractor;
+    config->strings = job->options->strings;
+    return find_gc_flags(job);
+}
+
+static uint64_t exchange_of(const struct walk *walk)
+{
+    return walk->code + AGENT_CODE_BYTES;
+}
+
+static struct error *load_agent(struct walk *walk)
+{
+    struct snapshot_job *job = walk->job;
+    struct copy *copy = &job->copy;
+    const uint64_t kind = MAP_PRIVATE | MAP_ANONYMOUS, no_file = UINT64_MAX;
+    TRY(copy_call(copy,
+                  SYSTEM_CALL(mmap, 0, AGENT_CODE_BYTES + HEAP_DATA_BYTES, PROT_READ | PROT_EXEC,
+                              kind, no_file),
+                  &walk->code));
+    TRY(copy_call(copy,
+                  SYSTEM_CALL(mmap, exchange_of(walk), HEAP_DATA_BYTES, PROT_READ | PROT_WRITE,
+                              kind | MAP_FIXED, no_file),
+                  NULL));
+    job->config.current_context = job->ruby.layout.series < 30 ? job->vm.at.context : 0;
+    TRY(copy_write(copy, exchange_of(walk), &job->config, sizeof(job->config)));
+    return copy_write(copy, walk->code, agent_heap_image,
+                      (size_t)(agent_heap_image_end - agent_heap_image));
+}
+
+static struct error *go_to(struct walk *walk, struct user_regs_struct registers, uint64_t entry)
+{
+    struct copy *copy = &walk->job->copy;
+    registers.rip = walk->code + entry;
+    registers.orig_rax = UINT64_MAX;
+    walk->refused_calls = 0;
+    TRY(thread_set_registers(&copy->thread, &registers));
+    return copy_continue(copy);
+}
+
+/* On the main thread's own stack, which the GC scans from wherever it finds itself. */
+static struct error *start_agent(struct walk *walk)
+{
+    struct user_regs_struct registers = walk->job->main_thread;
+    uint64_t top = 0;
+    TRY(spill_registers(&walk->job->copy, &registers, &top));
+    registers.rsp = top;
+    return go_to(walk, registers, HEAP_ENTRY_START);
+}
+
+/* The stack may be what has overflowed, so the way out starts in the unused end of the data. */
+static struct error *recover(struct walk *walk, struct user_regs_struct registers)
+{
+    registers.rsp = exchange_of(walk) + HEAP_DATA_BYTES;
+    return go_to(walk, registers, HEAP_ENTRY_RECOVER);
+}
+
+static struct error *read_batch(struct walk *walk)
+{
+    const struct memory *memory = &walk->job->copy.process.memory;
+    struct heap_batch *batch = walk->batch;
+    uint64_t address = exchange_of(walk) + offsetof(struct heap_exchange, batch);
+    if (!memory_read(memory, address, batch, sizeof(*batch)))
+        return error_new("its forked copy has gone");
+    if (batch->progress == HEAP_OUT_OF_MEMORY)
+        return error_new("its forked copy could not map more memory. Raise its limit (ulimit -v)");
+    if (batch->progress > HEAP_FINISHED)
+        return error_of(walk->has_written ? ERROR_FAILED : ERROR_AGAIN,
+                        "the walk through its forked copy crashed");
+    return NULL;
+}
+
+static struct error *take_batch(struct walk *walk)
+{
+    struct snapshot_job *job = walk->job;
+    const struct snapshot_result *result = job->result;
+    TRY(read_batch(walk));
+    walk->stalled_at = process_cpu_seconds(&job->copy.process) + STALL_SECONDS;
+    if (walk->batch->progress == HEAP_FINISHED)
+        copy_end(&job->copy);
+    else
+        TRY(copy_continue(&job->copy));
+
+    if (!walk->has_written)
+        TRY(dump_begin(&walk->writer,
+                       &(struct dump_heading){job->process->pid, job->ruby.version, job->wall_time,
+                                              result->rss_bytes, result->gcs, result->major_gcs,
+                                              job->options->strings}));
+    walk->has_written = true;
+    return dump_batch(&walk->writer, walk->batch);
+}
+
+/* A function may cope when its call fails, but not one that waits for a lock or tries to end the
+ * process, as rb_bug does. */
+static bool may_go_on_without(struct walk *walk, uint64_t call)
+{
+    return call != SYS_futex && call != SYS_tgkill && call != SYS_exit_group &&
+           ++walk->refused_calls < REFUSED_CALL_LIMIT;
+}
+
+static struct error *handle_event(struct walk *walk)
+{
+    struct copy *copy = &walk->job->copy;
+    struct user_regs_struct registers;
+    enum copy_event event;
+    TRY(copy_wait(copy, &event));
+    if (event == COPY_RUNNING)
+        return process_cpu_seconds(&copy->process) < walk->stalled_at
+                   ? NULL
+                   : error_new("the walk through its forked copy was stuck for %d s",
+                               STALL_SECONDS);
+
+    TRY(thread_get_registers(&copy->thread, &registers));
+    if (event == COPY_TRAPPED && registers.rip - walk->code < AGENT_CODE_BYTES)
+        return take_batch(walk);
+    if (event == COPY_INTERRUPTED ||
+        (event == COPY_CALLED && may_go_on_without(walk, registers.orig_rax)))
+        return copy_continue(copy);
+    return recover(walk, registers);
+}
+
+static struct error *run(struct walk *walk)
+{
+    TRY(load_agent(walk));
+    walk->stalled_at = process_cpu_seconds(&walk->job->copy.process) + STALL_SECONDS;
+    TRY(start_agent(walk));
+    while (walk->batch->progress == HEAP_WALKING) {
+        TRY(job_check(walk->job));
+        TRY(handle_event(walk));
+    }
+    return dump_end(&walk->writer, walk->batch);
+}
+
+struct error *job_walk(struct snapshot_job *job, FILE *out)
+{
+    AUTO_FREE struct heap_batch *batch = calloc(1, sizeof(*batch));
+    if (!batch)
+        return error_no_memory();
+    struct walk walk = {
+        .job = job,
+        .batch = batch,
+        .writer = {.file = out, .layout = &job->ruby.layout, .origins = job->origins}};
+    struct error *error = run(&walk);
+    struct snapshot_result *result = job->result;
+    result->objects = walk.writer.objects;
+    result->bytes = walk.writer.bytes;
+    result->unsized = batch->unsized;
+    result->unread = batch->unread;
+    result->unlabelled = batch->unlabelled;
+    dump_deinit(&walk.writer);
+    return error;
+}

@@ -1,0 +1,57 @@
+#include "memattach/tally/origins.h"
+#include "memattach/base/scope.h"
+#include "state.h"
+
+struct origins {
+    struct live_table live; /* its owners are all rows */
+    struct VEC(struct origin) rows;
+};
+
+static struct error *copy_region(struct origins *origins, const struct tally *tally,
+                                 const struct region *region)
+{
+    struct region *copy;
+    TRY(live_make_region(&origins->live, (region->number << REGION_SHIFT) + region->first_slot,
+                         region->slot_size, &copy));
+    for (uint32_t i = 0; i < region->capacity; i++) {
+        const struct live_entry *entry = &region->entries[i];
+        copy->entries[i] = (struct live_entry){row_of(tally, entry), entry->birth & ~BORN_EARLIER};
+    }
+    return NULL;
+}
+
+struct error *origins_create(struct origins **created, const struct tally *tally)
+{
+    struct origins *origins = *created = calloc(1, sizeof(*origins));
+    if (!origins)
+        return error_no_memory();
+    for (uint32_t row = 0; row < tally->rows.count; row++) {
+        const struct row_key *key = intern_key(&tally->row_keys, row);
+        const char *file = row ? intern_key(&tally->texts, key->file) : NULL;
+        TRY(VEC_PUSH(&origins->rows, (struct origin){file, key->line, 0}));
+    }
+    VEC_EACH (region, &tally->live.regions)
+        if (*region && (*region)->live)
+            TRY(copy_region(origins, tally, *region));
+    return NULL;
+}
+
+void origins_destroy(struct origins *origins)
+{
+    if (!origins)
+        return;
+    live_deinit(&origins->live);
+    vec_deinit(&origins->rows);
+    free(origins);
+}
+
+bool origins_find(struct origins *origins, uint64_t address, struct origin *origin)
+{
+    struct region *region = live_region(&origins->live, address);
+    if (!region || !region_has_slot(region, address))
+        return false;
+    const struct live_entry *entry = region_entry(region, address);
+    *origin = origins->rows.items[entry->owner];
+    origin->generation = entry->birth;
+    return entry->owner;
+}

@@ -1,0 +1,270 @@
+#include "memattach/tracee/copy.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "wait.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#define WAIT_SECONDS 0.02
+#define PATIENCE_SECONDS 30
+#define SYSCALL_SIZE 2
+#define LARGEST_ERRNO 4095
+
+struct error *thread_save(const struct thread *thread, struct thread_context *context)
+{
+    struct iovec vectors = {context->vectors, sizeof(context->vectors)};
+    if (trace(PTRACE_GETREGSET, thread->id, NT_X86_XSTATE, (uintptr_t)&vectors))
+        return error_system("cannot read the registers of thread %d", thread->id);
+    context->vector_bytes = vectors.iov_len;
+    return thread_get_registers(thread, &context->registers);
+}
+
+struct error *thread_load(const struct thread *thread, const struct thread_context *context)
+{
+    struct iovec vectors = {(void *)context->vectors, context->vector_bytes};
+    if (trace(PTRACE_SETREGSET, thread->id, NT_X86_XSTATE, (uintptr_t)&vectors))
+        return error_system("cannot set the registers of thread %d", thread->id);
+    return thread_set_registers(thread, &context->registers);
+}
+
+static struct error *killed(void)
+{
+    return error_new("its forked copy was killed: by the OOM killer, by a seccomp filter or by "
+                     "hand. The kernel's log tells of the first two");
+}
+
+static struct error *request(struct copy *copy, int kind, uint64_t address, uint64_t data)
+{
+    if (trace(kind, copy->thread.id, address, data) >= 0)
+        return NULL;
+    return errno == ESRCH ? killed() : error_system("cannot control its forked copy");
+}
+
+/* With no signal, whichever it stopped for. */
+static struct error *resume(struct copy *copy, int how)
+{
+    copy->thread.state = THREAD_RUNNING;
+    return request(copy, how, 0, 0);
+}
+
+static struct error *await_stop(struct copy *copy, double seconds)
+{
+    sigset_t child, before;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child, &before);
+    double deadline = clock_now() + seconds;
+    for (thread_poll(&copy->thread, true);
+         copy->thread.state == THREAD_RUNNING && clock_now() < deadline;
+         thread_poll(&copy->thread, true))
+        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 2000000});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return copy->thread.state == THREAD_GONE ? killed() : NULL;
+}
+
+static struct error *insist_on_stop(struct copy *copy)
+{
+    TRY(await_stop(copy, PATIENCE_SECONDS));
+    if (copy->thread.state == THREAD_RUNNING)
+        return error_new("its forked copy did not respond for %d s", PATIENCE_SECONDS);
+    return NULL;
+}
+
+struct error *copy_adopt(struct copy *copy, pid_t id, uint64_t syscall_at)
+{
+    *copy = (struct copy){.thread = {.id = id}, .syscall_at = syscall_at};
+    /* Until this option is set it stays in the stub, which ends it if we die. */
+    TRY(insist_on_stop(copy));
+    TRY(request(copy, PTRACE_SETOPTIONS, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD));
+    return process_open(&copy->process, id);
+}
+
+void copy_end(struct copy *copy)
+{
+    /* While we trace it, its PID stays its own. */
+    pid_t id = copy->thread.id;
+    if (id && copy->thread.state != THREAD_GONE && !kill(id, SIGKILL)) {
+        int status = 0;
+        while (waitpid(id, &status, __WALL) < 0 ? errno == EINTR : WIFSTOPPED(status))
+            continue;
+    }
+    process_close(&copy->process);
+    maps_deinit(&copy->maps);
+    *copy = (struct copy){0};
+}
+
+/* From the syscall instruction that it is at. A call that was skipped may report its exit first. */
+static struct error *make_call(struct copy *copy, struct user_regs_struct *registers)
+{
+    registers->orig_rax = UINT64_MAX;
+    TRY(thread_set_registers(&copy->thread, registers));
+    for (bool entered = false;;) {
+        struct __ptrace_syscall_info stop = {0};
+        TRY(resume(copy, PTRACE_SYSCALL));
+        TRY(insist_on_stop(copy));
+        TRY(request(copy, PTRACE_GET_SYSCALL_INFO, sizeof(stop), (uintptr_t)&stop));
+        if (entered && stop.op == PTRACE_SYSCALL_INFO_EXIT)
+            return thread_get_registers(&copy->thread, registers);
+        if (copy->thread.state == THREAD_SIGNALLED && copy->thread.signal == SIGSEGV)
+            return error_new("its forked copy cannot run the stub");
+        entered |= stop.op == PTRACE_SYSCALL_INFO_ENTRY;
+    }
+}
+
+struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(&copy->thread, &registers));
+    registers.rip = copy->syscall_at;
+    load_system_call(&registers, &call);
+    TRY(make_call(copy, &registers));
+    if (result)
+        *result = registers.rax;
+    if (registers.rax < (uint64_t)-LARGEST_ERRNO)
+        return NULL;
+    errno = (int)-(long)registers.rax;
+    return error_system("%s failed in its forked copy", call.name);
+}
+
+struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes, size_t size)
+{
+    if (process_write(&copy->process, address, bytes, size))
+        return NULL;
+    const struct tracee tracee = {.process = &copy->process};
+    for (size_t at = 0; at < size; at += 8)
+        TRY(tracee_poke(&tracee, address + at, (const char *)bytes + at, MIN(size - at, 8)));
+    return NULL;
+}
+
+static struct error *offer_to_oom_killer(pid_t id)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", id);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
+        return error_system("cannot write %s", path);
+    return NULL;
+}
+
+struct error *copy_isolate(struct copy *copy)
+{
+    pid_t id = copy->process.pid;
+    TRY(offer_to_oom_killer(id));
+    /* Only a seccomp filter can make it dump core, and this needs a right that we may lack. */
+    (void)prlimit(id, RLIMIT_CORE, &(struct rlimit){0}, NULL);
+
+    /* A connection that the process closes stays open until its copy has closed it too. */
+    AUTO(vec_deinit) struct id_list descriptors = {0};
+    TRY(proc_list(id, "fd", &descriptors));
+    VEC_EACH (fd, &descriptors) {
+        /* It is closed even if a file system reports an old write error. */
+        struct error *error = copy_call(copy, SYSTEM_CALL(close, (uint64_t)*fd), NULL);
+        if (error && !error->system_code)
+            return error;
+        error_destroy(error);
+    }
+
+    TRY(maps_read(&copy->maps, id));
+    VEC_EACH (mapping, &copy->maps.list)
+        if (mapping->shared && mapping->writable)
+            TRY(copy_call(
+                copy,
+                SYSTEM_CALL(mprotect, mapping->start, mapping->end - mapping->start, PROT_READ),
+                NULL));
+    return NULL;
+}
+
+static bool touches_shared(const struct copy *copy, uint64_t start, uint64_t size)
+{
+    VEC_EACH (mapping, &copy->maps.list)
+        if (mapping->shared && start < mapping->end && mapping->start < start + size)
+            return true;
+    return false;
+}
+
+/* What malloc needs, and the end of a signal handler. */
+static bool is_harmless(const struct copy *copy, const struct user_regs_struct *call)
+{
+    switch (call->orig_rax) {
+    case SYS_mmap:
+        return call->r10 & MAP_ANONYMOUS;
+    case SYS_madvise:
+    case SYS_mprotect:
+    case SYS_mremap:
+        return !touches_shared(copy, call->rdi, MAX(call->rsi, 1));
+    case SYS_brk:
+    case SYS_munmap:
+    case SYS_rt_sigreturn:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static struct error *examine_call(struct copy *copy, enum copy_event *event)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(&copy->thread, &registers));
+    if (is_harmless(copy, &registers)) {
+        registers.rip -= SYSCALL_SIZE;
+        registers.rax = registers.orig_rax;
+        return make_call(copy, &registers);
+    }
+    if (registers.orig_rax == SYS_futex && ((int)registers.rsi & FUTEX_CMD_MASK) == FUTEX_WAKE) {
+        registers.rax = 0; /* there is no other thread to wake */
+        return thread_set_registers(&copy->thread, &registers);
+    }
+    *event = COPY_CALLED;
+    return NULL;
+}
+
+static struct error *examine_signal(struct copy *copy, enum copy_event *event)
+{
+    siginfo_t signal = {0};
+    TRY(request(copy, PTRACE_GETSIGINFO, 0, (uintptr_t)&signal));
+    /* Signals for the whole process group arrive here too. */
+    bool is_fault =
+        signal.si_code > 0 && (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
+                               signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
+    if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
+        *event = COPY_TRAPPED;
+    else if (is_fault)
+        *event =
+            touches_shared(copy, (uintptr_t)signal.si_addr, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
+    return NULL;
+}
+
+/* Under this request the kernel reports each system call, and does not make it. */
+struct error *copy_continue(struct copy *copy)
+{
+    return resume(copy, PTRACE_SYSEMU);
+}
+
+struct error *copy_interrupt(struct copy *copy)
+{
+    return request(copy, PTRACE_INTERRUPT, 0, 0);
+}
+
+struct error *copy_wait(struct copy *copy, enum copy_event *event)
+{
+    *event = COPY_RUNNING;
+    TRY(await_stop(copy, WAIT_SECONDS));
+    if (copy->thread.state == THREAD_RUNNING)
+        return NULL;
+    if (copy->thread.state == THREAD_STOPPED)
+        *event = COPY_INTERRUPTED;
+    else if (copy->thread.state == THREAD_SIGNALLED)
+        TRY(examine_signal(copy, event));
+    else
+        TRY(examine_call(copy, event));
+    return *event == COPY_RUNNING ? copy_continue(copy) : NULL;
+}

@@ -1,0 +1,63 @@
+# frozen_string_literal: true
+
+require "set"
+require_relative "live_test"
+
+# The lines of a heap dump, whether Ruby wrote it or memattach.
+class Dump
+  attr_reader :lines, :roots, :objects
+
+  def initialize(text)
+    @lines = text.scrub.each_line.map { JSON.parse(_1) }
+    @roots, objects = lines.partition { _1["type"] == "ROOT" }
+    @objects = objects.to_h { [_1["address"], _1] }
+  end
+
+  def heading = lines.first.fetch("memattach")
+  def ending = lines.last.fetch("memattach_end")
+  def edges(line) = [*line["references"], *line["class"], *line["labels"]&.keys]
+  def labels_of(address) = lines.filter_map { _1.dig("labels", address) }
+  def holder(address) = lines.find { _1.dig("labels", address) }
+
+  def instances(name)
+    address = lines.find { _1["name"] == name }.fetch("address")
+    lines.select { _1["class"] == address && _1["type"] == "OBJECT" }
+  end
+
+  # A block says which objects may be passed through.
+  def reachable(from = roots)
+    seen = Set.new
+    pending = from.flat_map { edges(_1) }
+    while (address = pending.pop)
+      next unless (line = objects[address]) && seen.add?(address)
+
+      pending.concat(edges(line)) if !block_given? || yield(line)
+    end
+    seen
+  end
+end
+
+# The base of tests that take snapshots.
+class SnapshotTest < LiveTest
+  def heap(target, *arguments, **options)
+    memattach("heap", "-p", pid_of(target), *arguments, **options)
+  end
+
+  # A snapshot that is whole: it has both ends, no gaps, and no edge that leads nowhere.
+  def snapshot(target, *arguments, **options)
+    text, errors, status = heap(target, *arguments, **options)
+    assert_equal 0, status, errors
+    refute_match(/warning/, errors)
+    Dump.new(text).tap do |dump|
+      assert_equal dump.objects.size, dump.ending["objects"]
+      assert_empty dump.lines.flat_map { dump.edges(_1) }.reject { dump.objects.key?(_1) }
+    end
+  end
+
+  # Zombies too.
+  def children(target) = File.read("/proc/#{pid_of(target)}/task/#{pid_of(target)}/children").split
+
+  def wait_until_idle(target)
+    wait_until("the target is idle") { Fingerprint.threads(target.pid, "State").all?("S") }
+  end
+end
