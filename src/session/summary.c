@@ -40,9 +40,9 @@ static struct error *compare_with_vm(const struct attachment *attachment, struct
     uint64_t rate = attachment->settings.sample_rate, seen = end->facts.births * rate;
     uint64_t counted = end->counters.allocated - start->counters.allocated;
     uint64_t slack = ruby_counter_slack(&attachment->plan.vm, &end->counters, end->facts.moves);
-    /* Sampling scatters, and hides most moves. */
+    /* Sampling scatters, and each lane begins and ends within a gap. */
     if (rate > 1)
-        slack = slack * rate + 10 * rate + seen / 10;
+        slack += (end->counters.parallel ? 3 * RING_BIRTH_LANES : 10) * rate + seen / 10;
     if (counted > seen + slack && !end->dropped)
         return profile_warn(profile, "incomplete",
                             "This profile is incomplete: the VM counted %lu allocations since the "

@@ -36,9 +36,21 @@ static bool is_clause(const struct tally *tally, uint32_t frame)
            (starts_with(tally, label, "rescue in ") || starts_with(tally, label, "ensure in "));
 }
 
+/* Under YJIT, 3.4 swaps these C methods for Ruby code, and hides the swap. */
+static bool stands_in_for_c(const struct tally *tally, uint32_t frame)
+{
+    const struct frame_key *key = key_of(tally, frame);
+    const char *label = intern_key(&tally->texts, key->label);
+    return tally->layout.series == 34 &&
+           ((starts_with(tally, key->file, "<internal:array>") &&
+             (!strcmp(label, "each") || !strcmp(label, "map") || !strcmp(label, "select"))) ||
+            (starts_with(tally, key->file, "<internal:numeric>") && !strcmp(label, "downto")));
+}
+
 static bool lacks_place(const struct tally *tally, uint32_t frame)
 {
-    return key_of(tally, frame)->flags & RING_IS_C_METHOD || is_built_in(tally, frame);
+    return key_of(tally, frame)->flags & RING_IS_C_METHOD || is_built_in(tally, frame) ||
+           stands_in_for_c(tally, frame);
 }
 
 /* "block (2 levels) in run" becomes "block (2 levels) in Importer#run". */
