@@ -19,12 +19,6 @@ class CountsTest < LiveTest
     end
   end
 
-  def skip_without(ruby, flag, jit)
-    enabled = IO.popen([ruby.path, flag, "-e", "print RubyVM::#{jit}.enabled?"], err: File::NULL,
-                       &:read)
-    skip "#{jit} is not built into this Ruby" unless enabled == "true"
-  end
-
   on_each_ruby "counts add up to GC.stat and live objects to a heap walk" do |ruby|
     target = known(ruby)
     made = nil

@@ -75,6 +75,18 @@ class MovesTest < LiveTest
     assert_estimated start_target("counts/known.rb", ruby:), :work
   end
 
+  with_compaction "sampling with compaction" do |ruby|
+    assert_estimated start_target("counts/known.rb", ruby:), :work_and_compact
+  end
+
+  with_compaction "moves of older objects do not make a profile seem incomplete" do |ruby|
+    [1, RATE].each do |rate|
+      target = start_target("counts/known.rb", ruby:)
+      target.evaluate("100_000.times { |i| Object.new.tap { |o| KEPT << o if i.even? } }")
+      assert_sound profile_call(target, [:evaluate, "GC.compact; nil"], "--sample", rate)
+    end
+  end
+
   with_ractors "sampling with Ractors" do |ruby|
     assert_estimated start_target("counts/ractors.rb", ruby:), :work
   end

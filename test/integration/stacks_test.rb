@@ -26,8 +26,7 @@ class StacksTest < LiveTest
     stacks_of(report, name).select { |stack| stack["frames"].any? { _1["label"] == label } }
   end
 
-  on_each_ruby "stacks equal caller_locations" do |ruby|
-    target = stacks(ruby)
+  def assert_true_stacks(target, ruby)
     truth = target.call(:walk)
     report = profile_call(target, :walk, "--stack-rate", 1)
     assert_equal 24, truth.size
@@ -39,6 +38,13 @@ class StacksTest < LiveTest
       [name, expected - ours, ours - expected].inspect unless ours == expected
     end
     assert differences.empty?, differences.join("\n")
+  end
+
+  on_each_ruby("stacks equal caller_locations") { assert_true_stacks stacks(_1), _1 }
+
+  on_each_ruby "stacks equal caller_locations under YJIT" do |ruby|
+    skip_without ruby, "--yjit", "YJIT"
+    assert_true_stacks stacks(ruby, flags: %w[--yjit --yjit-call-threshold=1]), ruby
   end
 
   on_each_ruby "a stack past the limit is marked as cut" do |ruby|
