@@ -38,7 +38,7 @@ const struct option_row option_rows[] = {
      option_text, FIELD(output), NULL},
     {"stack-rate", 0, "N", "profile run",
      "Take a stack for 1 object in N on average; 1 is every object, 0 none.", option_count,
-     FIELD(stack_rate), "256"},
+     FIELD(stack_rate), "384"},
     {"sample", 0, "N", "profile run",
      "Follow only 1 object in N, which costs less and makes every count an estimate.",
      option_positive, FIELD(sample_rate), "1"},

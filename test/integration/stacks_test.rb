@@ -56,8 +56,8 @@ class StacksTest < LiveTest
     assert_equal innermost, locations(stack, ruby).first(innermost.size)
   end
 
-  # A sampler with a fixed gap of 256 would see one step of the last two periods only.
-  [nil, 10, 640, 2560].each do |period|
+  # A sampler with a fixed gap of 384 would see one step of the last two periods only.
+  [nil, 10, 960, 3840].each do |period|
     define_method("test_a_tenth_of_a_million_is_within_a_fifth_#{period || 'at_random'}") do
       report = profile_call(stacks, [:mix, period])
       assert report.dig("estimated", "stacks")

@@ -14,8 +14,6 @@
 #define TAG_SLOT_SHIFT 47
 #define TAG_TYPE_SHIFT 59
 #define HASH_FACTOR 0x9e3779b97f4a7c15
-#define PLACE_SHIFT 49
-#define COUNTDOWN_SHIFT 8
 #define CACHE_ENTRY_BYTES 32
 
 /* Offsets for assembly. They are checked against the structures below. */
@@ -24,7 +22,6 @@
 #define AT_ENTRY_PC 0
 #define AT_ENTRY_ISEQ 8
 #define AT_ENTRY_TAG 16
-#define AT_ENTRY_COUNTDOWN 28
 #define AT_SAVED_STACK_POINTER 8
 #define AT_FOLLOWED 16
 #define AT_CURSOR 128
@@ -32,6 +29,7 @@
 #define AT_SHARED 144
 #define AT_CACHE 152
 #define AT_CACHE_MASK 160
+#define AT_BIRTHS_TO_STACK 164
 #define AT_FREE_LIMIT 168
 #define AT_STACK 4352
 
@@ -95,8 +93,9 @@ struct cache_entry {
     uint64_t iseq; /* plus 1 if it has marks, so that the fast hooks do not find it */
     uint64_t tag;
     uint8_t marks;
-    uint16_t gc_count;  /* when it was made */
-    uint32_t countdown; /* to the next stack, above a byte that says how many it has had */
+    uint16_t gc_count; /* when it was made */
+    /* While it is a new site: the stacks that it has had, and the births before its next. */
+    uint8_t stacks, births_to_stack;
 };
 
 /* The writer's side of a lane. Zeros mean that it has no room. */
@@ -105,11 +104,12 @@ struct lane {
     uint64_t *limit;
     struct ring_lane *shared;
     struct cache_entry *cache;
-    uint32_t cache_mask;  /* of the places that are in use, in bytes */
-    uint32_t gc_count;    /* as last recorded */
-    uint64_t *free_limit; /* for the free template: `limit`, or less */
-    uint64_t synced;      /* the position of the frees that the reader has been told to await */
+    uint32_t cache_mask;     /* of the places that are in use, in bytes */
+    int32_t births_to_stack; /* that are still to pass without one */
+    uint64_t *free_limit;    /* for the free template: `limit`, or less */
+    uint64_t synced;         /* the position of the frees that the reader has been told to await */
     uint64_t block_position;
+    uint32_t gc_count; /* as last recorded */
     int32_t births_to_skip;
     bool locked;
 
@@ -156,7 +156,6 @@ CHECK_OFFSET(AT_FRAME_SIZE, struct objects_config, at.frame_size);
 CHECK_OFFSET(AT_ENTRY_PC, struct cache_entry, pc);
 CHECK_OFFSET(AT_ENTRY_ISEQ, struct cache_entry, iseq);
 CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
-CHECK_OFFSET(AT_ENTRY_COUNTDOWN, struct cache_entry, countdown);
 CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_gate, saved_stack_pointer);
 CHECK_OFFSET(AT_FOLLOWED, struct objects_gate, followed);
 CHECK_OFFSET(AT_CURSOR, struct objects_gate, lanes[0].cursor);
@@ -164,6 +163,7 @@ CHECK_OFFSET(AT_LIMIT, struct objects_gate, lanes[0].limit);
 CHECK_OFFSET(AT_SHARED, struct objects_gate, lanes[0].shared);
 CHECK_OFFSET(AT_CACHE, struct objects_gate, lanes[0].cache);
 CHECK_OFFSET(AT_CACHE_MASK, struct objects_gate, lanes[0].cache_mask);
+CHECK_OFFSET(AT_BIRTHS_TO_STACK, struct objects_gate, lanes[0].births_to_stack);
 CHECK_OFFSET(AT_FREE_LIMIT, struct objects_gate, lanes[0].free_limit);
 CHECK_OFFSET(AT_STACK, struct objects_gate, stack);
 _Static_assert(sizeof(struct cache_entry) == CACHE_ENTRY_BYTES, "entry");

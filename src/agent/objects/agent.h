@@ -46,6 +46,7 @@ enum mark {
     MARK_ANONYMOUS = 4, /* the class may get a name yet, */
     MARK_NESTED = 8,    /* or the module around it may */
     MARK_NAME = MARK_ANONYMOUS | MARK_NESTED,
+    MARK_NEW = 16, /* the site has not had its first stacks */
 };
 
 /* The tag is a class, with a site's type and slot size above it; a frame has ones there. */
@@ -56,13 +57,30 @@ struct key {
 /* A key may be at this place, or at the other one in the same cache line. */
 INLINE uint64_t place_of(const struct lane *lane, struct key key)
 {
-    return (key.pc + key.tag) * HASH_FACTOR >> PLACE_SHIFT & lane->cache_mask / CACHE_ENTRY_BYTES;
+    /* Only the product's highest bits depend on all of the key. */
+    uint64_t hash = __builtin_bswap64((key.pc + key.tag) * HASH_FACTOR);
+    return (hash & lane->cache_mask) / CACHE_ENTRY_BYTES;
 }
 
 /* Never true of an entry with marks. */
 INLINE bool has_plain_key(const struct cache_entry *entry, struct key key)
 {
     return !((entry->pc ^ key.pc) | (entry->iseq ^ key.iseq) | (entry->tag ^ key.tag));
+}
+
+/* Null if the cache does not have the key, or has it with marks. */
+INLINE struct cache_entry *find_plain(const struct lane *lane, struct key key)
+{
+    uint64_t id = place_of(lane, key);
+    if (has_plain_key(&lane->cache[id], key))
+        return &lane->cache[id];
+    return has_plain_key(&lane->cache[id ^ 1], key) ? &lane->cache[id ^ 1] : NULL;
+}
+
+INLINE void set_marks(struct cache_entry *entry, uint32_t marks)
+{
+    entry->marks = (uint8_t)marks;
+    entry->iseq = (entry->iseq & ~UINT64_C(1)) | (marks != 0);
 }
 
 INLINE uint64_t slot_size(uint64_t object)
@@ -154,6 +172,7 @@ void restore_vectors(struct lane *lane);
 
 /* stacks.c, births.c and frees.c: the slow parts of the hooks */
 
+void plan_next_stack(struct lane *lane);
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object);
 void record_exclusive_birth(uint64_t object);
 void record_sampled_birth(uint64_t object);

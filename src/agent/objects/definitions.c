@@ -5,7 +5,7 @@
 /* A small cache stays in the CPU's own, so it starts small and doubles when it misses too often. */
 #define FIRST_CACHE 512
 #define RETURNS_JUDGED 32
-#define BYTES_FOR_A_RETURN 0x8000 /* of records; any fewer is too often */
+#define BYTES_FOR_A_RETURN 0x2000 /* of records; any fewer is too often */
 
 void ready_cache(struct lane *lane)
 {
@@ -13,6 +13,7 @@ void ready_cache(struct lane *lane)
         uint64_t number = lane_number(lane);
         lane->cache = gate.caches + (number ? RING_ID_LIMIT + (number - 1) * GATE_SPARE_CACHE : 0);
         lane->cache_mask = (FIRST_CACHE - 1) * CACHE_ENTRY_BYTES;
+        plan_next_stack(lane);
     }
     if (lane->has_lost)
         forget_everything();
@@ -57,15 +58,16 @@ static struct cache_entry *entry_for(struct lane *lane, struct key key)
 {
     uint64_t id = place_of(lane, key);
     struct cache_entry *first = &lane->cache[id], *second = &lane->cache[id ^ 1];
-    if (has_key(first, key))
+    /* With another iseq, it is from dead code whose memory this code has now. */
+    if (first->pc == key.pc && first->tag == key.tag && !has_key(second, key))
         return first;
-    if (has_key(second, key))
+    if (second->pc == key.pc && second->tag == key.tag)
         return second;
     if (!first->pc || !second->pc)
         return first->pc ? second : first;
-    /* Mostly the one that has had fewer stacks, and so fewer objects; but that may be long dead. */
+    /* Mostly the one that has had fewer objects; but the other may be long dead. */
     uint32_t luck = random_gap(lane, config.seed, 1024);
-    int lead = (uint8_t)first->countdown - (uint8_t)second->countdown;
+    int lead = (second->marks & MARK_NEW) - (first->marks & MARK_NEW);
     struct cache_entry *evicted = (lead && luck & 0x1e ? lead < 0 : luck & 1) ? first : second;
     note_miss(lane, key, evicted);
     return evicted;
@@ -87,12 +89,8 @@ static struct cache_entry *define(const struct visit *visit, struct cache_entry 
     if (!(description->marks & MARK_PASS) &&
         !put_definition(visit->lane, visit->ring, &description->definition, description->texts))
         return NULL;
-    *entry = (struct cache_entry){key.pc,
-                                  key.iseq | (description->marks != 0),
-                                  key.tag,
-                                  (uint8_t)description->marks,
-                                  (uint16_t)gc_count(),
-                                  0};
+    *entry = (struct cache_entry){key.pc, key.iseq, key.tag, .gc_count = (uint16_t)gc_count()};
+    set_marks(entry, description->marks);
     note_entry(entry);
     return entry;
 }
@@ -106,6 +104,7 @@ struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_
         return entry;
     struct description description;
     describe_site(visit, key, frame, &description);
+    description.marks |= config.stack_rate > 1 ? MARK_NEW : 0;
     return define(visit, entry, key, &description);
 }
 

@@ -38,17 +38,11 @@ INLINE bool try_birth(struct lane *lane, uint64_t object)
     key.iseq = WORD(frame + FRAME_ISEQ);
     key.tag = tag_of(object, config.layout.slots_vary);
 
-    uint64_t id = place_of(lane, key);
-    if (UNLIKELY(!has_plain_key(&lane->cache[id], key))) {
-        id ^= 1;
-        if (UNLIKELY(!has_plain_key(&lane->cache[id], key)))
-            return false;
-    }
-    struct cache_entry *entry = &lane->cache[id];
-    if (UNLIKELY(entry->countdown < 1 << COUNTDOWN_SHIFT))
+    const struct cache_entry *site = find_plain(lane, key);
+    if (UNLIKELY(!site || lane->births_to_stack <= 0))
         return false;
-    entry->countdown -= 1 << COUNTDOWN_SHIFT;
-    *lane->cursor = object | id << RING_ADDRESS_BITS;
+    lane->births_to_stack--;
+    *lane->cursor = object | id_of(lane, site) << RING_ADDRESS_BITS;
     publish(lane, lane->cursor + 1);
     return true;
 }

@@ -1,13 +1,12 @@
 /* Stacks, for a sample of each site's objects.
  *
- * A site's first object gets one, and the gaps then widen fourfold up to the rate that was asked
- * for. So a rare site has its stack however busy the others are. */
+ * A site's first object gets one, and so do two more soon after, so that a rare site has its stack
+ * however busy the others are. From then on, it shares the lane's random gaps with all sites. */
 #include "agent.h"
 
 #define FRAME_TAG (~RING_ADDRESS_MASK)
 #define NESTING_LIMIT 256
-#define LEVEL_MASK ((1U << COUNTDOWN_SHIFT) - 1)
-#define LONGEST_GAP (UINT32_MAX >> COUNTDOWN_SHIFT)
+#define FIRST_STACKS 3
 
 static bool is_imemo(uint64_t value, unsigned kind)
 {
@@ -48,9 +47,15 @@ static bool put_frame(const struct visit *visit, uint64_t frame, bool innermost)
         key.pc = WORD(frame + FRAME_PC) | (innermost ? PC_IS_INNERMOST : 0);
         key.iseq = WORD(frame + FRAME_ISEQ);
     }
-    const struct cache_entry *entry = find_frame(visit, key, frame, method);
+    struct lane *lane = visit->lane;
+    const struct cache_entry *entry = config.sample_rate == 1 ? find_plain(lane, key) : NULL;
+    if (entry && lane->cursor < lane->limit) {
+        *lane->cursor++ = RING_FRAME | id_of(lane, entry) << RING_PAYLOAD_SHIFT;
+        return true; /* the stack's end publishes it */
+    }
+    entry = find_frame(visit, key, frame, method);
     return entry && (entry->marks & MARK_PASS ||
-                     put_record(visit->lane, visit->ring, RING_FRAME, id_of(visit->lane, entry)));
+                     put_record(lane, visit->ring, RING_FRAME, id_of(lane, entry)));
 }
 
 static void put_stack(const struct visit *visit, uint64_t object, uint32_t weight)
@@ -68,21 +73,39 @@ static void put_stack(const struct visit *visit, uint64_t object, uint32_t weigh
     put_record(visit->lane, visit->ring, RING_STACK_END, object + (frame < end));
 }
 
-static uint32_t mean_gap(uint32_t level)
+void plan_next_stack(struct lane *lane)
 {
-    uint64_t gap = UINT64_C(1) << 2 * level;
-    return gap < config.stack_rate ? (uint32_t)gap : config.stack_rate;
+    uint32_t gap = config.stack_rate ? random_gap(lane, config.seed, config.stack_rate) : INT32_MAX;
+    lane->births_to_stack = (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;
+}
+
+static uint32_t early_gap(uint32_t stacks)
+{
+    uint32_t gap = 1U << 2 * stacks;
+    return gap < config.stack_rate ? gap : config.stack_rate;
+}
+
+/* How many objects this birth's stack stands for; 0 if it gets none. */
+static uint32_t weight_of_birth(struct lane *lane, struct cache_entry *site)
+{
+    if (!(site->marks & MARK_NEW)) {
+        if (lane->births_to_stack-- > 0)
+            return 0;
+        plan_next_stack(lane);
+        return config.stack_rate;
+    }
+    if (site->births_to_stack--)
+        return 0;
+    uint32_t weight = early_gap(site->stacks++);
+    site->births_to_stack = (uint8_t)(random_gap(lane, config.seed, early_gap(site->stacks)) - 1);
+    if (site->stacks == FIRST_STACKS)
+        set_marks(site, site->marks & ~(uint32_t)MARK_NEW);
+    return weight;
 }
 
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object)
 {
-    if (site->countdown > LEVEL_MASK || !config.stack_rate) {
-        site->countdown -= 1 << COUNTDOWN_SHIFT;
-        return;
-    }
-    uint32_t level = site->countdown, weight = mean_gap(level);
-    level += weight < config.stack_rate;
-    uint32_t skipped = random_gap(visit->lane, config.seed, mean_gap(level)) - 1;
-    site->countdown = (skipped < LONGEST_GAP ? skipped : LONGEST_GAP) << COUNTDOWN_SHIFT | level;
-    put_stack(visit, object, weight); /* last, as a frame may take the site's place in the cache */
+    uint32_t weight = weight_of_birth(visit->lane, site);
+    if (weight)
+        put_stack(visit, object, weight);
 }

@@ -86,7 +86,7 @@ define \name\()_start
 
     lea rdi, [r9 + rsi]
     imul rdi, [rip + hash_factor]
-    shr rdi, PLACE_SHIFT - 5
+    bswap rdi
     and edi, GATE(AT_CACHE_MASK)
     add rdi, GATE(AT_CACHE)
     cmp r9, [rdi + AT_ENTRY_PC]
@@ -96,8 +96,8 @@ define \name\()_start
     cmp r8, [rdi + AT_ENTRY_ISEQ]
     jne .Lother_place\@
 .Lfound\@:
-    sub dword ptr [rdi + AT_ENTRY_COUNTDOWN], 1 << COUNTDOWN_SHIFT
-    jb .Lneeds_stack\@
+    dec dword ptr GATE(AT_BIRTHS_TO_STACK)
+    js .Lslow\@
 
     sub rdi, GATE(AT_CACHE)
     shl rdi, 47 - 5 /* RING_ADDRESS_BITS, from a place in bytes */
@@ -119,8 +119,6 @@ define \name\()_start
     cmp r8, [rdi + AT_ENTRY_ISEQ]
     je .Lfound\@
     jmp .Lslow\@
-.Lneeds_stack\@:
-    add dword ptr [rdi + AT_ENTRY_COUNTDOWN], 1 << COUNTDOWN_SHIFT
 .Lslow\@:
     lea rsi, [rip + \name\()_done]
     lea r8, [rip + record_exclusive_birth]
