@@ -14,7 +14,9 @@
     X(list) \
     X(check) \
     X(run) \
+    X(leaks) \
     X(heap) \
+    X(why) \
     X(report) \
     X(diff) \
     X(help)

@@ -18,7 +18,7 @@ struct options {
     double duration, interval; /* seconds; 0 if not given */
     uint32_t sample_rate, stack_rate;
     bool subprocesses, allow_seccomp, slow_path;
-    bool strings, gc;
+    bool strings, gc, no_snapshot;
 
     const char *output; /* null is standard output */
     struct report_options report;

@@ -8,6 +8,11 @@ struct row_key {
     const char *class_name;
 };
 
+/* A Queue's length is that of its hidden Array. Once popped, that one shares a longer one. */
+struct hidden_lengths {
+    uint64_t own, shared;
+};
+
 static struct error *find_row(struct census *census, struct paths *paths, const struct heap *heap,
                               struct intern_table *keys, const struct row_key *key, uint32_t *id)
 {
@@ -22,9 +27,8 @@ static struct error *find_row(struct census *census, struct paths *paths, const 
     return VEC_PUSH(&census->rows, row);
 }
 
-/* A Queue's length is that of its hidden Array, but what an Array shares is no second length. */
 static void add_to_total(struct path_total *total, const struct heap_kind *kind, bool is_end,
-                         const struct heap_node *node, uint64_t *hidden_length)
+                         const struct heap_node *node, struct hidden_lengths *hidden)
 {
     bool has_length =
         kind->type == HEAP_STRING || kind->type == HEAP_ARRAY || kind->type == HEAP_HASH;
@@ -33,7 +37,7 @@ static void add_to_total(struct path_total *total, const struct heap_kind *kind,
     if (has_length && is_end)
         total->length += node->length;
     else if (kind->type == HEAP_ARRAY && kind->hidden)
-        *hidden_length += node->length;
+        *(kind->shared ? &hidden->shared : &hidden->own) += node->length;
 }
 
 /* These fill for as long as a program finds new ways through its code. */
@@ -47,18 +51,20 @@ static bool is_inline_cache(const struct heap_kind *kind)
 }
 
 static void take_hidden_lengths(struct census *census, const struct paths *paths,
-                                const uint64_t *lengths)
+                                const struct hidden_lengths *lengths)
 {
     for (size_t path = 0; path < census->totals.count; path++)
         if (strstr(paths->steps.items[path].name, "Queue") && !census->totals.items[path].length)
-            census->totals.items[path].length = lengths[path];
+            census->totals.items[path].length =
+                lengths[path].shared ? lengths[path].shared : lengths[path].own;
 }
 
 struct error *census_init(struct census *census, struct paths *paths, const struct heap *heap,
                           const uint32_t *path_of_node)
 {
     AUTO(intern_deinit) struct intern_table keys = {0};
-    AUTO_FREE uint64_t *hidden_lengths = calloc(paths->steps.count, sizeof(*hidden_lengths));
+    AUTO_FREE struct hidden_lengths *hidden_lengths =
+        calloc(paths->steps.count, sizeof(*hidden_lengths));
     census->totals.items = calloc(paths->steps.count, sizeof(*census->totals.items));
     if (!census->totals.items || !hidden_lengths)
         return error_no_memory();

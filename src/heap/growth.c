@@ -13,6 +13,7 @@ struct place {
     uint32_t newcomers; /* among its children */
     uint32_t holder;    /* its index in the result, plus 1 */
     enum trend trend;
+    bool is_link; /* one of the first few of a linked list that grows */
 };
 
 struct work {
@@ -81,19 +82,32 @@ static bool is_one_of_many(const struct work *work, size_t path)
     return rises < 3;
 }
 
+static void mark_links(struct work *work, uint32_t path)
+{
+    const struct step *link = &work->steps[path];
+    for (uint32_t at = link->parent; at; at = work->steps[at].parent)
+        work->places[at].is_link |=
+            work->steps[at].label == link->label && work->steps[at].name == link->name;
+}
+
 static void find_owners(struct work *work)
 {
     reset_sums(work);
-    for (size_t path = work->path_count; --path;) {
+    for (uint32_t path = (uint32_t)work->path_count; --path;) {
         const struct path_total *sums = sums_of(work, path);
+        if (work->steps[path].repeats && *work->steps[path].label && multiplies(work, sums))
+            mark_links(work, path);
         work->places[work->steps[path].parent].newcomers += !sums->ends && sums[work->last].ends;
         add_to_parent(work, path);
     }
     for (uint32_t path = 1; path < work->path_count; path++) {
         const struct step *step = &work->steps[path];
         const struct path_total *sums = sums_of(work, path);
+        /* One thread's variable may grow, whether or not the threads multiply. */
+        bool has_footing = work->places[step->parent].owner == step->parent ||
+                           (work->steps[step->parent].kind == STEP_THREAD && !step->on_stack);
         bool stays = step->kind == STEP_ROOT ||
-                     (work->places[step->parent].owner == step->parent && sums[work->last].ends &&
+                     (has_footing && sums[work->last].ends && !work->places[path].is_link &&
                       !multiplies(work, sums) && !is_one_of_many(work, path));
         work->places[path].owner = stays ? path : step->parent;
     }

@@ -60,7 +60,7 @@ static struct role role_of_roots(const char *name)
         enum rank rank;
     } known[] = {
         {"global_variables", "(global variables)", RANK_NAMED},
-        {"global_tbl", "(global variables)", RANK_NAMED},
+        {"global_tbl", "(global variables)", RANK_THREADS},
         {"end_proc", "(at_exit)", RANK_THREADS},
         {"finalizers", "(finalizers)", RANK_THREADS},
         {"global_symbols", "(Symbol table)", RANK_INTERNAL},
@@ -235,6 +235,9 @@ static struct error *follow(struct search *search, uint32_t from, const struct h
         step.label = search->stack_label;
         step.on_stack = true;
     }
+    /* Some Rubies list the VM's own object among the globals. */
+    if (is_struct(kind, "VM"))
+        return start_at(search, edge->to, 0, STEP_ROOT, role_of_roots("vm").name);
     if (is_part && unnamed)
         search->path_of[edge->to] = step.parent;
     else

@@ -96,7 +96,7 @@ static enum trend trend_of_slope(const struct shape *shape)
         return TREND_GROWING;
     double first = pace(shape, middle, late, 0, middle);
     double second = pace(shape, late, shape->last, middle, late);
-    if (first <= 0 || first > 0.8 || second > 0.7)
+    if (first <= 0 || first > 0.8 || second > 0.7 || first * second > 0.4)
         return TREND_GROWING;
     return first * second < 0.2 && second < 0.6 && second < first * 2.5 ? TREND_BOUNDED
                                                                         : TREND_UNSETTLED;

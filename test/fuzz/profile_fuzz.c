@@ -1,10 +1,8 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
 #include "fuzz.h"
-#include "memattach/report/layout.h"
 #include "memattach/report/reader.h"
 #include "memattach/report/report.h"
-
-#include <string.h>
+#include "rendered.h"
 
 static char *render(const struct profile *profile, const struct report_options *options,
                     size_t *size)
@@ -20,13 +18,6 @@ static char *render(const struct profile *profile, const struct report_options *
     }
     (void)fclose(file);
     return text;
-}
-
-static void check_lines(char *text)
-{
-    for (char *line; (line = strsep(&text, "\n"));)
-        if (layout_width(line) > PAGE_WIDTH || strchr(line, '\033'))
-            abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,6 +5,7 @@
 #include "memattach/heap/growth.h"
 #include "memattach/heap/inventory.h"
 #include "memattach/heap/why.h"
+#include "memattach/leaks/verdict.h"
 #include "memattach/report/report.h"
 
 MUST_CHECK struct error *heap_report_inventory(FILE *file, const struct inventory *inventory,
@@ -14,3 +15,5 @@ MUST_CHECK struct error *heap_report_why(FILE *file, const struct why *why,
 MUST_CHECK struct error *heap_report_diff(FILE *file, const struct growth_input *input,
                                           const struct growth *growth,
                                           const struct report_options *options);
+MUST_CHECK struct error *heap_report_leaks(FILE *file, const struct verdict *verdict,
+                                           const struct report_options *options);

@@ -1,0 +1,91 @@
+#include "command.h"
+#include "notice.h"
+#include "output.h"
+#include "targets.h"
+#include "watch_snapshot.h"
+
+#include "memattach/heap_report/heap_report.h"
+
+static void warn_of_pauses(const struct options *options)
+{
+    if (options->no_snapshot)
+        return;
+    notice("each process will pause for a snapshot %s, for as long as a fork takes (about 50 ms a "
+           "GB); --no-snapshot avoids that",
+           options->duration > 0 ? "up to 9 times" : "now and then");
+}
+
+static struct error *gather(struct watch *watch, struct evidence *evidence)
+{
+    for (bool over = false; watch->active && !over;) {
+        TRY(evidence_gather(evidence));
+        if (watch_wait(watch, -1).ssi_signo)
+            break;
+        TRY(watch_advance(watch, &over));
+    }
+    return evidence_conclude(evidence);
+}
+
+static struct error *write_verdict(const struct options *options, const struct evidence *evidence,
+                                   int *status)
+{
+    static const int statuses[] = {[OUTCOME_CLEAN] = STATUS_DONE,
+                                   [OUTCOME_INCONCLUSIVE] = STATUS_INCONCLUSIVE,
+                                   [OUTCOME_GROWING] = STATUS_GROWING};
+    AUTO(profile_release) struct profile *profile = NULL;
+    AUTO(verdict_deinit) struct verdict verdict = {0};
+    AUTO(output_deinit) struct output output = {0};
+    struct report_options report = options->report;
+    TRY(session_profile(evidence->session, false, &profile));
+    TRY(verdict_init(&verdict, evidence, profile, options->subprocesses));
+    TRY(output_open(&output, options->output, profile->pid, profile->started_at));
+    report.colour = output_has_colour(output.file);
+    TRY(heap_report_leaks(output.file, &verdict, &report));
+    *status = statuses[verdict.outcome];
+    return output_commit(&output);
+}
+
+static struct error *run_leaks(const struct options *options, int *status)
+{
+    AUTO(vec_deinit) struct pid_list pids = {0};
+    AUTO(watch_deinit) struct watch watch = {0};
+    TRY(targets_choose(options, &pids));
+    TRY(watch_init(&watch, options, (const int[]){0}));
+    warn_of_pauses(options);
+    TRY(session_attach(watch.session, pids.items, pids.count));
+    size_t count = session_count(watch.session);
+    notice("attached to %zu process%s%s", count, count == 1 ? "" : "es",
+           options->duration > 0 ? "" : "; Ctrl-C gives the verdict, which needs 10 s or more");
+    watch_start_clock(&watch);
+
+    AUTO(evidence_deinit)
+    struct evidence evidence = {.session = watch.session,
+                                .snapshot = watch_snapshot_options(&watch),
+                                .duration = options->duration,
+                                .no_snapshot = options->no_snapshot};
+    struct error *error = gather(&watch, &evidence);
+    struct error *unrestored = session_finish(watch.session);
+    if (!error)
+        error = write_verdict(options, &evidence, status);
+    if (!unrestored)
+        return error_suffix(error, ". Nothing of memattach's is left in the target");
+    notice_error(error);
+    return unrestored;
+}
+
+const struct command leaks_command = {
+    .name = "leaks",
+    .synopsis = "[-p PID] [OPTIONS]",
+    .summary = "find what keeps growing, and who holds it",
+    .description = "Profiles the process and takes snapshots of its heap, for each of which it "
+                   "pauses briefly. Run it under load. It exits with 0 if nothing grows, 3 if "
+                   "something does, and 4 if there is too little evidence.",
+    .examples =
+        {
+            {"memattach leaks -p 4121 -d 60", "A verdict on one minute."},
+            {"memattach leaks -p 4100 -s -d 10m -o leaks.json", "A Puma master and its workers."},
+            {"memattach leaks -p 4121 -d 1h --no-snapshot", "From the profile alone."},
+        },
+    .formats = TEXT_OR_JSON,
+    .run = run_leaks,
+};

@@ -1,0 +1,100 @@
+#include "command.h"
+#include "input.h"
+#include "notice.h"
+#include "output.h"
+#include "targets.h"
+#include "watch_snapshot.h"
+
+#include "memattach/base/clock.h"
+#include "memattach/heap_report/heap_report.h"
+#include "memattach/leaks/capture.h"
+
+#define SITE_SECONDS 10
+
+/* Only a profile knows where objects are born. */
+static struct error *watch_births(struct watch *watch, int pid)
+{
+    TRY(session_attach(watch->session, &pid, 1));
+    notice("attached to process %d, to see for %g s where objects are born; Ctrl-C ends that early",
+           pid, watch->options->duration);
+    watch_start_clock(watch);
+    for (bool over = false; watch->active && !over && !watch_wait(watch, -1).ssi_signo;)
+        TRY(watch_advance(watch, &over));
+    return session_count(watch->session)
+               ? NULL
+               : error_of(ERROR_GONE, "process %d ended before the snapshot", pid);
+}
+
+static struct error *read_process(const struct options *given, int pid, struct heap *heap)
+{
+    struct options options = *given;
+    if (options.duration == 0 && why_target_of(options.operands.items[0]) == WHY_SITE)
+        options.duration = SITE_SECONDS;
+    AUTO(process_close) struct process process = {0};
+    AUTO(watch_deinit) struct watch watch = {0};
+    struct snapshot_result result;
+    TRY(watch_init(&watch, &options, (const int[]){0}));
+    struct snapshot_options how = watch_snapshot_options(&watch);
+    if (options.duration == 0) {
+        TRY(process_open(&process, pid));
+        notice("pausing process %d for a moment, to take a snapshot", pid);
+        return capture_heap(&process, NULL, &how, heap, &result);
+    }
+    TRY(watch_births(&watch, pid));
+    struct attachment *attachment = session_attachment(watch.session, 0);
+    TRY(capture_heap(&attachment->process, attachment, &how, heap, &result));
+    return session_finish(watch.session);
+}
+
+static struct error *read_heap(const struct options *options, struct heap *heap, int *pid)
+{
+    bool has_file = options->operands.count == 2;
+    if (options->pids.count + has_file > 1)
+        return error_of(ERROR_USAGE, "`why` looks at one process or one snapshot");
+    if (has_file && options->duration > 0)
+        return error_of(ERROR_USAGE, "--duration is for a process, not for a snapshot");
+    if (has_file) {
+        AUTO(input_close) struct input input = {0};
+        TRY(input_open(&input, options->operands.items[1]));
+        return input_read_heap(&input, options->strings, heap);
+    }
+    AUTO(vec_deinit) struct pid_list pids = {0};
+    TRY(targets_choose(options, &pids));
+    *pid = pids.items[0];
+    return read_process(options, *pid, heap);
+}
+
+static struct error *run_why(const struct options *options, int *status)
+{
+    (void)status;
+    AUTO(heap_deinit) struct heap heap = {0};
+    AUTO(why_deinit) struct why why = {0};
+    AUTO(output_deinit) struct output output = {0};
+    struct report_options report = options->report;
+    int pid = 0;
+    TRY(read_heap(options, &heap, &pid));
+    TRY(why_init(&why, &heap, options->operands.items[0]));
+    TRY(output_open(&output, options->output, pid, clock_wall()));
+    report.colour = output_has_colour(output.file);
+    TRY(heap_report_why(output.file, &why, &report));
+    return output_commit(&output);
+}
+
+const struct command why_command = {
+    .name = "why",
+    .synopsis = "TARGET (-p PID | FILE)",
+    .summary = "show the paths from the roots that keep some objects alive",
+    .description = "TARGET is a class, a FILE:LINE where objects were born, or an address. Like "
+                   "paths are merged and counted. A process knows no sites of its own, so for a "
+                   "FILE:LINE it is first profiled for 10 seconds, or for --duration.",
+    .examples =
+        {
+            {"memattach why Shop::Cart -p 4121", "What holds the carts of a running process."},
+            {"memattach why lib/pricing.rb:13 -p 4121", "What holds the objects born there."},
+            {"memattach why String heap.json.gz", "Where the Strings of a snapshot are."},
+        },
+    .least_operands = 1,
+    .most_operands = 2,
+    .formats = TEXT_OR_JSON,
+    .run = run_why,
+};

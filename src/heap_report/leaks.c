@@ -1,0 +1,132 @@
+#include "leaks.h"
+
+#include <math.h>
+
+static const char *const outcomes[] = {[OUTCOME_CLEAN] = "clean",
+                                       [OUTCOME_INCONCLUSIVE] = "inconclusive",
+                                       [OUTCOME_GROWING] = "growing"};
+
+const char *status_name(const struct finding *finding)
+{
+    return finding->status == FINDING_GROWING ? "growing"
+           : finding->status == FINDING_CHURN ? "churn"
+                                              : "bounded";
+}
+
+double explained_share(const struct verdict *verdict)
+{
+    return MAX(0, MIN(verdict->explained_per_minute / verdict->rss_per_minute, 1));
+}
+
+static json_t *json_amounts(uint64_t objects, uint64_t bytes, double objects_per_minute,
+                            double bytes_per_minute)
+{
+    return json_pack("{sfsfsoso}", "bytes_per_minute", round(bytes_per_minute),
+                     "objects_per_minute", round(objects_per_minute), "bytes", json_count(bytes),
+                     "objects", json_count(objects));
+}
+
+static json_t *json_parts(const struct finding_parts *parts)
+{
+    json_t *list = json_array();
+    VEC_EACH (part, parts)
+        list = json_appended(
+            list, json_joined(json_site(part->file, part->line, part->class_name),
+                              json_amounts(part->objects, part->bytes, part->objects_per_minute,
+                                           part->bytes_per_minute)));
+    return list;
+}
+
+static json_t *json_stack(const struct profile *profile, const struct profile_stack *stack)
+{
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, stack, &count);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_frame *frame = &profile->frames.items[frames[i]];
+        list = json_appended(
+            list, json_pack("{sososo}", "method", json_text(profile_frame_name(frame)), "file",
+                            json_text(frame->file), "line", json_count(frame->line)));
+    }
+    return list;
+}
+
+static json_t *json_finding(const struct verdict *verdict, const struct finding *finding)
+{
+    json_t *pids = json_array();
+    VEC_EACH (pid, &finding->pids)
+        pids = json_appended(pids, json_integer(*pid));
+    json_t *holder = finding->has_holder
+                         ? json_owned_text(paths_holder(&verdict->evidence->paths, finding->path))
+                         : json_null();
+    json_t *json =
+        json_joined(json_pack("{sssbso}", "status", status_name(finding), "settled",
+                              finding->status != FINDING_UNSETTLED, "holder", holder),
+                    json_amounts(finding->objects, finding->bytes, finding->objects_per_minute,
+                                 finding->bytes_per_minute));
+    if (finding->has_holder)
+        json = json_joined(json,
+                           json_pack("{sososf}", "holder_class", json_text(finding->holder_class),
+                                     "length", json_count(finding->length), "length_per_minute",
+                                     round(finding->length_per_minute)));
+    if (finding->status == FINDING_CHURN)
+        json = json_joined(
+            json, json_pack("{sf}", "allocated_per_minute", round(finding->allocated_per_minute)));
+    return json_joined(json, json_pack("{sosososo}", "pids", pids, "classes",
+                                       json_parts(&finding->classes), "sites",
+                                       json_parts(&finding->sites), "stack",
+                                       json_stack(verdict->profile, finding->stack)));
+}
+
+static json_t *json_process(const struct verdict_process *process)
+{
+    const struct trail *trail = process->trail;
+    return json_pack("{sisosssbsosososfsf}", "pid", trail->pid, "command",
+                     json_text(trail->command), "verdict", outcomes[process->outcome], "idle",
+                     process->idle, "allocated", json_count(trail->allocated), "snapshots",
+                     json_count(trail->snapshots), "readings", json_count(trail->count),
+                     "longest_snapshot_pause_seconds", trail->longest_pause, "rss_bytes_per_minute",
+                     round(process->rss_per_minute));
+}
+
+static struct error *write_json(FILE *file, const struct verdict *verdict,
+                                const struct report_options *options)
+{
+    struct json_stream stream = {.file = file};
+    const struct profile *profile = verdict->profile;
+    json_begin(&stream, "leaks");
+    json_stream_put_members(&stream,
+                            json_pack("{sssisf}", "verdict", outcomes[verdict->outcome], "pid",
+                                      profile->pid, "duration_seconds", profile->duration_seconds));
+    json_stream_put(
+        &stream, "rss",
+        json_pack("{sfsfso}", "bytes_per_minute", round(verdict->rss_per_minute),
+                  "explained_bytes_per_minute", round(verdict->explained_per_minute),
+                  "explained_share",
+                  verdict->rss_per_minute > 0 ? json_real(explained_share(verdict)) : json_null()));
+    json_stream_open(&stream, "findings", '[');
+    for (size_t i = 0; i < rows_shown(options, verdict->findings.count); i++)
+        json_stream_put(&stream, NULL, json_finding(verdict, &verdict->findings.items[i]));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "processes", '[');
+    VEC_EACH (process, &verdict->processes)
+        json_stream_put(&stream, NULL, json_process(process));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "notes", '[');
+    VEC_EACH (note, &verdict->notes)
+        json_stream_put(&stream, NULL, json_text(*note));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "warnings", '[');
+    VEC_EACH (warning, &profile->warnings)
+        json_stream_put(&stream, NULL,
+                        json_pack("{soso}", "code", json_text(warning->code), "message",
+                                  json_text(warning->message)));
+    json_stream_close(&stream, ']');
+    return json_end(&stream);
+}
+
+struct error *heap_report_leaks(FILE *file, const struct verdict *verdict,
+                                const struct report_options *options)
+{
+    return (options->format == REPORT_JSON ? write_json : leaks_write_text)(file, verdict, options);
+}
