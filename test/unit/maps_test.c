@@ -28,7 +28,7 @@ static void every_field_is_read(void **state)
 static void a_line_of_another_shape_is_refused(void **state)
 {
     static const char *const lines[] = {"\n", "1000-2000\n", "1000-2000 r-xp\n",
-                                        ANONYMOUS("2000-1000", ""), "1000-2000 r-xp 0 fe 1\n"};
+                                        "2000-1000 r-xp 0 0:0 0\n", "1000-2000 r-xp 0 fe 1\n"};
     AUTO(maps_deinit) struct maps maps = {0};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         assert_error(parse(&maps, lines[i]), "proc(5)");
