@@ -29,47 +29,47 @@ class CountsTest < LiveTest
     end
   end
 
-  on_each_ruby "objects from before the attach are not counted when they die" do |ruby|
+  on_each_build "objects from before the attach are not counted when they die" do |ruby|
     target = known(ruby).tap { _1.call(:work) }
     assert_exact(target) { target.evaluate("KEPT.slice!(0, KEPT.size / 2); nil") }
   end
 
-  on_each_ruby "forced slow path" do |ruby|
+  on_each_build "forced slow path" do |ruby|
     assert_equal "forced slow path", assert_exact(known(ruby), :work, "--slow-path")["hook_style"]
   end
 
-  on_each_ruby("threads") { assert_exact known(_1), :work_in_threads }
-  on_each_ruby("fibers") { assert_exact known(_1), :work_in_fibers, residue: 100 }
-  on_each_ruby("GC.stress") { assert_exact known(_1), :work_under_stress }
+  on_each_build("threads") { assert_exact known(_1), :work_in_threads }
+  on_each_build("fibers") { assert_exact known(_1), :work_in_fibers, residue: 100 }
+  on_each_build("GC.stress") { assert_exact known(_1), :work_under_stress }
 
-  on_each_ruby "M:N threads", since: "3.3", needs: "M:N threads" do |ruby|
+  on_each_build "M:N threads", since: "3.3", needs: "M:N threads" do |ruby|
     target = known(ruby, env: { "RUBY_MN_THREADS" => "1" })
     assert_includes target.evaluate("RUBY_DESCRIPTION"), "+MN"
     assert_exact target, :work_in_threads
   end
 
   { "--yjit" => "YJIT", "--zjit" => "ZJIT" }.each do |flag, jit|
-    on_each_ruby jit do |ruby|
+    on_each_build jit do |ruby|
       skip_without ruby, flag, jit
       assert_exact known(ruby, flags: [flag])
       assert_exact known(ruby, flags: [flag]).tap { _1.call(:work) }
     end
   end
 
-  on_each_ruby "finalizers" do |ruby|
+  on_each_build "finalizers" do |ruby|
     target = known(ruby)
     report = assert_exact(target, :work_with_finalizers)
     site = { class: "Depot::Crate", line: line_of(target, "define_finalizer") }
     assert_in_delta 3010, count(report, "freed", **site), RESIDUE
   end
 
-  on_each_ruby "jemalloc" do |ruby|
+  on_each_build "jemalloc" do |ruby|
     target = known(ruby, env: { "LD_PRELOAD" => "libjemalloc.so.2" })
     assert_includes File.read("/proc/#{target.pid}/maps"), "libjemalloc"
     assert_exact target
   end
 
-  on_each_ruby "a target that traces allocations itself" do |ruby|
+  on_each_build "a target that traces allocations itself" do |ruby|
     target = known(ruby, flags: ["-robjspace"])
     target.evaluate("ObjectSpace.trace_object_allocations_start")
     assert_exact target
@@ -77,7 +77,7 @@ class CountsTest < LiveTest
                  target.evaluate("ObjectSpace.allocation_sourceline(KEPT.first)")
   end
 
-  on_each_ruby "a C extension" do |ruby|
+  on_each_build "a C extension" do |ruby|
     headers = ruby.ask("require('rbconfig') && " \
                        "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(':')")
     system "cc", "-shared", "-fPIC", *headers.split(":").map { "-I#{_1}" }, "-o",
@@ -85,7 +85,7 @@ class CountsTest < LiveTest
     assert_exact start_target("counts/extension.rb", ruby:, flags: ["-I", scratch])
   end
 
-  on_each_ruby "library code agrees with Ruby's own tracer" do |ruby|
+  on_each_build "library code agrees with Ruby's own tracer" do |ruby|
     target = start_target("counts/library.rb", ruby:).tap { _1.call(:work) }
     report = profile_call(target, :work)
     assert_consistent report

@@ -9,8 +9,8 @@ class MovesTest < LiveTest
 
   RATE = 16
 
-  def self.with_compaction(name, &) = on_each_ruby(name, since: "2.7", needs: "compaction", &)
-  def self.with_ractors(name, &) = on_each_ruby(name, since: "3.0", needs: "Ractors", &)
+  def self.with_compaction(name, &) = on_each_build(name, since: "2.7", needs: "compaction", &)
+  def self.with_ractors(name, &) = on_each_build(name, since: "3.0", needs: "Ractors", &)
 
   def assert_sound(report)
     assert_consistent report, slack: Float::INFINITY
@@ -55,7 +55,7 @@ class MovesTest < LiveTest
     end
   end
 
-  on_each_ruby "auto_compact", since: "3.0", needs: "auto_compact" do |ruby|
+  on_each_build "auto_compact", since: "3.0", needs: "auto_compact" do |ruby|
     target = start_target("counts/known.rb", ruby:)
     target.evaluate("GC.auto_compact = true")
     assert_exact target, :work_with_major_gcs
@@ -71,7 +71,7 @@ class MovesTest < LiveTest
     assert_exact target, :work, "--slow-path"
   end
 
-  on_each_ruby "sampling" do |ruby|
+  on_each_build "sampling" do |ruby|
     assert_estimated start_target("counts/known.rb", ruby:), :work
   end
 

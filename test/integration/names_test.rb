@@ -47,14 +47,14 @@ class NamesTest < LiveTest
 
   def save(report) = "#{scratch}/saved.json".tap { File.write(_1, JSON.generate(report)) }
 
-  on_each_ruby "the real class, with no method called" do |ruby|
+  on_each_build "the real class, with no method called" do |ruby|
     target = names(ruby)
     report = profile_call(target, :odd_classes)
     assert_marks report, target
     assert_consistent report
   end
 
-  on_each_ruby "a class that is named later" do |ruby|
+  on_each_build "a class that is named later" do |ruby|
     report = profile_call(names(ruby), :name_later)
     assert_equal 300, count(report, class: "(anonymous < Plain)")
     assert_equal 500, count(report, class: "Christened")
@@ -63,22 +63,22 @@ class NamesTest < LiveTest
     assert_equal made, count(report, class: name)
   end
 
-  on_each_ruby "reloaded classes" do |ruby|
+  on_each_build "reloaded classes" do |ruby|
     assert_reloads_named profile_call(names(ruby), [:reload, ROUNDS, ruby.since?("2.7")])
   end
 
-  on_each_ruby "code that is freed at once" do |ruby|
+  on_each_build "code that is freed at once" do |ruby|
     assert_passing_code_named profile_call(names(ruby), [:passing_code, ROUNDS])
   end
 
-  on_each_ruby "a sample names passing code rightly too" do |ruby|
+  on_each_build "a sample names passing code rightly too" do |ruby|
     report = profile_call(names(ruby), [:passing_code, ROUNDS, 2000], "--sample", 10)
     ROUNDS.times do |round|
       assert_in_delta 2000 + round, count(report, file: "eval#{round}.rb", class: "Plain"), 400
     end
   end
 
-  on_each_ruby "hostile names stay text" do |ruby|
+  on_each_build "hostile names stay text" do |ruby|
     paths = [*HOSTILE, "bad\xff\xc0.rb", "x" * 10_000].map { _1.unpack1("H*") }
     report = profile_call(names(ruby), [:hostile_names, paths], "--stack-rate", 1)
     [*HOSTILE, "bad\\xFF\\xC0.rb", "x" * 4096].each do |file|
@@ -98,7 +98,7 @@ class NamesTest < LiveTest
     end
   end
 
-  on_each_ruby "a stopped reader loses events, says so, and names later ones rightly" do |ruby|
+  on_each_build "a stopped reader loses events, says so, and names later ones rightly" do |ruby|
     target = names(ruby)
     report = profile(target) do |profiler|
       profiler.signal("STOP")

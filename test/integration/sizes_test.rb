@@ -11,7 +11,7 @@ class SizesTest < LiveTest
   def row(report, name) = report["classes"].find { _1["class"] == name }
   def rss(target) = File.read("/proc/#{target.pid}/status")[/^VmRSS:\s+(\d+)/, 1].to_i << 10
 
-  on_each_ruby "slots and buffers add up to memsize_of" do |ruby|
+  on_each_build "slots and buffers add up to memsize_of" do |ruby|
     target = sizes(ruby)
     report = profile_call(target, :fill)
     truth = target.call(:memsizes)
@@ -22,7 +22,7 @@ class SizesTest < LiveTest
     assert_equal truth, ours
   end
 
-  on_each_ruby "slot bytes are those of each object's own slot" do |ruby|
+  on_each_build "slot bytes are those of each object's own slot" do |ruby|
     target = sizes(ruby)
     report = profile_call(target, :fill_slots)
     site = { file: target.file, line: line_of(target, '"s".freeze * size'), class: "String" }
@@ -30,7 +30,7 @@ class SizesTest < LiveTest
                  %w[live live_bytes].map { count(report, _1, **site) }
   end
 
-  on_each_ruby "ages are the GCs survived" do |ruby|
+  on_each_build "ages are the GCs survived" do |ruby|
     target = sizes(ruby)
     report = profile(target) { target.call(:age) }
     ages = %w[Elder Youth Mayfly].map { row(report, _1).values_at("freed_by_age", "live_by_age") }
@@ -38,7 +38,7 @@ class SizesTest < LiveTest
     expected.zip(ages.flatten) { |truth, ours| assert_in_delta truth, ours, RESIDUE, ages.inspect }
   end
 
-  on_each_ruby "the peak shows what has gone since" do |ruby|
+  on_each_build "the peak shows what has gone since" do |ruby|
     report = profile_call(sizes(ruby), :spike)
     assert_equal [200_000, 1000], %w[Bulk Steady].map { row(report, _1)["peak_live"] }
     assert_equal 200_000 * 40, row(report, "Bulk")["peak_bytes"]
@@ -47,7 +47,7 @@ class SizesTest < LiveTest
     assert_includes heaviest["frames"].map { report["frames"][_1]["label"] }, "load_too_much"
   end
 
-  on_each_ruby "the time line follows RSS and GC.stat" do |ruby|
+  on_each_build "the time line follows RSS and GC.stat" do |ruby|
     target = sizes(ruby)
     target.evaluate("GC.start; GC.disable")
     before = target.call(:gc_counts)
@@ -61,7 +61,7 @@ class SizesTest < LiveTest
     assert_in_delta rss(target), last["rss_bytes"], 5e6
   end
 
-  on_each_ruby "intervals add up, and each is consistent" do |ruby|
+  on_each_build "intervals add up, and each is consistent" do |ruby|
     target = sizes(ruby)
     profiler = own(Child.new(MEMATTACH, "-p", target.pid, "--interval", 1, "-o",
                              "#{scratch}/%t.json"))

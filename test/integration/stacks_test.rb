@@ -42,12 +42,12 @@ class StacksTest < LiveTest
 
   on_each_ruby("stacks equal caller_locations") { assert_true_stacks stacks(_1), _1 }
 
-  on_each_ruby "stacks equal caller_locations under YJIT" do |ruby|
+  on_each_build "stacks equal caller_locations under YJIT" do |ruby|
     skip_without ruby, "--yjit", "YJIT"
     assert_true_stacks stacks(ruby, flags: %w[--yjit --yjit-call-threshold=1]), ruby
   end
 
-  on_each_ruby "a stack past the limit is marked as cut" do |ruby|
+  on_each_build "a stack past the limit is marked as cut" do |ruby|
     target = stacks(ruby, env: { "RUBY_THREAD_VM_STACK_SIZE" => (16 << 20).to_s })
     innermost = target.call(:too_deep)
     report = profile_call(target, :too_deep, "--stack-rate", 1)
@@ -66,12 +66,12 @@ class StacksTest < LiveTest
     end
   end
 
-  on_each_ruby "a rare leak among millions has a stack" do |ruby|
+  on_each_build "a rare leak among millions has a stack" do |ruby|
     report = profile_call(stacks(ruby), :leak_rarely)
     assert_equal(2, through(report, "Leak", "leak_rarely").sum { _1["live"] })
   end
 
-  on_each_ruby "focus on a method" do |ruby|
+  on_each_build "focus on a method" do |ruby|
     target = stacks(ruby)
     out = "#{scratch}/focus.txt"
     profiler = own(Child.new(MEMATTACH, "-p", target.pid, "--stack-rate", 1,

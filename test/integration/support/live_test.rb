@@ -13,13 +13,18 @@ class LiveTest < Minitest::Test
   COUNTER_BATCH = 5000 # Ruby 4.0 adds to its allocation counter in batches.
 
   # Defines a test for each Ruby. Those older than `since` skip it, for want of what it `needs`.
-  def self.on_each_ruby(name, since: nil, needs: nil, &body)
-    RUBIES.each do |ruby|
+  def self.on_each_ruby(name, since: nil, needs: nil, among: RUBIES, &body)
+    among.each do |ruby|
       define_method("test_#{name}_on_#{ruby.name}".gsub(/\W+/, "_")) do
         skip "Ruby #{ruby.version} has no #{needs}" if since && !ruby.since?(since)
         instance_exec(ruby, &body)
       end
     end
+  end
+
+  # The same without the stripped copies, whose code is that of their originals.
+  def self.on_each_build(name, **options, &body)
+    on_each_ruby(name, among: RUBIES.reject { _1.name.end_with?("-stripped") }, **options, &body)
   end
 
   def teardown
