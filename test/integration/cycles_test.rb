@@ -7,8 +7,8 @@ class CyclesTest < LiveTest
     target = start_target("busy.rb", ruby:)
     target.call(:healthy?)
     before = fingerprint(target)
-    5.times do
-      report = profile(target) do
+    [[], ["--slow-path"], ["--stack-rate", 1], []].each do |options|
+      report = profile(target, *options) do
         refute_empty (before - fingerprint(target)).grep(/r-xp .*ruby/), "nothing is patched"
         assert target.call(:healthy?)
       end

@@ -52,12 +52,30 @@ class DisturbanceTest < SafetyTest
 
   on_each_ruby "stack overflows are survived" do |ruby|
     target = start_target("disturbed.rb", ruby:, env: overflowing_stacks)
-    assert target.call(:overflow_everywhere, 1)
+    assert target.call(:overflow_everywhere, 20)
     before = fingerprint(target)
     report = profile(target) { assert target.call(:overflow_everywhere, 20) }
     assert_operator count(report, class: "Widget"), :>, 1000
     assert_untouched before, target
     assert target.call(:overflow_everywhere, 1)
+  end
+
+  # In 3.3 and later, Ractors share native threads.
+  on_each_ruby "cycles on Ractors", since: "3.0", needs: "Ractors" do |ruby|
+    target = start_target("disturbed.rb", ruby:)
+    target.call(:start_ractors)
+    before = fingerprint(target)
+    3.times do
+      assert_equal "restored", profile(target, "--stack-rate", 1)["ending"]
+      assert_untouched before, target
+    end
+    assert target.call(:allocating?)
+  end
+
+  def test_hundreds_of_threads
+    target = start_target("disturbed.rb")
+    target.call(:start_sleepers, 500)
+    assert_profiles target
   end
 
   def test_no_signal_is_lost_in_a_storm

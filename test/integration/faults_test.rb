@@ -27,6 +27,20 @@ class FaultsTest < SafetyTest
     end
   end
 
+  def test_killed_while_the_target_is_stopped_by_a_signal
+    target = start_target("idle.rb")
+    stop(target)
+    before = fingerprint(target)
+    sample(ptrace_calls(*brief_profile(target)), SAMPLE / 2).each do |call|
+      inject(call, "signal=KILL", *brief_profile(target))
+      detach(target)
+      wait_until("it is stopped as it was, after #{call.text}") { states(target) == ["T"] }
+      assert_untouched before, target, call.text
+    end
+    target.signal("CONT")
+    assert_profiles target
+  end
+
   def test_detach_is_killed_too
     target = start_busy
     before = fingerprint(target)
