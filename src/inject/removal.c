@@ -39,9 +39,12 @@ static struct error *undo_patch(struct round *round, const struct journal_entry 
 {
     uint8_t found[sizeof(entry->original)];
     const struct mapping *mapping = maps_find(&round->survey.maps, entry->address);
-    if (!mapping || !memory_read(&round->process->memory, entry->address, found, entry->size) ||
-        !memcmp(found, entry->original, entry->size))
-        return NULL; /* never written, or its library is unloaded */
+    if (!mapping || !mapping->readable)
+        return NULL; /* its library is unloaded */
+    if (!memory_read(&round->process->memory, entry->address, found, entry->size))
+        return error_of(ERROR_AGAIN, "the patch at %#lx cannot be read", entry->address);
+    if (!memcmp(found, entry->original, entry->size))
+        return NULL; /* never written */
 
     /* A mixture of the two is a write that was torn at a page boundary. */
     bool ours = mapping->inode && !mapping->shared;
@@ -117,20 +120,32 @@ static struct error *release_resources(struct round *round, struct remote *remot
         if (is_our_descriptor(round->process->pid, *fd))
             TRY(remote_call(remote, SYSTEM_CALL(close, (uint64_t)*fd), NULL));
     VEC_EACH (journal, &round->survey.journals)
-        if (is_to_go(round, journal))
-            TRY(unmap(round, remote, journal));
+        TRY(unmap(round, remote, journal));
     VEC_EACH (copy, &round->survey.copies)
         TRY(zombie_reap(remote, *copy, round->removal->allow_seccomp));
     return NULL;
+}
+
+/* Decided once, so that no code is ever unmapped whose patches were passed over. */
+static void forget_journals_that_stay(struct round *round)
+{
+    size_t kept = 0;
+    VEC_EACH (journal, &round->survey.journals) {
+        if (is_to_go(round, journal))
+            round->survey.journals.items[kept++] = *journal;
+        else
+            journal_deinit(journal);
+    }
+    round->survey.journals.count = kept;
 }
 
 static struct error *remove_while_stopped(struct round *round)
 {
     struct removal *removal = round->removal;
     struct error *error = NULL;
+    forget_journals_that_stay(round);
     VEC_EACH (journal, &round->survey.journals)
-        if (is_to_go(round, journal))
-            error_keep_first(&error, unpatch(round, journal));
+        error_keep_first(&error, unpatch(round, journal));
     if (!removal->unpatched && removal->on_unpatched)
         removal->on_unpatched(removal->context);
     TRY(error);
@@ -147,9 +162,8 @@ static struct error *remove_while_stopped(struct round *round)
         return NULL;
 
     VEC_EACH (journal, &round->survey.journals)
-        if (is_to_go(round, journal))
-            TRY(clear_out(round, (struct range){journal_code(journal), journal_data(journal)},
-                          journal));
+        TRY(clear_out(round, (struct range){journal_code(journal), journal_data(journal)},
+                      journal));
     struct remote remote;
     error = release_resources(round, &remote);
     error_keep_first(&error, remote_end(&remote));

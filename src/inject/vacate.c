@@ -2,6 +2,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/proc/pages.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/ucontext.h>
 
@@ -96,7 +97,10 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
     for (uint64_t at = start; at < end && *readable; at += CHUNK_WORDS * 8UL) {
         words[0] = words[CHUNK_WORDS];
         size_t wanted = MIN(sizeof(words) - 8, end - at);
+        errno = 0;
         size_t count = memory->read(memory, at, words + 1, wanted) / 8;
+        if (!count && errno && errno != EFAULT)
+            return error_system("cannot read the stack of thread %d", scan->thread->id);
         *readable = count * 8 == wanted;
         for (size_t i = 1; i <= MIN(count, CHUNK_WORDS); i++) {
             if (i % GLANCE_WORDS == 1 &&

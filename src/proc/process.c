@@ -7,6 +7,8 @@
 #include <sys/uio.h>
 #include <time.h>
 
+#define READ_TRIES 3
+
 static struct iovec remote_range(uint64_t address, size_t size)
 {
     return (struct iovec){(void *)address, size}; // NOLINT(performance-no-int-to-ptr)
@@ -16,8 +18,13 @@ static size_t read_remote(const struct memory *memory, uint64_t address, void *b
 {
     const struct process *process = (const struct process *)memory;
     struct iovec local = {buffer, size}, remote = remote_range(address, size);
-    ssize_t count = process_vm_readv(process->pid, &local, 1, &remote, 1, 0);
-    return count < 0 ? 0 : (size_t)count;
+    /* Callers take a failure to mean that nothing is there, which a kernel short of memory does
+     * not. */
+    for (int tries = 1;; tries++) {
+        ssize_t count = process_vm_readv(process->pid, &local, 1, &remote, 1, 0);
+        if (count >= 0 || errno != ENOMEM || tries == READ_TRIES)
+            return count < 0 ? 0 : (size_t)count;
+    }
 }
 
 bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size)

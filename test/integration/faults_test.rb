@@ -62,6 +62,22 @@ class FaultsTest < SafetyTest
     survive_each("error=ENOMEM") { _1.during_stop && _1.name != "ptrace" }
   end
 
+  # Unlike a lone failure, a run of them is not covered by trying again.
+  def test_a_patch_that_cannot_be_read_keeps_its_trampoline
+    target = start_target("idle.rb")
+    before = fingerprint(target)
+    abandon(target)
+    reads = calls("detach", "-p", target.pid).select { _1.name == "process_vm_readv" }
+    reads.select(&:during_stop).first(4).each do |read|
+      abandon(target)
+      read.ordinal = "#{read.ordinal}..#{read.ordinal + 2}"
+      inject(read, "error=ENOMEM", "detach", "-p", target.pid)
+      assert_equal 100_000, target.call(:make, 100_000)
+      detach(target)
+      assert_untouched before, target, read.text
+    end
+  end
+
   def test_ctrl_c_while_the_target_is_stopped
     assert_equal [0], survive_each("signal=INT", SAMPLE / 2, &:during_stop).uniq
   end
