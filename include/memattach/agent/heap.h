@@ -23,7 +23,6 @@
     X(rb_class_get_superclass)                                                                     \
     X(rb_class_path_cached)                                                                        \
     X(rb_class_real)                                                                               \
-    X(rb_f_global_variables)                                                                       \
     X(rb_gc_mark_locations)                                                                        \
     X(rb_gv_get)                                                                                   \
     X(rb_hash_size)                                                                                \
@@ -36,6 +35,7 @@
     X(rb_objspace_reachable_objects_from)                                                          \
     X(rb_objspace_reachable_objects_from_root)                                                     \
     X(rb_protect)                                                                                  \
+    X(rb_ruby_verbose_ptr)                                                                         \
     X(rb_str_capacity)                                                                             \
     X(rb_struct_aref)                                                                              \
     X(rb_sym2str)                                                                                  \

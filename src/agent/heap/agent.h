@@ -104,7 +104,7 @@ void describe(uint64_t object);
 /* labels.c */
 void prepare_labels(void);
 void put_labels(uint64_t object);
-/* Allocates, and runs the getters of C extensions, so it comes last. */
+/* Runs the getters of C extensions, so it comes last. */
 void put_globals(uint64_t unused);
 
 /* walk.c */

@@ -1,5 +1,5 @@
-/* The names under which objects hold others. Nothing here calls a Ruby method, and only
- * put_globals() allocates an object. */
+/* The names under which objects hold others. Nothing here calls a Ruby method or allocates an
+ * object. */
 #include "agent.h"
 
 enum {
@@ -21,6 +21,7 @@ enum {
     BLOCK_KIND_ISEQ = 0,
     CONTEXT_SEARCH_BYTES = 96,
     FIBER_BYTES = 2048,
+    NAMELESS_ID_LIMIT = 100000, /* in a row */
     LOWEST_ADDRESS = 0x10000,
 };
 
@@ -218,17 +219,15 @@ void prepare_labels(void)
  */
 static bool is_plain_global(struct text name)
 {
-    char first = name.size > 1 ? name.bytes[1] : 0;
+    int first = name.size > 1 && name.bytes[0] == '$' ? name.bytes[1] : 0;
     bool is_word = first < 0 || first == '_' || ((first | 0x20) >= 'a' && (first | 0x20) <= 'z');
     return is_word && !text_is(name, "$_") && !text_is(name, "$FILENAME") &&
            !text_is(name, "$KCODE") && !text_is(name, "$IGNORECASE") && !text_is(name, "$SAFE");
 }
 
-static void put_global(uint64_t symbol)
+static void put_global(uint64_t id)
 {
-    struct text name = text_of(VM(rb_sym2str, symbol));
-    if (!is_plain_global(name))
-        return;
+    struct text name = id_text(id);
     int raised = 0;
     uint64_t value =
         VM(rb_protect, config.functions.rb_gv_get, (uintptr_t)name.bytes, (uintptr_t)&raised);
@@ -239,10 +238,15 @@ static void put_global(uint64_t symbol)
     label(LABEL_VARIABLE, name, value);
 }
 
+/* The VM's own list is a new Array, and allocating could wait for another Ractor. So this goes
+ * through every name that it knows. A getter that faults is not that of a plain variable. */
 void put_globals(uint64_t unused)
 {
-    (void)unused;
-    uint64_t names = VM(rb_f_global_variables, 0);
-    for (uint64_t i = 0; i < array_length(names); i++)
-        batch.unlabelled += !attempt(put_global, array_item(names, i));
+    *(uint64_t *)pointer_to(VM(rb_ruby_verbose_ptr, unused)) = 0;
+    for (uint64_t serial = 1, last_named = 0; serial < last_named + NAMELESS_ID_LIMIT; serial++) {
+        struct text name = id_text(serial << ID_SCOPE_SHIFT);
+        last_named = name.bytes ? serial : last_named;
+        if (is_plain_global(name))
+            attempt(put_global, serial << ID_SCOPE_SHIFT);
+    }
 }
