@@ -4,17 +4,26 @@
 #include "targets.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/session/session.h"
 #include "memattach/session/snapshot.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #define OUTPUT_BUFFER_BYTES (1 << 18)
+#define TICK_SECONDS 0.05
 
-static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t interrupted, output_fd = -1;
 
+/* A write to a stalled pipe has to end too. */
 static void interrupt(int signal)
 {
+    int saved = errno;
     interrupted = signal;
+    if (output_fd >= 0)
+        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), output_fd);
+    errno = saved;
 }
 
 static bool keep_going(void *context)
@@ -23,14 +32,14 @@ static bool keep_going(void *context)
     return !interrupted;
 }
 
-/* Dying would be harmless, but would leave the copy's zombie. A write to a stalled pipe must end
- * too, so it is not restarted. */
+/* Dying would be harmless, but would leave the copy's zombie. */
 static void catch_signals(void)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct sigaction before;
-        sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt}, &before);
+        sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART},
+                  &before);
         if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN) /* as under nohup */
             sigaction(SIGHUP, &before, NULL);
     }
@@ -44,17 +53,22 @@ static void warn(uint64_t count, const char *what)
                what, count);
 }
 
-static struct error *write_snapshot(const struct options *options, int pid)
+static struct error *write_snapshot(const struct options *options, const struct process *process,
+                                    struct attachment *attachment)
 {
     static char buffer[OUTPUT_BUFFER_BYTES];
-    AUTO(process_close) struct process process = {0};
     AUTO(output_deinit) struct output output = {0};
     struct snapshot_options how = {options->strings, options->allow_seccomp, keep_going, NULL};
     struct snapshot_result result;
-    TRY(process_open(&process, pid));
+    int pid = process->pid;
     TRY(output_open(&output, options->output, pid, clock_wall()));
     (void)setvbuf(output.file, buffer, _IOFBF, sizeof(buffer));
-    TRY(snapshot_take(&process, NULL, &how, output.file, &result));
+    output_fd = fileno(output.file);
+    struct error *error = snapshot_take(process, attachment, &how, output.file, &result);
+    output_fd = -1;
+    TRY(error);
+    if (interrupted)
+        return error_new("the snapshot of process %d was interrupted", pid);
     TRY(output_commit(&output));
 
     notice("took a snapshot of process %d: %lu objects, %.1f MB. The longest pause was %.1f ms",
@@ -63,6 +77,35 @@ static struct error *write_snapshot(const struct options *options, int pid)
     warn(result.unread, "some references");
     warn(result.unlabelled, "names for the references");
     return NULL;
+}
+
+static struct error *write_at_once(const struct options *options, int pid)
+{
+    AUTO(process_close) struct process process = {0};
+    TRY(process_open(&process, pid));
+    return write_snapshot(options, &process, NULL);
+}
+
+static struct error *write_after_profile(const struct options *options, int pid)
+{
+    AUTO(session_release) struct session *session = NULL;
+    struct settings settings = targets_settings(options);
+    settings.sample_rate = 1;
+    settings.stack_rate = 0;
+    TRY(session_create(&session, &settings));
+    TRY(session_attach(session, &pid, 1));
+    notice("attached to process %d; the snapshot follows in %g s, or at Ctrl-C", pid,
+           options->duration);
+    for (double end = clock_now() + options->duration; !interrupted && clock_now() < end;) {
+        clock_sleep(TICK_SECONDS);
+        if (!session_tick(session))
+            return error_new("process %d has exited or was detached before the snapshot", pid);
+    }
+    interrupted = 0;
+    struct attachment *attachment = session_attachment(session, 0);
+    struct error *error = write_snapshot(options, &attachment->process, attachment);
+    error_keep_first(&error, session_finish(session));
+    return error;
 }
 
 static struct error *run_heap(const struct options *options, int *status)
@@ -76,7 +119,8 @@ static struct error *run_heap(const struct options *options, int *status)
     TRY(targets_choose(options, &pids));
     catch_signals();
     for (size_t i = 0; i < pids.count; i++) {
-        struct error *error = write_snapshot(options, pids.items[i]);
+        struct error *error = options->duration > 0 ? write_after_profile(options, pids.items[i])
+                                                    : write_at_once(options, pids.items[i]);
         *status = error ? STATUS_FAILED : *status;
         notice_error(error);
     }
@@ -87,13 +131,16 @@ const struct command heap_command = {
     .name = "heap",
     .synopsis = "[-p PID] -o FILE",
     .summary = "take a snapshot of every live object",
-    .description = "Forks the process without its knowledge, and walks the copy, so the process "
-                   "pauses only for the fork. The file has the JSON lines of ObjectSpace.dump_all, "
-                   "with names for the references. Garbage is always left out.",
+    .description =
+        "Forks the process without its knowledge, and walks the copy, so the process "
+        "pauses only for the fork. The file has the JSON lines of ObjectSpace.dump_all, "
+        "with names for the references. Garbage is always left out. With --duration it profiles "
+        "for that long first, and objects born meanwhile get their file and line.",
     .examples =
         {
             {"memattach heap -p 4121 -o heap.json", "Everything that process 4121 holds."},
             {"memattach heap -p 4121 | gzip > heap.json.gz", "The same, compressed."},
+            {"memattach heap -p 4121 -d 1m -o heap.json", "With the sites of a minute's objects."},
         },
     .run = run_heap,
 };

@@ -7,7 +7,7 @@ const struct option_row option_rows[] = {
     {"pid", 'p', "PID", "profile detach check heap leaks why",
      "The process; may be repeated. Default: the only Ruby process in sight.", option_pids,
      FIELD(pids), NULL},
-    {"duration", 'd', "TIME", "profile run leaks why",
+    {"duration", 'd', "TIME", "profile run heap leaks why",
      "Stop after this long: 15, 0.5, 90s, 10m, 2h. Default: until q, Ctrl-C, SIGTERM, SIGHUP or "
      "the target's exit.",
      option_time, FIELD(duration), NULL},

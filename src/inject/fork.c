@@ -4,6 +4,7 @@
 #include "zombies.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -42,13 +43,30 @@ static struct error *check(const struct remote *remote, bool allow_seccomp)
     return NULL;
 }
 
-struct error *fork_stopped(struct tracee *tracee, uint64_t stub, bool allow_seccomp, pid_t *id,
-                           uint64_t *syscall_at)
+/* A filter that cannot be read may deny the call that reaps, so that is tried on no process first.
+ */
+static struct error *rehearse(struct tracee *tracee, uint64_t stub, bool allow_seccomp)
 {
     struct remote remote;
     struct error *error = remote_begin(&remote, tracee, stub);
     if (!error)
         error = check(&remote, allow_seccomp);
+    if (!error && remote.filters.unreadable)
+        error = remote_call(&remote, zombie_reaping(INT_MAX), NULL);
+    if (error && error->system_code == ECHILD) {
+        error_destroy(error);
+        error = NULL;
+    }
+    error_keep_first(&error, remote_end(&remote));
+    return error;
+}
+
+struct error *fork_stopped(struct tracee *tracee, uint64_t stub, bool allow_seccomp, pid_t *id,
+                           uint64_t *syscall_at)
+{
+    TRY(rehearse(tracee, stub, allow_seccomp));
+    struct remote remote;
+    struct error *error = remote_begin(&remote, tracee, stub);
     if (!error)
         error = remote_fork(&remote);
     *id = remote.child;

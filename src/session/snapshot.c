@@ -1,6 +1,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
+#include "memattach/ruby/classic.h"
 #include "snapshot_job.h"
 
 #define PATIENCE_SECONDS 5
@@ -54,7 +55,7 @@ static struct error *prepare(struct snapshot_job *job)
     TRY(maps_read(&job->survey.maps, process->pid));
     TRY(ruby_find(&job->ruby, &process->memory, &job->survey.maps));
     TRY(ruby_choose_layout(&job->ruby));
-    if (job->ruby.layout.series < 25)
+    if (ruby_is_classic(&job->ruby.layout))
         return error_new("it runs Ruby %s, and snapshots need 2.5 or later. `memattach -p %d` "
                          "profiles it",
                          job->ruby.version, process->pid);

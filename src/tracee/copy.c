@@ -90,9 +90,10 @@ struct error *copy_adopt(struct copy *copy, pid_t id, uint64_t syscall_at)
 
 void copy_end(struct copy *copy)
 {
-    /* While we trace it, its PID stays its own. */
+    /* While we trace it, its PID stays its own. The second way needs no CAP_KILL. */
     pid_t id = copy->thread.id;
-    if (id && copy->thread.state != THREAD_GONE && !kill(id, SIGKILL)) {
+    if (id && copy->thread.state != THREAD_GONE &&
+        (!kill(id, SIGKILL) || !trace(PTRACE_KILL, id, 0, 0))) {
         int status = 0;
         while (waitpid(id, &status, __WALL) < 0 ? errno == EINTR : WIFSTOPPED(status))
             continue;
@@ -151,7 +152,8 @@ static struct error *offer_to_oom_killer(pid_t id)
     (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", id);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
-        return error_system("cannot write %s", path);
+        return error_suffix(error_system("cannot write %s", path),
+                            ". Run memattach as its user, or with CAP_DAC_OVERRIDE");
     return NULL;
 }
 

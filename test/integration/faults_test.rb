@@ -54,6 +54,20 @@ class FaultsTest < SafetyTest
     end
   end
 
+  def test_a_snapshot_is_killed
+    target = start_busy(env: { "REST" => "0.01" })
+    before = fingerprint(target)
+    snapshot = ["heap", "-p", target.pid, "-o", File::NULL]
+    sample(ptrace_calls(*snapshot), SAMPLE).each do |call|
+      inject(call, "signal=KILL", *snapshot)
+      assert target.call(:healthy?)
+      wait_until("no copy lives") { children(target).all? { states(_1) == ["Z"] } }
+      detach(target)
+      assert_empty children(target), call.text
+      assert_untouched before, target, call.text
+    end
+  end
+
   def test_a_ptrace_call_fails
     survive_each("error=EIO") { _1.name == "ptrace" }
   end

@@ -32,6 +32,64 @@ class HeapContentsTest < SnapshotTest
     assert_equal target.evaluate("GC.count"), ours.heading["gcs"]
   end
 
+  def test_strings_are_left_out_unless_asked_for
+    target = start_target("holders.rb")
+    target.evaluate('KEPT << "hunter1".succ << { "key1".succ => 1 } << :token1.succ; nil')
+    secrets = /hunter2|key2|token2/
+    text, = heap(target)
+    refute_match secrets, text
+    refute_match(/"value":/, text)
+    values = snapshot(target, "--strings").lines.filter_map { _1["value"] }
+    assert_empty %w[hunter2 key2 token2] - values
+  end
+
+  def test_hostile_names_stay_text
+    target = start_target("holders.rb")
+    target.evaluate(<<~'RUBY')
+      KEPT << { "a\"\\\n\e[2J\u202e</script>".to_sym => hold("key"), ("k" * 999).to_sym => hold("long") }
+      KEPT << Struct.new("\xff\0".b.to_sym).new(hold("member")) << "\xfe\"\n".b
+      Object.const_set("Caf\xe9".dup.force_encoding("ISO-8859-1"), Class.new)
+      KEPT << Class.new(BasicObject) { def self.name = abort }.new
+      nil
+    RUBY
+    text, = heap(target, "--strings")
+    assert_match(/\A[ -~\x7f\n]*\z/, text)
+    dump = Dump.new(text)
+    labels = target.call(:held).values_at("key", "long", "member").flat_map { dump.labels_of(_1) }
+    assert_equal ["[:a\"\\\n\e[2J\u202e</script>]", "[:#{'k' * 255}]", '.\xFF\x00'], labels
+    assert_includes dump.lines.map { _1["name"] }, 'Caf\xE9'
+    assert_includes dump.lines.map { _1["value"] }, "\\xFE\"\n"
+  end
+
+  def test_garbage_is_left_out_with_no_collection
+    target = start_target("working.rb")
+    gcs = target.evaluate("GC.disable; Thread.new { 5000.times { Marker.new } }.join; GC.count")
+    assert_in_delta 1000, snapshot(target, "--gc").instances("Marker").size, 3
+    assert_equal gcs, target.evaluate("GC.count")
+  end
+
+  def test_an_array_of_more_references_than_a_batch_holds
+    target = start_target("working.rb")
+    target.evaluate("WIDE = Array.new(300_000) { |n| MARKERS[n % 1000] }; nil")
+    wide = snapshot(target).lines.find { _1["length"] == 300_000 }
+    assert_equal wide["references"].first(1000) * 300, wide["references"]
+  end
+
+  def test_objects_born_during_a_profile_have_their_sites
+    target = start_target("working.rb")
+    before = fingerprint(target)
+    path = "#{scratch}/heap.json"
+    heap = own(Child.new(MEMATTACH, "heap", "-p", target.pid, "-d", "1h", "-o", path))
+    heap.await(/^memattach: attached/)
+    target.evaluate('eval("LATE = Array.new(500) { Marker.new }; nil", nil, "late.rb", 7)')
+    target.call(:work, "allocating")
+    heap.signal("INT")
+    assert_predicate heap.wait, :success?, heap.errors
+    sites = Dump.new(File.read(path)).instances("Marker").map { _1.values_at("file", "line") }.tally
+    assert_equal [1000, 500], sites.values_at([nil, nil], ["late.rb", 7])
+    assert_untouched before, target
+  end
+
   private
 
   # Between the two, the target returns from dump_all and answers. That changes its main thread, its
@@ -54,8 +112,8 @@ class HeapContentsTest < SnapshotTest
     # Through 2.7 it makes up a name for a class without one, and through 3.1 it takes the first
     # reference of an imemo for its class.
     fields -= ["name"] if our["singleton"] || their["name"]&.match?(/\A(#<|(Class|Module)\z)/)
-    optional = [their["class"]]
-    fields << "references" if Set[*their["references"]] - optional != Set[*our["references"]] - optional
+    unshared = Set[*their["references"]] ^ Set[*our["references"]]
+    fields << "references" if unshared.delete(their["class"]).any?
     fields << "class" if their["class"] != our["class"] && our["type"] != "IMEMO"
     [fields, their, our] if fields.any?
   end

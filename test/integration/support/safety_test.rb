@@ -12,6 +12,11 @@ class SafetyTest < LiveTest
   # The state of each thread, as a letter.
   def states(target) = Fingerprint.threads(pid_of(target), "State").uniq
 
+  # Of the main thread, zombies too.
+  def children(target)
+    File.read("/proc/#{pid_of(target)}/task/#{pid_of(target)}/children").split.map(&:to_i)
+  end
+
   def stop(process)
     process.signal("STOP")
     wait_until("it has stopped") { states(process) == ["T"] }

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 require "set"
-require_relative "live_test"
+require_relative "safety_test"
 
 # The lines of a heap dump, whether Ruby wrote it or memattach.
 class Dump
@@ -38,7 +38,7 @@ class Dump
 end
 
 # The base of tests that take snapshots.
-class SnapshotTest < LiveTest
+class SnapshotTest < SafetyTest
   def heap(target, *arguments, **options)
     memattach("heap", "-p", pid_of(target), *arguments, **options)
   end
@@ -54,10 +54,25 @@ class SnapshotTest < LiveTest
     end
   end
 
-  # Zombies too.
-  def children(target) = File.read("/proc/#{pid_of(target)}/task/#{pid_of(target)}/children").split
+  def assert_no_snapshot(target, message, *arguments, **options)
+    before = fingerprint(target)
+    assert_fails(message, "heap", "-p", pid_of(target), "-o", "#{scratch}/heap.json", *arguments,
+                 **options)
+    assert_empty Dir.children(scratch).grep(/heap\.json/)
+    assert_empty children(target)
+    assert_untouched before, target
+  end
+
+  # A memattach whose output nobody reads yet, the pipe, and the id of the copy that it holds.
+  def stalled_snapshot(target, **options)
+    reader, writer = IO.pipe
+    heap = own(Child.new(*options[:through], MEMATTACH, "heap", "-p", pid_of(target), out: writer))
+    writer.close
+    assert reader.wait_readable(LIMIT)
+    [heap, reader, children(target).fetch(0)]
+  end
 
   def wait_until_idle(target)
-    wait_until("the target is idle") { Fingerprint.threads(target.pid, "State").all?("S") }
+    wait_until("the target is idle") { states(target) == ["S"] }
   end
 end
