@@ -43,9 +43,10 @@ class SnapshotTest < SafetyTest
     memattach("heap", "-p", pid_of(target), *arguments, **options)
   end
 
-  # A snapshot that is whole: it has both ends, no gaps, and no edge that leads nowhere.
-  def snapshot(target, *arguments, **options)
-    text, errors, status = heap(target, *arguments, **options)
+  def snapshot(...) = whole(*heap(...))
+
+  # A snapshot that has both ends, no gaps, and no edge that leads nowhere.
+  def whole(text, errors, status)
     assert_equal 0, status, errors
     refute_match(/warning/, errors)
     Dump.new(text).tap do |dump|
