@@ -14,10 +14,14 @@ static bool can_hold_jump(const struct x86_instruction *instruction)
 }
 
 /* A write across two pages is the one kind that our death could tear. */
+static bool is_on_one_page(const struct x86_instruction *instruction)
+{
+    return instruction->address % PAGE_BYTES <= PAGE_BYTES - X86_JUMP_SIZE;
+}
+
 static bool can_hold_jump_on_one_page(const struct x86_instruction *instruction)
 {
-    return can_hold_jump(instruction) &&
-           instruction->address % PAGE_BYTES <= PAGE_BYTES - X86_JUMP_SIZE;
+    return can_hold_jump(instruction) && is_on_one_page(instruction);
 }
 
 static struct detour moving(const struct flow *flow, uint32_t first, uint32_t last)
@@ -69,6 +73,40 @@ static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct d
     return true;
 }
 
+static bool touches_stack(const struct x86_instruction *instruction)
+{
+    return instruction->written & REGISTER_BIT(RSP) || instruction->operation == OP_PUSH ||
+           instruction->operation == OP_POP || instruction->to.base == RSP;
+}
+
+/* A stub's frame would come between the callee and any arguments on the stack. */
+static bool passes_only_registers(const struct flow *flow, uint32_t call, uint32_t last)
+{
+    uint32_t first = call;
+    while (follows_alone(flow, first) && !flow->code.items[first - 1].target)
+        first--;
+    for (uint32_t node = first; node <= last; node++)
+        if (node != call && touches_stack(&flow->code.items[node]))
+            return false;
+    return true;
+}
+
+static bool detour_from_call(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    uint32_t first = node, next = flow->nodes[node].next;
+    while (flow->code.items[first].movable && follows_alone(flow, first))
+        first--;
+    const struct x86_instruction *call = &flow->code.items[first];
+    if (call->operation != OP_CALL || !call->target || next == FLOW_NONE ||
+        node - first >= DETOUR_LENGTH || !is_on_one_page(call) ||
+        !passes_only_registers(flow, first, node) || flow_needs_flags(flow, next))
+        return false;
+    *detour = moving(flow, first, node);
+    detour->hook_at = detour->count;
+    detour->spare = flow_spare_registers(flow, next);
+    return true;
+}
+
 bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept,
                   struct detour *detour)
 {
@@ -86,5 +124,5 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
             instruction->written & REGISTER_BIT(kept))
             break;
     }
-    return false;
+    return detour_from_call(flow, node, detour);
 }

@@ -57,6 +57,9 @@ static struct state state_after(const struct analysis *analysis, uint32_t node)
     bool fetches = instruction->operation == OP_MOVE && to->kind == OPERAND_REGISTER &&
                    (from->kind == OPERAND_MEMORY ||
                     (from->kind == OPERAND_REGISTER && state.fetched & REGISTER_BIT(from->base)));
+    /* The compiler keeps paths on which a fresh page has no slot, and the object is null. */
+    fetches |= instruction->operation == OP_XOR && to->kind == OPERAND_REGISTER &&
+               x86_is_register(from, to->base);
     state.fetched &= (uint16_t)~instruction->written;
     if (fetches || instruction->operation == OP_CALL)
         state.fetched |= (uint16_t)REGISTER_BIT(fetches ? to->base : RAX);

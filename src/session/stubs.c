@@ -18,6 +18,7 @@ struct writer {
     struct journal *journal;
     struct route birth, free;
     uint64_t single_ractor, undone_move;
+    uint64_t way_out; /* of a wrapper, in Ruby's own code */
 };
 
 /* What comes before a hook, out of line. */
@@ -142,8 +143,18 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 
 /* The frame is the one that inject/journal.h describes. It is erased on the way out, so that a
  * detach finds only live ones. */
-static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uint64_t way_out,
-                                  uint64_t *start)
+static struct error *emit_framed_call(struct writer *writer, uint64_t function)
+{
+    struct x86_code *code = &writer->code;
+    x86_emit_push_word_at(code,
+                          writer->journal->header.start + offsetof(struct journal_header, cookie));
+    x86_emit_call(code, function);
+    TRY(journal_add_wrapper(writer->journal, x86_here(code), writer->way_out));
+    x86_emit_clear_stack_word(code, 0);
+    return NULL;
+}
+
+static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uint64_t *start)
 {
     struct x86_code *code = &writer->code;
     uint64_t resume = x86_here(code);
@@ -153,25 +164,42 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     *start = x86_here(code);
-    x86_emit_push_word_at(code,
-                          writer->journal->header.start + offsetof(struct journal_header, cookie));
-    x86_emit_call(code, slow_path);
-    TRY(journal_add_wrapper(writer->journal, x86_here(code), way_out));
-    x86_emit_clear_stack_word(code, 0);
+    TRY(emit_framed_call(writer, slow_path));
     emit_hook(writer, &writer->birth, prelude, RAX, 0, NULL);
+    return NULL;
+}
+
+/* For a detour that replaces a call. Its frame returns to where that call would have. */
+static struct error *emit_calling_stub(struct writer *writer, const struct hook *hook,
+                                       uint64_t *start)
+{
+    struct x86_code *code = &writer->code;
+    const struct detour *detour = &hook->detour;
+    struct prelude prelude = emit_prelude(writer, &writer->birth, hook->object,
+                                          x86_end(&detour->moved[detour->count - 1]));
+    uint64_t return_address = x86_end(&detour->moved[0]), constant = x86_here(code);
+    x86_emit_bytes(code, &return_address, sizeof(return_address));
+
+    x86_emit_alignment(code, STUB_ALIGNMENT);
+    *start = x86_here(code);
+    x86_emit_push_word_at(code, constant);
+    TRY(emit_framed_call(writer, detour->moved[0].target));
+    x86_emit_stack_step(code, WRAPPER_FRAME + sizeof(return_address));
+    emit_moved(code, detour, 1, detour->count);
+    emit_hook(writer, &writer->birth, prelude, hook->object, detour->spare, NULL);
     return NULL;
 }
 
 static struct error *wrap_slow_paths(struct writer *writer, const struct plan *plan)
 {
     static const uint8_t pop_frame_and_return[] = {0x48, 0x83, 0xc4, WRAPPER_FRAME, 0xc3};
-    uint64_t way_out = code_find_bytes(&plan->ruby.image, pop_frame_and_return,
+    writer->way_out = code_find_bytes(&plan->ruby.image, pop_frame_and_return,
                                        sizeof(pop_frame_and_return), true);
-    if (!way_out)
+    if (!writer->way_out)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
     VEC_EACH (slow_path, &plan->sites.slow_paths) {
         uint64_t wrapper;
-        TRY(emit_wrapper(writer, *slow_path, way_out, &wrapper));
+        TRY(emit_wrapper(writer, *slow_path, &wrapper));
         VEC_EACH (call, &plan->sites.slow_calls) {
             struct x86_code patch = PATCH_AT(x86_end(call) - sizeof(int32_t));
             x86_emit_displacement(&patch, wrapper);
@@ -212,8 +240,14 @@ struct error *stubs_write(struct plan *plan, const struct settings *settings)
 {
     struct writer writer = writer_for(plan, settings);
     TRY(wrap_slow_paths(&writer, plan));
-    VEC_EACH (hook, &plan->sites.hooks)
-        TRY(add_jump(writer.journal, hook, emit_stub(&writer, hook)));
+    VEC_EACH (hook, &plan->sites.hooks) {
+        uint64_t stub = 0;
+        if (hook->detour.moved[0].operation == OP_CALL)
+            TRY(emit_calling_stub(&writer, hook, &stub));
+        else
+            stub = emit_stub(&writer, hook);
+        TRY(add_jump(writer.journal, hook, stub));
+    }
     VEC_EACH (guard, &plan->sites.guards) {
         struct x86_code patch = PATCH_AT(guard->branch.address);
         x86_emit_decided(&patch, &guard->branch, guard->slow_if_taken);

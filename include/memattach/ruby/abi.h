@@ -13,6 +13,7 @@ enum ruby_type {
     TYPE_ARRAY = 0x07,
     TYPE_IMEMO = 0x1a,
     TYPE_ICLASS = 0x1c,
+    TYPE_ZOMBIE = 0x1d,
     TYPE_MOVED = 0x1e,
     TYPE_MASK = 0x1f,
 };

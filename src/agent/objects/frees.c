@@ -1,6 +1,10 @@
 /* Everything that a free can need. */
 #include "agent.h"
 
+/* rb_objspace_t's flags. rb_objspace_call_finalizer sets both dont_incremental and dont_gc. */
+#define FLAGS_BEFORE_COUNTER 8
+#define AT_EXIT 0x18
+
 static struct lane *lane_for_frees(void)
 {
     return runs_one_ractor() ? MAIN_LANE : FREE_LANE;
@@ -53,6 +57,13 @@ static bool prepare(struct lane *lane, struct ring_header *ring)
     return true;
 }
 
+/* Through 3.2, Ruby frees live objects that wrap C data when it exits. They were not garbage. */
+static bool is_freed_by_exit(uint64_t object)
+{
+    return config.layout.series <= 32 && (WORD(object) & TYPE_MASK) == TYPE_ZOMBIE &&
+           (AT(uint8_t, config.at.counters[0] - FLAGS_BEFORE_COUNTER) & AT_EXIT) == AT_EXIT;
+}
+
 static void conclude(struct lane *lane, uint64_t object)
 {
     order_births_after(lane, object);
@@ -63,7 +74,7 @@ void record_free(uint64_t object)
 {
     struct ring_header *ring = gate.ring;
     struct lane *lane = lane_for_frees();
-    if (!prepare(lane, ring))
+    if ((ring && is_freed_by_exit(object)) || !prepare(lane, ring))
         return;
     uint64_t destination = destination_of(object);
     if (!(destination ? put_move(lane, ring, object, destination)
