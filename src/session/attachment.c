@@ -42,9 +42,16 @@ static struct error *make_plan(struct attachment *attachment)
     }
 }
 
+/* A process has lost its memory some time before its pidfd says that it has exited. */
+static bool is_exiting(const struct process *process)
+{
+    struct proc_stat stat;
+    return process_has_exited(process) || !proc_read_stat(process->pid, &stat) || stat.exiting;
+}
+
 static struct error *refusal(const struct attachment *attachment, struct error *error)
 {
-    if (process_has_exited(&attachment->process)) {
+    if (is_exiting(&attachment->process)) {
         error_destroy(error);
         return error_of(ERROR_GONE, "process %d has exited", attachment->process.pid);
     }
@@ -72,8 +79,7 @@ static struct error *start_reading(struct attachment *attachment)
     TRY(ring_reader_create(&attachment->reader, ring));
     TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
                      attachment->settings.sample_rate, ring));
-    take_readings(attachment);
-    attachment->attached = attachment->interval_start = attachment->latest;
+    take_vm_readings(attachment);
     return NULL;
 }
 
@@ -133,6 +139,8 @@ struct error *attachment_start(struct attachment *attachment)
     }
 
     attachment->live = true;
+    take_usage_readings(attachment);
+    attachment->attached = attachment->interval_start = attachment->latest;
     const volatile char *ring = (const volatile char *)attachment->plan.injection.shared;
     for (uint64_t at = 0; at < WARM_RING_BYTES; at += PAGE_BYTES)
         (void)ring[at];
@@ -203,16 +211,13 @@ void attachment_measure_buffers(struct attachment *attachment)
 
 static void take_last_vm_readings(void *attachment)
 {
-    take_process_readings(attachment);
+    take_vm_readings(attachment);
     classic_copy_last_birth(attachment);
 }
 
-/* A process that is exiting has lost its memory some time before its pidfd says so. */
 static enum profile_ending ending_without_patches(const struct attachment *attachment)
 {
-    char program[2];
-    proc_read_link(attachment->process.pid, "exe", program, sizeof(program));
-    if (!*program || process_has_exited(&attachment->process))
+    if (is_exiting(&attachment->process))
         return PROFILE_EXITED;
     return attachment_is_asked_to_finish(attachment) ? PROFILE_RESTORED : PROFILE_EXECED;
 }
@@ -254,6 +259,7 @@ struct error *attachment_finish(struct attachment *attachment)
     attachment->latest.time = clock_now();
     struct error *error = restore(attachment);
     attachment->live = false;
+    take_usage_readings(attachment);
 
     pthread_mutex_lock(&attachment->lock);
     drain_locked(attachment, true);

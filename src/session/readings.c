@@ -5,13 +5,18 @@
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
 
-void take_process_readings(struct attachment *attachment)
+void take_vm_readings(struct attachment *attachment)
 {
     struct milestone *latest = &attachment->latest;
-    struct proc_stat stat;
     latest->time = clock_now();
     latest->wall_time = clock_wall();
     ruby_vm_read(&attachment->plan.vm, &latest->counters);
+}
+
+void take_usage_readings(struct attachment *attachment)
+{
+    struct milestone *latest = &attachment->latest;
+    struct proc_stat stat;
     latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
     if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes)
         attachment->rss_bytes = stat.rss_bytes;
@@ -36,7 +41,8 @@ void take_tally_readings(struct attachment *attachment)
 /* The counter comes first, so that all the allocations in it have been read from the ring. */
 void take_readings(struct attachment *attachment)
 {
-    take_process_readings(attachment);
+    take_vm_readings(attachment);
+    take_usage_readings(attachment);
     drain_locked(attachment, false);
     take_tally_readings(attachment);
 }

@@ -3,7 +3,9 @@
 
 #include "memattach/session/attachment.h"
 
-void take_process_readings(struct attachment *attachment);
+/* Only the first is exact while the process is stopped, so only that is taken then. */
+void take_vm_readings(struct attachment *attachment);
+void take_usage_readings(struct attachment *attachment);
 
 /* These need the lock. */
 uint64_t drain_locked(struct attachment *attachment, bool last);

@@ -194,7 +194,7 @@ static struct error *wrap_slow_paths(struct writer *writer, const struct plan *p
 {
     static const uint8_t pop_frame_and_return[] = {0x48, 0x83, 0xc4, WRAPPER_FRAME, 0xc3};
     writer->way_out = code_find_bytes(&plan->ruby.image, pop_frame_and_return,
-                                       sizeof(pop_frame_and_return), true);
+                                      sizeof(pop_frame_and_return), true);
     if (!writer->way_out)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
     VEC_EACH (slow_path, &plan->sites.slow_paths) {
