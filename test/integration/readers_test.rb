@@ -13,6 +13,13 @@ class ReadersTest < Minitest::Test
                      "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-unsafe-swiftshader",
                      *("--no-sandbox" if Process.euid.zero?)].freeze
 
+  def setup
+    super
+    return if ENV.key?("CI") || File.directory?(SPEEDSCOPE)
+
+    skip "the readers are large; `test/setup readers` installs them"
+  end
+
   def test_pprof_has_the_four_measures
     saved = profile
     saved[:sites][1].merge!(earlier_live: 5, earlier_bytes: 1000)
