@@ -6,6 +6,7 @@ require_relative "support/safety_test"
 # sample of the calls, drawn by minitest's seed; with MEMATTACH_TEST_FAULTS=all it tries every one.
 class FaultsTest < SafetyTest
   SAMPLE = ENV["MEMATTACH_TEST_FAULTS"] == "all" ? 1_000_000 : 20
+  INFALLIBLE = %w[rt_sigreturn brk getpid].freeze # They have no way to return an error.
   Call = Struct.new(:name, :ordinal, :text, :during_stop)
 
   def test_killed_at_a_ptrace_call
@@ -73,7 +74,7 @@ class FaultsTest < SafetyTest
   end
 
   def test_another_call_fails_while_the_target_is_stopped
-    survive_each("error=ENOMEM") { _1.during_stop && _1.name != "ptrace" }
+    survive_each("error=ENOMEM") { _1.during_stop && !["ptrace", *INFALLIBLE].include?(_1.name) }
   end
 
   # Unlike a lone failure, a run of them is not covered by trying again.
