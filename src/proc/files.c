@@ -108,7 +108,6 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
     *stat = (struct proc_stat){
         .parent = (pid_t)fields[STAT_PARENT],
         .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
-        .exiting = fields[STAT_FLAGS] & PF_EXITING,
         .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
         .has_run = fields[STAT_USER_TICKS] || fields[STAT_SYSTEM_TICKS],
         .dying = fields[STAT_FLAGS] & (PF_EXITING | PF_SIGNALED) ||

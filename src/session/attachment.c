@@ -46,7 +46,7 @@ static struct error *make_plan(struct attachment *attachment)
 static bool is_exiting(const struct process *process)
 {
     struct proc_stat stat;
-    return process_has_exited(process) || !proc_read_stat(process->pid, &stat) || stat.exiting;
+    return process_has_exited(process) || !proc_read_stat(process->pid, &stat) || stat.dying;
 }
 
 static struct error *refusal(const struct attachment *attachment, struct error *error)

@@ -42,7 +42,6 @@ MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
 struct proc_stat {
     pid_t parent;
     uint64_t rss_bytes;
-    bool exiting;
     bool forked_only;    /* it has not called exec since it was forked */
     bool has_run, dying; /* for a clock tick or more; killed, exiting or dead */
     int exit_signal;     /* that its parent will get */

@@ -60,27 +60,39 @@ module Tools
     FIRST_ARGUMENT = %w[rb_wb_protected_newobj_of rb_wb_unprotected_newobj_of rb_newobj_of
                         rb_data_typed_object_wrap rb_data_object_wrap rb_imemo_new].freeze
 
-    def watch(target)
-      tracer = Child.new("bpftrace", "-p", target.pid, "-e", script(target), %i[out err] => log)
-      Waiting.wait_until("bpftrace attaches") do
-        raise Waiting::Failure, File.read(log.path) if tracer.status
+    # A uprobe is set on a file, and so on every process that maps it. This environment gives a
+    # target a copy of the system's library for itself.
+    def self.private_library(folder)
+      own = Dir.mktmpdir("library", folder)
+      FileUtils.cp(library_of("self"), "#{own}/#{RbConfig::CONFIG['LIBRUBY_SONAME']}")
+      { "LD_LIBRARY_PATH" => own }
+    end
 
-        File.read(log.path).include?("ready")
-      end
+    def self.library_of(pid) = File.read("/proc/#{pid}/maps")[%r{/\S*libruby\S*}]
+
+    def watch(target)
+      tracer = Child.new("bpftrace", "-e", script(self.class.library_of(target.pid)))
+      Waiting.wait_until("bpftrace attaches") { probes_of(tracer) >= FIRST_ARGUMENT.size }
       measure(tracer.pid) { yield nil }
     ensure
       tracer&.close
-      @log = @log&.close!
     end
 
     private
 
-    def log = @log ||= Tempfile.new("bpftrace").tap(&:sync)
+    def script(library)
+      raise "bpftrace is compared on the system's Ruby only" unless library&.start_with?(Dir.tmpdir)
 
-    def script(target)
-      library = File.read("/proc/#{target.pid}/maps")[%r{/\S*libruby\S*}]
       probes = FIRST_ARGUMENT.map { "uprobe:#{library}:#{_1}" }.join(",")
-      "#{probes} { @[arg0] = count(); } interval:ms:100 { if (!@up[0]) { @up[0] = 1; printf(\"ready\\n\"); } }"
+      "#{probes} { @[arg0] = count(); }"
+    end
+
+    def probes_of(tracer)
+      raise Waiting::Failure, tracer.errors if tracer.status
+
+      Dir["/proc/#{tracer.pid}/fd/*"].count { File.readlink(_1).include?("perf_event") } - Etc.nprocessors
+    rescue Errno::ENOENT
+      0
     end
   end
 
