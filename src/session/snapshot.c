@@ -85,7 +85,7 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
 static struct error *try_until_done(struct snapshot_job *job, FILE *out)
 {
     double deadline = clock_now() + PATIENCE_SECONDS, nap = SHORTEST_NAP;
-    for (int forks = 0;; nap = MIN(nap * 1.1, LONGEST_NAP)) {
+    for (int forks = 0;;) {
         TRY(job_check(job));
         struct error *error = try_once(job, out);
         forks += job->copy.thread.id != 0;
@@ -99,6 +99,7 @@ static struct error *try_until_done(struct snapshot_job *job, FILE *out)
         }
         error_destroy(error);
         clock_sleep(nap);
+        nap = MIN(nap * 1.1, LONGEST_NAP);
     }
 }
 

@@ -109,6 +109,16 @@ class HeapSafetyTest < SnapshotTest
     assert_predicate heap.wait, :success?
   end
 
+  def test_a_target_that_execs_meanwhile_is_left_no_zombie
+    target = start_target("idle.rb")
+    heap, output, = stalled_snapshot(target)
+    target.request(:evaluate, "exec('sleep', '600')")
+    wait_until("it has execed") { File.read("/proc/#{target.pid}/comm") == "sleep\n" }
+    assert_operator Dump.new(output.read).ending["objects"], :>, 10_000
+    assert_predicate heap.wait, :success?, heap.errors
+    assert_empty children(target)
+  end
+
   def test_a_stopped_target_stays_stopped
     target = start_target("working.rb")
     stop(target)

@@ -99,7 +99,7 @@ bool is_met(uint64_t address);
 bool meet(uint64_t object);
 
 /* describe.c: all of an object's line. */
-void describe(uint64_t object);
+void describe(uint64_t address);
 
 /* labels.c */
 void prepare_labels(void);

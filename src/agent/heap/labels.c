@@ -85,7 +85,7 @@ static void label_pairs(uint64_t hash, enum heap_label kind)
 static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
 {
     struct text name = is_object(value) ? id_text(id) : (struct text){0};
-    if (name.size && name.bytes[0] == '@' && meet(value))
+    if (name.bytes && name.size && name.bytes[0] == '@' && meet(value))
         label(LABEL_VARIABLE, name, value);
     else if (text_is(name, "locals") && type_of(value) == T_HASH && type_of(holder) == T_DATA &&
              text_is(struct_name(holder), "VM/thread"))
@@ -219,7 +219,7 @@ void prepare_labels(void)
  */
 static bool is_plain_global(struct text name)
 {
-    int first = name.size > 1 && name.bytes[0] == '$' ? name.bytes[1] : 0;
+    int first = name.bytes && name.size > 1 && name.bytes[0] == '$' ? name.bytes[1] : 0;
     bool is_word = first < 0 || first == '_' || ((first | 0x20) >= 'a' && (first | 0x20) <= 'z');
     return is_word && !text_is(name, "$_") && !text_is(name, "$FILENAME") &&
            !text_is(name, "$KCODE") && !text_is(name, "$IGNORECASE") && !text_is(name, "$SAFE");

@@ -26,7 +26,8 @@ void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *add
         send_batch();
 
     uint64_t *end = &batch.words[batch.used];
-    *(struct heap_record *)end++ = (struct heap_record){kind, (uint16_t)detail, (uint32_t)size};
+    *(struct heap_record *)end++ =
+        (struct heap_record){(uint16_t)kind, (uint16_t)detail, (uint32_t)size};
     if (address)
         *end++ = *address;
     __asm__ volatile("rep movsb" : "+D"(end), "+S"(bytes.bytes), "+c"(count)::"memory");
