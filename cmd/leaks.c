@@ -4,7 +4,10 @@
 #include "targets.h"
 #include "watch_snapshot.h"
 
+#include "memattach/base/clock.h"
 #include "memattach/heap_report/heap_report.h"
+
+#define OVERTIME_STEP 0.05
 
 static void warn_of_pauses(const struct options *options)
 {
@@ -15,12 +18,20 @@ static void warn_of_pauses(const struct options *options)
            options->duration > 0 ? "up to 9 times" : "now and then");
 }
 
-static struct error *gather(struct watch *watch, struct evidence *evidence)
+/* `options` are the watch's, whose duration this may lengthen. */
+static struct error *gather(struct watch *watch, struct options *options, struct evidence *evidence)
 {
     for (bool over = false; watch->active && !over;) {
         TRY(evidence_gather(evidence));
         if (watch_wait(watch, -1).ssi_signo)
             break;
+        double soon = clock_now() - watch->started + OVERTIME_STEP;
+        if (soon > options->duration && evidence_needs_overtime(evidence)) {
+            if (options->duration == evidence->duration)
+                notice(
+                    "snapshots are slow, so this goes on until there are enough; Ctrl-C ends it");
+            options->duration = soon;
+        }
         TRY(watch_advance(watch, &over));
     }
     return evidence_conclude(evidence);
@@ -45,8 +56,9 @@ static struct error *write_verdict(const struct options *options, const struct e
     return output_commit(&output);
 }
 
-static struct error *run_leaks(const struct options *options, int *status)
+static struct error *run_leaks(const struct options *given, int *status)
 {
+    struct options copy = *given, *options = &copy;
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(watch_deinit) struct watch watch = {0};
     TRY(targets_choose(options, &pids));
@@ -63,7 +75,7 @@ static struct error *run_leaks(const struct options *options, int *status)
                                 .snapshot = watch_snapshot_options(&watch),
                                 .duration = options->duration,
                                 .no_snapshot = options->no_snapshot};
-    struct error *error = gather(&watch, &evidence);
+    struct error *error = gather(&watch, options, &evidence);
     struct error *unrestored = session_finish(watch.session);
     if (!error)
         error = write_verdict(options, &evidence, status);

@@ -50,6 +50,16 @@ static bool is_inline_cache(const struct heap_kind *kind)
     return false;
 }
 
+static uint64_t head_of(const struct heap *heap, uint32_t node)
+{
+    enum heap_type type = heap_kind_of(heap, node)->type;
+    if (type == HEAP_ARRAY || type == HEAP_HASH)
+        HEAP_EACH_EDGE (edge, heap, node)
+            if (edge->label != HEAP_CLASS_LABEL)
+                return heap->nodes.items[edge->to].address;
+    return 0;
+}
+
 static void take_hidden_lengths(struct census *census, const struct paths *paths,
                                 const struct hidden_lengths *lengths)
 {
@@ -84,8 +94,11 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
             census->totals.items[path].objects++;
             census->totals.items[path].bytes += bytes;
         }
-        add_to_total(&census->totals.items[path], kind, paths_end_at(paths, path, heap, i), node,
-                     &hidden_lengths[path]);
+        struct path_total *total = &census->totals.items[path];
+        bool is_end = paths_end_at(paths, path, heap, i);
+        add_to_total(total, kind, is_end, node, &hidden_lengths[path]);
+        if (is_end)
+            total->head = total->ends == 1 ? head_of(heap, i) : 0;
         census->objects++;
         census->bytes += bytes;
     }

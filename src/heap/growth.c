@@ -113,6 +113,19 @@ static void find_owners(struct work *work)
     }
 }
 
+/* The reading at which a collection had first let go of its oldest member, after it had kept that
+ * one for a while; or 0. A cache does so once it is full, a backlog always, and a leak never. */
+static size_t first_eviction(const struct work *work, const struct path_total *sums)
+{
+    size_t kept = 0;
+    for (size_t i = 1; i <= work->last; i++) {
+        if (sums[i - 1].head && sums[i].head != sums[i - 1].head)
+            return kept ? i : 0;
+        kept += sums[i - 1].head != 0;
+    }
+    return 0;
+}
+
 static enum trend judge(const struct work *work, size_t path)
 {
     const struct trend_clock *clock = &work->input->clock;
@@ -133,6 +146,11 @@ static enum trend judge(const struct work *work, size_t path)
     enum trend by_bytes = trend_of(clock, bytes, least),
                by_length = trend_of(clock, lengths, least);
     enum trend trend = MAX(by_bytes, by_length);
+    size_t eviction = first_eviction(work, sums);
+    if (eviction == work->last)
+        trend = MIN(trend, TREND_UNSETTLED);
+    if (eviction && trend == TREND_UNSETTLED && now->length == now[-1].length)
+        trend = TREND_BOUNDED;
     /* What requests have in hand comes and goes. */
     bool in_flight = step->on_stack || step->kind == STEP_THREAD;
     return in_flight && trend == TREND_UNSETTLED ? TREND_BOUNDED : trend;

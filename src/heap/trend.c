@@ -112,9 +112,12 @@ enum trend trend_of(const struct trend_clock *clock, const double *sizes, double
         return trend_of_swings(&shape, least);
 
     bool regular = shape.fall == 0 && shape.rises * 4 >= shape.last * 3;
-    double factor = shape.last < 4 ? FEW_READINGS_FACTOR : regular ? 1 : IRREGULAR_FACTOR;
+    double factor = clock->count < TREND_ENOUGH_READINGS ? FEW_READINGS_FACTOR
+                    : regular                            ? 1
+                                                         : IRREGULAR_FACTOR;
     if (shape.gain < least * factor)
-        return TREND_BOUNDED;
+        return regular && shape.gain >= least * IRREGULAR_FACTOR / 2 ? TREND_UNSETTLED
+                                                                     : TREND_BOUNDED;
     if (shape.rises < MIN(3, shape.last))
         return trend_of_steps(&shape, least);
     /* It has stopped once it has been flat for longer than it ever was between two rises. */

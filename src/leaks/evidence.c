@@ -10,6 +10,7 @@
 #define OPEN_ENDED_SPACING 2.5
 #define LEAST_SPACING 0.25
 #define MOST_FAILURES 2
+#define OVERTIME_SECONDS 30
 
 static void trail_deinit(struct trail *trail)
 {
@@ -148,7 +149,7 @@ static struct error *take_round(struct evidence *evidence)
                      : start + step;
     /* Snapshots take the machine's CPU, so they rest for at least half as long as they ran. */
     evidence->next_round = MAX(due, MAX(now + (now - start) / 2, start + step / 2));
-    evidence->last_round = start;
+    evidence->last_round = now;
     return NULL;
 }
 
@@ -206,8 +207,20 @@ struct error *evidence_gather(struct evidence *evidence)
     return now < evidence->next_round ? NULL : take_round(evidence);
 }
 
+bool evidence_needs_overtime(const struct evidence *evidence)
+{
+    double overtime = clock_now() - evidence->started - evidence->duration;
+    bool takes_snapshots = false;
+    VEC_EACH (trail, &evidence->trails)
+        takes_snapshots |= !trail->by_profile;
+    if (!takes_snapshots || evidence->duration < TREND_ENOUGH_READINGS * LEAST_SPACING)
+        return false;
+    return evidence->rounds <
+           (overtime < OVERTIME_SECONDS ? TREND_ENOUGH_READINGS : TREND_LEAST_READINGS);
+}
+
 struct error *evidence_conclude(struct evidence *evidence)
 {
-    bool fresh = clock_now() - evidence->last_round < spacing(evidence) / 2;
+    bool fresh = clock_now() - evidence->last_round < spacing(evidence) / 4;
     return fresh ? NULL : take_round(evidence);
 }

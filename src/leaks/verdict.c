@@ -172,6 +172,12 @@ static struct error *judge_process(struct judge *judge, struct verdict_process *
     }
     /* An Array of integers can grow with no allocation at all. */
     TRY(judge_readings(judge, process, readings, count, !process->idle));
+    if (process->outcome == OUTCOME_CLEAN && !process->idle && count < TREND_ENOUGH_READINGS)
+        TRY(add_note(
+            judge->verdict,
+            "Only %zu readings of process %d could be used, so a slow leak would not show. "
+            "For more, run this with `--duration %u`.",
+            count, trail->pid, longer_duration(trail)));
     *lacks = process->idle && process->outcome == OUTCOME_CLEAN;
     if (*lacks)
         process->outcome = OUTCOME_INCONCLUSIVE;

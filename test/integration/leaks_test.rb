@@ -28,6 +28,16 @@ class LeaksTest < LeakHunt
     assert_empty(out.lines.reject { _1.chomp.size <= 100 })
   end
 
+  def test_a_cache_that_fills_meanwhile_is_no_leak
+    target = start_kinds(%w[filling_cache global])
+    run = start_leaks(target, "-d", 6)
+    sleep 3 # It must grow for a part of the run, and any part will do.
+    target.evaluate("Kinds.limit")
+    report = run.report(exit_status: GROWING)
+    assert_equal ["$events"], holders(report)
+    assert_includes holders(report, "bounded"), "Kinds::FILLING"
+  end
+
   def test_an_idle_process_is_inconclusive
     report = leaks(start_target("leak_kinds.rb"), "-d", 2, status: INCONCLUSIVE)
     assert_equal "inconclusive", report["verdict"]

@@ -53,6 +53,7 @@ struct path_total {
     uint64_t objects; /* with their hidden parts, but for the VM's inline caches */
     uint64_t bytes;   /* that those use */
     uint64_t length;  /* the sum of the lengths of Strings, Arrays, Hashes and Queues */
+    uint64_t head;    /* where it ends at one Array or Hash: the address of its first member */
 };
 
 /* As a holder: "Shop::BUS -> @subscribers -> [:price_changed]". It is malloc'ed, or null. */

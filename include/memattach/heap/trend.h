@@ -5,6 +5,7 @@
 
 #define TREND_MOST_READINGS 9
 #define TREND_LEAST_READINGS 3
+#define TREND_ENOUGH_READINGS 5 /* with fewer, only fast growth counts */
 /* The least growth that counts, when it is regular. */
 #define TREND_LEAST_BYTES 1024
 

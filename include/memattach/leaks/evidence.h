@@ -47,5 +47,7 @@ struct evidence {
 void evidence_deinit(struct evidence *evidence);
 /* Call it after each tick of the session. It takes the readings that are due. */
 MUST_CHECK struct error *evidence_gather(struct evidence *evidence);
+/* Whether snapshots have been so slow that it is worth going on past the duration. */
+bool evidence_needs_overtime(const struct evidence *evidence);
 /* Takes the last snapshots, unless the latest are fresh. */
 MUST_CHECK struct error *evidence_conclude(struct evidence *evidence);
