@@ -23,7 +23,10 @@ static struct error *gather(struct watch *watch, struct options *options, struct
 {
     for (bool over = false; watch->active && !over;) {
         TRY(evidence_gather(evidence));
-        if (watch_wait(watch, -1).ssi_signo)
+        uint32_t signal = watch_wait(watch, -1).ssi_signo;
+        if (signal == SIGTSTP) /* only here, where the target is not stopped */
+            (void)raise(SIGSTOP);
+        else if (signal)
             break;
         double soon = clock_now() - watch->started + OVERTIME_STEP;
         if (soon > options->duration && evidence_needs_overtime(evidence)) {
@@ -62,7 +65,7 @@ static struct error *run_leaks(const struct options *given, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(watch_deinit) struct watch watch = {0};
     TRY(targets_choose(options, &pids));
-    TRY(watch_init(&watch, options, (const int[]){0}));
+    TRY(watch_init(&watch, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
     TRY(session_attach(watch.session, pids.items, pids.count));
     size_t count = session_count(watch.session);

@@ -1,12 +1,14 @@
 #include "memattach/heap/growth.h"
 #include "memattach/base/scope.h"
 
+#include <math.h>
 #include <string.h>
 
 #define FEW_OBJECTS 8
 #define FEW_NEWCOMERS 3
 #define LARGE_NEWCOMER_BYTES 65536
 #define ELEMENT_BYTES 8
+#define CHANCE_DEVIATIONS 4
 
 struct place {
     uint32_t owner;     /* the path of its holder, or of something nearer to that */
@@ -142,9 +144,11 @@ static enum trend judge(const struct work *work, size_t path)
     }
     /* The entries of a full cache are replaced by others, whose sizes add up by chance. */
     bool turns_over = now->ends > FEW_OBJECTS && now->born > start->ends / 10;
-    double least = MAX(TREND_LEAST_BYTES, turns_over ? (double)start->bytes / 50 : 0);
-    enum trend by_bytes = trend_of(clock, bytes, least),
-               by_length = trend_of(clock, lengths, least);
+    double gain = (double)growth_of(start->bytes, now->bytes);
+    if (turns_over && gain < CHANCE_DEVIATIONS * (double)start->bytes / sqrt(now->ends))
+        return TREND_BOUNDED;
+    enum trend by_bytes = trend_of(clock, bytes, TREND_LEAST_BYTES);
+    enum trend by_length = trend_of(clock, lengths, TREND_LEAST_BYTES);
     enum trend trend = MAX(by_bytes, by_length);
     size_t eviction = first_eviction(work, sums);
     if (eviction == work->last)

@@ -75,8 +75,8 @@ static struct error *take_piece(struct heap_reader *reader, const char *bytes, s
         return error_new("it has a NUL byte, so this is damaged or is no heap snapshot");
     if (reader->line.count + size > HEAP_LONGEST_LINE)
         return error_new("it is over the limit of %zu MiB for a line", HEAP_LONGEST_LINE >> 20);
-    TRY(VEC_RESERVE(&reader->line, reader->line.count + size + 1));
-    *(char *)mempcpy(reader->line.items + reader->line.count, bytes, size) = '\0';
+    TRY(VEC_RESERVE(&reader->line, reader->line.count + size + SCANNER_PADDING));
+    memset(mempcpy(reader->line.items + reader->line.count, bytes, size), 0, SCANNER_PADDING);
     reader->line.count += size;
     if (bytes[size - 1] != '\n')
         return NULL;

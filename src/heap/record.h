@@ -22,6 +22,6 @@ struct record_lists {
     struct VEC(struct labelled) labels;
 };
 
-/* The line ends with a newline, and is overwritten. */
+/* The line ends as a scanner needs it to, and is overwritten. */
 MUST_CHECK struct error *record_parse(struct record *record, struct record_lists *lists,
                                       char *line);

@@ -1,5 +1,7 @@
 #include "scanner.h"
 
+#include <emmintrin.h>
+
 #define DEEPEST 32
 
 static void fail(struct scanner *scanner, const char *problem)
@@ -36,9 +38,11 @@ bool scan_next(struct scanner *scanner, const char brackets[2], bool *first)
 
 static int hex_digit(char digit)
 {
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    return (digit | 0x20) >= 'a' && (digit | 0x20) <= 'f' ? (digit | 0x20) - 'a' + 10 : -1;
+    /* A branch on the digits of an address would be mispredicted half the time. */
+    static const uint8_t plus_one[256] = {
+        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
+        12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
+    return plus_one[(uint8_t)digit] - 1;
 }
 
 static bool read_unit(const char *at, uint32_t *unit)
@@ -92,6 +96,19 @@ static bool take_word(struct scanner *scanner, const char *word)
     return found;
 }
 
+/* Most of a dump is short strings, and for those a call to strcspn() costs more than it saves. */
+static char *skip_plain_text(char *at)
+{
+    for (;; at += SCANNER_PADDING) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
+        int found = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')) |
+                                      _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')) |
+                                      _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')));
+        if (found)
+            return at + __builtin_ctz((unsigned)found);
+    }
+}
+
 struct span scan_string(struct scanner *scanner)
 {
     if (!take(scanner, '"')) {
@@ -99,9 +116,7 @@ struct span scan_string(struct scanner *scanner)
             fail(scanner, "a string is expected");
         return (struct span){scanner->at, 0};
     }
-    char *start = scanner->at, *out = start;
-    while (*out != '"' && *out != '\\' && *out != '\n')
-        out++;
+    char *start = scanner->at, *out = skip_plain_text(start);
     for (scanner->at = out; *scanner->at != '"' && *scanner->at != '\n';) {
         if (*scanner->at == '\\')
             out = undo_escape(scanner, out);

@@ -12,7 +12,10 @@ struct span {
     size_t size;
 };
 
-/* The line must end with a newline. Once `problem` is set, every call does nothing. */
+#define SCANNER_PADDING 16
+
+/* The line must end with a newline, and then that many zeros. Once `problem` is set, every call
+ * does nothing. */
 struct scanner {
     char *at;
     const char *problem;

@@ -222,6 +222,10 @@ static struct error *add_caveats(struct verdict *verdict)
     bool by_profile = false;
     VEC_EACH (trail, &verdict->evidence->trails)
         by_profile |= trail->by_profile && trail->count >= TREND_LEAST_READINGS;
+    if (verdict->profile->ending == PROFILE_EXITED || verdict->profile->ending == PROFILE_EXECED)
+        TRY(add_note(verdict,
+                     "Process %d ended meanwhile, so this is from the readings until then.",
+                     verdict->profile->pid));
     VEC_EACH (finding, &verdict->findings)
         if (finding->status == FINDING_UNSETTLED)
             return add_note(verdict,

@@ -57,7 +57,13 @@ class LeaksTest < LeakHunt
 
   def test_without_snapshots_major_gcs_are_the_evidence
     target = start_kinds(%w[closures major_gc])
-    run = start_leaks(target, "-d", 4, "--no-snapshot")
+    run = start_leaks(target, "--no-snapshot")
+    gcs = target.evaluate("GC.count")
+    size = target.evaluate("Kinds::CALLBACKS.size")
+    wait_until("it has leaked across major GCs") do
+      target.evaluate("GC.count > #{gcs + 20} && Kinds::CALLBACKS.size > #{size + 500}")
+    end
+    run.signal("INT")
     report = run.report(exit_status: GROWING)
     refute_match(/pause/, run.errors)
     assert_equal [nil], holders(report).uniq
@@ -86,7 +92,7 @@ class LeaksTest < LeakHunt
     before = fingerprint(target)
     run = start_leaks(target)
     size = target.evaluate("$events.size")
-    wait_until("it has leaked") { target.evaluate("$events.size") > size + 2500 }
+    wait_until("it has leaked") { target.evaluate("$events.size") > size + 2000 }
     run.signal("INT")
     assert_equal ["$events"], holders(run.report(exit_status: GROWING))
     assert_untouched before, target
