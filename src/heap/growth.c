@@ -8,6 +8,7 @@
 #define FEW_NEWCOMERS 3
 #define LARGE_NEWCOMER_BYTES 65536
 #define ELEMENT_BYTES 8
+#define SLIGHT_BYTES 8192
 #define CHANCE_DEVIATIONS 4
 
 struct place {
@@ -197,8 +198,10 @@ static struct error *list_holders(struct work *work, struct growth *growth)
         const struct path_total *sums = sums_of(work, path);
         if (place->owner != path)
             continue;
-        for (size_t i = 0; place->trend == TREND_BOUNDED && i <= work->last; i++)
-            growth->bounded_bytes[i] += (double)sums[i].bytes;
+        bool is_slight = place->trend == TREND_BOUNDED &&
+                         growth_of(sums->bytes, sums[work->last].bytes) < SLIGHT_BYTES;
+        for (size_t i = 0; is_slight && i <= work->last; i++)
+            growth->slight_bytes[i] += (double)sums[i].bytes;
         if (place->trend == TREND_BOUNDED && !has_news[path] &&
             sums->bytes == sums[work->last].bytes)
             continue;

@@ -43,10 +43,10 @@ static size_t choose_readings(const struct trail *trail, bool every, const struc
     const struct reading *first = trail->readings, *last = first + trail->count - 1;
     double rate = (double)(last->allocated - first->allocated) / (last->time - first->time);
     size_t count = 0;
-    for (const struct reading *at = first; at <= last; at++)
-        if (every || at == first ||
-            (double)(at->allocated - at[-1].allocated) >
-                (at->time - at[-1].time) * rate * IDLE_SHARE)
+    chosen[count++] = first;
+    for (const struct reading *at = first + 1; at <= last; at++)
+        if (every || (double)(at->allocated - at[-1].allocated) >
+                         (at->time - at[-1].time) * rate * IDLE_SHARE)
             chosen[count++] = at;
     return count;
 }
@@ -57,11 +57,11 @@ static struct error *add_spread(struct judge *judge, const struct trail *trail,
                                 enum trend *worst)
 {
     if (*worst == TREND_GROWING ||
-        trend_of(clock, growth->bounded_bytes, LEAST_SPREAD_BYTES) != TREND_GROWING)
+        trend_of(clock, growth->slight_bytes, LEAST_SPREAD_BYTES) != TREND_GROWING)
         return NULL;
     struct growth_holder spread = {.trend = TREND_UNSETTLED, .classes = growth->classes};
     for (size_t i = 0; i < clock->count; i++)
-        spread.totals[i].bytes = (uint64_t)growth->bounded_bytes[i];
+        spread.totals[i].bytes = (uint64_t)growth->slight_bytes[i];
     *worst = TREND_UNSETTLED;
     return findings_add_holder(judge->verdict, &judge->known, trail, clock, &spread);
 }
@@ -79,7 +79,7 @@ static struct error *weigh_rss(struct judge *judge, struct verdict_process *proc
     /* Spare capacity, free slots and malloc's overhead go with any growth of the heap. */
     for (size_t i = 0; i <= last; i++)
         rest[i] = (double)readings[i]->anon_bytes - 3 * (double)readings[i]->census.bytes;
-    if (trend_of(clock, rest, LEAST_RSS_BYTES / 4) != TREND_GROWING ||
+    if (trend_of(clock, rest, LEAST_RSS_BYTES / 4.0) != TREND_GROWING ||
         rest[last] - rest[start] < LEAST_RSS_BYTES)
         return NULL;
     process->outcome = MAX(process->outcome, OUTCOME_INCONCLUSIVE);

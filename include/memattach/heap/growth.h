@@ -34,7 +34,8 @@ struct growth {
     /* Those that changed or took in new objects. What grew most comes first. */
     struct VEC(struct growth_holder) holders;
     struct growth_parts classes;
-    double bounded_bytes[TREND_MOST_READINGS]; /* in all the holders that are bounded */
+    /* In all the holders that grew too little to be judged one by one. */
+    double slight_bytes[TREND_MOST_READINGS];
 };
 
 /* `growth` starts zeroed, and needs growth_deinit() also after an error. */
