@@ -12,7 +12,8 @@ class LeakKindsTest < LeakHunt
     "integer_backlog" => "Kinds::INTEGER_BACKLOG", "string" => "Kinds -> @log",
     "string_keys" => "Kinds::BY_NAME", "nested" => "Kinds::BY_USER -> Hash -> Array",
     "linked_list" => "Kinds -> @chain", "threads" => "(threads)", "classes" => "Kinds::CLASSES",
-    "constants_set" => "Kinds::Generated", "symbols" => "Kinds::SYMBOLS"
+    "constants_set" => "Kinds::Generated", "symbols" => "Kinds::SYMBOLS",
+    "finalizers" => "(finalizers)"
   }.freeze
 
   # The builds of one version have the same objects.

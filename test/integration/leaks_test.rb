@@ -52,7 +52,7 @@ class LeaksTest < LeakHunt
   def test_growth_outside_the_ruby_heap_is_never_clean
     report = leaks(start_kinds(["native"]), "-d", 5, status: INCONCLUSIVE)
     assert_empty holders(report)
-    assert_match(/RSS.*--native/, report["notes"].join)
+    assert_match(/RSS.*C extension/, report["notes"].join)
   end
 
   def test_without_snapshots_major_gcs_are_the_evidence

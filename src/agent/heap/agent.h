@@ -107,7 +107,11 @@ void put_labels(uint64_t object);
 /* Runs the getters of C extensions, so it comes last. */
 void put_globals(uint64_t unused);
 
-/* walk.c */
+/* finalizers.c */
+void follow_finalizers(void);
+
+/* walk.c. `last` is the category of the root before, or null. */
+void follow_root(const char *category, uint64_t object, const char **last);
 _Noreturn void walk_heap(void);
 
 #pragma GCC visibility pop

@@ -22,7 +22,7 @@ static void take_over(void)
                  word_at(word_at(gate.main_thread + DATA_POINTER) + THREAD_RACTOR));
 }
 
-static void follow_root(const char *category, uint64_t object, const char **last)
+void follow_root(const char *category, uint64_t object, const char **last)
 {
     if (!meet(object))
         return;
@@ -70,6 +70,7 @@ static uint64_t walk(uint64_t unused)
     const char *last = NULL;
     prepare_labels();
     VM(rb_objspace_reachable_objects_from_root, (uintptr_t)follow_root, (uintptr_t)&last);
+    follow_finalizers();
     describe_pending();
     if (config.stack_count)
         follow_running_stacks();
