@@ -83,14 +83,15 @@ static struct error *weigh_rss(struct judge *judge, struct verdict_process *proc
         rest[last] - rest[start] < LEAST_RSS_BYTES)
         return NULL;
     process->outcome = MAX(process->outcome, OUTCOME_INCONCLUSIVE);
-    return add_note(judge->verdict,
-                    "The RSS of process %d keeps growing by more than %s explain. %sSuspect a leak in "
- "a C extension, or malloc's fragmentation: MALLOC_ARENA_MAX=2 or jemalloc mends only the latter.",
-process->trail->pid,
-                    process->trail->by_profile ? "new objects" : "its Ruby objects",
-                    process->trail->by_profile
-                        ? "An old String, Array or Hash that grows shows only in snapshots. "
-                        : "");
+    return add_note(
+        judge->verdict,
+        "The RSS of process %d keeps growing by more than %s explain. %sSuspect a leak in "
+        "a C extension, or malloc's fragmentation: MALLOC_ARENA_MAX=2 or jemalloc mends only the "
+        "latter.",
+        process->trail->pid, process->trail->by_profile ? "new objects" : "its Ruby objects",
+        process->trail->by_profile
+            ? "An old String, Array or Hash that grows shows only in snapshots. "
+            : "");
 }
 
 static struct error *judge_readings(struct judge *judge, struct verdict_process *process,

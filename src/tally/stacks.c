@@ -99,7 +99,7 @@ static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
             continue;
         TRY(make_frames(maker, key.frames, &key.frames));
         TRY(intern(&known, &key, sizeof(key), &index));
-        if (index == shares->count)
+        if (index >= shares->count)
             TRY(VEC_PUSH(
                 shares,
                 (struct share){.stack = {.site = key.row, .frames = key.frames, .cut = key.cut}}));

@@ -22,6 +22,7 @@
 #define AT_ENTRY_PC 0
 #define AT_ENTRY_ISEQ 8
 #define AT_ENTRY_TAG 16
+#define AT_ENTRY_MARKS 24
 #define AT_SAVED_STACK_POINTER 8
 #define AT_FOLLOWED 16
 #define AT_CURSOR 128
@@ -156,6 +157,7 @@ CHECK_OFFSET(AT_FRAME_SIZE, struct objects_config, at.frame_size);
 CHECK_OFFSET(AT_ENTRY_PC, struct cache_entry, pc);
 CHECK_OFFSET(AT_ENTRY_ISEQ, struct cache_entry, iseq);
 CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
+CHECK_OFFSET(AT_ENTRY_MARKS, struct cache_entry, marks);
 CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_gate, saved_stack_pointer);
 CHECK_OFFSET(AT_FOLLOWED, struct objects_gate, followed);
 CHECK_OFFSET(AT_CURSOR, struct objects_gate, lanes[0].cursor);

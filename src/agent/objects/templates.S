@@ -35,39 +35,54 @@ define \name\()_rare
     mov [\word], \cursor_low
 .endm
 
-/* The same steps as try_birth() in hooks.c, which serves parallel Ractors. */
-.macro birth name, thread_local, slots_vary
-define \name\()_start
-    mov r10, GATE(AT_CURSOR)
-    cmp r10, GATE(AT_LIMIT)
-    jae .Lslow\@
+.macro load_context thread_local
     mov rsi, CONFIG(AT_CONTEXT)
 .if \thread_local
     mov rsi, fs:[rsi]
 .else
     mov rsi, [rsi]
 .endif
+.endm
+
+/* Jumps unless the entry at rdi has the key that is in r9, rsi and r8. */
+.macro expect_key otherwise
+    cmp r9, [rdi + AT_ENTRY_PC]
+    jne \otherwise
+    cmp rsi, [rdi + AT_ENTRY_TAG]
+    jne \otherwise
+    cmp r8, [rdi + AT_ENTRY_ISEQ]
+    jne \otherwise
+.endm
+
+/* The same steps as try_birth() in hooks.c, which serves parallel Ractors. */
+.macro birth name, thread_local, slots_vary
+define \name\()_start
+    mov r10, GATE(AT_CURSOR)
+    cmp r10, GATE(AT_LIMIT)
+    jae .Lslow\@
+    load_context \thread_local
     test rsi, rsi
     jz .Lslow\@
-    mov r8, [rsi + 16] /* CONTEXT_FRAME */
-    test r8, r8
+    mov r10, [rsi + 16] /* CONTEXT_FRAME */
+    test r10, r10
     jz .Lslow\@
-    mov r9, [r8] /* FRAME_PC */
+    mov r9, [r10] /* FRAME_PC */
     xor r9, PC_IS_INNERMOST
     cmp r9, PC_IS_INNERMOST
     jne .Lin_ruby\@
+.Lskip_frame\@:
     mov rdi, [rsi + 8] /* CONTEXT_STACK_WORDS */
     shl rdi, 3
     add rdi, [rsi] /* CONTEXT_STACK */
 .Louter_frame\@:
-    add r8, CONFIG(AT_FRAME_SIZE)
-    cmp r8, rdi
+    add r10, CONFIG(AT_FRAME_SIZE)
+    cmp r10, rdi
     jae .Lslow\@
-    mov r9, [r8]
+    mov r9, [r10]
     test r9, r9
     jz .Louter_frame\@
 .Lin_ruby\@:
-    mov r8, [r8 + 16] /* FRAME_ISEQ */
+    mov r8, [r10 + 16] /* FRAME_ISEQ */
 
     mov rsi, [r11]
     shl rsi, TAG_TYPE_SHIFT
@@ -89,12 +104,7 @@ define \name\()_start
     bswap rdi
     and edi, GATE(AT_CACHE_MASK)
     add rdi, GATE(AT_CACHE)
-    cmp r9, [rdi + AT_ENTRY_PC]
-    jne .Lother_place\@
-    cmp rsi, [rdi + AT_ENTRY_TAG]
-    jne .Lother_place\@
-    cmp r8, [rdi + AT_ENTRY_ISEQ]
-    jne .Lother_place\@
+    expect_key .Lother_place\@
 .Lfound\@:
     dec dword ptr GATE(AT_BIRTHS_TO_STACK)
     js .Lslow\@
@@ -102,6 +112,7 @@ define \name\()_start
     sub rdi, GATE(AT_CACHE)
     shl rdi, 47 - 5 /* RING_ADDRESS_BITS, from a place in bytes */
     or r11, rdi
+    mov r10, GATE(AT_CURSOR)
     append r11, r10, r10w
     mov GATE(AT_FREE_LIMIT), r10
     leave_room \name, 80
@@ -112,13 +123,21 @@ define \name\()_start
     jmp .Ltagged\@
 .Lother_place\@:
     xor rdi, CACHE_ENTRY_BYTES
-    cmp r9, [rdi + AT_ENTRY_PC]
-    jne .Lslow\@
-    cmp rsi, [rdi + AT_ENTRY_TAG]
-    jne .Lslow\@
-    cmp r8, [rdi + AT_ENTRY_ISEQ]
-    je .Lfound\@
-    jmp .Lslow\@
+    expect_key .Lmarked\@
+    jmp .Lfound\@
+    /* From 3.3, many built-in methods are Ruby code, whose frames are no sites. */
+.Lmarked\@:
+    or r8, 1
+    expect_key .Lmarked_elsewhere\@
+    jmp .Lhas_marks\@
+.Lmarked_elsewhere\@:
+    xor rdi, CACHE_ENTRY_BYTES
+    expect_key .Lslow\@
+.Lhas_marks\@:
+    test byte ptr [rdi + AT_ENTRY_MARKS], 1 /* MARK_PASS */
+    jz .Lslow\@
+    load_context \thread_local
+    jmp .Lskip_frame\@
 .Lslow\@:
     lea rsi, [rip + \name\()_done]
     lea r8, [rip + record_exclusive_birth]

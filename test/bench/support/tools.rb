@@ -90,7 +90,8 @@ module Tools
     def probes_of(tracer)
       raise Waiting::Failure, tracer.errors if tracer.status
 
-      Dir["/proc/#{tracer.pid}/fd/*"].count { File.readlink(_1).include?("perf_event") } - Etc.nprocessors
+      events = Dir["/proc/#{tracer.pid}/fd/*"].count { File.readlink(_1).include?("perf_event") }
+      events - Etc.nprocessors # each CPU has one for output
     rescue Errno::ENOENT
       0
     end
