@@ -25,16 +25,17 @@ INLINE bool try_birth(struct lane *lane, uint64_t object)
     if (UNLIKELY(!frame))
         return false;
 
-    struct key key = {.pc = WORD(frame + FRAME_PC) | PC_IS_INNERMOST};
-    if (key.pc == PC_IS_INNERMOST) {
+    struct key key = {.pc = PC_IS_INNERMOST};
+    if (!runs_ruby_code(frame)) {
         uint64_t end = frames_end(context);
         do {
             frame += config.at.frame_size;
             if (UNLIKELY(frame >= end))
                 return false;
-            key.pc = WORD(frame + FRAME_PC);
-        } while (!key.pc);
+        } while (!runs_ruby_code(frame));
+        key.pc = 0;
     }
+    key.pc |= WORD(frame + FRAME_PC);
     key.iseq = WORD(frame + FRAME_ISEQ);
     key.tag = tag_of(object, config.layout.slots_vary);
 

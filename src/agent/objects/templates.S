@@ -66,6 +66,10 @@ define \name\()_start
     mov r10, [rsi + 16] /* CONTEXT_FRAME */
     test r10, r10
     jz .Lslow\@
+    /* A frame runs Ruby code if it has both. YJIT leaves an old pc in the frames of C methods. */
+    mov r8, [r10 + 16] /* FRAME_ISEQ */
+    test r8, r8
+    jz .Lskip_frame\@
     mov r9, [r10] /* FRAME_PC */
     xor r9, PC_IS_INNERMOST
     cmp r9, PC_IS_INNERMOST
@@ -78,12 +82,13 @@ define \name\()_start
     add r10, CONFIG(AT_FRAME_SIZE)
     cmp r10, rdi
     jae .Lslow\@
+    mov r8, [r10 + 16]
+    test r8, r8
+    jz .Louter_frame\@
     mov r9, [r10]
     test r9, r9
     jz .Louter_frame\@
 .Lin_ruby\@:
-    mov r8, [r10 + 16] /* FRAME_ISEQ */
-
     mov rsi, [r11]
     shl rsi, TAG_TYPE_SHIFT
     cmp rsi, [rip + imemo_tag]
