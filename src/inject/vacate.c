@@ -6,7 +6,9 @@
 #include <string.h>
 #include <sys/ucontext.h>
 
+#define NUDGE_SECONDS 20e-6
 #define NUDGE_LIMIT 8
+#define STOPPED_NUDGE_LIMIT 13
 #define STACK_HOP_LIMIT 4
 #define STACK_SCAN_LIMIT (UINT64_C(8) << 20)
 #define CHUNK_WORDS 4096
@@ -29,6 +31,7 @@ struct scan {
     const struct vacation *vacation;
     const struct thread *thread;
     int pagemap;
+    uint64_t rip;
     struct range stack;
     uint64_t interrupted_stack; /* where a handler on an alternate stack came from */
     bool occupied;
@@ -154,10 +157,27 @@ static struct error *examine_thread(struct scan *scan)
 {
     struct user_regs_struct registers;
     TRY(thread_get_registers(scan->thread, &registers));
+    scan->rip = registers.rip;
     scan->occupied = range_has(scan->vacation->code, registers.rip);
     scan->interrupted_stack = registers.rsp;
     for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
         TRY(scan_stack(scan, scan->interrupted_stack));
+    return NULL;
+}
+
+/* On a busy machine a thread may wait long for a CPU. One of a running process can leave between
+ * our stops, but one of a stopped process has only these chances, and no one waits for it. */
+static struct error *get_out(struct scan *scan, struct thread *thread)
+{
+    bool stopped = thread->job_stopped;
+    double seconds = NUDGE_SECONDS;
+    TRY(examine_thread(scan));
+    for (int left = stopped ? STOPPED_NUDGE_LIMIT : NUDGE_LIMIT; scan->occupied && left; left--) {
+        uint64_t before = scan->rip;
+        TRY(thread_nudge(scan->tracee, thread, seconds));
+        TRY(examine_thread(scan));
+        seconds *= stopped && scan->rip == before ? 2 : 1;
+    }
     return NULL;
 }
 
@@ -168,11 +188,7 @@ struct error *vacate(struct tracee *tracee, const struct vacation *vacation, boo
     VEC_EACH (thread, &tracee->threads) {
         struct scan scan = {
             .tracee = tracee, .vacation = vacation, .thread = thread, .pagemap = pagemap};
-        TRY(examine_thread(&scan));
-        for (int nudges = 0; scan.occupied && nudges < NUDGE_LIMIT; nudges++) {
-            TRY(thread_nudge(tracee, thread));
-            TRY(examine_thread(&scan));
-        }
+        TRY(get_out(&scan, thread));
         *vacant &= !scan.occupied;
     }
     return NULL;

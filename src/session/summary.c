@@ -4,9 +4,12 @@
 #include "readings.h"
 
 /* What the target pays, in nanoseconds. docs/performance.md says how they were measured. */
-#define BIRTH_COST 5.0
+#define BIRTH_COST 6.0
+/* More when the program has done this much between two births, and the CPU has forgotten us. */
+#define COLD_BIRTH_COST 16.0
+#define COLD_AFTER 600.0
 #define FORCED_SLOW_PATH_COST 16.0
-#define SKIPPED_OBJECT_COST 1.5
+#define SKIPPED_OBJECT_COST 2.0
 #define SAMPLED_OBJECT_COST 300.0
 #define FREE_COST 2.0
 #define FRAME_COST 12.0
@@ -28,7 +31,9 @@ static double estimate_overhead(const struct attachment *attachment)
     VEC_EACH (guard, &sites->guards)
         cost += guard->forced * objects * FORCED_SLOW_PATH_COST / (double)sites->guards.count;
 
-    double spent = cost / 1e9, used = end->cpu_seconds - start->cpu_seconds;
+    double used = end->cpu_seconds - start->cpu_seconds;
+    cost += COLD_BIRTH_COST * MIN(births, used * 1e9 / COLD_AFTER);
+    double spent = cost / 1e9;
     return used < LEAST_CPU_SECONDS || spent >= used ? -1 : spent / (used - spent);
 }
 

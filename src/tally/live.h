@@ -9,7 +9,7 @@
 
 #define REGION_SHIFT 14
 #define REGION_BYTES (UINT64_C(1) << REGION_SHIFT)
-#define RECENT_REGIONS 256
+#define RECENT_REGIONS 4096
 
 struct live_entry {
     uint32_t owner; /* 0 if the slot is empty */

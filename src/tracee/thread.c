@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-#define NUDGE_SECONDS 20e-6
 #define SIGNAL_LIMIT 128
 
 static struct error *request(const struct thread *thread, int kind, uint64_t address, uint64_t data,
@@ -87,10 +86,10 @@ static struct error *await_living(struct tracee *tracee, struct thread *thread)
     return NULL;
 }
 
-struct error *thread_nudge(struct tracee *tracee, struct thread *thread)
+struct error *thread_nudge(struct tracee *tracee, struct thread *thread, double seconds)
 {
     TRY(let_go(thread, PTRACE_CONT));
-    clock_sleep(NUDGE_SECONDS);
+    clock_sleep(seconds);
     TRY(interrupt(thread));
     return await_living(tracee, thread);
 }

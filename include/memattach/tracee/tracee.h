@@ -54,8 +54,8 @@ MUST_CHECK struct error *thread_set_registers(const struct thread *thread,
 MUST_CHECK struct error *thread_blocked_signals(const struct thread *thread, uint64_t *mask);
 
 /* Each of these lets one thread go, with the signal that it is owed, until it stops again. */
-/* For some microseconds. */
-MUST_CHECK struct error *thread_nudge(struct tracee *tracee, struct thread *thread);
+/* For this long, though it may not get a CPU meanwhile. */
+MUST_CHECK struct error *thread_nudge(struct tracee *tracee, struct thread *thread, double seconds);
 /* Until it next enters or leaves a system call. */
 MUST_CHECK struct error *thread_run_to_system_call(struct tracee *tracee, struct thread *thread);
 /* Until it is THREAD_STOPPED, without running an instruction. */
