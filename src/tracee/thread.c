@@ -90,7 +90,10 @@ struct error *thread_nudge(struct tracee *tracee, struct thread *thread, double 
 {
     TRY(let_go(thread, PTRACE_CONT));
     clock_sleep(seconds);
-    TRY(interrupt(thread));
+    /* An interrupt of a stopped thread is kept for later, and would cut every next nudge short. */
+    tracee_poll(tracee);
+    if (thread->state == THREAD_RUNNING)
+        TRY(interrupt(thread));
     return await_living(tracee, thread);
 }
 
