@@ -79,7 +79,7 @@ static struct error *weigh_rss(struct judge *judge, struct verdict_process *proc
     /* Spare capacity, free slots and malloc's overhead go with any growth of the heap. */
     for (size_t i = 0; i <= last; i++)
         rest[i] = (double)readings[i]->anon_bytes - 3 * (double)readings[i]->census.bytes;
-    if (trend_of(clock, rest, LEAST_RSS_BYTES / 4.0) != TREND_GROWING ||
+    if (trend_of(clock, rest, LEAST_RSS_BYTES / 4.0) == TREND_BOUNDED ||
         rest[last] - rest[start] < LEAST_RSS_BYTES)
         return NULL;
     process->outcome = MAX(process->outcome, OUTCOME_INCONCLUSIVE);
