@@ -10,7 +10,8 @@ struct error *vec_grow(void *items, size_t *capacity, size_t total, size_t item_
     void *old;
     memcpy(&old, items, sizeof(old));
     size_t wanted = MAX(total, *capacity + *capacity / 2 + 8);
-    void *grown = reallocarray(old, wanted, item_size);
+    size_t bytes;
+    void *grown = __builtin_mul_overflow(wanted, item_size, &bytes) ? NULL : realloc(old, bytes);
     if (!grown)
         return error_no_memory();
     memcpy(items, &grown, sizeof(grown));

@@ -134,9 +134,11 @@ static struct error *add_details(struct builder *builder, const struct record *r
 static struct error *note_line(struct builder *builder, uint64_t line)
 {
     uint32_t node = (uint32_t)builder->heap->nodes.count;
-    const struct line_run *last = node ? &builder->lines.items[builder->lines.count - 1] : NULL;
-    if (last && last->line + (node - last->node) == line)
-        return NULL;
+    if (builder->lines.count) {
+        struct line_run last = builder->lines.items[builder->lines.count - 1];
+        if (last.line + (node - last.node) == line)
+            return NULL;
+    }
     return VEC_PUSH(&builder->lines, (struct line_run){node, line});
 }
 
