@@ -3,7 +3,7 @@
 #include "memattach/base/scope.h"
 #include "readings.h"
 
-/* What the target pays, in nanoseconds. docs/performance.md says how they were measured. */
+/* What the target pays, in nanoseconds. docs/performance.md says how near they come. */
 #define BIRTH_COST 6.0
 /* More when the program has done this much between two births, and the CPU has forgotten us. */
 #define COLD_BIRTH_COST 16.0

@@ -55,7 +55,7 @@ module Tools
     end
   end
 
-  # Counts by class only, with a uprobe on each exported allocator.
+  # Counts by class only, with uprobes on six allocators. It misses some objects.
   class Bpftrace < Process
     FIRST_ARGUMENT = %w[rb_wb_protected_newobj_of rb_wb_unprotected_newobj_of rb_newobj_of
                         rb_data_typed_object_wrap rb_data_object_wrap rb_imemo_new].freeze
