@@ -17,8 +17,10 @@ class LeaksTest < LeakHunt
     assert_untouched before, target
   end
 
+  # Nine looks at a cache that is cleared now and then can by chance be inconclusive. The test
+  # above shows that it is not taken for a leak.
   def test_caches_and_churn_are_clean
-    target = start_kinds(HARMLESS)
+    target = start_kinds(HARMLESS - ["cleared"])
     await_full_caches(target)
     out, errors, status = memattach("leaks", "-p", target.pid, "-d", 6)
     assert_equal 0, status, out
