@@ -103,6 +103,30 @@ void copy_end(struct copy *copy)
     *copy = (struct copy){0};
 }
 
+static bool touches_shared(const struct copy *copy, uint64_t start, uint64_t size)
+{
+    VEC_EACH (mapping, &copy->maps.list)
+        if (mapping->shared && start < mapping->end && mapping->start < start + size)
+            return true;
+    return false;
+}
+
+static struct error *examine_signal(struct copy *copy, enum copy_event *event)
+{
+    siginfo_t signal = {0};
+    TRY(request(copy, PTRACE_GETSIGINFO, 0, (uintptr_t)&signal));
+    /* Signals for the whole process group arrive here too. */
+    bool is_fault =
+        signal.si_code > 0 && (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
+                               signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
+    if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
+        *event = COPY_TRAPPED;
+    else if (is_fault)
+        *event =
+            touches_shared(copy, (uintptr_t)signal.si_addr, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
+    return NULL;
+}
+
 /* From the syscall instruction that it is at. A call that was skipped may report its exit first. */
 static struct error *make_call(struct copy *copy, struct user_regs_struct *registers)
 {
@@ -115,7 +139,10 @@ static struct error *make_call(struct copy *copy, struct user_regs_struct *regis
         TRY(request(copy, PTRACE_GET_SYSCALL_INFO, sizeof(stop), (uintptr_t)&stop));
         if (entered && stop.op == PTRACE_SYSCALL_INFO_EXIT)
             return thread_get_registers(&copy->thread, registers);
-        if (copy->thread.state == THREAD_SIGNALLED && copy->thread.signal == SIGSEGV)
+        enum copy_event event = COPY_RUNNING;
+        if (copy->thread.state == THREAD_SIGNALLED)
+            TRY(examine_signal(copy, &event));
+        if (event != COPY_RUNNING)
             return error_new("its forked copy cannot run the stub");
         entered |= stop.op == PTRACE_SYSCALL_INFO_ENTRY;
     }
@@ -185,14 +212,6 @@ struct error *copy_isolate(struct copy *copy)
     return NULL;
 }
 
-static bool touches_shared(const struct copy *copy, uint64_t start, uint64_t size)
-{
-    VEC_EACH (mapping, &copy->maps.list)
-        if (mapping->shared && start < mapping->end && mapping->start < start + size)
-            return true;
-    return false;
-}
-
 /* What malloc needs, and the end of a signal handler. */
 static bool is_harmless(const struct copy *copy, const struct user_regs_struct *call)
 {
@@ -226,22 +245,6 @@ static struct error *examine_call(struct copy *copy, enum copy_event *event)
         return thread_set_registers(&copy->thread, &registers);
     }
     *event = COPY_CALLED;
-    return NULL;
-}
-
-static struct error *examine_signal(struct copy *copy, enum copy_event *event)
-{
-    siginfo_t signal = {0};
-    TRY(request(copy, PTRACE_GETSIGINFO, 0, (uintptr_t)&signal));
-    /* Signals for the whole process group arrive here too. */
-    bool is_fault =
-        signal.si_code > 0 && (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
-                               signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
-    if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
-        *event = COPY_TRAPPED;
-    else if (is_fault)
-        *event =
-            touches_shared(copy, (uintptr_t)signal.si_addr, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
     return NULL;
 }
 

@@ -4,6 +4,8 @@ require_relative "support/snapshots"
 
 # What becomes of the target and of its forked copy.
 class HeapSafetyTest < SnapshotTest
+  MREMAP = 25
+
   def test_a_hundred_snapshots_leave_the_target_as_it_was
     target = start_target("working.rb", flags: ["--disable-gems"])
     state = "[GC.count, Thread.list.size, File.read('/proc/self/oom_score_adj')]"
@@ -55,6 +57,23 @@ class HeapSafetyTest < SnapshotTest
     assert_equal [0, 0], Dump.new(output.read).ending.values_at("unsized", "unread")
     assert_predicate heap.wait, :success?
     assert_empty target.errors
+  end
+
+  # While memattach waits for the pipe, the copy runs on to its next batch or system call. It makes
+  # one when its list of objects outgrows 1 MB, which this Array brings about.
+  def test_signals_do_not_disturb_a_system_call_of_the_copy
+    target = start_target("idle.rb")
+    target.evaluate("WIDE = Array.new(300_000) { Object.new }; nil")
+    heap, output, copy = stalled_snapshot(target)
+    calls = []
+    last = nil
+    while (text = output.read(1 << 18))
+      last = "#{last&.slice(-200..)}#{text}"
+      calls << signal_when_stopped(copy, %w[INT SEGV BUS ILL FPE TRAP SYS STOP CONT])
+    end
+    assert_predicate heap.wait, :success?, heap.errors
+    assert_match(/"unsized":0, "unread":0, "unlabelled":0\}\}\n\z/, last)
+    assert_includes calls, MREMAP
   end
 
   def test_the_copy_dies_with_memattach_and_detach_reaps_it
@@ -144,6 +163,15 @@ class HeapSafetyTest < SnapshotTest
   end
 
   private
+
+  # Gives the system call that it was stopped in.
+  def signal_when_stopped(copy, signals)
+    call = wait_until("the copy stops") { File.read("/proc/#{copy}/syscall")[/\A-?\d+/] }
+    signals.each { Process.kill(_1, copy) }
+    call.to_i
+  rescue Errno::ENOENT, Errno::ESRCH
+    nil
+  end
 
   def with_extension
     library = "#{scratch}/awkward_extension.so"
