@@ -95,14 +95,14 @@ static void put_measures(const struct dump_writer *writer)
         if (object->flags & STRING_NOT_EMBEDDED && object->capacity != object->measure)
             put_number(file, ", \"capacity\":", object->capacity);
         break;
-    case T_SYMBOL:
+    case TYPE_SYMBOL:
         put_number(file, ", \"bytesize\":", object->measure);
         break;
     case TYPE_ARRAY:
         put_number(file, ", \"length\":", object->measure);
         put_storage(writer, object->flags & ARRAY_EMBEDDED);
         break;
-    case T_HASH:
+    case TYPE_HASH:
         put_number(file, ", \"size\":", object->measure);
         break;
     case TYPE_CLASS:
@@ -114,7 +114,7 @@ static void put_measures(const struct dump_writer *writer)
         if (object->measure > writer->layout->undefined)
             put_address(file, ", \"superclass\":", object->measure);
         break;
-    case T_FILE:
+    case TYPE_FILE:
         if ((int32_t)object->measure >= 0)
             put_number(file, ", \"fd\":", (uint32_t)object->measure);
         break;

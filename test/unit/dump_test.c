@@ -28,7 +28,7 @@ static void add_label(enum heap_label kind, uint64_t address, const char *name)
 
 static void start_with_a_hash(void)
 {
-    struct heap_object hash = {0x1000, T_HASH, 0x2000, 168, 2, 0};
+    struct heap_object hash = {0x1000, TYPE_HASH, 0x2000, 168, 2, 0};
     batch.used = 0;
     add(RECORD_OBJECT, 0, &hash, sizeof(hash));
     add(RECORD_REFERENCES, 0, (uint64_t[]){0xa0, 0xb0}, 16);

@@ -68,22 +68,6 @@ struct heap_config {
     } stacks[HEAP_STACK_LIMIT];
 };
 
-/* include/ruby/internal/value_type.h, beyond what profiling needs. */
-enum {
-    T_HASH = 0x08,
-    T_STRUCT = 0x09,
-    T_FILE = 0x0b,
-    T_DATA = 0x0c,
-    T_SYMBOL = 0x14,
-    T_ZOMBIE = 0x1d,
-};
-
-/* The flags of rb_objspace_t in gc.c. */
-enum {
-    GC_FLAG_DISABLED = 0x08,
-    GC_FLAG_DURING = 0x20,
-};
-
 /* A line is a root or an object, then its texts, its references and its labels, in that order. */
 enum heap_record_kind {
     RECORD_ROOT = 1,   /* a text */

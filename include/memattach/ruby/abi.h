@@ -11,6 +11,11 @@ enum ruby_type {
     TYPE_MODULE = 0x03,
     TYPE_STRING = 0x05,
     TYPE_ARRAY = 0x07,
+    TYPE_HASH = 0x08,
+    TYPE_STRUCT = 0x09,
+    TYPE_FILE = 0x0b,
+    TYPE_DATA = 0x0c,
+    TYPE_SYMBOL = 0x14,
     TYPE_IMEMO = 0x1a,
     TYPE_ICLASS = 0x1c,
     TYPE_ZOMBIE = 0x1d,
@@ -83,6 +88,15 @@ enum {
     /* From 3.2, a heap page starts with a pointer to its description, which starts with its slot
      * size (rb_gc_obj_slot_size in gc.c). */
     HEAP_PAGE_MASK = 0xffff,
+};
+
+/* gc.c: the flags of rb_objspace_t. */
+enum {
+    GC_FLAG_DISABLED = 0x08,
+    GC_FLAG_NOT_INCREMENTAL = 0x10,
+    GC_FLAG_DURING = 0x20,
+    GC_FLAGS_AT_EXIT = GC_FLAG_DISABLED | GC_FLAG_NOT_INCREMENTAL, /* rb_objspace_call_finalizer */
+    GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before total_allocated_objects, through 3.2 */
 };
 
 /* What differs from one series to the next. */

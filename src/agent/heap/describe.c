@@ -12,13 +12,13 @@ static void measure(uint64_t argument)
         object->measure = text_of(address).size;
         object->capacity = VM(rb_str_capacity, address);
         break;
-    case T_SYMBOL:
+    case TYPE_SYMBOL:
         object->measure = text_of(VM(rb_sym2str, address)).size;
         break;
     case TYPE_ARRAY:
         object->measure = array_length(address);
         break;
-    case T_HASH:
+    case TYPE_HASH:
         object->measure = VM(rb_hash_size, address) >> 1;
         break;
     case TYPE_CLASS:
@@ -26,7 +26,7 @@ static void measure(uint64_t argument)
     case TYPE_ICLASS:
         object->measure = VM(rb_class_get_superclass, address);
         break;
-    case T_FILE: {
+    case TYPE_FILE: {
         /* rb_io_t in include/ruby/io.h gained its first member in 3.0. */
         uint64_t io = word_at(address + FILE_POINTER);
         object->measure = io ? word_at(io + (config.layout.series >= 30 ? 16 : 8)) : UINT64_MAX;
@@ -57,9 +57,9 @@ static void put_texts(uint64_t object)
     unsigned type = type_of(object);
     if (type == TYPE_CLASS || type == TYPE_MODULE)
         put_names(object);
-    else if (type == T_DATA)
+    else if (type == TYPE_DATA)
         put_text(TEXT_STRUCT, struct_name(object));
-    else if (config.strings && (type == TYPE_STRING || type == T_SYMBOL))
+    else if (config.strings && (type == TYPE_STRING || type == TYPE_SYMBOL))
         put_text(TEXT_VALUE, text_of(type == TYPE_STRING ? object : VM(rb_sym2str, object)));
 }
 

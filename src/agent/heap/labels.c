@@ -56,7 +56,7 @@ static void each_entry(uint64_t table, int (*visit)(uint64_t, uint64_t, uint64_t
 
 static int label_pair(uint64_t key, uint64_t value, uint64_t kind)
 {
-    if (is_object(value) && ((uint8_t)key == STATIC_SYMBOL || type_of(key) == T_SYMBOL) &&
+    if (is_object(value) && ((uint8_t)key == STATIC_SYMBOL || type_of(key) == TYPE_SYMBOL) &&
         meet(value))
         label((enum heap_label)kind, text_of(VM(rb_sym2str, key)), value);
     return ST_CONTINUE;
@@ -87,8 +87,8 @@ static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
     struct text name = is_object(value) ? id_text(id) : (struct text){0};
     if (name.bytes && name.size && name.bytes[0] == '@' && meet(value))
         label(LABEL_VARIABLE, name, value);
-    else if (text_is(name, "locals") && type_of(value) == T_HASH && type_of(holder) == T_DATA &&
-             text_is(struct_name(holder), "VM/thread"))
+    else if (text_is(name, "locals") && type_of(value) == TYPE_HASH &&
+             type_of(holder) == TYPE_DATA && text_is(struct_name(holder), "VM/thread"))
         label_pairs(value, LABEL_THREAD_VARIABLE);
     return ST_CONTINUE;
 }
@@ -182,11 +182,11 @@ void put_labels(uint64_t object)
     if (type == TYPE_CLASS || type == TYPE_MODULE)
         each_entry(VM(rb_mod_const_at, object, 0), label_constant, 0);
     VM(rb_ivar_foreach, object, (uintptr_t)label_variable, object);
-    if (type == T_HASH)
+    if (type == TYPE_HASH)
         label_pairs(object, LABEL_KEY);
-    else if (type == T_STRUCT)
+    else if (type == TYPE_STRUCT)
         label_members(object);
-    else if (type == T_DATA)
+    else if (type == TYPE_DATA)
         label_data(object);
 }
 

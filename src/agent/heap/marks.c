@@ -49,7 +49,7 @@ bool is_met(uint64_t address)
 static bool is_garbage(uint64_t object)
 {
     unsigned type = type_of(object);
-    if (!type || type == T_ZOMBIE || type == TYPE_MOVED)
+    if (!type || type == TYPE_ZOMBIE || type == TYPE_MOVED)
         return true;
     return config.functions.rb_objspace_garbage_object_p
                ? (uint8_t)VM(rb_objspace_garbage_object_p, object)

@@ -1,10 +1,6 @@
 /* Everything that a free can need. */
 #include "agent.h"
 
-/* rb_objspace_t's flags. rb_objspace_call_finalizer sets both dont_incremental and dont_gc. */
-#define FLAGS_BEFORE_COUNTER 8
-#define AT_EXIT 0x18
-
 static struct lane *lane_for_frees(void)
 {
     return runs_one_ractor() ? MAIN_LANE : FREE_LANE;
@@ -61,7 +57,8 @@ static bool prepare(struct lane *lane, struct ring_header *ring)
 static bool is_freed_by_exit(uint64_t object)
 {
     return config.layout.series <= 32 && (WORD(object) & TYPE_MASK) == TYPE_ZOMBIE &&
-           (AT(uint8_t, config.at.counters[0] - FLAGS_BEFORE_COUNTER) & AT_EXIT) == AT_EXIT;
+           (AT(uint8_t, config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER) & GC_FLAGS_AT_EXIT) ==
+               GC_FLAGS_AT_EXIT;
 }
 
 static void conclude(struct lane *lane, uint64_t object)
