@@ -1,0 +1,182 @@
+#include "holding.h"
+#include "memattach/base/scope.h"
+
+#include <math.h>
+
+#define FEW_OBJECTS 8
+#define FEW_NEWCOMERS 3
+#define LARGE_NEWCOMER_BYTES 65536
+#define ELEMENT_BYTES 8
+#define CHANCE_DEVIATIONS 4
+
+static void reset_sums(struct holding *holding)
+{
+    for (size_t path = 0; path < holding->path_count; path++)
+        for (size_t i = 0; i <= holding->last; i++) {
+            const struct census *census = holding->input->censuses[i];
+            sums_of(holding, path)[i] =
+                path < census->totals.count ? census->totals.items[path] : (struct path_total){0};
+        }
+}
+
+static void add_to_parent(struct holding *holding, size_t path)
+{
+    struct path_total *above = sums_of(holding, holding->steps[path].parent),
+                      *own = sums_of(holding, path);
+    for (size_t i = 0; i <= holding->last; i++) {
+        above[i].objects += own[i].objects;
+        above[i].bytes += own[i].bytes;
+    }
+}
+
+static bool multiplies(const struct holding *holding, const struct path_total *sums)
+{
+    size_t rises = 0, falls = 0;
+    for (size_t i = 1; i <= holding->last; i++) {
+        rises += sums[i].ends > sums[i - 1].ends;
+        falls += sums[i].ends < sums[i - 1].ends;
+    }
+    uint32_t before = sums[holding->last < 4 ? 0 : holding->last / 2].ends,
+             now = sums[holding->last].ends;
+    if (now <= MAX(before, 1))
+        return false;
+    return !sums->ends || now - before > FEW_OBJECTS || (!falls && rises >= 2) ||
+           (holding->input->timeless && now > FEW_OBJECTS);
+}
+
+/* One of many new constants or keys is a member, unless it has a growth of its own. */
+static bool is_one_of_many(const struct holding *holding, size_t path)
+{
+    const struct path_total *sums = sums_of(holding, path);
+    if (sums->ends || holding->places[holding->steps[path].parent].newcomers <= FEW_NEWCOMERS)
+        return false;
+    if (holding->input->timeless)
+        return sums[holding->last].bytes < LARGE_NEWCOMER_BYTES;
+    size_t rises = 0;
+    for (size_t i = 1; i <= holding->last; i++)
+        rises += sums[i - 1].ends && sums[i].bytes > sums[i - 1].bytes;
+    return rises < 3;
+}
+
+static void mark_links(struct holding *holding, uint32_t path)
+{
+    const struct step *link = &holding->steps[path];
+    for (uint32_t at = link->parent; at; at = holding->steps[at].parent)
+        holding->places[at].is_link |=
+            holding->steps[at].label == link->label && holding->steps[at].name == link->name;
+}
+
+static void find_owners(struct holding *holding)
+{
+    reset_sums(holding);
+    for (uint32_t path = (uint32_t)holding->path_count; --path;) {
+        const struct path_total *sums = sums_of(holding, path);
+        if (holding->steps[path].repeats && *holding->steps[path].label &&
+            multiplies(holding, sums))
+            mark_links(holding, path);
+        holding->places[holding->steps[path].parent].newcomers +=
+            !sums->ends && sums[holding->last].ends;
+        add_to_parent(holding, path);
+    }
+    for (uint32_t path = 1; path < holding->path_count; path++) {
+        const struct step *step = &holding->steps[path];
+        const struct path_total *sums = sums_of(holding, path);
+        /* One thread's variable may grow, whether or not the threads multiply. */
+        bool has_footing = holding->places[step->parent].owner == step->parent ||
+                           (holding->steps[step->parent].kind == STEP_THREAD && !step->on_stack);
+        bool stays = step->kind == STEP_ROOT ||
+                     (has_footing && sums[holding->last].ends && !holding->places[path].is_link &&
+                      !multiplies(holding, sums) && !is_one_of_many(holding, path));
+        holding->places[path].owner = stays ? path : step->parent;
+    }
+}
+
+/* The reading at which a collection had first let go of its oldest member, after it had kept that
+ * one for a while; or 0. A cache does so once it is full, a backlog always, and a leak never. */
+static size_t first_eviction(const struct holding *holding, const struct path_total *sums)
+{
+    size_t kept = 0;
+    for (size_t i = 1; i <= holding->last; i++) {
+        if (sums[i - 1].head && sums[i].head != sums[i - 1].head)
+            return kept ? i : 0;
+        kept += sums[i - 1].head != 0;
+    }
+    return 0;
+}
+
+static enum trend judge(const struct holding *holding, size_t path)
+{
+    const struct trend_clock *clock = &holding->input->clock;
+    const struct step *step = &holding->steps[path];
+    const struct path_total *sums = sums_of(holding, path), *now = &sums[holding->last];
+    const struct path_total *start = &sums[trend_start(clock)];
+    if (holding->input->timeless)
+        return now->bytes > sums->bytes || now->length > sums->length ? TREND_GROWING
+                                                                      : TREND_BOUNDED;
+    double bytes[TREND_MOST_READINGS], lengths[TREND_MOST_READINGS];
+    for (size_t i = 0; i <= holding->last; i++) {
+        bytes[i] = (double)sums[i].bytes;
+        lengths[i] = (double)sums[i].length * (step->is_text ? 1 : ELEMENT_BYTES);
+    }
+    /* The entries of a full cache are replaced by others, whose sizes add up by chance. */
+    bool turns_over = now->ends > FEW_OBJECTS && now->born > start->ends / 10;
+    double gain = (double)growth_of(start->bytes, now->bytes);
+    if (turns_over && gain < CHANCE_DEVIATIONS * (double)start->bytes / sqrt(now->ends))
+        return TREND_BOUNDED;
+    enum trend by_bytes = trend_of(clock, bytes, TREND_LEAST_BYTES);
+    enum trend by_length = trend_of(clock, lengths, TREND_LEAST_BYTES);
+    enum trend trend = MAX(by_bytes, by_length);
+    size_t eviction = first_eviction(holding, sums);
+    if (eviction == holding->last)
+        trend = MIN(trend, TREND_UNSETTLED);
+    if (eviction && trend == TREND_UNSETTLED && now->length == now[-1].length)
+        trend = TREND_BOUNDED;
+    /* What requests have in hand comes and goes. */
+    bool in_flight = step->on_stack || step->kind == STEP_THREAD;
+    return in_flight && trend == TREND_UNSETTLED ? TREND_BOUNDED : trend;
+}
+
+static void judge_holders(struct holding *holding)
+{
+    reset_sums(holding);
+    for (size_t path = holding->path_count; path--;) {
+        if (holding->places[path].owner == path)
+            holding->places[path].trend = judge(holding, path);
+        else
+            add_to_parent(holding, path);
+    }
+    /* The entries of a bounded collection are no holders of their own. */
+    for (size_t path = holding->path_count; --path;) {
+        struct place *place = &holding->places[path];
+        const struct step *step = &holding->steps[path];
+        if (place->owner == path && place->trend == TREND_BOUNDED && step->kind == STEP_OBJECT &&
+            holding->places[step->parent].trend == TREND_BOUNDED &&
+            sums_of(holding, path)[holding->last].ends > 1) {
+            place->owner = step->parent;
+            add_to_parent(holding, path);
+        }
+    }
+    for (size_t path = 0; path < holding->path_count; path++)
+        holding->places[path].owner = holding->places[holding->places[path].owner].owner;
+}
+
+struct error *holding_init(struct holding *holding, const struct growth_input *input)
+{
+    *holding = (struct holding){.input = input,
+                                .steps = input->paths->steps.items,
+                                .last = input->clock.count - 1,
+                                .path_count = input->paths->steps.count};
+    holding->places = calloc(holding->path_count, sizeof(*holding->places));
+    holding->sums = calloc(holding->path_count * input->clock.count, sizeof(*holding->sums));
+    if (!holding->places || !holding->sums)
+        return error_no_memory();
+    find_owners(holding);
+    judge_holders(holding);
+    return NULL;
+}
+
+void holding_deinit(struct holding *holding)
+{
+    free(holding->places);
+    free(holding->sums);
+}
