@@ -27,18 +27,6 @@ void evidence_deinit(struct evidence *evidence)
     paths_deinit(&evidence->paths);
 }
 
-static uint64_t anon_bytes(int pid)
-{
-    char path[64], text[256];
-    (void)snprintf(path, sizeof(path), "/proc/%d/statm", pid);
-    AUTO(scope_fclose) FILE *file = fopen(path, "re");
-    char *at = file && fgets(text, sizeof(text), file) ? strchr(text, ' ') : NULL;
-    if (!at)
-        return 0;
-    uint64_t resident = strtoull(at, &at, 10), in_files = strtoull(at, NULL, 10);
-    return (resident - MIN(resident, in_files)) * PAGE_BYTES;
-}
-
 static struct error *find_trail(struct evidence *evidence, const struct attachment *attachment,
                                 struct trail **found)
 {
@@ -65,8 +53,9 @@ static struct reading *begin_reading(struct trail *trail, const struct attachmen
     struct reading *reading = &trail->readings[trail->count];
     census_deinit(&reading->census);
     trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
-    *reading =
-        (struct reading){clock_now(), trail->allocated, .anon_bytes = anon_bytes(trail->pid)};
+    *reading = (struct reading){clock_now(), trail->allocated,
+                                .anon_bytes = rss_anonymous_bytes(trail->pid)};
+    rss_log_add(&trail->rss, reading->time, reading->anon_bytes, attachment->latest.counters.gcs);
     return reading;
 }
 
@@ -200,6 +189,8 @@ struct error *evidence_gather(struct evidence *evidence)
         TRY(find_trail(evidence, attachment, &trail));
         trail->last_seen = now;
         trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
+        rss_log_add(&trail->rss, now, rss_anonymous_bytes(trail->pid),
+                    attachment->latest.counters.gcs);
         if (trail->by_profile)
             TRY(read_after_major(evidence, trail, attachment));
     }

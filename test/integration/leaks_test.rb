@@ -17,8 +17,8 @@ class LeaksTest < LeakHunt
     assert_untouched before, target
   end
 
-  # Nine looks at a cache that is cleared now and then can by chance be inconclusive. The test
-  # above shows that it is not taken for a leak.
+  # The verdict on a cache that is cleared depends on when it is looked at, so the unit tests have
+  # that case, at every period and phase.
   def test_caches_and_churn_are_clean
     target = start_kinds(HARMLESS - ["cleared"])
     await_full_caches(target)
@@ -33,7 +33,7 @@ class LeaksTest < LeakHunt
   def test_a_cache_that_fills_meanwhile_is_no_leak
     target = start_kinds(%w[filling_cache global])
     run = start_leaks(target, "-d", 6)
-    sleep 3 # It must grow for a part of the run, and any part will do.
+    await_snapshots(run, target, 3)
     target.evaluate("Kinds.limit")
     report = run.report(exit_status: GROWING)
     assert_equal ["$events"], holders(report)
@@ -81,8 +81,7 @@ class LeaksTest < LeakHunt
   def test_several_processes_and_an_exit
     first, second = [%w[global], %w[global string_keys]].map { start_kinds(_1) }
     run = start_leaks(first, "-p", second.pid, "-d", 10)
-    size = first.evaluate("$events.size")
-    wait_until("it has leaked") { first.evaluate("$events.size") > size + 2200 || run.status }
+    await_snapshots(run, second, 5)
     [first, second].each(&:close)
     report = run.report(exit_status: GROWING)
     assert_equal [first.pid, second.pid], finding(report, "$events")["pids"]
@@ -93,8 +92,7 @@ class LeaksTest < LeakHunt
     target = start_kinds(["global"])
     before = fingerprint(target)
     run = start_leaks(target)
-    size = target.evaluate("$events.size")
-    wait_until("it has leaked") { target.evaluate("$events.size") > size + 2000 }
+    await_snapshots(run, target, 3)
     run.signal("INT")
     assert_equal ["$events"], holders(run.report(exit_status: GROWING))
     assert_untouched before, target

@@ -4,6 +4,7 @@
 
 #include "memattach/heap/census.h"
 #include "memattach/heap/trend.h"
+#include "memattach/leaks/rss.h"
 #include "memattach/session/session.h"
 #include "memattach/session/snapshot.h"
 
@@ -23,6 +24,7 @@ struct trail {
     bool by_profile; /* its readings are no snapshots, and their paths are sites */
     size_t count;
     struct reading readings[TREND_MOST_READINGS + 1];
+    struct rss_log rss;
 
     size_t snapshots, failures;
     double longest_pause;

@@ -30,6 +30,17 @@ class LeakHunt < LiveTest
     "leak_kinds.rb:#{File.readlines("#{FIXTURES}/leak_kinds.rb").index { _1.include?(text) } + 1}"
   end
 
+  # Until `count` more are done, or the run is. Each copy that is reaped adds its page faults to
+  # those of the target's children.
+  def await_snapshots(run, target, count)
+    count.times do
+      before = faults_of_children(target)
+      wait_until("a snapshot is done") { faults_of_children(target) != before || run.status }
+    end
+  end
+
+  def faults_of_children(target) = File.read("/proc/#{target.pid}/stat").split(") ").last.split[8]
+
   # A cache that is still filling cannot be told from a leak, however slow the machine is.
   def await_full_caches(target)
     wait_until("the caches are full") do

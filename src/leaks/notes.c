@@ -1,0 +1,88 @@
+#include "notes.h"
+#include "memattach/base/scope.h"
+
+#include <stdarg.h>
+
+struct error *add_note(struct verdict *verdict, const char *format, ...)
+{
+    char *note;
+    va_list arguments;
+    TRY(VEC_RESERVE(&verdict->notes, verdict->notes.count + 1));
+    va_start(arguments, format);
+    int size = vasprintf(&note, format, arguments);
+    va_end(arguments);
+    return size < 0 ? error_no_memory() : VEC_PUSH(&verdict->notes, note);
+}
+
+static unsigned longer_duration(const struct trail *trail)
+{
+    return (unsigned)MAX(20, ROUND_UP((uint64_t)(trail->last_seen - trail->attached) * 4, 10));
+}
+
+struct error *note_lack(struct verdict *verdict, const struct verdict_process *process)
+{
+    const struct trail *trail = process->trail;
+    if (process->idle)
+        return add_note(verdict,
+                        "Process %d was idle for all or most of the time (%lu objects allocated), "
+                        "and a leak shows only while its code runs. Run this again under load.",
+                        trail->pid, trail->allocated);
+    if (trail->by_profile)
+        return add_note(verdict,
+                        "Without snapshots, only major GCs tell a leak from old garbage. %d are "
+                        "needed, and process %d had %zu that could be used. %s `memattach leaks "
+                        "-p %d --no-snapshot -d %u`.",
+                        TREND_LEAST_READINGS, trail->pid, trail->count,
+                        verdict->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run",
+                        trail->pid, MAX(600, longer_duration(trail)));
+    return add_note(verdict,
+                    "There was time for %zu snapshot%s of process %d, and a verdict needs %d, over "
+                    "a second at least. Run `memattach leaks -p %d -d %u`.",
+                    trail->count, trail->count == 1 ? "" : "s", trail->pid, TREND_LEAST_READINGS,
+                    trail->pid, longer_duration(trail));
+}
+
+struct error *note_few_readings(struct verdict *verdict, const struct trail *trail, size_t count)
+{
+    return add_note(verdict,
+                    "Only %zu readings of process %d could be used, so a slow leak would not show. "
+                    "For more, run this with `--duration %u`.",
+                    count, trail->pid, longer_duration(trail));
+}
+
+struct error *note_rss(struct verdict *verdict, const struct trail *trail, uint64_t unexplained)
+{
+    return add_note(verdict,
+                    "The RSS of process %d grew by %.1f MiB that %s do not explain, and was not "
+                    "seen to level off. %sGarbage and a warm-up can do that for a while, so try "
+                    "`--duration %u`. If it goes on, suspect a leak in a C extension, or malloc's "
+                    "fragmentation: MALLOC_ARENA_MAX=2 or jemalloc mends only the latter.",
+                    trail->pid, (double)unexplained / (1 << 20),
+                    trail->by_profile ? "new objects" : "its Ruby objects",
+                    trail->by_profile
+                        ? "An old String, Array or Hash that grows shows only in snapshots. "
+                        : "",
+                    longer_duration(trail));
+}
+
+struct error *note_caveats(struct verdict *verdict)
+{
+    bool by_profile = false;
+    VEC_EACH (trail, &verdict->evidence->trails)
+        by_profile |= trail->by_profile && trail->count >= TREND_LEAST_READINGS;
+    if (verdict->profile->ending == PROFILE_EXITED || verdict->profile->ending == PROFILE_EXECED)
+        TRY(add_note(verdict,
+                     "Process %d ended meanwhile, so this is from the readings until then.",
+                     verdict->profile->pid));
+    VEC_EACH (finding, &verdict->findings)
+        if (finding->status == FINDING_UNSETTLED)
+            return add_note(verdict,
+                            "It is too early to tell whether what is unsettled will stop growing. "
+                            "Run this again with `--duration %u`.",
+                            longer_duration(verdict->evidence->trails.items));
+    if (!by_profile)
+        return NULL;
+    return add_note(verdict, "Without snapshots, holders are unknown, an old String, Array or Hash "
+                             "that grows is not seen, and a full cache seems to grow until all "
+                             "its entries have been replaced once.");
+}
