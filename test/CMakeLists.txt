@@ -1,6 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/fixtures/allocator allocator)
+add_subdirectory(${PROJECT_SOURCE_DIR}/fixtures/importer importer)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source ${unit_tests})
@@ -14,6 +15,11 @@ endforeach()
 
 add_dependencies(sites_test allocator_image)
 target_compile_definitions(sites_test PRIVATE ALLOCATOR_IMAGE="${ALLOCATOR_IMAGE}")
+add_dependencies(imports_test lazy_importer eager_importer resident_importer)
+target_compile_definitions(imports_test PRIVATE LAZY_IMPORTER="$<TARGET_FILE:lazy_importer>"
+                           EAGER_IMPORTER="$<TARGET_FILE:eager_importer>"
+                           RESIDENT_IMPORTER="$<TARGET_FILE:resident_importer>")
+target_link_libraries(imports_test PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB integration_tests CONFIGURE_DEPENDS integration/*_test.rb)
 foreach(script ${integration_tests})

@@ -2,6 +2,7 @@
 #include "memattach/base/scope.h"
 #include "owner.h"
 #include "padding.h"
+#include "vacate.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -97,17 +98,24 @@ static struct system_call call_for(const struct injection *injection, enum step 
     }
 }
 
-static struct error *check(struct injection *injection, struct remote *remote, bool allow_seccomp)
+static struct error *check_originals(const struct injection *injection, const struct tracee *tracee)
 {
-    struct journal *journal = &injection->journal;
-    VEC_EACH (entry, &journal->entries) {
+    const struct journal *journal = &injection->journal;
+    for (size_t i = injection->applied_entries; i < journal->entries.count; i++) {
+        const struct journal_entry *entry = &journal->entries.items[i];
         uint8_t found[sizeof(entry->original)];
         if (entry->kind != ENTRY_WRAPPER_RETURN &&
-            (!memory_read(&remote->tracee->process->memory, entry->address, found, entry->size) ||
+            (!memory_read(&tracee->process->memory, entry->address, found, entry->size) ||
              memcmp(found, entry->original, entry->size) != 0))
             return error_of(ERROR_AGAIN, "its code changed while memattach was preparing");
     }
+    return NULL;
+}
 
+static struct error *check(struct injection *injection, struct remote *remote, bool allow_seccomp)
+{
+    struct journal *journal = &injection->journal;
+    TRY(check_originals(injection, remote->tracee));
     if (remote->filters.unreadable && !allow_seccomp)
         return error_new("it has a seccomp filter that memattach cannot read, and a filter that "
                          "forbids memfd_create, mmap, madvise, munmap or close could kill it. "
@@ -209,6 +217,38 @@ static struct error *map_regions(struct injection *injection, struct remote *rem
     return NULL;
 }
 
+/* Such a patch covers several instructions, and no thread may be between them. */
+static struct error *vacate_prologues(const struct journal *journal, struct tracee *tracee)
+{
+    AUTO(maps_deinit) struct maps maps = {0};
+    bool vacant = true;
+    VEC_EACH (entry, &journal->entries) {
+        if (entry->kind != ENTRY_PROLOGUE || !vacant)
+            continue;
+        if (!maps.list.count)
+            TRY(maps_read(&maps, tracee->process->pid));
+        struct vacation vacation = {.code = {entry->address + 1, entry->address + entry->size},
+                                    .maps = &maps,
+                                    .trust_signal_masks = true};
+        TRY(vacate(tracee, &vacation, &vacant));
+    }
+    return vacant ? NULL : error_of(ERROR_AGAIN, "a thread stays in the code to be patched");
+}
+
+static struct error *write_patches(struct injection *injection, const struct tracee *tracee)
+{
+    const struct journal *journal = &injection->journal;
+    size_t first = injection->applied_entries;
+    injection->applied_code = injection->code_used;
+    injection->applied_entries = journal->entries.count;
+    for (size_t i = first; i < journal->entries.count; i++) {
+        const struct journal_entry *entry = &journal->entries.items[i];
+        if (entry->kind != ENTRY_WRAPPER_RETURN)
+            TRY(tracee_poke(tracee, entry->address, entry->replacement, entry->size));
+    }
+    return NULL;
+}
+
 struct error *injection_apply(struct injection *injection, struct tracee *tracee,
                               bool allow_seccomp, bool *changed)
 {
@@ -223,8 +263,40 @@ struct error *injection_apply(struct injection *injection, struct tracee *tracee
     TRY(error);
 
     const struct journal *journal = &injection->journal;
-    VEC_EACH (entry, &journal->entries)
-        if (entry->kind != ENTRY_WRAPPER_RETURN)
-            TRY(tracee_poke(tracee, entry->address, entry->replacement, entry->size));
+    TRY(vacate_prologues(journal, tracee));
+    TRY(write_patches(injection, tracee));
     return tracee_poke(tracee, journal_data(journal), &journal->header.shared, sizeof(uint64_t));
+}
+
+static struct error *poke_bytes(const struct tracee *tracee, uint64_t address, const void *bytes,
+                                size_t from, size_t to)
+{
+    for (size_t at = from; at < to; at += sizeof(uint64_t))
+        TRY(tracee_poke(tracee, address + at, (const uint8_t *)bytes + at,
+                        MIN(to - at, sizeof(uint64_t))));
+    return NULL;
+}
+
+struct error *injection_extend(struct injection *injection, struct tracee *tracee)
+{
+    const struct journal *journal = &injection->journal;
+    const struct journal_header *header = &journal->header;
+    if (!journal_is_in(journal, &tracee->process->memory))
+        return error_of(ERROR_GONE, "process %d is no longer patched", tracee->process->pid);
+    TRY(check_originals(injection, tracee));
+    TRY(poke_bytes(tracee, journal_code(journal), injection->code, injection->applied_code,
+                   injection->code_used));
+    TRY(poke_bytes(tracee, header->start + sizeof(*header), journal->entries.items,
+                   injection->applied_entries * sizeof(struct journal_entry),
+                   journal->entries.count * sizeof(struct journal_entry)));
+    TRY(tracee_poke(tracee, header->start + offsetof(struct journal_header, entry_count),
+                    &header->entry_count, sizeof(header->entry_count)));
+    return write_patches(injection, tracee);
+}
+
+void injection_forget_unapplied(struct injection *injection)
+{
+    injection->code_used = injection->applied_code;
+    injection->journal.entries.count = injection->applied_entries;
+    injection->journal.header.entry_count = (uint32_t)injection->applied_entries;
 }

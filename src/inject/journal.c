@@ -37,8 +37,8 @@ struct error *journal_read(struct journal *journal, const struct memory *memory,
         journal->entries.count = sound ? header->entry_count : 0;
     }
     VEC_EACH (entry, &journal->entries)
-        sound &= entry->kind >= ENTRY_DISPLACEMENT && entry->kind <= ENTRY_WRAPPER_RETURN &&
-                 entry->size && entry->size <= sizeof(entry->original);
+        sound &= entry->kind >= ENTRY_DISPLACEMENT && entry->kind < ENTRY_KIND_END && entry->size &&
+                 entry->size <= sizeof(entry->original);
     if (!sound)
         return error_new("the journal at %#lx is damaged, so only a restart of the process can "
                          "remove what memattach put there",
@@ -81,7 +81,8 @@ struct error *journal_add_patch(struct journal *journal, enum entry_kind kind, u
 {
     struct journal_entry entry = {.address = address, .kind = kind, .size = (uint32_t)size};
     VEC_EACH (other, &journal->entries)
-        if (address < other->address + other->size && other->address < address + size)
+        if (address < other->address + other->size && other->address < address + size &&
+            !(entry_may_vanish(other) && entry_may_vanish(&entry)))
             return error_new("two of its hook sites overlap at %#lx", address);
     memcpy(entry.original, original, size);
     memcpy(entry.replacement, replacement, size);

@@ -5,6 +5,7 @@
 #include "vacate.h"
 #include "zombies.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define PATIENCE_SECONDS 3.0
@@ -35,6 +36,31 @@ static bool is_to_go(const struct round *round, const struct journal *journal)
     return removal->despite_owner || !journal_owner(journal, memory);
 }
 
+static bool is_torn(const struct journal_entry *entry, const uint8_t *found)
+{
+    size_t first = PAGE_BYTES - entry->address % PAGE_BYTES;
+    if (first >= entry->size)
+        return false;
+    size_t rest = entry->size - first;
+    return (!memcmp(found, entry->replacement, first) &&
+            !memcmp(found + first, entry->original + first, rest)) ||
+           (!memcmp(found, entry->original, first) &&
+            !memcmp(found + first, entry->replacement + first, rest));
+}
+
+/* Any other bytes mean that the library has been unloaded. The survey may be older than it. */
+static struct error *undo_library_patch(struct round *round, const struct journal_entry *entry)
+{
+    uint8_t found[sizeof(entry->original)];
+    errno = 0;
+    if (!memory_read(&round->process->memory, entry->address, found, entry->size))
+        return errno == EFAULT || !errno
+                   ? NULL
+                   : error_of(ERROR_AGAIN, "the patch at %#lx cannot be read", entry->address);
+    bool ours = !memcmp(found, entry->replacement, entry->size) || is_torn(entry, found);
+    return ours ? tracee_poke(&round->tracee, entry->address, entry->original, entry->size) : NULL;
+}
+
 static struct error *undo_patch(struct round *round, const struct journal_entry *entry)
 {
     uint8_t found[sizeof(entry->original)];
@@ -52,8 +78,6 @@ static struct error *undo_patch(struct round *round, const struct journal_entry 
         ours &= found[i] == entry->replacement[i] || found[i] == entry->original[i];
     if (ours)
         return tracee_poke(&round->tracee, entry->address, entry->original, entry->size);
-    if (entry->kind == ENTRY_POINTER)
-        return NULL; /* the dynamic linker has bound it anew */
     return error_new("something else has changed the patched code at %#lx. Remove that breakpoint "
                      "or probe first",
                      entry->address);
@@ -68,13 +92,23 @@ static const struct mapping *data_mapping(const struct round *round, const struc
 
 static struct error *unpatch(struct round *round, const struct journal *journal)
 {
+    struct journal_header now;
+    if (!memory_read(&round->process->memory, journal->header.start, &now, sizeof(now)) ||
+        now.entry_count != journal->header.entry_count)
+        return error_of(ERROR_AGAIN, "its profiler has just hooked another library");
+
     struct error *error = NULL;
     const struct mapping *data = data_mapping(round, journal);
     if (data && data->writable)
         error = tracee_poke(&round->tracee, journal_data(journal), &(uint64_t){0}, 8);
-    for (size_t i = journal->entries.count; i--;)
-        if (journal->entries.items[i].kind != ENTRY_WRAPPER_RETURN)
-            error_keep_first(&error, undo_patch(round, &journal->entries.items[i]));
+    for (size_t i = journal->entries.count; i--;) {
+        const struct journal_entry *entry = &journal->entries.items[i];
+        /* A patch that could not be undone may still jump through a pointer. */
+        if (entry->kind == ENTRY_WRAPPER_RETURN || (entry->kind == ENTRY_POINTER && error))
+            continue;
+        error_keep_first(&error,
+                         (entry_may_vanish(entry) ? undo_library_patch : undo_patch)(round, entry));
+    }
     return error;
 }
 
@@ -82,9 +116,11 @@ static struct error *clear_out(struct round *round, struct range code,
                                const struct journal *journal)
 {
     bool vacant;
-    TRY(vacate(&round->tracee,
-               &(struct vacation){code, journal, &round->survey.maps, round->number >= WARY_ROUNDS},
-               &vacant));
+    struct vacation vacation = {.code = code,
+                                .journal = journal,
+                                .maps = &round->survey.maps,
+                                .trust_signal_masks = round->number >= WARY_ROUNDS};
+    TRY(vacate(&round->tracee, &vacation, &vacant));
     return vacant ? NULL : error_of(ERROR_AGAIN, "a thread is still inside memattach's code");
 }
 

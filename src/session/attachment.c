@@ -185,10 +185,21 @@ bool attachment_is_asked_to_finish(const struct attachment *attachment)
     return __atomic_load_n(&attachment->plan.injection.shared->finish, __ATOMIC_RELAXED);
 }
 
+static void hook_new_libraries(struct attachment *attachment)
+{
+    struct error *error = imports_refresh(attachment->plan.imports, &attachment->longest_pause);
+    if (error && error->kind == ERROR_FAILED)
+        attachment->settings.notify("cannot yet hook a library that process %d has loaded: %s",
+                                    attachment->process.pid, error->message);
+    error_destroy(error);
+}
+
 bool attachment_tick(struct attachment *attachment)
 {
     if (!is_still_patched(attachment))
         return false;
+    if (attachment->plan.imports)
+        hook_new_libraries(attachment);
     pthread_mutex_lock(&attachment->lock);
     take_readings(attachment);
     bool readable = !attachment->read_error;

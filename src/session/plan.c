@@ -112,6 +112,7 @@ struct error *plan_rehearse(struct plan *plan, const struct settings *settings)
 
 void plan_deinit(struct plan *plan)
 {
+    imports_destroy(plan->imports);
     injection_deinit(&plan->injection);
     ruby_sites_deinit(&plan->sites);
     ruby_deinit(&plan->ruby);

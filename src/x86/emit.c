@@ -5,6 +5,9 @@
 #define EMIT(code, ...)                                                                            \
     x86_emit_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
+#define RED_ZONE 128
+#define JUMP_THROUGH_SIZE 6
+
 enum {
     REX_W = 0x48,
     REX_R = 0x44,
@@ -32,11 +35,15 @@ void x86_emit_alignment(struct x86_code *code, size_t unit)
         EMIT(code, 0xcc);
 }
 
+bool x86_reaches(uint64_t from, uint64_t target)
+{
+    return (int64_t)(target - from) == (int32_t)(target - from);
+}
+
 static int32_t reach(struct x86_code *code, uint64_t from, uint64_t target)
 {
-    int64_t distance = (int64_t)(target - from);
-    code->failed |= distance != (int32_t)distance;
-    return (int32_t)distance;
+    code->failed |= !x86_reaches(from, target);
+    return (int32_t)(target - from);
 }
 
 void x86_emit_displacement(struct x86_code *code, uint64_t target)
@@ -188,5 +195,89 @@ void x86_emit_decided(struct x86_code *code, const struct x86_instruction *branc
         EMIT(code, 0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00);
     } else {
         code->failed = true;
+    }
+}
+
+void x86_emit_jump_through(struct x86_code *code, uint64_t address)
+{
+    EMIT(code, 0xff, 0x25);
+    x86_emit_displacement(code, address);
+}
+
+void x86_emit_jump_to_register(struct x86_code *code, enum x86_register name)
+{
+    if (name >= R8)
+        EMIT(code, REX_B);
+    EMIT(code, 0xff, (uint8_t)(0xe0 | (name & 7)));
+}
+
+static bool is_surely_near(const struct x86_code *code, uint64_t target)
+{
+    return x86_reaches(x86_here(code), target) && x86_reaches(x86_here(code) + X86_LONGEST, target);
+}
+
+static void emit_absolute_jump(struct x86_code *code, uint64_t target)
+{
+    x86_emit_jump_through(code, x86_here(code) + JUMP_THROUGH_SIZE);
+    x86_emit_bytes(code, &target, sizeof(target));
+}
+
+void x86_emit_jump_far(struct x86_code *code, uint64_t target)
+{
+    (is_surely_near(code, target) ? x86_emit_jump : emit_absolute_jump)(code, target);
+}
+
+static void emit_constant(struct x86_code *code, enum x86_register to, uint64_t value)
+{
+    EMIT(code, to >= R8 ? REX_W | REX_B : REX_W, (uint8_t)(0xb8 | (to & 7)));
+    x86_emit_bytes(code, &value, sizeof(value));
+}
+
+void x86_emit_load_far(struct x86_code *code, enum x86_register to, uint64_t address)
+{
+    if (is_surely_near(code, address)) {
+        x86_emit_load(code, to, address);
+        return;
+    }
+    emit_constant(code, to, address);
+    EMIT(code, to >= R8 ? REX_W | REX_R | REX_B : REX_W, 0x8b, (uint8_t)(0x44 | (to & 7) << 3),
+         (uint8_t)(0x20 | (to & 7)), 0); /* mov to, [to + 0] */
+}
+
+/* The operand's address goes into a borrowed register. Only the plainest instructions qualify. */
+static void emit_with_far_operand(struct x86_code *code, const struct x86_instruction *instruction)
+{
+    struct x86_instruction copy = *instruction;
+    enum x86_operation operation = copy.operation;
+    uint8_t *form = &copy.bytes[copy.rip_field - 1];
+    enum x86_register base = (*form >> 3 & 7) == RSI ? RDI : RSI;
+    bool has_rex = (copy.bytes[0] & 0xf0) == 0x40;
+    code->failed |= (operation != OP_MOVE && operation != OP_LEA && operation != OP_TEST &&
+                     operation != OP_COMPARE) ||
+                    (has_rex && copy.bytes[0] & 1) || x86_is_register(&copy.to, RSP) ||
+                    x86_is_register(&copy.from, RSP);
+    *form = (uint8_t)(0x80 | (*form & 0x38) | base); /* [base + 32 bits] */
+    memset(copy.bytes + copy.rip_field, 0, sizeof(int32_t));
+
+    x86_emit_stack_step(code, -RED_ZONE);
+    x86_emit_push(code, base);
+    emit_constant(code, base, copy.rip_target);
+    x86_emit_bytes(code, copy.bytes, copy.size);
+    x86_emit_pop(code, base);
+    x86_emit_stack_step(code, RED_ZONE);
+}
+
+void x86_emit_moved_far(struct x86_code *code, const struct x86_instruction *instruction)
+{
+    uint64_t target = instruction->rip_field ? instruction->rip_target : instruction->target;
+    if (!instruction->movable || !target || is_surely_near(code, target)) {
+        x86_emit_moved(code, instruction);
+    } else if (instruction->rip_field) {
+        emit_with_far_operand(code, instruction);
+    } else {
+        if (instruction->operation == OP_BRANCH)
+            EMIT(code, (uint8_t)(0x70 | (instruction->condition ^ 1)),
+                 JUMP_THROUGH_SIZE + sizeof(target));
+        emit_absolute_jump(code, target);
     }
 }

@@ -11,8 +11,9 @@ struct injection {
     struct journal journal; /* the caller adds the patches */
     uint8_t *code;          /* the caller fills it; it will run at journal_code() */
     size_t code_used;
-    uint64_t stub;                /* for remote calls */
-    struct shared_header *shared; /* our own mapping, once applied */
+    size_t applied_code, applied_entries; /* how much of each the process has */
+    uint64_t stub;                        /* for remote calls */
+    struct shared_header *shared;         /* our own mapping, once applied */
 };
 
 struct injection_sizes {
@@ -32,3 +33,9 @@ MUST_CHECK struct error *injection_check(struct injection *injection, struct tra
 /* Maps, patches and sets the switch. `changed` tells after a failure whether to clean up. */
 MUST_CHECK struct error *injection_apply(struct injection *injection, struct tracee *tracee,
                                          bool allow_seccomp, bool *changed);
+
+/* Applies the code and patches that have been added since. They are written in that order, and
+ * journalled before the first patch. */
+MUST_CHECK struct error *injection_extend(struct injection *injection, struct tracee *tracee);
+/* Takes back those that the process does not have. */
+void injection_forget_unapplied(struct injection *injection);

@@ -19,11 +19,14 @@ enum entry_kind {
     ENTRY_DISPLACEMENT = 1, /* of a call or jump */
     ENTRY_JUMP,             /* in place of an instruction */
     ENTRY_BRANCH,           /* decided one way */
-    ENTRY_POINTER,          /* a GOT slot */
+    ENTRY_POINTER,          /* in a library's spare bytes, for later patches to jump through */
     /* Not a patch. A wrapper's call returns to `address`, and the word above that return address is
      * the cookie. `original` is the address of code in the process that pops the wrapper's frame
      * and returns, as the wrapper would. */
     ENTRY_WRAPPER_RETURN,
+    ENTRY_LIBRARY_CALL, /* the displacement of an indirect call, in code that may be unloaded */
+    ENTRY_PROLOGUE,     /* a jump in place of a function's first instructions */
+    ENTRY_KIND_END,
 };
 
 struct journal_entry {
@@ -69,6 +72,12 @@ static inline uint64_t journal_data(const struct journal *journal)
 static inline uint64_t journal_end(const struct journal *journal)
 {
     return journal_data(journal) + journal->header.data_size;
+}
+
+/* Whether the entry's library may be gone, and something else be at its address. */
+static inline bool entry_may_vanish(const struct journal_entry *entry)
+{
+    return entry->kind == ENTRY_POINTER || entry->kind == ENTRY_LIBRARY_CALL;
 }
 
 /* Reads and validates the journal at `start`. */

@@ -1,6 +1,7 @@
 /* Everything that attaching to one process will do, worked out before the process is touched. */
 #pragma once
 
+#include "memattach/imports/imports.h"
 #include "memattach/inject/injection.h"
 #include "memattach/inject/survey.h"
 #include "memattach/ruby/classic.h"
@@ -15,6 +16,7 @@ struct plan {
     struct classic_addresses classic; /* for Ruby 1.8.7 */
     struct ruby_sites sites;
     struct injection injection;
+    struct imports *imports; /* null unless library calls are hooked */
 };
 
 /* `plan` starts zeroed, and after a failure holds what was found so far. */

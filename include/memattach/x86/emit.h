@@ -26,6 +26,16 @@ void x86_emit_return(struct x86_code *code);
 /* Does what `instruction`, which must be movable, does at its own address. */
 void x86_emit_moved(struct x86_code *code, const struct x86_instruction *instruction);
 
+/* Whether a displacement that ends at `from` can lead to `target`. */
+bool x86_reaches(uint64_t from, uint64_t target);
+/* These reach any address. */
+void x86_emit_jump_far(struct x86_code *code, uint64_t target);
+void x86_emit_load_far(struct x86_code *code, enum x86_register to, uint64_t address);
+void x86_emit_moved_far(struct x86_code *code, const struct x86_instruction *instruction);
+void x86_emit_jump_to_register(struct x86_code *code, enum x86_register name);
+/* To where the word at `address` points. */
+void x86_emit_jump_through(struct x86_code *code, uint64_t address);
+
 /* These leave the flags alone. */
 void x86_emit_push(struct x86_code *code, enum x86_register name);
 void x86_emit_pop(struct x86_code *code, enum x86_register name);

@@ -1,0 +1,55 @@
+/* Leads a process's calls of library functions to wrappers. It knows nothing of what they do.
+ *
+ * A wrapper is entered as the function would be, with the true callee in r11, and the flags and
+ * r10 undefined. It may call r11 or jump to it, and must do so when the switch is off too. The
+ * callee may lie in our own code, so it is to be entered before the thread leaves that.
+ *
+ * A GOT slot (JUMP_SLOT or GLOB_DAT) is never written. What changes is the displacement of each
+ * `call *slot(%rip)` and `jmp *slot(%rip)`, those of the PLT included. It then leads to a thunk
+ * that loads r11 from the slot at every call. Therefore:
+ *
+ *   - The dynamic linker still chooses the callee, with its versions, ifuncs and preloads.
+ *   - A slot that is not yet bound binds as usual, beneath the wrapper, and nothing races with it.
+ *   - Code that takes the function's address gets the true one, which outlives a detach. Calls
+ *     through such a pointer are not seen, unless the function is hooked at its entry.
+ */
+#pragma once
+
+#include "memattach/inject/injection.h"
+
+struct import_hook {
+    const char *name; /* must outlive the imports */
+    uint64_t wrapper; /* where it will run, in the injection's code */
+    /* 0, or the function's address. Its own first instructions are then replaced, which catches
+     * every call: direct, through a pointer, or from a library that is still being loaded. If they
+     * cannot be moved, the calls through slots are hooked instead. */
+    uint64_t entry;
+    bool from_outside; /* leave alone the slots of a library that defines the function itself */
+};
+
+struct import_facts {
+    size_t libraries, calls, entries; /* that are hooked */
+    size_t late_libraries; /* loaded while attached; their calls before a refresh were not seen */
+    size_t missed_slots;   /* that could not be hooked, for lack of room */
+    size_t missed_entries; /* asked for, but hooked only through slots */
+};
+
+struct imports;
+
+/* Adds patches to the injection's journal, and thunks after `code_used`, so it comes after the
+ * wrappers are written and before injection_apply(). It changes nothing in the process. A function
+ * that `program` itself exports is linked in, and so is hooked at its entry unasked. `hooks` is
+ * copied; `injection` and `process` must outlive the result, and not move. */
+MUST_CHECK struct error *imports_create(struct imports **imports, struct injection *injection,
+                                        const struct process *process, const struct maps *maps,
+                                        const struct image *program,
+                                        const struct import_hook *hooks, size_t count);
+/* Takes null too. The patches go with the rest of the journal: see inject/removal.h. */
+void imports_destroy(struct imports *imports);
+
+/* Hooks the libraries that have been loaded since. Call it at every tick while attached: it is
+ * cheap, and stops the process only if there is something to patch. `pause` is then raised to that
+ * stop's seconds. After an error the process is as safe as before, and a later call tries again. */
+MUST_CHECK struct error *imports_refresh(struct imports *imports, double *pause);
+
+struct import_facts imports_facts(const struct imports *imports);
