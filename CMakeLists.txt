@@ -47,10 +47,7 @@ foreach(list_file ${folders})
 endforeach()
 get_property(MEMATTACH_LIBRARIES GLOBAL PROPERTY MEMATTACH_LIBRARIES)
 
-file(GLOB commands CONFIGURE_DEPENDS cmd/*.c)
-add_executable(memattach ${commands})
-target_compile_options(memattach PRIVATE ${WARNINGS})
-target_link_libraries(memattach PRIVATE ${MEMATTACH_LIBRARIES})
+add_subdirectory(cmd)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -75,5 +75,6 @@ int main(int argc, char **argv)
         status = error->kind == ERROR_USAGE ? STATUS_USAGE : STATUS_FAILED;
         notice_error(error);
     }
+    notice_flush(true);
     return status;
 }

@@ -2,8 +2,45 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
+#include "memattach/report/layout.h"
 
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#define PREFIX "memattach: "
+#define PATIENCE_MILLISECONDS 100
+
+static struct {
+    pthread_mutex_t lock;
+    struct VEC(char *) kept;
+    void (*listener)(void *context, const char *text);
+    void *context;
+    int status_width; /* of the unfinished line on the terminal */
+} notices = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool has_room(int milliseconds)
+{
+    return poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, milliseconds) != 0;
+}
+
+static void print(const char *text)
+{
+    (void)fprintf(stderr, "%s" PREFIX "%s\n", notices.status_width ? "\n" : "", text);
+    notices.status_width = 0;
+}
+
+static void print_kept(int milliseconds)
+{
+    while (notices.kept.count && !notices.listener && has_room(milliseconds)) {
+        char **lines = notices.kept.items;
+        print(*lines);
+        free(*lines);
+        memmove(lines, lines + 1, --notices.kept.count * sizeof(*lines));
+    }
+}
 
 void notice(const char *format, ...)
 {
@@ -13,8 +50,21 @@ void notice(const char *format, ...)
     if (vasprintf(&message, format, arguments) < 0)
         message = NULL;
     va_end(arguments);
-    AUTO_FREE char *printable = message ? text_to_printable(message) : NULL;
-    (void)fprintf(stderr, "memattach: %s\n", printable ? printable : "out of memory");
+    char *printable = message ? text_to_printable(message) : NULL;
+    const char *text = printable ? printable : "out of memory";
+
+    pthread_mutex_lock(&notices.lock);
+    if (notices.listener)
+        notices.listener(notices.context, text);
+    bool keeps = printable && isatty(STDERR_FILENO);
+    struct error *error = keeps ? VEC_PUSH(&notices.kept, printable) : NULL;
+    if (!keeps || error) {
+        print(text);
+        free(printable);
+    }
+    error_destroy(error);
+    print_kept(notices.kept.count == 1 ? PATIENCE_MILLISECONDS : 0);
+    pthread_mutex_unlock(&notices.lock);
 }
 
 void notice_error(struct error *error)
@@ -22,4 +72,52 @@ void notice_error(struct error *error)
     if (error)
         notice("%s", error->message);
     error_destroy(error);
+}
+
+void notice_hold(void (*listener)(void *context, const char *text), void *context)
+{
+    pthread_mutex_lock(&notices.lock);
+    notices.listener = listener;
+    notices.context = context;
+    print_kept(0);
+    pthread_mutex_unlock(&notices.lock);
+}
+
+void notice_flush(bool wait)
+{
+    pthread_mutex_lock(&notices.lock);
+    print_kept(wait ? -1 : 0);
+    pthread_mutex_unlock(&notices.lock);
+}
+
+static bool replace_line(const char *text, bool is_last)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    if (notices.listener || (foreground > 0 && foreground != getpgrp()))
+        return false;
+    struct winsize size = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    int room = (size.ws_col ? size.ws_col : 80) - (int)sizeof(PREFIX);
+    AUTO_FREE char *fitted = room > 0 ? layout_fit(text, room) : NULL;
+    if (!fitted)
+        return false;
+    int width = layout_width(fitted);
+    (void)fprintf(stderr, "\r" PREFIX "%s%*s%s", fitted,
+                  MAX(0, MIN(notices.status_width, room) - width), "", is_last ? "\n" : "");
+    notices.status_width = is_last ? 0 : width;
+    return true;
+}
+
+bool notice_status(const char *text, bool is_last)
+{
+    pthread_mutex_lock(&notices.lock);
+    print_kept(0);
+    AUTO_FREE char *printable = text_to_printable(text);
+    bool written = printable && !notices.kept.count && has_room(0);
+    if (written && isatty(STDERR_FILENO))
+        written = replace_line(printable, is_last);
+    else if (written)
+        print(printable);
+    pthread_mutex_unlock(&notices.lock);
+    return written;
 }

@@ -159,6 +159,7 @@ static struct error *parse(struct parser *parser, int argc, char **argv)
         if (parser->given[row - option_rows] && !option_is_for(row, options->command))
             return error_of(ERROR_USAGE, "`%s` does not take --%s", options->command->name,
                             row->name);
+    options->top_given = parser->given[row_of('n') - option_rows];
     TRY(check_operands(options));
     return settle_format(parser);
 }

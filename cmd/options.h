@@ -11,7 +11,7 @@ struct pid_list VEC(int);
 struct options {
     const struct command *command;
     bool command_named; /* else it is the default one */
-    bool help, version;
+    bool help, version, top_given;
     struct VEC(char *) operands; /* followed by a null, as execvp() wants */
 
     struct pid_list pids;      /* in the order given, each once */

@@ -169,6 +169,21 @@ struct error *output_open(struct output *output, const char *pattern, int pid, d
     return open_path(output, false);
 }
 
+struct error *output_create(struct output *output, const char *pattern, int pid, double when)
+{
+    TRY(choose_path(pattern, pid, when, &output->path));
+    if (descriptor_of(output->path) >= 0 || !lstat(output->path, &(struct stat){0}))
+        return error_new("%s exists already; choose another name", output->path);
+    return open_temporary(output);
+}
+
+bool output_is_a_file(const struct options *options)
+{
+    struct stat status;
+    return options->output && descriptor_of(options->output) < 0 &&
+           (stat(options->output, &status) || S_ISREG(status.st_mode));
+}
+
 struct error *output_check(const struct options *options)
 {
     AUTO(output_deinit) struct output output = {0};

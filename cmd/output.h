@@ -17,6 +17,9 @@ MUST_CHECK struct error *output_check(const struct options *options);
  * 1970); a name with %t never replaces a file. `output` starts zeroed. */
 MUST_CHECK struct error *output_open(struct output *output, const char *pattern, int pid,
                                      double when);
+/* The same, but only for a file that does not exist yet. */
+MUST_CHECK struct error *output_create(struct output *output, const char *pattern, int pid,
+                                       double when);
 /* Reports any failed write, so single writes need no check. */
 MUST_CHECK struct error *output_commit(struct output *output);
 /* For AUTO(). Discards what was not committed. */
@@ -28,6 +31,8 @@ MUST_CHECK struct error *output_profile(const struct options *options,
                                         const struct profile *profile);
 
 MUST_CHECK struct error *output_flush(FILE *file, const char *name);
+/* Whether -o names a plain file, which no terminal or reader can hold up. */
+bool output_is_a_file(const struct options *options);
 /* Whether the file is a terminal, and the user has not asked for plain text. */
 bool output_has_colour(FILE *file);
 enum report_format output_format_of(const char *name);

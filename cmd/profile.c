@@ -1,5 +1,6 @@
 #include "command.h"
 #include "notice.h"
+#include "output.h"
 #include "targets.h"
 #include "view.h"
 #include "watch.h"
@@ -16,21 +17,13 @@ static void announce(const struct watch *watch)
         notice("attached to %zu processes%s", count, ending);
 }
 
-static struct error *watch_until_done(struct watch *watch)
+static struct error *watch_until_done(struct watch *watch, struct view *view)
 {
-    AUTO(view_close) struct view view = {0};
-    view_open(&view, watch->options, watch->session);
-    for (bool over = false, quit = false; watch->active && !over && !quit;) {
-        uint32_t signal = watch_wait(watch, view_input(&view)).ssi_signo;
-        if (signal == SIGTSTP) {
-            view_close(&view);
-            (void)raise(SIGSTOP);
-            view_open(&view, watch->options, watch->session);
-        } else if (signal && signal != SIGWINCH) {
-            break;
-        }
-        TRY(watch_advance(watch, &over));
-        TRY(view_update(&view, signal == SIGWINCH, &quit));
+    TRY(view_open(view, watch));
+    for (bool over = false; watch->active && !over;) {
+        TRY(view_wait(view, &over));
+        if (!over)
+            TRY(watch_advance(watch, &over));
     }
     return NULL;
 }
@@ -41,13 +34,18 @@ static struct error *run_profile(const struct options *options, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(watch_deinit) struct watch watch = {0};
     TRY(targets_choose(options, &pids));
-    TRY(watch_init(&watch, options, (const int[]){SIGWINCH, SIGTSTP, 0}));
+    TRY(watch_init(&watch, options, (const int[]){VIEW_SIGNALS, 0}));
     TRY(session_attach(watch.session, pids.items, pids.count));
     announce(&watch);
     watch_start_clock(&watch);
 
-    struct error *error = watch_until_done(&watch);
-    struct error *at_end = watch_conclude(&watch);
+    struct view view = {0};
+    struct error *error = watch_until_done(&watch, &view);
+    struct error *unrestored = watch_restore(&watch);
+    if (!output_is_a_file(options)) /* a file need not wait for the terminal */
+        view_close(&view);
+    struct error *at_end = watch_report(&watch, unrestored);
+    view_close(&view);
     if (error && at_end)
         notice_error(error);
     return at_end ? at_end : error_suffix(error, ". The target is restored");
@@ -58,7 +56,8 @@ const struct command profile_command = {
     .synopsis = "[-p PID] [OPTIONS]",
     .summary = "count what a running Ruby allocates, and what survives",
     .description = "Attaches, counts every object that is allocated and freed, restores the "
-                   "process and writes a report. A terminal shows a live table meanwhile. This is "
+                   "process and writes a report. A terminal shows a live view meanwhile, with help "
+                   "on `?`. This is "
                    "the default command.",
     .examples =
         {

@@ -54,6 +54,7 @@ static int exit_as(const siginfo_t *ending)
     sigset_t fatal;
     sigemptyset(&fatal);
     sigaddset(&fatal, ending->si_status);
+    notice_flush(true);
     (void)fflush(NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* the program's core is the one that matters */
     (void)signal(ending->si_status, SIG_DFL);

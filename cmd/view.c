@@ -1,87 +1,167 @@
 #include "view.h"
+#include "notice.h"
 #include "output.h"
+#include "terminal.h"
 
 #include "memattach/base/clock.h"
 
-#include <poll.h>
-#include <string.h>
-#include <sys/ioctl.h>
-
 #define REFRESH_SECONDS 1.0
-#define FIRST_REFRESH_SECONDS 0.2
-#define ENTER_SCREEN "\033[?1049h\033[?25l"
-#define LEAVE_SCREEN "\033[?25h\033[?1049l"
-#define CLEAR_SCREEN "\033[H\033[J"
+#define FIRST_REFRESH_SECONDS 0.2 /* a rate needs some time */
+/* Work that grows with the target is put off until it is this small a part of the time. */
+#define REST_FACTOR 20
+#define KEYS_AT_A_TIME 64
 
-static bool is_our_terminal(int fd)
+static void show_notice(void *context, const char *text)
 {
-    return isatty(fd) && tcgetpgrp(fd) == getpgrp();
+    struct view *view = context;
+    dashboard_tell(view->dashboard, "%s", text);
+    view->stale = true;
 }
 
-void view_open(struct view *view, const struct options *options, struct session *session)
+struct error *view_open(struct view *view, struct watch *watch)
 {
-    const char *terminal = getenv("TERM");
-    *view = (struct view){options, session, .next_refresh = clock_now() + FIRST_REFRESH_SECONDS};
-    view->shown = is_our_terminal(STDOUT_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
-    if (!view->shown)
-        return;
-    view->reads_keys = is_our_terminal(STDIN_FILENO) && !tcgetattr(STDIN_FILENO, &view->original);
-    if (view->reads_keys) {
-        struct termios keys = view->original;
-        keys.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
-        tcsetattr(STDIN_FILENO, TCSANOW, &keys);
-    }
-    (void)fputs(ENTER_SCREEN, stdout);
-    (void)fflush(stdout);
+    const struct options *options = watch->options;
+    *view = (struct view){.watch = watch, .options = options->report};
+    if (!options->top_given) /* the table scrolls */
+        view->options.top = 0;
+    /* The reports of intervals may need the screen themselves. */
+    if ((options->interval > 0 && !output_is_a_file(options)) || !terminal_open())
+        return NULL;
+    struct error *error = dashboard_create(&view->dashboard, &view->options);
+    if (error)
+        terminal_close(-1);
+    return error;
 }
 
 void view_close(struct view *view)
 {
-    if (view->reads_keys)
-        tcsetattr(STDIN_FILENO, TCSAFLUSH, &view->original);
-    if (view->shown) {
-        (void)fputs(LEAVE_SCREEN, stdout);
-        (void)fflush(stdout);
-        clearerr(stdout); /* the terminal may have closed, and the report may not need it */
-    }
-    profile_release(&view->previous);
-    view->shown = view->reads_keys = false;
+    if (!view->dashboard)
+        return;
+    sigset_t impatience;
+    sigemptyset(&impatience);
+    sigaddset(&impatience, SIGINT);
+    sigaddset(&impatience, SIGTERM);
+    sigaddset(&impatience, SIGHUP);
+    AUTO_CLOSE int cancel = signalfd(-1, &impatience, SFD_CLOEXEC);
+    terminal_close(cancel);
+    notice_hold(NULL, NULL);
+    dashboard_release(&view->dashboard);
 }
 
-int view_input(const struct view *view)
+static void measure_buffers(struct view *view)
 {
-    return view->reads_keys ? STDIN_FILENO : -1;
+    double start = clock_now();
+    if (start < view->next_measure)
+        return;
+    for (size_t i = 0; i < session_count(view->watch->session); i++)
+        attachment_measure_buffers(session_attachment(view->watch->session, i));
+    view->next_measure = start + (clock_now() - start) * REST_FACTOR;
+}
+
+static struct error *refresh_figures(struct view *view)
+{
+    struct session *session = view->watch->session;
+    struct profile *profile = NULL;
+    if (clock_now() < view->next_refresh || dashboard_is_paused(view->dashboard) ||
+        !session_count(session))
+        return NULL;
+    bool needs_stacks = view->options.focus || view->options.ignore;
+    if (!needs_stacks)
+        measure_buffers(view);
+    double start = clock_now();
+    struct error *error = needs_stacks ? session_profile(session, false, &profile)
+                                       : session_glance(session, &profile);
+    if (error) {
+        profile_release(&profile);
+        return error;
+    }
+    TRY(dashboard_feed(view->dashboard, profile, start - view->watch->started));
+    double wait = MAX(REFRESH_SECONDS, (clock_now() - start) * REST_FACTOR / 2);
+    /* On whole seconds from the attach, so that the clock on the screen does not drift. */
+    view->next_refresh = view->watch->started + (double)(long)(start + wait - view->watch->started);
+    view->stale = true;
+    return NULL;
+}
+
+static struct error *open_stacks(struct view *view)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    TRY(session_profile(view->watch->session, false, &profile));
+    struct profile *given = profile;
+    profile = NULL;
+    return dashboard_open_stacks(view->dashboard, given);
+}
+
+static struct error *save(struct view *view)
+{
+    const char *name = dashboard_file_name(view->dashboard);
+    AUTO(profile_release) struct profile *whole = NULL;
+    AUTO(output_deinit) struct output output = {0};
+    struct report_options report = view->watch->options->report;
+    report.format = output_format_of(name);
+    TRY(session_profile(view->watch->session, false, &whole));
+    const struct profile *profile = dashboard_subject(view->dashboard, whole);
+    TRY(output_create(&output, name, profile->pid, clock_wall()));
+    TRY(report_write(output.file, profile, &report));
+    TRY(output_commit(&output));
+    dashboard_tell(view->dashboard, "Saved %s", output.path);
+    return NULL;
+}
+
+static struct error *obey_keys(struct view *view, bool *quit)
+{
+    for (int i = 0, key; i < KEYS_AT_A_TIME && !*quit && (key = terminal_key()) >= 0; i++) {
+        enum wish wish = WISH_NOTHING;
+        if (key)
+            TRY(dashboard_press(view->dashboard, key, &wish));
+        *quit = wish == WISH_FINISH;
+        view->stale = true;
+        struct error *error = wish == WISH_SAVE     ? save(view)
+                              : wish == WISH_STACKS ? open_stacks(view)
+                                                    : NULL;
+        if (error)
+            dashboard_tell(view->dashboard, "%s", error->message);
+        error_destroy(error);
+    }
+    return NULL;
 }
 
 static struct error *draw(struct view *view)
 {
-    AUTO(profile_release) struct profile *profile = NULL;
-    TRY(session_glance(view->session, &profile));
-    struct winsize size = {0};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    struct report_options report = view->options->report;
-    report.colour = output_has_colour(stdout);
-    (void)fputs(CLEAR_SCREEN, stdout);
-    TRY(report_write_screen(stdout, profile, view->previous, &report,
-                            size.ws_col ? size.ws_col : 80, (size.ws_row ? size.ws_row : 24) - 1));
-    (void)fputs("Press q to finish.", stdout);
-    (void)fflush(stdout);
-
-    struct profile *older = view->previous;
-    view->previous = profile;
-    profile = older;
+    if (!terminal_is_ready() || !view->stale)
+        return NULL;
+    AUTO(canvas_deinit) struct canvas canvas = terminal_canvas();
+    TRY(dashboard_draw(view->dashboard, &canvas));
+    terminal_paint(&canvas);
+    view->stale = false;
     return NULL;
 }
 
-struct error *view_update(struct view *view, bool resized, bool *quit)
+static void stop(struct view *view)
 {
-    char key = 0;
-    if (view->reads_keys && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0)
-        view->reads_keys = read(STDIN_FILENO, &key, 1) == 1;
-    *quit = key == 'q' || key == 'Q';
-    if (!view->shown || *quit || (clock_now() < view->next_refresh && !resized) ||
-        !session_count(view->session))
+    if (view->dashboard) {
+        terminal_suspend();
+        notice_hold(NULL, NULL);
+    }
+    (void)raise(SIGSTOP);
+}
+
+struct error *view_wait(struct view *view, bool *quit)
+{
+    uint32_t signal = watch_wait(view->watch, view->dashboard ? terminal_input() : -1).ssi_signo;
+    if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU)
+        stop(view);
+    else if (signal && signal != SIGWINCH && signal != SIGCONT)
+        *quit = true;
+    if (!view->dashboard || *quit || clock_now() < view->watch->started + FIRST_REFRESH_SECONDS)
         return NULL;
-    view->next_refresh = clock_now() + REFRESH_SECONDS;
-    return draw(view);
+    if (signal == SIGCONT)
+        terminal_resume();
+    bool shown = terminal_keep(&view->stale);
+    notice_hold(shown ? show_notice : NULL, view);
+    if (!shown)
+        return NULL;
+    TRY(refresh_figures(view));
+    TRY(obey_keys(view, quit));
+    return *quit ? NULL : draw(view);
 }

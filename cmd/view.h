@@ -1,27 +1,24 @@
-/* The table that a terminal shows while a profile runs. */
+/* What a terminal shows while a profile runs. */
 #pragma once
 
-#include "options.h"
+#include "watch.h"
 
-#include "memattach/session/session.h"
-
-#include <termios.h>
+#include "memattach/dashboard/dashboard.h"
 
 struct view {
-    const struct options *options;
-    struct session *session;
-    struct profile *previous;
-    struct termios original;
-    double next_refresh;
-    bool shown, reads_keys;
+    struct watch *watch;
+    struct dashboard *dashboard; /* null if there is no view */
+    struct report_options options;
+    double next_refresh, next_measure;
+    bool stale; /* the screen is behind the dashboard */
 };
 
-/* Shows nothing unless we are in the foreground of a terminal. `view` starts zeroed. */
-void view_open(struct view *view, const struct options *options, struct session *session);
-/* Gives the terminal back. The view may be opened again. */
+/* Shows nothing unless we are in the foreground of a terminal. `view` starts zeroed, and the watch
+ * must hold the VIEW_SIGNALS. */
+#define VIEW_SIGNALS SIGWINCH, SIGTSTP, SIGCONT, SIGTTIN, SIGTTOU
+MUST_CHECK struct error *view_open(struct view *view, struct watch *watch);
+/* Waits as watch_wait() does, then obeys keys and signals and redraws if that is due. */
+MUST_CHECK struct error *view_wait(struct view *view, bool *quit);
+/* Gives the terminal back. If that has stopped, this waits for it or for a signal, so restore the
+ * target first. */
 void view_close(struct view *view);
-
-/* The descriptor to wait on for keys, or -1. */
-int view_input(const struct view *view);
-/* Reads keys, and redraws if that is due or the terminal was `resized`. */
-MUST_CHECK struct error *view_update(struct view *view, bool resized, bool *quit);

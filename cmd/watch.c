@@ -64,6 +64,7 @@ struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
     ppoll(sources, COUNT_OF(sources), &(struct timespec){.tv_nsec = (long)((until - now) * 1e9)},
           NULL);
 
+    notice_flush(false);
     struct signalfd_siginfo signal;
     if (read(watch->signals, &signal, sizeof(signal)) != sizeof(signal))
         signal = (struct signalfd_siginfo){0};
@@ -103,9 +104,18 @@ struct error *watch_advance(struct watch *watch, bool *over)
     return write_profile(watch, true);
 }
 
+struct error *watch_restore(struct watch *watch)
+{
+    return session_finish(watch->session);
+}
+
 struct error *watch_conclude(struct watch *watch)
 {
-    struct error *unrestored = session_finish(watch->session);
+    return watch_report(watch, watch_restore(watch));
+}
+
+struct error *watch_report(struct watch *watch, struct error *unrestored)
+{
     struct error *unwritten = write_profile(watch, false);
     if (!unrestored)
         return error_suffix(unwritten, ". Nothing of memattach's is left in the target");

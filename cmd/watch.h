@@ -32,3 +32,6 @@ struct signalfd_siginfo watch_wait(struct watch *watch, int fd);
 MUST_CHECK struct error *watch_advance(struct watch *watch, bool *over);
 /* Restores the targets, and then writes the report whatever else has failed. */
 MUST_CHECK struct error *watch_conclude(struct watch *watch);
+/* Its two halves. The second takes over the error of the first. */
+MUST_CHECK struct error *watch_restore(struct watch *watch);
+MUST_CHECK struct error *watch_report(struct watch *watch, struct error *unrestored);

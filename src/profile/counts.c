@@ -18,7 +18,7 @@ uint64_t counts_in_use_bytes(const struct profile_counts *counts)
 uint64_t counts_survivors(const struct profile_counts *counts)
 {
     uint64_t survivors = counts->earlier_live;
-    for (size_t age = 2; age < PROFILE_AGES; age++)
+    for (size_t age = SURVIVOR_AGE; age < PROFILE_AGES; age++)
         survivors += counts->live_by_age[age];
     return survivors;
 }

@@ -20,7 +20,6 @@ struct grouper {
     struct frame_facts *frames;
     struct intern_table callers; /* of a row's key, a file and a line */
     struct VEC(uint64_t) caller_weights;
-    uint32_t *row_of_site;
 };
 
 uint64_t rows_weight(const struct profile_counts *counts, enum rows_order order)
@@ -131,7 +130,7 @@ static struct error *add(struct grouper *grouper, const struct selected_path *pa
     }
     profile_counts_add(&rows->list.items[id].counts, &path->counts);
     rows->list.items[id].estimated |= path->estimated;
-    grouper->row_of_site[path->site - grouper->profile->sites.items] = id;
+    rows->key_of_site[path->site - grouper->profile->sites.items] = id;
     return NULL;
 }
 
@@ -155,7 +154,7 @@ static struct error *weigh_caller(struct grouper *grouper, const struct selected
     const struct profile_frame *frame = weight ? nearest_application_frame(grouper, path) : NULL;
     if (!frame || !grouper->rows->list.count)
         return NULL;
-    struct row *row = &grouper->rows->list.items[grouper->row_of_site[path->stack->site]];
+    struct row *row = &grouper->rows->list.items[grouper->rows->key_of_site[path->stack->site]];
     uint64_t key[] = {row->key, (uintptr_t)frame->file, frame->line};
     uint32_t id = 0;
     TRY(intern(&grouper->callers, key, sizeof(key), &id));
@@ -191,7 +190,6 @@ static struct error *group(struct grouper *grouper, const struct selection *sele
 static void grouper_deinit(struct grouper *grouper)
 {
     free(grouper->frames);
-    free(grouper->row_of_site);
     intern_deinit(&grouper->callers);
     vec_deinit(&grouper->caller_weights);
 }
@@ -202,8 +200,8 @@ struct error *rows_init(struct rows *rows, const struct selection *selection, en
     rows->by = by == ROWS_BY_DEFAULT ? ROWS_BY_SITE : by;
     rows->order = order;
     AUTO(grouper_deinit) struct grouper grouper = {.rows = rows, .profile = selection->profile};
-    grouper.row_of_site = calloc(selection->profile->sites.count + 1, sizeof(uint32_t));
-    if (!grouper.row_of_site)
+    rows->key_of_site = calloc(selection->profile->sites.count + 1, sizeof(uint32_t));
+    if (!rows->key_of_site)
         return error_no_memory();
     TRY(group(&grouper, selection));
     if (!rows->list.count)
@@ -232,5 +230,6 @@ void rows_deinit(struct rows *rows)
     vec_deinit(&rows->list);
     intern_deinit(&rows->keys);
     free(rows->position_of_key);
+    free(rows->key_of_site);
     *rows = (struct rows){0};
 }

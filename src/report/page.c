@@ -57,7 +57,7 @@ static size_t put(struct page *page, enum page_style style, int indent, const ch
     indent = MAX(0, MIN(indent, page->width));
     size_t fitting = width_prefix(text, page->width - indent, &width);
     size = MIN(size, fitting);
-    if (page->error || (page->most_lines && page->lines == page->most_lines))
+    if (page->error)
         return size;
     bool styled = page->colour && escapes[style];
     (void)fprintf(page->file, "%*s%s%.*s%s\n", indent, "", styled ? escapes[style] : "", (int)size,

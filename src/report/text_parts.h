@@ -1,4 +1,4 @@
-/* What the text report, the screen and the text diff have in common. */
+/* What the text report and the text diff have in common. */
 #pragma once
 
 #include "formats.h"

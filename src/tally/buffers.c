@@ -1,5 +1,7 @@
-/* The bytes that live Strings and Arrays own outside their slots. */
+/* The bytes that live Strings and Arrays own outside their slots. The same pass counts the
+ * survivors, which a glance has no time for. */
 #include "memattach/base/scope.h"
+#include "memattach/profile/counts.h"
 #include "state.h"
 
 #include <string.h>
@@ -31,6 +33,8 @@ static void measure_region(struct tally *tally, const struct memory *memory,
         if (!entry->owner)
             continue;
         uint32_t row = row_of(tally, entry);
+        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->birth) >= SURVIVOR_AGE)
+            add_bytes(&tally->row_survivors, row, entry->birth & BORN_EARLIER, 1);
         unsigned type = ((const struct row_key *)intern_key(&tally->row_keys, row))->type;
         if (!ruby_type_has_buffer(&tally->layout, type))
             continue;
@@ -52,7 +56,7 @@ static void measure_region(struct tally *tally, const struct memory *memory,
 bool tally_measure_buffers(struct tally *tally, const struct memory *memory, size_t *cursor)
 {
     if (!*cursor)
-        tally->row_buffers.count = tally->stack_buffers.count = 0;
+        tally->row_buffers.count = tally->stack_buffers.count = tally->row_survivors.count = 0;
     size_t end = MIN(*cursor + REGIONS_AT_A_TIME, tally->live.regions.count);
     for (; *cursor < end; ++*cursor) {
         const struct region *region = tally->live.regions.items[*cursor];

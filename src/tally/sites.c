@@ -92,20 +92,24 @@ struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t
     struct profile_counts *stacks = rows + tally->rows.count;
 
     note_peak(tally);
+    tally->filled_gcs = MAX(tally->gcs, (uint32_t)gcs);
     for (size_t i = 0; i < tally->rows.count; i++) {
         rows[i] = counts_of(tally, &tally->rows.items[i]);
         if (detail == TALLY_SITES) {
             rows[i].live_bytes = rows[i].live * tally->rows.items[i].slot_size;
             rows[i].earlier_bytes = rows[i].earlier_live * tally->rows.items[i].slot_size;
+            if (2 * i < tally->row_survivors.count)
+                rows[i].live_by_age[SURVIVOR_AGE] =
+                    MIN(rows[i].live, tally->row_survivors.items[2 * i]);
         }
     }
     for (size_t i = 0; i < stack_count; i++)
         stacks[i] = counts_of(tally, &tally->stacks.items[i].account);
     if (detail == TALLY_WHOLE) {
-        add_live_objects(tally, MAX(tally->gcs, (uint32_t)gcs), rows, stacks);
-        add_buffers(&tally->row_buffers, rows);
+        add_live_objects(tally, tally->filled_gcs, rows, stacks);
         add_buffers(&tally->stack_buffers, stacks);
     }
+    add_buffers(&tally->row_buffers, rows);
 
     AUTO(intern_deinit) struct intern_table known = {0};
     for (uint32_t row = 0; row < tally->rows.count; row++) {

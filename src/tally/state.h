@@ -72,6 +72,8 @@ struct tally {
 
     /* Two for each row or stack: the buffers of this interval's objects, and of earlier ones. */
     struct byte_counts row_buffers, stack_buffers;
+    struct byte_counts row_survivors; /* objects, counted with the buffers, for TALLY_SITES */
+    uint32_t filled_gcs;              /* the VM's count at the last tally_fill() */
 
     struct tally_facts facts;
     struct ruby_layout layout;

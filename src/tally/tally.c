@@ -35,6 +35,7 @@ void tally_destroy(struct tally *tally)
     vec_deinit(&tally->stacks);
     vec_deinit(&tally->samples);
     vec_deinit(&tally->row_buffers);
+    vec_deinit(&tally->row_survivors);
     vec_deinit(&tally->stack_buffers);
     intern_deinit(&tally->texts);
     intern_deinit(&tally->row_keys);
@@ -113,7 +114,7 @@ void tally_start_interval(struct tally *tally)
         restart(&stack->account);
         stack->samples = 0;
     }
-    tally->row_buffers.count = tally->stack_buffers.count = 0;
+    tally->row_buffers.count = tally->stack_buffers.count = tally->row_survivors.count = 0;
     tally->peak_bytes = tally->resident_bytes;
     tally->peak_serial++;
     tally->facts.peak_at = tally->now;

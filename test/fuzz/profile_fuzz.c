@@ -1,5 +1,6 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
 #include "fuzz.h"
+#include "memattach/dashboard/dashboard.h"
 #include "memattach/report/reader.h"
 #include "memattach/report/report.h"
 #include "rendered.h"
@@ -11,13 +12,25 @@ static char *render(const struct profile *profile, const struct report_options *
     FILE *file = open_memstream(&text, size);
     must(report_write(file, profile, options));
     if (options->format == REPORT_TEXT) {
-        must(report_write_screen(file, profile, NULL, options, 80, 24));
         must(report_write_diff(file, profile,
                                profile->processes.count ? profile->processes.items[0] : profile,
                                options));
     }
     (void)fclose(file);
     return text;
+}
+
+/* Takes over the profile. */
+static void browse(struct profile *profile, const struct report_options *options, int width)
+{
+    AUTO(dashboard_release) struct dashboard *dashboard = NULL;
+    must(dashboard_create(&dashboard, options));
+    must(dashboard_feed(dashboard, profile, 1));
+    for (const char *key = "t\tgw\n??"; *key; key++) {
+        AUTO(canvas_deinit) struct canvas canvas = {.width = width, .height = 24};
+        must(dashboard_press(dashboard, *key, &(enum wish){WISH_NOTHING}));
+        must(dashboard_draw(dashboard, &canvas));
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -45,5 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (options.format == REPORT_JSON)
             error_destroy(reader_parse(text, length, &parts));
     }
+    browse(profile, &options, 1 + (int)(size % 130));
+    profile = NULL;
     return 0;
 }

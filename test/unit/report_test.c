@@ -74,7 +74,7 @@ static int check_lines(char *text, int width)
     return lines;
 }
 
-static void text_fits_the_page_and_the_screen(void **state)
+static void text_fits_the_page(void **state)
 {
     for (unsigned round = 0, seed = 1; round < 120; round++) {
         AUTO(profile_release) struct profile *profile = random_profile(&seed, 6);
@@ -84,28 +84,7 @@ static void text_fits_the_page_and_the_screen(void **state)
         assert_true(check_lines(text, PAGE_WIDTH) > 8);
         AUTO_FREE char *diff = CAPTURE(report_write_diff(file, other, profile, &options));
         assert_true(check_lines(diff, PAGE_WIDTH) > 8);
-        int width = 1 + (int)round, height = 1 + rand_r(&seed) % 24;
-        AUTO_FREE char *screen =
-            CAPTURE(report_write_screen(file, profile, NULL, &options, width, height));
-        assert_in_range(check_lines(screen, width), 1, height);
     }
-}
-
-static void the_screen_has_rates_since_the_previous_profile(void **state)
-{
-    AUTO(profile_release) struct profile *before = new_profile(7, 100, 8);
-    AUTO(profile_release) struct profile *now = new_profile(7, 100, 10);
-    add_site(before, "/srv/app/a.rb", 1, "String", counts_of(1000, 1));
-    add_site(now, "/srv/app/b.rb", 2, "Hash", counts_of(50, 50));
-    add_site(now, "/srv/app/a.rb", 1, "String", counts_of(7000, 3));
-    struct report_options options = {.by = ROWS_BY_DEFAULT};
-    AUTO_FREE char *screen = CAPTURE(report_write_screen(file, now, before, &options, 80, 24));
-    assert_string_equal(screen, "PID 7, Ruby , 10.0 s\n"
-                                "3,025 objects/s, 7,050 allocated, 53 live (2.1 KiB)\n"
-                                "\n"
-                                "  Objects/s  Allocated  Live  Class   Site\n"
-                                "      3,000      7,000     3  String  a.rb:1\n"
-                                "         25         50    50  Hash    b.rb:2\n");
 }
 
 static void json_is_read_back_the_same(void **state)
@@ -142,8 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(figures_are_short),
         cmocka_unit_test(names_lose_their_middle),
-        cmocka_unit_test(text_fits_the_page_and_the_screen),
-        cmocka_unit_test(the_screen_has_rates_since_the_previous_profile),
+        cmocka_unit_test(text_fits_the_page),
         cmocka_unit_test(json_is_read_back_the_same),
         cmocka_unit_test(json_cut_anywhere_is_called_truncated),
     };

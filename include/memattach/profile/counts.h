@@ -5,6 +5,7 @@
 
 /* No count, nor a sum of counts, may pass this, so that adding a few of them cannot overflow. */
 #define COUNTS_LIMIT (UINT64_C(1) << 60)
+#define SURVIVOR_AGE 2
 
 /* These three include the objects of earlier intervals. The bytes include buffers. */
 uint64_t counts_in_use(const struct profile_counts *counts);

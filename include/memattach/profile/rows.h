@@ -40,6 +40,7 @@ struct rows {
     enum rows_order order;
     struct intern_table keys;
     uint32_t *position_of_key;
+    uint32_t *key_of_site; /* by index in the profile; only of selected sites, and not by stack */
 };
 
 /* `rows` starts zeroed, and needs rows_deinit() also after an error. */

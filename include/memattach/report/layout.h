@@ -40,7 +40,6 @@ struct page {
     FILE *file;
     int width;
     bool colour;
-    size_t most_lines; /* 0 is no limit */
     size_t lines;
     struct error *error;
 };

@@ -26,13 +26,6 @@ struct report_options {
 MUST_CHECK struct error *report_write(FILE *file, const struct profile *profile,
                                       const struct report_options *options);
 
-/* One screen of a running profile: at most `height` lines of `width` columns, with no cursor
- * movement. Rates are since `previous`, or since the start if that is null. */
-MUST_CHECK struct error *report_write_screen(FILE *file, const struct profile *profile,
-                                             const struct profile *previous,
-                                             const struct report_options *options, int width,
-                                             int height);
-
 /* What changed from one profile to another, as text or JSON. */
 MUST_CHECK struct error *report_write_diff(FILE *file, const struct profile *before,
                                            const struct profile *after,

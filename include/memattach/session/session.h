@@ -25,7 +25,7 @@ size_t session_count(const struct session *session);
 /* Valid until the next tick. */
 struct attachment *session_attachment(const struct session *session, size_t index);
 
-/* The sum so far, cheaply: without stacks, buffers or the ages of live objects. */
+/* The sum so far, cheaply: with no stacks, and with buffers and survivors as last measured. */
 MUST_CHECK struct error *session_glance(struct session *session, struct profile **profile);
 /* The whole sum so far. With `end_interval`, the next one starts here. */
 MUST_CHECK struct error *session_profile(struct session *session, bool end_interval,

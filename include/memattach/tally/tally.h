@@ -40,7 +40,7 @@ MUST_CHECK struct error *tally_add_object(struct tally *tally,
                                           const uint64_t *slot);
 
 enum tally_detail {
-    TALLY_SITES, /* takes time by the number of sites; has no stacks, and no ages of live objects */
+    TALLY_SITES, /* takes time by the number of sites; no stacks, and survivors as last measured */
     TALLY_WHOLE, /* takes time by the number of live objects too */
 };
 

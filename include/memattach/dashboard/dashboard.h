@@ -1,0 +1,55 @@
+/* The live view: profiles and keys in, screenfuls out. It knows nothing of terminals or processes.
+ */
+#pragma once
+
+#include "memattach/dashboard/canvas.h"
+#include "memattach/report/report.h"
+
+struct dashboard;
+
+/* Other keys are the bytes that they send. */
+enum press {
+    PRESS_ESCAPE = 27,
+    PRESS_UP = 256,
+    PRESS_DOWN,
+    PRESS_LEFT,
+    PRESS_RIGHT,
+    PRESS_PAGE_UP,
+    PRESS_PAGE_DOWN,
+    PRESS_HOME,
+    PRESS_END,
+    PRESS_BACK_TAB,
+    PRESS_BACKSPACE,
+};
+
+/* What a key asks of the caller. */
+enum wish {
+    WISH_NOTHING,
+    WISH_FINISH,
+    WISH_STACKS, /* call dashboard_open_stacks() */
+    WISH_SAVE,   /* to dashboard_file_name() */
+};
+
+/* The options give the first order and grouping, and must outlive it. `top` limits the rows. */
+MUST_CHECK struct error *dashboard_create(struct dashboard **dashboard,
+                                          const struct report_options *options);
+/* For AUTO(). */
+void dashboard_release(struct dashboard **pointer);
+
+/* Each takes over the profile, also on an error. `seconds` count from the attach. Only --focus and
+ * --ignore need stacks in the profiles that are fed. */
+MUST_CHECK struct error *dashboard_feed(struct dashboard *dashboard, struct profile *profile,
+                                        double seconds);
+MUST_CHECK struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile *whole);
+
+MUST_CHECK struct error *dashboard_press(struct dashboard *dashboard, int key, enum wish *wish);
+/* A message for the last line, until the next key. */
+void dashboard_tell(struct dashboard *dashboard, const char *format, ...) PRINTF_LIKE(2, 3);
+MUST_CHECK struct error *dashboard_draw(struct dashboard *dashboard, struct canvas *canvas);
+
+/* It then wants no profiles. */
+bool dashboard_is_paused(const struct dashboard *dashboard);
+const char *dashboard_file_name(const struct dashboard *dashboard);
+/* The process of `profile` that is on show, or else all of it. */
+const struct profile *dashboard_subject(const struct dashboard *dashboard,
+                                        const struct profile *profile);

@@ -1,0 +1,62 @@
+#include "pager.h"
+
+#include <string.h>
+
+#define MEANING_COLUMN 20
+
+static const struct {
+    const char *keys, *meaning;
+} entries[] = {
+    {"q", "Finish: restore the process and write the report"},
+    {"Up Down j k", "Move. Also PgUp, PgDn, Home and End"},
+    {"s < >", "Sort by the next or the previous column"},
+    {"r a l v b t", "Sort by rate, allocated, live, survived, bytes or trend"},
+    {"g", "Group by site, class, file or gem"},
+    {"/", "Filter by class or site: text or a regex; ! inverts"},
+    {"Enter Right", "Open the stacks of a row. There, f shows all frames"},
+    {"Esc Left", "Go back. In the table, Esc clears the filter"},
+    {"Tab Shift-Tab w", "The next or previous worker; the list of them"},
+    {"p Space", "Pause the screen. Counting goes on"},
+    {"o", "Save the profile so far. The name gives the format"},
+    {"Ctrl-L", "Draw the screen afresh"},
+    {"", ""},
+    {"Objects/s", "Allocated since the screen before"},
+    {"Live", "Born since the attach, and not yet swept"},
+    {"Live bytes", "Their slots, and the buffers of Strings and Arrays"},
+    {"Survived", "Live after at least two GCs"},
+    {"Trend", "The low points of Survived since the attach. A leak climbs"},
+    {"M", "A major GC"},
+    {"~", "An estimate"},
+};
+
+static void write_paragraph(struct pager *pager, enum ink ink, const char *text)
+{
+    size_t width = (size_t)pager->canvas->width;
+    for (; *text; text += strspn(text, " ")) {
+        size_t length = strlen(text);
+        if (length > width) {
+            const char *space = memrchr(text + 1, ' ', width);
+            length = space ? (size_t)(space - text) : strcspn(text + 1, " ") + 1;
+        }
+        canvas_put(pager->canvas, pager_next(pager), 0, (int)width, ink, "%.*s", (int)length, text);
+        text += length;
+    }
+}
+
+static void write_help(const struct dashboard *dashboard, struct pager *pager)
+{
+    struct canvas *canvas = pager->canvas;
+    VEC_EACH (caveat, &dashboard->caveats)
+        write_paragraph(pager, caveat->is_warning ? INK_WARNING : INK_FAINT, caveat->text);
+    pager_next(pager);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        int y = pager_next(pager);
+        canvas_put(canvas, y, 2, MEANING_COLUMN, INK_STRONG, "%s", entries[i].keys);
+        canvas_put(canvas, y, MEANING_COLUMN, canvas->width, INK_PLAIN, "%s", entries[i].meaning);
+    }
+}
+
+void draw_help(struct dashboard *dashboard, struct canvas *canvas, int y)
+{
+    pager_show(dashboard, canvas, y, write_help);
+}

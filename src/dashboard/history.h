@@ -1,0 +1,58 @@
+/* What the profiles so far have said about each process, and about their sum. However long it runs,
+ * it keeps a fixed amount for each site. */
+#pragma once
+
+#include "memattach/profile/selection.h"
+
+#define TREND_POINTS 16
+
+struct site_history {
+    uint64_t allocated;
+    double rate;
+    /* The fewest survivors in each stretch of time. Old garbage comes and goes, and hardly shows.
+     */
+    uint32_t floors[TREND_POINTS];
+};
+
+/* Counts run from the attach, through all intervals. */
+struct sample {
+    double seconds, rss_bytes, allocated, live, minor_gcs, major_gcs;
+};
+
+/* An exec gives a process a new one. The sum's is zero. */
+struct identity {
+    int pid;
+    double attached_at;
+};
+
+struct track {
+    struct identity identity;
+    double started_at, duration; /* of the latest profile */
+    struct sample counted;       /* what that one had, which starts again with each interval */
+    struct VEC(struct sample) samples;
+    double spacing, rate;
+
+    struct intern_table site_keys;
+    struct VEC(struct site_history) sites;
+    size_t points; /* of `floors` in use */
+    double stretch_seconds;
+};
+
+struct history VEC(struct track);
+
+/* `selection` is of the profile that `identity` names. */
+MUST_CHECK struct error *history_add(struct history *history, struct identity identity,
+                                     const struct selection *selection, double seconds);
+void history_deinit(struct history *history);
+
+struct identity identity_of(const struct profile *process);
+bool identity_equals(struct identity a, struct identity b);
+
+/* Each is null if there is none. */
+struct track *history_find(const struct history *history, struct identity identity);
+const struct site_history *track_find_site(const struct track *track,
+                                           const struct profile_site *site);
+
+const struct sample *track_latest(const struct track *track);
+/* Between two samples, it lies on the line that joins them. */
+struct sample track_at(const struct track *track, double seconds);

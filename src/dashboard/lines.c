@@ -1,0 +1,183 @@
+/* From a profile to the lines of the table: filtered, grouped, with their histories, and sorted. */
+#include "state.h"
+
+#include "memattach/profile/source.h"
+
+#include <limits.h>
+#include <regex.h>
+#include <string.h>
+
+/* Half of a regular expression, as while it is typed, still matches as plain text. */
+struct filter {
+    const char *text;
+    bool inverted, compiled;
+    regex_t regex;
+};
+
+static bool matches(const struct filter *filter, const char *name)
+{
+    return strcasestr(name, filter->text) ||
+           (filter->compiled && !regexec(&filter->regex, name, 0, NULL, 0));
+}
+
+static bool lets_through(const struct filter *filter, const struct profile *profile,
+                         const struct profile_site *site)
+{
+    char place[PATH_MAX + 16], owner[NAME_MAX + 1];
+    struct source source = source_of(site->file, profile->directory);
+    (void)snprintf(place, sizeof(place), "%s:%u", source.short_path, site->line);
+    (void)snprintf(owner, sizeof(owner), "%.*s", source.owner_length, source.owner);
+    bool matched = matches(filter, site->class_name) || matches(filter, place) ||
+                   !strcasecmp(owner, filter->text);
+    return matched != filter->inverted;
+}
+
+static struct error *narrow(struct selection *selection, const char *text)
+{
+    const struct profile *profile = selection->profile;
+    struct filter filter = {.text = text + (*text == '!'), .inverted = *text == '!'};
+    if (!*filter.text)
+        return NULL;
+    AUTO_FREE bool *kept = calloc(profile->sites.count + 1, sizeof(*kept));
+    if (!kept)
+        return error_no_memory();
+    filter.compiled = !regcomp(&filter.regex, filter.text, REG_EXTENDED | REG_ICASE | REG_NOSUB);
+    size_t sites = 0, paths = 0;
+    selection->totals = (struct profile_counts){0};
+    VEC_EACH (chosen, &selection->sites) {
+        if (!lets_through(&filter, profile, chosen->site))
+            continue;
+        kept[chosen->site - profile->sites.items] = true;
+        profile_counts_add(&selection->totals, &chosen->counts);
+        selection->sites.items[sites++] = *chosen;
+    }
+    VEC_EACH (path, &selection->paths)
+        if (kept[path->site - profile->sites.items])
+            selection->paths.items[paths++] = *path;
+    selection->sites.count = sites;
+    selection->paths.count = paths;
+    if (filter.compiled)
+        regfree(&filter.regex);
+    return NULL;
+}
+
+enum rows_order order_for_rows(enum order order)
+{
+    static const enum rows_order nearest[ORDER_COUNT] = {
+        [ORDER_RATE] = ROWS_MOST_ALLOCATED, [ORDER_ALLOCATED] = ROWS_MOST_ALLOCATED,
+        [ORDER_LIVE] = ROWS_MOST_LIVE,      [ORDER_SURVIVED] = ROWS_MOST_SURVIVORS,
+        [ORDER_BYTES] = ROWS_MOST_BYTES,    [ORDER_TREND] = ROWS_MOST_SURVIVORS,
+    };
+    return nearest[order];
+}
+
+struct error *sheet_init(struct sheet *sheet, const struct dashboard *dashboard,
+                         const struct profile *profile)
+{
+    TRY(selection_init(&sheet->selection, dashboard_subject(dashboard, profile),
+                       dashboard->options->focus, dashboard->options->ignore));
+    TRY(narrow(&sheet->selection, dashboard->filter));
+    return rows_init(&sheet->rows, &sheet->selection, dashboard->by,
+                     order_for_rows(dashboard->order));
+}
+
+void sheet_deinit(struct sheet *sheet)
+{
+    rows_deinit(&sheet->rows);
+    selection_deinit(&sheet->selection);
+    *sheet = (struct sheet){0};
+}
+
+const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_site *site)
+{
+    uint32_t key = sheet->rows.key_of_site[site - sheet->selection.profile->sites.items];
+    return &sheet->rows.list.items[sheet->rows.position_of_key[key]];
+}
+
+static void add_histories(struct dashboard *dashboard, const struct track *track)
+{
+    const struct sheet *sheet = &dashboard->sheet;
+    VEC_EACH (chosen, &sheet->selection.sites) {
+        const struct site_history *site = track_find_site(track, chosen->site);
+        struct line *line =
+            &dashboard->lines.items[sheet_row_of(sheet, chosen->site) - sheet->rows.list.items];
+        if (!site)
+            continue;
+        line->rate += site->rate;
+        for (size_t i = 0; i < track->points; i++)
+            line->floors[i] += site->floors[i];
+    }
+}
+
+/* The latest stretch has only begun, so its floor may still sink. What has merely filled up since
+ * the attach rises in the first half alone. */
+static double rise_of(const struct line *line, size_t points)
+{
+    size_t last = points > 2 ? points - 2 : points - 1;
+    return MIN(line->floors[last], line->floors[points - 1]) - line->floors[last / 2];
+}
+
+/* The rows are in the nearest order already, which settles ties. */
+static int compare_lines(const void *left, const void *right)
+{
+    const struct line *a = left, *b = right;
+    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->row, b->row);
+}
+
+static void find_followed(struct dashboard *dashboard)
+{
+    uint32_t key;
+    if (!dashboard->followed.count ||
+        !intern_find(&dashboard->sheet.rows.keys, dashboard->followed.items,
+                     dashboard->followed.count, &key))
+        return;
+    VEC_EACH (line, &dashboard->lines)
+        if (line->row->key == key)
+            dashboard->scrollers[PANE_ROWS].cursor = (size_t)(line - dashboard->lines.items);
+}
+
+struct error *lines_update(struct dashboard *dashboard)
+{
+    dashboard->lines.count = 0;
+    caveats_deinit(&dashboard->caveats);
+    sheet_deinit(&dashboard->sheet);
+    if (!dashboard->profile)
+        return NULL;
+    if (!subject_index(dashboard))
+        dashboard->subject = (struct identity){0};
+    struct report_options as_text = *dashboard->options;
+    as_text.format = REPORT_TEXT;
+    as_text.by = dashboard->by;
+    TRY(sheet_init(&dashboard->sheet, dashboard, dashboard->profile));
+    TRY(caveats_init(&dashboard->caveats, &dashboard->sheet.selection, &as_text));
+    VEC_EACH (row, &dashboard->sheet.rows.list)
+        TRY(VEC_PUSH(&dashboard->lines, (struct line){.row = row}));
+
+    const struct track *track = subject_track(dashboard);
+    add_histories(dashboard, track);
+    VEC_EACH (line, &dashboard->lines)
+        line->weight = dashboard->order == ORDER_RATE    ? line->rate
+                       : dashboard->order == ORDER_TREND ? rise_of(line, track->points)
+                                                         : 0;
+    VEC_SORT(&dashboard->lines, compare_lines);
+    if (dashboard->options->top)
+        dashboard->lines.count = MIN(dashboard->lines.count, dashboard->options->top);
+    struct scroller *scroller = &dashboard->scrollers[PANE_ROWS];
+    find_followed(dashboard);
+    scroller_fit(scroller, dashboard->lines.count, (int)scroller->room);
+    return NULL;
+}
+
+struct error *lines_follow(struct dashboard *dashboard)
+{
+    dashboard->followed.count = 0;
+    if (!dashboard->lines.count)
+        return NULL;
+    const struct intern_table *keys = &dashboard->sheet.rows.keys;
+    uint32_t key = dashboard->lines.items[dashboard->scrollers[PANE_ROWS].cursor].row->key;
+    size_t size = intern_key_size(keys, key);
+    TRY(VEC_RESERVE(&dashboard->followed, size + 1));
+    memcpy(dashboard->followed.items, intern_key(keys, key), size);
+    dashboard->followed.count = size;
+    return NULL;
+}

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "history.h"
+
+#include "memattach/base/scope.h"
+#include "memattach/dashboard/dashboard.h"
+#include "memattach/profile/counts.h"
+#include "memattach/report/caveats.h"
+#include "memattach/report/layout.h"
+
+#define TEXT_BYTES 256
+#define TREND_WIDTH 8
+/* Of a chart, so that a few pages more do not look like a leak. */
+#define LEAST_RSS_RANGE (1024.0 * 1024)
+
+enum pane {
+    PANE_ROWS,
+    PANE_STACKS,
+    PANE_WORKERS,
+    PANE_HELP,
+};
+
+/* In the order of the columns. */
+enum order {
+    ORDER_RATE,
+    ORDER_ALLOCATED,
+    ORDER_LIVE,
+    ORDER_SURVIVED,
+    ORDER_BYTES,
+    ORDER_TREND,
+    ORDER_COUNT,
+};
+
+enum prompt {
+    PROMPT_NONE,
+    PROMPT_FILTER,
+    PROMPT_SAVE,
+};
+
+/* A profile as the options, the filter and the grouping leave it. */
+struct sheet {
+    struct selection selection;
+    struct rows rows;
+};
+
+struct line {
+    const struct row *row;
+    double rate, floors[TREND_POINTS];
+    double weight; /* in the order on show */
+};
+
+/* A place in a list of which `room` items fit on the screen. */
+struct scroller {
+    size_t cursor, first, count, room;
+};
+
+struct dashboard {
+    const struct report_options *options;
+    struct history history;
+    struct profile *profile; /* null until the first */
+    double seconds;
+
+    enum pane pane;
+    enum order order;
+    enum rows_grouping by;
+    struct identity subject;
+    bool paused, all_frames;
+    enum prompt prompt;
+    char filter[TEXT_BYTES], file_name[TEXT_BYTES], message[2 * TEXT_BYTES];
+    struct scroller scrollers[PANE_HELP + 1];
+    struct VEC(char) followed; /* the key of the row that the cursor stays on; may be empty */
+
+    /* All from the above, by lines_update(). */
+    struct sheet sheet;
+    struct caveats caveats;
+    struct VEC(struct line) lines;
+
+    /* What was there when a row was opened. */
+    struct profile *whole;
+    struct sheet opened;
+    struct VEC(struct selected_path) stacks;
+    const struct row *opened_row;
+};
+
+/* lines.c */
+MUST_CHECK struct error *sheet_init(struct sheet *sheet, const struct dashboard *dashboard,
+                                    const struct profile *profile);
+void sheet_deinit(struct sheet *sheet);
+const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_site *site);
+MUST_CHECK struct error *lines_update(struct dashboard *dashboard);
+/* Keeps the cursor on the row that it is on now, wherever that moves. */
+MUST_CHECK struct error *lines_follow(struct dashboard *dashboard);
+/* Rates and trends have no like among the orders of a report. */
+enum rows_order order_for_rows(enum order order);
+
+/* dashboard.c */
+const struct track *subject_track(const struct dashboard *dashboard);
+/* Among the sum, which is 0, and its processes. */
+size_t subject_index(const struct dashboard *dashboard);
+/* Brings the cursor within the list and onto the screen. */
+void scroller_fit(struct scroller *scroller, size_t count, int room);
+
+/* Each draws from line `y` down. The header returns the line after it. */
+int draw_header(const struct dashboard *dashboard, struct canvas *canvas);
+void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y);
+void draw_workers(struct dashboard *dashboard, struct canvas *canvas, int y);
+void draw_stacks(struct dashboard *dashboard, struct canvas *canvas, int y);
+void draw_help(struct dashboard *dashboard, struct canvas *canvas, int y);
+
+/* charts.c */
+void draw_charts(const struct track *track, struct canvas *canvas, int y, int height,
+                 bool estimated);
+/* A line of TREND_WIDTH columns, from `least` up to the most of the values. */
+void draw_trend(struct canvas *canvas, int y, int x, enum ink ink, const double *values,
+                size_t count, double least, double least_range);
+
+/* header.c */
+/* With "~" before an estimate. */
+struct figure figure_about(bool estimated, struct figure (*format)(uint64_t), double amount);

@@ -1,0 +1,177 @@
+/* The panes that are tables: the rows, and the workers. */
+#include "state.h"
+
+#include <string.h>
+
+#define GAP 2
+#define MARGIN 1
+#define NARROWEST_CLASS 10
+#define ROOM_FOR_NAMES 28
+/* Of the live objects. A few stragglers among much garbage should not fill a trend's height. */
+#define LEAST_TREND_SHARE 0.25
+
+static const char *const titles[ORDER_COUNT] = {"Objects/s", "Allocated",  "Live",
+                                                "Survived",  "Live bytes", "Trend"};
+
+/* A width of 0 hides a column. */
+struct columns {
+    int x[ORDER_COUNT], width[ORDER_COUNT];
+    int names_x;
+};
+
+static struct figure figure_in(const struct line *line, enum order column)
+{
+    const struct profile_counts *counts = &line->row->counts;
+    double amount =
+        column == ORDER_RATE ? line->rate : (double)rows_weight(counts, order_for_rows(column));
+    return figure_about(line->row->estimated, column == ORDER_BYTES ? figure_bytes : figure_count,
+                        amount);
+}
+
+/* On a narrow screen, columns give way to the names, but never the one that gives the order. */
+static struct columns choose_columns(const struct dashboard *dashboard, int width,
+                                     const struct line *first, const struct line *end)
+{
+    static const enum order by_need[] = {ORDER_LIVE,  ORDER_RATE,      ORDER_BYTES,
+                                         ORDER_TREND, ORDER_ALLOCATED, ORDER_SURVIVED};
+    struct columns columns = {.width = {9, 9, 7, 8, 10, TREND_WIDTH}, .names_x = MARGIN};
+    for (const struct line *line = first; line < end; line++)
+        for (enum order i = 0; i < ORDER_TREND; i++)
+            columns.width[i] = MAX(columns.width[i], (int)strlen(figure_in(line, i).text));
+    int room = width - MARGIN - ROOM_FOR_NAMES - columns.width[dashboard->order] - GAP;
+    for (size_t i = 0; i < COUNT_OF(by_need); i++) {
+        int *column = &columns.width[by_need[i]];
+        if (by_need[i] == dashboard->order)
+            continue;
+        room -= *column + 1;
+        *column = room >= 0 ? *column : 0;
+    }
+    int gap = room >= ROOM_FOR_NAMES / 2 ? GAP : 1;
+    for (enum order i = 0; i < ORDER_COUNT; i++) {
+        columns.x[i] = columns.names_x;
+        columns.names_x += columns.width[i] ? columns.width[i] + gap : 0;
+    }
+    return columns;
+}
+
+/* The class gets what it needs, up to what the sites leave or else a third of the room. */
+static int class_width(const struct canvas *canvas, int room, const struct line *first,
+                       const struct line *end)
+{
+    int classes = (int)strlen("Class"), sites = 0;
+    for (const struct line *line = first; line < end; line++) {
+        classes = MAX(classes, canvas_measure(canvas, line->row->site->class_name));
+        sites = MAX(sites, canvas_measure(canvas, line->row->name));
+    }
+    return MIN(classes, MAX(MAX(room / 3, NARROWEST_CLASS), room - sites - 1));
+}
+
+static enum ink start_line(struct canvas *canvas, int y, bool has_cursor)
+{
+    if (!has_cursor)
+        return INK_PLAIN;
+    canvas_fill(canvas, y, INK_CURSOR);
+    canvas_put(canvas, y, 0, 1, INK_CURSOR, ">");
+    return INK_CURSOR;
+}
+
+static void draw_titles(const struct dashboard *dashboard, struct canvas *canvas, int y,
+                        const struct columns *columns, int name_x)
+{
+    static const char *const names[] = {[ROWS_BY_CLASS] = "Class",
+                                        [ROWS_BY_SITE] = "Site",
+                                        [ROWS_BY_FILE] = "File",
+                                        [ROWS_BY_GEM] = "Gem"};
+    canvas_fill(canvas, y, INK_TITLES);
+    for (enum order i = 0; i < ORDER_COUNT; i++) {
+        bool sorted = i == dashboard->order;
+        int x = columns->x[i] + (i == ORDER_TREND ? 0 : columns->width[i] - (int)strlen(titles[i]));
+        if (columns->width[i])
+            canvas_put(canvas, y, x, canvas->width, sorted ? INK_SORTED : INK_TITLES, "%s%s",
+                       titles[i],
+                       !sorted           ? ""
+                       : canvas->unicode ? "▾"
+                                         : "*");
+    }
+    if (dashboard->by == ROWS_BY_SITE)
+        canvas_put(canvas, y, columns->names_x, canvas->width, INK_TITLES, "Class");
+    canvas_put(canvas, y, name_x, canvas->width, INK_TITLES, "%s", names[dashboard->by]);
+}
+
+void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
+{
+    struct scroller *scroller = &dashboard->scrollers[PANE_ROWS];
+    if (!dashboard->lines.count) {
+        bool is_idle = counts_are_empty(&dashboard->sheet.selection.profile->totals);
+        canvas_put(canvas, y + 1, MARGIN, canvas->width, INK_FAINT,
+                   is_idle ? "Nothing has been allocated since the attach." : "Nothing matches.");
+        return;
+    }
+    scroller_fit(scroller, dashboard->lines.count, canvas->height - y - 1);
+    const struct line *first = dashboard->lines.items + scroller->first;
+    const struct line *end = first + MIN(scroller->room, scroller->count - scroller->first);
+    struct columns columns = choose_columns(dashboard, canvas->width, first, end);
+    int name_x = columns.names_x;
+    if (dashboard->by == ROWS_BY_SITE)
+        name_x += class_width(canvas, canvas->width - name_x, first, end) + 1;
+    draw_titles(dashboard, canvas, y++, &columns, name_x);
+
+    for (const struct line *line = first; line < end; line++, y++) {
+        enum ink ink = start_line(canvas, y, line == dashboard->lines.items + scroller->cursor);
+        for (enum order i = 0; i < ORDER_TREND; i++)
+            canvas_put_right(canvas, y, columns.x[i], columns.width[i], ink,
+                             figure_in(line, i).text);
+        if (columns.width[ORDER_TREND]) /* in reverse, bars would hang from the top */
+            draw_trend(canvas, y, columns.x[ORDER_TREND], INK_MEMORY, line->floors,
+                       subject_track(dashboard)->points, 0,
+                       (double)counts_in_use(&line->row->counts) * LEAST_TREND_SHARE);
+        if (line->row->site)
+            canvas_put(canvas, y, columns.names_x, name_x - columns.names_x - 1, ink, "%s",
+                       line->row->site->class_name);
+        canvas_put(canvas, y, name_x, canvas->width, ink, "%s", line->row->name);
+    }
+}
+
+#define WORKER_FORMAT "%7s %10s %11s %10s %*s "
+
+static void draw_rss_trend(struct canvas *canvas, int y, int x, const struct track *track)
+{
+    double start = track->samples.items->seconds, span = track_latest(track)->seconds - start;
+    double values[TREND_WIDTH], least = track_latest(track)->rss_bytes;
+    for (size_t i = 0; i < TREND_WIDTH; i++) {
+        values[i] = track_at(track, start + span * (double)i / (TREND_WIDTH - 1)).rss_bytes;
+        least = MIN(least, values[i]);
+    }
+    draw_trend(canvas, y, x, INK_MEMORY, values, TREND_WIDTH, least, LEAST_RSS_RANGE);
+}
+
+void draw_workers(struct dashboard *dashboard, struct canvas *canvas, int y)
+{
+    const struct profile *sum = dashboard->profile;
+    struct scroller *scroller = &dashboard->scrollers[PANE_WORKERS];
+    int width = canvas->width;
+    scroller_fit(scroller, sum->processes.count + 1, canvas->height - y - 1);
+    canvas_fill(canvas, y, INK_TITLES);
+    canvas_put(canvas, y++, MARGIN, width, INK_TITLES, WORKER_FORMAT "Command", "PID", "Objects/s",
+               "Live", "RSS", -TREND_WIDTH, "Trend");
+    for (size_t i = scroller->first; i < scroller->count && y < canvas->height; i++, y++) {
+        const struct profile *process = i ? sum->processes.items[i - 1] : sum;
+        const struct track *track =
+            history_find(&dashboard->history, i ? identity_of(process) : (struct identity){0});
+        bool about = process->sample_rate > 1 || dashboard->sheet.selection.estimated;
+        char pid[16] = "all";
+        if (i)
+            (void)snprintf(pid, sizeof(pid), "%d", process->pid);
+        enum ink ink = start_line(canvas, y, i == scroller->cursor);
+        int x = canvas_put(canvas, y, MARGIN, width, ink, WORKER_FORMAT, pid,
+                           figure_about(about, figure_count, track->rate).text,
+                           figure_about(about, figure_count, track_latest(track)->live).text,
+                           figure_about(false, figure_bytes, track_latest(track)->rss_bytes).text,
+                           TREND_WIDTH, "");
+        if (x < width)
+            draw_rss_trend(canvas, y, x - TREND_WIDTH - 1, track);
+        if (i)
+            canvas_put(canvas, y, x, width, ink, "%s%s",
+                       process->ending == PROFILE_RUNNING ? "" : "(ended) ", process->command);
+    }
+}
