@@ -1,1 +1,2 @@
-memattach_library(ma_tracee ma_elf)
+find_package(Threads REQUIRED)
+memattach_library(ma_tracee ma_elf Threads::Threads)

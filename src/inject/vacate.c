@@ -3,6 +3,7 @@
 #include "memattach/proc/pages.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/ucontext.h>
 
@@ -13,6 +14,7 @@
 #define STACK_SCAN_LIMIT (UINT64_C(8) << 20)
 #define CHUNK_WORDS 4096
 #define GLANCE_WORDS 32
+#define THREADS_WORTH_HELP 24
 #define USER_CODE_SEGMENT 0x33
 #define FLAGS_ALWAYS_SET 0x202
 #define FLAGS_THAT_VARY UINT64_C(0x3ffdfd)
@@ -31,14 +33,18 @@ struct scan {
     const struct vacation *vacation;
     const struct thread *thread;
     int pagemap;
-    uint64_t rip;
+    uint64_t rip, rsp;
     struct range stack;
     uint64_t interrupted_stack; /* where a handler on an alternate stack came from */
     bool occupied;
+    bool screening; /* makes no ptrace call, and takes whatever would need one as occupied */
 };
 
 static struct error *redirect_wrapper(struct scan *scan, uint64_t slot, uint64_t return_address)
 {
+    scan->occupied |= scan->screening;
+    if (scan->screening)
+        return NULL;
     VEC_EACH (entry, &scan->vacation->journal->entries) {
         if (entry->kind != ENTRY_WRAPPER_RETURN || entry->address != return_address)
             continue;
@@ -66,6 +72,9 @@ static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip
     bool other_stack = !range_has(scan->stack, rip[FRAME_RSP]);
     uint64_t blocked;
     if (!in_code && !other_stack)
+        return NULL;
+    scan->occupied |= scan->screening;
+    if (scan->screening)
         return NULL;
     TRY(thread_blocked_signals(scan->thread, &blocked));
     bool live = blocked & ~rip[FRAME_MASK];
@@ -95,7 +104,7 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
     const struct memory *memory = &scan->tracee->process->memory;
     uint64_t cookie = journal ? journal->header.cookie : 0;
     uint64_t busy_mark = journal ? journal->header.busy_mark : 0;
-    static uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
+    static _Thread_local uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
     words[CHUNK_WORDS] = 0;
     for (uint64_t at = start; at < end && *readable; at += CHUNK_WORDS * 8UL) {
         words[0] = words[CHUNK_WORDS];
@@ -153,16 +162,28 @@ static struct error *scan_stack(struct scan *scan, uint64_t top)
     return NULL;
 }
 
-static struct error *examine_thread(struct scan *scan)
+static struct error *locate_thread(struct scan *scan)
 {
     struct user_regs_struct registers;
     TRY(thread_get_registers(scan->thread, &registers));
     scan->rip = registers.rip;
-    scan->occupied = range_has(scan->vacation->code, registers.rip);
-    scan->interrupted_stack = registers.rsp;
+    scan->rsp = registers.rsp;
+    return NULL;
+}
+
+static struct error *examine_stacks(struct scan *scan)
+{
+    scan->occupied = range_has(scan->vacation->code, scan->rip);
+    scan->interrupted_stack = scan->rsp;
     for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
         TRY(scan_stack(scan, scan->interrupted_stack));
     return NULL;
+}
+
+static struct error *examine_thread(struct scan *scan)
+{
+    TRY(locate_thread(scan));
+    return examine_stacks(scan);
 }
 
 /* On a busy machine a thread may wait long for a CPU. One of a running process can leave between
@@ -181,15 +202,58 @@ static struct error *get_out(struct scan *scan, struct thread *thread)
     return NULL;
 }
 
+struct screening {
+    struct VEC(struct scan) scans;
+    size_t next;
+};
+
+static void *screen_threads(void *argument)
+{
+    struct screening *screening = argument;
+    size_t i;
+    while ((i = __atomic_fetch_add(&screening->next, 1, __ATOMIC_RELAXED)) <
+           screening->scans.count) {
+        struct scan *scan = &screening->scans.items[i];
+        struct error *error = examine_stacks(scan);
+        scan->occupied |= error != NULL; /* the close look reports it */
+        scan->screening = false;
+        error_destroy(error);
+    }
+    return NULL;
+}
+
+/* Reading stacks is most of a long pause, and the stopped process leaves a CPU to share it with. */
+static struct error *screen(struct screening *screening, struct scan common)
+{
+    VEC_EACH (thread, &common.tracee->threads) {
+        common.thread = thread;
+        TRY(locate_thread(&common));
+        TRY(VEC_PUSH(&screening->scans, common));
+    }
+    pthread_t helper;
+    bool helped = screening->scans.count >= THREADS_WORTH_HELP &&
+                  !pthread_create(&helper, NULL, screen_threads, screening);
+    screen_threads(screening);
+    if (helped)
+        pthread_join(helper, NULL);
+    return NULL;
+}
+
 struct error *vacate(struct tracee *tracee, const struct vacation *vacation, bool *vacant)
 {
     AUTO_CLOSE int pagemap = pages_open(tracee->process->pid);
+    struct screening screening = {0};
+    struct error *error =
+        screen(&screening,
+               (struct scan){
+                   .tracee = tracee, .vacation = vacation, .pagemap = pagemap, .screening = true});
     *vacant = true;
-    VEC_EACH (thread, &tracee->threads) {
-        struct scan scan = {
-            .tracee = tracee, .vacation = vacation, .thread = thread, .pagemap = pagemap};
-        TRY(get_out(&scan, thread));
-        *vacant &= !scan.occupied;
+    for (size_t i = 0; i < screening.scans.count && !error; i++) {
+        struct scan *scan = &screening.scans.items[i];
+        if (scan->occupied)
+            error = get_out(scan, &tracee->threads.items[i]);
+        *vacant &= !scan->occupied;
     }
-    return NULL;
+    vec_deinit(&screening.scans);
+    return error;
 }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* include/linux/sched.h */
 #define PF_EXITING 0x4
@@ -160,6 +161,14 @@ struct error *proc_list_possible_children(pid_t pid, struct id_list *pids)
     for (pids->count = 0; fscanf(file, "%15s", number) == 1;)
         TRY(VEC_PUSH(pids, (int)strtol(number, NULL, 10)));
     return NULL;
+}
+
+size_t proc_count_threads(pid_t pid)
+{
+    /* proc_task_getattr() in fs/proc/base.c */
+    struct stat folder;
+    return stat(path_of(pid, "task").text, &folder) || folder.st_nlink < 2 ? 0
+                                                                           : folder.st_nlink - 2;
 }
 
 struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids)

@@ -147,6 +147,9 @@ struct error *tracee_stop(struct tracee *tracee, const struct process *process)
     AUTO(vec_deinit) struct id_list ids = {0};
     for (int scan = 0; scan < SCAN_LIMIT; scan++) {
         size_t known = tracee->threads.count;
+        /* Those that we hold can neither start a thread nor end. */
+        if (tracee_thread(tracee, process->pid) && known == proc_count_threads(process->pid))
+            return NULL;
         TRY(proc_list(process->pid, "task", &ids));
         /* While the pidfd is quiet, the PID has not passed to another process. */
         if (process_has_exited(process))

@@ -58,5 +58,7 @@ struct id_list VEC(int);
 MUST_CHECK struct error *proc_list_processes(struct id_list *pids);
 /* Those of the main thread. A kernel that cannot tell gives every process. */
 MUST_CHECK struct error *proc_list_possible_children(pid_t pid, struct id_list *pids);
+/* Much quicker than listing them; 0 if it cannot be told. */
+size_t proc_count_threads(pid_t pid);
 /* The numbers in /proc/PID/`folder`: "task" or "fd". Both replace what the list held. */
 MUST_CHECK struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids);
