@@ -218,6 +218,9 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
     uint64_t code = journal_code(&injection->journal), gate = journal_data(&injection->journal);
     unsigned series = plan->ruby.layout.series;
     bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
+    uint32_t parallel_birth = sampling       ? entries->parallel_sampled_birth
+                              : series >= 32 ? entries->parallel_birth_3_2
+                                             : entries->parallel_birth_3_0;
     return (struct writer){
         .code = stubs_begin(injection),
         .journal = &injection->journal,
@@ -226,7 +229,7 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
                   : series >= 30 ? entries->birth_3_0
                                  : entries->birth_2_5,
                   BIRTH_TEMPLATE_REGISTERS, gate + offsetof(struct objects_gate, birth_registers),
-                  ractors ? code + entries->parallel_birth : 0,
+                  ractors ? code + parallel_birth : 0,
                   sampling ? gate + offsetof(struct objects_gate, births_to_skip) : 0},
         .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
                  gate + offsetof(struct objects_gate, free_registers),

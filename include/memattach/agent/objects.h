@@ -32,7 +32,24 @@
 #define AT_CACHE_MASK 160
 #define AT_BIRTHS_TO_STACK 164
 #define AT_FREE_LIMIT 168
-#define AT_STACK 4352
+#define AT_SYNCED 176
+#define AT_BIRTHS_TO_SKIP 196
+#define AT_OWNER 200
+#define AT_LOCKED 208
+#define AT_HINTS 4352
+#define AT_REGIONS 4608
+#define AT_STACK 8704
+#define LANE_SHIFT 7
+#define GATE_REGIONS 64
+
+/* Assembly cannot read ruby/abi.h, so these too are checked below. */
+#define ABI_CONTEXT_STACK_WORDS 8
+#define ABI_CONTEXT_FRAME 16
+#define ABI_FRAME_ISEQ 16
+#define ABI_OBJECT_CLASS 8
+#define ABI_HEAP_PAGE_MASK 0xffff
+#define ABI_TYPE_IMEMO 0x1a
+#define ABI_TYPE_MOVED 0x1e
 
 #ifndef __ASSEMBLER__
 
@@ -65,7 +82,8 @@ struct objects_entries {
     struct objects_template birth_2_5, birth_3_0, birth_3_2; /* each from that version on */
     struct objects_template sampled_birth, free, sampled_free;
     /* Functions. Each takes an object in rdi, and keeps every register but the flags. */
-    uint32_t parallel_birth, parallel_free, undone_move;
+    uint32_t parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth;
+    uint32_t parallel_free, undone_move;
 };
 
 /* The start of the image. The profiler fills in `config`. */
@@ -81,7 +99,6 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 
 extern const uint8_t agent_objects_image[], agent_objects_image_end[];
 
-#define GATE_REGIONS 64
 #define GATE_WATCHED_BITS 0x40000
 #define GATE_HINTS 256
 #define GATE_SPARE_CACHE 1024
@@ -112,6 +129,7 @@ struct lane {
     uint64_t block_position;
     uint32_t gc_count; /* as last recorded */
     int32_t births_to_skip;
+    uint64_t owner; /* the thread that keeps it locked for good, or 0 */
     bool locked;
 
     bool has_lost; /* a record, which may have been the birth of a class or iseq */
@@ -132,17 +150,18 @@ struct objects_gate {
     uint64_t free_registers[2];
 
     struct lane lanes[RING_LANES];
+    uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
+    struct {
+        _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
+    } regions[GATE_REGIONS];
     /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So a
      * birth adds nothing to the thread's own stack. A signal handler may run here too. */
     uint8_t stack[GATE_STACK_BYTES];
 
     /* By a hash of addresses: the iseqs and classes that some cache may know. */
     uint64_t known_iseqs[GATE_WATCHED_BITS / 64], known_classes[GATE_WATCHED_BITS / 64];
-    struct {
-        _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
-    } regions[GATE_REGIONS];
-    uint32_t ghosts[1 << 12];  /* hashes of keys that a cache has dropped */
-    uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
+    uint32_t ghosts[1 << 12]; /* hashes of keys that a cache has dropped */
+    uint32_t named[1 << 13];  /* hashes of sites' names, and in the low bits how often each came */
     /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
      * are quick to search. */
     _Alignas(64) struct cache_entry caches[GATE_CACHE_ENTRIES];
@@ -167,7 +186,24 @@ CHECK_OFFSET(AT_CACHE, struct objects_gate, lanes[0].cache);
 CHECK_OFFSET(AT_CACHE_MASK, struct objects_gate, lanes[0].cache_mask);
 CHECK_OFFSET(AT_BIRTHS_TO_STACK, struct objects_gate, lanes[0].births_to_stack);
 CHECK_OFFSET(AT_FREE_LIMIT, struct objects_gate, lanes[0].free_limit);
+CHECK_OFFSET(AT_SYNCED, struct objects_gate, lanes[0].synced);
+CHECK_OFFSET(AT_BIRTHS_TO_SKIP, struct objects_gate, lanes[0].births_to_skip);
+CHECK_OFFSET(AT_OWNER, struct objects_gate, lanes[0].owner);
+CHECK_OFFSET(AT_LOCKED, struct objects_gate, lanes[0].locked);
+CHECK_OFFSET(AT_HINTS, struct objects_gate, hints);
+CHECK_OFFSET(AT_REGIONS, struct objects_gate, regions);
 CHECK_OFFSET(AT_STACK, struct objects_gate, stack);
 _Static_assert(sizeof(struct cache_entry) == CACHE_ENTRY_BYTES, "entry");
+_Static_assert(sizeof(struct lane) == 1 << LANE_SHIFT, "lane");
+
+#define CHECK_ABI(name) _Static_assert(ABI_##name == (name), #name)
+CHECK_ABI(CONTEXT_STACK_WORDS);
+CHECK_ABI(CONTEXT_FRAME);
+CHECK_ABI(FRAME_ISEQ);
+CHECK_ABI(OBJECT_CLASS);
+CHECK_ABI(HEAP_PAGE_MASK);
+CHECK_ABI(TYPE_IMEMO);
+CHECK_ABI(TYPE_MOVED);
+_Static_assert(CONTEXT_STACK == 0 && FRAME_PC == 0, "assembly gives these no offset");
 
 #endif

@@ -21,6 +21,7 @@ bool note_gc(struct lane *lane, struct ring_header *ring);
 bool is_shut_out(struct lane *lane, struct ring_header *ring);
 /* Null if all are in use. */
 struct lane *lock_some_lane(void);
+void unlock_lane(struct lane *lane);
 
 INLINE bool runs_one_ractor(void)
 {
@@ -179,10 +180,3 @@ void record_sampled_birth(uint64_t object);
 void record_parallel_birth(uint64_t object);
 void record_free(uint64_t object);
 void record_undone_move(uint64_t object);
-
-INLINE uint8_t *lane_hint(void)
-{
-    uint64_t thread;
-    __asm__("mov %%fs:0, %0" : "=r"(thread));
-    return &gate.hints[thread * HASH_FACTOR >> 56];
-}

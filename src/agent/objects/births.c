@@ -92,5 +92,5 @@ void record_parallel_birth(uint64_t object)
         lane->births_to_skip--;
     else if (config.sample_rate == 1 || is_sampled(lane, &lane->births_to_skip))
         record_birth(lane, ring, object, false);
-    __atomic_store_n(&lane->locked, false, __ATOMIC_RELEASE);
+    unlock_lane(lane);
 }

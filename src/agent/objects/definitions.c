@@ -6,6 +6,7 @@
 #define FIRST_CACHE 512
 #define RETURNS_JUDGED 32
 #define BYTES_FOR_A_RETURN 0x2000 /* of records; any fewer is too often */
+#define TIMES_NEW 7U              /* a line may have several keys; this is a mask too */
 
 void ready_cache(struct lane *lane)
 {
@@ -95,6 +96,20 @@ static struct cache_entry *define(const struct visit *visit, struct cache_entry 
     return entry;
 }
 
+/* A template that is compiled for each request brings new keys for the same few sites. */
+static bool is_new_site(struct key key, const struct description *description)
+{
+    struct text file = description->texts[RING_FILE];
+    uint64_t hash = key.tag * HASH_FACTOR + description->definition.line;
+    for (uint64_t i = 0; i < file.length; i++)
+        hash = hash * 131 + (uint8_t)file.bytes[i];
+    hash *= HASH_FACTOR;
+    uint32_t *named = &gate.named[hash >> 51], print = (uint32_t)(hash >> 19) & ~TIMES_NEW;
+    uint32_t times = (*named & ~TIMES_NEW) == print ? *named & TIMES_NEW : 0;
+    *named = print | (times + (times < TIMES_NEW));
+    return times < TIMES_NEW;
+}
+
 struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame)
 {
     struct cache_entry *entry = entry_for(visit->lane, key);
@@ -104,7 +119,8 @@ struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_
         return entry;
     struct description description;
     describe_site(visit, key, frame, &description);
-    description.marks |= config.stack_rate > 1 ? MARK_NEW : 0;
+    if (config.stack_rate > 1 && (config.sample_rate > 1 || is_new_site(key, &description)))
+        description.marks |= MARK_NEW;
     return define(visit, entry, key, &description);
 }
 

@@ -1,4 +1,4 @@
-/* The common case of a birth and of a free while one Ractor runs. The profiler copies a template
+/* The common case of a birth and of a free. While one Ractor runs, the profiler copies a template
  * into each stub, where it runs with no call and no stack.
  *
  * The object is in r11. A template may change the flags and the registers that agent/objects.h
@@ -9,6 +9,7 @@
     .text
 
 #define GATE(offset) [rip + gate + offset]
+#define LANE(offset) [\lane + offset]
 #define CONFIG(offset) [rip + config + offset]
 
 .macro define name
@@ -26,12 +27,12 @@ define \name\()_rare
 
 /* Appends the word in `word`, at the cursor that is in `cursor`. Only the low 16 bits of the
  * published position change within a block, and they are the cursor's. */
-.macro append word, cursor, cursor_low
+.macro append lane, word, cursor, cursor_low
     mov [\cursor], \word
     prefetchw [\cursor + 512] /* the reader's core has had these lines */
     add \cursor, 8
-    mov GATE(AT_CURSOR), \cursor
-    mov \word, GATE(AT_SHARED)
+    mov LANE(AT_CURSOR), \cursor
+    mov \word, LANE(AT_SHARED)
     mov [\word], \cursor_low
 .endm
 
@@ -54,50 +55,50 @@ define \name\()_rare
     jne \otherwise
 .endm
 
-/* The same steps as try_birth() in hooks.c, which serves parallel Ractors. */
-.macro birth name, thread_local, slots_vary
-define \name\()_start
-    mov r10, GATE(AT_CURSOR)
-    cmp r10, GATE(AT_LIMIT)
-    jae .Lslow\@
+/* Records the birth in a lane, or goes to `name`_slow. `lane` plus an offset in the gate's first
+ * lane is that field's address. Its rare cases are in birth_detours. */
+.macro record_birth name, lane, thread_local, slots_vary
+    mov r10, LANE(AT_CURSOR)
+    cmp r10, LANE(AT_LIMIT)
+    jae \name\()_slow
     load_context \thread_local
     test rsi, rsi
-    jz .Lslow\@
-    mov r10, [rsi + 16] /* CONTEXT_FRAME */
+    jz \name\()_slow
+    mov r10, [rsi + ABI_CONTEXT_FRAME]
     test r10, r10
-    jz .Lslow\@
+    jz \name\()_slow
     /* A frame runs Ruby code if it has both. YJIT leaves an old pc in the frames of C methods. */
-    mov r8, [r10 + 16] /* FRAME_ISEQ */
+    mov r8, [r10 + ABI_FRAME_ISEQ]
     test r8, r8
-    jz .Lskip_frame\@
+    jz \name\()_skip_frame
     mov r9, [r10] /* FRAME_PC */
     xor r9, PC_IS_INNERMOST
     cmp r9, PC_IS_INNERMOST
-    jne .Lin_ruby\@
-.Lskip_frame\@:
-    mov rdi, [rsi + 8] /* CONTEXT_STACK_WORDS */
+    jne \name\()_in_ruby
+\name\()_skip_frame:
+    mov rdi, [rsi + ABI_CONTEXT_STACK_WORDS]
     shl rdi, 3
     add rdi, [rsi] /* CONTEXT_STACK */
-.Louter_frame\@:
+\name\()_outer_frame:
     add r10, CONFIG(AT_FRAME_SIZE)
     cmp r10, rdi
-    jae .Lslow\@
-    mov r8, [r10 + 16]
+    jae \name\()_slow
+    mov r8, [r10 + ABI_FRAME_ISEQ]
     test r8, r8
-    jz .Louter_frame\@
+    jz \name\()_outer_frame
     mov r9, [r10]
     test r9, r9
-    jz .Louter_frame\@
-.Lin_ruby\@:
+    jz \name\()_outer_frame
+\name\()_in_ruby:
     mov rsi, [r11]
     shl rsi, TAG_TYPE_SHIFT
     cmp rsi, [rip + imemo_tag]
-    je .Limemo\@
-    or rsi, [r11 + 8] /* OBJECT_CLASS */
-.Ltagged\@:
+    je \name\()_imemo
+    or rsi, [r11 + ABI_OBJECT_CLASS]
+\name\()_tagged:
 .if \slots_vary
     mov rdi, r11
-    and rdi, ~0xffff /* HEAP_PAGE_MASK */
+    and rdi, ~ABI_HEAP_PAGE_MASK
     mov rdi, [rdi]
     movzx edi, word ptr [rdi]
     shl rdi, TAG_SLOT_SHIFT
@@ -107,43 +108,52 @@ define \name\()_start
     lea rdi, [r9 + rsi]
     imul rdi, [rip + hash_factor]
     bswap rdi
-    and edi, GATE(AT_CACHE_MASK)
-    add rdi, GATE(AT_CACHE)
-    expect_key .Lother_place\@
-.Lfound\@:
-    dec dword ptr GATE(AT_BIRTHS_TO_STACK)
-    js .Lslow\@
+    and edi, LANE(AT_CACHE_MASK)
+    add rdi, LANE(AT_CACHE)
+    expect_key \name\()_other_place
+\name\()_found:
+    dec dword ptr LANE(AT_BIRTHS_TO_STACK)
+    js \name\()_slow
 
-    sub rdi, GATE(AT_CACHE)
+    sub rdi, LANE(AT_CACHE)
     shl rdi, 47 - 5 /* RING_ADDRESS_BITS, from a place in bytes */
     or r11, rdi
-    mov r10, GATE(AT_CURSOR)
-    append r11, r10, r10w
-    mov GATE(AT_FREE_LIMIT), r10
-    leave_room \name, 80
-.Limemo\@:
+    mov r10, LANE(AT_CURSOR)
+    append \lane, r11, r10, r10w
+.endm
+
+.macro birth_detours name, thread_local
+\name\()_imemo:
     movzx edi, word ptr [r11]
     and edi, IMEMO_KIND_BITS
     or rsi, rdi
-    jmp .Ltagged\@
-.Lother_place\@:
+    jmp \name\()_tagged
+\name\()_other_place:
     xor rdi, CACHE_ENTRY_BYTES
-    expect_key .Lmarked\@
-    jmp .Lfound\@
+    expect_key \name\()_marked
+    jmp \name\()_found
     /* From 3.3, many built-in methods are Ruby code, whose frames are no sites. */
-.Lmarked\@:
+\name\()_marked:
     or r8, 1
-    expect_key .Lmarked_elsewhere\@
-    jmp .Lhas_marks\@
-.Lmarked_elsewhere\@:
+    expect_key \name\()_marked_elsewhere
+    jmp \name\()_has_marks
+\name\()_marked_elsewhere:
     xor rdi, CACHE_ENTRY_BYTES
-    expect_key .Lslow\@
-.Lhas_marks\@:
+    expect_key \name\()_slow
+\name\()_has_marks:
     test byte ptr [rdi + AT_ENTRY_MARKS], 1 /* MARK_PASS */
-    jz .Lslow\@
+    jz \name\()_slow
     load_context \thread_local
-    jmp .Lskip_frame\@
-.Lslow\@:
+    jmp \name\()_skip_frame
+.endm
+
+.macro birth name, thread_local, slots_vary
+define \name\()_start
+    record_birth .L\name, rip+gate, \thread_local, \slots_vary
+    mov GATE(AT_FREE_LIMIT), r10
+    leave_room \name, 80
+    birth_detours .L\name, \thread_local
+.L\name\()_slow:
     lea rsi, [rip + \name\()_done]
     lea r8, [rip + record_exclusive_birth]
     {disp32} jmp call_on_own_stack
@@ -153,6 +163,76 @@ define \name\()_end
     birth birth_2_5, 0, 0
     birth birth_3_0, 1, 0
     birth birth_3_2, 1, 1
+
+/* Once several Ractors run, a birth is a function that takes the object in rdi. It holds the lane
+ * that this thread had last, as lanes.c would, with rax for its `lane`. */
+.macro enter_lane name
+define \name
+    .irp register, rax, rsi, rdi, r8, r9, r10, r11
+    push \register
+    .endr
+    mov r11, rdi
+    mov r8, fs:0
+    mov rax, r8
+    imul rax, [rip + hash_factor]
+    shr rax, 56
+    lea r9, GATE(0)
+    movzx eax, byte ptr [r9 + rax + AT_HINTS]
+    shl eax, LANE_SHIFT
+    add rax, r9
+    cmp r8, [rax + AT_OWNER]
+    jne .L\name\()_lock
+.L\name\()_held:
+.endm
+
+.macro unlock_lane
+    cmp qword ptr [rax + AT_OWNER], 0
+    jne 1f
+    mov byte ptr [rax + AT_LOCKED], 0
+1:
+.endm
+
+.macro leave_lane name
+    unlock_lane
+.L\name\()_return:
+    .irp register, r11, r10, r9, r8, rdi, rsi, rax
+    pop \register
+    .endr
+    ret
+.L\name\()_lock:
+    mov r8b, 1
+    xchg r8b, [rax + AT_LOCKED]
+    test r8b, r8b
+    jz .L\name\()_held
+    jmp .L\name\()_in_c
+.L\name\()_slow:
+    unlock_lane
+.L\name\()_in_c:
+    mov rdi, r11
+    lea rax, [rip + record_parallel_birth]
+    call call_keeping_registers
+    jmp .L\name\()_return
+.endm
+
+.macro parallel_birth name, slots_vary
+    enter_lane \name
+    shr edi, 16 - 6 /* last_free_near(), where each region has a cache line */
+    and edi, (GATE_REGIONS - 1) << 6
+    mov rdi, [r9 + rdi + AT_REGIONS]
+    cmp rdi, [rax + AT_SYNCED]
+    ja .L\name\()_slow
+    record_birth .L\name, rax, 1, \slots_vary
+    leave_lane \name
+    birth_detours .L\name, 1
+.endm
+
+    parallel_birth parallel_birth_3_0, 0
+    parallel_birth parallel_birth_3_2, 1
+
+    enter_lane parallel_sampled_birth
+    dec dword ptr [rax + AT_BIRTHS_TO_SKIP]
+    js .Lparallel_sampled_birth_slow
+    leave_lane parallel_sampled_birth
 
 /* For the objects that the stub's countdown picks. */
 define sampled_birth_start
@@ -167,10 +247,10 @@ define free_start
     mov r10, GATE(AT_CURSOR)
     cmp r10, GATE(AT_FREE_LIMIT)
     jae 1f
-    cmp byte ptr [r11], 0x1e /* TYPE_MOVED, which has no other flag in that byte */
+    cmp byte ptr [r11], ABI_TYPE_MOVED /* which has no other flag in that byte */
     je 1f
     or r11, RING_FREED
-    append r11, r10, r10w
+    append rip+gate, r11, r10, r10w
     leave_room free, 48
 1:  lea r10, [rip + free_done]
     {disp32} jmp call_record_free
@@ -178,7 +258,7 @@ define free_end
 
 /* ring_followed(), where a gate that is still or again zeroed gives a low address. */
 define sampled_free_start
-    cmp byte ptr [r11], 0x1e /* TYPE_MOVED: any move may overwrite a followed object */
+    cmp byte ptr [r11], ABI_TYPE_MOVED /* any move may overwrite a followed object */
     je 1f
     mov r10d, r11d
     shr r10d, 4
@@ -220,6 +300,6 @@ define call_record_free
 hash_factor:
     .quad HASH_FACTOR
 imemo_tag:
-    .quad 0x1a << TAG_TYPE_SHIFT /* TYPE_IMEMO */
+    .quad ABI_TYPE_IMEMO << TAG_TYPE_SHIFT
 
     .section .note.GNU-stack, "", @progbits
