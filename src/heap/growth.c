@@ -6,6 +6,17 @@
 
 #define SLIGHT_BYTES 8192
 
+static void add_to_sums(struct growth *growth, const struct path_total *sums, size_t last)
+{
+    bool is_slight = growth_of(sums->bytes, sums[last].bytes) < SLIGHT_BYTES, shifts = false;
+    for (size_t i = 1; i <= last; i++)
+        shifts |= sums[i].bytes < sums[i - 1].bytes / 2 || (!sums[i - 1].bytes && sums[i].bytes);
+    for (size_t i = 0; i <= last; i++) {
+        growth->slight_bytes[i] += is_slight ? (double)sums[i].bytes : 0;
+        growth->shifting_bytes[i] += shifts ? (double)sums[i].bytes : 0;
+    }
+}
+
 static struct error *list_holders(struct holding *holding, struct growth *growth)
 {
     AUTO_FREE bool *has_news = calloc(holding->path_count, sizeof(*has_news));
@@ -19,10 +30,8 @@ static struct error *list_holders(struct holding *holding, struct growth *growth
         const struct path_total *sums = sums_of(holding, path);
         if (place->owner != path)
             continue;
-        bool is_slight = place->trend == TREND_BOUNDED &&
-                         growth_of(sums->bytes, sums[holding->last].bytes) < SLIGHT_BYTES;
-        for (size_t i = 0; is_slight && i <= holding->last; i++)
-            growth->slight_bytes[i] += (double)sums[i].bytes;
+        if (place->trend == TREND_BOUNDED)
+            add_to_sums(growth, sums, holding->last);
         if (place->trend == TREND_BOUNDED && !has_news[path] &&
             sums->bytes == sums[holding->last].bytes)
             continue;

@@ -7,6 +7,7 @@
 #define FEW_NEWCOMERS 3
 #define LARGE_NEWCOMER_BYTES 65536
 #define ELEMENT_BYTES 8
+#define MANY_ENTRIES 250 /* that chance does not bend their curve */
 #define CHANCE_DEVIATIONS 4
 
 static void reset_sums(struct holding *holding)
@@ -81,9 +82,10 @@ static void find_owners(struct holding *holding)
     for (uint32_t path = 1; path < holding->path_count; path++) {
         const struct step *step = &holding->steps[path];
         const struct path_total *sums = sums_of(holding, path);
-        /* One thread's variable may grow, whether or not the threads multiply. */
+        /* One thread's variable or stack may grow, whether or not the threads multiply. */
         bool has_footing = holding->places[step->parent].owner == step->parent ||
-                           (holding->steps[step->parent].kind == STEP_THREAD && !step->on_stack);
+                           (holding->steps[step->parent].kind == STEP_THREAD &&
+                            (!step->on_stack || sums[holding->last].ends == 1));
         bool stays = step->kind == STEP_ROOT ||
                      (has_footing && sums[holding->last].ends && !holding->places[path].is_link &&
                       !multiplies(holding, sums) && !is_one_of_many(holding, path));
@@ -126,6 +128,9 @@ static enum trend judge(const struct holding *holding, size_t path)
     enum trend by_bytes = trend_of(clock, bytes, TREND_LEAST_BYTES);
     enum trend by_length = trend_of(clock, lengths, TREND_LEAST_BYTES);
     enum trend trend = MAX(by_bytes, by_length);
+    if (!step->is_text && now->length >= sums->length + MANY_ENTRIES &&
+        trend_slackens(clock, lengths))
+        trend = MIN(trend, TREND_UNSETTLED);
     size_t eviction = first_eviction(holding, sums);
     if (eviction == holding->last)
         trend = MIN(trend, TREND_UNSETTLED);

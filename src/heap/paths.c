@@ -81,14 +81,16 @@ static void put_class(FILE *out, const struct step *step, const struct path_tota
     }
 }
 
-/* A named step shows its class only where the next has no name to tell what it is a part of. */
+/* A named step shows its class only where the next has no name to tell what it is a part of. A
+ * place on a stack is no name. */
 static void put_step(FILE *out, const struct step *step, const struct step *next,
                      const struct path_total *total, bool in_full)
 {
     if (*step->label) {
         (void)fputs(step->label + (is_constant(step) && !ftell(out) ? strlen("::") : 0), out);
-        if (next ? !*next->label : in_full) {
-            (void)fputs(next ? " -> " : ": ", out);
+        bool is_nameless = !strcmp(step->label, PATHS_STACK_LABEL) && *step->name != '(';
+        if (is_nameless || (next ? !*next->label : in_full)) {
+            (void)fputs(next || is_nameless ? " -> " : ": ", out);
             put_class(out, step, total);
         }
     } else {

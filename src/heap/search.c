@@ -13,6 +13,8 @@ enum rank {
     RANK_THREADS,
     RANK_INTERNAL,
     RANK_STACK,
+    /* A stack often has a passing copy of what a variable holds, and the variable tells more. */
+    RANK_STACK_VALUE,
     RANK_MACHINE,
     RANKS
 };
@@ -25,7 +27,7 @@ struct postponed {
 struct role {
     const char *name; /* in the texts of the paths */
     enum rank rank;   /* of an edge to it, or for roots, of their unlabelled edges */
-    bool has_stack, is_fiber;
+    bool has_stack, is_fiber, is_value;
 };
 
 struct search {
@@ -80,9 +82,10 @@ static struct role role_of(const struct heap_kind *kind)
     bool holds_variables = !strcmp(kind->detail, "env") || !strcmp(kind->detail, "fields");
     bool is_code = kind->type == HEAP_ICLASS || heap_is_module(kind) || is_struct(kind, "VM") ||
                    (kind->type == HEAP_IMEMO && !holds_variables);
-    return (struct role){kind->name, is_code ? RANK_INTERNAL : RANK_NAMED,
-                         is_struct(kind, "VM/thread") || is_struct(kind, "fiber"),
-                         is_struct(kind, "fiber")};
+    return (struct role){
+        kind->name, is_code ? RANK_INTERNAL : RANK_NAMED,
+        is_struct(kind, "VM/thread") || is_struct(kind, "fiber"), is_struct(kind, "fiber"),
+        kind->type == HEAP_ARRAY || kind->type == HEAP_HASH || kind->type == HEAP_STRING};
 }
 
 static struct error *prepare(struct search *search)
@@ -98,7 +101,7 @@ static struct error *prepare(struct search *search)
         TRY(intern_string(texts, intern_key(&search->heap->labels, id), &label));
         TRY(VEC_PUSH(&search->labels, label));
     }
-    return intern_string(texts, "(stack)", &search->stack_label);
+    return intern_string(texts, PATHS_STACK_LABEL, &search->stack_label);
 }
 
 static const struct role *role_at(const struct search *search, uint32_t node)
@@ -205,7 +208,7 @@ static enum rank rank_of(const struct search *search, uint32_t from, const struc
     if (edge->label != HEAP_NO_LABEL)
         return from_thread ? RANK_THREADS : RANK_NAMED;
     if (source->has_stack)
-        return target->is_fiber ? RANK_THREADS : RANK_STACK;
+        return target->is_fiber ? RANK_THREADS : target->is_value ? RANK_STACK_VALUE : RANK_STACK;
     if (heap_kind_of(search->heap, from)->type == HEAP_ROOT)
         return MAX(source->rank, target->rank);
     /* A class in a collection is data like any other. */

@@ -1,8 +1,6 @@
 #include "memattach/heap/trend.h"
 #include "memattach/base/scope.h"
 
-#include <stdbool.h>
-
 /* In multiples of the least growth: what is needed where chance could make the same shape. */
 #define IRREGULAR_FACTOR 8
 #define FEW_READINGS_FACTOR 32
@@ -88,15 +86,31 @@ static enum trend trend_of_steps(const struct shape *shape, double least)
     return may_recur || just_leapt ? TREND_UNSETTLED : TREND_BOUNDED;
 }
 
-/* A memo over a finite set of keys fills ever more slowly, by about the same factor each time. */
-static enum trend trend_of_slope(const struct shape *shape)
+/* The pace of the second third over that of the first, and of the last over that of the second. */
+static bool pace_by_thirds(const struct shape *shape, double *first, double *second)
 {
     size_t middle = (shape->last + 1) / 3, late = shape->last - middle;
     if (middle >= late || shape->sizes[late] <= shape->sizes[middle])
-        return TREND_GROWING;
-    double first = pace(shape, middle, late, 0, middle);
-    double second = pace(shape, late, shape->last, middle, late);
-    if (first <= 0 || first > 0.8 || second > 0.7 || first * second > 0.4)
+        return false;
+    *first = pace(shape, middle, late, 0, middle);
+    *second = pace(shape, late, shape->last, middle, late);
+    return *first > 0;
+}
+
+bool trend_slackens(const struct trend_clock *clock, const double *sizes)
+{
+    struct shape shape = shape_of(clock, sizes);
+    double first, second;
+    return clock->count >= TREND_ENOUGH_READINGS && !shape.gap && shape.fall == 0 &&
+           pace_by_thirds(&shape, &first, &second) && first <= 0.7 && second <= 0.85;
+}
+
+/* A memo over a finite set of keys fills ever more slowly, by about the same factor each time. */
+static enum trend trend_of_slope(const struct shape *shape)
+{
+    double first, second;
+    if (!pace_by_thirds(shape, &first, &second) || first > 0.8 || second > 0.7 ||
+        first * second > 0.4)
         return TREND_GROWING;
     return first * second < 0.2 && second < 0.6 && second < first * 2.5 ? TREND_BOUNDED
                                                                         : TREND_UNSETTLED;

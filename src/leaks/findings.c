@@ -7,6 +7,7 @@
 #define MOST_PARTS 50
 #define MOST_BOUNDED 10
 #define LEAST_BOUNDED_BYTES 8192
+#define MOST_COPIES 8
 #define MOST_CHURN 3
 #define LEAST_CHURN_SHARE 0.05
 #define LEAST_CHURN_OBJECTS 10000
@@ -183,22 +184,55 @@ static const struct profile_stack *find_stack(const struct profile *profile,
     return best;
 }
 
-/* The VM keeps the name of each Symbol and constant, which is no second leak. */
+static bool grows_elsewhere(const struct verdict *verdict, const struct finding *echo,
+                            const struct finding_part *site)
+{
+    VEC_EACH (other, &verdict->findings)
+        VEC_EACH (part, &other->sites)
+            if (other != echo && other->status == FINDING_GROWING && !other->is_echo &&
+                part->file == site->file && part->line == site->line)
+                return true;
+    return false;
+}
+
+static bool is_table(const struct finding *finding)
+{
+    return !strcmp(finding->holder_class, "(VM)") || !strcmp(finding->holder_class, "(Symbol table)");
+}
+
+static bool has_growing_holder(const struct verdict *verdict)
+{
+    VEC_EACH (finding, &verdict->findings)
+        if (finding->status == FINDING_GROWING && finding->has_holder &&
+            !is_table(finding))
+            return true;
+    return false;
+}
+
+/* The VM keeps the name of each Symbol, method and constant in tables of its own. */
+static bool is_bookkeeping(const struct verdict *verdict, const struct finding *table)
+{
+    double visible = 0, elsewhere = 0;
+    VEC_EACH (part, &table->classes)
+        visible += *part->class_name != '(' ? part->objects_per_minute : 0;
+    VEC_EACH (site, &table->sites)
+        if (!strcmp(site->class_name, "String") && grows_elsewhere(verdict, table, site))
+            elsewhere += site->objects_per_minute;
+    return elsewhere * 3 >= visible && has_growing_holder(verdict);
+}
+
+/* A stack may keep the last version of a collection that grows by being copied. */
+static bool is_old_version(const struct verdict *verdict, const struct finding *echo)
+{
+    return verdict->evidence->paths.steps.items[echo->path].on_stack &&
+           echo->objects <= MOST_COPIES && echo->sites.count &&
+           grows_elsewhere(verdict, echo, echo->sites.items);
+}
+
 static bool is_echo(const struct verdict *verdict, const struct finding *echo)
 {
-    if (!echo->has_holder || strcmp(echo->holder_class, "(threads)") == 0 ||
-        verdict->evidence->paths.steps.items[echo->path].kind != STEP_ROOT)
-        return false;
-    double elsewhere = 0;
-    VEC_EACH (site, &echo->sites) {
-        bool found = false;
-        VEC_EACH (other, &verdict->findings)
-            VEC_EACH (part, &other->sites)
-                found |= other != echo && other->status == FINDING_GROWING && !other->is_echo &&
-                         part->file == site->file && part->line == site->line;
-        elsewhere += found && !strcmp(site->class_name, "String") ? site->bytes_per_minute : 0;
-    }
-    return elsewhere * 3 > echo->bytes_per_minute;
+    return echo->has_holder && (is_table(echo) ? is_bookkeeping(verdict, echo)
+                                                        : is_old_version(verdict, echo));
 }
 
 static bool is_worth_showing(const struct verdict *verdict, const struct finding *finding,

@@ -32,17 +32,20 @@ static size_t choose_readings(const struct trail *trail, bool every, const struc
     return count;
 }
 
-/* Growth that is too slow in each of many holders may still be plain in their sum. */
+/* Growth that is too slow in each of many holders, or that passes from one to another, may still be
+ * plain in their sum. */
 static struct error *add_spread(struct judge *judge, const struct trail *trail,
                                 const struct growth *growth, const struct trend_clock *clock,
                                 enum trend *worst)
 {
-    if (*worst == TREND_GROWING ||
-        trend_of(clock, growth->slight_bytes, LEAST_SPREAD_BYTES) != TREND_GROWING)
+    const double *sum = growth->slight_bytes;
+    if (trend_of(clock, sum, LEAST_SPREAD_BYTES) != TREND_GROWING)
+        sum = growth->shifting_bytes;
+    if (*worst == TREND_GROWING || trend_of(clock, sum, LEAST_SPREAD_BYTES) != TREND_GROWING)
         return NULL;
     struct growth_holder spread = {.trend = TREND_UNSETTLED, .classes = growth->classes};
     for (size_t i = 0; i < clock->count; i++)
-        spread.totals[i].bytes = (uint64_t)growth->slight_bytes[i];
+        spread.totals[i].bytes = (uint64_t)sum[i];
     *worst = TREND_UNSETTLED;
     return findings_add_holder(judge->verdict, &judge->known, trail, clock, &spread);
 }

@@ -13,7 +13,8 @@ class LeakKindsTest < LeakHunt
     "string_keys" => "Kinds::BY_NAME", "nested" => "Kinds::BY_USER -> Hash -> Array",
     "linked_list" => "Kinds -> @chain", "threads" => "(threads)", "classes" => "Kinds::CLASSES",
     "constants_set" => "Kinds::Generated", "symbols" => "Kinds::SYMBOLS",
-    "finalizers" => "(finalizers)"
+    "finalizers" => "(finalizers)", "worker" => "Thread -> (stack) -> Kinds::Worker -> @done",
+    "copied" => "$copied"
   }.freeze
 
   # The builds of one version have the same objects.

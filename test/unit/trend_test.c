@@ -58,6 +58,13 @@ static void a_leak_that_follows_a_fading_load_still_grows(void **state)
     assert_int_equal(in_kib(&clock, fading), TREND_GROWING);
 }
 
+static void a_memo_of_skewed_keys_slackens(void **state)
+{
+    assert_true(trend_slackens(&even, (double[]){0, 90, 145, 188, 224, 256, 284, 309, 331}));
+    assert_false(trend_slackens(&even, (double[]){0, 900, 940, 980, 1020, 1060, 1100, 1140, 1180}));
+    assert_false(trend_slackens(&even, (double[]){0, 40, 85, 120, 155, 200, 235, 270, 310}));
+}
+
 static void noise_is_hardly_ever_growth(void **state)
 {
     int counts[TREND_GROWING + 1] = {0};
@@ -77,6 +84,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shapes_have_their_trends),
         cmocka_unit_test(a_leak_that_follows_a_fading_load_still_grows),
+        cmocka_unit_test(a_memo_of_skewed_keys_slackens),
         cmocka_unit_test(noise_is_hardly_ever_growth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,6 +36,8 @@ struct growth {
     struct growth_parts classes;
     /* In all the holders that grew too little to be judged one by one. */
     double slight_bytes[TREND_MOST_READINGS];
+    /* In those that came or went meanwhile, as a holder does when a shorter path turns up. */
+    double shifting_bytes[TREND_MOST_READINGS];
 };
 
 /* `growth` starts zeroed, and needs growth_deinit() also after an error. */

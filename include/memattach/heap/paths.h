@@ -6,6 +6,7 @@
 
 /* Past this many, objects count towards the nearest path that is known. */
 #define PATHS_LIMIT 500000
+#define PATHS_STACK_LABEL "(stack)"
 
 enum step_kind {
     STEP_OBJECT,
