@@ -116,7 +116,7 @@ static enum trend trend_of_slope(const struct shape *shape)
                                                                         : TREND_UNSETTLED;
 }
 
-enum trend trend_of(const struct trend_clock *clock, const double *sizes, double least)
+static enum trend trend_as_read(const struct trend_clock *clock, const double *sizes, double least)
 {
     if (clock->count < TREND_LEAST_READINGS ||
         sizes[clock->count - 1] - sizes[trend_start(clock)] < least)
@@ -143,4 +143,29 @@ enum trend trend_of(const struct trend_clock *clock, const double *sizes, double
     if (shape.fall > 0 && shape.late_rises * 4 < (shape.last - trend_start(clock)) * 3)
         return shape.gain * 20 > sizes[shape.last] ? TREND_UNSETTLED : TREND_BOUNDED;
     return slope;
+}
+
+/* Takes out the one step that is more than half of the gain, if there is such a one. */
+static bool remove_leap(const struct trend_clock *clock, const double *sizes, double *rest)
+{
+    size_t start = trend_start(clock), last = clock->count - 1, leap = start + 1;
+    for (size_t i = leap; i <= last; i++)
+        leap = sizes[i] - sizes[i - 1] > sizes[leap] - sizes[leap - 1] ? i : leap;
+    double gain = sizes[last] - sizes[start], step = sizes[leap] - sizes[leap - 1];
+    double usual = (gain - step) / (double)(last - start - 1);
+    for (size_t i = 0; i <= last; i++)
+        rest[i] = sizes[i] - (i >= leap ? step - usual : 0);
+    return step * 2 > gain;
+}
+
+enum trend trend_of(const struct trend_clock *clock, const double *sizes, double least)
+{
+    double rest[TREND_MOST_READINGS];
+    enum trend trend = trend_as_read(clock, sizes, least);
+    /* Beside a table that doubles, steady growth would look flat. */
+    if (clock->count >= TREND_ENOUGH_READINGS && remove_leap(clock, sizes, rest) &&
+        shape_of(clock, rest).rises == clock->count - 1 &&
+        trend_as_read(clock, rest, least * IRREGULAR_FACTOR) == TREND_GROWING)
+        return TREND_GROWING;
+    return trend;
 }

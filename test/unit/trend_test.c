@@ -32,6 +32,7 @@ static void shapes_have_their_trends(void **state)
         {"in bursts", TREND_GROWING, {0, 0, 50, 50, 50, 100, 100, 150, 150}},
         {"with noise", TREND_GROWING, {0, 90, 80, 250, 300, 290, 480, 560, 640}},
         {"late to start", TREND_GROWING, {0, 0, 0, 0, 0, 20, 40, 60, 80}},
+        {"beside a table that doubles", TREND_GROWING, {0, 5, 10, 15, 420, 425, 430, 435, 440}},
         {"flat", TREND_BOUNDED, {5, 5, 5, 5, 5, 5, 5, 5, 5}},
         {"one step", TREND_BOUNDED, {5, 5, 5, 5, 5, 5, 300, 300, 300}},
         {"fills and stops", TREND_BOUNDED, {0, 20, 40, 60, 80, 100, 120, 121, 120}},
