@@ -4,10 +4,11 @@
 #include "readings.h"
 
 /* What the target pays, in nanoseconds. docs/performance.md says how near they come. */
-#define BIRTH_COST 6.0
+#define BIRTH_COST 3.5
 /* More when the program has done this much between two births, and the CPU has forgotten us. */
-#define COLD_BIRTH_COST 16.0
-#define COLD_AFTER 600.0
+#define COLD_BIRTH_COST 55.0
+#define COLD_AFTER 1000.0
+#define PARALLEL_BIRTH_COST 30.0
 #define FORCED_SLOW_PATH_COST 16.0
 #define SKIPPED_OBJECT_COST 2.0
 #define SAMPLED_OBJECT_COST 300.0
@@ -27,6 +28,7 @@ static double estimate_overhead(const struct attachment *attachment)
     cost += attachment->settings.sample_rate == 1
                 ? births * BIRTH_COST
                 : objects * SKIPPED_OBJECT_COST + births * SAMPLED_OBJECT_COST;
+    cost += end->counters.parallel ? births * PARALLEL_BIRTH_COST : 0;
     const struct ruby_sites *sites = &attachment->plan.sites;
     VEC_EACH (guard, &sites->guards)
         cost += guard->forced * objects * FORCED_SLOW_PATH_COST / (double)sites->guards.count;

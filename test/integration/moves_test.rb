@@ -66,6 +66,10 @@ class MovesTest < LiveTest
     assert_exact start_target("counts/ractors.rb", ruby:), :work
   end
 
+  with_ractors "more Ractors than can keep a lane to themselves" do |ruby|
+    assert_exact start_target("counts/ractors.rb", ruby:), [:work, 20]
+  end
+
   with_ractors "Ractors that ran before the attach, on the slow path" do |ruby|
     target = start_target("counts/ractors.rb", ruby:).tap { _1.call(:work) }
     assert_exact target, :work, "--slow-path"

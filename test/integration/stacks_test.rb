@@ -71,6 +71,13 @@ class StacksTest < LiveTest
     assert_equal(2, through(report, "Leak", "leak_rarely").sum { _1["live"] })
   end
 
+  on_each_build "a site that is compiled again and again gets early stacks only at first" do |ruby|
+    report = profile_call(stacks(ruby), :evaluate_often, "--stack-rate", 1_000_000)
+    found = through(report, "Leak", "evaluate_often")
+    assert_equal(2000, found.sum { _1["allocated"] })
+    assert_includes 1..20, found.sum { _1["samples"] }
+  end
+
   on_each_build "focus on a method" do |ruby|
     target = stacks(ruby)
     out = "#{scratch}/focus.txt"

@@ -55,10 +55,15 @@ module Tools
     end
   end
 
-  # Counts by class only, with uprobes on six allocators. It misses some objects.
+  # Counts by class only, with uprobes on the allocators that a stripped Ruby still names.
   class Bpftrace < Process
-    FIRST_ARGUMENT = %w[rb_wb_protected_newobj_of rb_wb_unprotected_newobj_of rb_newobj_of
-                        rb_data_typed_object_wrap rb_data_object_wrap rb_imemo_new].freeze
+    CLASS_ARGUMENTS = {
+      "arg0" => %w[rb_wb_protected_newobj_of rb_wb_unprotected_newobj_of rb_newobj_of
+                   rb_data_typed_object_wrap rb_data_object_wrap rb_imemo_new],
+      "arg1" => %w[rb_ec_wb_protected_newobj_of],
+      "arg2" => %w[rb_class_new_instance_pass_kw]
+    }.freeze
+    PROBES = CLASS_ARGUMENTS.values.sum(&:size)
 
     # A uprobe is set on a file, and so on every process that maps it. This environment gives a
     # target a copy of the system's library for itself.
@@ -72,7 +77,7 @@ module Tools
 
     def watch(target)
       tracer = Child.new("bpftrace", "-e", script(self.class.library_of(target.pid)))
-      Waiting.wait_until("bpftrace attaches") { probes_of(tracer) >= FIRST_ARGUMENT.size }
+      Waiting.wait_until("bpftrace attaches") { probes_of(tracer) >= PROBES }
       measure(tracer.pid) { yield nil }
     ensure
       tracer&.close
@@ -83,8 +88,9 @@ module Tools
     def script(library)
       raise "bpftrace is compared on the system's Ruby only" unless library&.start_with?(Dir.tmpdir)
 
-      probes = FIRST_ARGUMENT.map { "uprobe:#{library}:#{_1}" }.join(",")
-      "#{probes} { @[arg0] = count(); }"
+      CLASS_ARGUMENTS.map do |argument, functions|
+        "#{functions.map { "uprobe:#{library}:#{_1}" }.join(',')} { @[#{argument}] = count(); }"
+      end.join("\n")
     end
 
     def probes_of(tracer)
