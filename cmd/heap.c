@@ -4,6 +4,8 @@
 #include "targets.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/html/html.h"
+#include "memattach/leaks/capture.h"
 #include "memattach/session/session.h"
 #include "memattach/session/snapshot.h"
 
@@ -45,12 +47,34 @@ static void catch_signals(void)
     }
 }
 
-static void warn(uint64_t count, const char *what)
+/* What a snapshot lacks. `list` ends with a null. */
+struct gaps {
+    char texts[3][160];
+    const char *list[4];
+};
+
+static void find_gaps(struct gaps *gaps, const struct snapshot_result *result)
 {
-    if (count)
-        notice("warning: the snapshot lacks %s of %lu of its objects: asking for that crashed, in "
-               "the forked copy only",
-               what, count);
+    static const char *const parts[] = {"the size", "some references", "names for the references"};
+    uint64_t counts[] = {result->unsized, result->unread, result->unlabelled};
+    for (size_t i = 0, found = 0; i < COUNT_OF(counts); i++) {
+        (void)snprintf(gaps->texts[i], sizeof(gaps->texts[i]),
+                       "the snapshot lacks %s of %lu of its objects: asking for that crashed, in "
+                       "the forked copy only",
+                       parts[i], counts[i]);
+        if (counts[i])
+            gaps->list[found++] = gaps->texts[i];
+    }
+}
+
+static struct error *write_page(FILE *file, const struct heap *heap, int pid,
+                                const struct gaps *gaps)
+{
+    AUTO(inventory_deinit) struct inventory inventory = {0};
+    char name[48];
+    (void)snprintf(name, sizeof(name), "Snapshot of PID %d", pid);
+    TRY(inventory_init(&inventory, heap));
+    return html_write_snapshot(file, heap, &inventory, name, gaps->list);
 }
 
 static struct error *write_snapshot(const struct options *options, const struct process *process,
@@ -59,12 +83,20 @@ static struct error *write_snapshot(const struct options *options, const struct 
     static char buffer[OUTPUT_BUFFER_BYTES];
     AUTO(output_deinit) struct output output = {0};
     struct snapshot_options how = {options->strings, options->allow_seccomp, keep_going, NULL};
+    AUTO(heap_deinit) struct heap heap = {0};
     struct snapshot_result result;
+    struct gaps gaps = {0};
+    bool as_page = options->report.format == REPORT_HTML;
     int pid = process->pid;
     TRY(output_open(&output, options->output, pid, clock_wall()));
     (void)setvbuf(output.file, buffer, _IOFBF, sizeof(buffer));
     output_fd = fileno(output.file);
-    struct error *error = snapshot_take(process, attachment, &how, output.file, &result);
+    struct error *error = as_page ? capture_heap(process, attachment, &how, &heap, &result)
+                                  : snapshot_take(process, attachment, &how, output.file, &result);
+    if (!error)
+        find_gaps(&gaps, &result);
+    if (!error && as_page)
+        error = write_page(output.file, &heap, pid, &gaps);
     output_fd = -1;
     TRY(error);
     if (interrupted)
@@ -73,9 +105,8 @@ static struct error *write_snapshot(const struct options *options, const struct 
 
     notice("took a snapshot of process %d: %lu objects, %.1f MB. The longest pause was %.1f ms",
            pid, result.objects, (double)result.bytes / 1e6, result.pause_seconds * 1e3);
-    warn(result.unsized, "the size");
-    warn(result.unread, "some references");
-    warn(result.unlabelled, "names for the references");
+    for (const char **gap = gaps.list; *gap; gap++)
+        notice("warning: %s", *gap);
     return NULL;
 }
 
@@ -141,6 +172,8 @@ const struct command heap_command = {
             {"memattach heap -p 4121 -o heap.json", "Everything that process 4121 holds."},
             {"memattach heap -p 4121 | gzip > heap.json.gz", "The same, compressed."},
             {"memattach heap -p 4121 -d 1m -o heap.json", "With the sites of a minute's objects."},
+            {"memattach heap -p 4121 -o heap.html", "A page to explore, instead of the lines."},
         },
+    .formats = FORMAT_BIT(REPORT_JSON) | FORMAT_BIT(REPORT_HTML),
     .run = run_heap,
 };

@@ -25,6 +25,7 @@ struct error *input_open(struct input *input, const char *path)
         return error_no_memory();
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
+    input->is_verdict = saved_verdict_is_next(input->file);
     return NULL;
 }
 
@@ -35,8 +36,22 @@ void input_close(struct input *input)
     input->file = NULL;
 }
 
+static struct error *refuse_verdict(const struct input *input)
+{
+    return input->is_verdict
+               ? named(input, error_of(ERROR_USAGE, "it is a leak verdict, which only `memattach "
+                                                    "report` reads, one at a time"))
+               : NULL;
+}
+
+struct error *input_read_verdict(struct input *input, json_t **saved)
+{
+    return named(input, saved_verdict_read(input->file, saved));
+}
+
 struct error *input_read_profiles(struct input *input, struct profile_list *profiles)
 {
+    TRY(refuse_verdict(input));
     if (input->is_snapshot)
         return named(input, error_of(ERROR_USAGE, "it is a snapshot, and those do not mix with "
                                                   "profiles"));
@@ -47,6 +62,7 @@ struct error *input_read_profiles(struct input *input, struct profile_list *prof
 
 struct error *input_read_heap(struct input *input, bool strings, struct heap *heap)
 {
+    TRY(refuse_verdict(input));
     struct error *error = heap_file_read(input->file, strings, heap);
     if (!input->is_snapshot)
         error = error_suffix(error, ". `memattach heap` and ObjectSpace.dump_all write snapshots");
@@ -56,8 +72,9 @@ struct error *input_read_heap(struct input *input, bool strings, struct heap *he
 struct error *input_check_snapshot_options(const struct options *options)
 {
     const struct report_options *report = &options->report;
-    if (report->format != REPORT_TEXT && report->format != REPORT_JSON)
-        return error_of(ERROR_USAGE, "a snapshot can be shown as text or JSON only");
+    if (report->format != REPORT_TEXT && report->format != REPORT_JSON &&
+        report->format != REPORT_HTML)
+        return error_of(ERROR_USAGE, "a snapshot can be shown as text, JSON or HTML only");
     if (report->focus || report->ignore || report->by == ROWS_BY_FILE ||
         report->by == ROWS_BY_GEM || report->by == ROWS_BY_STACK)
         return error_of(ERROR_USAGE, "--focus, --ignore and this --by are for profiles. For one "

@@ -5,7 +5,7 @@
 #include "watch_snapshot.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/heap_report/heap_report.h"
+#include "memattach/html/html.h"
 
 #define OVERTIME_STEP 0.05
 
@@ -54,7 +54,8 @@ static struct error *write_verdict(const struct options *options, const struct e
     TRY(verdict_init(&verdict, evidence, profile, options->subprocesses));
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     report.colour = output_has_colour(output.file);
-    TRY(heap_report_leaks(output.file, &verdict, &report));
+    TRY(report.format == REPORT_HTML ? html_write_verdict(output.file, &verdict)
+                                     : heap_report_leaks(output.file, &verdict, &report));
     *status = statuses[verdict.outcome];
     return output_commit(&output);
 }
@@ -98,9 +99,10 @@ const struct command leaks_command = {
     .examples =
         {
             {"memattach leaks -p 4121 -d 60", "A verdict on one minute."},
+            {"memattach leaks -p 4121 -d 60 -o leaks.html", "The same, with graphs."},
             {"memattach leaks -p 4100 -s -d 10m -o leaks.json", "A Puma master and its workers."},
             {"memattach leaks -p 4121 -d 1h --no-snapshot", "From the profile alone."},
         },
-    .formats = TEXT_OR_JSON,
+    .formats = TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML),
     .run = run_leaks,
 };

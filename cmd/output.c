@@ -1,6 +1,8 @@
 #include "output.h"
 #include "notice.h"
 
+#include "memattach/html/html.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -18,6 +20,8 @@ static const struct {
     {".pprof", REPORT_PPROF},
     {".folded", REPORT_COLLAPSED},
     {".collapsed", REPORT_COLLAPSED},
+    {".html", REPORT_HTML},
+    {".htm", REPORT_HTML},
 };
 
 enum report_format output_format_of(const char *name)
@@ -196,12 +200,14 @@ struct error *output_check(const struct options *options)
                         options->output);
     enum report_format format = options->report.format;
     if (options->interval > 0 && !options->output &&
-        (format == REPORT_PPROF || format == REPORT_SPEEDSCOPE))
+        (format == REPORT_PPROF || format == REPORT_SPEEDSCOPE || format == REPORT_HTML))
         return error_of(ERROR_USAGE,
                         "in this format each interval needs a file of its own, as with "
                         "-o 'profiles/%%p-%%t.pb.gz'");
     if (format == REPORT_PPROF && output.file && isatty(fileno(output.file)))
         return error_of(ERROR_USAGE, "pprof is a binary format; give it a file with -o");
+    if (format == REPORT_HTML && output.file && isatty(fileno(output.file)))
+        return error_of(ERROR_USAGE, "HTML is for a browser; give it a file with -o report.html");
     return NULL;
 }
 
@@ -238,7 +244,8 @@ static struct error *write_profile(const struct options *options, const struct p
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     struct report_options report = options->report;
     report.colour = output_has_colour(output.file);
-    TRY(report_write(output.file, profile, &report));
+    TRY((report.format == REPORT_HTML ? html_write_profile : report_write)(output.file, profile,
+                                                                           &report));
     return output_commit(&output);
 }
 

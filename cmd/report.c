@@ -3,7 +3,7 @@
 #include "output.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/heap_report/heap_report.h"
+#include "memattach/html/html.h"
 
 static struct error *report_profiles(const struct options *options, struct input *first)
 {
@@ -29,11 +29,29 @@ static struct error *report_snapshot(const struct options *options, struct input
         return error_of(ERROR_USAGE, "snapshots cannot be added up. Report on one at a time, or "
                                      "compare them with `memattach diff`");
     TRY(input_check_snapshot_options(options));
-    TRY(input_read_heap(input, false, &heap));
+    TRY(input_read_heap(input, options->strings, &heap));
     TRY(inventory_init(&inventory, &heap));
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
-    TRY(heap_report_inventory(output.file, &inventory, &report));
+    TRY(report.format == REPORT_HTML
+            ? html_write_snapshot(output.file, &heap, &inventory, input->path, NULL)
+            : heap_report_inventory(output.file, &inventory, &report));
+    return output_commit(&output);
+}
+
+static struct error *report_verdict(const struct options *options, struct input *input)
+{
+    AUTO(output_deinit) struct output output = {0};
+    json_auto_t *saved = NULL;
+    const struct report_options *report = &options->report;
+    if ((report->format != REPORT_TEXT && report->format != REPORT_HTML) || report->focus ||
+        report->ignore || report->by != ROWS_BY_DEFAULT)
+        return error_of(ERROR_USAGE,
+                        "a saved leak verdict can only be shown whole, as text or HTML");
+    TRY(input_read_verdict(input, &saved));
+    TRY(output_open(&output, options->output, 0, clock_wall()));
+    TRY(report->format == REPORT_HTML ? html_write_saved_verdict(output.file, saved)
+                                      : saved_verdict_write_text(output.file, saved));
     return output_commit(&output);
 }
 
@@ -42,6 +60,8 @@ static struct error *run_report(const struct options *options, int *status)
     (void)status;
     AUTO(input_close) struct input first = {0};
     TRY(input_open(&first, options->operands.items[0]));
+    if (first.is_verdict && options->operands.count == 1)
+        return report_verdict(options, &first);
     return first.is_snapshot ? report_snapshot(options, &first) : report_profiles(options, &first);
 }
 
@@ -52,7 +72,8 @@ const struct command report_command = {
     .description = "Reads profiles that were saved as JSON, gzipped or not; - is standard input. "
                    "Several are added up, and intervals of one attach are joined end to end. "
                    "For a snapshot, from `memattach heap` or ObjectSpace.dump_all, it shows the "
-                   "holders and classes that have the most bytes.",
+                   "holders and classes that have the most bytes. It also shows a verdict that "
+                   "`memattach leaks` saved as JSON.",
     .examples =
         {
             {"memattach report web.json --by stack --sort live",
@@ -62,6 +83,7 @@ const struct command report_command = {
             {"memattach report web.json -o web.pb.gz", "Convert it for pprof."},
             {"memattach report profiles/*.json -o all.json", "Merge many profiles into one."},
             {"memattach report heap.json.gz", "What holds the memory in a snapshot."},
+            {"memattach report heap.json.gz -o heap.html", "The same, to explore in a browser."},
         },
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

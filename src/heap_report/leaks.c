@@ -1,6 +1,7 @@
 #include "leaks.h"
 
 #include <math.h>
+#include <string.h>
 
 static const char *const outcomes[] = {[OUTCOME_CLEAN] = "clean",
                                        [OUTCOME_INCONCLUSIVE] = "inconclusive",
@@ -51,6 +52,25 @@ static json_t *json_stack(const struct profile *profile, const struct profile_st
     return list;
 }
 
+static double seconds_into(const struct verdict *verdict, double time)
+{
+    return round(MAX(time - verdict->evidence->started, 0) * 1e3) / 1e3;
+}
+
+static json_t *json_histories(const struct verdict *verdict, const struct finding *finding)
+{
+    json_t *list = json_array();
+    VEC_EACH (history, &finding->histories) {
+        json_t *sizes = json_array();
+        for (size_t i = 0; i < history->clock.count; i++)
+            sizes = json_appended(sizes, json_pack("{sfso}", "seconds",
+                                                   seconds_into(verdict, history->clock.seconds[i]),
+                                                   "bytes", json_count(history->bytes[i])));
+        list = json_appended(list, json_pack("{siso}", "pid", history->pid, "history", sizes));
+    }
+    return list;
+}
+
 static json_t *json_finding(const struct verdict *verdict, const struct finding *finding)
 {
     json_t *pids = json_array();
@@ -66,9 +86,14 @@ static json_t *json_finding(const struct verdict *verdict, const struct finding 
                                  finding->bytes_per_minute));
     if (finding->has_holder)
         json = json_joined(json,
-                           json_pack("{sososf}", "holder_class", json_text(finding->holder_class),
-                                     "length", json_count(finding->length), "length_per_minute",
+                           json_pack("{sososssf}", "holder_class", json_text(finding->holder_class),
+                                     "length", json_count(finding->length), "length_unit",
+                                     finding->is_text ? "bytes" : "entries", "length_per_minute",
                                      round(finding->length_per_minute)));
+    if (!finding->has_holder && !finding->path)
+        json = json_joined(json, json_pack("{sb}", "spread", true));
+    if (finding->status <= FINDING_UNSETTLED)
+        json = json_joined(json, json_pack("{so}", "processes", json_histories(verdict, finding)));
     if (finding->status == FINDING_CHURN)
         json = json_joined(
             json, json_pack("{sf}", "allocated_per_minute", round(finding->allocated_per_minute)));
@@ -89,6 +114,36 @@ static json_t *json_process(const struct verdict_process *process)
                      round(process->rss_per_minute));
 }
 
+static json_t *json_readings(const struct verdict *verdict, const struct trail *trail)
+{
+    json_t *list = json_array();
+    for (const struct reading *at = trail->readings; at < trail->readings + trail->count; at++)
+        list = json_appended(list, json_pack("{sfsoso}", "seconds", seconds_into(verdict, at->time),
+                                             "anonymous_rss_bytes", json_count(at->anon_bytes),
+                                             "object_bytes", json_count(at->census.bytes)));
+    return json_pack("{so}", "history", list);
+}
+
+/* With it, `memattach report` can say later all that the text report says now. */
+static struct error *put_text(struct json_stream *stream, const struct verdict *verdict,
+                              uint32_t top)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    if (!file)
+        return error_no_memory();
+    struct error *error = leaks_write_text(file, verdict, &(struct report_options){.top = top});
+    if (fclose(file))
+        error_keep_first(&error, error_no_memory());
+    TRY(error);
+    json_stream_open(stream, "text", '[');
+    for (char *rest = text; rest && *rest;)
+        json_stream_put(stream, NULL, json_text(strsep(&rest, "\n")));
+    json_stream_close(stream, ']');
+    return NULL;
+}
+
 static struct error *write_json(FILE *file, const struct verdict *verdict,
                                 const struct report_options *options)
 {
@@ -104,13 +159,18 @@ static struct error *write_json(FILE *file, const struct verdict *verdict,
                   "explained_bytes_per_minute", round(verdict->explained_per_minute),
                   "explained_share",
                   verdict->rss_per_minute > 0 ? json_real(explained_share(verdict)) : json_null()));
+    json_stream_put(&stream, "directory", json_text(profile->directory));
+    json_stream_put(
+        &stream, "findings_left_out",
+        json_count(verdict->findings.count - rows_shown(options, verdict->findings.count)));
     json_stream_open(&stream, "findings", '[');
     for (size_t i = 0; i < rows_shown(options, verdict->findings.count); i++)
         json_stream_put(&stream, NULL, json_finding(verdict, &verdict->findings.items[i]));
     json_stream_close(&stream, ']');
     json_stream_open(&stream, "processes", '[');
     VEC_EACH (process, &verdict->processes)
-        json_stream_put(&stream, NULL, json_process(process));
+        json_stream_put(&stream, NULL,
+                        json_joined(json_process(process), json_readings(verdict, process->trail)));
     json_stream_close(&stream, ']');
     json_stream_open(&stream, "notes", '[');
     VEC_EACH (note, &verdict->notes)
@@ -122,6 +182,7 @@ static struct error *write_json(FILE *file, const struct verdict *verdict,
                         json_pack("{soso}", "code", json_text(warning->code), "message",
                                   json_text(warning->message)));
     json_stream_close(&stream, ']');
+    TRY(put_text(&stream, verdict, options->top));
     return json_end(&stream);
 }
 

@@ -17,6 +17,7 @@ void finding_deinit(struct finding *finding)
     vec_deinit(&finding->classes);
     vec_deinit(&finding->sites);
     vec_deinit(&finding->pids);
+    vec_deinit(&finding->histories);
 }
 
 double per_minute(const struct trend_clock *clock, uint64_t at_start, uint64_t at_end)
@@ -84,6 +85,10 @@ struct error *findings_add_holder(struct verdict *verdict, struct intern_table *
         finding->born_bytes += site->bytes[clock->count - 1];
     TRY(add_parts(&finding->classes, &holder->classes, clock, status));
     TRY(add_parts(&finding->sites, &holder->sites, clock, status));
+    struct finding_history history = {trail->pid, .clock = *clock};
+    for (size_t i = 0; i < clock->count; i++)
+        history.bytes[i] = holder->totals[i].bytes;
+    TRY(VEC_PUSH(&finding->histories, history));
     return VEC_PUSH(&finding->pids, trail->pid);
 }
 
@@ -197,14 +202,14 @@ static bool grows_elsewhere(const struct verdict *verdict, const struct finding 
 
 static bool is_table(const struct finding *finding)
 {
-    return !strcmp(finding->holder_class, "(VM)") || !strcmp(finding->holder_class, "(Symbol table)");
+    return !strcmp(finding->holder_class, "(VM)") ||
+           !strcmp(finding->holder_class, "(Symbol table)");
 }
 
 static bool has_growing_holder(const struct verdict *verdict)
 {
     VEC_EACH (finding, &verdict->findings)
-        if (finding->status == FINDING_GROWING && finding->has_holder &&
-            !is_table(finding))
+        if (finding->status == FINDING_GROWING && finding->has_holder && !is_table(finding))
             return true;
     return false;
 }
@@ -231,8 +236,8 @@ static bool is_old_version(const struct verdict *verdict, const struct finding *
 
 static bool is_echo(const struct verdict *verdict, const struct finding *echo)
 {
-    return echo->has_holder && (is_table(echo) ? is_bookkeeping(verdict, echo)
-                                                        : is_old_version(verdict, echo));
+    return echo->has_holder &&
+           (is_table(echo) ? is_bookkeeping(verdict, echo) : is_old_version(verdict, echo));
 }
 
 static bool is_worth_showing(const struct verdict *verdict, const struct finding *finding,

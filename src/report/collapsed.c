@@ -1,6 +1,6 @@
 /* "outer;inner;Class 12" a line, as flame graph tools read it. */
 #include "formats.h"
-#include "titles.h"
+#include "memattach/report/titles.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"

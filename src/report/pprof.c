@@ -1,7 +1,7 @@
 /* pprof's format: a gzipped protocol buffer. A sample's class is its label. */
 #include "formats.h"
+#include "memattach/report/titles.h"
 #include "pprof.pb-c.h"
-#include "titles.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"

@@ -1,6 +1,6 @@
 /* speedscope's own format, with one "sampled" profile for each measure. */
 #include "formats.h"
-#include "titles.h"
+#include "memattach/report/titles.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/report/json_stream.h"

@@ -1,4 +1,4 @@
-#include "titles.h"
+#include "memattach/report/titles.h"
 
 #include "memattach/profile/selection.h"
 #include "memattach/profile/source.h"

@@ -1,6 +1,7 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
 #include "fuzz.h"
 #include "memattach/dashboard/dashboard.h"
+#include "memattach/html/html.h"
 #include "memattach/report/reader.h"
 #include "memattach/report/report.h"
 #include "rendered.h"
@@ -10,7 +11,8 @@ static char *render(const struct profile *profile, const struct report_options *
 {
     char *text = NULL;
     FILE *file = open_memstream(&text, size);
-    must(report_write(file, profile, options));
+    must((options->format == REPORT_HTML ? html_write_profile : report_write)(file, profile,
+                                                                              options));
     if (options->format == REPORT_TEXT) {
         must(report_write_diff(file, profile,
                                profile->processes.count ? profile->processes.items[0] : profile,
@@ -50,11 +52,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                      .top = size % 5,
                                      .focus = size % 7 ? NULL : "run",
                                      .ignore = size % 11 ? NULL : "gems"};
-    for (; options.format <= REPORT_SPEEDSCOPE; options.format++) {
+    for (; options.format <= REPORT_HTML; options.format++) {
         size_t length;
         AUTO_FREE char *text = render(profile, &options, &length);
         if (options.format == REPORT_TEXT)
             check_lines(text);
+        if (options.format == REPORT_HTML)
+            check_page(text);
         if (options.format == REPORT_JSON)
             error_destroy(reader_parse(text, length, &parts));
     }

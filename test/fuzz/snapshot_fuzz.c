@@ -1,7 +1,7 @@
 /* Whatever the reader accepts must go through every analysis, and come out as text that fits. */
 #include "fuzz.h"
 #include "memattach/heap/reader.h"
-#include "memattach/heap_report/heap_report.h"
+#include "memattach/html/html.h"
 #include "rendered.h"
 
 static bool read_heap(struct heap *heap, const uint8_t *data, size_t size)
@@ -35,6 +35,16 @@ static void put_diff(FILE *file, const struct heap *heap, const uint8_t *data, s
     must(heap_report_diff(file, &input, &growth, options));
 }
 
+static void write_page(const struct heap *heap, struct inventory *inventory)
+{
+    AUTO_FREE char *page = NULL;
+    size_t length;
+    FILE *file = open_memstream(&page, &length);
+    must(html_write_snapshot(file, heap, inventory, "fuzz", NULL));
+    (void)fclose(file);
+    check_page(page);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const targets[] = {"String", "a.rb:1", "0x80", "(imemo: env)", "Cart"};
@@ -56,5 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)fclose(file);
     if (options.format == REPORT_TEXT)
         check_lines(text);
+    if (size % 3 == 0)
+        write_page(&heap, &inventory);
     return 0;
 }

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "cgi"
+require_relative "support/browser"
 require_relative "support/saved_profiles"
 
 # Loads the exported formats in the programs that they are for. `test/setup readers` installs them.
@@ -8,10 +9,6 @@ class ReadersTest < Minitest::Test
   include SavedProfiles
 
   SPEEDSCOPE = File.expand_path("../readers/node_modules/speedscope/dist/release", __dir__)
-  OFFLINE_BROWSER = ["chromium", "--headless", "--no-first-run", "--disable-background-networking",
-                     "--disable-component-update", "--disable-sync", "--disable-quic",
-                     "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-unsafe-swiftshader",
-                     *("--no-sandbox" if Process.euid.zero?)].freeze
 
   def setup
     super
@@ -75,8 +72,8 @@ class ReadersTest < Minitest::Test
     content = [File.binread(path(name))].pack("m0")
     save("speedscope.loadFileFromBase64(#{name.to_json}, #{content.to_json})", "load.js")
     page, err, status = Open3.capture3(
-      *OFFLINE_BROWSER, "--user-data-dir=#{path('browser')}", "--window-size=1200,900",
-      "--virtual-time-budget=30000", "--dump-dom",
+      *Browser::COMMAND, "--user-data-dir=#{path('browser')}", "--enable-unsafe-swiftshader",
+      "--window-size=1200,900", "--virtual-time-budget=30000", "--dump-dom",
       "file://#{SPEEDSCOPE}/index.html#localProfilePath=#{path('load.js')}&view=sandwich"
     )
     assert status.success?, err

@@ -28,6 +28,13 @@ struct finding_part {
 
 struct finding_parts VEC(struct finding_part);
 
+/* The size of a holder in one process, at each reading that counted. */
+struct finding_history {
+    int pid;
+    struct trend_clock clock;
+    uint64_t bytes[TREND_MOST_READINGS];
+};
+
 /* Figures are sums over the processes in which the holder has this status. */
 struct finding {
     enum finding_status status;
@@ -42,6 +49,7 @@ struct finding {
     struct finding_parts classes, sites;
     const struct profile_stack *stack; /* or null */
     struct VEC(int) pids;
+    struct VEC(struct finding_history) histories;
 };
 
 struct verdict_process {

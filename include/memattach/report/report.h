@@ -11,6 +11,7 @@ enum report_format {
     REPORT_PPROF,
     REPORT_COLLAPSED,
     REPORT_SPEEDSCOPE,
+    REPORT_HTML, /* written by html/html.h, not by the functions here */
 };
 
 struct report_options {

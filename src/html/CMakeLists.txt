@@ -1,0 +1,30 @@
+memattach_library(ma_heap_report ma_report m)
+
+# Debian has no flame graph library, so npm fetches the locked one into the build folder.
+set(libraries ${CMAKE_CURRENT_BINARY_DIR}/node_modules)
+configure_file(page/package.json package.json COPYONLY)
+configure_file(page/package-lock.json package-lock.json COPYONLY)
+if(${CMAKE_CURRENT_BINARY_DIR}/package-lock.json IS_NEWER_THAN ${libraries}/.package-lock.json)
+  message(STATUS "Fetching the flame graph library with npm")
+  execute_process(COMMAND npm ci --prefer-offline --ignore-scripts --no-audit --no-fund
+                          --no-update-notifier --fetch-retries=1
+                  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} RESULT_VARIABLE failure OUTPUT_QUIET)
+  if(failure)
+    file(REMOVE_RECURSE ${libraries})
+    set(severity WARNING)
+    if(MEMATTACH_WERROR)
+      set(severity FATAL_ERROR)
+    endif()
+    message(${severity} "`npm ci` failed (${failure}), so HTML reports would have no flame graph. "
+                        "Install npm, let it reach its registry, and run cmake again.")
+  endif()
+endif()
+
+set(shell ${CMAKE_CURRENT_BINARY_DIR}/shell.html)
+file(GLOB parts CONFIGURE_DEPENDS page/* ${libraries}/.package-lock.json)
+add_custom_command(OUTPUT ${shell} DEPENDS ${parts} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DLIBRARIES=${libraries} -DOUTPUT=${shell}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/page/bundle.cmake)
+configure_file(shell.S.in shell.S @ONLY)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/shell.S PROPERTIES OBJECT_DEPENDS ${shell})
+target_sources(ma_html PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shell.S ${shell})

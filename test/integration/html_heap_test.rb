@@ -1,0 +1,108 @@
+# frozen_string_literal: true
+
+require_relative "support/leak_hunt"
+require_relative "support/pages"
+
+# The pages of snapshots and leak verdicts of real processes, in a real browser.
+class HtmlHeapTest < LeakHunt
+  include Pages
+
+  def page = "#{scratch}/page.html"
+
+  def show(*arguments, status: 0)
+    _, errors, actual = memattach(*arguments, "-o", page)
+    assert_equal status, actual, errors
+    open_page(page)
+  end
+
+  def shelves(books)
+    start_target("shelves.rb").tap { _1.call(:stock, MARKUP, books) }
+  end
+
+  def fact(term) = browser.texts(".details dd")[browser.texts(".details dt").index(term)]
+  def follow(start) = browser.click(".details .object", start)
+
+  def test_from_a_holder_down_to_a_string_and_back
+    show("heap", "-p", shelves(100_000).pid, "--strings")
+    assert_match(/\AThe largest holder is LIBRARY -> .*img.* -> @books, /, browser.text("h1"))
+    assert_includes boxes.grep(/\ABook: /).join, "MiB"
+    assert_match(/This page has [\d,]+ of the 2\d\d,\d+ objects/, browser.text(".note"))
+    assert_operator File.size(page), :<, 4 << 20
+
+    browser.click(".tables .link", "LIBRARY")
+    assert_equal "Array100,000 entries", browser.text(".details h3")
+    assert_match(/ in 200,001 objects/, fact("Retains"))
+    assert_match(/99,9\d\d left out of this page/, browser.text(".details .note"))
+    follow("Book")
+    assert_equal "3.8 MiB in 2 objects", fact("Retains")
+    follow("")
+    assert_includes browser.text(".details h3"), %(bytes: "#{MARKUP[0, 30]})
+    assert_equal "Book", fact("Held by")
+    browser.click(".details .back")
+    assert_equal "Book", browser.text(".details h3")
+    assert_only_text
+  end
+
+  def test_from_a_class_up_to_its_holder_in_a_saved_snapshot
+    saved = "#{scratch}/heap.json"
+    assert_equal 0, memattach("heap", "-p", shelves(30).pid, "--strings", "-o", saved).last
+    show("report", saved)
+    assert_says_the_same memattach("report", saved).first
+    refute_includes File.binread(page), "#{'.' * 20}\\\"", "contents need --strings"
+    browser.click(".tables .choice button", "Classes")
+    browser.type(".tables input", "book")
+    assert_equal [%w[30 Book]], browser.rows(".tables").map { _1.last(2) }
+    browser.click(".tables .link", "Book")
+    assert_equal [25, "5 left out of this page"],
+                 [browser.texts(".members .object").size, browser.text(".members .note")]
+    holders = Array.new(4) { fact("Held by").tap { browser.click(".details dd .link") } }
+    assert_equal %w[Array Shelf Hash Class], holders
+  end
+
+  def test_a_verdict
+    show("leaks", "-p", start_kinds(%w[global]).pid, "-d", 6, status: GROWING)
+    assert_match(/\AVerdict: growing, in 1 place/, browser.text("main > .bad:first-child h1"))
+    assert_equal ["Growing$events"], browser.texts(".finding.bad h3")
+    assert_includes browser.text(".finding.bad td"), line_of("Item.new")
+    assert_equal 1, browser.texts(".finding.bad .line").size
+    assert_empty ["Time line", "Flame graph", "Tables"] - browser.texts("h2")
+    assert_says_the_same browser.text("#text pre")
+  end
+
+  def test_a_saved_verdict_of_this_release
+    run = start_leaks(start_target("idle.rb"), "-d", 1)
+    report = run.report(exit_status: INCONCLUSIVE)
+    text, = memattach("report", run.output)
+    show("report", run.output)
+    assert_equal "Verdict: inconclusive.", browser.text(".doubtful h1")
+    assert_says_the_same text
+    refute_empty report["notes"]
+    report["notes"].each { assert_includes browser.text(".verdict"), _1.delete("`") }
+  end
+
+  def test_a_saved_verdict_of_the_first_release_with_hostile_names
+    saved = File.read("#{FIXTURES}/verdicts/v1.json")
+    hostile = saved.gsub(/QUOTES|Quote|pricing/) { "\e\u202E#{MARKUP}".to_json[1..-2] }
+    File.write("#{scratch}/leaks.json", "\uFEFF#{hostile.gsub("\n", "\r\n")}")
+    show("report", "#{scratch}/leaks.json")
+    assert_equal 3, browser.texts(".finding").size
+    [".finding h3", ".finding td", ".stack"].each { assert_includes browser.text(_1), MARKUP }
+    assert_includes browser.rows("h2 + .card").map { _1.last(2) }, ["churn", "lib/search.rb:6"]
+    assert_equal 2, browser.texts(".charts .line").size
+    assert_only_text
+    refute_match(/[\e\u202E]/, memattach("report", "#{scratch}/leaks.json").first)
+  end
+
+  def test_a_verdict_that_cannot_be_shown
+    saved = File.read("#{FIXTURES}/verdicts/v1.json")
+    { saved[0, 900] => /truncated or damaged/, saved.sub('"text"', '"x"') => /not a whole leak/,
+      saved.sub('"report_version": 1', '"report_version": 9') => /needs a later memattach/ }
+      .each do |content, message|
+      File.write("#{scratch}/leaks.json", content)
+      _, errors, status = memattach("report", "#{scratch}/leaks.json", "-o", page)
+      assert_equal [1, false], [status, File.exist?(page)]
+      assert_match message, errors
+    end
+    assert_match(/is a leak verdict/, memattach("diff", *["#{scratch}/leaks.json"] * 2)[1])
+  end
+end

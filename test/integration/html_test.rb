@@ -1,0 +1,178 @@
+# frozen_string_literal: true
+
+require_relative "support/pages"
+require_relative "support/saved_profiles"
+
+# The pages of profiles with known counts, in a real browser.
+class HtmlTest < Minitest::Test
+  include SavedProfiles
+  include Pages
+
+  def show(saved = profile, *arguments, **options)
+    output_of("report", save(saved), "-o", "page.html", *arguments)
+    open_page(path("page.html"), **options)
+  end
+
+  def table = browser.rows(".tables")
+
+  def search(query)
+    browser.type(".flame input", query)
+    browser.text(".found").split(", ").first
+  end
+
+  def test_the_verdict_comes_first
+    show
+    assert_equal "30 objects survived two GCs; 100% of them came from lib/events.rb:8 (Proc).",
+                 browser.text("main > :first-child h1")
+    assert_equal ["Time line", "Flame graph", "Tables"], browser.texts("h2")
+    assert_equal ["1,030", "40", "30", "60.0 MiB"], browser.texts(".tiles b")
+    browser.click(".plot svg")
+    assert_match(/\Aat [45][\d.]* s/, browser.texts("figcaption .faint").first)
+    assert_equal output_of("report", "saved.json"), browser.text("#text pre")
+    assert_equal File.read(path("page.html"), encoding: "UTF-8"),
+                 output_of("report", "saved.json", "-f", "html")
+    assert_includes browser.text("#licences"), "Apache License"
+  end
+
+  def test_the_flame_graph_zooms_and_changes_its_measure
+    show
+    importer = "Importer#run (lib/importer.rb:3): ~750, 72.8%"
+    assert_includes boxes, importer
+    browser.click(".boxes g", "Cart#total")
+    refute_includes boxes, importer
+    assert_includes boxes, "String: ~250, 24.3%"
+    browser.click(".flame button", "Zoom out")
+    assert_includes boxes, importer
+    browser.click(".flame button", "Live bytes")
+    assert_equal ["String: ~500 B, 25.0%", "Proc: ~1.5 KiB, 75.0%"].sort,
+                 boxes.grep(/\A(String|Proc)/).sort
+    refute_includes boxes.join, "(no stack was taken)"
+    browser.click(".flame button", "All frames")
+    assert_includes boxes.join, "(no stack was taken)"
+  end
+
+  def test_the_flame_graph_finds_frames
+    show
+    { "rack::utils" => "matches ~1,000", "/^(Cart|Proc)/" => "matches ~280",
+      '"lib/cart.rb:9"' => "matches ~250", '"lib/cart.rb"' => "matches 0",
+      "(lib" => "matches ~1,000", "/(/" => "not a regular expression" }
+      .each { assert_equal _2, search(_1), _1 }
+    browser.click(".tables .link", "lib/events.rb:8")
+    assert_match(/\Amatches ~30,/, browser.text(".found"))
+    assert_equal 1, browser.texts(".boxes rect[fill='var(--match)']").size
+  end
+
+  def test_tables_sort_and_filter
+    show
+    leak = ["30", "1.2 KiB", "30", "30", "1.5 KiB", "1.2 KiB", "Proc", "lib/events.rb:8", ""]
+    assert_equal [leak, "lib/importer.rb:3 (~75%)"], [table.last, table.first.last]
+    browser.click("th button", "Survived")
+    assert_equal leak, table.first
+    browser.click("th button", "Survived")
+    assert_equal leak, table.last
+    browser.type(".tables input", "RACK")
+    browser.click(".tables .choice button", "Gems")
+    assert_equal [%w[1,000 rack]], table.map { _1.values_at(0, -1) }
+  end
+
+  def test_options_choose_what_is_shown
+    show(profile, "--by", "class", "--sort", "live")
+    assert_equal %w[Proc String], table.map(&:last)
+    assert_equal "all: ~40, 100%", boxes.first
+    show(profile, "--focus", "Cart")
+    assert_equal ["~250"], table.map(&:first)
+    assert_says_the_same output_of("report", "saved.json", "--focus", "Cart")
+  end
+
+  def test_every_caveat_is_there
+    long = { code: "incomplete", message: "the VM counted more. #{'word ' * 40}#{'x' * 150}." }
+    show(profile(dropped: 7, sample_rate: 10, ending: "not_restored", warnings: [long]))
+    assert_equal ["Warning: #{long[:message]}", "Warning: 7 events were dropped",
+                  "Warning: a process was NOT restored"],
+                 browser.texts(".verdict .warning").map { _1[/\AWarning: [^,:]*/] }
+    assert_includes browser.text(".verdict"), "every count is an estimate, from 1 object in 10"
+    assert_equal %w[~1,000 ~30], table.map(&:first)
+    show(profile(stack_rate: 0, stacks: [], buffers_measured: false))
+    assert_match(/taken without stacks.*Bytes are heap slots only/m, browser.text(".note"))
+  end
+
+  def test_several_processes_and_none_of_their_objects
+    show(profile, save(profile(pid: 42, leaked: 70), "other.json"))
+    assert_equal ["41 60.0 MiB", "42 60.0 MiB"], browser.texts(".chart:first-child .legend span")
+    browser.click(".tables .choice button", "Processes")
+    assert_equal [%w[1,070 42], %w[1,030 41]], table.map { _1.values_at(0, -2) }
+    show(profile(sites: [], stacks: [], timeline: [], totals: counts(0, 0)))
+    assert_includes browser.text(".verdict"), "Nothing was allocated"
+  end
+
+  def test_hostile_names_stay_text
+    saved = JSON.generate(hostile_profile).gsub("</script>") { MARKUP.to_json[1..-2] }
+    show(saved)
+    assert_only_text
+    [".subject", "h1", ".warning", ".tables", ".boxes", "#text"].each do |part|
+      assert_includes browser.text(part), MARKUP[0, 23], part
+    end
+    assert_includes boxes.join, "\\x0A\\x1B[2J\\xE2\\x80\\xAE#{MARKUP}%s\\ 日本語"
+  end
+
+  def test_the_policy_stops_requests_and_other_scripts
+    show
+    assert_equal %w[connect-src img-src script-src-elem], browser.evaluate(<<~JS).sort
+      new Promise((resolve) => {
+        const stopped = [];
+        addEventListener("securitypolicyviolation", (event) => {
+          if (stopped.push(event.effectiveDirective) === 3) resolve(stopped);
+        });
+        fetch("data:,").catch(() => {});
+        new Image().src = "page.html";
+        document.body.append(Object.assign(document.createElement("script"), { text: "1" }));
+      })
+    JS
+    show
+  end
+
+  def test_light_dark_narrow_and_without_scripts
+    background = "getComputedStyle(document.documentElement).backgroundColor"
+    show(dark: true)
+    dark = browser.evaluate(background)
+    show(width: 400)
+    assert_operator browser.evaluate("document.documentElement.scrollWidth"), :<=, 400
+    refute_equal dark, browser.evaluate(background)
+    browser.click("nav button", "Light")
+    assert_equal dark, browser.evaluate(background)
+    show(scripts: false)
+    assert_includes browser.text("#text[open]"), "Allocated 1,030 objects"
+  end
+
+  def test_a_page_that_is_cut_short_says_so
+    File.binwrite(path("cut.html"), output_of("report", save, "-f", "html").b[0..-200])
+    open_page(path("cut.html"))
+    assert_includes browser.text("main"), "cut short"
+  end
+
+  # Its rarest site has the only survivor, and its first stack is very deep.
+  def large_profile(size)
+    sites = (0...size).map do |i|
+      { file: "/srv/app/a.rb", line: i, class: "String", **counts(size - i, 0) }
+    end
+    sites.last.merge!(counts(1, 1, 1))
+    stacks = sites.each_with_index.map do |site, i|
+      { site: i, frames: [i] * (i.zero? ? 20_000 : 15), **site.except(:file, :line, :class) }
+    end
+    profile(sites:, stacks:, frames: Array.new(size) { frame("A#m#{_1}", "/srv/app/a.rb", _1) },
+            totals: counts((1..size).sum, 1, 1))
+  end
+
+  def test_a_large_profile_is_bounded_and_says_so
+    show(JSON.generate(large_profile(4000)))
+    assert_match(/14,\d+ boxes, each of at most .* are left out.*2,999 of 4,000 rows are left out/m,
+                 browser.text(".note"))
+    assert_equal "all: ~8,002,000, 100%", boxes.first
+    browser.click(".tables .more button")
+    assert_equal 100, table.size
+    browser.click("th button", "Survived")
+    assert_equal "a.rb:3999", table.first[-2]
+    browser.click(".flame button", "Survived")
+    assert_includes boxes, "A#m3999 (a.rb:3999): ~1, 100%"
+  end
+end
