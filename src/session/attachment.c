@@ -4,10 +4,10 @@
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
 #include "readings.h"
+#include "retry.h"
 
 #include <string.h>
 
-#define TRY_LIMIT 6
 /* Touching pages here spares the target the faults, and charges the memory to us. Only a reader
  * that falls behind makes it use more. */
 #define WARM_RING_BYTES (UINT64_C(4) << 20)
@@ -27,13 +27,10 @@ static struct error *make_plan(struct attachment *attachment)
     for (int tries = 1;; tries++) {
         plan_deinit(plan);
         struct error *error = plan_make(plan, process, &attachment->settings);
-        if (!error || error->kind != ERROR_AGAIN || tries == TRY_LIMIT)
+        if (!awaits_retry(error, tries))
             return error;
-        error_destroy(error);
-        if (survey_is_clean(&plan->survey)) {
-            clock_sleep(0.005 * (1 << tries));
+        if (survey_is_clean(&plan->survey))
             continue;
-        }
         TRY(error_prefix(clean_up(attachment),
                          "an earlier memattach's patches cannot be removed: "));
         if (!attachment->settings.subprocesses)
@@ -129,10 +126,8 @@ struct error *attachment_start(struct attachment *attachment)
             error_destroy(left);
             return error;
         }
-        if (error->kind != ERROR_AGAIN || tries == TRY_LIMIT)
+        if (!awaits_retry(error, tries))
             return refusal(attachment, error);
-        error_destroy(error);
-        clock_sleep(0.002 * (1 << tries));
         error = make_plan(attachment);
         if (error)
             return refusal(attachment, error);

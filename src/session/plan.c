@@ -2,13 +2,11 @@
 #include "classic.h"
 #include "detours.h"
 #include "memattach/agent/objects.h"
-#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "retry.h"
 #include "stubs.h"
 
 #include <cpuid.h>
-
-#define REHEARSALS 5
 
 _Static_assert(sizeof(struct shared_header) <= sizeof(((struct ring_header *)0)->reserved), "ring");
 
@@ -103,10 +101,8 @@ struct error *plan_rehearse(struct plan *plan, const struct settings *settings)
 {
     for (int tries = 1;; tries++) {
         struct error *error = rehearse_once(plan, settings);
-        if (!error || error->kind != ERROR_AGAIN || tries == REHEARSALS)
+        if (!awaits_retry(error, tries))
             return error;
-        error_destroy(error);
-        clock_sleep(0.01 * tries);
     }
 }
 

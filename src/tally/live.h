@@ -40,11 +40,17 @@ MUST_CHECK struct error *live_make_region(struct live_table *table, uint64_t add
 /* Gives back the memory of empty regions. */
 void live_trim(struct live_table *table);
 
-static inline struct region *live_region(struct live_table *table, uint64_t address)
+/* Never null right after live_region() has found it, or live_make_region() has made it. */
+static inline struct region *live_recent_region(const struct live_table *table, uint64_t address)
 {
     struct region *region = table->recent[(address >> REGION_SHIFT) % RECENT_REGIONS];
-    return region && region->number == address >> REGION_SHIFT ? region
-                                                               : live_look_up(table, address);
+    return region && region->number == address >> REGION_SHIFT ? region : NULL;
+}
+
+static inline struct region *live_region(struct live_table *table, uint64_t address)
+{
+    struct region *region = live_recent_region(table, address);
+    return region ? region : live_look_up(table, address);
 }
 
 static inline uint64_t slot_of(const struct region *region, uint64_t address)

@@ -69,32 +69,32 @@ static inline struct error *vacate_slot(struct tally *tally, uint64_t address, u
     return NULL;
 }
 
-/* The two loops below take the events of one region at a time, and add up their totals once. */
-static bool is_in(const struct region *region, uint64_t word)
+/* How many births from the first on go to an empty slot of a recent region. From Ruby 3.2 they
+ * alternate between regions, so a loop for each region would mostly be mispredicted. */
+static size_t count_ordinary_births(struct tally *tally, const uint32_t *rows,
+                                    const uint64_t *words, size_t count)
 {
-    return (word & RING_ADDRESS_MASK) >> REGION_SHIFT == region->number;
-}
-
-/* How many births from the first on are ordinary ones in this region. */
-static size_t count_births_in(struct tally *tally, struct region *region, const uint32_t *rows,
-                              const uint64_t *words, size_t count)
-{
-    const struct region shape = *region;
     struct account *accounts = tally->rows.items;
     uint32_t birth = tally->gcs & ~BORN_EARLIER, peak_serial = tally->peak_serial;
+    uint64_t bytes = 0;
     size_t done = 0;
-    for (; done < count && is_in(&shape, words[done]); done++) {
+    for (; done < count; done++) {
+        uint64_t address = words[done] & RING_ADDRESS_MASK;
         uint32_t row = rows[(words[done] >> RING_ADDRESS_BITS) % RING_ID_LIMIT];
         struct account *account = &accounts[row];
-        struct live_entry *entry = &region->entries[slot_of(&shape, words[done])];
-        if (entry->owner || account->slot_size != shape.slot_size)
+        struct region *region = live_recent_region(&tally->live, address);
+        if (!region || account->slot_size != region->slot_size || !region_has_slot(region, address))
             break;
+        struct live_entry *entry = region_entry(region, address);
+        if (entry->owner)
+            break;
+        bytes += account->slot_size;
         *entry = (struct live_entry){row, birth};
         keep_peak(peak_serial, account);
         account->allocated++;
+        region->live++;
     }
-    region->live += (uint32_t)done;
-    tally->resident_bytes += done * shape.slot_size;
+    tally->resident_bytes += bytes;
     return done;
 }
 
@@ -110,7 +110,7 @@ struct error *count_births(void *context, unsigned lane, const uint64_t *words, 
         struct region *region;
         TRY(vacate_slot(tally, words[i] & RING_ADDRESS_MASK, tally->rows.items[row].slot_size,
                         &region));
-        done = count_births_in(tally, region, rows, words + i, count - i);
+        done = count_ordinary_births(tally, rows, words + i, count - i);
         tally->facts.live += done;
         tally->facts.births += done;
     }
@@ -135,6 +135,11 @@ static inline struct live_entry *entry_at(struct region *region, uint64_t addres
 struct live_entry *find_live(struct tally *tally, uint64_t address)
 {
     return entry_at(live_region(&tally->live, address), address);
+}
+
+static bool is_in(const struct region *region, uint64_t word)
+{
+    return (word & RING_ADDRESS_MASK) >> REGION_SHIFT == region->number;
 }
 
 /* How many frees from the first on are in this region, which the first is. */
