@@ -11,6 +11,7 @@ endif()
 option(MEMATTACH_WERROR "Treat warnings as errors" OFF)
 option(MEMATTACH_SANITIZE "Build with ASan and UBSan" OFF)
 option(MEMATTACH_FUZZ "Build the libFuzzer targets, with the sanitizers; needs clang" OFF)
+option(MEMATTACH_STATIC "Link memattach statically, to run where nothing is installed" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 set(WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings
@@ -29,6 +30,10 @@ add_compile_definitions(_GNU_SOURCE MEMATTACH_VERSION="${PROJECT_VERSION}")
 include_directories(include)
 
 find_package(PkgConfig REQUIRED)
+if(MEMATTACH_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  set(BUILD_TESTING OFF) # Debian has no static cmocka
+endif()
 
 # One library a folder of src/. The arguments are all that the folder may depend on.
 function(memattach_library)

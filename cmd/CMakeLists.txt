@@ -16,3 +16,15 @@ if(NOT description MATCHES "^hex:[0-9A-F]+$")
 endif()
 set_source_files_properties(terminal.c PROPERTIES
                             COMPILE_DEFINITIONS FALLBACK_TERMINFO="${description}")
+
+string(TIMESTAMP today %Y-%m-%d UTC)
+set_source_files_properties(manual.c PROPERTIES COMPILE_DEFINITIONS MANUAL_DATE="${today}")
+
+if(MEMATTACH_STATIC)
+  # An archive does not bring what it needs itself, such as libelf's zlib and zstd.
+  pkg_check_modules(ARCHIVES REQUIRED libelf)
+  target_link_libraries(PkgConfig::LIBELF INTERFACE ${ARCHIVES_STATIC_LDFLAGS})
+  target_link_options(memattach PRIVATE -static)
+endif()
+
+include(install.cmake)

@@ -26,7 +26,7 @@ struct example {
 struct command {
     const char *name, *alias;
     const char *synopsis;    /* what follows the name: "[OPTIONS] FILE..." */
-    const char *summary;     /* at most 68 columns, in lower case, with no full stop */
+    const char *summary;     /* at most 67 columns, in lower case, with no full stop */
     const char *description; /* sentences; wrapped when shown; may be null */
     struct example examples[6];
     int least_operands, most_operands;

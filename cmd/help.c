@@ -33,10 +33,8 @@ static void print_option(const struct option_row *row, const struct command *com
 {
     int column = row->letter ? printf("  -%c, --%s", row->letter, row->name)
                              : printf("      --%s", row->name);
-    if (row->letter == 'f' && command->formats == TEXT_OR_JSON)
-        column += printf(" text|json");
-    else if (row->value)
-        column += printf(" %s", row->value);
+    if (row->value)
+        column += printf(" %s", option_value_for(row, command).text);
     if (column + 2 > OPTION_COLUMN) {
         putchar('\n');
         column = 0;
@@ -72,7 +70,7 @@ static void print_overview(void)
          "Shows what a running Ruby process allocates and keeps, with no change to it.\n\n"
          "Commands (the default is " DEFAULT_COMMAND "):");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+        printf("  %-10s %s\n", (*command)->name, (*command)->summary);
     const struct command *usual = command_find(DEFAULT_COMMAND);
     if (usual)
         print_details(usual);
@@ -97,7 +95,10 @@ static struct error *run_help(const struct options *options, int *status)
     const struct command *command = name ? command_find(name) : NULL;
     if (name && !command)
         return error_of(ERROR_USAGE, "'%s' is not a command; see `memattach --help`", name);
-    help_print(command);
+    if (options->man)
+        manual_print();
+    else
+        help_print(command);
     *status = STATUS_DONE;
     return NULL;
 }
@@ -106,7 +107,8 @@ const struct command help_command = {
     .name = "help",
     .synopsis = "[COMMAND]",
     .summary = "show the options and examples of a command",
-    .examples = {{"memattach help report", "The same as `memattach report --help`."}},
+    .examples = {{"memattach help report", "The same as `memattach report --help`."},
+                 {"memattach help --man | man -l -", "The man page, where it is not installed."}},
     .most_operands = 1,
     .run = run_help,
 };

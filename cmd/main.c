@@ -19,6 +19,7 @@
     X(why) \
     X(report) \
     X(diff) \
+    X(completion) \
     X(help)
 // clang-format on
 

@@ -59,6 +59,7 @@ const struct option_row option_rows[] = {
      "Go ahead when the target has a seccomp filter that cannot be read, as inside most "
      "containers.",
      option_flag, FIELD(allow_seccomp), NULL},
+    {"man", 0, NULL, "help", "Print the man page.", option_flag, FIELD(man), NULL},
     {"help", 'h', NULL, NULL, "Show this help.", option_flag, FIELD(help), NULL},
     {"version", 'V', NULL, NULL, "Show the version.", option_flag, FIELD(version), NULL},
     {0},

@@ -31,6 +31,20 @@ bool option_is_for(const struct option_row *row, const struct command *command)
     return false;
 }
 
+struct option_value option_value_for(const struct option_row *row, const struct command *command)
+{
+    struct option_value value = {""};
+    unsigned wanted = row->letter == 'f' ? command->formats | FORMAT_BIT(REPORT_TEXT) : UINT_MAX;
+    for (const char *word = row->value; *word; wanted >>= 1) {
+        size_t length = strcspn(word, "|"), used = strlen(value.text);
+        if (wanted & 1)
+            (void)snprintf(value.text + used, sizeof(value.text) - used, "%s%.*s", used ? "|" : "",
+                           (int)length, word);
+        word += length + (word[length] == '|');
+    }
+    return value;
+}
+
 static int code_of(const struct option_row *row)
 {
     return row->letter ? row->letter : FIRST_LONG_CODE + (int)(row - option_rows);

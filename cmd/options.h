@@ -11,7 +11,7 @@ struct pid_list VEC(int);
 struct options {
     const struct command *command;
     bool command_named; /* else it is the default one */
-    bool help, version, top_given;
+    bool help, version, man, top_given;
     struct VEC(char *) operands; /* followed by a null, as execvp() wants */
 
     struct pid_list pids;      /* in the order given, each once */
@@ -39,6 +39,13 @@ struct option_row {
 extern const struct option_row option_rows[];
 
 bool option_is_for(const struct option_row *row, const struct command *command);
+
+struct option_value {
+    char text[128];
+};
+
+/* The row's `value`, less the formats that the command cannot write. */
+struct option_value option_value_for(const struct option_row *row, const struct command *command);
 
 /* `options` starts zeroed, and needs options_deinit() also after an error. */
 MUST_CHECK struct error *options_parse(struct options *options, int argc, char **argv);

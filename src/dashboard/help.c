@@ -4,9 +4,7 @@
 
 #define MEANING_COLUMN 20
 
-static const struct {
-    const char *keys, *meaning;
-} entries[] = {
+const struct legend dashboard_legends[] = {
     {"q", "Finish: restore the process and write the report"},
     {"Up Down j k", "Move. Also PgUp, PgDn, Home and End"},
     {"s < >", "Sort by the next or the previous column"},
@@ -27,6 +25,7 @@ static const struct {
     {"Trend", "The low points of Survived since the attach. A leak climbs"},
     {"M", "A major GC"},
     {"~", "An estimate"},
+    {0},
 };
 
 static void write_paragraph(struct pager *pager, enum ink ink, const char *text)
@@ -49,10 +48,10 @@ static void write_help(const struct dashboard *dashboard, struct pager *pager)
     VEC_EACH (caveat, &dashboard->caveats)
         write_paragraph(pager, caveat->is_warning ? INK_WARNING : INK_FAINT, caveat->text);
     pager_next(pager);
-    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+    for (const struct legend *legend = dashboard_legends; legend->term; legend++) {
         int y = pager_next(pager);
-        canvas_put(canvas, y, 2, MEANING_COLUMN, INK_STRONG, "%s", entries[i].keys);
-        canvas_put(canvas, y, MEANING_COLUMN, canvas->width, INK_PLAIN, "%s", entries[i].meaning);
+        canvas_put(canvas, y, 2, MEANING_COLUMN, INK_STRONG, "%s", legend->term);
+        canvas_put(canvas, y, MEANING_COLUMN, canvas->width, INK_PLAIN, "%s", legend->meaning);
     }
 }
 

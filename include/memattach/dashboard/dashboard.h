@@ -30,6 +30,13 @@ enum wish {
     WISH_SAVE,   /* to dashboard_file_name() */
 };
 
+struct legend {
+    const char *term, *meaning;
+};
+
+/* The keys, an empty term, and the words on the screen. It ends with a null term. */
+extern const struct legend dashboard_legends[];
+
 /* The options give the first order and grouping, and must outlive it. `top` limits the rows. */
 MUST_CHECK struct error *dashboard_create(struct dashboard **dashboard,
                                           const struct report_options *options);
