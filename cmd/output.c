@@ -238,15 +238,20 @@ void output_deinit(struct output *output)
     *output = (struct output){0};
 }
 
+struct error *output_render(struct output *output, const struct profile *profile,
+                            struct report_options report)
+{
+    report.colour = output_has_colour(output->file);
+    TRY((report.format == REPORT_HTML ? html_write_profile : report_write)(output->file, profile,
+                                                                           &report));
+    return output_commit(output);
+}
+
 static struct error *write_profile(const struct options *options, const struct profile *profile)
 {
     AUTO(output_deinit) struct output output = {0};
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
-    struct report_options report = options->report;
-    report.colour = output_has_colour(output.file);
-    TRY((report.format == REPORT_HTML ? html_write_profile : report_write)(output.file, profile,
-                                                                           &report));
-    return output_commit(&output);
+    return output_render(&output, profile, options->report);
 }
 
 struct error *output_profile(const struct options *options, const struct profile *profile)

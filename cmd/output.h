@@ -25,6 +25,9 @@ MUST_CHECK struct error *output_commit(struct output *output);
 /* For AUTO(). Discards what was not committed. */
 void output_deinit(struct output *output);
 
+/* Writes the profile in any format, and commits. */
+MUST_CHECK struct error *output_render(struct output *output, const struct profile *profile,
+                                       struct report_options report);
 /* Renders the profile where the options say. With %p in the name, each process of a sum gets a file
  * of its own. Warnings also go to standard error, unless the format is text on standard output. */
 MUST_CHECK struct error *output_profile(const struct options *options,

@@ -102,8 +102,7 @@ static struct error *save(struct view *view)
     TRY(session_profile(view->watch->session, false, &whole));
     const struct profile *profile = dashboard_subject(view->dashboard, whole);
     TRY(output_create(&output, name, profile->pid, clock_wall()));
-    TRY(report_write(output.file, profile, &report));
-    TRY(output_commit(&output));
+    TRY(output_render(&output, profile, report));
     dashboard_tell(view->dashboard, "Saved %s", output.path);
     return NULL;
 }
