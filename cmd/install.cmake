@@ -17,6 +17,11 @@ install(FILES ${shared}/memattach.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${shared}/memattach DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+file(GLOB licences ${PROJECT_BINARY_DIR}/src/html/node_modules/*/LICENSE)
+foreach(licence ${licences})
+  string(REGEX REPLACE ".*/([^/]+)/LICENSE" "\\1" library ${licence})
+  install(FILES ${licence} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licences RENAME ${library})
+endforeach()
 # Debian's zsh looks in one folder under /usr, and in another under /usr/local.
 install(CODE "
   set(folder ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)

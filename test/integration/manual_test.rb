@@ -16,7 +16,8 @@ class ManualTest < Minitest::Test
     page = check("mandoc", "-T", "ascii", "-O", "width=300").first.gsub(/.\x08/, "")
     helps.each do |help|
       assert_includes page, help[/\AUsage: (.*)/, 1]
-      help.scan(/^  (?:-\w,|   ) (--[\w-]+)/).flatten.each { assert_match(/^ +(-\w, )?#{_1}\b/, page) }
+      options = help.scan(/^  (?:-\w,|   ) (--[\w-]+)/).flatten
+      options.each { assert_match(/^ +(-\w, )?#{_1}\b/, page) }
       examples_in(help).each { assert_includes page, _1 }
     end
     assert_match(/^LIVE VIEW.*Sort by.*^EXIT STATUS/m, page)

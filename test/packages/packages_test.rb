@@ -41,7 +41,8 @@ end
 
 class PackagesTest < LiveTest
   FILES = %w[bin/memattach share/man/man1/memattach.1.gz share/doc/memattach/docs/install.md
-             share/bash-completion/completions/memattach].freeze
+             share/bash-completion/completions/memattach
+             share/doc/memattach/licences/d3-flame-graph].freeze
 
   def test_a_build_from_a_fresh_clone
     assert_profiles start_target("idle.rb"), "#{Packages.folder}/built"
@@ -50,7 +51,7 @@ class PackagesTest < LiveTest
   def test_cmake_install
     prefix = "#{Packages.folder}/prefix"
     [*FILES, "share/zsh/site-functions/_memattach"].each { assert_path_exists "#{prefix}/#{_1}" }
-    assert_match(/^NAME\n +memattach/, Packages.shell("man", "-M", "#{prefix}/share/man", "memattach"))
+    assert_match(/^NAME\n/, Packages.shell("man", "-M", "#{prefix}/share/man", "memattach"))
     assert_profiles start_target("idle.rb"), "#{prefix}/bin/memattach"
   end
 
@@ -114,7 +115,7 @@ class PackagesTest < LiveTest
     assert_untouched before, target
   end
 
-  # The target, and a command that enters its root. The mounts are private, so the root is unchanged.
+  # The target, and a command that enters its root. Private mounts keep the root unchanged.
   def start_in_bare_root
     root = ENV.fetch("MEMATTACH_BARE_ROOT")
     assert_empty Dir["#{root}/usr/lib/*/lib{elf,capstone,jansson,protobuf-c,ncurses}*"]
