@@ -52,9 +52,10 @@ const struct option_row option_rows[] = {
      option_flag, FIELD(no_snapshot), NULL},
     {"strings", 0, NULL, "report heap why",
      "Include the contents of Strings, which may hold secrets.", option_flag, FIELD(strings), NULL},
-    {"gc", 0, NULL, "heap leaks why",
-     "Allow a major GC. None is ever needed: a snapshot holds only what is reachable.", option_flag,
-     FIELD(gc), NULL},
+    {"gc", 0, NULL, "profile run heap leaks why",
+     "Force a major GC before a profile is reported, so that no old garbage counts as live; for "
+     "`leaks --no-snapshot`, one for each reading. Snapshots need none, and ignore this.",
+     option_flag, FIELD(gc), NULL},
     {"allow-seccomp", 0, NULL, "profile run detach check heap leaks why",
      "Go ahead when the target has a seccomp filter that cannot be read, as inside most "
      "containers.",

@@ -33,5 +33,6 @@ struct settings targets_settings(const struct options *options)
                              .subprocesses = options->subprocesses,
                              .allow_seccomp = options->allow_seccomp,
                              .force_slow_path = options->slow_path,
+                             .gc = options->gc,
                              .notify = notice};
 }

@@ -4,6 +4,7 @@
 #include "targets.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/session/collection.h"
 
 #include <poll.h>
 
@@ -71,6 +72,12 @@ struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
     return signal;
 }
 
+static void collect_if_allowed(struct watch *watch)
+{
+    if (watch->options->gc)
+        notice_error(session_collect(watch->session));
+}
+
 static struct error *write_profile(struct watch *watch, bool end_interval)
 {
     AUTO(profile_release) struct profile *profile = NULL;
@@ -101,11 +108,13 @@ struct error *watch_advance(struct watch *watch, bool *over)
         return NULL;
     while (watch->next_interval <= now)
         watch->next_interval += options->interval;
+    collect_if_allowed(watch);
     return write_profile(watch, true);
 }
 
 struct error *watch_restore(struct watch *watch)
 {
+    collect_if_allowed(watch);
     return session_finish(watch->session);
 }
 

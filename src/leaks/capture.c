@@ -1,6 +1,10 @@
 #include "memattach/leaks/capture.h"
 #include "memattach/base/scope.h"
 #include "memattach/heap/reader.h"
+#include "memattach/proc/room.h"
+
+/* To link the graph and search it, beyond what it takes once it is read. */
+#define ANALYSIS_BYTES_AN_OBJECT 32
 
 struct sink {
     struct heap_reader *reader;
@@ -13,6 +17,21 @@ static ssize_t feed(void *cookie, const char *bytes, size_t size)
     if (!sink->error)
         sink->error = heap_reader_feed(sink->reader, bytes, size);
     return sink->error ? 0 : (ssize_t)size;
+}
+
+/* In the target's own container, what we take could have the target killed. */
+static struct error *finish_if_room(struct heap_reader *reader, uint64_t objects)
+{
+    struct room_gauge gauge;
+    struct room room;
+    uint64_t needed = objects * ANALYSIS_BYTES_AN_OBJECT + ROOM_LEAST_RESERVE;
+    room_gauge_init(&gauge, getpid());
+    TRY(room_measure(&gauge, &room));
+    if (room.bytes >= needed)
+        return heap_reader_finish(reader);
+    return error_new("memattach needs %.0f MB more for that, and has room for only %.0f MB. Write "
+                     "one to a file with `memattach heap`, and look at it elsewhere",
+                     (double)needed / 1e6, (double)room.bytes / 1e6);
 }
 
 struct error *capture_heap(const struct process *process, struct attachment *attachment,
@@ -30,6 +49,6 @@ struct error *capture_heap(const struct process *process, struct attachment *att
     if (error && !sink.error)
         return error;
     error_destroy(error);
-    return error_prefix(sink.error ? sink.error : heap_reader_finish(reader),
+    return error_prefix(sink.error ? sink.error : finish_if_room(reader, result->objects),
                         "cannot read the snapshot of process %d: ", process->pid);
 }

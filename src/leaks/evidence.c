@@ -2,6 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/leaks/capture.h"
+#include "memattach/proc/room.h"
 #include "survivors.h"
 
 #include <string.h>
@@ -54,7 +55,7 @@ static struct reading *begin_reading(struct trail *trail, const struct attachmen
     census_deinit(&reading->census);
     trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
     *reading = (struct reading){clock_now(), trail->allocated,
-                                .anon_bytes = rss_anonymous_bytes(trail->pid)};
+                                .anon_bytes = room_footprint(trail->pid).private_bytes};
     rss_log_add(&trail->rss, reading->time, reading->anon_bytes, attachment->latest.counters.gcs);
     return reading;
 }
@@ -112,6 +113,17 @@ static struct error *take_snapshot(struct evidence *evidence, struct trail *trai
     return NULL;
 }
 
+static void ask_for_major(struct trail *trail, struct attachment *attachment)
+{
+    if (trail->cannot_collect || trail->collection.stage != COLLECTION_NONE)
+        return;
+    struct error *error = collection_start(&trail->collection, attachment);
+    trail->cannot_collect = error;
+    if (error)
+        attachment->settings.notify("%s", error->message);
+    error_destroy(error);
+}
+
 static double spacing(const struct evidence *evidence)
 {
     if (evidence->duration > 0)
@@ -130,6 +142,8 @@ static struct error *take_round(struct evidence *evidence)
         TRY(find_trail(evidence, attachment, &trail));
         if (!trail->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(evidence, trail, attachment));
+        if (trail->by_profile && attachment->settings.gc)
+            ask_for_major(trail, attachment);
     }
     double now = clock_now(), step = spacing(evidence);
     size_t next = ++evidence->rounds;
@@ -189,10 +203,11 @@ struct error *evidence_gather(struct evidence *evidence)
         TRY(find_trail(evidence, attachment, &trail));
         trail->last_seen = now;
         trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
-        rss_log_add(&trail->rss, now, rss_anonymous_bytes(trail->pid),
+        rss_log_add(&trail->rss, now, room_footprint(trail->pid).private_bytes,
                     attachment->latest.counters.gcs);
         if (trail->by_profile)
             TRY(read_after_major(evidence, trail, attachment));
+        collection_advance(&trail->collection, attachment);
     }
     forget_passing(evidence, now);
     return now < evidence->next_round ? NULL : take_round(evidence);
@@ -213,5 +228,12 @@ bool evidence_needs_overtime(const struct evidence *evidence)
 struct error *evidence_conclude(struct evidence *evidence)
 {
     bool fresh = clock_now() - evidence->last_round < spacing(evidence) / 4;
+    for (size_t i = 0; i < session_count(evidence->session); i++) {
+        struct attachment *attachment = session_attachment(evidence->session, i);
+        struct trail *trail = NULL;
+        TRY(find_trail(evidence, attachment, &trail));
+        collection_withdraw(&trail->collection, attachment);
+        trail->cannot_collect = true; /* its GC would come too late */
+    }
     return fresh ? NULL : take_round(evidence);
 }

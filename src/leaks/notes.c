@@ -28,13 +28,14 @@ struct error *note_lack(struct verdict *verdict, const struct verdict_process *p
                         "and a leak shows only while its code runs. Run this again under load.",
                         trail->pid, trail->allocated);
     if (trail->by_profile)
-        return add_note(verdict,
-                        "Without snapshots, only major GCs tell a leak from old garbage. %d are "
-                        "needed, and process %d had %zu that could be used. %s `memattach leaks "
-                        "-p %d --no-snapshot -d %u`.",
-                        TREND_LEAST_READINGS, trail->pid, trail->count,
-                        verdict->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run",
-                        trail->pid, MAX(600, longer_duration(trail)));
+        return add_note(
+            verdict,
+            "Without snapshots, only major GCs tell a leak from old garbage. %d are "
+            "needed, and process %d had %zu that could be used. %s `memattach leaks "
+            "-p %d --no-snapshot --gc -d %u`, which forces them unless its GC is disabled.",
+            TREND_LEAST_READINGS, trail->pid, trail->count,
+            verdict->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run", trail->pid,
+            longer_duration(trail));
     return add_note(verdict,
                     "There was time for %zu snapshot%s of process %d, and a verdict needs %d, over "
                     "a second at least. Run `memattach leaks -p %d -d %u`.",

@@ -1,8 +1,6 @@
 #include "memattach/leaks/rss.h"
 #include "memattach/base/scope.h"
 
-#include <string.h>
-
 #define FIRST_SPACING 0.1
 #define LEAST_BYTES (UINT64_C(4) << 20)
 /* Spare capacity, free slots and malloc's overhead go with any growth of the heap. */
@@ -11,19 +9,6 @@
 #define LEVEL_FROM_SHARE 0.6
 #define LEVEL_FACTOR 10 /* it is level if it rose by this many times less than before */
 #define CYCLE_GCS 2
-
-uint64_t rss_anonymous_bytes(int pid)
-{
-    char text[256];
-    (void)snprintf(text, sizeof(text), "/proc/%d/status", pid);
-    AUTO(scope_fclose) FILE *file = fopen(text, "re");
-    uint64_t kilobytes = 0;
-    while (file && fgets(text, sizeof(text), file))
-        if (!strncmp(text, "RssAnon:", strlen("RssAnon:")) ||
-            !strncmp(text, "VmSwap:", strlen("VmSwap:")))
-            kilobytes += strtoull(strchr(text, ':') + 1, NULL, 10);
-    return kilobytes << 10;
-}
 
 static void widen(struct rss_stretch *stretch, uint64_t low, uint64_t high)
 {

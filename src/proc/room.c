@@ -2,7 +2,6 @@
 #include "memattach/proc/room.h"
 #include "memattach/base/scope.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #define KILOBYTE 1024
@@ -129,21 +128,22 @@ struct error *room_measure(const struct room_gauge *gauge, struct room *room)
     while (*folder && strlen(folder) >= gauge->mount_length) {
         uint64_t bytes = room_in_cgroup(folder, gauge->version);
         if (bytes < room->bytes)
-            *room = (struct room){bytes, "its cgroup"};
+            *room = (struct room){bytes, "its cgroup", true};
         char *slash = strrchr(folder, '/');
         *(slash ? slash : folder) = '\0';
     }
     return NULL;
 }
 
-uint64_t room_for_copy(pid_t pid)
+static uint64_t status_bytes(pid_t pid, const char *key)
 {
-    static const char *const parts[] = {"RssAnon:", "VmSwap:", "VmPTE:"};
-    uint64_t total = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint64_t kilobytes = 0;
-        read_number(folder_of(pid).text, "status", parts[i], &kilobytes);
-        total += kilobytes * KILOBYTE;
-    }
-    return total;
+    uint64_t kilobytes = 0;
+    read_number(folder_of(pid).text, "status", key, &kilobytes);
+    return kilobytes * KILOBYTE;
+}
+
+struct footprint room_footprint(pid_t pid)
+{
+    return (struct footprint){status_bytes(pid, "RssAnon:") + status_bytes(pid, "VmSwap:"),
+                              status_bytes(pid, "VmPTE:")};
 }

@@ -5,47 +5,19 @@
 #include "snapshot_job.h"
 
 #define PATIENCE_SECONDS 5
+/* For so long, only a moment between two GCs will do. Later the copy may finish one. */
+#define CHOOSY_SECONDS 1.5
 #define FORK_LIMIT 5
+#define HOPEFUL_FORKS 3
 #define SHORTEST_NAP 0.001
 #define LONGEST_NAP 0.05
-#define ROOM_CHECK_SECONDS 0.02
-#define MEGABYTE 1e6
-/* For the walk and for us. The copy is given up when less than the reserve is left. */
-#define ROOM_MARGIN (UINT64_C(48) << 20)
-#define ROOM_RESERVE (UINT64_C(32) << 20)
-
-/* The process may write to every page while the copy lives, and each is then duplicated. */
-static struct error *check_room(struct snapshot_job *job)
-{
-    struct room room;
-    uint64_t needed = room_for_copy(job->process->pid) + ROOM_MARGIN;
-    room_gauge_init(&job->gauge, job->process->pid);
-    TRY(room_measure(&job->gauge, &room));
-    if (room.bytes >= needed)
-        return NULL;
-    return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
-                     "some memory or raise the limit for a minute, or use `memattach -p %d`, "
-                     "which needs no copy",
-                     (double)needed / MEGABYTE, room.limited_by, (double)room.bytes / MEGABYTE,
-                     job->process->pid);
-}
 
 struct error *job_check(struct snapshot_job *job)
 {
     const struct snapshot_options *options = job->options;
     if (options->keep_going && !options->keep_going(options->context))
         return error_new("it was interrupted");
-    if (!job->copy.thread.id || clock_now() < job->room_measured_at + ROOM_CHECK_SECONDS)
-        return NULL;
-
-    struct room room;
-    job->room_measured_at = clock_now();
-    TRY(room_measure(&job->gauge, &room));
-    if (room.bytes >= ROOM_RESERVE)
-        return NULL;
-    return error_new("%s was running out of memory, so the forked copy was given up. Free some "
-                     "memory or raise the limit, and keep the output off tmpfs",
-                     room.limited_by);
+    return job->copy.thread.id ? room_guard_check(&job->guard) : NULL;
 }
 
 static struct error *prepare(struct snapshot_job *job)
@@ -61,12 +33,13 @@ static struct error *prepare(struct snapshot_job *job)
                          job->ruby.version, process->pid);
     TRY(ruby_vm_locate(&job->vm, &job->ruby));
     TRY(job_configure(job));
-    return check_room(job);
+    return room_guard_init(&job->guard, process->pid);
 }
 
 static void forget_fork(struct snapshot_job *job)
 {
     copy_end(&job->copy);
+    room_guard_stop(&job->guard);
     origins_destroy(job->origins);
     job->origins = NULL;
     job->running.count = 0;
@@ -74,9 +47,10 @@ static void forget_fork(struct snapshot_job *job)
 
 static struct error *try_once(struct snapshot_job *job, FILE *out)
 {
-    if (is_collecting(job, job->process))
+    if (!job->takes_any_moment && is_collecting(job, job->process))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
     TRY(job_fork(job));
+    TRY(room_guard_start(&job->guard, &job->copy.process));
     TRY(copy_isolate(&job->copy));
     TRY(job_settle(job));
     return job_walk(job, out);
@@ -84,15 +58,20 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
 
 static struct error *try_until_done(struct snapshot_job *job, FILE *out)
 {
-    double deadline = clock_now() + PATIENCE_SECONDS, nap = SHORTEST_NAP;
+    double start = clock_now(), nap = SHORTEST_NAP;
     for (int forks = 0;;) {
         TRY(job_check(job));
+        job->takes_any_moment = clock_now() > start + CHOOSY_SECONDS && forks < HOPEFUL_FORKS;
         struct error *error = try_once(job, out);
         forks += job->copy.thread.id != 0;
         forget_fork(job);
+        if (error && job->guard.shortage) {
+            error_destroy(error);
+            return room_guard_check(&job->guard);
+        }
         if (!error || error->kind != ERROR_AGAIN)
             return error;
-        if (forks == FORK_LIMIT || clock_now() > deadline) {
+        if (forks == FORK_LIMIT || clock_now() > start + PATIENCE_SECONDS) {
             error->kind = ERROR_FAILED;
             return error_prefix(error,
                                 "no safe moment came, so try again later. At the last try, ");

@@ -55,10 +55,10 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
     TRY(thread_settle(tracee, tracee_thread(tracee, job->process->pid)));
     if (!ruby_vm_read(&job->vm, &counters))
         return error_new("its VM has shut down, or it runs another program now");
-    if (is_collecting(job, job->process))
-        return error_of(ERROR_AGAIN, "it was collecting garbage");
     VEC_EACH (thread, &tracee->threads)
         TRY(note_thread(job, thread));
+    if (is_collecting(job, job->process) && !(job->takes_any_moment && job->running.count))
+        return error_of(ERROR_AGAIN, "it was collecting garbage");
     TRY(ruby_vm_check_frames(&job->vm, job->main_thread.fs_base));
 
     struct proc_stat stat = {0};

@@ -3,8 +3,8 @@
 
 #include "memattach/dump/writer.h"
 #include "memattach/inject/fork.h"
-#include "memattach/proc/room.h"
 #include "memattach/session/snapshot.h"
+#include "room_guard.h"
 
 /* It points into itself, so it cannot be copied. */
 struct snapshot_job {
@@ -17,9 +17,9 @@ struct snapshot_job {
     struct ruby ruby;
     struct ruby_vm vm;
     struct heap_config config;
-    struct room_gauge gauge;
-    double room_measured_at;
+    struct room_guard guard;
     struct addresses safe_points;
+    bool takes_any_moment; /* also one in a GC, which the copy then finishes */
 
     /* Of the latest fork. */
     struct copy copy;

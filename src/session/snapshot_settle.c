@@ -1,6 +1,7 @@
 /* A running thread may be halfway through a change to an object, or hold a lock of malloc's. So the
  * copy's one thread takes the place of each in turn, and runs on to its next allocation or system
  * call. That is usually microseconds away, and nothing that it does can be seen outside the copy.
+ * One that is in a GC finishes that on the way.
  */
 #include "memattach/base/scope.h"
 #include "snapshot_job.h"
@@ -78,8 +79,6 @@ static struct error *run_on(struct snapshot_job *job, struct thread_context *thr
     }
     if (event == COPY_CRASHED)
         return error_of(ERROR_AGAIN, "a thread could not go on in the forked copy");
-    if (is_collecting(job, &copy->process))
-        return error_of(ERROR_AGAIN, "it was about to collect garbage");
     return thread_get_registers(&copy->thread, &thread->registers);
 }
 
@@ -115,5 +114,7 @@ struct error *job_settle(struct snapshot_job *job)
         TRY(run_on(job, thread));
         TRY(note_stack(job, &thread->registers));
     }
+    if (is_collecting(job, &job->copy.process))
+        return error_of(ERROR_AGAIN, "it was collecting garbage, for too long to wait");
     return swap_bytes(job, bytes.items);
 }

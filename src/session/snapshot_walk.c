@@ -1,5 +1,6 @@
 /* Runs the heap agent in the copy, and writes what it sends. */
 #include "memattach/base/scope.h"
+#include "memattach/ruby/gc.h"
 #include "snapshot_job.h"
 
 #include <sys/mman.h>
@@ -18,24 +19,6 @@ struct walk {
     double stalled_at;
 };
 
-/* rb_during_gc returns one bit of the last field that it reads. */
-static struct error *find_gc_flags(struct snapshot_job *job)
-{
-    const struct image *image = &job->ruby.image;
-    AUTO(vec_deinit) struct instructions code = {0};
-    struct range function;
-    bool whole;
-    if (image_function(image, image_symbol(image, "rb_during_gc"), &function))
-        TRY(code_decode(image, function, &code, &whole));
-    VEC_EACH (instruction, &code)
-        if (x86_is_field(&instruction->from) && instruction->from.size < sizeof(uint64_t))
-            job->config.gc_flags = job->vm.objspace + instruction->from.value;
-    if (!job->config.gc_flags)
-        return error_new("memattach cannot tell when this build of Ruby %s is collecting garbage",
-                         job->ruby.version);
-    return NULL;
-}
-
 struct error *job_configure(struct snapshot_job *job)
 {
     const struct image *image = &job->ruby.image;
@@ -51,7 +34,7 @@ struct error *job_configure(struct snapshot_job *job)
     config->layout = job->ruby.layout;
     config->single_ractor = job->vm.at.single_ractor;
     config->strings = job->options->strings;
-    return find_gc_flags(job);
+    return ruby_find_gc_flags(&job->vm, &config->gc_flags);
 }
 
 static uint64_t exchange_of(const struct walk *walk)

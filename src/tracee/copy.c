@@ -212,7 +212,7 @@ struct error *copy_isolate(struct copy *copy)
     return NULL;
 }
 
-/* What malloc needs, and the end of a signal handler. */
+/* What malloc needs, the clocks by which the GC times itself, and the end of a signal handler. */
 static bool is_harmless(const struct copy *copy, const struct user_regs_struct *call)
 {
     switch (call->orig_rax) {
@@ -223,6 +223,8 @@ static bool is_harmless(const struct copy *copy, const struct user_regs_struct *
     case SYS_mremap:
         return !touches_shared(copy, call->rdi, MAX(call->rsi, 1));
     case SYS_brk:
+    case SYS_clock_gettime:
+    case SYS_getrusage:
     case SYS_munmap:
     case SYS_rt_sigreturn:
         return true;

@@ -18,6 +18,15 @@ class HeapBusyTest < SnapshotTest
     assert_snapshots target, markers: 1020
   end
 
+  on_each_ruby "a target that only collects", among: RUBIES.minmax_by(&:version).uniq do |ruby|
+    target = start_target("working.rb", ruby:)
+    target.request(:evaluate, "own = Marker.new; warn 'busy'; GC.stress = true; loop { [own] }")
+    target.await(/busy/)
+    runs = Array.new(ROUNDS) { heap(target) }
+    target.close
+    runs.each { assert_equal 1001, whole(*_1).instances("Marker").size }
+  end
+
   def test_a_thread_that_never_allocates
     target = start_target("working.rb")
     target.call(:work, "computing")

@@ -69,12 +69,21 @@ class HeapLimitsTest < SnapshotTest
                        through: with_available(40)
   end
 
+  def test_a_process_that_is_larger_than_the_room_that_is_left
+    target = start_target("idle.rb")
+    target.evaluate("LARGE = 'x' * #{400 * MEGABYTE}; nil")
+    snapshot(target, through: with_available(150))
+    assert_no_snapshot target, /may need 1\d\d MB/, through: with_available(70)
+  end
+
+  # Also while memattach waits for its output.
   def test_room_that_runs_out_meanwhile
     target = start_target("idle.rb")
     target.evaluate("MORE = Array.new(200_000) { Object.new }; nil")
-    heap, output, = stalled_snapshot(target, through: with_available(1000))
+    heap, output, copy = stalled_snapshot(target, through: with_available(1000))
     with_available(10)
-    sleep 0.001 while output.read(1 << 16)
+    wait_until("the copy is dead") { states(copy) == ["Z"] }
+    output.read
     assert_equal 1, heap.wait.exitstatus
     assert_match(/the machine was running out of memory.*unchanged/, heap.errors)
     assert_empty children(target)

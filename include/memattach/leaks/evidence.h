@@ -5,7 +5,7 @@
 #include "memattach/heap/census.h"
 #include "memattach/heap/trend.h"
 #include "memattach/leaks/rss.h"
-#include "memattach/session/session.h"
+#include "memattach/session/collection.h"
 #include "memattach/session/snapshot.h"
 
 struct reading {
@@ -30,6 +30,8 @@ struct trail {
     double longest_pause;
     uint64_t major_gcs, gcs_at_major; /* as last seen */
     bool major_is_unread;
+    struct collection collection;
+    bool cannot_collect;
 };
 
 /* Set the first four members, and zero the rest. */

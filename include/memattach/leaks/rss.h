@@ -25,9 +25,7 @@ struct rss_log {
     uint64_t latest_gcs;
 };
 
-/* Resident or swapped out, and in no file, so without our ring. 0 once the process has gone. */
-uint64_t rss_anonymous_bytes(int pid);
-
+/* `bytes` are 0 once the process has gone. */
 void rss_log_add(struct rss_log *log, double time, uint64_t bytes, uint64_t gcs);
 
 /* By how much it grew beyond what Ruby's objects explain, if that is much and it has not levelled

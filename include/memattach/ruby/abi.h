@@ -99,6 +99,13 @@ enum {
     GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before total_allocated_objects, through 3.2 */
 };
 
+/* gc.c: GPR_FLAG_MAJOR_BY_*, the reasons for which the next GC is to be a major one. */
+enum {
+    GC_MAJOR_BY_FORCE = 0x08,
+    GC_MAJOR_BY_OLD_MALLOC = 0x20,
+    GC_MAJOR_REASONS = 0xff,
+};
+
 /* What differs from one series to the next. */
 struct ruby_layout {
     uint16_t series;         /* 31 is 3.1 */

@@ -7,6 +7,7 @@ struct settings {
     uint32_t sample_rate; /* follow 1 object in this many */
     uint32_t stack_rate;  /* 0 is no stacks */
     bool subprocesses, allow_seccomp, force_slow_path;
+    bool gc; /* major GCs may be forced */
     /* For what the user should hear at once. The text may quote the target. */
     void (*notify)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 };

@@ -1,0 +1,33 @@
+/* A major GC that the process is asked for, and runs by itself where it would run any other.
+ *
+ * Nothing is called in it. We only set two variables as Ruby does when it wants one, and the GC
+ * resets both, so there is nothing to undo if we are killed. An idle process runs none. */
+#pragma once
+
+#include "memattach/ruby/gc.h"
+#include "memattach/session/session.h"
+
+/* It starts zeroed, and serves one attachment any number of times. */
+struct collection {
+    enum {
+        COLLECTION_NONE,
+        COLLECTION_MARKING,  /* the major GC has yet to start */
+        COLLECTION_SWEEPING, /* and now the next one, by which its garbage has gone */
+    } stage;
+    struct gc_triggers triggers;
+    uint64_t gcs, major_gcs; /* when the stage began */
+    uint64_t limit;          /* Ruby's own, which it raises after a GC that malloc has started */
+    uint64_t added;          /* to the count of malloc's bytes, after this many GCs: */
+    uint64_t added_at;
+};
+
+/* Each may pause the process for a moment. */
+MUST_CHECK struct error *collection_start(struct collection *collection,
+                                          struct attachment *attachment);
+/* Call it often. The stage is back at COLLECTION_NONE once the collection is over. */
+void collection_advance(struct collection *collection, struct attachment *attachment);
+/* Takes back whatever the process has not acted on. */
+void collection_withdraw(struct collection *collection, struct attachment *attachment);
+
+/* Has every process collect, waits a little for that, and tells the user of those that do not. */
+MUST_CHECK struct error *session_collect(struct session *session);

@@ -1,0 +1,107 @@
+/* rb_objspace_t is in gc.c, and from 3.4 in gc/default/default.c. */
+#include "memattach/ruby/gc.h"
+#include "memattach/base/scope.h"
+#include "memattach/code/search.h"
+#include "memattach/ruby/classic.h"
+
+#include <string.h>
+
+/* How far rgengc.need_major_gc may be after profile.count. */
+#define NEAREST_REASONS 0x20
+#define FARTHEST_REASONS 0x80
+#define LARGEST_LIMIT (UINT64_C(1) << 40)
+
+/* rb_during_gc returns one bit of the last field that it reads. */
+struct error *ruby_find_gc_flags(const struct ruby_vm *vm, uint64_t *address)
+{
+    const struct image *image = &vm->ruby->image;
+    AUTO(vec_deinit) struct instructions code = {0};
+    struct range function;
+    bool whole;
+    *address = 0;
+    if (image_function(image, image_symbol(image, "rb_during_gc"), &function))
+        TRY(code_decode(image, function, &code, &whole));
+    VEC_EACH (instruction, &code)
+        if (x86_is_field(&instruction->from) && instruction->from.size < sizeof(uint64_t))
+            *address = vm->objspace + instruction->from.value;
+    if (!*address)
+        return error_new("memattach cannot tell when this build of Ruby %s is collecting garbage",
+                         vm->ruby->version);
+    return NULL;
+}
+
+/* Whether the field, with the constant after it, ends an `or` on [register + field]. */
+static bool ends_an_or(const uint8_t *field)
+{
+    const uint8_t *operands = field[-1] == 0x24 ? field - 2 : field - 1; /* r12 needs a SIB byte */
+    return (*operands & 0xf8) == 0x88 && (operands[-1] == 0x83 || operands[-1] == 0x80);
+}
+
+static bool code_sets_bit(const struct image *image, uint32_t offset, uint8_t bit)
+{
+    uint8_t wanted[sizeof(offset) + 1] = {[sizeof(offset)] = bit};
+    memcpy(wanted, &offset, sizeof(offset));
+    VEC_EACH (segment, &image->segments) {
+        uint64_t size = segment->range.end - segment->range.start;
+        const uint8_t *start = segment->executable && size > X86_LONGEST
+                                   ? image_bytes(image, segment->range.start, size)
+                                   : NULL;
+        for (const uint8_t *at = start ? start + 2 : NULL;
+             at && (at = memmem(at + 1, (size_t)(start + size - at - 1), wanted, sizeof(wanted)));)
+            if (ends_an_or(at))
+                return true;
+    }
+    return false;
+}
+
+/* The next word is the number of the last major GC. */
+static bool may_be_reasons(const struct ruby_vm *vm, uint64_t address)
+{
+    struct ruby_counters before = {0}, after = {0};
+    uint64_t words[2];
+    return ruby_vm_read(vm, &before) &&
+           memory_read(vm->ruby->image.memory, address, words, sizeof(words)) &&
+           ruby_vm_read(vm, &after) && !((uint32_t)words[0] & ~(uint32_t)GC_MAJOR_REASONS) &&
+           words[1] + 1 >= before.major_gcs && words[1] <= after.gcs;
+}
+
+static uint64_t find_major_reasons(const struct ruby_vm *vm)
+{
+    uint64_t count = vm->at.gc_count;
+    for (uint64_t at = count + NEAREST_REASONS; at <= count + FARTHEST_REASONS; at += 8)
+        if (may_be_reasons(vm, at) &&
+            code_sets_bit(&vm->ruby->image, (uint32_t)(at - vm->objspace), GC_MAJOR_BY_OLD_MALLOC))
+            return at;
+    return 0;
+}
+
+/* Before the flags stand the limit and the bytes; in 4.0 the bytes, a second count and the limit.
+ */
+static void find_malloc_words(const struct ruby_vm *vm, struct gc_triggers *triggers)
+{
+    uint64_t words = (triggers->flags - vm->objspace) / 8;
+    if (vm->ruby->layout.series < 40 && words == 2) {
+        triggers->malloc_limit = vm->objspace;
+        triggers->malloc_bytes = vm->objspace + 8;
+    } else if (vm->ruby->layout.series == 40 && words == 3) {
+        triggers->malloc_bytes = vm->objspace;
+        triggers->malloc_limit = vm->objspace + 16;
+    }
+}
+
+struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers *triggers)
+{
+    uint64_t limit = 0;
+    *triggers = (struct gc_triggers){0};
+    if (!ruby_is_classic(&vm->ruby->layout)) {
+        TRY(ruby_find_gc_flags(vm, &triggers->flags));
+        find_malloc_words(vm, triggers);
+        triggers->major_reasons = find_major_reasons(vm);
+    }
+    if (triggers->major_reasons &&
+        memory_word(vm->ruby->image.memory, triggers->malloc_limit, &limit) && limit &&
+        limit < LARGEST_LIMIT)
+        return NULL;
+    return error_new("memattach does not know how to ask this build of Ruby %s for one",
+                     vm->ruby->version);
+}

@@ -1,0 +1,126 @@
+#include "room_guard.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MEGABYTE 1e6
+#define WALK_BYTES (UINT64_C(16) << 20)
+/* Of the process's private memory: the part that it is expected to write to while the copy lives,
+ * and the part that is kept in reserve, since a larger copy takes longer to die. */
+#define EXPECTED_SHARE 16
+#define RESERVE_SHARE 16
+#define FASTEST_BYTES_A_SECOND 8e9
+#define SHORTEST_NAP 0.001
+#define LONGEST_NAP 0.05
+
+static struct error *measure(const struct room_guard *guard, struct room *room)
+{
+    struct room own;
+    TRY(room_measure(&guard->target, room));
+    TRY(room_measure(&guard->own, &own));
+    if (own.in_cgroup && own.bytes < room->bytes &&
+        strcmp(guard->own.cgroup, guard->target.cgroup) != 0)
+        *room = (struct room){own.bytes, "memattach's cgroup", true};
+    return NULL;
+}
+
+struct error *room_guard_init(struct room_guard *guard, pid_t pid)
+{
+    struct room room;
+    struct footprint footprint = room_footprint(pid);
+    *guard = (struct room_guard){.reserve =
+                                     ROOM_LEAST_RESERVE + footprint.private_bytes / RESERVE_SHARE};
+    room_gauge_init(&guard->target, pid);
+    room_gauge_init(&guard->own, getpid());
+    uint64_t needed = guard->reserve + WALK_BYTES + footprint.table_bytes +
+                      footprint.private_bytes / EXPECTED_SHARE;
+    TRY(room_measure(&guard->target, &room));
+    if (room.bytes >= needed)
+        return NULL;
+    return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
+                     "some memory or raise the limit for a minute, or use `memattach leaks -p %d "
+                     "--no-snapshot --gc`, "
+                     "which needs no copy",
+                     (double)needed / MEGABYTE, room.limited_by, (double)room.bytes / MEGABYTE,
+                     pid);
+}
+
+/* Gives the seconds for which the room is sure to last, or 0 once it has acted. */
+static double look(struct room_guard *guard)
+{
+    struct room room = {0};
+    error_destroy(measure(guard, &room));
+    if (room.bytes >= guard->reserve)
+        return MIN(
+            MAX((double)(room.bytes - guard->reserve) / FASTEST_BYTES_A_SECOND, SHORTEST_NAP),
+            LONGEST_NAP);
+    guard->shortage = room.limited_by;
+    syscall(SYS_pidfd_send_signal, guard->copy, SIGKILL, NULL, 0);
+    return 0;
+}
+
+static void *keep_watch(void *argument)
+{
+    struct room_guard *guard = argument;
+    pthread_mutex_lock(&guard->lock);
+    for (double nap; guard->running && (nap = look(guard)) > 0;) {
+        double end = clock_now() + nap;
+        struct timespec until = {(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
+        pthread_cond_clockwait(&guard->stopped, &guard->lock, CLOCK_MONOTONIC, &until);
+    }
+    pthread_mutex_unlock(&guard->lock);
+    return NULL;
+}
+
+struct error *room_guard_start(struct room_guard *guard, const struct process *copy)
+{
+    guard->copy = fcntl(copy->pidfd, F_DUPFD_CLOEXEC, 0);
+    if (guard->copy < 0)
+        return error_system("cannot keep watch on its forked copy");
+    pthread_mutex_init(&guard->lock, NULL);
+    pthread_cond_init(&guard->stopped, NULL);
+    sigset_t mask;
+    sigfillset(&mask);
+    pthread_sigmask(SIG_BLOCK, &mask, &guard->signal_mask);
+    guard->running = true;
+    int failure = pthread_create(&guard->thread, NULL, keep_watch, guard);
+    /* Ctrl-Z would stop the guard too, so it waits. */
+    mask = guard->signal_mask;
+    if (!failure)
+        sigaddset(&mask, SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    if (!failure)
+        return NULL;
+    guard->running = false;
+    close(guard->copy);
+    errno = failure;
+    return error_system("cannot start a thread");
+}
+
+struct error *room_guard_check(const struct room_guard *guard)
+{
+    const char *shortage = guard->shortage;
+    if (!shortage)
+        return NULL;
+    return error_new("%s was running out of memory, so the forked copy was given up. Free some "
+                     "memory or raise the limit, try when the process is less busy, and keep the "
+                     "output off tmpfs",
+                     shortage);
+}
+
+void room_guard_stop(struct room_guard *guard)
+{
+    if (!guard->running)
+        return;
+    pthread_mutex_lock(&guard->lock);
+    guard->running = false;
+    pthread_cond_signal(&guard->stopped);
+    pthread_mutex_unlock(&guard->lock);
+    pthread_join(guard->thread, NULL);
+    close(guard->copy);
+    pthread_sigmask(SIG_SETMASK, &guard->signal_mask, NULL);
+}

@@ -1,0 +1,30 @@
+/* Kills a forked copy before the memory runs out. It has a thread of its own, since the main one
+ * may be waiting for a pipe while the process goes on writing to the pages that the two share. */
+#pragma once
+
+#include "memattach/proc/process.h"
+#include "memattach/proc/room.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+struct room_guard {
+    struct room_gauge target, own;
+    uint64_t reserve;
+
+    int copy; /* a pidfd */
+    bool running;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t stopped;
+    sigset_t signal_mask;
+    const char *_Atomic shortage; /* where the memory ran out, or null */
+};
+
+/* Fails unless there is likely to be room for a copy of the process. */
+MUST_CHECK struct error *room_guard_init(struct room_guard *guard, pid_t pid);
+MUST_CHECK struct error *room_guard_start(struct room_guard *guard, const struct process *copy);
+/* Null unless it has given the copy up. */
+MUST_CHECK struct error *room_guard_check(const struct room_guard *guard);
+/* Does nothing if it is not running. */
+void room_guard_stop(struct room_guard *guard);
