@@ -25,7 +25,7 @@ struct error *input_open(struct input *input, const char *path)
         return error_no_memory();
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
-    input->is_verdict = saved_verdict_is_next(input->file);
+    input->is_verdict = !input->is_snapshot && saved_verdict_is_next(input->file);
     return NULL;
 }
 

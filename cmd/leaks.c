@@ -7,6 +7,8 @@
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"
 
+#include <string.h>
+
 #define OVERTIME_STEP 0.05
 
 static void warn_of_pauses(const struct options *options)
@@ -57,7 +59,11 @@ static struct error *write_verdict(const struct options *options, const struct e
     TRY(report.format == REPORT_HTML ? html_write_verdict(output.file, &verdict)
                                      : heap_report_leaks(output.file, &verdict, &report));
     *status = statuses[verdict.outcome];
-    return output_commit(&output);
+    TRY(output_commit(&output));
+    if (options->output && strcmp(options->output, "-") != 0)
+        notice("the verdict is %s; the report is in %s", heap_report_outcome(verdict.outcome),
+               output.path);
+    return NULL;
 }
 
 static struct error *run_leaks(const struct options *given, int *status)

@@ -7,6 +7,11 @@ static const char *const outcomes[] = {[OUTCOME_CLEAN] = "clean",
                                        [OUTCOME_INCONCLUSIVE] = "inconclusive",
                                        [OUTCOME_GROWING] = "growing"};
 
+const char *heap_report_outcome(enum outcome outcome)
+{
+    return outcomes[outcome];
+}
+
 const char *status_name(const struct finding *finding)
 {
     return finding->status == FINDING_GROWING ? "growing"

@@ -4,18 +4,21 @@
 
 #include <string.h>
 
-#define PEEK_BYTES 64
+#define PEEK_BYTES 1024
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
+/* A tool such as jq may have put the members in another order. */
 bool saved_verdict_is_next(gzFile file)
 {
     char start[PEEK_BYTES + 1];
-    int size = gzread(file, start, PEEK_BYTES), end = 0;
+    int size = gzread(file, start, PEEK_BYTES);
     start[MAX(size, 0)] = '\0';
     while (size > 0)
         (void)gzungetc((unsigned char)start[--size], file);
-    (void)sscanf(start + strspn(start, BYTE_ORDER_MARK), " { \"report\" : \"leaks\"%n", &end);
-    return end > 0;
+    const char *at = start + strspn(start, BYTE_ORDER_MARK " \t\r\n");
+    int end = 0;
+    (void)sscanf(at, "{ \"report\" : \"leaks\"%n", &end);
+    return end || (*at == '{' && (strstr(at, "\"findings\":") || strstr(at, "\"text\":")));
 }
 
 struct source_file {

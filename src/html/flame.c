@@ -113,7 +113,7 @@ static json_t *pack(const struct flame *flame, struct cut cut)
     return json_pack("{soso}", "titles", packing.titles, "boxes", packing.boxes);
 }
 
-static json_t *describe(const struct flame *flame, size_t first)
+static json_t *describe(const struct flame *flame, size_t first, bool partial)
 {
     json_t *measures = json_array(), *legend = json_array();
     for (const struct flame_measure *measure = flame->measures; measure->title; measure++)
@@ -121,8 +121,8 @@ static json_t *describe(const struct flame *flame, size_t first)
             measures, json_pack("{ssss}", "title", measure->title, "unit", measure->unit));
     for (size_t kind = 0; kind <= BOX_OTHER; kind++)
         legend = json_appended(legend, json_pack("s?", flame->legend[kind]));
-    return json_pack("{sssosososb}", "type", "flame", "measures", measures, "legend", legend,
-                     "first", json_count(first), "estimated", flame->estimated);
+    return json_pack("{sssosososbsb}", "type", "flame", "measures", measures, "legend", legend,
+                     "first", json_count(first), "estimated", flame->estimated, "partial", partial);
 }
 
 struct error *flame_finish(struct flame *flame, struct document *document, size_t first)
@@ -139,7 +139,8 @@ struct error *flame_finish(struct flame *flame, struct document *document, size_
     struct cut cut = {0};
     TRY(choose_cut(flame, &cut));
     document_heading(document, "Flame graph");
-    document_add(document, json_joined(describe(flame, first), pack(flame, cut)));
+    document_add(document,
+                 json_joined(describe(flame, first, cut.boxes_lost > 0), pack(flame, cut)));
     if (cut.boxes_lost)
         document_note(document,
                       "%s boxes, each of at most %.2g%% in every measure, are left out of this "

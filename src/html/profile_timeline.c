@@ -69,7 +69,8 @@ static json_t *chart_of(const char *title, const char *unit, const struct profil
         /* Profiles of different times are joined without the gaps between them. */
         double latest = MAX(profile->duration_seconds - process->duration_seconds, 0);
         double offset = MIN(MAX(process->started_at - profile->started_at, 0), latest);
-        lines = json_appended(lines, line_of(html_text("%d", process->pid), process, offset, read));
+        lines =
+            json_appended(lines, line_of(html_text("PID %d", process->pid), process, offset, read));
     }
     return json_pack("{sssssbso}", "title", title, "unit", unit, "estimated",
                      read != rss && profile->sample_rate > 1, "lines", lines);

@@ -80,8 +80,6 @@ static json_t *parts_table(const struct writer *writer, const json_t *finding)
 {
     static const struct sheet_column columns[] = {{"Bytes/min", "bytes change"},
                                                   {"Objects/min", "count change"},
-                                                  {"Bytes", "bytes"},
-                                                  {"Objects", "count"},
                                                   {"Class", "frame"},
                                                   {"Site", "frame"},
                                                   {0}};
@@ -92,8 +90,6 @@ static json_t *parts_table(const struct writer *writer, const json_t *finding)
     json_array_foreach (parts, i, part) {
         sheet_number(&sheet, number_at(part, "bytes_per_minute"));
         sheet_number(&sheet, number_at(part, "objects_per_minute"));
-        sheet_number(&sheet, number_at(part, "bytes"));
-        sheet_number(&sheet, number_at(part, "objects"));
         sheet_text(&sheet, "%s", text_at(part, "class"));
         put_owned(&sheet, place_of(writer, part));
     }
@@ -154,7 +150,7 @@ static json_t *chart_of(const char *title, const json_t *owners, const char *key
                 points = json_appended(
                     points, json_pack("[oo]", html_number(seconds), html_number(amount)));
         }
-        json_t *name = json_array_size(owners) > 1 ? html_text("%.0f", number_at(owner, "pid"))
+        json_t *name = json_array_size(owners) > 1 ? html_text("PID %.0f", number_at(owner, "pid"))
                                                    : json_string("");
         lines = json_appended(lines, json_pack("{soso}", "name", name, "points", points));
     }

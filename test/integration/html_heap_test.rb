@@ -13,6 +13,7 @@ class HtmlHeapTest < LeakHunt
     _, errors, actual = memattach(*arguments, "-o", page)
     assert_equal status, actual, errors
     open_page(page)
+    errors
   end
 
   def shelves(books)
@@ -60,7 +61,8 @@ class HtmlHeapTest < LeakHunt
   end
 
   def test_a_verdict
-    show("leaks", "-p", start_kinds(%w[global]).pid, "-d", 6, status: GROWING)
+    errors = show("leaks", "-p", start_kinds(%w[global]).pid, "-d", 6, status: GROWING)
+    assert_includes errors, "the verdict is growing; the report is in #{page}"
     assert_match(/\AVerdict: growing, in 1 place/, browser.text("main > .bad:first-child h1"))
     assert_equal ["Growing$events"], browser.texts(".finding.bad h3")
     assert_includes browser.text(".finding.bad td"), line_of("Item.new")
@@ -91,6 +93,12 @@ class HtmlHeapTest < LeakHunt
     assert_equal 2, browser.texts(".charts .line").size
     assert_only_text
     refute_match(/[\e\u202E]/, memattach("report", "#{scratch}/leaks.json").first)
+  end
+
+  def test_a_saved_verdict_with_its_members_sorted
+    saved = JSON.parse(File.read("#{FIXTURES}/verdicts/v1.json"))
+    File.write("#{scratch}/leaks.json", JSON.generate(saved.sort.to_h))
+    assert_equal saved["text"], memattach("report", "#{scratch}/leaks.json").first.split("\n")
   end
 
   def test_a_verdict_that_cannot_be_shown

@@ -60,6 +60,8 @@ class HtmlTest < Minitest::Test
     browser.click(".tables .link", "lib/events.rb:8")
     assert_match(/\Amatches ~30,/, browser.text(".found"))
     assert_equal 1, browser.texts(".boxes rect[fill='var(--match)']").size
+    browser.click(".tables .link", "rack-3.0.8")
+    assert_includes browser.texts(".flame [aria-pressed=true]"), "All frames"
   end
 
   def test_tables_sort_and_filter
@@ -98,7 +100,8 @@ class HtmlTest < Minitest::Test
 
   def test_several_processes_and_none_of_their_objects
     show(profile, save(profile(pid: 42, leaked: 70), "other.json"))
-    assert_equal ["41 60.0 MiB", "42 60.0 MiB"], browser.texts(".chart:first-child .legend span")
+    assert_equal ["PID 41: 60.0 MiB", "PID 42: 60.0 MiB"],
+                 browser.texts(".chart:first-child .legend span")
     browser.click(".tables .choice button", "Processes")
     assert_equal [%w[1,070 42], %w[1,030 41]], table.map { _1.values_at(0, -2) }
     show(profile(sites: [], stacks: [], timeline: [], totals: counts(0, 0)))
@@ -168,6 +171,7 @@ class HtmlTest < Minitest::Test
     assert_match(/14,\d+ boxes, each of at most .* are left out.*2,999 of 4,000 rows are left out/m,
                  browser.text(".note"))
     assert_equal "all: ~8,002,000, 100%", boxes.first
+    assert_match(/\Amatches at least /, search("String"))
     browser.click(".tables .more button")
     assert_equal 100, table.size
     browser.click("th button", "Survived")

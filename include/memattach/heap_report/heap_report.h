@@ -17,3 +17,5 @@ MUST_CHECK struct error *heap_report_diff(FILE *file, const struct growth_input 
                                           const struct report_options *options);
 MUST_CHECK struct error *heap_report_leaks(FILE *file, const struct verdict *verdict,
                                            const struct report_options *options);
+/* "clean", "inconclusive" or "growing". */
+const char *heap_report_outcome(enum outcome outcome);

@@ -55,6 +55,8 @@ interface FlameBlock {
   measures: Column[];
   first: number;
   estimated: boolean;
+  /** Whether some boxes were left out. */
+  partial: boolean;
   legend: (string | null)[];
   titles: [text: string, kind: number][];
   /** For each box: its parent, its title, and an amount for each measure. The root is first. */

@@ -20,10 +20,8 @@ function makeShape(tag, attributes, text = "") {
  */
 function tickStep(most, unit) {
   const rough = most / 4;
-  const base =
-    unit === "bytes"
-      ? 1024 ** Math.max(0, Math.floor(Math.log2(rough) / 10))
-      : (unit === "seconds" && [3600, 60].find((size) => rough >= size)) || 1;
+  if (unit === "bytes") return 2 ** Math.max(0, Math.ceil(Math.log2(rough)));
+  const base = (unit === "seconds" && [3600, 60].find((size) => rough >= size)) || 1;
   const power = base * 10 ** Math.floor(Math.log10(rough / base));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
   return unit === "seconds" ? step : Math.max(step, 1);
@@ -110,7 +108,7 @@ function renderChart(chart) {
       const [, amount] = nearestPoint(points, seconds ?? points[points.length - 1][0]);
       const figure = make("b", "", formatAmount(amount, chart.unit, chart.estimated));
       const swatch = name !== "" && make("i", `series-${i % CHART.colours}`);
-      readings.append(make("span", "", swatch, name && `${name} `, figure));
+      readings.append(make("span", "", swatch, name && `${name}: `, figure));
     });
   };
   read(null);

@@ -115,7 +115,8 @@ function renderFlame(block) {
     const scope = view.ownOnly ? ", in the frames shown" : "";
     found.textContent = !test
       ? "not a regular expression"
-      : search.value && `matches ${describe(matchingAmount(root, matches))}${scope}`;
+      : search.value &&
+        `matches ${block.partial ? "at least " : ""}${describe(matchingAmount(root, matches))}${scope}`;
     if (root.value) graph.search(search.value);
   }
 
@@ -172,6 +173,10 @@ function renderFlame(block) {
   links.findFrame = (name) => {
     search.value = `"${name}"`;
     find();
+    const isHidden = block.titles.some(
+      ([, kind], i) => matches[i] && kind !== BOX.application && kind !== BOX.object,
+    );
+    if (depth && view.ownOnly && isHidden) depth.querySelector("button")?.click();
     section.scrollIntoView();
   };
   return section;

@@ -21,8 +21,8 @@ class Browser < Child
     their_input, @commands = IO.pipe
     @replies, their_output = IO.pipe
     [their_input, their_output].each { _1.nonblock = false }
-    super(*COMMAND, "--disable-gpu", "--remote-debugging-pipe", "--user-data-dir=#{@folder}",
-          3 => their_input, 4 => their_output)
+    super(*COMMAND, "--disable-gpu", "--hide-scrollbars", "--remote-debugging-pipe",
+          "--user-data-dir=#{@folder}", 3 => their_input, 4 => their_output)
     [their_input, their_output].each(&:close)
     @serial = 0
     @incidents = []

@@ -2,7 +2,8 @@
 
 require_relative "browser"
 
-# For tests that look at HTML reports. They share one browser.
+# For tests that look at HTML reports. They share one browser. Where MEMATTACH_SCREENSHOTS names a
+# folder, each leaves a picture of its last page there.
 module Pages
   MARKUP = %(</script><!--<img src=x onerror="alert(1)"><script>alert(2)</script>&amp;)
 
@@ -20,7 +21,11 @@ module Pages
 
   def before_teardown
     super
-    assert_empty browser.incidents if @opened
+    return unless @opened
+
+    folder = ENV.fetch("MEMATTACH_SCREENSHOTS", nil)
+    File.binwrite("#{folder}/#{name}.png", browser.screenshot) if folder
+    assert_empty browser.incidents
   end
 
   # What the flame graph says of each box that it has drawn.
