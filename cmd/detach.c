@@ -1,5 +1,6 @@
 #include "command.h"
 #include "notice.h"
+#include "progress.h"
 #include "targets.h"
 
 #include "memattach/session/detach.h"
@@ -8,9 +9,11 @@ static struct error *detach_from(int pid, const struct settings *settings)
 {
     AUTO(process_close) struct process process = {0};
     struct detachment done = {0};
+    PROGRESS(progress, "restoring process %d", pid);
     TRY(process_open(&process, pid));
     TRY(error_prefix(session_detach(&process, settings, &done),
                      "cannot restore process %d: ", pid));
+    progress_end(&progress);
     if (done.asked && !done.removed)
         notice("the memattach with PID %d has finished, and restored process %d", done.asked, pid);
     else

@@ -56,10 +56,10 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
     for (size_t i = 0; i < options->operands.count; i++) {
         AUTO(heap_deinit) struct heap heap = {0};
         TRY(input_read_heap(&inputs->items[i], false, &heap));
-        TRY(census_take(&inputs->censuses[i], &paths, &heap));
+        TRY_SLOW("analysing the heap", census_take(&inputs->censuses[i], &paths, &heap));
         series.censuses[i] = &inputs->censuses[i];
     }
-    TRY(growth_init(&growth, &series));
+    TRY_SLOW("comparing the snapshots", growth_init(&growth, &series));
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
     TRY(heap_report_diff(output.file, &series, &growth, &report));

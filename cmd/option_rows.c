@@ -8,7 +8,8 @@ const struct option_row option_rows[] = {
      "The process; may be repeated. Default: the only Ruby process in sight.", option_pids,
      FIELD(pids), NULL},
     {"duration", 'd', "TIME", "profile run heap leaks why",
-     "Stop after this long: 15, 0.5, 90s, 10m, 2h. Default: until q, Ctrl-C, SIGTERM, SIGHUP or "
+     "Profile for this long: 15, 0.5, 90s, 10m, 2h. Without it, a profile lasts until q, Ctrl-C, "
+     "SIGTERM, SIGHUP or "
      "the target's exit.",
      option_time, FIELD(duration), NULL},
     {"interval", 0, "TIME", "profile run",

@@ -170,7 +170,15 @@ static struct error *open_path(struct output *output, bool trial)
 struct error *output_open(struct output *output, const char *pattern, int pid, double when)
 {
     TRY(choose_path(pattern ? pattern : "-", pid, when, &output->path));
-    return open_path(output, false);
+    TRY(open_path(output, false));
+    struct stat status;
+    if (fstat(fileno(output->file), &status) || !S_ISREG(status.st_mode)) {
+        progress_begin_silence(&output->progress); /* a pipe may lead to the terminal too */
+        return NULL;
+    }
+    progress_begin(&output->progress, "writing %s", pattern ? output->path : "standard output");
+    progress_follow(&output->progress, fileno(output->file));
+    return NULL;
 }
 
 struct error *output_create(struct output *output, const char *pattern, int pid, double when)
@@ -230,6 +238,7 @@ struct error *output_commit(struct output *output)
 
 void output_deinit(struct output *output)
 {
+    progress_end(&output->progress);
     scope_fclose(&output->file);
     if (output->temporary)
         unlink(output->temporary);

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "options.h"
+#include "progress.h"
 
 struct output {
     FILE *file;
     char *path;      /* with its patterns filled in */
     char *temporary; /* null when written in place */
+    struct progress progress;
 };
 
 /* Refuses an -o that could not be written, and leaves nothing behind. main() calls it. */

@@ -35,7 +35,7 @@ static struct error *run_profile(const struct options *options, int *status)
     AUTO(watch_deinit) struct watch watch = {0};
     TRY(targets_choose(options, &pids));
     TRY(watch_init(&watch, options, (const int[]){VIEW_SIGNALS, 0}));
-    TRY(session_attach(watch.session, pids.items, pids.count));
+    TRY(watch_attach(&watch, pids.items, pids.count));
     announce(&watch);
     watch_start_clock(&watch);
 

@@ -15,7 +15,7 @@ static struct error *report_profiles(const struct options *options, struct input
         TRY(input_open(&input, options->operands.items[i]));
         TRY(input_read_profiles(&input, &profiles));
     }
-    TRY(profile_merge(&profiles, &sum));
+    TRY_SLOW("adding up the profiles", profile_merge(&profiles, &sum));
     return output_profile(options, sum);
 }
 
@@ -30,7 +30,7 @@ static struct error *report_snapshot(const struct options *options, struct input
                                      "compare them with `memattach diff`");
     TRY(input_check_snapshot_options(options));
     TRY(input_read_heap(input, options->strings, &heap));
-    TRY(inventory_init(&inventory, &heap));
+    TRY_SLOW("analysing the heap", inventory_init(&inventory, &heap));
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
     TRY(report.format == REPORT_HTML

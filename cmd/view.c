@@ -30,6 +30,8 @@ struct error *view_open(struct view *view, struct watch *watch)
     struct error *error = dashboard_create(&view->dashboard, &view->options);
     if (error)
         terminal_close(-1);
+    else
+        notice_hold(show_notice, view);
     return error;
 }
 

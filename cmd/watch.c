@@ -1,9 +1,11 @@
 #include "watch.h"
+#include "command.h"
 #include "notice.h"
 #include "output.h"
 #include "targets.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/report/layout.h"
 #include "memattach/session/collection.h"
 
 #include <poll.h>
@@ -41,13 +43,22 @@ struct error *watch_init(struct watch *watch, const struct options *options, con
 
 void watch_deinit(struct watch *watch)
 {
+    progress_end(&watch->progress);
     session_release(&watch->session);
     if (watch->options)
         close(watch->signals);
 }
 
+struct error *watch_attach(struct watch *watch, const int *pids, size_t count)
+{
+    PROGRESS(progress, "preparing to attach");
+    return session_attach(watch->session, pids, count);
+}
+
 void watch_start_clock(struct watch *watch)
 {
+    if (!watch->options->command->runs_program) /* whose standard error is its own */
+        progress_begin(&watch->progress, "profiling");
     watch->started = clock_now();
     watch->next_tick = watch->started + TICK_SECONDS;
     watch->next_interval = watch->started + watch->options->interval;
@@ -74,6 +85,7 @@ struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
 
 static void collect_if_allowed(struct watch *watch)
 {
+    PROGRESS(progress, "waiting for a major GC");
     if (watch->options->gc)
         notice_error(session_collect(watch->session));
 }
@@ -81,6 +93,7 @@ static void collect_if_allowed(struct watch *watch)
 static struct error *write_profile(struct watch *watch, bool end_interval)
 {
     AUTO(profile_release) struct profile *profile = NULL;
+    PROGRESS(progress, "making the report");
     struct error *error = session_profile(watch->session, end_interval, &profile);
     /* An interval can pass with no Ruby in it. */
     if (error && error->kind == ERROR_GONE && watch->options->interval > 0) {
@@ -88,6 +101,17 @@ static struct error *write_profile(struct watch *watch, bool end_interval)
         return NULL;
     }
     return error ? error : output_profile(watch->options, profile);
+}
+
+static void tell_progress(struct watch *watch)
+{
+    uint64_t objects = 0;
+    for (size_t i = 0; i < session_count(watch->session); i++) {
+        const struct attachment *attachment = session_attachment(watch->session, i);
+        objects += attachment->latest.facts.births * attachment->settings.sample_rate;
+    }
+    progress_update(&watch->progress, watch->options->duration, "%s%s objects",
+                    watch->options->sample_rate > 1 ? "~" : "", figure_count(objects).text);
 }
 
 struct error *watch_advance(struct watch *watch, bool *over)
@@ -100,6 +124,8 @@ struct error *watch_advance(struct watch *watch, bool *over)
         return NULL;
     watch->next_tick = now + TICK_SECONDS;
     watch->active = session_tick(watch->session);
+    if (watch->active)
+        tell_progress(watch);
 
     /* The last interval is written at the end, and should not be a sliver. */
     bool is_last = options->duration > 0 &&
@@ -114,7 +140,9 @@ struct error *watch_advance(struct watch *watch, bool *over)
 
 struct error *watch_restore(struct watch *watch)
 {
+    progress_end(&watch->progress);
     collect_if_allowed(watch);
+    PROGRESS(progress, "restoring");
     return session_finish(watch->session);
 }
 

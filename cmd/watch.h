@@ -2,6 +2,7 @@
 #pragma once
 
 #include "options.h"
+#include "progress.h"
 
 #include "memattach/session/session.h"
 
@@ -15,6 +16,7 @@ struct watch {
     int signals; /* a signalfd */
     double started, next_tick, next_interval;
     bool active; /* as the last tick found */
+    struct progress progress;
 };
 
 /* From here on, `signals` (ending with 0) and those that end a program wait to be read, so none
@@ -24,6 +26,7 @@ MUST_CHECK struct error *watch_init(struct watch *watch, const struct options *o
 /* Restores whatever is still attached. */
 void watch_deinit(struct watch *watch);
 
+MUST_CHECK struct error *watch_attach(struct watch *watch, const int *pids, size_t count);
 void watch_start_clock(struct watch *watch);
 /* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Gives the signal, or zeros. */
 struct signalfd_siginfo watch_wait(struct watch *watch, int fd);

@@ -7,6 +7,7 @@
 #define GAP 2
 #define WIDEST_CHART 128
 #define NARROWEST_CHART 24
+#define TREND_HEIGHT (6.0 / 7) /* of a line, so that those of two rows do not touch */
 
 /* In the order in which they get room. */
 enum chart_kind {
@@ -122,5 +123,6 @@ void draw_trend(struct canvas *canvas, int y, int x, enum ink ink, const double 
         most = MAX(most, lows[column]);
     }
     for (size_t column = 0; column < columns; column++)
-        canvas_bar(canvas, y, x + (int)column, 1, ink, (lows[column] - least) / (most - least));
+        canvas_bar(canvas, y, x + (int)column, 1, ink,
+                   TREND_HEIGHT * (lows[column] - least) / (most - least));
 }

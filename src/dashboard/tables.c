@@ -7,6 +7,8 @@
 #define MARGIN 1
 #define NARROWEST_CLASS 10
 #define ROOM_FOR_NAMES 28
+#define COLUMNS_ALWAYS_WANTED 4
+#define MORE_ROOM_FOR_NAMES 12 /* before the other columns get any */
 /* Of the live objects. A few stragglers among much garbage should not fill a trend's height. */
 #define LEAST_TREND_SHARE 0.25
 
@@ -44,7 +46,7 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
         if (by_need[i] == dashboard->order)
             continue;
         room -= *column + 1;
-        *column = room >= 0 ? *column : 0;
+        *column = room >= (i < COLUMNS_ALWAYS_WANTED ? 0 : MORE_ROOM_FOR_NAMES) ? *column : 0;
     }
     int gap = room >= ROOM_FOR_NAMES / 2 ? GAP : 1;
     for (enum order i = 0; i < ORDER_COUNT; i++) {

@@ -77,8 +77,8 @@ static void a_leak_tops_the_trend_above_a_full_cache_and_old_garbage(void **stat
         must(dashboard_feed(dashboard, profile, (double)second));
     }
     type(dashboard, "t");
-    assert_non_null(strstr(line_of(dashboard, 4), " _..::==# Leaked"));
-    assert_non_null(strstr(line_of(dashboard, 5), " _####### Cached"));
+    assert_non_null(strstr(line_of(dashboard, 4), " _..:::== Leaked"));
+    assert_non_null(strstr(line_of(dashboard, 5), " _======= Cached"));
     assert_non_null(strstr(line_of(dashboard, 6), " ________ Aged"));
 }
 

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "live_test"
+require_relative "progress"
 
 # The base of tests of what becomes of the target.
 class SafetyTest < LiveTest
@@ -50,7 +51,7 @@ class SafetyTest < LiveTest
   def assert_fails(message, *arguments, **options)
     out, err, status = memattach(*arguments, **options)
     assert_equal [1, ""], [status, out], err
-    assert_match(/\Amemattach: .*\n\z/, err)
+    assert_match(/\Amemattach: .*\n\z/, err.gsub(PROGRESS_LINE, ""))
     assert_match message, err
   end
 

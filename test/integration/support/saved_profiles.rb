@@ -5,6 +5,7 @@ require "json"
 require "minitest/autorun"
 require "open3"
 require "tmpdir"
+require_relative "progress"
 
 # For tests of what memattach does with files: a scratch folder, and profiles with known counts.
 module SavedProfiles
@@ -37,7 +38,7 @@ module SavedProfiles
   def assert_refused(status, message, *arguments, **options)
     out, err, actual = invoke(*arguments, **options)
     assert_equal [status, ""], [actual, out], "#{arguments}: #{err}"
-    assert_match(/\Amemattach: .*\n\z/, err)
+    assert_match(/\Amemattach: .*\n\z/, err.gsub(PROGRESS_LINE, ""))
     assert_match message, err
   end
 

@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+require_relative "support/view_test"
+
+# What standard error says of slow work. The tests hold the work up until it has been told of.
+class ProgressTest < ViewTest
+  def test_without_a_terminal_a_profile_is_told_of_in_whole_lines_after_the_attach
+    target = start_target("idle.rb")
+    profiler = attach(target, "-d", "1h")
+    profiler.await(/^memattach: profiling\.\.\. [\d,]+ objects \(.* of 1h 00m\)\n/)
+    profiler.finish
+    assert_match(/\Amemattach: attached.*\n\z/, profiler.errors.gsub(PROGRESS_LINE, ""))
+    refute_match(/[\r\e]|profiling.*attached/m, profiler.errors)
+  end
+
+  def test_a_terminal_has_one_line_that_changes
+    watch("> /dev/null", shows: /profiling/)
+    @target.call(:make, 1_000_000)
+    await_screen(/^memattach: profiling\.\.\. 1,000,\d+ objects/)
+    press "C-c"
+    assert_terminal_is_back
+    assert_equal 1, terminal.history.scan("profiling...").size, terminal.history
+    assert_untouched @before, @target
+  end
+
+  def test_the_live_view_has_no_such_line
+    watch
+    await_screen(/\APID \S+ +Ruby \S+ +([2-9]|\d\d+)\.\d s /)
+    press "q"
+    assert_finishes
+    refute_includes terminal.history, "profiling..."
+  end
+
+  def test_a_program_that_is_run_keeps_standard_error_to_itself
+    _, errors, status = memattach("run", "--", SYSTEM_RUBY, "-e", "sleep 1.5")
+    assert_equal [0, false], [status, errors.include?("profiling...")]
+  end
+
+  def test_leaks
+    leaks = own(Profiler.new("-p", start_target("idle.rb").pid, command: "leaks")).attached
+    assert leaks.await(/^memattach: profiling\.\.\. /)
+  end
+end
