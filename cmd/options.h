@@ -17,7 +17,7 @@ struct options {
     struct pid_list pids;      /* in the order given, each once */
     double duration, interval; /* seconds; 0 if not given */
     uint32_t sample_rate, stack_rate;
-    bool subprocesses, allow_seccomp, slow_path;
+    bool subprocesses, allow_seccomp, slow_path, native;
     bool strings, gc, no_snapshot;
 
     const char *output; /* null is standard output */

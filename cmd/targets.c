@@ -30,6 +30,7 @@ struct settings targets_settings(const struct options *options)
 {
     return (struct settings){.sample_rate = MAX(options->sample_rate, 1),
                              .stack_rate = options->stack_rate,
+                             .native = options->native,
                              .subprocesses = options->subprocesses,
                              .allow_seccomp = options->allow_seccomp,
                              .force_slow_path = options->slow_path,

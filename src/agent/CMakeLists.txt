@@ -7,7 +7,7 @@ set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-ju
     -I${PROJECT_SOURCE_DIR}/include -nostdlib -static -no-pie
     -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_SOURCE_DIR}/agent.ld)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/agent/*.h
-     ${PROJECT_SOURCE_DIR}/include/memattach/ring/layout.h
+     ${PROJECT_SOURCE_DIR}/include/memattach/ring/*.h
      ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h *.h */*.h)
 
 function(memattach_agent name)
@@ -21,6 +21,6 @@ function(memattach_agent name)
   target_sources(ma_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.S ${image})
 endfunction()
 
-memattach_agent(objects writer.c)
+memattach_agent(objects writer.c native/entry.S native/hooks.c native/raw.c native/sites.c)
 memattach_agent(classic writer.c ../ruby/classic_names.c)
 memattach_agent(heap)

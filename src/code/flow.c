@@ -22,8 +22,7 @@ struct error *code_can_leave(const struct image *image, struct range function, b
     return NULL;
 }
 
-/* The symbol that a call or jump reaches through the GOT or the PLT, or null. */
-static const char *imported_callee(const struct image *image, const struct x86_instruction *call)
+const char *code_imported_callee(const struct image *image, const struct x86_instruction *call)
 {
     struct x86_instruction entry = *call;
     for (uint64_t at = call->target; at; at = entry.operation == OP_NOP ? x86_end(&entry) : 0) {
@@ -39,7 +38,7 @@ static struct error *never_returns(const struct image *image, const struct x86_i
                                    bool *dead_end)
 {
     static const char *const from_libc[] = {"__stack_chk_fail", "abort", "__assert_fail"};
-    const char *name = imported_callee(image, call);
+    const char *name = code_imported_callee(image, call);
     *dead_end = false;
     for (size_t i = 0; name && i < COUNT_OF(from_libc); i++)
         *dead_end |= !strcmp(name, from_libc[i]);
@@ -99,7 +98,7 @@ static struct error *decode_parts(struct flow *flow, const struct image *image,
         bool cold, whole;
         if (flow->code.items[i].operation == OP_CALL || range_has(function, target) ||
             !image_function(image, target, &part) || addresses_have(&parts, part.start) ||
-            imported_callee(image, &flow->code.items[i]))
+            code_imported_callee(image, &flow->code.items[i]))
             continue;
         TRY(is_cold_part(image, function, part, target, &cold));
         if (cold) {
@@ -125,7 +124,7 @@ static struct error *link_node(struct flow *flow, const struct image *image, uin
     else if (jumps || operation == OP_CALL)
         TRY(never_returns(image, instruction, &dead_end));
     node->calls_out = operation == OP_CALL && !dead_end &&
-                      (!instruction->target || imported_callee(image, instruction));
+                      (!instruction->target || code_imported_callee(image, instruction));
     flow->calls_out |= node->calls_out;
     node->leaves = operation == OP_RETURN || (jumps && node->taken == FLOW_NONE && !dead_end);
 

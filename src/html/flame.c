@@ -138,7 +138,7 @@ struct error *flame_finish(struct flame *flame, struct document *document, size_
         return NULL;
     struct cut cut = {0};
     TRY(choose_cut(flame, &cut));
-    document_heading(document, "Flame graph");
+    document_heading(document, flame->heading ? flame->heading : "Flame graph");
     document_add(document,
                  json_joined(describe(flame, first, cut.boxes_lost > 0), pack(flame, cut)));
     if (cut.boxes_lost)

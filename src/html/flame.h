@@ -26,11 +26,12 @@ struct flame_box {
     double amounts[FLAME_MOST_MEASURES]; /* its own until the end; then with those below it */
 };
 
-/* Set the first three members and zero the rest. Box 0 is the root. */
+/* Set the first four members and zero the rest. Box 0 is the root. */
 struct flame {
     const struct flame_measure *measures; /* ends with a null title */
     const char *const *legend;            /* by kind; null for one that is not used */
     bool estimated;
+    const char *heading; /* or null for the usual one */
 
     struct VEC(struct flame_box) boxes;
     struct intern_table titles, keys;

@@ -91,6 +91,12 @@ struct error *add_details(struct document *document, const struct selection *sel
         document_note(document, "The time line is of all objects.");
     TRY(add_stacks(document, selection, options));
     add_tables(document, selection, options);
+    if (selection->profile->native) {
+        AUTO(selection_deinit) struct selection native = {0};
+        TRY(selection_init(&native, selection->profile->native, options->focus, options->ignore));
+        TRY(add_native_stacks(document, &native));
+        add_native_tables(document, &native, &selection->profile->memory);
+    }
 
     json_auto_t *small_print = prose_closing(text);
     size_t i;

@@ -12,6 +12,11 @@ MUST_CHECK struct error *add_stacks(struct document *document, const struct sele
                                     const struct report_options *options);
 void add_tables(struct document *document, const struct selection *selection,
                 const struct report_options *options);
+/* The same for a selection of blocks from malloc, and the division of RSS. */
+MUST_CHECK struct error *add_native_stacks(struct document *document,
+                                           const struct selection *native);
+void add_native_tables(struct document *document, const struct selection *native,
+                       const struct memory_parts *memory);
 /* All of the above, and the small print at the end of `text`, the profile's text report. */
 MUST_CHECK struct error *add_details(struct document *document, const struct selection *selection,
                                      const struct report_options *options, const char *text);

@@ -39,6 +39,12 @@ static const char *const legend[] = {[BOX_APPLICATION] = "application",
                                      [BOX_OBJECT] = "class of the object",
                                      [BOX_OTHER] = "other"};
 
+static const char *const native_legend[] = {[BOX_APPLICATION] = "application",
+                                            [BOX_GEM] = "gems",
+                                            [BOX_RUBY] = "Ruby and C methods",
+                                            [BOX_OBJECT] = "caller of malloc",
+                                            [BOX_OTHER] = "other"};
+
 static enum box_kind kind_of(const struct profile *profile, const char *file)
 {
     static const enum box_kind kinds[] = {[SOURCE_APPLICATION] = BOX_APPLICATION,
@@ -96,22 +102,37 @@ static struct error *add_caveats(struct document *document, const struct selecti
     return NULL;
 }
 
-struct error *add_stacks(struct document *document, const struct selection *selection,
-                         const struct report_options *options)
+static struct error *add_paths(struct flame *flame, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    AUTO(flame_deinit) struct flame flame = {.measures = measures, .legend = legend};
     AUTO_FREE uint32_t *title_of = calloc(profile->frames.count + 1, sizeof(*title_of));
     if (!title_of)
         return error_no_memory();
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
         AUTO_FREE char *text = title_of_frame(profile, frame);
-        TRY(flame_title(&flame, frame->is_c ? BOX_RUBY : kind_of(profile, frame->file), text,
+        TRY(flame_title(flame, frame->is_c ? BOX_RUBY : kind_of(profile, frame->file), text,
                         &title_of[i]));
     }
     VEC_EACH (path, &selection->paths)
-        TRY(add_path(&flame, profile, path, title_of));
+        TRY(add_path(flame, profile, path, title_of));
+    return NULL;
+}
+
+struct error *add_stacks(struct document *document, const struct selection *selection,
+                         const struct report_options *options)
+{
+    AUTO(flame_deinit) struct flame flame = {.measures = measures, .legend = legend};
+    TRY(add_paths(&flame, selection));
     TRY(flame_finish(&flame, document, measure_of_order[options->sort]));
     return flame.boxes.count ? add_caveats(document, selection, options) : NULL;
+}
+
+struct error *add_native_stacks(struct document *document, const struct selection *native)
+{
+    AUTO(flame_deinit)
+    struct flame flame = {
+        .measures = measures, .legend = native_legend, .heading = "Malloc: flame graph"};
+    TRY(add_paths(&flame, native));
+    return flame_finish(&flame, document, LIVE_BYTES);
 }

@@ -2,6 +2,7 @@
 #include "sheet.h"
 
 #include "memattach/profile/counts.h"
+#include "memattach/profile/native.h"
 #include "memattach/profile/source.h"
 
 #include <math.h>
@@ -18,7 +19,7 @@ static const size_t column_of_order[] = {[ROWS_MOST_ALLOCATED] = 1,
                                          [ROWS_MOST_BYTES] = 5,
                                          [ROWS_MOST_AT_PEAK] = 6};
 
-static const struct {
+static const struct grouping {
     enum rows_grouping by;
     const char *title;
     struct sheet_column columns[11];
@@ -28,6 +29,14 @@ static const struct {
      {COUNT_COLUMNS, {"Class", "frame"}, {"Site", "frame"}, {"Called from", "text"}}},
     {ROWS_BY_CLASS, "Classes", {COUNT_COLUMNS, {"Class", "frame"}}},
     {ROWS_BY_FILE, "Files", {COUNT_COLUMNS, {"File", "text"}}},
+    {ROWS_BY_GEM, "Gems", {COUNT_COLUMNS, {"Gem", "text"}}},
+};
+
+static const struct grouping native_groupings[] = {
+    {ROWS_BY_SITE,
+     "Sites",
+     {COUNT_COLUMNS, {"Library!function", "text"}, {"Site", "text"}, {"Called from", "text"}}},
+    {ROWS_BY_CLASS, "Callers", {COUNT_COLUMNS, {"Library!function", "text"}}},
     {ROWS_BY_GEM, "Gems", {COUNT_COLUMNS, {"Gem", "text"}}},
 };
 
@@ -57,12 +66,12 @@ static void put_caller(struct sheet *sheet, const struct profile *profile, const
         sheet_text(sheet, "%s:%u", path, row->caller->line);
 }
 
-static json_t *rows_table(const struct selection *selection, size_t grouping, enum rows_order order)
+static json_t *rows_table(const struct selection *selection, const struct grouping *grouping,
+                          enum rows_order order)
 {
     AUTO(rows_deinit) struct rows rows = {0};
-    struct sheet sheet = {groupings[grouping].title, groupings[grouping].columns,
-                          .order = column_of_order[order]};
-    sheet.error = rows_init(&rows, selection, groupings[grouping].by, order);
+    struct sheet sheet = {grouping->title, grouping->columns, .order = column_of_order[order]};
+    sheet.error = rows_init(&rows, selection, grouping->by, order);
     for (size_t i = 0; !sheet.error && i < rows.list.count; i++) {
         const struct row *row = &rows.list.items[i];
         put_counts(&sheet, &row->counts, row->estimated);
@@ -119,7 +128,7 @@ void add_tables(struct document *document, const struct selection *selection,
     json_t *tables = json_array();
     size_t first = 0;
     for (size_t i = 0; i < COUNT_OF(groupings); i++) {
-        tables = json_appended(tables, rows_table(selection, i, options->sort));
+        tables = json_appended(tables, rows_table(selection, &groupings[i], options->sort));
         first = groupings[i].by == options->by ? i : first;
     }
     uint64_t ages_known = 0;
@@ -131,4 +140,42 @@ void add_tables(struct document *document, const struct selection *selection,
         tables = json_appended(tables, processes_table(selection->profile, options));
     document_heading(document, "Tables");
     document_add(document, sheet_tabs(tables, first));
+}
+
+static json_t *memory_table(const struct memory_parts *memory)
+{
+    static const struct sheet_column columns[] = {{"Bytes", "bytes"}, {"Part", "text"}, {0}};
+    const struct {
+        const char *name;
+        bool known;
+        uint64_t bytes;
+    } parts[] = {
+        {"Ruby's heap pages", memory->heap_known, memory->heap_page_bytes},
+        {"In use from malloc", memory->malloc_known, memory->malloc_used_bytes},
+        {"Free but held by malloc", memory->malloc_known, memory->malloc_free_bytes},
+        {"JIT code", true, memory->jit_bytes},
+        {"Mapped files", true, memory->file_bytes},
+        {"memattach's own", true, memory->memattach_bytes},
+        {"The rest, with any part that is not known", true, memory_parts_rest(memory)},
+    };
+    struct sheet sheet = {"Parts of RSS", columns, .order = 0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        sheet_number(&sheet, parts[i].known ? (double)parts[i].bytes : NAN);
+        sheet_text(&sheet, "%s", parts[i].name);
+    }
+    return sheet_finish(&sheet);
+}
+
+void add_native_tables(struct document *document, const struct selection *native,
+                       const struct memory_parts *memory)
+{
+    if (!native->sites.count && !memory->rss_bytes)
+        return;
+    json_t *tables = json_array();
+    for (size_t i = 0; native->sites.count && i < COUNT_OF(native_groupings); i++)
+        tables = json_appended(tables, rows_table(native, &native_groupings[i], ROWS_MOST_BYTES));
+    if (memory->rss_bytes)
+        tables = json_appended(tables, memory_table(memory));
+    document_heading(document, "Malloc: tables");
+    document_add(document, sheet_tabs(tables, 0));
 }

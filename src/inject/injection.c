@@ -220,18 +220,15 @@ static struct error *map_regions(struct injection *injection, struct remote *rem
 /* Such a patch covers several instructions, and no thread may be between them. */
 static struct error *vacate_prologues(const struct journal *journal, struct tracee *tracee)
 {
+    bool needed = false, vacant;
+    VEC_EACH (entry, &journal->entries)
+        needed |= entry->kind == ENTRY_PROLOGUE;
+    if (!needed)
+        return NULL;
     AUTO(maps_deinit) struct maps maps = {0};
-    bool vacant = true;
-    VEC_EACH (entry, &journal->entries) {
-        if (entry->kind != ENTRY_PROLOGUE || !vacant)
-            continue;
-        if (!maps.list.count)
-            TRY(maps_read(&maps, tracee->process->pid));
-        struct vacation vacation = {.code = {entry->address + 1, entry->address + entry->size},
-                                    .maps = &maps,
-                                    .trust_signal_masks = true};
-        TRY(vacate(tracee, &vacation, &vacant));
-    }
+    TRY(maps_read(&maps, tracee->process->pid));
+    struct vacation vacation = {.maps = &maps, .trust_signal_masks = true, .prologues = journal};
+    TRY(vacate(tracee, &vacation, &vacant));
     return vacant ? NULL : error_of(ERROR_AGAIN, "a thread stays in the code to be patched");
 }
 

@@ -58,6 +58,16 @@ static struct error *redirect_wrapper(struct scan *scan, uint64_t slot, uint64_t
     return NULL;
 }
 
+static bool is_inside(const struct vacation *vacation, uint64_t address)
+{
+    if (vacation->prologues)
+        VEC_EACH (entry, &vacation->prologues->entries)
+            if (entry->kind == ENTRY_PROLOGUE && address > entry->address &&
+                address < entry->address + entry->size)
+                return true;
+    return range_has(vacation->code, address);
+}
+
 static bool is_saved_rip(const uint64_t *word)
 {
     return (uint16_t)word[FRAME_SEGMENTS] == USER_CODE_SEGMENT &&
@@ -68,7 +78,7 @@ static bool is_saved_rip(const uint64_t *word)
  * which tells them apart. */
 static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip)
 {
-    bool in_code = range_has(scan->vacation->code, *rip);
+    bool in_code = is_inside(scan->vacation, *rip);
     bool other_stack = !range_has(scan->stack, rip[FRAME_RSP]);
     uint64_t blocked;
     if (!in_code && !other_stack)
@@ -173,7 +183,7 @@ static struct error *locate_thread(struct scan *scan)
 
 static struct error *examine_stacks(struct scan *scan)
 {
-    scan->occupied = range_has(scan->vacation->code, scan->rip);
+    scan->occupied = is_inside(scan->vacation, scan->rip);
     scan->interrupted_stack = scan->rsp;
     for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
         TRY(scan_stack(scan, scan->interrupted_stack));

@@ -13,6 +13,7 @@ struct vacation {
     /* A signal frame whose thread has no further signal blocked has nearly always returned. Unless
      * this is set, it is taken to be live. */
     bool trust_signal_masks;
+    const struct journal *prologues; /* or null: the insides of these patches count as `code` too */
 };
 
 /* Nudges threads that are in the code, and points wrappers' return addresses out of it. `vacant`

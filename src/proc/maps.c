@@ -15,8 +15,9 @@ static bool parse_number(char **cursor, int base, char separator, uint64_t *numb
     return *cursor != start && *(*cursor)++ == separator;
 }
 
-static bool parse_line(char *cursor, struct mapping *mapping)
+bool mapping_parse(char *line, struct mapping *mapping)
 {
+    char *cursor = line;
     uint64_t major, minor;
     if (!parse_number(&cursor, 16, '-', &mapping->start) ||
         !parse_number(&cursor, 16, ' ', &mapping->end) || strnlen(cursor, 5) < 5)
@@ -43,7 +44,7 @@ struct error *maps_parse(struct maps *maps, FILE *text)
     maps->list.count = 0;
     while (getline(&line, &capacity, text) > 0) {
         struct mapping mapping;
-        if (!parse_line(line, &mapping))
+        if (!mapping_parse(line, &mapping))
             return error_new("a line of the process's maps is not as proc(5) describes it");
         /* A mapping that changes while the file is read can appear twice; the later one holds. */
         while (maps->list.count && maps->list.items[maps->list.count - 1].end > mapping.start)

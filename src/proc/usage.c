@@ -26,3 +26,26 @@ uint64_t proc_library_bytes(pid_t pid)
         add_figure(line, "VmLib:", &bytes);
     return bytes;
 }
+
+bool proc_read_resident(pid_t pid, uint64_t start, uint64_t end, uint64_t other,
+                        struct resident_usage *usage)
+{
+    AUTO(scope_fclose) FILE *file = open_proc(pid, "smaps");
+    AUTO_FREE char *line = NULL;
+    uint64_t rest = 0, *part = &rest;
+    *usage = (struct resident_usage){0};
+    for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
+        struct mapping mapping;
+        add_figure(line, "Rss:", &usage->all);
+        add_figure(line, "Rss:", part);
+        if (!mapping_parse(line, &mapping))
+            continue;
+        if ((mapping.start >= start && mapping.start < end) || mapping.start == other)
+            part = &usage->set_apart;
+        else if (mapping.inode || !strcmp(mapping.name, "[vdso]"))
+            part = &usage->files;
+        else
+            part = mapping.executable ? &usage->generated_code : &rest;
+    }
+    return usage->all;
+}

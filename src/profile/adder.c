@@ -2,6 +2,7 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/profile/counts.h"
+#include "memattach/profile/native.h"
 #include "memattach/profile/selection.h"
 
 #include <string.h>
@@ -121,6 +122,15 @@ static struct error *add_description(struct adder *adder, const struct profile *
     return NULL;
 }
 
+static struct error *add_native(struct adder *adder, const struct profile *native)
+{
+    if (!adder->native) {
+        adder->native = calloc(1, sizeof(*adder->native));
+        TRY(adder->native ? adder_init(adder->native, native) : error_no_memory());
+    }
+    return adder_add(adder->native, native);
+}
+
 struct error *adder_add(struct adder *adder, const struct profile *part)
 {
     adder->site_map.count = adder->frame_map.count = adder->stack_map.count = 0;
@@ -131,7 +141,8 @@ struct error *adder_add(struct adder *adder, const struct profile *part)
         TRY(add_frame(adder, *frame));
     VEC_EACH (stack, &part->stacks)
         TRY(add_stack(adder, part, *stack));
-    return NULL;
+    memory_parts_add(&adder->sum->memory, &part->memory);
+    return part->native ? add_native(adder, part->native) : NULL;
 }
 
 struct error *adder_warn(struct adder *adder, const char *code, const char *prefix,
@@ -145,18 +156,25 @@ struct error *adder_warn(struct adder *adder, const char *code, const char *pref
     return id < known ? NULL : profile_warn(adder->sum, code, "%s", text);
 }
 
-struct profile *adder_finish(struct adder *adder)
+struct error *adder_finish(struct adder *adder, struct profile **finished)
 {
     struct profile *sum = adder->sum;
-    adder->sum = NULL;
     sum->totals = (struct profile_counts){0};
     VEC_EACH (site, &sum->sites)
         profile_counts_add(&sum->totals, &site->counts);
-    return sum;
+    if (adder->native && !sum->native)
+        TRY(adder_finish(adder->native, &sum->native));
+    TRY(profile_describe_native(sum));
+    adder->sum = NULL;
+    *finished = sum;
+    return NULL;
 }
 
 void adder_deinit(struct adder *adder)
 {
+    if (adder->native)
+        adder_deinit(adder->native);
+    free(adder->native);
     profile_destroy(adder->sum);
     intern_deinit(&adder->sites);
     intern_deinit(&adder->frames);

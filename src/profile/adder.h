@@ -8,6 +8,7 @@ struct adder {
     struct intern_table sites, frames, stacks, warnings; /* ids are indexes in the sum */
     /* Where the sites, frames and stacks of the part that was added last went. */
     struct VEC(uint32_t) site_map, frame_map, stack_map;
+    struct adder *native; /* once a part has blocks from malloc */
 };
 
 /* The sum starts with the description of `first`, and no counts. */
@@ -19,8 +20,8 @@ MUST_CHECK struct error *adder_add(struct adder *adder, const struct profile *pa
 /* Unless the sum has it already. */
 MUST_CHECK struct error *adder_warn(struct adder *adder, const char *code, const char *prefix,
                                     const char *message);
-/* Hands over the sum. */
-struct profile *adder_finish(struct adder *adder);
+/* Hands over the sum, whose description must be complete. */
+MUST_CHECK struct error *adder_finish(struct adder *adder, struct profile **sum);
 
 /* Where on a shared time line each part starts, given in order of `started_at`, with the gaps
  * between them left out. Returns the length of the whole. */

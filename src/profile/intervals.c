@@ -114,6 +114,19 @@ static void joiner_deinit(struct joiner *joiner)
     vec_deinit(&joiner->stacks);
 }
 
+/* Replaces the plain sum of their blocks. */
+static struct error *join_natives(struct profile *const *intervals, size_t count,
+                                  struct profile *sum)
+{
+    AUTO(vec_deinit) struct VEC(struct profile *) natives = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (intervals[i]->native)
+            TRY(VEC_PUSH(&natives, intervals[i]->native));
+    }
+    sum->memory = intervals[count - 1]->memory;
+    return natives.count ? intervals_join(natives.items, natives.count, &sum->native) : NULL;
+}
+
 struct error *intervals_join(struct profile *const *intervals, size_t count,
                              struct profile **joined)
 {
@@ -145,6 +158,6 @@ struct error *intervals_join(struct profile *const *intervals, size_t count,
         TRY(adder_warn(&joiner.adder, "partial_intervals", "",
                        "some intervals of this attach are not among the profiles, so how the live "
                        "objects divide between these intervals and the others is an estimate"));
-    *joined = adder_finish(&joiner.adder);
-    return NULL;
+    TRY(join_natives(intervals, count, sum));
+    return adder_finish(&joiner.adder, joined);
 }

@@ -192,13 +192,16 @@ static struct error *merge(struct profile_list *parts, struct profile **sum)
         TRY(adder_warn(&adder, "repeated", "",
                        "two profiles cover the same time in the same process, so its objects are "
                        "counted twice"));
+    VEC_EACH (process, &processes)
+        if (adder.native && !(*process)->native)
+            TRY(adder_warn(&adder, "native_partial", "",
+                           "only some of these profiles were taken with --native"));
     TRY(add_timelines(adder.sum, &processes));
     VEC_EACH (process, &processes) {
         TRY(VEC_PUSH(&adder.sum->processes, *process));
         *process = NULL;
     }
-    *sum = adder_finish(&adder);
-    return NULL;
+    return adder_finish(&adder, sum);
 }
 
 struct error *profile_merge(struct profile_list *parts, struct profile **sum)
@@ -217,9 +220,8 @@ struct error *profile_copy(const struct profile *original, struct profile **copy
         TRY(adder_warn(&adder, warning->code, "", warning->message));
     VEC_EACH (moment, &original->timeline)
         TRY(VEC_PUSH(&adder.sum->timeline, *moment));
-    *copy = adder_finish(&adder);
-    (*copy)->attached_at = original->attached_at;
-    (*copy)->duration_seconds = original->duration_seconds;
-    (*copy)->peak_seconds = original->peak_seconds;
-    return NULL;
+    adder.sum->attached_at = original->attached_at;
+    adder.sum->duration_seconds = original->duration_seconds;
+    adder.sum->peak_seconds = original->peak_seconds;
+    return adder_finish(&adder, copy);
 }

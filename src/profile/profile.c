@@ -25,6 +25,7 @@ void profile_destroy(struct profile *profile)
         return;
     VEC_EACH (process, &profile->processes)
         profile_destroy(*process);
+    profile_destroy(profile->native);
     vec_deinit(&profile->processes);
     vec_deinit(&profile->warnings);
     vec_deinit(&profile->timeline);

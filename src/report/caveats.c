@@ -2,6 +2,8 @@
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 #include "memattach/report/layout.h"
+#include "memattach/report/memory_parts.h"
+#include "memattach/report/titles.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -46,16 +48,30 @@ static struct error *add_filters(struct caveats *caveats, const struct selection
     return NULL;
 }
 
+static struct error *add_native(struct caveats *caveats, const struct profile *profile,
+                                const struct report_options *options)
+{
+    struct memory_sentence advice = memory_advice(&profile->memory);
+    if (*advice.text)
+        TRY(add(caveats, false, "%s", advice.text));
+    if (options->format == REPORT_COLLAPSED && profile->native)
+        TRY(add(caveats, false,
+                "blocks from malloc are under " NATIVE_FRAME ", and include the "
+                "buffers of objects"));
+    return NULL;
+}
+
 struct error *caveats_init(struct caveats *caveats, const struct selection *selection,
                            const struct report_options *options)
 {
     const struct profile *profile = selection->profile;
     TRY(add_warnings(caveats, profile));
     TRY(add_filters(caveats, selection, options));
+    TRY(add_native(caveats, profile, options));
     bool shows_stacks = options->format != REPORT_TEXT || options->by == ROWS_BY_STACK;
     if (profile->sample_rate > 1)
-        return add(caveats, false, "every count is an estimate, from 1 object in %s",
-                   figure_count(profile->sample_rate).text);
+        return add(caveats, false, "every count%s is an estimate, from 1 object in %s",
+                   profile->native ? " of objects" : "", figure_count(profile->sample_rate).text);
     if (profile->stack_rate > 1 && (shows_stacks || selection->estimated))
         return add(caveats, false,
                    "counts that rest on stacks are estimates, from the stacks of about 1 object in "

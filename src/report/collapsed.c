@@ -41,6 +41,22 @@ static struct error *put_row(FILE *file, const struct profile *profile, const st
     return put_name(file, row->site->class_name);
 }
 
+static struct error *put_rows(FILE *file, const struct selection *selection, enum rows_order order,
+                              const char *root)
+{
+    AUTO(rows_deinit) struct rows rows = {0};
+    TRY(rows_init(&rows, selection, ROWS_BY_STACK, order));
+    VEC_EACH (row, &rows.list) {
+        uint64_t weight = rows_weight(&row->counts, rows.order);
+        if (!weight || ferror(file))
+            break;
+        (void)fputs(root, file);
+        TRY(put_row(file, selection->profile, row));
+        (void)fprintf(file, " %" PRIu64 "\n", weight);
+    }
+    return NULL;
+}
+
 struct error *write_collapsed(FILE *file, const struct view *view)
 {
     /* The format has no comments, but a stack of weight 0 changes no sum. */
@@ -49,14 +65,8 @@ struct error *write_collapsed(FILE *file, const struct view *view)
         TRY(put_name(file, caveat->text));
         (void)fputs("] 0\n", file);
     }
-    AUTO(rows_deinit) struct rows rows = {0};
-    TRY(rows_init(&rows, &view->selection, ROWS_BY_STACK, view->options->sort));
-    VEC_EACH (row, &rows.list) {
-        uint64_t weight = rows_weight(&row->counts, rows.order);
-        if (!weight || ferror(file))
-            break;
-        TRY(put_row(file, view->profile, row));
-        (void)fprintf(file, " %" PRIu64 "\n", weight);
-    }
-    return NULL;
+    TRY(put_rows(file, &view->selection, view->options->sort, ""));
+    return view->profile->native
+               ? put_rows(file, &view->native, view->options->sort, NATIVE_FRAME ";")
+               : NULL;
 }

@@ -8,6 +8,7 @@ struct view {
     const struct profile *profile;
     const struct report_options *options;
     struct selection selection;
+    struct selection native; /* empty if the profile has no blocks from malloc */
     struct caveats caveats;
 };
 

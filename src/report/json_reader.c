@@ -3,7 +3,9 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/profile/counts.h"
+#include "memattach/profile/native.h"
 #include "memattach/profile/selection.h"
+#include "memattach/report/memory_parts.h"
 #include "memattach/report/reader.h"
 
 #include <limits.h>
@@ -12,15 +14,38 @@
 #define UTF8_MARK "\xef\xbb\xbf"
 #define NOT_A_PROFILE "this is not a profile as `memattach -o FILE.json` saves it"
 
-static struct error *read_site(struct profile *profile, const json_t *item)
+static struct error *add_site(struct profile *profile, const json_t *item, struct profile_site site)
 {
-    struct profile_site site = {0};
-    TRY(members_from_json(site_members, item, profile, &site));
     TRY(members_from_json(counts_members, item, profile, &site.counts));
     profile_counts_add(&profile->totals, &site.counts);
     if (!counts_are_within_limit(&profile->totals))
         return error_new("the counts add up to more than 2^60");
     return VEC_PUSH(&profile->sites, site);
+}
+
+static struct error *read_site(struct profile *profile, const json_t *item)
+{
+    struct profile_site site = {0};
+    TRY(members_from_json(site_members, item, profile, &site));
+    return add_site(profile, item, site);
+}
+
+static struct error *read_native_site(struct profile *native, const json_t *item)
+{
+    struct named_site {
+        struct profile_site site;
+        const char *library, *function;
+    } named = {.library = "", .function = ""};
+    static const struct member members[] = {
+        {"file", MEMBER_TEXT, offsetof(struct named_site, site.file), true},
+        {"line", MEMBER_SMALL, offsetof(struct named_site, site.line), true},
+        {"library", MEMBER_TEXT, offsetof(struct named_site, library), true},
+        {"function", MEMBER_TEXT, offsetof(struct named_site, function), true},
+        {0},
+    };
+    TRY(members_from_json(members, item, native, &named));
+    TRY(caller_class(native, named.library, named.function, &named.site.class_name));
+    return add_site(native, item, named.site);
 }
 
 static struct error *read_frame(struct profile *profile, const json_t *item)
@@ -70,14 +95,22 @@ static struct error *read_warning(struct profile *profile, const json_t *item)
 static const struct list {
     const char *key;
     struct error *(*read)(struct profile *profile, const json_t *item);
+    bool is_native;
 } lists[] = {
-    {"sites", read_site},      {"frames", read_frame},     {"stacks", read_stack},
-    {"timeline", read_moment}, {"warnings", read_warning}, {"classes", NULL},
+    {"sites", read_site, false},         {"frames", read_frame, false},
+    {"stacks", read_stack, false},       {"timeline", read_moment, false},
+    {"warnings", read_warning, false},   {"classes", NULL, false},
+    {"native", read_native_site, true},  {"native_frames", read_frame, true},
+    {"native_stacks", read_stack, true},
 };
 
 static struct error *read_list(struct json_cursor *cursor, const struct list *list,
                                struct profile *profile)
 {
+    if (list->is_native) {
+        TRY(profile_add_native(profile));
+        profile = profile->native;
+    }
     for (size_t i = 0;; i++) {
         bool found = false;
         TRY(json_cursor_item(cursor, "[]", i, &found));
@@ -139,6 +172,21 @@ static struct error *read_totals(struct profile *profile, json_t *totals)
                         "damaged; the totals here are those of the sites");
 }
 
+static struct error *read_native_description(struct profile *profile, const json_t *head)
+{
+    static const struct member dropped[] = {
+        {"dropped", MEMBER_COUNT, offsetof(struct profile, dropped), false}, {0}};
+    TRY(error_prefix(memory_from_json(json_object_get(head, "memory"), &profile->memory),
+                     "in memory, "));
+    if (!profile->native)
+        return NULL;
+    TRY(error_prefix(members_from_json(dropped, json_object_get(head, "native_totals"),
+                                       profile->native, profile->native),
+                     "in native_totals, "));
+    TRY(error_prefix(check_stacks(profile->native), "among the native stacks, "));
+    return profile_describe_native(profile);
+}
+
 static struct error *read_description(struct profile *profile, const json_t *head)
 {
     static const struct member ruby[] = {
@@ -159,6 +207,7 @@ static struct error *read_description(struct profile *profile, const json_t *hea
     for (size_t i = 0; ending && i < COUNT_OF(ending_names); i++)
         if (!strcmp(ending, ending_names[i]))
             profile->ending = (enum profile_ending)i;
+    TRY(read_native_description(profile, head));
     return check_stacks(profile);
 }
 
@@ -180,8 +229,8 @@ static struct error *read_processes(struct json_cursor *cursor, struct profile *
 
 static bool is_kept(const char *key)
 {
-    static const char *const others[] = {"format_version", "ruby", "totals", "ending",
-                                         "estimated_overhead"};
+    static const char *const others[] = {"format_version",     "ruby",   "totals",       "ending",
+                                         "estimated_overhead", "memory", "native_totals"};
     for (const struct member *member = profile_members; member->key; member++)
         if (!strcmp(key, member->key))
             return true;

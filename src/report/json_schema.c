@@ -3,6 +3,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 #include "memattach/profile/counts.h"
+#include "memattach/profile/native.h"
 
 #include <math.h>
 #include <string.h>
@@ -122,6 +123,19 @@ json_t *members_to_json(const struct member *members, const void *record)
                 member_to_json(member->type, (const char *)record + member->offset)))
             return NULL;
     return json_incref(object);
+}
+
+json_t *caller_to_json(const char *class_name)
+{
+    struct caller_name name = caller_name_of(class_name);
+    return json_pack("{ss#ss}", "library", class_name, name.library_length, "function",
+                     name.function);
+}
+
+json_t *native_site_to_json(const struct profile_site *site)
+{
+    return json_joined(json_pack("{ssso}", "file", site->file, "line", json_count(site->line)),
+                       caller_to_json(site->class_name));
 }
 
 static bool read_count(const json_t *value, uint64_t most, uint64_t *count)

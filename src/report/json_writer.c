@@ -2,6 +2,7 @@
 #include "json_schema.h"
 
 #include "memattach/base/scope.h"
+#include "memattach/report/memory_parts.h"
 
 #include <math.h>
 
@@ -66,7 +67,7 @@ static int compare_sites(const void *left, const void *right, void *context)
 
 /* `positions` gets the place of each site in the file. */
 static struct error *write_sites(struct json_stream *stream, const struct profile *profile,
-                                 enum rows_order order, uint32_t *positions)
+                                 bool is_native, enum rows_order order, uint32_t *positions)
 {
     AUTO_FREE uint32_t *sorted = calloc(profile->sites.count + 1, sizeof(*sorted));
     if (!sorted)
@@ -75,12 +76,12 @@ static struct error *write_sites(struct json_stream *stream, const struct profil
         sorted[i] = i;
     qsort_r(sorted, profile->sites.count, sizeof(*sorted), compare_sites,
             &(struct site_order){profile, order});
-    json_stream_open(stream, "sites", '[');
+    json_stream_open(stream, is_native ? "native" : "sites", '[');
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[sorted[i]];
         positions[sorted[i]] = i;
-        json_stream_put(stream, NULL,
-                        with_counts(members_to_json(site_members, site), &site->counts));
+        json_t *name = is_native ? native_site_to_json(site) : members_to_json(site_members, site);
+        json_stream_put(stream, NULL, with_counts(name, &site->counts));
     }
     json_stream_close(stream, ']');
     return NULL;
@@ -99,25 +100,45 @@ static json_t *stack_to_json(const struct profile *profile, struct profile_stack
                        json_pack("{so}", "frames", indexes));
 }
 
-static struct error *write_tables(struct json_stream *stream, const struct profile *profile,
-                                  enum rows_order order)
+static struct error *write_sites_and_stacks(struct json_stream *stream,
+                                            const struct profile *profile, bool is_native,
+                                            enum rows_order order)
 {
     AUTO_FREE uint32_t *positions = calloc(profile->sites.count + 1, sizeof(*positions));
     if (!positions)
         return error_no_memory();
-    write_description(stream, profile);
-    TRY(write_classes(stream, profile, order));
-    TRY(write_sites(stream, profile, order, positions));
+    TRY(write_sites(stream, profile, is_native, order, positions));
 
-    json_stream_open(stream, "frames", '[');
+    json_stream_open(stream, is_native ? "native_frames" : "frames", '[');
     VEC_EACH (frame, &profile->frames)
         json_stream_put(stream, NULL, members_to_json(frame_members, frame));
     json_stream_close(stream, ']');
 
-    json_stream_open(stream, "stacks", '[');
+    json_stream_open(stream, is_native ? "native_stacks" : "stacks", '[');
     VEC_EACH (stack, &profile->stacks)
         json_stream_put(stream, NULL, stack_to_json(profile, *stack, positions));
     json_stream_close(stream, ']');
+    return NULL;
+}
+
+static struct error *write_native(struct json_stream *stream, const struct profile *native)
+{
+    json_stream_put(
+        stream, "native_totals",
+        with_counts(json_pack("{so}", "dropped", json_count(native->dropped)), &native->totals));
+    return write_sites_and_stacks(stream, native, true, ROWS_MOST_BYTES);
+}
+
+static struct error *write_tables(struct json_stream *stream, const struct profile *profile,
+                                  enum rows_order order)
+{
+    write_description(stream, profile);
+    TRY(write_classes(stream, profile, order));
+    TRY(write_sites_and_stacks(stream, profile, false, order));
+    if (profile->memory.rss_bytes)
+        json_stream_put(stream, "memory", memory_to_json(&profile->memory));
+    if (profile->native)
+        TRY(write_native(stream, profile->native));
 
     json_stream_open(stream, "timeline", '[');
     VEC_EACH (moment, &profile->timeline)

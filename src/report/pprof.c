@@ -1,11 +1,14 @@
-/* pprof's format: a gzipped protocol buffer. A sample's class is its label. */
+/* pprof's format: a gzipped protocol buffer. A sample's class is its label. Blocks from malloc
+ * have values of their own, and their caller as the innermost frame. */
 #include "formats.h"
+#include "memattach/report/memory_parts.h"
 #include "memattach/report/titles.h"
 #include "pprof.pb-c.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 #include "memattach/profile/counts.h"
+#include "memattach/profile/native.h"
 #include "memattach/profile/source.h"
 
 #include <string.h>
@@ -17,11 +20,11 @@
 #define GZIP_WRAPPER 16
 #define ZLIB_MEMORY_LEVEL 8
 
-static const char *const value_types[VALUES][2] = {
-    {"alloc_objects", "count"},
-    {"alloc_space", "bytes"},
-    {"inuse_objects", "count"},
-    {"inuse_space", "bytes"},
+static const char *const value_types[2 * VALUES][2] = {
+    {"alloc_objects", "count"},       {"alloc_space", "bytes"},
+    {"inuse_objects", "count"},       {"inuse_space", "bytes"},
+    {"malloc_alloc_blocks", "count"}, {"malloc_alloc_space", "bytes"},
+    {"malloc_inuse_blocks", "count"}, {"malloc_inuse_space", "bytes"},
 };
 
 struct gzip_sink {
@@ -34,7 +37,9 @@ struct gzip_sink {
  * and function is written as soon as it is known, in a Profile of its own. */
 struct encoder {
     struct gzip_sink sink;
-    const struct profile *profile;
+    const struct profile *profile; /* whose samples are being written */
+    bool is_native;
+    size_t value_count;
     struct intern_table strings, functions;
     uint64_t location_count;
     struct VEC(uint64_t) location_ids;
@@ -116,7 +121,6 @@ static struct error *locate(struct encoder *encoder, const struct selected_path 
     const struct profile *profile = encoder->profile;
     size_t count;
     const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
-    encoder->location_ids.count = 0;
     for (size_t i = 0; i < count; i++) {
         const struct profile_frame *frame = &profile->frames.items[frames[i]];
         uint64_t *id = &encoder->frame_locations[frames[i]];
@@ -137,20 +141,34 @@ static struct error *locate(struct encoder *encoder, const struct selected_path 
     return VEC_PUSH(&encoder->location_ids, encoder->cut_location);
 }
 
+static struct error *locate_caller(struct encoder *encoder, const char *class_name)
+{
+    struct caller_name name = caller_name_of(class_name);
+    AUTO_FREE char *library = strndup(class_name, (size_t)name.library_length);
+    uint64_t id = 0;
+    TRY(library ? add_location(encoder, class_name, library, 0, &id) : error_no_memory());
+    return VEC_PUSH(&encoder->location_ids, id);
+}
+
 static struct error *add_sample(struct encoder *encoder, const struct selected_path *path)
 {
     Pprof__Label label = PPROF__LABEL__INIT;
-    TRY(string_index(encoder, "class", &label.key));
+    TRY(string_index(encoder, encoder->is_native ? "caller" : "class", &label.key));
     TRY(string_index(encoder, path->site->class_name, &label.text));
+    encoder->location_ids.count = 0;
+    if (encoder->is_native)
+        TRY(locate_caller(encoder, path->site->class_name));
     TRY(locate(encoder, path));
     const struct profile_counts *counts = &path->counts;
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_location_ids = encoder->location_ids.count;
     sample.location_ids = encoder->location_ids.items;
-    sample.n_values = VALUES;
-    sample.values =
-        (int64_t[VALUES]){(int64_t)counts->allocated, (int64_t)counts->allocated_bytes,
-                          (int64_t)counts_in_use(counts), (int64_t)counts_in_use_bytes(counts)};
+    uint64_t own[VALUES] = {counts->allocated, counts->allocated_bytes, counts_in_use(counts),
+                            counts_in_use_bytes(counts)};
+    int64_t values[2 * VALUES] = {0};
+    memcpy(values + (encoder->is_native ? VALUES : 0), own, sizeof(own));
+    sample.n_values = encoder->value_count;
+    sample.values = values;
     sample.n_labels = 1;
     sample.labels = (Pprof__Label *[]){&label};
     EMIT_ONE(encoder, samples, &sample);
@@ -186,8 +204,8 @@ static struct error *add_header(struct encoder *encoder, enum rows_order order)
 {
     int64_t empty;
     TRY(string_index(encoder, "", &empty));
-    Pprof__ValueType types[VALUES], period_type;
-    for (size_t i = 0; i < VALUES; i++) {
+    Pprof__ValueType types[2 * VALUES] = {0}, period_type;
+    for (size_t i = 0; i < encoder->value_count; i++) {
         TRY(add_value_type(encoder, value_types[i], &types[i]));
         EMIT_ONE(encoder, sample_types, &types[i]);
     }
@@ -222,21 +240,36 @@ static void encoder_deinit(struct encoder *encoder)
     free(encoder->frame_locations);
 }
 
+static struct error *add_samples(struct encoder *encoder, const struct selection *selection)
+{
+    encoder->profile = selection->profile;
+    free(encoder->frame_locations);
+    encoder->frame_locations = calloc(selection->profile->frames.count + 1, sizeof(uint64_t));
+    if (!encoder->frame_locations)
+        return error_no_memory();
+    VEC_EACH (path, &selection->paths)
+        TRY(add_sample(encoder, path));
+    return NULL;
+}
+
 struct error *write_pprof(FILE *file, const struct view *view)
 {
     AUTO(encoder_deinit)
     struct encoder encoder = {.sink = {.buffer = {append}, .file = file}, .profile = view->profile};
-    encoder.frame_locations = calloc(view->profile->frames.count + 1, sizeof(uint64_t));
-    if (!encoder.frame_locations ||
-        deflateInit2(&encoder.sink.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
+    encoder.value_count = view->profile->native ? 2 * VALUES : VALUES;
+    if (deflateInit2(&encoder.sink.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
                      MAX_WBITS + GZIP_WRAPPER, ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         return error_no_memory();
     TRY(add_header(&encoder, view->options->sort));
     VEC_EACH (caveat, &view->caveats)
         TRY(add_comment(&encoder, caveat->is_warning ? "Warning: " : "Note: ", caveat->text));
     TRY(add_comment(&encoder, "", caveat_about_bytes(view->profile)));
-    VEC_EACH (path, &view->selection.paths)
-        TRY(add_sample(&encoder, path));
+    if (view->profile->memory.rss_bytes)
+        TRY(add_comment(&encoder, "", memory_division(&view->profile->memory).text));
+    TRY(add_samples(&encoder, &view->selection));
+    encoder.is_native = true;
+    if (view->profile->native)
+        TRY(add_samples(&encoder, &view->native));
     compress_input(&encoder.sink, Z_FINISH);
     return NULL;
 }

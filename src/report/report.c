@@ -8,12 +8,15 @@ struct error *view_init(struct view *view, const struct profile *profile,
     view->profile = profile;
     view->options = options;
     TRY(selection_init(&view->selection, profile, options->focus, options->ignore));
+    if (profile->native)
+        TRY(selection_init(&view->native, profile->native, options->focus, options->ignore));
     return caveats_init(&view->caveats, &view->selection, options);
 }
 
 void view_deinit(struct view *view)
 {
     selection_deinit(&view->selection);
+    selection_deinit(&view->native);
     caveats_deinit(&view->caveats);
 }
 

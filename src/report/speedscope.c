@@ -11,18 +11,18 @@
 
 /* The first three are in the order of enum rows_order. */
 static const struct {
-    const char *name, *unit;
+    const char *name, *native_name, *unit;
 } measures[] = {
-    {"Objects allocated", "none"},
-    {"Live objects", "none"},
-    {"Live bytes", "bytes"},
-    {"Bytes allocated", "bytes"},
+    {"Objects allocated", "Malloc: blocks allocated", "none"},
+    {"Live objects", "Malloc: live blocks", "none"},
+    {"Live bytes", "Malloc: live bytes", "bytes"},
+    {"Bytes allocated", "Malloc: bytes allocated", "bytes"},
 };
 
 /* speedscope tells frames apart by their index, so each name is written once. */
 struct shared_frames {
     struct json_stream *stream;
-    struct intern_table names;
+    struct intern_table *names;
     struct VEC(uint32_t) of_frame, of_class, of_place; /* the last two by site */
     uint32_t cut, dropped;
 };
@@ -38,10 +38,10 @@ static struct error *share(struct shared_frames *shared, char *name, const char 
                            uint32_t line, uint32_t *index)
 {
     AUTO_FREE char *owned = name;
-    size_t known = shared->names.entries.count;
+    size_t known = shared->names->entries.count;
     if (!owned)
         return error_no_memory();
-    TRY(intern(&shared->names, owned, strlen(owned), index));
+    TRY(intern(shared->names, owned, strlen(owned), index));
     if (*index == known)
         json_stream_put(
             shared->stream, NULL,
@@ -70,7 +70,6 @@ static struct error *write_frames(struct shared_frames *shared, const struct pro
 
 static void shared_frames_deinit(struct shared_frames *shared)
 {
-    intern_deinit(&shared->names);
     vec_deinit(&shared->of_frame);
     vec_deinit(&shared->of_class);
     vec_deinit(&shared->of_place);
@@ -93,22 +92,22 @@ static json_t *sample_of(const struct shared_frames *shared, const struct profil
     return json_appended(sample, json_count(shared->of_class.items[site]));
 }
 
-static void write_measure(const struct shared_frames *shared, const struct view *view,
-                          size_t measure, const char *remarks)
+static void write_measure(const struct shared_frames *shared, const struct selection *selection,
+                          size_t measure, const char *name, const char *remarks)
 {
     struct json_stream *stream = shared->stream;
     json_t *weights = json_array();
     uint64_t total = 0;
     json_stream_open(stream, NULL, '{');
     json_stream_put(stream, "type", json_string("sampled"));
-    json_stream_put(stream, "name", json_sprintf("%s%s", measures[measure].name, remarks));
+    json_stream_put(stream, "name", json_sprintf("%s%s", name, remarks));
     json_stream_put(stream, "unit", json_string(measures[measure].unit));
     json_stream_open(stream, "samples", '[');
-    VEC_EACH (path, &view->selection.paths) {
+    VEC_EACH (path, &selection->paths) {
         uint64_t weight = weight_of(&path->counts, measure);
         if (!weight)
             continue;
-        json_stream_put(stream, NULL, sample_of(shared, view->profile, path));
+        json_stream_put(stream, NULL, sample_of(shared, selection->profile, path));
         weights = json_appended(weights, json_count(weight));
         total += weight;
     }
@@ -144,15 +143,21 @@ struct error *write_speedscope(FILE *file, const struct view *view)
     json_stream_put(&stream, "exporter", json_string("memattach@" MEMATTACH_VERSION));
     json_stream_put(&stream, "name", json_sprintf("PID %d: %s", profile->pid, profile->command));
     json_stream_put(&stream, "activeProfileIndex", json_count(view->options->sort));
-    AUTO(shared_frames_deinit) struct shared_frames shared = {.stream = &stream};
+    AUTO(intern_deinit) struct intern_table names = {0};
+    AUTO(shared_frames_deinit) struct shared_frames shared = {.stream = &stream, .names = &names};
+    AUTO(shared_frames_deinit) struct shared_frames native = shared;
     json_stream_open(&stream, "shared", '{');
     json_stream_open(&stream, "frames", '[');
     TRY(write_frames(&shared, profile));
+    if (profile->native)
+        TRY(write_frames(&native, profile->native));
     json_stream_close(&stream, ']');
     json_stream_close(&stream, '}');
     json_stream_open(&stream, "profiles", '[');
     for (size_t measure = 0; measure < COUNT_OF(measures); measure++)
-        write_measure(&shared, view, measure, remarks);
+        write_measure(&shared, &view->selection, measure, measures[measure].name, remarks);
+    for (size_t measure = 0; profile->native && measure < COUNT_OF(measures); measure++)
+        write_measure(&native, &view->native, measure, measures[measure].native_name, remarks);
     json_stream_close(&stream, ']');
     json_stream_close(&stream, '}');
     return json_stream_finish(&stream);

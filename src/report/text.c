@@ -31,18 +31,6 @@ static void print_totals(struct page *page, const struct view *view)
                        : "No object is left by --focus and --ignore.");
 }
 
-/* `most` is 0 for a table that --top alone limits. One with a limit of its own is an extra, and
- * leaves out rows of no weight. */
-static size_t rows_to_show(const struct view *view, const struct rows *rows, size_t most,
-                           size_t *count)
-{
-    *count = rows->list.count;
-    while (most && *count && !rows_weight(&rows->list.items[*count - 1].counts, rows->order))
-        --*count;
-    size_t shown = most ? MIN(*count, most) : *count;
-    return view->options->top ? MIN(shown, view->options->top) : shown;
-}
-
 static void add_figure_columns(struct table *table, const struct rows *rows, bool wide)
 {
     if (rows->order == ROWS_MOST_AT_PEAK) {
@@ -79,7 +67,7 @@ static void print_rows(struct page *page, const struct view *view, enum rows_gro
 {
     AUTO(rows_deinit) struct rows rows = {0};
     error_keep_first(&page->error, rows_init(&rows, &view->selection, by, order));
-    size_t count, shown = rows_to_show(view, &rows, most, &count);
+    size_t count, shown = text_rows_to_show(view, &rows, most, &count);
     if (!shown || page->error)
         return;
     text_heading(page, rows.by, text_order_name(order), shown, count);
@@ -234,6 +222,7 @@ struct error *write_text(FILE *file, const struct view *view)
     text_title(&page, "", view->profile);
     text_caveats(&page, "", &view->caveats);
     print_totals(&page, view);
+    text_native_totals(&page, view);
     print_processes(&page, view);
     if (options->by == ROWS_BY_DEFAULT)
         print_rows(&page, view, ROWS_BY_CLASS, options->sort, 0);
@@ -243,6 +232,7 @@ struct error *write_text(FILE *file, const struct view *view)
         print_rows(&page, view, ROWS_BY_SITE, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS);
     print_peak(&page, view);
     print_lifetimes(&page, view);
+    text_native_tables(&page, view);
     print_timeline(&page, view);
     page_blank(&page);
     if (view->selection.sites.count) {
@@ -251,6 +241,10 @@ struct error *write_text(FILE *file, const struct view *view)
             view->profile->stack_rate > 1 || view->selection.estimated ? " ~: an estimate." : "");
         page_paragraph(&page, STYLE_FAINT, "%s", caveat_about_bytes(view->profile));
     }
+    if (view->native.sites.count)
+        page_paragraph(&page, STYLE_FAINT,
+                       "Malloc's bytes are those asked for since the attach. They include the "
+                       "buffers of objects, and are live until those are swept.");
     print_ending(&page, view->profile);
     return page_finish(&page);
 }

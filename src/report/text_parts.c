@@ -61,6 +61,16 @@ void text_heading(struct page *page, enum rows_grouping by, const char *order, s
         page_line(page, STYLE_HEADING, "%s, by %s", groupings[by].plural, order);
 }
 
+size_t text_rows_to_show(const struct view *view, const struct rows *rows, size_t most,
+                         size_t *count)
+{
+    *count = rows->list.count;
+    while (most && *count && !rows_weight(&rows->list.items[*count - 1].counts, rows->order))
+        --*count;
+    size_t shown = most ? MIN(*count, most) : *count;
+    return view->options->top ? MIN(shown, view->options->top) : shown;
+}
+
 void text_name_columns(struct table *table, enum rows_grouping by)
 {
     if (by == ROWS_BY_SITE || by == ROWS_BY_STACK)

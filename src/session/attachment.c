@@ -3,6 +3,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
+#include "native.h"
 #include "readings.h"
 #include "retry.h"
 
@@ -77,7 +78,7 @@ static struct error *start_reading(struct attachment *attachment)
     TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
                      attachment->settings.sample_rate, ring));
     take_vm_readings(attachment);
-    return NULL;
+    return native_start(attachment);
 }
 
 static struct error *try_start(struct attachment *attachment, bool *changed)
@@ -150,6 +151,7 @@ void attachment_destroy(struct attachment *attachment)
 {
     if (!attachment)
         return;
+    native_destroy(attachment->native);
     tally_destroy(attachment->tally);
     ring_reader_destroy(attachment->reader);
     error_destroy(attachment->read_error);
@@ -195,6 +197,7 @@ bool attachment_tick(struct attachment *attachment)
         return false;
     if (attachment->plan.imports)
         hook_new_libraries(attachment);
+    native_tick(attachment);
     pthread_mutex_lock(&attachment->lock);
     take_readings(attachment);
     bool readable = !attachment->read_error;
@@ -262,6 +265,7 @@ struct error *attachment_finish(struct attachment *attachment)
     if (!attachment->live)
         return NULL;
     attachment_measure_buffers(attachment);
+    native_measure_memory(attachment);
     attachment->latest.time = clock_now();
     struct error *error = restore(attachment);
     attachment->live = false;

@@ -1,17 +1,16 @@
 #include "detours.h"
 #include "memattach/agent/agent.h"
 #include "memattach/base/scope.h"
-#include "memattach/ring/layout.h"
 
 #include <string.h>
 
 #define RED_ZONE 128
 
 struct error *place_agent(struct plan *plan, const uint8_t *image, const uint8_t *image_end,
-                          size_t gate_size)
+                          size_t gate_size, size_t shared_size)
 {
     struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), RING_BYTES};
+    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), shared_size};
     TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
                        sizes));
     injection->code_used = (size_t)(image_end - image);

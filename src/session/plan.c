@@ -3,6 +3,7 @@
 #include "detours.h"
 #include "memattach/agent/objects.h"
 #include "memattach/base/scope.h"
+#include "native.h"
 #include "retry.h"
 #include "stubs.h"
 
@@ -24,8 +25,9 @@ static bool has_xsave(void)
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
+    struct injection_sizes more = native_sizes(settings);
     TRY(place_agent(plan, agent_objects_image, agent_objects_image_end,
-                    sizeof(struct objects_gate)));
+                    sizeof(struct objects_gate) + more.data, RING_BYTES + more.shared));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
     const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,
@@ -34,7 +36,8 @@ static struct error *prepare_injection(struct plan *plan, const struct settings 
                                                .stack_rate = settings->stack_rate,
                                                .seed = journal->cookie + journal->busy_mark,
                                                .has_xsave = has_xsave()};
-    return stubs_write(plan, settings);
+    TRY(stubs_write(plan, settings));
+    return native_plan(plan, settings);
 }
 
 static struct error *check_unpatched(const struct plan *plan)
@@ -62,6 +65,9 @@ struct error *plan_make(struct plan *plan, const struct process *process,
     TRY(ruby_find(&plan->ruby, &process->memory, &plan->survey.maps));
     TRY(ruby_choose_layout(&plan->ruby));
     TRY(check_unpatched(plan));
+    if (ruby_is_classic(&plan->ruby.layout) && settings->native)
+        return error_new("--native needs Ruby 2.5 or later, and it runs %s. Leave that out",
+                         plan->ruby.version);
     if (ruby_is_classic(&plan->ruby.layout))
         return classic_plan(plan, settings);
     TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
@@ -82,6 +88,7 @@ struct error *plan_complete(struct plan *plan, struct tracee *tracee)
     TRY(thread_get_registers(tracee_thread(tracee, plan->process->pid), &registers));
     TRY(ruby_vm_check_frames(&plan->vm, registers.fs_base));
     config_of(plan)->at = plan->vm.at;
+    native_complete(plan, registers.fs_base);
     return NULL;
 }
 
@@ -108,6 +115,7 @@ struct error *plan_rehearse(struct plan *plan, const struct settings *settings)
 
 void plan_deinit(struct plan *plan)
 {
+    native_plan_destroy(plan->native);
     imports_destroy(plan->imports);
     injection_deinit(&plan->injection);
     ruby_sites_deinit(&plan->sites);

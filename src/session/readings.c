@@ -1,6 +1,7 @@
 #include "readings.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "native.h"
 
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
@@ -27,6 +28,8 @@ uint64_t drain_locked(struct attachment *attachment, bool last)
     uint64_t bytes = 0;
     if (!attachment->read_error)
         attachment->read_error = tally_drain(attachment->tally, attachment->reader, last, &bytes);
+    if (!attachment->read_error)
+        attachment->read_error = native_drain(attachment, last, &bytes);
     return bytes;
 }
 

@@ -1,6 +1,7 @@
 /* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
  */
 #include "memattach/base/scope.h"
+#include "native.h"
 #include "readings.h"
 
 /* What the target pays, in nanoseconds. docs/performance.md says how near they come. */
@@ -15,6 +16,7 @@
 #define FREE_COST 2.0
 #define FRAME_COST 12.0
 #define DEFINITION_COST 300.0
+#define NATIVE_CALL_COST 25.0
 #define LEAST_CPU_SECONDS 0.01
 
 static double estimate_overhead(const struct attachment *attachment)
@@ -29,6 +31,7 @@ static double estimate_overhead(const struct attachment *attachment)
                 ? births * BIRTH_COST
                 : objects * SKIPPED_OBJECT_COST + births * SAMPLED_OBJECT_COST;
     cost += end->counters.parallel ? births * PARALLEL_BIRTH_COST : 0;
+    cost += (double)native_calls(attachment) * NATIVE_CALL_COST;
     const struct ruby_sites *sites = &attachment->plan.sites;
     VEC_EACH (guard, &sites->guards)
         cost += guard->forced * objects * FORCED_SLOW_PATH_COST / (double)sites->guards.count;
@@ -139,6 +142,8 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
                                  bool end_interval, struct profile **profile)
 {
     TRY(profile_create(profile));
+    if (end_interval && attachment->live)
+        native_measure_memory(attachment);
     pthread_mutex_lock(&attachment->lock);
     if (attachment->live)
         take_readings(attachment);
@@ -150,6 +155,7 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
         add_moment(attachment, true);
     }
     error_keep_first(&error, describe(attachment, *profile));
+    error_keep_first(&error, native_profile(attachment, detail, end_interval, *profile));
     pthread_mutex_unlock(&attachment->lock);
 
     if (end_interval) {

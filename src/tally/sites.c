@@ -63,6 +63,19 @@ static void scale(struct profile_counts *counts, uint64_t factor)
         numbers[i] *= factor;
 }
 
+struct error *add_to_profile(struct profile *profile, struct intern_table *known,
+                             struct profile_site site, const struct profile_counts *counts,
+                             uint32_t *index)
+{
+    uint64_t identity[] = {(uintptr_t)site.file, (uintptr_t)site.class_name, site.line};
+    TRY(intern(known, identity, sizeof(identity), index));
+    if (*index == profile->sites.count)
+        TRY(VEC_PUSH(&profile->sites, site));
+    profile_counts_add(&profile->sites.items[*index].counts, counts);
+    profile_counts_add(&profile->totals, counts);
+    return NULL;
+}
+
 static struct error *add_to_site(const struct tally *tally, uint32_t row,
                                  const struct profile_counts *counts, struct intern_table *known,
                                  struct profile *profile, uint32_t *index)
@@ -72,13 +85,7 @@ static struct error *add_to_site(const struct tally *tally, uint32_t row,
     struct profile_site site = {.line = key->line};
     TRY(profile_text(profile, *file || key->line ? file : PROFILE_NO_FILE, &site.file));
     TRY(profile_text(profile, intern_key(&tally->texts, key->class_name), &site.class_name));
-    uint64_t identity[] = {(uintptr_t)site.file, (uintptr_t)site.class_name, site.line};
-    TRY(intern(known, identity, sizeof(identity), index));
-    if (*index == profile->sites.count)
-        TRY(VEC_PUSH(&profile->sites, site));
-    profile_counts_add(&profile->sites.items[*index].counts, counts);
-    profile_counts_add(&profile->totals, counts);
-    return NULL;
+    return add_to_profile(profile, known, site, counts, index);
 }
 
 struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,

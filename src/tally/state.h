@@ -141,6 +141,11 @@ MUST_CHECK struct error *learn_stack(struct tally *tally, struct lane_state *lan
 
 #define NO_SITE UINT32_MAX
 
+/* sites.c: adds the counts to the site, which `known` has if the profile has it already. */
+MUST_CHECK struct error *add_to_profile(struct profile *profile, struct intern_table *known,
+                                        struct profile_site site,
+                                        const struct profile_counts *counts, uint32_t *index);
+
 /* stacks.c: shares each site's counts out among its stacks. `sites` maps rows to sites. */
 MUST_CHECK struct error *fill_stacks(const struct tally *tally, const uint32_t *sites,
                                      const struct profile_counts *weights, struct profile *profile);

@@ -98,6 +98,11 @@ const struct tally_facts *tally_facts(const struct tally *tally)
     return &tally->facts;
 }
 
+uint64_t tally_gcs(const struct tally *tally)
+{
+    return tally->gcs;
+}
+
 static void restart(struct account *account)
 {
     *account = (struct account){.earlier = resident_in(account), .slot_size = account->slot_size};

@@ -57,6 +57,15 @@ struct profile_warning {
     const char *message;
 };
 
+/* What the RSS was made of, as far as that can be told. A part that is not known is 0. */
+struct memory_parts {
+    uint64_t rss_bytes; /* 0 if it was not measured */
+    uint64_t heap_page_bytes, malloc_used_bytes, malloc_free_bytes;
+    uint64_t jit_bytes, file_bytes, memattach_bytes;
+    uint32_t malloc_arenas;
+    bool heap_known, malloc_known;
+};
+
 enum profile_ending {
     PROFILE_RUNNING, /* still attached */
     PROFILE_RESTORED,
@@ -95,6 +104,10 @@ struct profile {
     struct VEC(struct profile_moment) timeline;
     struct VEC(struct profile_warning) warnings;
     struct VEC(struct profile *) processes; /* owned; only in the sum of several processes */
+
+    /* With --native; see profile/native.h. */
+    struct profile *native; /* owned, or null */
+    struct memory_parts memory;
 };
 
 MUST_CHECK struct error *profile_create(struct profile **profile);

@@ -3,7 +3,8 @@
 
 #include "memattach/profile/profile.h"
 
-/* These two stand at the root. */
+/* These stand at the root. */
+#define NATIVE_FRAME "(malloc)"
 #define CUT_FRAME "(outer frames cut)"
 #define DROPPED_FRAME "(events were dropped: live counts are uncertain)"
 

@@ -20,3 +20,11 @@ struct ruby_addresses {
 
     uint64_t body_parent; /* where an iseq's body has the iseq around it; 0 if not needed */
 };
+
+/* How a thread finds its own frames, and whether it has the GVL. All 0 if that is not known. */
+struct ruby_threads {
+    uint64_t own_thread; /* before 3.0: the offset from fs of its rb_thread_t's address */
+    uint32_t context_in_thread, thread_in_context;
+    uint32_t blocking_in_thread; /* of a pointer that is set while it has let go of the GVL */
+    uint64_t during_gc;          /* rb_during_gc */
+};

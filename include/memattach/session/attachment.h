@@ -25,6 +25,7 @@ struct attachment {
     pthread_mutex_t lock;
     struct ring_reader *reader;
     struct tally *tally;
+    struct native_reading *native; /* null without --native */
     struct error *read_error;
     struct last_birth *last_birth; /* for Ruby 1.8.7 */
 

@@ -16,7 +16,8 @@ struct plan {
     struct classic_addresses classic; /* for Ruby 1.8.7 */
     struct ruby_sites sites;
     struct injection injection;
-    struct imports *imports; /* null unless library calls are hooked */
+    struct imports *imports;    /* null unless library calls are hooked */
+    struct native_plan *native; /* null without --native */
 };
 
 /* `plan` starts zeroed, and after a failure holds what was found so far. */

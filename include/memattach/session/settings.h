@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 struct settings {
+    bool native;          /* follow malloc too */
     uint32_t sample_rate; /* follow 1 object in this many */
     uint32_t stack_rate;  /* 0 is no stacks */
     bool subprocesses, allow_seccomp, force_slow_path;

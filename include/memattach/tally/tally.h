@@ -27,6 +27,8 @@ void tally_destroy(struct tally *tally);
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
 const struct tally_facts *tally_facts(const struct tally *tally);
+/* How many GCs had started by the latest event. */
+uint64_t tally_gcs(const struct tally *tally);
 
 /* Reads the sizes of live Strings and Arrays from the running process, a piece at a time, so that
  * the ring can be drained in between. Start with `cursor` at 0; true means that there is more. */

@@ -109,7 +109,7 @@ INLINE uint64_t current_context(bool thread_local)
     uint64_t context;
     if (!thread_local)
         return WORD(config.at.context);
-    __asm__("mov %%fs:(%1), %0" : "=r"(context) : "r"(config.at.context));
+    __asm__ volatile("mov %%fs:(%1), %0" : "=r"(context) : "r"(config.at.context));
     return context;
 }
 
@@ -148,6 +148,9 @@ void note_entry(const struct cache_entry *entry);
 /* For an object that is new at its address. */
 void forget_predecessor(uint64_t object);
 void forget_everything(void);
+/* The same for the cache in ../native. */
+void native_forget(uint64_t object);
+void native_forget_everything(void);
 
 INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
 {
@@ -173,6 +176,8 @@ void restore_vectors(struct lane *lane);
 
 /* stacks.c, births.c and frees.c: the slow parts of the hooks */
 
+/* False if the frame is left out of stacks. */
+bool key_of_frame(uint64_t frame, bool innermost, struct key *key, uint64_t *method);
 void plan_next_stack(struct lane *lane);
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object);
 void record_exclusive_birth(uint64_t object);

@@ -29,24 +29,34 @@ static uint64_t method_of(uint64_t environment)
     return 0;
 }
 
-/* False if the ring is full. */
-static bool put_frame(const struct visit *visit, uint64_t frame, bool innermost)
+__attribute__((always_inline)) inline bool key_of_frame(uint64_t frame, bool innermost,
+                                                        struct key *key, uint64_t *method)
 {
     uint64_t environment = WORD(frame + FRAME_ENVIRONMENT);
     bool is_c = !runs_ruby_code(frame);
     if (is_c && (WORD(environment) & FRAME_KIND_MASK) != FRAME_KIND_CFUNC)
-        return true;
-    uint64_t method = method_of(environment);
-    if (is_c && !method)
-        return true;
+        return false;
+    *method = method_of(environment);
+    if (is_c && !*method)
+        return false;
 
-    struct key key = {.tag = FRAME_TAG | (method ? WORD(method + METHOD_OWNER) : 0)};
+    *key = (struct key){.tag = FRAME_TAG | (*method ? WORD(*method + METHOD_OWNER) : 0)};
     if (is_c) {
-        key.pc = WORD(WORD(method + METHOD_DEFINITION) + DEFINITION_ORIGINAL_ID);
+        key->pc = WORD(WORD(*method + METHOD_DEFINITION) + DEFINITION_ORIGINAL_ID);
     } else {
-        key.pc = WORD(frame + FRAME_PC) | (innermost ? PC_IS_INNERMOST : 0);
-        key.iseq = WORD(frame + FRAME_ISEQ);
+        key->pc = WORD(frame + FRAME_PC) | (innermost ? PC_IS_INNERMOST : 0);
+        key->iseq = WORD(frame + FRAME_ISEQ);
     }
+    return true;
+}
+
+/* False if the ring is full. */
+static bool put_frame(const struct visit *visit, uint64_t frame, bool innermost)
+{
+    struct key key;
+    uint64_t method;
+    if (!key_of_frame(frame, innermost, &key, &method))
+        return true;
     struct lane *lane = visit->lane;
     const struct cache_entry *entry = config.sample_rate == 1 ? find_plain(lane, key) : NULL;
     if (entry && lane->cursor < lane->limit) {

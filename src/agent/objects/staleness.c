@@ -59,12 +59,23 @@ static void forget_class(const struct lane *lane, uint64_t hash)
             lane->cache[i].pc = 0;
 }
 
+/* For an agent that does not follow malloc. */
+__attribute__((weak)) void native_forget(uint64_t object)
+{
+    (void)object;
+}
+
+__attribute__((weak)) void native_forget_everything(void)
+{
+}
+
 void forget_predecessor(uint64_t object)
 {
     uint64_t flags = WORD(object), type = flags & TYPE_MASK, hash = hash_of(object);
     bool is_iseq = (flags & IMEMO_MASK) == IMEMO_ISEQ;
     if (!is_iseq && type != TYPE_CLASS && type != TYPE_MODULE)
         return;
+    native_forget(object);
     if (take_from(is_iseq ? gate.known_iseqs : gate.known_classes, hash))
         for (const struct lane *lane = gate.lanes; lane < FREE_LANE; lane++)
             (is_iseq ? forget_iseq : forget_class)(lane, hash);
@@ -72,6 +83,7 @@ void forget_predecessor(uint64_t object)
 
 void forget_everything(void)
 {
+    native_forget_everything();
     for (const struct lane *lane = gate.lanes; lane < FREE_LANE; lane++)
         for (uint64_t i = 0, count = entries_in(lane); i < count; i++)
             lane->cache[i].pc = 0;

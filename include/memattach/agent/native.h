@@ -1,0 +1,73 @@
+/* The part of the objects agent that follows malloc: what the profiler and it agree on. */
+#pragma once
+
+/* Where a function has its arguments, and how it gives its result. */
+#define SHAPE_MALLOC 0
+#define SHAPE_CALLOC 1
+#define SHAPE_REALLOC 2
+#define SHAPE_MEMALIGN 3
+#define SHAPE_POSIX_MEMALIGN 4
+#define SHAPE_FREE 5
+#define SHAPE_NEW 6
+#define SHAPE_ALIGNED_NEW 7
+#define SHAPES 8
+
+#define NATIVE_CONFIG_BYTES 256
+#define AT_NATIVE_MALLOC 0
+#define AT_NATIVE_MEMALIGN 8
+#define NEW_FRAME_WORDS 6 /* of the wrappers of `new`, with the return address */
+
+#ifndef __ASSEMBLER__
+
+#include "memattach/agent/objects.h"
+#include "memattach/ring/native.h"
+#include "memattach/ruby/addresses.h"
+
+#define NATIVE_ALLOCATING_FUNCTIONS 10
+
+struct native_config {
+    uint64_t malloc, memalign; /* for the wrappers of `new` */
+    bool enabled;
+    struct ruby_threads threads;
+    /* A call from one of these is part of a call that is already being counted. */
+    struct {
+        uint64_t start, end;
+    } allocating[NATIVE_ALLOCATING_FUNCTIONS];
+};
+
+/* The end of the image. The profiler fills in `config`. */
+struct native_tail {
+    union {
+        struct native_config config;
+        uint8_t config_room[NATIVE_CONFIG_BYTES];
+    };
+    /* Offsets in the image. */
+    uint32_t wrappers[SHAPES];
+    uint32_t new_returns[2];
+};
+
+#define NATIVE_GENERATIONS 4096
+#define NATIVE_SEEN 1024
+
+/* In the data, after the objects gate. src/agent/agent.ld has this number too. */
+#define NATIVE_GATE_OFFSET 0x400000
+
+struct native_gate {
+    bool locked;                           /* covers `prints` and `blocks_to_stack` */
+    bool count_started, raw_count_started; /* or the very first block would stand for too many */
+    int32_t blocks_to_stack, raw_blocks_to_stack;
+    uint64_t epoch;
+    struct lane lane; /* only for names.c and random gaps */
+    /* By a hash of addresses: how many iseqs and classes have been born there. */
+    uint32_t generations[NATIVE_GENERATIONS];
+    uint32_t seen[NATIVE_SEEN]; /* hashes of raw sites that have had a stack */
+    /* Hashes of the sites and frames that the reader knows, by id. */
+    uint64_t prints[RING_ID_LIMIT];
+};
+
+_Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");
+_Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
+CHECK_OFFSET(AT_NATIVE_MALLOC, struct native_config, malloc);
+CHECK_OFFSET(AT_NATIVE_MEMALIGN, struct native_config, memalign);
+
+#endif

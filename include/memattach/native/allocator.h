@@ -1,0 +1,32 @@
+/* The malloc that a process uses, and its functions. */
+#pragma once
+
+#include "memattach/agent/native.h"
+#include "memattach/elf/image.h"
+#include "memattach/proc/maps.h"
+
+struct allocator_function {
+    const char *name;
+    unsigned shape; /* SHAPE_* */
+    uint64_t address;
+};
+
+struct allocator {
+    struct image image;
+    bool is_glibc;
+    bool hides_new; /* it has a C++ `new` of its own that cannot be followed */
+    struct VEC(struct allocator_function) functions;
+};
+
+/* `allocator` starts zeroed, and needs allocator_deinit() also after an error. */
+MUST_CHECK struct error *allocator_find(struct allocator *allocator, const struct image *ruby,
+                                        const struct maps *maps);
+void allocator_deinit(struct allocator *allocator);
+
+static inline bool shape_allocates(unsigned shape)
+{
+    return shape < SHAPE_FREE;
+}
+
+/* Whether a function of this name allocates. */
+bool allocator_has(const struct allocator *allocator, const char *name);

@@ -1,0 +1,16 @@
+/* Measures glibc's malloc by walking its chunks from the outside, while the process runs. */
+#pragma once
+
+#include "memattach/proc/maps.h"
+#include "memattach/proc/process.h"
+
+/* Only resident bytes count. Small chunks in a thread's cache or a fast bin count as used. */
+struct arena_usage {
+    uint64_t used_bytes, free_bytes;
+    uint32_t arenas;
+    bool has_probe; /* the address that was asked about is in one of its heaps */
+};
+
+/* False if it took more than `seconds`, or the process could not be read. */
+bool arenas_measure(const struct process *process, const struct maps *maps, uint64_t probe,
+                    double seconds, struct arena_usage *usage);

@@ -1,0 +1,25 @@
+/* Names the library and function that a return address lies in. */
+#pragma once
+
+#include "memattach/proc/maps.h"
+#include "memattach/proc/process.h"
+
+struct caller_library;
+
+/* Starts as `{.process = process}`. */
+struct callers {
+    const struct process *process;
+    struct maps maps;
+    struct VEC(struct caller_library *) libraries;
+    double read_at;
+    char offset[24];
+};
+
+void callers_deinit(struct callers *callers);
+/* After libraries have come or gone. It keeps what it knows if the process has exited. */
+void callers_refresh(struct callers *callers);
+
+/* A function with no symbol is named by its address in the file. The texts are untrusted, and last
+ * until the next call. */
+MUST_CHECK struct error *callers_name(struct callers *callers, uint64_t return_address,
+                                      const char **name, const char **function);

@@ -1,0 +1,18 @@
+/* Functions that only allocate for their caller, such as ruby_xmalloc, strdup and C++'s `new`. A
+ * block is counted under that caller, so the agent needs the size of their frames. */
+#pragma once
+
+#include "memattach/native/allocator.h"
+
+struct helper_call {
+    uint64_t return_address;
+    uint32_t frame_words; /* from that address on the stack to the helper's own return address */
+};
+
+struct helper_calls VEC(struct helper_call);
+
+/* Whether a library of this file name is worth a look. Ruby always is. */
+bool helpers_may_be_in(const char *file_name);
+/* Appends those of one image. */
+MUST_CHECK struct error *helpers_find(struct helper_calls *calls, const struct image *image,
+                                      const struct allocator *allocator);

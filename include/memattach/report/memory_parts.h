@@ -1,0 +1,18 @@
+/* How reports put the division of RSS. */
+#pragma once
+
+#include "memattach/profile/profile.h"
+#include "memattach/report/json_stream.h"
+
+struct memory_sentence {
+    char text[400]; /* empty if there is nothing to say */
+};
+
+/* "RSS at the end was 80 MiB: 20 MiB in Ruby's heap pages, ..." */
+struct memory_sentence memory_division(const struct memory_parts *parts);
+/* That fragmentation is likely, and what to try. */
+struct memory_sentence memory_advice(const struct memory_parts *parts);
+
+/* A part that is not known is null. */
+json_t *memory_to_json(const struct memory_parts *parts);
+MUST_CHECK struct error *memory_from_json(const json_t *object, struct memory_parts *parts);

@@ -1,0 +1,27 @@
+/* Reads the queue of malloc's events. The target can write anything there, so each record is copied
+ * and then validated. */
+#pragma once
+
+#include "memattach/base/error.h"
+#include "memattach/ring/native.h"
+
+#include <stdbool.h>
+
+/* Starts as `{.queue = queue}`, and queue_open() comes before the first write. */
+struct queue_reader {
+    struct queue *queue;
+    uint64_t position;
+    uint64_t abandoned; /* 1 if a writer died before its commit */
+    uint64_t record[QUEUE_LONGEST_RECORD];
+};
+
+/* `rest` is the words after the first. Counts, lengths and ids in them have been checked. */
+typedef struct error *queue_sink(void *context, enum queue_record record, uint64_t payload,
+                                 const uint64_t *rest);
+
+void queue_open(struct queue_reader *reader);
+/* Passes on what is committed, and adds its size to `bytes`. Set `last` once nothing writes any
+ * more. After an error, the queue is not to be read again. */
+MUST_CHECK struct error *queue_drain(struct queue_reader *reader, queue_sink *sink, void *context,
+                                     bool last, uint64_t *bytes);
+uint64_t queue_dropped(const struct queue_reader *reader);

@@ -1,0 +1,27 @@
+/* What following malloc needs to know of a VM, all read from the outside. */
+#pragma once
+
+#include "memattach/ring/layout.h"
+#include "memattach/ruby/vm.h"
+
+/* Comes after ruby_vm_check_frames(), in the same stop. False if some part was not found. */
+bool ruby_find_threads(const struct ruby_vm *vm, uint64_t thread_pointer,
+                       struct ruby_threads *threads);
+
+struct ruby_place {
+    uint32_t line;
+    uint16_t file_length, label_length;
+    char file[RING_TEXT_LIMIT], label[RING_TEXT_LIMIT];
+};
+
+/* The file, line and label of a frame. False if its code has been freed or moved since. */
+bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
+                     struct ruby_place *place);
+
+struct ruby_heap_pages {
+    uint64_t bytes;
+    uint64_t first; /* the address of one */
+};
+
+/* False if they cannot be found. */
+bool ruby_measure_heap(const struct ruby_vm *vm, struct ruby_heap_pages *pages);

@@ -1,0 +1,1 @@
+memattach_library(ma_code ma_proc ma_profile)

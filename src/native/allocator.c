@@ -1,0 +1,97 @@
+#include "memattach/native/allocator.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+static const struct allocator_function standard[] = {
+    {"malloc", SHAPE_MALLOC, 0},
+    {"calloc", SHAPE_CALLOC, 0},
+    {"realloc", SHAPE_REALLOC, 0},
+    {"posix_memalign", SHAPE_POSIX_MEMALIGN, 0},
+    {"aligned_alloc", SHAPE_MEMALIGN, 0},
+    {"memalign", SHAPE_MEMALIGN, 0},
+    {"valloc", SHAPE_MALLOC, 0},
+    {"pvalloc", SHAPE_MALLOC, 0},
+    {"free", SHAPE_FREE, 0},
+    {"free_sized", SHAPE_FREE, 0},
+    {"free_aligned_sized", SHAPE_FREE, 0},
+};
+
+/* Its `new` and sized `delete` do not go through malloc and free. The other forms of `delete` do.
+ */
+static const struct allocator_function of_jemalloc[] = {
+    {"mallocx", SHAPE_MALLOC, 0},
+    {"rallocx", SHAPE_REALLOC, 0},
+    {"dallocx", SHAPE_FREE, 0},
+    {"sdallocx", SHAPE_FREE, 0},
+    {"_Znwm", SHAPE_NEW, 0},
+    {"_Znam", SHAPE_NEW, 0},
+    {"_ZnwmRKSt9nothrow_t", SHAPE_NEW, 0},
+    {"_ZnamRKSt9nothrow_t", SHAPE_NEW, 0},
+    {"_ZnwmSt11align_val_t", SHAPE_ALIGNED_NEW, 0},
+    {"_ZnamSt11align_val_t", SHAPE_ALIGNED_NEW, 0},
+    {"_ZnwmSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, 0},
+    {"_ZnamSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, 0},
+    {"_ZdlPvm", SHAPE_FREE, 0},
+    {"_ZdaPvm", SHAPE_FREE, 0},
+    {"_ZdlPvmSt11align_val_t", SHAPE_FREE, 0},
+    {"_ZdaPvmSt11align_val_t", SHAPE_FREE, 0},
+};
+
+/* Ruby has called it long since, so its slot is bound. */
+static uint64_t find_malloc(const struct image *ruby)
+{
+    uint64_t address = image_symbol(ruby, "malloc"), bound;
+    VEC_EACH (import, &ruby->imports)
+        if (!strcmp(import->name, "malloc") && memory_word(ruby->memory, import->slot, &bound) &&
+            !range_has(ruby->range, bound))
+            address = bound;
+    return address;
+}
+
+static struct error *add_functions(struct allocator *allocator,
+                                   const struct allocator_function *table, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct allocator_function function = table[i];
+        function.address = image_symbol(&allocator->image, function.name);
+        if (function.address)
+            TRY(VEC_PUSH(&allocator->functions, function));
+    }
+    return NULL;
+}
+
+struct error *allocator_find(struct allocator *allocator, const struct image *ruby,
+                             const struct maps *maps)
+{
+    struct image *image = &allocator->image;
+    uint64_t address = find_malloc(ruby);
+    const struct mapping *code = maps_find(maps, address);
+    const struct mapping *start = code ? maps_file_start(maps, code) : NULL;
+    if (start) {
+        TRY(image_init(image, ruby->memory, start->start));
+        TRY(image_load_symbols(image));
+    }
+    if (!start || image_symbol(image, "malloc") != address || !image_symbol(image, "free"))
+        return error_new("its Ruby calls no malloc that a library exports. Leave out --native");
+
+    bool is_jemalloc = image_symbol(image, "mallocx") && image_symbol(image, "memalign");
+    allocator->is_glibc = image_symbol(image, "gnu_get_libc_version");
+    allocator->hides_new = !is_jemalloc && image_symbol(image, "_Znwm");
+    TRY(add_functions(allocator, standard, COUNT_OF(standard)));
+    return is_jemalloc ? add_functions(allocator, of_jemalloc, COUNT_OF(of_jemalloc)) : NULL;
+}
+
+void allocator_deinit(struct allocator *allocator)
+{
+    image_deinit(&allocator->image);
+    vec_deinit(&allocator->functions);
+}
+
+bool allocator_has(const struct allocator *allocator, const char *name)
+{
+    VEC_EACH (function, &allocator->functions)
+        if (shape_allocates(function->shape) && !strcmp(function->name, name))
+            return true;
+    return false;
+}

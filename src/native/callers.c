@@ -1,0 +1,132 @@
+#include "memattach/native/callers.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/elf/function_names.h"
+#include "memattach/proc/mapped_file.h"
+#include "memattach/profile/native.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define DELETED " (deleted)"
+#define JIT_CODE "(generated code)"
+#define REREAD_SECONDS 1.0
+
+struct caller_library {
+    uint64_t start, inode;
+    char name[NAME_MAX + 1];
+    struct image image;
+    struct function_names names;
+};
+
+static void library_destroy(struct caller_library *library)
+{
+    function_names_deinit(&library->names);
+    image_deinit(&library->image);
+    free(library);
+}
+
+void callers_deinit(struct callers *callers)
+{
+    VEC_EACH (library, &callers->libraries)
+        library_destroy(*library);
+    vec_deinit(&callers->libraries);
+    maps_deinit(&callers->maps);
+}
+
+void callers_refresh(struct callers *callers)
+{
+    AUTO(maps_deinit) struct maps fresh = {0};
+    struct error *error = maps_read(&fresh, callers->process->pid);
+    if (!error && fresh.list.count && !process_has_exited(callers->process)) {
+        struct maps old = callers->maps;
+        callers->maps = fresh;
+        fresh = old;
+    }
+    error_destroy(error);
+
+    size_t kept = 0;
+    VEC_EACH (library, &callers->libraries) {
+        const struct mapping *mapping = maps_find(&callers->maps, (*library)->start);
+        if (mapping && mapping->start == (*library)->start && mapping->inode == (*library)->inode)
+            callers->libraries.items[kept++] = *library;
+        else
+            library_destroy(*library);
+    }
+    callers->libraries.count = kept;
+}
+
+/* Whatever cannot be read only leaves functions without names. */
+static void load(const struct callers *callers, const struct mapping *start,
+                 struct caller_library *library)
+{
+    *library = (struct caller_library){.start = start->start, .inode = start->inode};
+    (void)snprintf(library->name, sizeof(library->name), "%s", mapping_file_name(start));
+    char *deleted = strstr(library->name, DELETED);
+    if (deleted)
+        *deleted = '\0';
+
+    AUTO_CLOSE int file = -1;
+    error_destroy(mapped_file_open(callers->process->pid, start, &file));
+    struct error *error = image_init(&library->image, &callers->process->memory, start->start);
+    if (!error)
+        error = image_load_symbols(&library->image);
+    if (!error)
+        error = function_names_init(&library->names, &library->image, file);
+    error_destroy(error);
+}
+
+static struct error *find_library(struct callers *callers, const struct mapping *start,
+                                  struct caller_library **found)
+{
+    VEC_EACH (library, &callers->libraries) {
+        *found = *library;
+        if ((*library)->start == start->start)
+            return NULL;
+    }
+    TRY(VEC_RESERVE(&callers->libraries, callers->libraries.count + 1));
+    *found = malloc(sizeof(**found));
+    if (!*found)
+        return error_no_memory();
+    load(callers, start, *found);
+    return VEC_PUSH(&callers->libraries, *found);
+}
+
+static const struct mapping *find_code(struct callers *callers, uint64_t address)
+{
+    const struct mapping *code = maps_find(&callers->maps, address);
+    /* A library can be loaded where there was none, but rubbish must not make us read on and on. */
+    if ((code && code->executable) || clock_now() - callers->read_at < REREAD_SECONDS)
+        return code;
+    callers_refresh(callers);
+    code = maps_find(&callers->maps, address);
+    if (!code || !code->executable)
+        callers->read_at = clock_now();
+    return code;
+}
+
+struct error *callers_name(struct callers *callers, uint64_t return_address, const char **name,
+                           const char **function)
+{
+    uint64_t address = return_address - 1;
+    const struct mapping *code = find_code(callers, address);
+    const struct mapping *start =
+        code && code->executable ? maps_file_start(&callers->maps, code) : NULL;
+    *name = code && code->executable ? JIT_CODE : CALLER_UNKNOWN;
+    *function = CALLER_UNKNOWN;
+    if (!start)
+        return NULL;
+
+    struct caller_library *library = NULL;
+    TRY(find_library(callers, start, &library));
+    *name = library->name;
+    *function = function_names_find(&library->names, address);
+    if (*function)
+        return NULL;
+    struct range bounds;
+    address = image_function(&library->image, address, &bounds) ? bounds.start : address;
+    (void)snprintf(callers->offset, sizeof(callers->offset), "%#lx",
+                   address - (library->image.segments.count ? library->image.bias : start->start));
+    *function = callers->offset;
+    return NULL;
+}

@@ -1,0 +1,124 @@
+#include "memattach/ring/queue_reader.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define RECORD_MASK ((1U << QUEUE_PAYLOAD_SHIFT) - 1)
+#define RELEASE_WORDS 0x4000
+/* An empty queue starts over once it is this far in, so that few of its pages are ever in use. */
+#define REWIND_WORDS 0x8000
+#define REWIND_TRIES 4
+#define DEFINITION_WORDS (1 + sizeof(struct ring_definition) / 8)
+#define DROP_LIMIT (UINT64_C(1) << 48)
+
+static void release_room(struct queue_reader *reader)
+{
+    __atomic_store_n(&reader->queue->limit, reader->position + QUEUE_WORDS, __ATOMIC_RELEASE);
+}
+
+void queue_open(struct queue_reader *reader)
+{
+    release_room(reader);
+}
+
+/* In words; 0 if it is no record. */
+static uint64_t length_of(uint64_t first, uint64_t second)
+{
+    uint64_t above_size = second >> QUEUE_SIZE_BITS, payload = first >> QUEUE_PAYLOAD_SHIFT;
+    switch (first & RECORD_MASK) {
+    case QUEUE_FREE:
+    case QUEUE_REALLOCATING:
+    case QUEUE_KEPT:
+    case QUEUE_STACK:
+    case QUEUE_FRAME:
+        return 1;
+    case QUEUE_BLOCK:
+    case QUEUE_STACKED_BLOCK:
+    case QUEUE_CUT_BLOCK:
+        return above_size < QUEUE_SITE_IDS ? 2 : 0;
+    case QUEUE_RAW_BLOCK:
+        return above_size <= QUEUE_RAW_FRAMES
+                   ? 2 + (sizeof(struct queue_raw) + above_size * sizeof(struct queue_frame)) / 8
+                   : 0;
+    case QUEUE_DEFINE:
+        return payload >= DEFINITION_WORDS && payload < QUEUE_LONGEST_RECORD ? 1 + payload : 0;
+    default:
+        return 0;
+    }
+}
+
+static bool is_sound_definition(const uint64_t *rest, uint64_t words)
+{
+    const struct ring_definition *definition = (const struct ring_definition *)(rest + 1);
+    uint64_t size = 0;
+    bool sound = definition->id < RING_ID_LIMIT && definition->flags & RING_IS_FRAME;
+    for (size_t i = 0; i < RING_TEXTS; i++) {
+        sound &= definition->lengths[i] <= RING_TEXT_LIMIT;
+        size += definition->lengths[i];
+    }
+    return sound && size <= (words - DEFINITION_WORDS) * 8;
+}
+
+/* Up to `head`, or to a record that its writer has not committed yet. */
+static struct error *read_records(struct queue_reader *reader, uint64_t head, queue_sink *sink,
+                                  void *context)
+{
+    uint64_t *rest = reader->record, released = reader->position;
+    while (reader->position < head) {
+        uint64_t *words = &reader->queue->words[reader->position % QUEUE_WORDS];
+        uint64_t first = __atomic_load_n(words, __ATOMIC_ACQUIRE);
+        if (!first)
+            break;
+        rest[0] = __atomic_load_n(words + 1, __ATOMIC_RELAXED);
+        uint64_t length = length_of(first, rest[0]), payload = first >> QUEUE_PAYLOAD_SHIFT;
+        if (length > 2) {
+            memcpy(rest + 1, words + 2, (length - 2) * 8);
+            memset(words + 2, 0, (length - 2) * 8);
+        }
+        enum queue_record record = first & RECORD_MASK;
+        if (!length || (record == QUEUE_DEFINE && !is_sound_definition(rest, payload)))
+            return error_new("the process has written over the record of its mallocs");
+        words[0] = words[length > 1] = 0;
+        reader->position += length;
+        TRY(sink(context, record, payload, rest));
+        if (reader->position - released >= RELEASE_WORDS) {
+            release_room(reader);
+            released = reader->position;
+        }
+    }
+    release_room(reader);
+    return NULL;
+}
+
+static bool rewind_if_empty(struct queue_reader *reader)
+{
+    uint64_t empty = reader->position, start = ROUND_UP(empty, QUEUE_WORDS);
+    if (!__atomic_compare_exchange_n(&reader->queue->head, &empty, start, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_RELAXED))
+        return false;
+    reader->position = start;
+    release_room(reader);
+    return true;
+}
+
+struct error *queue_drain(struct queue_reader *reader, queue_sink *sink, void *context, bool last,
+                          uint64_t *bytes)
+{
+    for (int tries = 0; tries < REWIND_TRIES; tries++) {
+        uint64_t start = reader->position;
+        uint64_t head = __atomic_load_n(&reader->queue->head, __ATOMIC_ACQUIRE);
+        TRY(read_records(reader, MIN(head, start + QUEUE_WORDS), sink, context));
+        *bytes += (reader->position - start) * 8;
+        reader->abandoned = last && reader->position < head;
+        if (last || reader->position % QUEUE_WORDS < REWIND_WORDS || rewind_if_empty(reader) ||
+            (tries && reader->position - start > REWIND_WORDS))
+            break;
+    }
+    return NULL;
+}
+
+uint64_t queue_dropped(const struct queue_reader *reader)
+{
+    uint64_t dropped = __atomic_load_n(&reader->queue->dropped, __ATOMIC_RELAXED);
+    return MIN(dropped, DROP_LIMIT) + reader->abandoned;
+}

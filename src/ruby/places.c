@@ -1,0 +1,126 @@
+/* Does what rb_iseq_path, rb_iseq_label and rb_iseq_line_no do, to a process that is running. */
+#include "memattach/base/scope.h"
+#include "memattach/ruby/outside.h"
+
+/* Words of rb_iseq_constant_body in vm_core.h. */
+enum {
+    BODY_PATH = 8,
+    BODY_LABEL = 10,
+    BODY_FIRST_LINE = 11,
+    BODY_LINES = 14,          /* insns_info; one word later from 2.6 to 3.1 */
+    BODY_LINE_COUNT_2_5 = 25, /* insns_info_size */
+    BODY_READ = 26,
+};
+
+/* From insns_info. */
+enum {
+    LINES_COUNT = 2,
+    LINES_RANKS = 3,
+};
+
+/* struct succ_index_table in iseq.c gives, for each position, how many entries start by there. */
+#define IMMEDIATE_POSITIONS 54
+#define IMMEDIATES_A_WORD 9
+#define BLOCK_POSITIONS 512
+
+struct rank_block {
+    uint32_t rank;
+    uint64_t word_ranks; /* 9 bits for each word but the first */
+    uint64_t bits[BLOCK_POSITIONS / 64];
+};
+
+static uint64_t rank_at(const struct memory *memory, uint64_t table, uint64_t position)
+{
+    uint64_t word;
+    if (position < IMMEDIATE_POSITIONS)
+        return memory_word(memory, table + position / IMMEDIATES_A_WORD * 8, &word)
+                   ? word >> position % IMMEDIATES_A_WORD * 7 & 0x7f
+                   : 0;
+    position -= IMMEDIATE_POSITIONS;
+    struct rank_block block;
+    uint64_t blocks = table + IMMEDIATE_POSITIONS / IMMEDIATES_A_WORD * 8;
+    if (!memory_read(memory, blocks + position / BLOCK_POSITIONS * sizeof(block), &block,
+                     sizeof(block)))
+        return 0;
+    word = position % BLOCK_POSITIONS / 64;
+    return block.rank + (word ? block.word_ranks >> (word - 1) * 9 & 0x1ff : 0) +
+           (uint64_t)__builtin_popcountl(block.bits[word] << (63 - position % 64));
+}
+
+/* 2.5 has a sorted list of positions, lines and events. */
+static uint32_t line_in_list(const struct memory *memory, const uint64_t *body, uint64_t position)
+{
+    uint32_t entry[3], line = 0;
+    for (uint64_t low = 0, high = (uint32_t)body[BODY_LINE_COUNT_2_5]; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        if (!memory_read(memory, body[BODY_LINES] + middle * sizeof(entry), entry, sizeof(entry)))
+            return 0;
+        if (entry[0] <= position) {
+            line = entry[1];
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return line;
+}
+
+static uint32_t line_at(const struct ruby *ruby, const uint64_t *body, uint64_t position)
+{
+    const struct memory *memory = ruby->image.memory;
+    unsigned series = ruby->layout.series;
+    if (series == 25)
+        return line_in_list(memory, body, position);
+    const uint64_t *lines = body + BODY_LINES + (series <= 31);
+    uint64_t count = (uint32_t)lines[LINES_COUNT], entry_size = series >= 31 ? 12 : 8;
+    uint64_t rank = count > 1 ? rank_at(memory, lines[LINES_RANKS], position) : count;
+    uint32_t line;
+    return rank && rank <= count &&
+                   memory_read(memory, lines[0] + (rank - 1) * entry_size, &line, sizeof(line))
+               ? line
+               : 0;
+}
+
+static bool read_string(const struct ruby *ruby, uint64_t string, char *text, uint16_t *size)
+{
+    const struct ruby_layout *layout = &ruby->layout;
+    uint64_t slot[SMALLEST_SLOT / 8];
+    if (!memory_read(ruby->image.memory, string, slot, sizeof(slot)) ||
+        (slot[0] & TYPE_MASK) != TYPE_STRING)
+        return false;
+    bool embedded = !(slot[0] & STRING_NOT_EMBEDDED);
+    uint64_t start = embedded ? string + layout->embedded_bytes : slot[STRING_POINTER / 8];
+    uint64_t length = embedded && layout->length_in_flags
+                          ? slot[0] >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
+                          : slot[STRING_LENGTH / 8];
+    *size = (uint16_t)MIN(length, RING_TEXT_LIMIT);
+    return memory_read(ruby->image.memory, start, text, *size);
+}
+
+/* The path is a String, or the first element of an Array. */
+static uint64_t path_in(const struct memory *memory, uint64_t object)
+{
+    uint64_t slot[SMALLEST_SLOT / 8], path = 0;
+    if (!memory_read(memory, object, slot, sizeof(slot)) || (slot[0] & TYPE_MASK) != TYPE_ARRAY)
+        return object;
+    return slot[0] & ARRAY_EMBEDDED ? slot[2] : memory_word(memory, slot[4], &path) ? path : 0;
+}
+
+bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
+                     struct ruby_place *place)
+{
+    const struct memory *memory = ruby->image.memory;
+    uint64_t slot[ISEQ_BODY / 8 + 1], body[BODY_READ];
+    if (!memory_read(memory, iseq, slot, sizeof(slot)) || (slot[0] & IMEMO_MASK) != IMEMO_ISEQ ||
+        !memory_read(memory, slot[ISEQ_BODY / 8], body, sizeof(body)))
+        return false;
+    uint64_t words = body[0] >> BODY_WORDS * 8, position = (pc - body[BODY_CODE / 8]) / 8;
+    if (position > words)
+        return false;
+    bool at_instruction = ruby->layout.pc_lags && innermost && position < words;
+    place->line = line_at(ruby, body, position - (position && !at_instruction));
+    if (!place->line)
+        place->line = (uint32_t)(body[BODY_FIRST_LINE] >> (ruby->layout.series <= 31));
+    return read_string(ruby, path_in(memory, body[BODY_PATH]), place->file, &place->file_length) &&
+           read_string(ruby, body[BODY_LABEL], place->label, &place->label_length);
+}

@@ -1,0 +1,86 @@
+/* Finds the links between a native thread, its rb_thread_t and its execution context. */
+#include "memattach/base/scope.h"
+#include "memattach/code/search.h"
+#include "memattach/ruby/outside.h"
+
+/* Words among which each has its pointer to the other. */
+#define THREAD_WORDS 10
+#define FIRST_THREAD_FIELD 5
+#define LAST_THREAD_FIELD 9
+/* glibc's struct pthread has the values of the first 32 keys somewhere in here. */
+#define FIRST_KEY_VALUE 0x300
+#define LAST_KEY_VALUE 0x520
+#define LEAST_BLOCKING_FIELD 0x40
+
+static bool find_links(const struct memory *memory, uint64_t thread, struct ruby_threads *threads)
+{
+    uint64_t fields[THREAD_WORDS], context[LAST_THREAD_FIELD + 1];
+    if (!memory_read(memory, thread, fields, sizeof(fields)))
+        return false;
+    for (uint32_t i = 0; i < THREAD_WORDS; i++) {
+        if (!memory_read(memory, fields[i], context, sizeof(context)) ||
+            context[CONTEXT_FRAME / 8] - context[CONTEXT_STACK / 8] >=
+                context[CONTEXT_STACK_WORDS / 8] * 8 ||
+            context[CONTEXT_STACK_WORDS / 8] > UINT32_MAX)
+            continue;
+        for (uint32_t j = FIRST_THREAD_FIELD; j <= LAST_THREAD_FIELD; j++) {
+            if (context[j] == thread) {
+                threads->context_in_thread = i * 8;
+                threads->thread_in_context = j * 8;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool find_own_thread(const struct ruby_vm *vm, uint64_t thread_pointer,
+                            struct ruby_threads *threads)
+{
+    const struct memory *memory = vm->ruby->image.memory;
+    uint64_t context, thread;
+    if (vm->ruby->layout.series < 30) {
+        for (uint64_t at = FIRST_KEY_VALUE; at <= LAST_KEY_VALUE; at += 8) {
+            threads->own_thread = at;
+            if (memory_word(memory, thread_pointer + at, &thread) && thread &&
+                find_links(memory, thread, threads))
+                return true;
+        }
+    } else if (memory_word(memory, thread_pointer + vm->at.context, &context)) {
+        for (uint64_t at = FIRST_THREAD_FIELD * 8; at <= LAST_THREAD_FIELD * 8; at += 8)
+            if (memory_word(memory, context + at, &thread) && find_links(memory, thread, threads) &&
+                threads->thread_in_context == at)
+                return true;
+    }
+    return false;
+}
+
+/* ruby_thread_has_gvl_p ends by comparing blocking_region_buffer with 0. */
+static uint32_t find_blocking_field(const struct image *image)
+{
+    AUTO(vec_deinit) struct instructions code = {0};
+    struct range function;
+    bool whole;
+    uint64_t field = 0;
+    if (image_function(image, image_symbol(image, "ruby_thread_has_gvl_p"), &function))
+        error_destroy(code_decode(image, function, &code, &whole));
+    VEC_EACH (instruction, &code)
+        if (instruction->operation == OP_COMPARE && x86_is_field(&instruction->to) &&
+            instruction->to.size == 8 && instruction->from.kind == OPERAND_CONSTANT &&
+            !instruction->from.value)
+            field = instruction->to.value;
+    return field >= LEAST_BLOCKING_FIELD && field < PAGE_BYTES ? (uint32_t)field : 0;
+}
+
+bool ruby_find_threads(const struct ruby_vm *vm, uint64_t thread_pointer,
+                       struct ruby_threads *threads)
+{
+    const struct image *image = &vm->ruby->image;
+    *threads = (struct ruby_threads){.blocking_in_thread = find_blocking_field(image),
+                                     .during_gc = image_symbol(image, "rb_during_gc")};
+    bool found = threads->blocking_in_thread && threads->during_gc &&
+                 find_own_thread(vm, thread_pointer, threads);
+    if (!found)
+        *threads = (struct ruby_threads){0};
+    return found;
+}

@@ -1,0 +1,110 @@
+# frozen_string_literal: true
+
+require_relative "support/native_case"
+
+# What --native counts is exact, and under the right library, function and Ruby line.
+class NativeTest < NativeCase
+  def assert_exact(target, *options)
+    profile(target, "--native", *options) { target.call(:work) }.tap do |report|
+      assert_marked report, target, :work
+      assert_equal [10, 3330], live(report, file: "(none)", line: 0, function: "leak_unlocked")
+    end
+  end
+
+  { "glibc" => {}, "jemalloc" => JEMALLOC }.each do |allocator, env|
+    on_each_build "every kind of leak under #{allocator}" do |ruby|
+      target = leaker(ruby, env:)
+      assert_equal env.any?, File.read("/proc/#{target.pid}/maps").include?("libjemalloc")
+      before = fingerprint(target)
+      report = assert_exact(target)
+      assert_consistent report
+      assert_untouched before, target
+      grown = report["native"].find { _1["function"] == "leak_grown" }
+      assert_equal [300, 100 * 305_010], grown.values_at("allocated", "allocated_bytes")
+    end
+
+    define_method("test_new_and_delete_under_#{allocator}") do
+      target = leaker(flags: ["-I", extension(SYSTEM_RUBY, "plus.cpp"), "-rplus"], env:)
+      report = profile(target, "--native") { assert target.call(:plus), "bad_alloc was lost" }
+      assert_marked report, target, :plus, library: "plus.so"
+    end
+
+    define_method("test_threads_that_free_each_others_blocks_under_#{allocator}") do
+      target = leaker(env:)
+      report = profile(target, "--native") { target.call(:churn, 10_000) }
+      rows = report["native"].select { _1["function"] == "churn_unlocked" }
+      assert_equal [[line_of("Leaker.churn(count)"), 80_000, 0]],
+                   rows.map { _1.values_at("line", "allocated", "live") }
+      assert_sound report
+    end
+  end
+
+  def test_a_stripped_ruby_and_sampled_objects_change_nothing
+    assert_exact leaker(RUBIES.find { _1.name.end_with?("-stripped") } || SYSTEM_RUBY)
+    assert_exact leaker, "--sample", "100"
+    assert_empty assert_exact(leaker, "--stack-rate", "0")["native_stacks"]
+  end
+
+  on_each_build "M:N threads and YJIT", since: "3.3", needs: "M:N threads" do |ruby|
+    flags = ruby.ask("defined?(RubyVM::YJIT)").empty? ? [] : %w[--yjit --yjit-call-threshold=1]
+    assert_exact leaker(ruby, flags:, env: { "RUBY_MN_THREADS" => "1" })
+  end
+
+  def test_a_library_that_is_loaded_later_is_seen_from_its_first_call
+    target = leaker(env: { "LOAD_LATER" => "1" })
+    report = profile(target, "--native") { target.evaluate("load_later; work; nil") }
+    assert_marked report, target, :work
+    assert_equal [1, 4242], live(report, function: "Init_leaker")
+  end
+
+  on_each_build "what the GC frees through a pointer is no leak" do |ruby|
+    target = leaker(ruby)
+    report = profile(target, "--native") do
+      target.call(:wrap)
+      target.gc
+    end
+    row = report["native"].find { _1["function"] == "wrap" }
+    assert_equal 1000, row["allocated"]
+    assert_operator row["live"], :<, 20
+  end
+
+  on_each_build "code that is thrown away keeps its own name" do |ruby|
+    target = leaker(ruby)
+    report = profile(target, "--native") { target.call(:templates) }
+    rows = report["native"].select { _1["function"] == "leak" }
+    assert_equal Array.new(50) { ["template#{_1}", _1 + 1, _1 + 1] },
+                 rows.map { _1.values_at("file", "line", "live_bytes") }.sort_by(&:last)
+  end
+
+  on_each_build "stacks" do |ruby|
+    target = leaker(ruby)
+    report = profile(target, "--native", "--stack-rate", "1") { target.evaluate("left; right") }
+    stacks = report["native_stacks"].select { report["native"][_1["site"]]["function"] == "leak" }
+    found = stacks.to_h do |stack|
+      labels = report["native_frames"].values_at(*stack["frames"]).map { _1["label"] }
+      [labels.first(3), stack["live_bytes"]]
+    end
+    assert_equal({ ["leak", "by_either", "block in left"] => 3000,
+                   ["leak", "by_either", "block in right"] => 10_000 }, found)
+  end
+
+  on_each_build "the parts of RSS" do |ruby|
+    target = leaker(ruby)
+    calm = profile(target, "--native")["memory"]
+    refute calm["fragmented"]
+    report = profile(target, "--native") { target.evaluate("Leaker.fragment(25_000)") }
+    memory = report["memory"]
+    assert memory["fragmented"]
+    assert_in_delta 90e6, memory["malloc_free_bytes"], 5e6
+    assert_in_delta 10e6, memory["malloc_used_bytes"] - calm["malloc_used_bytes"], 3e6
+    pages = target.evaluate("GC.stat(:heap_allocated_pages)") * (ruby.since?("3.2") ? 64 : 16)
+    assert_in_epsilon pages * 1024, memory["heap_page_bytes"], 0.25
+    assert_operator memory["other_bytes"], :<, 10e6
+  end
+
+  def test_what_jemalloc_holds_is_not_guessed_at
+    memory = profile(leaker(env: JEMALLOC), "--native")["memory"]
+    assert_equal [nil, nil], memory.values_at("malloc_used_bytes", "malloc_free_bytes")
+    assert_operator memory["heap_page_bytes"], :>, 0
+  end
+end
