@@ -1,4 +1,5 @@
 #include "input.h"
+#include "progress.h"
 
 #include "memattach/report/reader.h"
 
@@ -6,9 +7,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static const char *name_of(const struct input *input)
+{
+    return strcmp(input->path, "-") ? input->path : "standard input";
+}
+
 static struct error *named(const struct input *input, struct error *error)
 {
-    return error_prefix(error, "%s: ", strcmp(input->path, "-") ? input->path : "standard input");
+    return error_prefix(error, "%s: ", name_of(input));
 }
 
 struct error *input_open(struct input *input, const char *path)
@@ -23,6 +29,7 @@ struct error *input_open(struct input *input, const char *path)
     input->file = gzdopen(fd, "r");
     if (!input->file)
         return error_no_memory();
+    input->fd = fd;
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
     input->is_verdict = !input->is_snapshot && saved_verdict_is_next(input->file);
@@ -55,6 +62,7 @@ struct error *input_read_profiles(struct input *input, struct profile_list *prof
     if (input->is_snapshot)
         return named(input, error_of(ERROR_USAGE, "it is a snapshot, and those do not mix with "
                                                   "profiles"));
+    PROGRESS(progress, "reading %s", name_of(input));
     /* By its name, a file that is too large is refused unread. */
     return input->can_reopen ? reader_load(input->path, profiles)
                              : named(input, reader_read(input->file, profiles));
@@ -63,6 +71,8 @@ struct error *input_read_profiles(struct input *input, struct profile_list *prof
 struct error *input_read_heap(struct input *input, bool strings, struct heap *heap)
 {
     TRY(refuse_verdict(input));
+    PROGRESS(progress, "reading %s", name_of(input));
+    progress_follow(&progress, input->fd);
     struct error *error = heap_file_read(input->file, strings, heap);
     if (!input->is_snapshot)
         error = error_suffix(error, ". `memattach heap` and ObjectSpace.dump_all write snapshots");

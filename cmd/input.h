@@ -11,6 +11,7 @@
 struct input {
     const char *path;
     gzFile file;
+    int fd; /* the file's own */
     bool is_snapshot, is_verdict;
     bool can_reopen;
 };

@@ -23,8 +23,9 @@ static void warn_of_pauses(const struct options *options)
 /* `options` are the watch's, whose duration this may lengthen. */
 static struct error *gather(struct watch *watch, struct options *options, struct evidence *evidence)
 {
+    const char *reading = options->no_snapshot ? "counting survivors" : "taking snapshots";
     for (bool over = false; watch->active && !over;) {
-        TRY(evidence_gather(evidence));
+        TRY_SLOW(reading, evidence_gather(evidence));
         uint32_t signal = watch_wait(watch, -1).ssi_signo;
         if (signal == SIGTSTP) /* only here, where the target is not stopped */
             (void)raise(SIGSTOP);
@@ -39,7 +40,9 @@ static struct error *gather(struct watch *watch, struct options *options, struct
         }
         TRY(watch_advance(watch, &over));
     }
-    return evidence_conclude(evidence);
+    progress_end(&watch->progress);
+    TRY_SLOW(reading, evidence_conclude(evidence));
+    return NULL;
 }
 
 static struct error *write_verdict(const struct options *options, const struct evidence *evidence,
@@ -52,8 +55,9 @@ static struct error *write_verdict(const struct options *options, const struct e
     AUTO(verdict_deinit) struct verdict verdict = {0};
     AUTO(output_deinit) struct output output = {0};
     struct report_options report = options->report;
-    TRY(session_profile(evidence->session, false, &profile));
-    TRY(verdict_init(&verdict, evidence, profile, options->subprocesses));
+    TRY_SLOW("making the report", session_profile(evidence->session, false, &profile));
+    TRY_SLOW("weighing the evidence",
+             verdict_init(&verdict, evidence, profile, options->subprocesses));
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     report.colour = output_has_colour(output.file);
     TRY(report.format == REPORT_HTML ? html_write_verdict(output.file, &verdict)
@@ -74,7 +78,7 @@ static struct error *run_leaks(const struct options *given, int *status)
     TRY(targets_choose(options, &pids));
     TRY(watch_init(&watch, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
-    TRY(session_attach(watch.session, pids.items, pids.count));
+    TRY(watch_attach(&watch, pids.items, pids.count));
     size_t count = session_count(watch.session);
     notice("attached to %zu process%s%s", count, count == 1 ? "" : "es",
            options->duration > 0 ? "" : "; Ctrl-C gives the verdict, which needs 10 s or more");

@@ -36,6 +36,19 @@ class ProgressTest < ViewTest
     assert_equal [0, false], [status, errors.include?("profiling...")]
   end
 
+  def test_a_slow_file_by_a_hostile_name
+    snapshot = memattach("heap", "-p", start_target("idle.rb").pid).first
+    File.mkfifo(path = "#{scratch}/\e[2J")
+    report = own(Child.new(MEMATTACH, "report", path, out: "#{scratch}/out"))
+    File.open(path, "w") do |fifo|
+      fifo.syswrite(snapshot.byteslice(0, 200_000))
+      report.await(%r{^memattach: reading .*/\\x1B\[2J\.\.\. \(})
+      fifo.write(snapshot.byteslice(200_000..))
+    end
+    assert_predicate report.wait, :success?, report.errors
+    assert_empty report.errors.gsub(PROGRESS_LINE, "")
+  end
+
   def test_leaks
     leaks = own(Profiler.new("-p", start_target("idle.rb").pid, command: "leaks")).attached
     assert leaks.await(/^memattach: profiling\.\.\. /)
