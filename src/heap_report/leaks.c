@@ -1,4 +1,5 @@
 #include "leaks.h"
+#include "memattach/report/memory_parts.h"
 
 #include <math.h>
 #include <string.h>
@@ -32,14 +33,17 @@ static json_t *json_amounts(uint64_t objects, uint64_t bytes, double objects_per
                      "objects", json_count(objects));
 }
 
-static json_t *json_parts(const struct finding_parts *parts)
+static json_t *json_parts(const struct finding_parts *parts, bool is_native)
 {
     json_t *list = json_array();
-    VEC_EACH (part, parts)
-        list = json_appended(
-            list, json_joined(json_site(part->file, part->line, part->class_name),
-                              json_amounts(part->objects, part->bytes, part->objects_per_minute,
-                                           part->bytes_per_minute)));
+    VEC_EACH (part, parts) {
+        json_t *site = json_site(part->file, part->line, part->class_name);
+        if (is_native)
+            site = json_joined(site, caller_to_json(part->class_name));
+        list = json_appended(list, json_joined(site, json_amounts(part->objects, part->bytes,
+                                                                  part->objects_per_minute,
+                                                                  part->bytes_per_minute)));
+    }
     return list;
 }
 
@@ -99,13 +103,15 @@ static json_t *json_finding(const struct verdict *verdict, const struct finding 
         json = json_joined(json, json_pack("{sb}", "spread", true));
     if (finding->status <= FINDING_UNSETTLED)
         json = json_joined(json, json_pack("{so}", "processes", json_histories(verdict, finding)));
+    if (finding->is_native)
+        json = json_joined(json, caller_to_json(finding->holder_class));
     if (finding->status == FINDING_CHURN)
         json = json_joined(
             json, json_pack("{sf}", "allocated_per_minute", round(finding->allocated_per_minute)));
-    return json_joined(json, json_pack("{sosososo}", "pids", pids, "classes",
-                                       json_parts(&finding->classes), "sites",
-                                       json_parts(&finding->sites), "stack",
-                                       json_stack(verdict->profile, finding->stack)));
+    return json_joined(
+        json, json_pack("{sosososo}", "pids", pids, "classes", json_parts(&finding->classes, false),
+                        "sites", json_parts(&finding->sites, finding->is_native), "stack",
+                        json_stack(finding_profile(verdict, finding), finding->stack)));
 }
 
 static json_t *json_process(const struct verdict_process *process)
@@ -168,6 +174,8 @@ static struct error *write_json(FILE *file, const struct verdict *verdict,
     json_stream_put(
         &stream, "findings_left_out",
         json_count(verdict->findings.count - rows_shown(options, verdict->findings.count)));
+    if (profile->memory.rss_bytes)
+        json_stream_put(&stream, "memory", memory_to_json(&profile->memory));
     json_stream_open(&stream, "findings", '[');
     for (size_t i = 0; i < rows_shown(options, verdict->findings.count); i++)
         json_stream_put(&stream, NULL, json_finding(verdict, &verdict->findings.items[i]));

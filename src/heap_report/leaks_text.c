@@ -1,5 +1,6 @@
 #include "leaks.h"
 #include "memattach/profile/source.h"
+#include "memattach/report/memory_parts.h"
 
 #include <math.h>
 #include <string.h>
@@ -57,13 +58,16 @@ static void put_summary(struct page *page, const struct verdict *verdict)
     else if (verdict->rss_per_minute != 0)
         page_paragraph(page, STYLE_PLAIN, "RSS changed by %s a minute.",
                        signed_figure(verdict->rss_per_minute, figure_bytes).text);
+    if (profile->memory.rss_bytes)
+        page_paragraph(page, STYLE_PLAIN, "%s", memory_division(&profile->memory).text);
 }
 
 /* The innermost frames, and then those of the application. */
 static void put_stack(struct page *page, const struct verdict *verdict,
-                      const struct profile_stack *stack)
+                      const struct finding *finding)
 {
-    const struct profile *profile = verdict->profile;
+    const struct profile *profile = finding_profile(verdict, finding);
+    const struct profile_stack *stack = finding->stack;
     struct table table = {.page = page};
     size_t count, shown = 0;
     const uint32_t *frames = profile_stack_frames(profile, stack, &count);
@@ -82,12 +86,12 @@ static void put_stack(struct page *page, const struct verdict *verdict,
 }
 
 static void put_parts(struct page *page, const struct verdict *verdict,
-                      const struct finding_parts *parts)
+                      const struct finding_parts *parts, bool is_native)
 {
     struct table table = {.page = page};
     table_column(&table, COLUMN_FIGURE, "Bytes/min");
-    table_column(&table, COLUMN_FIGURE, "Objects/min");
-    table_column(&table, COLUMN_NAME, "Class");
+    table_column(&table, COLUMN_FIGURE, is_native ? "Blocks/min" : "Objects/min");
+    table_column(&table, COLUMN_NAME, is_native ? "Library!function" : "Class");
     table_column(&table, COLUMN_NAME, parts->items->file ? "Site" : "");
     for (size_t i = 0; i < MIN(parts->count, PARTS_SHOWN); i++) {
         const struct finding_part *part = &parts->items[i];
@@ -111,6 +115,9 @@ static char *title_of(const struct verdict *verdict, const struct finding *findi
     const struct finding_part *site = finding->sites.items;
     if (finding->has_holder)
         return paths_holder(&verdict->evidence->paths, finding->path);
+    if (finding->is_native)
+        return asprintf(&title, "blocks from malloc, in %s", finding->holder_class) < 0 ? NULL
+                                                                                        : title;
     if (!finding->path || !site)
         return strdup("a little in each of many places");
     return asprintf(&title, "%s:%u", short_path(verdict, site->file), site->line) < 0 ? NULL
@@ -140,9 +147,9 @@ static void put_growth(struct page *page, const struct verdict *verdict,
                   finding->objects_per_minute < 1 ? ". It grows in place, with no new object" : "");
     const struct finding_parts *parts = finding->sites.count ? &finding->sites : &finding->classes;
     if (parts->count && (finding->length_per_minute < 1 || finding->objects_per_minute >= 1))
-        put_parts(page, verdict, parts);
+        put_parts(page, verdict, parts, finding->is_native);
     if (finding->stack)
-        put_stack(page, verdict, finding->stack);
+        put_stack(page, verdict, finding);
 }
 
 static void put_harmless(struct page *page, const struct verdict *verdict,
@@ -175,6 +182,9 @@ struct error *leaks_write_text(FILE *file, const struct verdict *verdict,
     put_summary(&page, verdict);
     VEC_EACH (warning, &verdict->profile->warnings)
         page_paragraph(&page, STYLE_WARNING, "Warning: %s", warning->message);
+    if (*memory_advice(&verdict->profile->memory).text)
+        page_paragraph(&page, STYLE_PLAIN, "Note: %s",
+                       memory_advice(&verdict->profile->memory).text);
     VEC_EACH (note, &verdict->notes)
         page_paragraph(&page, STYLE_PLAIN, "Note: %s", *note);
     for (; i < shown && findings[i].status <= FINDING_UNSETTLED; i++)

@@ -63,6 +63,12 @@ static char *title_of(const struct writer *writer, const json_t *finding)
     const json_t *sites = json_object_get(finding, "sites");
     if (*text_at(finding, "holder"))
         return strdup(text_at(finding, "holder"));
+    char *title;
+    if (*text_at(finding, "library"))
+        return asprintf(&title, "blocks from malloc, in %s!%s", text_at(finding, "library"),
+                        text_at(finding, "function")) < 0
+                   ? NULL
+                   : title;
     if (json_is_true(json_object_get(finding, "spread")) || !json_array_size(sites))
         return strdup("a little in each of many places");
     return place_of(writer, json_array_get(sites, 0));

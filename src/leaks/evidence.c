@@ -18,6 +18,7 @@ static void trail_deinit(struct trail *trail)
     for (size_t i = 0; i < COUNT_OF(trail->readings); i++)
         census_deinit(&trail->readings[i].census);
     trail->count = 0;
+    block_log_deinit(&trail->blocks);
 }
 
 void evidence_deinit(struct evidence *evidence)
@@ -124,6 +125,20 @@ static void ask_for_major(struct trail *trail, struct attachment *attachment)
     error_destroy(error);
 }
 
+static struct error *read_blocks(struct evidence *evidence, struct trail *trail,
+                                 struct attachment *attachment)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    const char *path = attachment->plan.ruby.path, *slash = strrchr(path, '/');
+    (void)snprintf(trail->blocks.ruby_library, sizeof(trail->blocks.ruby_library), "%s",
+                   slash ? slash + 1 : path);
+    TRY(attachment_profile(attachment, TALLY_SITES, false, &profile));
+    const struct ruby_counters *counters = &attachment->latest.counters;
+    struct block_reading reading = {clock_now(), .gcs = counters->gcs,
+                                    .major_gcs = counters->major_gcs};
+    return block_log_add(&trail->blocks, &evidence->paths.texts, reading, profile->native);
+}
+
 static double spacing(const struct evidence *evidence)
 {
     if (evidence->duration > 0)
@@ -140,6 +155,8 @@ static struct error *take_round(struct evidence *evidence)
         struct attachment *attachment = session_attachment(evidence->session, i);
         struct trail *trail = NULL;
         TRY(find_trail(evidence, attachment, &trail));
+        if (attachment->settings.native)
+            TRY(read_blocks(evidence, trail, attachment));
         if (!trail->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(evidence, trail, attachment));
         if (trail->by_profile && attachment->settings.gc)

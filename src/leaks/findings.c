@@ -26,6 +26,20 @@ double per_minute(const struct trend_clock *clock, uint64_t at_start, uint64_t a
     return seconds > 0 ? (double)growth_of(at_start, at_end) * 60 / seconds : 0;
 }
 
+struct error *finding_parts_add(struct finding_parts *parts, struct finding_part part)
+{
+    VEC_EACH (sum, parts) {
+        if (sum->class_name != part.class_name || sum->file != part.file || sum->line != part.line)
+            continue;
+        sum->objects += part.objects;
+        sum->bytes += part.bytes;
+        sum->objects_per_minute += part.objects_per_minute;
+        sum->bytes_per_minute += part.bytes_per_minute;
+        return NULL;
+    }
+    return VEC_PUSH(parts, part);
+}
+
 static struct error *add_parts(struct finding_parts *parts, const struct growth_parts *more,
                                const struct trend_clock *clock, enum finding_status status)
 {
@@ -34,20 +48,12 @@ static struct error *add_parts(struct finding_parts *parts, const struct growth_
         bool matters = part->bytes[last] > (status == FINDING_BOUNDED ? 0 : part->bytes[start]);
         if (!matters || taken++ >= MOST_PARTS)
             continue;
-        struct finding_part *sum = NULL;
-        VEC_EACH (known, parts)
-            if (known->class_name == part->class_name && known->file == part->file &&
-                known->line == part->line)
-                sum = known;
-        if (!sum) {
-            TRY(VEC_PUSH(parts,
-                         (struct finding_part){part->class_name, part->file, .line = part->line}));
-            sum = &parts->items[parts->count - 1];
-        }
-        sum->objects += part->objects[last];
-        sum->bytes += part->bytes[last];
-        sum->objects_per_minute += per_minute(clock, part->objects[start], part->objects[last]);
-        sum->bytes_per_minute += per_minute(clock, part->bytes[start], part->bytes[last]);
+        TRY(finding_parts_add(
+            parts,
+            (struct finding_part){part->class_name, part->file, part->line, part->objects[last],
+                                  part->bytes[last],
+                                  per_minute(clock, part->objects[start], part->objects[last]),
+                                  per_minute(clock, part->bytes[start], part->bytes[last])}));
     }
     return NULL;
 }
@@ -127,8 +133,8 @@ static bool is_kept_by_something(const struct verdict *verdict, const struct pro
 {
     VEC_EACH (finding, &verdict->findings)
         VEC_EACH (part, &finding->sites)
-            if (finding->status <= FINDING_UNSETTLED && is_same_line(part, site) &&
-                part->objects * 10 > site->counts.allocated)
+            if (finding->status <= FINDING_UNSETTLED && !finding->is_native &&
+                is_same_line(part, site) && part->objects * 10 > site->counts.allocated)
                 return true;
     return false;
 }
@@ -195,7 +201,7 @@ static bool grows_elsewhere(const struct verdict *verdict, const struct finding 
     VEC_EACH (other, &verdict->findings)
         VEC_EACH (part, &other->sites)
             if (other != echo && other->status == FINDING_GROWING && !other->is_echo &&
-                part->file == site->file && part->line == site->line)
+                !other->is_native && part->file == site->file && part->line == site->line)
                 return true;
     return false;
 }
@@ -264,13 +270,14 @@ struct error *findings_finish(struct verdict *verdict)
     size_t kept = 0, counts[FINDING_CHURN + 1] = {0};
     VEC_EACH (finding, &verdict->findings) {
         bool is_churn = finding->status == FINDING_CHURN;
+        bool has_path = finding->path != HEAP_NONE;
         /* Processes may differ on a holder, and then the worst counts. */
-        if (finding->is_echo || (!is_churn && listed[finding->path]) ||
+        if (finding->is_echo || (has_path && listed[finding->path]) ||
             !is_worth_showing(verdict, finding, counts[finding->status])) {
             finding_deinit(finding);
             continue;
         }
-        if (!is_churn)
+        if (has_path)
             listed[finding->path] = true;
         counts[finding->status]++;
         int (*order)(const void *, const void *) =
@@ -278,7 +285,8 @@ struct error *findings_finish(struct verdict *verdict)
         VEC_SORT(&finding->classes, order);
         VEC_SORT(&finding->sites, order);
         for (size_t i = 0; i < finding->sites.count && !finding->stack; i++)
-            finding->stack = find_stack(verdict->profile, &finding->sites.items[i], is_churn);
+            finding->stack =
+                find_stack(finding_profile(verdict, finding), &finding->sites.items[i], is_churn);
         verdict->findings.items[kept++] = *finding;
     }
     verdict->findings.count = kept;

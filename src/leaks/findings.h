@@ -5,6 +5,8 @@
 
 double per_minute(const struct trend_clock *clock, uint64_t at_start, uint64_t at_end);
 
+/* Adds it to the one with the same class and site, if there is one. */
+MUST_CHECK struct error *finding_parts_add(struct finding_parts *parts, struct finding_part part);
 MUST_CHECK struct error *findings_add_holder(struct verdict *verdict, struct intern_table *known,
                                              const struct trail *trail,
                                              const struct trend_clock *clock,

@@ -68,8 +68,11 @@ static struct error *weigh_rss(struct judge *judge, struct verdict_process *proc
         per_minute(clock, readings[start]->anon_bytes, readings[count - 1]->anon_bytes);
     judge->verdict->rss_per_minute += process->rss_per_minute;
     judge->verdict->explained_per_minute += explained_per_minute;
-    uint64_t unexplained = rss_unexplained(&process->trail->rss, heap_gain(readings, 0, count),
-                                           heap_gain(readings, start, count));
+    uint64_t block_gain = 0;
+    TRY(judge_blocks(judge, process, &block_gain));
+    uint64_t unexplained =
+        rss_unexplained(&process->trail->rss, heap_gain(readings, 0, count) + block_gain,
+                        heap_gain(readings, start, count) + block_gain);
     if (!unexplained)
         return NULL;
     process->outcome = MAX(process->outcome, OUTCOME_INCONCLUSIVE);
@@ -114,8 +117,11 @@ struct error *judge_process(struct judge *judge, struct verdict_process *process
     *lacks = trail->count < TREND_LEAST_READINGS ||
              trail->readings[trail->count - 1].time - trail->readings->time < LEAST_SECONDS;
     process->idle = is_idle(trail) && trail->last_seen - trail->attached >= LEAST_SECONDS;
-    if (*lacks)
+    if (*lacks) {
+        TRY(judge_blocks(judge, process, &(uint64_t){0}));
+        *lacks = process->outcome != OUTCOME_GROWING;
         return NULL;
+    }
     size_t count = choose_readings(trail, process->idle, readings);
     if (count < TREND_LEAST_READINGS) {
         process->idle = true;

@@ -53,17 +53,32 @@ struct error *note_few_readings(struct verdict *verdict, const struct trail *tra
 
 struct error *note_rss(struct verdict *verdict, const struct trail *trail, uint64_t unexplained)
 {
+    bool native = trail->blocks.count;
+    return add_note(
+        verdict,
+        "The RSS of process %d grew by %.1f MiB that %s%s do not explain, and was not seen to "
+        "level "
+        "off. %sGarbage and a warm-up can do that for a while, so try `--duration %u`. If it goes "
+        "on, suspect %s",
+        trail->pid, (double)unexplained / (1 << 20),
+        trail->by_profile ? "new objects" : "its Ruby objects",
+        native ? " and leaks from malloc" : "",
+        trail->by_profile ? "An old String, Array or Hash that grows shows only in snapshots. "
+                          : "",
+        longer_duration(trail),
+        native ? "fragmentation, which MALLOC_ARENA_MAX=2 or jemalloc mends, or a library that "
+                 "calls mmap itself."
+               : "a leak in a C extension, or malloc's fragmentation. Add `--native`, which names "
+                 "the one and measures the other.");
+}
+
+struct error *note_block_owners(struct verdict *verdict, const struct trail *trail)
+{
     return add_note(verdict,
-                    "The RSS of process %d grew by %.1f MiB that %s do not explain, and was not "
-                    "seen to level off. %sGarbage and a warm-up can do that for a while, so try "
-                    "`--duration %u`. If it goes on, suspect a leak in a C extension, or malloc's "
-                    "fragmentation: MALLOC_ARENA_MAX=2 or jemalloc mends only the latter.",
-                    trail->pid, (double)unexplained / (1 << 20),
-                    trail->by_profile ? "new objects" : "its Ruby objects",
-                    trail->by_profile
-                        ? "An old String, Array or Hash that grows shows only in snapshots. "
-                        : "",
-                    longer_duration(trail));
+                    "Blocks from malloc in process %d may belong to objects that the GC has not "
+                    "reached yet. Only a major GC tells, and `memattach leaks -p %d --native "
+                    "--no-snapshot --gc -d %u` forces some.",
+                    trail->pid, trail->pid, longer_duration(trail));
 }
 
 struct error *note_caveats(struct verdict *verdict)

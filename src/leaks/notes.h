@@ -9,6 +9,7 @@ MUST_CHECK PRINTF_LIKE(2, 3) struct error *add_note(struct verdict *verdict, con
 MUST_CHECK struct error *note_lack(struct verdict *verdict, const struct verdict_process *process);
 MUST_CHECK struct error *note_few_readings(struct verdict *verdict, const struct trail *trail,
                                            size_t count);
+MUST_CHECK struct error *note_block_owners(struct verdict *verdict, const struct trail *trail);
 MUST_CHECK struct error *note_rss(struct verdict *verdict, const struct trail *trail,
                                   uint64_t unexplained);
 /* Last, once the findings are known. */

@@ -52,7 +52,7 @@ static void heed_warnings(struct verdict *verdict)
         bool misses_events =
             !strcmp(warning->code, "dropped") || !strcmp(warning->code, "incomplete") ||
             !strcmp(warning->code, "missed_frees") || !strcmp(warning->code, "cut_short");
-        if (misses_processes)
+        if (misses_processes || !strcmp(warning->code, "native_dropped"))
             verdict->outcome = MAX(verdict->outcome, OUTCOME_INCONCLUSIVE);
         if (misses_events && by_profile)
             verdict->outcome = OUTCOME_INCONCLUSIVE;

@@ -32,7 +32,6 @@ extern const char *const ending_names[PROFILE_UNKNOWN_ENDING + 1];
 json_t *members_to_json(const struct member *members, const void *record);
 /* A site of `profile->native`, with a library and a function for its class. */
 json_t *native_site_to_json(const struct profile_site *site);
-json_t *caller_to_json(const char *class_name);
 /* Leaves absent members as they are. Text is interned in `profile`. */
 MUST_CHECK struct error *members_from_json(const struct member *members, const json_t *object,
                                            struct profile *profile, void *record);

@@ -4,6 +4,7 @@
 
 #include "memattach/heap/census.h"
 #include "memattach/heap/trend.h"
+#include "memattach/leaks/blocks.h"
 #include "memattach/leaks/rss.h"
 #include "memattach/session/collection.h"
 #include "memattach/session/snapshot.h"
@@ -25,6 +26,7 @@ struct trail {
     size_t count;
     struct reading readings[TREND_MOST_READINGS + 1];
     struct rss_log rss;
+    struct block_log blocks;
 
     size_t snapshots, failures;
     double longest_pause;

@@ -40,7 +40,8 @@ struct finding {
     enum finding_status status;
     uint32_t path; /* HEAP_NONE if it has no holder */
     bool has_holder, is_text;
-    bool is_echo; /* of another, and so left out */
+    bool is_native; /* its objects are blocks from malloc, and `holder_class` is their caller */
+    bool is_echo;   /* of another, and so left out */
     const char *holder_class;
     uint64_t objects, bytes, length; /* at the end */
     double objects_per_minute, bytes_per_minute, length_per_minute;
@@ -74,3 +75,10 @@ struct verdict {
 MUST_CHECK struct error *verdict_init(struct verdict *verdict, const struct evidence *evidence,
                                       const struct profile *profile, bool subprocesses);
 void verdict_deinit(struct verdict *verdict);
+
+/* The one that has the finding's stack. */
+static inline const struct profile *finding_profile(const struct verdict *verdict,
+                                                    const struct finding *finding)
+{
+    return finding->is_native ? verdict->profile->native : verdict->profile;
+}

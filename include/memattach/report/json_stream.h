@@ -31,3 +31,5 @@ json_t *json_text(const char *text);
 json_t *json_joined(json_t *object, json_t *more);
 /* Appends the item, whose reference it takes. Gives null if either is null. */
 json_t *json_appended(json_t *array, json_t *item);
+/* The library and function in the class of a block from malloc. */
+json_t *caller_to_json(const char *class_name);
