@@ -2,6 +2,7 @@
 #include "notice.h"
 #include "output.h"
 #include "targets.h"
+#include "watch_snapshot.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"
@@ -105,6 +106,9 @@ static struct error *write_snapshot(const struct options *options, const struct 
 
     notice("took a snapshot of process %d: %lu objects, %.1f MB. The longest pause was %.1f ms",
            pid, result.objects, (double)result.bytes / 1e6, result.pause_seconds * 1e3);
+    notice_snapshot_sites(&result);
+    if (options->gc)
+        notice("--gc was not needed, and no GC was forced: a snapshot leaves garbage out anyway");
     for (const char **gap = gaps.list; *gap; gap++)
         notice("warning: %s", *gap);
     return NULL;
@@ -166,7 +170,8 @@ const struct command heap_command = {
         "Forks the process without its knowledge, and walks the copy, so the process "
         "pauses only for the fork. The file has the JSON lines of ObjectSpace.dump_all, "
         "with names for the references. Garbage is always left out. With --duration it profiles "
-        "for that long first, and objects born meanwhile get their file and line.",
+        "for that long first, and objects born meanwhile get their file and line. So do those that "
+        "another memattach has seen born, if one is profiling the process.",
     .examples =
         {
             {"memattach heap -p 4121 -o heap.json", "Everything that process 4121 holds."},

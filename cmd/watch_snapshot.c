@@ -1,4 +1,5 @@
 #include "watch_snapshot.h"
+#include "notice.h"
 
 #include <poll.h>
 
@@ -13,4 +14,14 @@ struct snapshot_options watch_snapshot_options(struct watch *watch)
                                      .allow_seccomp = watch->options->allow_seccomp,
                                      .keep_going = has_no_signal,
                                      .context = watch};
+}
+
+void notice_snapshot_sites(const struct snapshot_result *result)
+{
+    if (result->profiler && result->has_sites)
+        notice("objects have their sites from the memattach with PID %d", result->profiler);
+    else if (result->profiler)
+        notice("warning: the snapshot has no sites, since the memattach with PID %d gave none. It "
+               "may be stopped, another user's, or out of sight of this PID namespace",
+               result->profiler);
 }

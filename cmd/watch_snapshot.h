@@ -7,3 +7,5 @@
 
 /* A signal cancels the snapshot, and stays for watch_wait() to read. */
 struct snapshot_options watch_snapshot_options(struct watch *watch);
+/* Tells whether another memattach gave its sites, if one was asked. */
+void notice_snapshot_sites(const struct snapshot_result *result);

@@ -28,17 +28,20 @@ static struct error *watch_births(struct watch *watch, int pid)
 static struct error *read_process(const struct options *given, int pid, struct heap *heap)
 {
     struct options options = *given;
-    if (options.duration == 0 && why_target_of(options.operands.items[0]) == WHY_SITE)
-        options.duration = SITE_SECONDS;
     AUTO(process_close) struct process process = {0};
+    TRY(process_open(&process, pid));
+    if (options.duration == 0 && why_target_of(options.operands.items[0]) == WHY_SITE &&
+        !snapshot_profiler(&process))
+        options.duration = SITE_SECONDS;
     AUTO(watch_deinit) struct watch watch = {0};
     struct snapshot_result result;
     TRY(watch_init(&watch, &options, (const int[]){0}));
     struct snapshot_options how = watch_snapshot_options(&watch);
     if (options.duration == 0) {
-        TRY(process_open(&process, pid));
         notice("pausing process %d for a moment, to take a snapshot", pid);
-        return capture_heap(&process, NULL, &how, heap, &result);
+        TRY(capture_heap(&process, NULL, &how, heap, &result));
+        notice_snapshot_sites(&result);
+        return NULL;
     }
     TRY(watch_births(&watch, pid));
     struct attachment *attachment = session_attachment(watch.session, 0);
@@ -86,7 +89,8 @@ const struct command why_command = {
     .summary = "show the paths from the roots that keep some objects alive",
     .description = "TARGET is a class, a FILE:LINE where objects were born, or an address. Like "
                    "paths are merged and counted. A process knows no sites of its own, so for a "
-                   "FILE:LINE it is first profiled for 10 seconds, or for --duration.",
+                   "FILE:LINE it is first profiled for 10 seconds, or for --duration, unless "
+                   "another memattach is profiling it already.",
     .examples =
         {
             {"memattach why Shop::Cart -p 4121", "What holds the carts of a running process."},

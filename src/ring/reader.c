@@ -2,6 +2,7 @@
 #include "memattach/base/scope.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define DROP_LIMIT (UINT64_C(1) << 52)
 
@@ -17,6 +18,8 @@ struct ring_reader {
     struct ring_header *ring;
     const struct ring_sink *sink;
     void *context;
+    uint64_t answered;
+    int answer; /* or -1 */
     struct lane lanes[RING_LANES];
 };
 
@@ -38,13 +41,24 @@ struct error *ring_reader_create(struct ring_reader **reader, struct ring_header
     if (!*reader)
         return error_no_memory();
     (*reader)->ring = ring;
+    (*reader)->answer = -1;
+    ring->inquiry.version = RING_INQUIRY_VERSION;
     for (uint64_t block = RING_HEADER_BLOCKS; block < RING_BLOCKS; block++)
         give_back(ring, block);
     return NULL;
 }
 
+static void drop_answer(struct ring_reader *reader)
+{
+    if (reader->answer >= 0)
+        close(reader->answer);
+    reader->answer = -1;
+}
+
 void ring_reader_destroy(struct ring_reader *reader)
 {
+    if (reader)
+        drop_answer(reader);
     free(reader);
 }
 
@@ -54,11 +68,30 @@ static struct error *enter_block(struct lane *lane, uint64_t block)
     return block >= RING_HEADER_BLOCKS && block < RING_BLOCKS ? NULL : damaged("a link");
 }
 
+uint64_t ring_open_inquiry(const struct ring_reader *reader)
+{
+    uint64_t asked = __atomic_load_n(&reader->ring->inquiry.asked, __ATOMIC_ACQUIRE);
+    return asked == reader->answered ? 0 : asked;
+}
+
+void ring_answer(struct ring_reader *reader, uint64_t inquiry, int fd)
+{
+    reader->answered = inquiry;
+    drop_answer(reader);
+    reader->ring->inquiry.answer = reader->answer = fd;
+    __atomic_store_n(&reader->ring->inquiry.answered, inquiry, __ATOMIC_RELEASE);
+}
+
 static struct error *look_at(struct ring_reader *reader, unsigned number)
 {
     const struct ring_lane *shared = &reader->ring->lanes[number];
     struct lane *lane = &reader->lanes[number];
     uint64_t published = __atomic_load_n(&shared->position, __ATOMIC_ACQUIRE);
+    /* Looked at second: whoever sees a position from after an inquiry sees the inquiry too. */
+    if (ring_open_inquiry(reader)) {
+        uint64_t halt = __atomic_load_n(&reader->ring->inquiry.positions[number], __ATOMIC_RELAXED);
+        published = MIN(published, MAX(halt, lane->published));
+    }
     if (published == lane->published)
         return NULL;
     if (published % 8 || published < lane->published || published - lane->position > RING_BYTES)
@@ -179,6 +212,8 @@ struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sin
     reader->sink = sink;
     reader->context = context;
     uint64_t before = total_position(reader), frees_end;
+    if (__atomic_load_n(&reader->ring->inquiry.taken, __ATOMIC_RELAXED) == reader->answered)
+        drop_answer(reader);
 
     /* Frees first: the birth of whatever they free is then sure to be seen as well. And the first
      * lane last, for the frees in it from before a second Ractor started. */

@@ -52,6 +52,8 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
     TRY(job_fork(job));
     TRY(room_guard_start(&job->guard, &job->copy.process));
     TRY(copy_isolate(&job->copy));
+    TRY(job_await_answer(job));
+    job->result->has_sites = job->origins;
     TRY(job_settle(job));
     return job_walk(job, out);
 }

@@ -85,6 +85,8 @@ static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_
     }
     if (!error && job->attachment)
         drain_locked(job->attachment, false);
+    if (!error && !job->attachment)
+        job_inquire(job);
     double pause = tracee_resume(&tracee);
     job->result->pause_seconds = MAX(job->result->pause_seconds, pause);
     TRY(error);

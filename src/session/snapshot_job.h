@@ -26,6 +26,7 @@ struct snapshot_job {
     bool has_forked;
     double wall_time;
     struct origins *origins;
+    uint64_t inquiry; /* the number under which another memattach was asked for those, or 0 */
     struct user_regs_struct main_thread;
     struct VEC(struct thread_context) running; /* the threads that were not blocked */
 };
@@ -37,6 +38,11 @@ MUST_CHECK struct error *job_check(struct snapshot_job *job);
 bool is_collecting(const struct snapshot_job *job, const struct process *process);
 /* One stop of the process, which forks it if the moment is good. */
 MUST_CHECK struct error *job_fork(struct snapshot_job *job);
+
+/* snapshot_inquiry.c. The first is for the pause, and the second leaves `origins` null if no answer
+ * comes. */
+void job_inquire(struct snapshot_job *job);
+MUST_CHECK struct error *job_await_answer(struct snapshot_job *job);
 
 /* snapshot_settle.c: brings each running thread of the copy to a point where the GC could start. */
 MUST_CHECK struct error *job_settle(struct snapshot_job *job);

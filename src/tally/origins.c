@@ -1,11 +1,16 @@
 #include "memattach/tally/origins.h"
 #include "memattach/base/scope.h"
+#include "origins_state.h"
 #include "state.h"
 
-struct origins {
-    struct live_table live; /* its owners are all rows */
-    struct VEC(struct origin) rows;
-};
+void origins_resolve(struct live_entry *entries, const struct tally *tally,
+                     const struct region *region)
+{
+    for (uint32_t i = 0; i < region->capacity; i++) {
+        const struct live_entry *entry = &region->entries[i];
+        entries[i] = (struct live_entry){row_of(tally, entry), entry->birth & ~BORN_EARLIER};
+    }
+}
 
 static struct error *copy_region(struct origins *origins, const struct tally *tally,
                                  const struct region *region)
@@ -13,10 +18,7 @@ static struct error *copy_region(struct origins *origins, const struct tally *ta
     struct region *copy;
     TRY(live_make_region(&origins->live, (region->number << REGION_SHIFT) + region->first_slot,
                          region->slot_size, &copy));
-    for (uint32_t i = 0; i < region->capacity; i++) {
-        const struct live_entry *entry = &region->entries[i];
-        copy->entries[i] = (struct live_entry){row_of(tally, entry), entry->birth & ~BORN_EARLIER};
-    }
+    origins_resolve(copy->entries, tally, region);
     return NULL;
 }
 
@@ -42,6 +44,7 @@ void origins_destroy(struct origins *origins)
         return;
     live_deinit(&origins->live);
     vec_deinit(&origins->rows);
+    intern_deinit(&origins->files);
     free(origins);
 }
 

@@ -1,5 +1,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "origins_state.h"
 #include "state.h"
 
 #include <string.h>
@@ -89,6 +90,11 @@ struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool 
     if (tally->now - tally->trimmed_at > TRIM_SECONDS) {
         live_trim(&tally->live);
         tally->trimmed_at = tally->now;
+    }
+    uint64_t inquiry = ring_open_inquiry(reader);
+    if (inquiry) {
+        TRY(ring_drain(reader, &sink, tally, false, bytes));
+        origins_answer(tally, reader, inquiry);
     }
     return ring_drain(reader, &sink, tally, last, bytes);
 }

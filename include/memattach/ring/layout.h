@@ -84,6 +84,22 @@ struct ring_lane {
     uint64_t dropped;
 };
 
+#define RING_INQUIRY_VERSION 1
+
+/* By this a memattach that takes a snapshot asks the profiler where the objects were born. It
+ * writes its part while the process is stopped, and the reader halts there until it has answered.
+ */
+struct ring_inquiry {
+    uint64_t positions[RING_LANES];
+    uint64_t asked; /* any new number */
+    uint64_t taken; /* that number, once the answer is no longer needed */
+
+    /* The profiler's part. */
+    uint64_t answered; /* that number */
+    uint32_t version;
+    int32_t answer; /* its descriptor of a memfd, or -1 */
+};
+
 struct ring_header {
     uint64_t reserved[8]; /* struct shared_header */
     _Alignas(64) int64_t spare_blocks;
@@ -92,6 +108,7 @@ struct ring_header {
     /* When only some objects are followed: how many of those may be at addresses with this hash.
      * The agent adds, the reader subtracts, and a free that finds 0 is not recorded. */
     uint16_t followed[RING_FOLLOWED_COUNTS];
+    struct ring_inquiry inquiry;
 };
 
 _Static_assert(sizeof(struct ring_header) <= RING_HEADER_BLOCKS * RING_BLOCK_BYTES, "header");

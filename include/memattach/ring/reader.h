@@ -32,3 +32,8 @@ void ring_reader_destroy(struct ring_reader *reader);
 MUST_CHECK struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink,
                                     void *context, bool last, uint64_t *bytes);
 uint64_t ring_dropped(const struct ring_reader *reader);
+
+/* The number of an inquiry that awaits its answer, or 0. Drains go no further than its moment. */
+uint64_t ring_open_inquiry(const struct ring_reader *reader);
+/* Takes over `fd`, which may be -1. */
+void ring_answer(struct ring_reader *reader, uint64_t inquiry, int fd);

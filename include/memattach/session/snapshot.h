@@ -18,10 +18,15 @@ struct snapshot_result {
     /* Objects for which the VM or an extension crashed when asked for their size, their references
      * or the names of those. */
     uint64_t unsized, unread, unlabelled;
+    int profiler; /* the PID, in its own namespace, of another memattach that was asked for sites */
+    bool has_sites;
 };
 
-/* With an attachment, whose process this must be, objects get the sites that it knows. After an
- * error, what was written is to be discarded. */
+/* The PID of a memattach that is profiling the process and can be asked for sites, or 0. */
+int snapshot_profiler(const struct process *process);
+
+/* Objects get the sites that the attachment knows, whose process this must be, or without one,
+ * those that another memattach does. After an error, what was written is to be discarded. */
 MUST_CHECK struct error *snapshot_take(const struct process *process, struct attachment *attachment,
                                        const struct snapshot_options *options, FILE *out,
                                        struct snapshot_result *result);

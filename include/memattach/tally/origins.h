@@ -3,8 +3,13 @@
 
 #include "memattach/tally/tally.h"
 
+#include <stdio.h>
+
+/* Of the memfd in which a profiler answers an inquiry. */
+#define ORIGINS_FILE_NAME "memattach-origins"
+
 struct origin {
-    const char *file; /* lasts as long as the tally */
+    const char *file; /* lasts as long as the tally, or the origins if they were loaded */
     uint32_t line;
     uint32_t generation; /* the number of GCs by its birth */
 };
@@ -12,6 +17,9 @@ struct origin {
 struct origins;
 
 MUST_CHECK struct error *origins_create(struct origins **origins, const struct tally *tally);
+/* From an answer, which must be for `inquiry` (its number plus the ring's cookie), and is
+ * untrusted. Both need origins_destroy() also after an error. */
+MUST_CHECK struct error *origins_load(struct origins **origins, FILE *answer, uint64_t inquiry);
 void origins_destroy(struct origins *origins);
 
 bool origins_find(struct origins *origins, uint64_t address, struct origin *origin);
