@@ -3,7 +3,7 @@
 require_relative "support/leak_hunt"
 require_relative "support/pages"
 
-# The pages of snapshots and leak verdicts of real processes, in a real browser.
+# The pages of real processes, in a real browser.
 class HtmlHeapTest < LeakHunt
   include Pages
 
@@ -58,6 +58,17 @@ class HtmlHeapTest < LeakHunt
                  [browser.texts(".members .object").size, browser.text(".members .note")]
     holders = Array.new(4) { fact("Held by").tap { browser.click(".details dd .link") } }
     assert_equal %w[Array Shelf Hash Class], holders
+  end
+
+  def test_malloc_has_a_flame_graph_and_tables_of_its_own
+    script = "KEPT = Array.new(5000) { 'x' * 4096 }"
+    _, errors, status = memattach("run", "--native", "-o", page, "--", SYSTEM_RUBY, "-e", script)
+    assert_equal 0, status, errors
+    open_page(page)
+    assert_includes browser.text(".verdict"), "Malloc gave out"
+    assert_equal ["Malloc: flame graph", "Malloc: tables"], browser.texts("h2").last(2)
+    browser.click(".tables .link", "-e:1")
+    assert_equal [false, true], browser.texts(".found").map(&:empty?)
   end
 
   def test_a_verdict

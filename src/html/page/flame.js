@@ -170,7 +170,8 @@ function renderFlame(block) {
   );
   point(null);
   whenSized(canvas, draw);
-  links.findFrame = (name) => {
+  // The tables that link are those of objects, whose flame graph comes before that of malloc.
+  links.findFrame ??= (name) => {
     search.value = `"${name}"`;
     find();
     const isHidden = block.titles.some(
