@@ -84,11 +84,14 @@ static void put_owned(struct sheet *sheet, char *text)
 
 static json_t *parts_table(const struct writer *writer, const json_t *finding)
 {
-    static const struct sheet_column columns[] = {{"Bytes/min", "bytes change"},
-                                                  {"Objects/min", "count change"},
-                                                  {"Class", "frame"},
-                                                  {"Site", "frame"},
-                                                  {0}};
+    bool is_native = *text_at(finding, "library");
+    const char *name_unit = is_native ? "text" : "frame";
+    const struct sheet_column columns[] = {
+        {"Bytes/min", "bytes change"},
+        {is_native ? "Blocks/min" : "Objects/min", "count change"},
+        {is_native ? "Library!function" : "Class", name_unit},
+        {"Site", name_unit},
+        {0}};
     json_t *sites = json_object_get(finding, "sites"), *part;
     json_t *parts = json_array_size(sites) ? sites : json_object_get(finding, "classes");
     struct sheet sheet = {"What grows", columns, .order = 0};

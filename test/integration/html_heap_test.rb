@@ -106,6 +106,16 @@ class HtmlHeapTest < LeakHunt
     refute_match(/[\e\u202E]/, memattach("report", "#{scratch}/leaks.json").first)
   end
 
+  def test_a_finding_in_malloc_counts_blocks
+    saved = JSON.parse(File.read("#{FIXTURES}/verdicts/v1.json"))
+    saved["findings"] = [saved["findings"][1].merge("holder" => nil, "library" => "leaker.so",
+                                                    "function" => "leak")]
+    File.write("#{scratch}/leaks.json", JSON.generate(saved))
+    show("report", "#{scratch}/leaks.json")
+    assert_includes browser.text(".finding h3"), "blocks from malloc, in leaker.so!leak"
+    assert_equal %w[Bytes/min Blocks/min Library!function Site], browser.texts(".finding th")
+  end
+
   def test_a_saved_verdict_with_its_members_sorted
     saved = JSON.parse(File.read("#{FIXTURES}/verdicts/v1.json"))
     File.write("#{scratch}/leaks.json", JSON.generate(saved.sort.to_h))
