@@ -17,6 +17,7 @@
     X(leaks) \
     X(heap) \
     X(why) \
+    X(trace) \
     X(report) \
     X(diff) \
     X(completion) \

@@ -4,10 +4,10 @@
 #define FIELD(member) offsetof(struct options, member)
 
 const struct option_row option_rows[] = {
-    {"pid", 'p', "PID", "profile detach check heap leaks why",
+    {"pid", 'p', "PID", "profile detach check heap leaks why trace",
      "The process; may be repeated. Default: the only Ruby process in sight.", option_pids,
      FIELD(pids), NULL},
-    {"duration", 'd', "TIME", "profile run heap leaks why",
+    {"duration", 'd', "TIME", "profile run heap leaks why trace",
      "Profile for this long: 15, 0.5, 90s, 10m, 2h. Without it, a profile lasts until q, Ctrl-C, "
      "SIGTERM, SIGHUP or "
      "the target's exit.",
@@ -15,10 +15,10 @@ const struct option_row option_rows[] = {
     {"interval", 0, "TIME", "profile run",
      "Write a profile this often, without detaching. The name given to -o needs a %t.", option_time,
      FIELD(interval), NULL},
-    {"subprocesses", 's', NULL, "profile run leaks",
+    {"subprocesses", 's', NULL, "profile run leaks trace",
      "Also the Ruby descendants, those forked later included.", option_flag, FIELD(subprocesses),
      NULL},
-    {"top", 'n', "N", "profile run report diff leaks why", "Rows in each table; 0 is all.",
+    {"top", 'n', "N", "profile run report diff leaks why trace", "Rows in each table; 0 is all.",
      option_count, FIELD(report.top), "20"},
     {"by", 0, "class|site|file|gem|stack", "profile run report diff",
      "The grouping. Default: a table of classes and one of sites.", option_choice, FIELD(report.by),
@@ -33,9 +33,9 @@ const struct option_row option_rows[] = {
      "Leave out objects whose class, file or any frame matches.", option_regex,
      FIELD(report.ignore), NULL},
     {"format", 'f', "text|json|pprof|collapsed|speedscope|html",
-     "profile run report diff list check heap leaks why",
+     "profile run report diff list check heap leaks why trace",
      "Default: from the name given to -o, else text.", option_choice, FIELD(report.format), NULL},
-    {"output", 'o', "FILE", "profile run report diff list check heap leaks why",
+    {"output", 'o', "FILE", "profile run report diff list check heap leaks why trace",
      "Default: standard output. In the name, %p is the PID, %t the time and %% a percent sign.",
      option_text, FIELD(output), NULL},
     {"native", 0, NULL, "profile run check leaks",
@@ -47,7 +47,7 @@ const struct option_row option_rows[] = {
     {"sample", 0, "N", "profile run",
      "Follow only 1 object in N, which costs less and makes every count an estimate.",
      option_positive, FIELD(sample_rate), "1"},
-    {"slow-path", 0, NULL, "profile run check leaks why",
+    {"slow-path", 0, NULL, "profile run check leaks why trace",
      "Force the allocator's slow path instead of hooking the fast one.", option_flag,
      FIELD(slow_path), NULL},
     {"no-snapshot", 0, NULL, "leaks",
@@ -60,7 +60,14 @@ const struct option_row option_rows[] = {
      "Force a major GC before a profile is reported, so that no old garbage counts as live; for "
      "`leaks --no-snapshot`, one for each reading. Snapshots need none, and ignore this.",
      option_flag, FIELD(gc), NULL},
-    {"allow-seccomp", 0, NULL, "profile run detach check heap leaks why",
+    {"requests", 0, NULL, "trace",
+     "Write a line for each Rack request as it ends, and sum them up by endpoint.", option_flag,
+     FIELD(requests), NULL},
+    {"summary", 0, "FILE", "trace",
+     "With --requests, where the totals and endpoints go; as JSON if the name ends in .json. "
+     "Default: after the lines of text, or to standard error beside JSON.",
+     option_text, FIELD(summary), NULL},
+    {"allow-seccomp", 0, NULL, "profile run detach check heap leaks why trace",
      "Go ahead when the target has a seccomp filter that cannot be read, as inside most "
      "containers.",
      option_flag, FIELD(allow_seccomp), NULL},

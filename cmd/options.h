@@ -20,6 +20,10 @@ struct options {
     bool subprocesses, allow_seccomp, slow_path, native;
     bool strings, gc, no_snapshot;
 
+    bool requests;
+    const char *summary;
+    struct trace *trace; /* set by that command, for its session */
+
     const char *output; /* null is standard output */
     struct report_options report;
 };

@@ -33,14 +33,15 @@ static bool copy_out(const struct image *image, uint64_t address, void *into, si
     return bytes && memcpy(into, bytes, size);
 }
 
-bool image_function(const struct image *image, uint64_t address, struct range *function)
+/* That of the last function to start at or before `address`, or 0. */
+static uint64_t find_description(const struct image *image, uint64_t address)
 {
     uint64_t index = image->unwind_index;
     struct index_header header;
     if (!copy_out(image, index, &header, sizeof(header)) || header.version != 1 ||
         header.frames_encoding != PC_RELATIVE_SIGNED_4 || header.count_encoding != UNSIGNED_4 ||
         header.table_encoding != DATA_RELATIVE_SIGNED_4)
-        return false;
+        return 0;
 
     uint64_t found = 0;
     for (uint64_t low = 0, high = header.count; low < high;) {
@@ -48,7 +49,7 @@ bool image_function(const struct image *image, uint64_t address, struct range *f
         struct index_entry entry;
         if (!copy_out(image, index + sizeof(header) + middle * sizeof(entry), &entry,
                       sizeof(entry)))
-            return false;
+            return 0;
         if (index + (uint64_t)entry.function <= address) {
             found = index + (uint64_t)entry.description;
             low = middle + 1;
@@ -56,7 +57,12 @@ bool image_function(const struct image *image, uint64_t address, struct range *f
             high = middle;
         }
     }
+    return found;
+}
 
+bool image_function(const struct image *image, uint64_t address, struct range *function)
+{
+    uint64_t found = find_description(image, address);
     struct description description;
     if (!found || !copy_out(image, found, &description, sizeof(description)))
         return false;
@@ -64,4 +70,13 @@ bool image_function(const struct image *image, uint64_t address, struct range *f
         found + offsetof(struct description, function) + (uint64_t)description.function;
     function->end = function->start + description.function_size;
     return range_has(*function, address);
+}
+
+/* The length of the augmentation comes next, and only a pointer to handlers is ever put there. */
+bool image_function_has_handlers(const struct image *image, uint64_t address)
+{
+    uint8_t length;
+    return !copy_out(image, find_description(image, address) + sizeof(struct description), &length,
+                     sizeof(length)) ||
+           length;
 }

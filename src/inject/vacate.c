@@ -40,13 +40,20 @@ struct scan {
     bool screening; /* makes no ptrace call, and takes whatever would need one as occupied */
 };
 
-static struct error *redirect_wrapper(struct scan *scan, uint64_t slot, uint64_t return_address)
+/* `below` is the word below the cookie. */
+static struct error *redirect_wrapper(struct scan *scan, uint64_t cookie_at, uint64_t below)
 {
     scan->occupied |= scan->screening;
     if (scan->screening)
         return NULL;
     VEC_EACH (entry, &scan->vacation->journal->entries) {
-        if (entry->kind != ENTRY_WRAPPER_RETURN || entry->address != return_address)
+        if (entry->kind != ENTRY_WRAPPER_RETURN)
+            continue;
+        uint64_t slot = cookie_at - entry->replacement[0] - 8, found = below;
+        if (entry->replacement[0] && !memory_word(&scan->tracee->process->memory, slot, &found) &&
+            errno != EFAULT)
+            return error_system("cannot read the stack of thread %d", scan->thread->id);
+        if (found != entry->address)
             continue;
         struct proc_status status;
         TRY(proc_read_status(scan->thread->id, &status));
@@ -64,6 +71,11 @@ static bool is_inside(const struct vacation *vacation, uint64_t address)
         VEC_EACH (entry, &vacation->prologues->entries)
             if (entry->kind == ENTRY_PROLOGUE && address > entry->address &&
                 address < entry->address + entry->size)
+                return true;
+    /* At the return address of a borrowed frame, a thread is one instruction from the code. */
+    if (vacation->journal)
+        VEC_EACH (entry, &vacation->journal->entries)
+            if (entry->kind == ENTRY_WRAPPER_RETURN && entry->address == address)
                 return true;
     return range_has(vacation->code, address);
 }
@@ -131,7 +143,7 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
             } else if (words[i] == busy_mark && journal) {
                 scan->occupied = true;
             } else if (words[i] == cookie && journal) {
-                TRY(redirect_wrapper(scan, at + i * 8 - 16, words[i - 1]));
+                TRY(redirect_wrapper(scan, at + i * 8 - 8, words[i - 1]));
             } else if (is_saved_rip(&words[i]) && i + FRAME_MASK <= count) {
                 TRY(examine_signal_frame(scan, &words[i]));
                 if (scan->interrupted_stack)

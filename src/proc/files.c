@@ -1,6 +1,7 @@
 /* The small files and folders of /proc/PID. */
 #include "memattach/base/scope.h"
 #include "memattach/proc/process.h"
+#include "memattach/proc/resources.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,6 +19,8 @@
 enum {
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
     STAT_USER_TICKS = 14,
     STAT_SYSTEM_TICKS = 15,
     STAT_RSS_PAGES = 24,
@@ -94,7 +97,7 @@ struct error *proc_read_status(pid_t id, struct proc_status *status)
     return status->state ? NULL : unreadable(id, "status");
 }
 
-bool proc_read_stat(pid_t pid, struct proc_stat *stat)
+static bool read_stat_fields(pid_t pid, uint64_t *fields)
 {
     char text[1024];
     read_start(pid, "stat", text, sizeof(text));
@@ -103,9 +106,36 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
     if (!cursor || strlen(cursor) < strlen(") S "))
         return false;
     cursor += strlen(") S ");
-    uint64_t fields[STAT_EXIT_SIGNAL + 1];
-    for (size_t field = STAT_PARENT; field < COUNT_OF(fields); field++)
+    for (size_t field = STAT_PARENT; field <= STAT_EXIT_SIGNAL; field++)
         fields[field] = strtoull(cursor, &cursor, 10);
+    return true;
+}
+
+static uint64_t figure_after(const char *text, const char *key)
+{
+    const char *found = strstr(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+bool proc_read_resources(pid_t pid, struct proc_resources *resources)
+{
+    uint64_t fields[STAT_EXIT_SIGNAL + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    char io[512];
+    read_start(pid, "io", io, sizeof(io));
+    if (!read_stat_fields(pid, fields) || !fields[STAT_RSS_PAGES])
+        return false;
+    *resources = (struct proc_resources){
+        fields[STAT_USER_TICKS] * tick,    fields[STAT_SYSTEM_TICKS] * tick,
+        fields[STAT_MINOR_FAULTS],         fields[STAT_MAJOR_FAULTS],
+        figure_after(io, "\nread_bytes:"), figure_after(io, "\nwrite_bytes:")};
+    return true;
+}
+
+bool proc_read_stat(pid_t pid, struct proc_stat *stat)
+{
+    uint64_t fields[STAT_EXIT_SIGNAL + 1];
+    if (!read_stat_fields(pid, fields))
+        return false;
     *stat = (struct proc_stat){
         .parent = (pid_t)fields[STAT_PARENT],
         .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,

@@ -14,7 +14,7 @@
 #define OBJSPACE_WORDS 256
 #define POOL_WORDS_LIMIT 48
 #define FEWEST_POOLS 3
-#define GC_STATISTICS_WORDS 24
+#define MINOR_GCS_BEFORE_SUM 5 /* words */
 #define COUNTER_BATCH 1024
 #define RACTOR_ALLOWANCE 64
 
@@ -107,20 +107,18 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
     return ruby->layout.series >= 30 ? find_single_ractor(vm) : NULL;
 }
 
-/* The counts of minor and major GCs stand side by side, a little before their sum. */
+/* The counts of minor and major GCs stand side by side, a little before their sum, which a GC that
+ * is starting raises first. Compaction has put a count between them in 2.7, and another in 3.0. */
 static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
-    uint64_t words[GC_STATISTICS_WORDS + 1];
-    uint64_t first = vm->at.gc_count - GC_STATISTICS_WORDS * sizeof(words[0]);
-    if (!memory_read(vm->ruby->image.memory, first, words, sizeof(words)))
-        return;
-    uint64_t sum = words[GC_STATISTICS_WORDS];
-    for (size_t i = 0; i + 1 < GC_STATISTICS_WORDS; i++) {
-        if (words[i] <= sum && words[i + 1] == sum - words[i]) {
-            counters->gcs = sum;
-            counters->major_gcs = words[i + 1];
-            return;
-        }
+    unsigned series = vm->ruby->layout.series;
+    size_t distance = MINOR_GCS_BEFORE_SUM + (series >= 30 ? 2U : series >= 27 ? 1U : 0U);
+    uint64_t words[MINOR_GCS_BEFORE_SUM + 3];
+    if (memory_read(vm->ruby->image.memory, vm->at.gc_count - distance * sizeof(words[0]), words,
+                    sizeof(words)) &&
+        words[distance] - words[0] - words[1] <= 1) {
+        counters->gcs = words[distance];
+        counters->major_gcs = words[1];
     }
 }
 

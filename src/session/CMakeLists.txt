@@ -1,2 +1,3 @@
 find_package(Threads REQUIRED)
-memattach_library(ma_inject ma_imports ma_native ma_ruby ma_agent ma_tally ma_dump Threads::Threads)
+memattach_library(ma_inject ma_imports ma_native ma_ruby ma_agent ma_tally ma_trace ma_dump
+                  Threads::Threads)

@@ -6,6 +6,7 @@
 #include "native.h"
 #include "readings.h"
 #include "retry.h"
+#include "tracing.h"
 
 #include <string.h>
 
@@ -77,6 +78,7 @@ static struct error *start_reading(struct attachment *attachment)
     TRY(ring_reader_create(&attachment->reader, ring));
     TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
                      attachment->settings.sample_rate, ring));
+    TRY(tracing_start(attachment));
     take_vm_readings(attachment);
     return native_start(attachment);
 }
@@ -156,6 +158,7 @@ void attachment_destroy(struct attachment *attachment)
     ring_reader_destroy(attachment->reader);
     error_destroy(attachment->read_error);
     free(attachment->last_birth);
+    free(attachment->tracing);
     vec_deinit(&attachment->timeline);
     plan_deinit(&attachment->plan);
     process_close(&attachment->process);
@@ -277,6 +280,7 @@ struct error *attachment_finish(struct attachment *attachment)
     take_tally_readings(attachment);
     pthread_mutex_unlock(&attachment->lock);
     add_moment(attachment, true);
+    error_keep_first(&error, tracing_conclude(attachment));
 
     size_t heirs = 0;
     error_keep_first(&error, removal_from_heirs(&attachment->plan.injection.journal,

@@ -6,6 +6,7 @@
 #include "native.h"
 #include "retry.h"
 #include "stubs.h"
+#include "tracing.h"
 
 #include <cpuid.h>
 
@@ -26,8 +27,11 @@ static bool has_xsave(void)
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
     struct injection_sizes more = native_sizes(settings);
-    TRY(place_agent(plan, agent_objects_image, agent_objects_image_end,
-                    sizeof(struct objects_gate) + more.data, RING_BYTES + more.shared));
+    plan->is_trace = settings->trace;
+    TRY(plan->is_trace
+            ? tracing_place_agent(plan, settings)
+            : place_agent(plan, agent_objects_image, agent_objects_image_end,
+                          sizeof(struct objects_gate) + more.data, RING_BYTES + more.shared));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
     const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,
@@ -37,7 +41,7 @@ static struct error *prepare_injection(struct plan *plan, const struct settings 
                                                .seed = journal->cookie + journal->busy_mark,
                                                .has_xsave = has_xsave()};
     TRY(stubs_write(plan, settings));
-    return native_plan(plan, settings);
+    return plan->is_trace ? tracing_add_hooks(plan) : native_plan(plan, settings);
 }
 
 static struct error *check_unpatched(const struct plan *plan)
@@ -65,6 +69,10 @@ struct error *plan_make(struct plan *plan, const struct process *process,
     TRY(ruby_find(&plan->ruby, &process->memory, &plan->survey.maps));
     TRY(ruby_choose_layout(&plan->ruby));
     TRY(check_unpatched(plan));
+    if (ruby_is_classic(&plan->ruby.layout) && settings->trace)
+        return error_new("`memattach trace` needs Ruby 2.5 or later, and it runs %s. A plain "
+                         "profile works",
+                         plan->ruby.version);
     if (ruby_is_classic(&plan->ruby.layout) && settings->native)
         return error_new("--native needs Ruby 2.5 or later, and it runs %s. Leave that out",
                          plan->ruby.version);
@@ -89,6 +97,8 @@ struct error *plan_complete(struct plan *plan, struct tracee *tracee)
     TRY(ruby_vm_check_frames(&plan->vm, registers.fs_base));
     config_of(plan)->at = plan->vm.at;
     native_complete(plan, registers.fs_base);
+    if (plan->is_trace)
+        tracing_complete_plan(plan, registers.fs_base);
     return NULL;
 }
 

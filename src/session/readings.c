@@ -2,6 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "native.h"
+#include "tracing.h"
 
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
@@ -21,6 +22,7 @@ void take_usage_readings(struct attachment *attachment)
     latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
     if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes)
         attachment->rss_bytes = stat.rss_bytes;
+    tracing_read_usage(attachment);
 }
 
 uint64_t drain_locked(struct attachment *attachment, bool last)
@@ -30,6 +32,7 @@ uint64_t drain_locked(struct attachment *attachment, bool last)
         attachment->read_error = tally_drain(attachment->tally, attachment->reader, last, &bytes);
     if (!attachment->read_error)
         attachment->read_error = native_drain(attachment, last, &bytes);
+    error_keep_first(&attachment->read_error, tracing_drain(attachment, last));
     return bytes;
 }
 

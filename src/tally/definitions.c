@@ -22,6 +22,21 @@ static struct error *intern_text(struct tally *tally, const char *bytes, size_t 
     return escaped ? intern(&tally->texts, escaped, strlen(escaped), id) : error_no_memory();
 }
 
+void tally_rename_files(struct tally *tally, tally_renamer *rename, void *context)
+{
+    tally->rename = rename;
+    tally->rename_context = context;
+}
+
+static struct error *intern_file(struct tally *tally, const char *bytes, size_t length,
+                                 uint32_t *id)
+{
+    if (!tally->rename)
+        return intern_text(tally, bytes, length, id);
+    TRY(tally->rename(tally->rename_context, bytes, length, &bytes));
+    return intern_text(tally, bytes, strlen(bytes), id);
+}
+
 static struct error *name_class(struct tally *tally, const struct ring_definition *definition,
                                 uint32_t *id)
 {
@@ -71,7 +86,8 @@ struct error *learn_definition(void *context, unsigned lane_number,
 
     uint32_t ids[RING_TEXTS] = {0}, id = 0;
     for (size_t i = 0; i < RING_TEXTS; texts += definition->lengths[i++])
-        TRY(intern_text(tally, texts, definition->lengths[i], &ids[i]));
+        TRY((i == RING_FILE ? intern_file : intern_text)(tally, texts, definition->lengths[i],
+                                                         &ids[i]));
     tally->facts.definitions++;
     if (!(definition->flags & RING_IS_FRAME)) {
         TRY(learn_site(tally, definition, ids, &id));

@@ -79,6 +79,8 @@ struct tally {
     struct ruby_layout layout;
     uint32_t sample_rate;
     struct ring_header *ring;
+    tally_renamer *rename;
+    void *rename_context;
     double now, trimmed_at;
 };
 

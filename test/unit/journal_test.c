@@ -22,7 +22,7 @@ static int write_journal(void **state)
                                          .busy_mark = 78, START, PAGE_BYTES, PAGE_BYTES,
                                          START + offsetof(struct mapped, shared), PAGE_BYTES}};
     must(journal_add_patch(&written, ENTRY_JUMP, 0x1000, "older", "newer", 5));
-    must(journal_add_wrapper(&written, START + 0x40100, 0x2000));
+    must(journal_add_wrapper(&written, START + 0x40100, 0x2000, 0));
     mapped = (struct mapped){written.header,
                              {written.entries.items[0], written.entries.items[1]},
                              {.cookie = 77, .owner = 4321}};
@@ -90,8 +90,8 @@ static void patches_neither_overlap_nor_overflow(void **state)
     assert_error(journal_add_patch(&journal, ENTRY_BRANCH, 0xfff, "aa", "bb", 2), "overlap");
     must(journal_add_patch(&journal, ENTRY_BRANCH, 0x1005, "a", "b", 1));
     while (journal.entries.count < JOURNAL_CAPACITY)
-        must(journal_add_wrapper(&journal, 0, 0));
-    assert_error(journal_add_wrapper(&journal, 0, 0), "more than");
+        must(journal_add_wrapper(&journal, 0, 0, 0));
+    assert_error(journal_add_wrapper(&journal, 0, 0, 0), "more than");
 }
 
 int main(void)

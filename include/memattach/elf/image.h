@@ -66,3 +66,5 @@ const char *image_import_at(const struct image *image, uint64_t slot);
 /* The bounds of the function, or split-off part of one, around `address`. They come from the
  * unwind tables, which stripping leaves alone. */
 bool image_function(const struct image *image, uint64_t address, struct range *function);
+/* Whether an exception that passes through it may run code of its own, such as a destructor. */
+bool image_function_has_handlers(const struct image *image, uint64_t address);

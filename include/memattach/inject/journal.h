@@ -22,7 +22,9 @@ enum entry_kind {
     ENTRY_POINTER,          /* in a library's spare bytes, for later patches to jump through */
     /* Not a patch. A wrapper's call returns to `address`, and the word above that return address is
      * the cookie. `original` is the address of code in the process that pops the wrapper's frame
-     * and returns, as the wrapper would. */
+     * and returns, as the wrapper would. In a frame that code/borrowed_frame.h describes, `address`
+     * leads to our code without being in it, and the cookie is `replacement[0]` bytes further up.
+     */
     ENTRY_WRAPPER_RETURN,
     ENTRY_LIBRARY_CALL, /* the displacement of an indirect call, in code that may be unloaded */
     ENTRY_PROLOGUE,     /* a jump in place of a function's first instructions */
@@ -95,4 +97,4 @@ MUST_CHECK struct error *journal_add_patch(struct journal *journal, enum entry_k
                                            uint64_t address, const void *original,
                                            const void *replacement, size_t size);
 MUST_CHECK struct error *journal_add_wrapper(struct journal *journal, uint64_t return_address,
-                                             uint64_t way_out);
+                                             uint64_t way_out, uint8_t cookie_gap);

@@ -28,6 +28,7 @@ struct attachment {
     struct native_reading *native; /* null without --native */
     struct error *read_error;
     struct last_birth *last_birth; /* for Ruby 1.8.7 */
+    struct tracing *tracing;       /* for `memattach trace` */
 
     struct milestone attached, interval_start, latest;
     struct VEC(struct profile_moment) timeline;

@@ -18,6 +18,7 @@ struct plan {
     struct injection injection;
     struct imports *imports;    /* null unless library calls are hooked */
     struct native_plan *native; /* null without --native */
+    bool is_trace;
 };
 
 /* `plan` starts zeroed, and after a failure holds what was found so far. */

@@ -8,7 +8,8 @@ struct settings {
     uint32_t sample_rate; /* follow 1 object in this many */
     uint32_t stack_rate;  /* 0 is no stacks */
     bool subprocesses, allow_seccomp, force_slow_path;
-    bool gc; /* major GCs may be forced */
+    bool gc;             /* major GCs may be forced */
+    struct trace *trace; /* for `memattach trace`, where its results go; otherwise null */
     /* For what the user should hear at once. The text may quote the target. */
     void (*notify)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 };

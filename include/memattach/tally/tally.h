@@ -24,6 +24,11 @@ MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_la
                                       uint32_t sample_rate, struct ring_header *ring);
 void tally_destroy(struct tally *tally);
 
+/* From now on, sites have the name that this gives for their file. It must outlive the call. */
+typedef struct error *tally_renamer(void *context, const char *file, size_t size,
+                                    const char **name);
+void tally_rename_files(struct tally *tally, tally_renamer *rename, void *context);
+
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
 const struct tally_facts *tally_facts(const struct tally *tally);

@@ -180,6 +180,8 @@ void restore_vectors(struct lane *lane);
 bool key_of_frame(uint64_t frame, bool innermost, struct key *key, uint64_t *method);
 void plan_next_stack(struct lane *lane);
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object);
+/* Makes the reader take the free of this address first. False if the ring has no room. */
+bool follow_frees(const struct visit *visit, uint64_t object);
 void record_exclusive_birth(uint64_t object);
 void record_sampled_birth(uint64_t object);
 void record_parallel_birth(uint64_t object);

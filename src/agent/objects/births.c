@@ -18,7 +18,7 @@ static struct cache_entry *site_of(const struct visit *visit, uint64_t object)
     return find_site(visit, (struct key){.pc = PC_IS_INNERMOST, .tag = key.tag}, 0);
 }
 
-static bool follow_frees(const struct visit *visit, uint64_t object)
+bool follow_frees(const struct visit *visit, uint64_t object)
 {
     struct lane *lane = visit->lane;
     if (*last_free_near(object) <= lane->synced)

@@ -1,5 +1,5 @@
 /* Asks Ruby for names, through functions that neither allocate nor call a method. */
-#include "agent.h"
+#include "values.h"
 
 #define VECTOR_STATE 0xe6 /* SSE, AVX and AVX-512 */
 #define ANCESTOR_LIMIT 256
@@ -38,39 +38,9 @@ void restore_vectors(struct lane *lane)
         __asm__ volatile("fxrstor (%0)" : : "r"(vector_area(lane)) : "memory");
 }
 
-static unsigned type_of(uint64_t value)
-{
-    bool on_heap = !(value & IMMEDIATE_MASK) && value > config.layout.undefined;
-    return on_heap ? WORD(value) & TYPE_MASK : 0;
-}
-
 static bool is_module(uint64_t value)
 {
     return type_of(value) == TYPE_CLASS || type_of(value) == TYPE_MODULE;
-}
-
-static struct text text_of(uint64_t string)
-{
-    if (type_of(string) != TYPE_STRING)
-        return (struct text){0};
-    uint64_t flags = WORD(string);
-    bool embedded = !(flags & STRING_NOT_EMBEDDED);
-    uint64_t length = embedded && config.layout.length_in_flags
-                          ? flags >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
-                          : WORD(string + STRING_LENGTH);
-    uint64_t bytes =
-        embedded ? string + config.layout.embedded_bytes : WORD(string + STRING_POINTER);
-    return (struct text){&AT(char, bytes), !bytes                     ? 0
-                                           : length < RING_TEXT_LIMIT ? length
-                                                                      : RING_TEXT_LIMIT};
-}
-
-static bool starts_with(struct text text, const char *start)
-{
-    for (uint64_t i = 0; start[i]; i++)
-        if (i == text.length || text.bytes[i] != start[i])
-            return false;
-    return true;
 }
 
 static struct text name_of(uint64_t module)

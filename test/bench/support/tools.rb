@@ -55,6 +55,19 @@ module Tools
     end
   end
 
+  # `memattach trace`, with any options.
+  class Trace < Process
+    def watch(target)
+      tracer = Profiler.new("-p", target.pid, *@options, command: "trace").attached
+      measure(tracer.pid) { yield nil }.tap do
+        tracer.signal("INT")
+        raise Waiting::Failure, tracer.errors unless tracer.wait.success?
+      end
+    ensure
+      tracer&.close
+    end
+  end
+
   # Counts by class only, with uprobes on the allocators that a stripped Ruby still names.
   class Bpftrace < Process
     CLASS_ARGUMENTS = {
@@ -107,6 +120,7 @@ module Tools
     case name
     when "memattach" then Memattach.new(name)
     when /\A--/ then Memattach.new("memattach #{name}", *name.split)
+    when /\Atrace\b/ then Trace.new(name, *name.split.drop(1))
     when "bpftrace" then Bpftrace.new(name)
     else Gem.new(name == "nothing" ? nil : name)
     end

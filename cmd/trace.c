@@ -1,0 +1,162 @@
+#include "command.h"
+#include "notice.h"
+#include "output.h"
+#include "targets.h"
+#include "watch.h"
+
+#include "memattach/base/clock.h"
+#include "memattach/trace_report/trace_report.h"
+
+/* Where the requests go, as they end. */
+struct listing_of_requests {
+    struct output output;
+    struct report_options report;
+    struct trace_requests batch;
+    bool has_begun;
+};
+
+static void listing_deinit(struct listing_of_requests *listing)
+{
+    output_deinit(&listing->output);
+    vec_deinit(&listing->batch);
+}
+
+static struct error *list_requests(struct listing_of_requests *listing, struct trace *trace)
+{
+    trace_take_requests(trace, &listing->batch);
+    if (!listing->batch.count)
+        return NULL;
+    TRY(trace_report_requests(listing->output.file, &listing->batch, !listing->has_begun,
+                              &listing->report));
+    listing->has_begun = true;
+    return output_flush(listing->output.file, listing->output.path);
+}
+
+static struct error *watch_until_done(struct watch *watch, struct listing_of_requests *listing)
+{
+    for (bool over = false; watch->active && !over;) {
+        uint32_t signal = watch_wait(watch, -1).ssi_signo;
+        if (signal == SIGTSTP) /* only here, where the target is not stopped */
+            (void)raise(SIGSTOP);
+        else if (signal)
+            break;
+        TRY(watch_advance(watch, &over));
+        TRY(list_requests(listing, watch->options->trace));
+    }
+    return NULL;
+}
+
+static struct error *write_summary(FILE *file, enum report_format format,
+                                   const struct options *options)
+{
+    struct report_options report = options->report;
+    report.format = format;
+    report.colour = output_has_colour(file);
+    return trace_report_summary(file, options->trace, &report);
+}
+
+static struct error *save_summary(const struct options *options)
+{
+    const struct trace_span *first = &options->trace->processes.items->span;
+    AUTO(output_deinit) struct output output = {0};
+    TRY(output_open(&output, options->summary, first->pid, first->started_at));
+    TRY(write_summary(output.file, output_format_of(options->summary), options));
+    return output_commit(&output);
+}
+
+static struct error *conclude(const struct options *options, struct session *session,
+                              struct listing_of_requests *listing)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    TRY(session_profile(session, false, &profile));
+    TRY(trace_conclude(options->trace, profile));
+    TRY(list_requests(listing, options->trace));
+
+    /* Lines of JSON are all alike, so their summary has to go elsewhere. */
+    enum report_format format = options->report.format;
+    bool is_apart = options->summary || (options->requests && format == REPORT_JSON);
+    if (!is_apart)
+        TRY(write_summary(listing->output.file, format, options));
+    TRY(output_commit(&listing->output));
+    if (is_apart && !options->summary)
+        return write_summary(stderr, REPORT_TEXT, options);
+    if (is_apart || options->output || format != REPORT_TEXT)
+        VEC_EACH (warning, &options->trace->notes->warnings)
+            notice("warning: %s", warning->message);
+    return is_apart ? save_summary(options) : NULL;
+}
+
+static struct error *check_summary(const struct options *options)
+{
+    struct options check = {.output = options->summary};
+    if (!options->summary)
+        return NULL;
+    if (!options->requests)
+        return error_of(ERROR_USAGE,
+                        "--summary goes with --requests; for the totals alone, use -o");
+    if (!(TEXT_OR_JSON & FORMAT_BIT(output_format_of(options->summary))))
+        return error_of(ERROR_USAGE, "--summary writes only text, or JSON to a name with .json");
+    return output_check(&check);
+}
+
+static void announce(const struct options *options, const struct session *session)
+{
+    const struct attachment *first = session_attachment(session, 0);
+    const char *ending = options->duration > 0 ? "" : "; Ctrl-C ends the trace";
+    if (session_count(session) == 1)
+        notice("attached to process %d (Ruby %s)%s", first->process.pid, first->plan.ruby.version,
+               ending);
+    else
+        notice("attached to %zu processes%s", session_count(session), ending);
+}
+
+static struct error *run_trace(const struct options *given, int *status)
+{
+    (void)status;
+    struct options options = *given;
+    AUTO(vec_deinit) struct pid_list pids = {0};
+    AUTO(trace_release) struct trace *trace = NULL;
+    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(listing_deinit) struct listing_of_requests listing = {.report = options.report};
+    TRY(check_summary(&options));
+    TRY(targets_choose(&options, &pids));
+    TRY(trace_create(&trace, options.requests));
+    options.trace = trace;
+    options.stack_rate = 0;
+    /* A FIFO waits here for its reader, while Ctrl-C still ends us. */
+    TRY(output_open(&listing.output, options.output, pids.items[0], clock_wall()));
+    listing.report.colour = output_has_colour(listing.output.file);
+    TRY(watch_init(&watch, &options, (const int[]){SIGTSTP, 0}));
+    TRY(session_attach(watch.session, pids.items, pids.count));
+    announce(&options, watch.session);
+    watch_start_clock(&watch);
+
+    struct error *error = watch_until_done(&watch, &listing);
+    struct error *unrestored = session_finish(watch.session);
+    if (!error)
+        error = conclude(&options, watch.session, &listing);
+    if (!unrestored)
+        return error_suffix(error, ". Nothing of memattach's is left in the target");
+    notice_error(error);
+    return unrestored;
+}
+
+const struct command trace_command = {
+    .name = "trace",
+    .synopsis = "[-p PID] [OPTIONS]",
+    .summary = "count and time GC, malloc, I/O and queries, in all or by request",
+    .description =
+        "Counts objects by type, GC runs and pauses, the calls of malloc and its family, "
+        "I/O calls, MySQL and PostgreSQL queries by kind, libmemcached's commands and "
+        "the use of resources. No query's text and no data is recorded.",
+    .examples =
+        {
+            {"memattach trace -p 4121 -d 30", "The totals of 30 seconds."},
+            {"memattach trace -p 4100 -s --requests",
+             "Each request of a Puma cluster, then the endpoints that allocate and retain most."},
+            {"memattach trace -p 4121 --requests -f json --summary endpoints.json",
+             "A line of JSON for each request, and the summary in a file."},
+        },
+    .formats = TEXT_OR_JSON,
+    .run = run_trace,
+};

@@ -1,0 +1,15 @@
+/* What a whole process has used so far, its dead threads included. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct proc_resources {
+    uint64_t user_microseconds, system_microseconds; /* in steps of a clock tick */
+    uint64_t minor_faults, major_faults;
+    uint64_t disk_read_bytes, disk_written_bytes; /* 0 on a kernel that does not count them */
+};
+
+/* False, with `resources` unchanged, once the process is gone. */
+bool proc_read_resources(pid_t pid, struct proc_resources *resources);

@@ -1,0 +1,22 @@
+/* Reads what the agent counts. The target can write anything there, so all is copied first. */
+#pragma once
+
+#include "memattach/trace/trace.h"
+
+struct trace_reader {
+    struct trace_shared *shared;
+    int pid;
+    enum usage_detail usage_detail; /* that the agent gives for a request */
+    /* One instant on three clocks, from which the rate of the first follows. */
+    uint64_t first_tick;
+    double first_time, first_wall_time;
+};
+
+/* Must come before the agent counts anything. */
+void trace_reader_start_clock(struct trace_reader *reader);
+
+/* Passes on the requests that have ended, and gives their records back. With `last`, once nothing
+ * writes any more, the others too. */
+MUST_CHECK struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace,
+                                             bool last);
+void trace_read_totals(const struct trace_reader *reader, struct trace_counts *counts);

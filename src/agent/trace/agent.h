@@ -1,0 +1,106 @@
+/* Shared by the files of this agent. Hooks on calls run on any thread, with or without the GVL, and
+ * in signal handlers too, so they wait for nothing and leave Ruby's objects alone. */
+#pragma once
+
+#include "../objects/agent.h"
+
+#include "memattach/agent/trace.h"
+
+extern const struct trace_config trace_config;
+
+#define GATE ((struct trace_gate *)hide_origin(&gate))
+#define SHARED ((struct trace_shared *)(uintptr_t)trace_config.shared)
+
+/* The compiler must not take `gate` to end where the objects agent's part does. */
+INLINE void *hide_origin(void *pointer)
+{
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+INLINE uint64_t ticks_now(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+/* The counters of two CPUs can differ a little. */
+INLINE uint64_t ticks_between(uint64_t start, uint64_t end)
+{
+    return end > start ? end - start : 0;
+}
+
+/* threads.c */
+
+/* A place in `counts`; TRACE_THREADS is the one that is shared. */
+uint32_t take_thread_place(uint64_t thread, uint32_t first);
+
+INLINE uint32_t thread_place(void)
+{
+    uint64_t thread;
+    __asm__("mov %%fs:0, %0" : "=r"(thread));
+    uint32_t place = (uint32_t)(thread * HASH_FACTOR >> 40) % TRACE_THREADS;
+    return UNLIKELY(SHARED->threads[place] != thread) ? take_thread_place(thread, place) : place;
+}
+
+/* In one instruction, which a signal handler cannot split. */
+INLINE void add(uint32_t place, uint64_t *count, uint64_t amount)
+{
+    if (UNLIKELY(place == TRACE_THREADS))
+        __atomic_fetch_add(count, amount, __ATOMIC_RELAXED);
+    else
+        __asm__("addq %1, %0" : "+m"(*count) : "er"(amount) : "cc");
+}
+
+/* Where one event is counted: for its thread, and perhaps for a request. */
+struct meters {
+    uint32_t place;
+    struct meter *thread, *request;
+};
+
+#define COUNT(meters, meter, member, amount)                                                       \
+    do {                                                                                           \
+        add((meters)->place, &(meters)->thread[meter].member, amount);                             \
+        if ((meters)->request)                                                                     \
+            add((meters)->place, &(meters)->request[meter].member, amount);                        \
+    } while (0)
+
+/* calls.c */
+
+void on_call(uint32_t tracer, const uint64_t *arguments);
+void on_wrapped_call(uint32_t tracer, const uint64_t *arguments, struct wrapper_frame *frame);
+void on_return(const struct wrapper_frame *frame, uint64_t result);
+
+/* queries.c */
+
+enum query_kind query_kind(uint64_t text, uint64_t length);
+/* A statement is a handle and, unless it is 0, the address of a name. */
+void remember_statement(uint64_t handle, uint64_t name, enum query_kind kind);
+enum query_kind statement_kind(uint64_t handle, uint64_t name);
+
+/* requests.c */
+
+void count_birth(uint64_t object);
+/* The request that this thread works for, or null. */
+struct request_record *current_request(uint32_t place);
+/* Where a call that takes time is counted besides. It may find that the request has ended. */
+struct meter *request_meters(uint32_t place);
+
+/* rack.c */
+
+struct rack_call {
+    uint64_t frame, env_at;
+    struct text method, script_name, path_info;
+};
+
+/* Needs the GVL. Finds the outermost call of a Rack application, if it is new since the last look.
+ */
+bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_call *call);
+
+/* retention.c */
+
+void follow_object(uint32_t request, uint64_t object);
+
+/* usage.c */
+
+/* False if the process may not ask. */
+bool read_usage(struct thread_usage *usage);

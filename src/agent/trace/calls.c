@@ -1,0 +1,187 @@
+/* What the tracers do when a call goes in, and when it returns. */
+#include "agent.h"
+
+#define REGISTER_ARGUMENTS 6
+/* A larger one can only fail, and would make nonsense of the sum. */
+#define LARGEST_SIZE (UINT64_C(1) << 47)
+
+/* memcached_return_t, in libmemcached-1.0/types/return.h. */
+enum {
+    MEMCACHED_SUCCESS = 0,
+    MEMCACHED_DATA_EXISTS = 12,
+    MEMCACHED_NOTSTORED = 14,
+    MEMCACHED_NOTFOUND = 16,
+    MEMCACHED_BUFFERED = 32,
+};
+
+static struct meters meters_for_call(void)
+{
+    uint32_t place = thread_place();
+    return (struct meters){place, SHARED->counts[place].meters, request_meters(place)};
+}
+
+/* Each Fiber may be waiting for an answer. Before 3.0, only the GVL's holder can tell its Fiber. */
+static struct open_call *open_call(const struct meters *meters)
+{
+    if (meters->place == TRACE_THREADS)
+        return NULL;
+    uint64_t context = config.layout.series >= 30 ? current_context(true) : 0;
+    struct open_call *calls = GATE->open_calls[meters->place], *oldest = calls;
+    for (struct open_call *call = calls; call < calls + OPEN_CALLS; call++) {
+        if (call->context == context)
+            return call;
+        if (call->started < oldest->started)
+            oldest = call;
+    }
+    *oldest = (struct open_call){.context = context};
+    return oldest;
+}
+
+/* False if it is only the inner part of a call that has been counted. */
+static bool begin_call(const struct meters *meters, const struct probe *probe, uint64_t subject,
+                       unsigned meter)
+{
+    struct open_call *call = open_call(meters);
+    if (call && call->rank > probe->rank && call->subject == subject)
+        return false;
+    COUNT(meters, meter, calls, 1);
+    if (call)
+        *call =
+            (struct open_call){call->context, subject, ticks_now(), (uint8_t)meter, probe->rank};
+    return true;
+}
+
+static void end_query(const struct meters *meters, const struct probe *probe)
+{
+    struct open_call *call = open_call(meters);
+    if (!call || !call->rank || (unsigned)(call->meter - probe->meter) >= QUERY_KINDS)
+        return;
+    COUNT(meters, call->meter, returns, 1);
+    COUNT(meters, call->meter, ticks, ticks_between(call->started, ticks_now()));
+    *call = (struct open_call){.context = call->context};
+}
+
+static enum query_kind kind_in(const struct probe *probe, const uint64_t *arguments)
+{
+    return query_kind(arguments[probe->first],
+                      probe->second ? arguments[probe->second] : UINT64_MAX);
+}
+
+static bool begin_query(const struct meters *meters, const struct probe *probe,
+                        const uint64_t *arguments, bool is_prepared)
+{
+    uint64_t name = probe->first ? arguments[probe->first] : 0;
+    enum query_kind kind =
+        is_prepared ? statement_kind(arguments[0], name) : kind_in(probe, arguments);
+    return begin_call(meters, probe, arguments[probe->first], probe->meter + kind);
+}
+
+static __attribute__((noinline)) void on_database_call(const struct probe *probe,
+                                                       const uint64_t *arguments)
+{
+    struct meters meters = meters_for_call();
+    if (probe->measure == MEASURE_PREPARATION)
+        remember_statement(arguments[0], 0, kind_in(probe, arguments));
+    else if (probe->measure == MEASURE_NAMED_PREPARATION)
+        remember_statement(arguments[0], arguments[probe->first],
+                           query_kind(arguments[probe->second], UINT64_MAX));
+    else if (probe->measure == MEASURE_ANSWER_USED)
+        end_query(&meters, probe);
+    else
+        begin_query(&meters, probe, arguments, probe->measure == MEASURE_SENT_STATEMENT);
+}
+
+void on_call(uint32_t tracer, const uint64_t *arguments)
+{
+    const struct probe *probe = &trace_config.probes[tracer];
+    if (!gate.ring)
+        return;
+    if (UNLIKELY(probe->measure > MEASURE_PRODUCT)) {
+        on_database_call(probe, arguments);
+        return;
+    }
+    uint64_t size = probe->measure == MEASURE_CALLS ? 0 : arguments[probe->first];
+    if (probe->measure == MEASURE_PRODUCT &&
+        __builtin_mul_overflow(size, arguments[probe->second], &size))
+        size = 0;
+    uint32_t place = thread_place();
+    struct request_record *request = trace_config.requests ? current_request(place) : NULL;
+    struct meters meters = {place, SHARED->counts[place].meters,
+                            request ? request->counts.meters : NULL};
+    COUNT(&meters, probe->meter, calls, 1);
+    COUNT(&meters, probe->meter, bytes, size < LARGEST_SIZE ? size : 0);
+}
+
+static bool begin_wrapped_call(const struct probe *probe, const uint64_t *arguments,
+                               struct wrapper_frame *frame)
+{
+    struct meters meters = meters_for_call();
+    switch (probe->measure) {
+    case MEASURE_QUERY:
+    case MEASURE_STATEMENT:
+        return begin_query(&meters, probe, arguments, probe->measure == MEASURE_STATEMENT);
+    case MEASURE_ANSWER:
+        return true;
+    case MEASURE_CACHE_GET:
+    case MEASURE_CACHE_COMMAND:
+        frame->result_at = probe->first < REGISTER_ARGUMENTS
+                               ? arguments[probe->first]
+                               : frame->stack_arguments[probe->first - REGISTER_ARGUMENTS];
+        return begin_call(&meters, probe, arguments[0], probe->meter);
+    default:
+        COUNT(&meters, probe->meter, calls, 1);
+        return true;
+    }
+}
+
+void on_wrapped_call(uint32_t tracer, const uint64_t *arguments, struct wrapper_frame *frame)
+{
+    bool counted = gate.ring && begin_wrapped_call(&trace_config.probes[tracer], arguments, frame);
+    frame->tracer = counted ? tracer : TRACER_LIMIT;
+    frame->started = ticks_now();
+}
+
+static enum cache_response response_for(uint32_t code)
+{
+    return code == MEMCACHED_SUCCESS       ? RESPONSE_SUCCESS
+           : code == MEMCACHED_NOTFOUND    ? RESPONSE_NOT_FOUND
+           : code == MEMCACHED_NOTSTORED   ? RESPONSE_NOT_STORED
+           : code == MEMCACHED_DATA_EXISTS ? RESPONSE_EXISTS
+           : code == MEMCACHED_BUFFERED    ? RESPONSE_BUFFERED
+                                           : RESPONSE_OTHER;
+}
+
+static enum cache_response end_cache_call(const struct meters *meters, const struct probe *probe,
+                                          const struct wrapper_frame *frame, uint64_t result)
+{
+    struct open_call *call = open_call(meters);
+    if (call)
+        *call = (struct open_call){.context = call->context};
+    if (probe->measure == MEASURE_CACHE_COMMAND)
+        return response_for((uint32_t)result);
+    if (frame->result_at)
+        return response_for(AT(uint32_t, frame->result_at));
+    return result ? RESPONSE_SUCCESS : RESPONSE_OTHER;
+}
+
+void on_return(const struct wrapper_frame *frame, uint64_t result)
+{
+    if (!gate.ring || frame->tracer >= TRACER_LIMIT)
+        return;
+    uint64_t ticks = ticks_between(frame->started, ticks_now());
+    const struct probe *probe = &trace_config.probes[frame->tracer];
+    struct meters meters = meters_for_call();
+    unsigned meter = probe->meter;
+    if (probe->measure == MEASURE_TRANSFER && (int64_t)result >= 0) {
+        COUNT(&meters, meter, bytes, result);
+    } else if (probe->measure == MEASURE_TRANSFER || probe->measure == MEASURE_WAIT) {
+        COUNT(&meters, meter, failures, (int32_t)result < 0);
+    } else if (probe->measure == MEASURE_CACHE_COMMAND || probe->measure == MEASURE_CACHE_GET) {
+        meter += end_cache_call(&meters, probe, frame, result);
+    } else {
+        end_query(&meters, probe);
+        return;
+    }
+    COUNT(&meters, meter, returns, 1);
+    COUNT(&meters, meter, ticks, ticks);
+}

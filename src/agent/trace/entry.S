@@ -1,0 +1,94 @@
+#include "memattach/agent/trace.h"
+
+    .intel_syntax noprefix
+
+#define CONFIG(offset) [rip + trace_config + offset]
+
+    .section .head.trace, "ax"
+    .balign TRACE_HEAD_AT
+    .globl trace_config
+    .hidden trace_config
+trace_config:
+    .zero TRACE_CONFIG_BYTES
+    /* struct trace_entries */
+    .irp name, count_birth, request_birth
+    .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
+    .endr
+    .long count_parallel_birth, look_at_gc
+    .long note_call, wrap_call, call_returned
+
+    .text
+
+/* Two templates, as in objects/templates.S. */
+count_birth_start:
+    mov r10, [rip + gate]
+    test r10, r10
+    jz count_birth_done
+    mov r10, CONFIG(AT_TRACE_SHARED)
+    movzx r11d, byte ptr [r11]
+    and r11d, 0x1f /* TYPE_MASK */
+    inc qword ptr [r10 + r11 * 8]
+count_birth_done:
+    .fill 80, 1, 0xcc
+count_birth_rare:
+count_birth_end:
+
+request_birth_start:
+    lea rsi, [rip + request_birth_done]
+    lea r8, [rip + count_birth]
+    {disp32} jmp call_on_own_stack
+request_birth_done:
+    .fill 80, 1, 0xcc
+request_birth_rare:
+request_birth_end:
+
+/* Leaves the arguments as an array at rsp. No traced function takes any other register. */
+.macro save_arguments
+    .irp name, r11, r9, r8, rcx, rdx, rsi, rdi
+    push \name
+    .endr
+.endm
+
+.macro restore_arguments
+    .irp name, rdi, rsi, rdx, rcx, r8, r9, r11
+    pop \name
+    .endr
+.endm
+
+note_call:
+    save_arguments
+    mov edi, r10d
+    mov rsi, rsp
+    call on_call
+    restore_arguments
+    jmp r11
+
+/* The callee returns into the function whose frame this is, and from there to call_returned. So an
+ * unwinder finds its way through, and a detach has only that return address to change. */
+wrap_call:
+    save_arguments
+    lea rdx, [rsp + 56]
+    mov rsi, CONFIG(AT_TRACE_FRAME_BYTES)
+    .irp offset, 0, 8, 16
+    mov rax, [rdx + rsi + 8 + \offset]
+    mov [rdx + \offset], rax
+    .endr
+    mov rax, CONFIG(AT_TRACE_COOKIE)
+    mov [rdx + AT_WRAPPER_COOKIE], rax
+    mov edi, r10d
+    mov rsi, rsp
+    call on_wrapped_call
+    restore_arguments
+    push CONFIG(AT_TRACE_RETURN_ADDRESS)
+    jmp r11
+
+call_returned:
+    mov qword ptr [rsp + 8 + AT_WRAPPER_COOKIE], 0
+    mov [rsp], rax
+    lea rdi, [rsp + 8]
+    mov rsi, rax
+    call on_return
+    pop rax
+    jmp CONFIG(AT_TRACE_WAY_OUT)
+
+    .section .note.GNU-stack, "", @progbits

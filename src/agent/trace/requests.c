@@ -1,0 +1,284 @@
+/* Which request a thread works for. One starts and ends with the frame that rack.c finds, and that
+ * is looked for whenever an object is born or a call may block. */
+#include "agent.h"
+
+/* A thread that allocates this much with no I/O is not about to start a request. */
+#define BIRTHS_WORTH_TIMING 4096
+#define METHOD_BYTES 24
+/* By default a Thread has twice this, and a Fiber half. */
+#define THREAD_STACK_WORDS 0x10000
+
+static struct thread_track *state_of(uint32_t place)
+{
+    return trace_config.requests && place < TRACE_THREADS ? &GATE->threads[place] : NULL;
+}
+
+/* Its number plus 1, or 0. */
+static uint32_t request_of(uint64_t context)
+{
+    for (uint32_t i = 0, used = GATE->requests_used; i < used && context; i++)
+        if (GATE->request_contexts[i] == context)
+            return i + 1;
+    return 0;
+}
+
+static uint64_t ruby_thread_of(uint64_t context)
+{
+    return trace_config.context_thread ? WORD(context + trace_config.context_thread) : 0;
+}
+
+/* A Fiber with no request of its own, such as an Enumerator's, works for that of its Thread. But
+ * where requests run in Fibers, it may as well be the server's. */
+static void find_request(struct thread_track *thread, uint64_t context)
+{
+    thread->changes_seen = __atomic_load_n(&GATE->request_changes, __ATOMIC_ACQUIRE);
+    thread->context = context;
+    thread->request = request_of(context);
+    thread->is_own = thread->request;
+    if (thread->is_own)
+        thread->host_context = context;
+    if (thread->is_own || !context || thread->interleaves)
+        return;
+    uint32_t host = request_of(thread->host_context);
+    thread->request = host && !GATE->requests[host - 1].is_in_fiber ? host : 0;
+}
+
+INLINE void update(struct thread_track *thread, uint64_t context)
+{
+    if (UNLIKELY(thread->context != context || thread->changes_seen != GATE->request_changes))
+        find_request(thread, context);
+}
+
+/* Before 3.0 there is only the context of the GVL's holder, which need not be this thread. */
+static uint64_t context_for_call(const struct thread_track *thread)
+{
+    uint64_t context = current_context(config.layout.series >= 30);
+    if (config.layout.series >= 30 || context == thread->birth_context)
+        return context;
+    uint32_t request = request_of(context);
+    bool is_ours = request && state_of(SHARED->requests[request - 1].thread) == thread;
+    return is_ours ? context : thread->birth_context;
+}
+
+struct request_record *current_request(uint32_t place)
+{
+    struct thread_track *thread = state_of(place);
+    if (!thread || thread->in_hook)
+        return NULL;
+    update(thread, context_for_call(thread));
+    return thread->request ? &SHARED->requests[thread->request - 1] : NULL;
+}
+
+static void announce_change(struct thread_track *thread, uint32_t number, uint64_t context)
+{
+    GATE->request_contexts[number] = context;
+    __atomic_fetch_add(&GATE->request_changes, 1, __ATOMIC_RELEASE);
+    thread->searched_depth = 0;
+    find_request(thread, thread->context);
+}
+
+static void end_request(struct thread_track *thread, uint32_t place)
+{
+    uint32_t number = thread->request - 1;
+    struct request_record *record = &SHARED->requests[number];
+    record->ended = thread->outside_at = ticks_now();
+    /* A thread's usage says nothing about one of several requests that it has taken turns at. */
+    record->has_usage = record->has_usage && !thread->interleaves && record->thread == place &&
+                        read_usage(&record->usage);
+    uint64_t *used = (uint64_t *)&record->usage;
+    const uint64_t *before = (const uint64_t *)&GATE->requests[number].usage;
+    for (size_t i = 0; i < sizeof(record->usage) / sizeof(*used); i++)
+        used[i] -= before[i];
+    announce_change(thread, number, 0);
+    __atomic_fetch_or(&SHARED->ended[number / 64], UINT64_C(1) << number % 64, __ATOMIC_RELEASE);
+}
+
+static bool has_frame(const struct open_request *request, uint64_t context)
+{
+    uint64_t innermost = WORD(context + CONTEXT_FRAME);
+    return WORD(context + CONTEXT_STACK) == request->stack && innermost &&
+           innermost <= request->frame && request->frame < frames_end(context);
+}
+
+/* With no GVL, the frame's iseq may be moved by another thread's GC at any time. */
+static bool has_surely_returned(const struct open_request *request, uint64_t context)
+{
+    return !has_frame(request, context) ||
+           (AT(volatile uint64_t, request->frame + FRAME_ISEQ) != request->iseq &&
+            AT(volatile uint32_t, config.at.gc_count) == request->gc_count);
+}
+
+struct meter *request_meters(uint32_t place)
+{
+    struct thread_track *thread = state_of(place);
+    if (!thread || thread->in_hook)
+        return NULL;
+    thread->in_hook = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    update(thread, context_for_call(thread));
+    if (thread->is_own && thread->context == current_context(config.layout.series >= 30) &&
+        has_surely_returned(&GATE->requests[thread->request - 1], thread->context))
+        end_request(thread, place);
+    thread->births_since_call = 0;
+    thread->has_early_calls |= !thread->request;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->in_hook = false;
+    return thread->request ? SHARED->requests[thread->request - 1].counts.meters
+                           : thread->early_calls;
+}
+
+INLINE bool is_under_way(struct open_request *request, uint64_t context)
+{
+    if (!has_frame(request, context))
+        return false;
+    uint64_t iseq = WORD(request->frame + FRAME_ISEQ), pc = WORD(request->frame + FRAME_PC);
+    if (iseq != request->iseq && (!iseq || WORD(iseq + ISEQ_BODY) != request->body))
+        return false;
+    /* The method may assign to its parameter, but a new call of it starts over. */
+    if (WORD(request->env_at) != request->env && pc <= request->pc)
+        return false;
+    request->iseq = iseq;
+    request->pc = pc;
+    request->env = WORD(request->env_at);
+    request->gc_count = gc_count();
+    return true;
+}
+
+/* The lowest, so that few pages are ever touched; TRACE_REQUESTS if there is none. */
+static uint32_t take_record(void)
+{
+    for (uint32_t word = 0; word < TRACE_REQUESTS / 64; word++) {
+        for (uint64_t free; (free = ~__atomic_load_n(&SHARED->taken[word], __ATOMIC_RELAXED));) {
+            uint64_t bit = free & -free;
+            if (!(__atomic_fetch_or(&SHARED->taken[word], bit, __ATOMIC_ACQUIRE) & bit))
+                return word * 64 + (uint32_t)__builtin_ctzl(free);
+        }
+    }
+    return TRACE_REQUESTS;
+}
+
+static void append(struct request_record *record, struct text text, uint16_t room, char stop)
+{
+    for (uint64_t i = 0; i < text.length && record->line_length < room && text.bytes[i] != stop;
+         i++)
+        record->line[record->line_length++] = text.bytes[i];
+}
+
+static void forget_early_calls(struct thread_track *thread)
+{
+    void *start = thread->early_calls;
+    size_t size = sizeof(thread->early_calls);
+    __asm__ volatile("rep stosb" : "+D"(start), "+c"(size) : "a"(0) : "memory");
+    thread->has_early_calls = false;
+}
+
+static void describe(struct request_record *record, struct thread_track *thread,
+                     const struct rack_call *call)
+{
+    append(record, call->method, METHOD_BYTES, ' ');
+    append(record, (struct text){" ", 1}, REQUEST_LINE_BYTES, '\0');
+    /* A careless server may have left the query string in the path. */
+    append(record, call->script_name, REQUEST_LINE_BYTES, '?');
+    append(record, call->path_info, REQUEST_LINE_BYTES, '?');
+    if (thread->has_early_calls) {
+        copy_bytes((char *)record->counts.meters, (const char *)thread->early_calls,
+                   sizeof(thread->early_calls));
+        forget_early_calls(thread);
+    }
+    __atomic_store_n(&record->started, thread->outside_at ? thread->outside_at : ticks_now(),
+                     __ATOMIC_RELEASE);
+}
+
+static __attribute__((noinline)) void begin_request(struct thread_track *thread, uint32_t place,
+                                                    const struct rack_call *call, bool is_first)
+{
+    uint32_t host = request_of(thread->host_context);
+    if (host && GATE->requests[host - 1].env == WORD(call->env_at))
+        return; /* a middleware has passed it on to a Fiber */
+    uint32_t number = take_record();
+    if (number == TRACE_REQUESTS) {
+        __atomic_fetch_add(&SHARED->lost_requests, 1, __ATOMIC_RELAXED);
+        return;
+    }
+    for (uint32_t used; (used = GATE->requests_used) <= number;)
+        (void)__sync_bool_compare_and_swap(&GATE->requests_used, used, number + 1);
+
+    uint64_t context = thread->context, iseq = WORD(call->frame + FRAME_ISEQ);
+    struct open_request *request = &GATE->requests[number];
+    *request = (struct open_request){.stack = WORD(context + CONTEXT_STACK),
+                                     .frame = call->frame,
+                                     .iseq = iseq,
+                                     .body = WORD(iseq + ISEQ_BODY),
+                                     .pc = WORD(call->frame + FRAME_PC),
+                                     .env_at = call->env_at,
+                                     .env = WORD(call->env_at),
+                                     .ruby_thread = ruby_thread_of(context),
+                                     .gc_count = gc_count(),
+                                     .is_in_fiber =
+                                         WORD(context + CONTEXT_STACK_WORDS) < THREAD_STACK_WORDS};
+    struct request_record *record = &SHARED->requests[number];
+    thread->interleaves |= host != 0;
+    record->thread = place;
+    record->began_unseen = is_first;
+    record->has_usage = read_usage(&request->usage);
+    describe(record, thread, call);
+    announce_change(thread, number, context);
+}
+
+static __attribute__((noinline)) void switch_context(struct thread_track *thread, uint64_t context)
+{
+    find_request(thread, context);
+    /* With M:N scheduling, one native thread runs several of Ruby's. */
+    if (thread->request && !thread->is_own &&
+        GATE->requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
+        thread->interleaves = true;
+        thread->request = 0;
+    }
+    thread->birth_context = context;
+    thread->searched_depth = 0;
+    thread->outside_at = 0;
+    if (thread->has_early_calls)
+        forget_early_calls(thread);
+}
+
+static void look_for_request(struct thread_track *thread, uint32_t place, bool is_first)
+{
+    struct rack_call call;
+    if (find_rack_call(thread, thread->context, &call)) {
+        begin_request(thread, place, &call, is_first);
+        return;
+    }
+    thread->outside_at = thread->births_since_call < BIRTHS_WORTH_TIMING ? ticks_now() : 0;
+    thread->births_since_call += thread->outside_at != 0;
+    if (thread->has_early_calls)
+        forget_early_calls(thread);
+}
+
+void count_birth(uint64_t object)
+{
+    if (!gate.ring)
+        return;
+    uint32_t place = thread_place(), type = WORD(object) & TYPE_MASK;
+    add(place, &SHARED->counts[place].objects[type], 1);
+    struct thread_track *thread = state_of(place);
+    uint64_t context = current_context(config.layout.series >= 30);
+    if (!thread || !context || !WORD(context + CONTEXT_FRAME))
+        return;
+
+    thread->in_hook = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    bool is_first = !thread->birth_context;
+    if (UNLIKELY(thread->birth_context != context))
+        switch_context(thread, context);
+    update(thread, context);
+    if (thread->is_own && UNLIKELY(!is_under_way(&GATE->requests[thread->request - 1], context)))
+        end_request(thread, place);
+    if (!thread->is_own)
+        look_for_request(thread, place, is_first);
+    if (thread->request) {
+        SHARED->requests[thread->request - 1].counts.objects[type]++;
+        follow_object(thread->request - 1, object);
+    }
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->in_hook = false;
+}

@@ -1,0 +1,161 @@
+#include "detours.h"
+#include "memattach/base/scope.h"
+#include "memattach/code/borrowed_frame.h"
+#include "memattach/ruby/outside.h"
+#include "memattach/ruby/pauses.h"
+#include "memattach/trace/trace.h"
+#include "tracing.h"
+
+#include <string.h>
+
+#define ENTRY_ALIGNMENT 16
+
+struct hook_list VEC(struct import_hook);
+
+/* Only the objects of requests are followed to their end. */
+static void drop_free_hooks(struct ruby_sites *sites)
+{
+    size_t kept = 0;
+    VEC_EACH (hook, &sites->hooks)
+        if (hook->kind == HOOK_BIRTH)
+            sites->hooks.items[kept++] = *hook;
+    sites->hooks.count = kept;
+}
+
+static struct error *configure(struct plan *plan, bool requests)
+{
+    struct proc_status status;
+    TRY(proc_read_status(plan->process->pid, &status));
+    if (status.shadow_stack)
+        return error_new("it has a shadow stack, which would take a traced call's return for an "
+                         "attack. A plain profile works");
+    const struct journal_header *journal = &plan->injection.journal.header;
+    /* A filter might kill for a call that the process never makes. From 3.1, each GC reads a clock
+     * of CPU time. */
+    trace_head_of(plan)->config = (struct trace_config){
+        .shared = journal->shared + RING_BYTES,
+        .cookie = journal->cookie,
+        .requests = requests,
+        .may_read_clock = !status.seccomp_mode || plan->ruby.layout.series >= 31,
+        .may_read_usage = !status.seccomp_mode};
+    return NULL;
+}
+
+struct error *tracing_place_agent(struct plan *plan, const struct settings *settings)
+{
+    bool requests = settings->trace->wants_requests;
+    size_t gate =
+        requests ? sizeof(struct trace_gate) : offsetof(struct trace_gate, request_changes);
+    size_t shared = requests ? sizeof(struct trace_shared) : offsetof(struct trace_shared, taken);
+    TRY(place_agent(plan, agent_trace_image, agent_trace_image_end, gate,
+                    RING_BYTES + ROUND_UP(shared, PAGE_BYTES)));
+
+    struct objects_entries *entries = &((struct objects_head *)plan->injection.code)->entries;
+    const struct trace_entries *own = &trace_head_of(plan)->entries;
+    entries->birth_2_5 = entries->birth_3_0 = entries->birth_3_2 =
+        requests ? own->request_birth : own->count_birth;
+    entries->parallel_birth_3_0 = entries->parallel_birth_3_2 = own->parallel_birth;
+    if (!requests)
+        drop_free_hooks(&plan->sites);
+    return configure(plan, requests);
+}
+
+static struct error *hook_pause_site(struct journal *journal, struct x86_code *code,
+                                     const struct detour *site, uint64_t function)
+{
+    const struct x86_instruction *replaced = &site->moved[0];
+    struct hook hook = {HOOK_GC, RDI, *site};
+    if (replaced->operation != OP_CALL)
+        return add_jump(journal, &hook, emit_call_stub(code, &hook, function));
+    struct x86_code patch = PATCH_AT(x86_end(replaced) - sizeof(int32_t));
+    x86_emit_displacement(&patch, x86_here(code));
+    x86_emit_call(code, function);
+    x86_emit_jump(code, replaced->target);
+    return add_patch(journal, ENTRY_DISPLACEMENT, replaced, &patch);
+}
+
+static struct error *hook_pauses(struct plan *plan, struct x86_code *code)
+{
+    struct trace_head *head = trace_head_of(plan);
+    AUTO(vec_deinit) struct pause_sites sites = {0};
+    TRY(ruby_find_pauses(&sites, &plan->vm, &plan->sites));
+    head->config.gc_flags = sites.flags;
+    VEC_EACH (site, &sites.list)
+        TRY(hook_pause_site(&plan->injection.journal, code, site,
+                            code->address + head->entries.look_at_gc));
+    return NULL;
+}
+
+/* Builds the borrowed frame, unless the switch is off. */
+static struct error *emit_frame(struct plan *plan, struct x86_code *code, uint64_t *start)
+{
+    struct trace_head *head = trace_head_of(plan);
+    struct journal *journal = &plan->injection.journal;
+    struct borrowed_frame frame;
+    TRY(borrowed_frame_find(&frame, &plan->ruby.image, sizeof(struct wrapper_frame)));
+    head->config.return_address = frame.return_address;
+    head->config.way_out = frame.way_out;
+    head->config.frame_bytes = frame.bytes;
+
+    uint64_t pass = x86_here(code);
+    x86_emit_jump_to_register(code, R11);
+    *start = x86_here(code);
+    x86_emit_test_word_at(code, journal_data(journal));
+    x86_emit_branch(code, IF_ZERO, pass);
+    for (size_t i = 0; i < frame.prologue_length; i++)
+        x86_emit_bytes(code, frame.prologue[i].bytes, frame.prologue[i].size);
+    x86_emit_load_address(code, frame.link, code->address + head->entries.call_returned);
+    x86_emit_jump(code, code->address + head->entries.wrap_call);
+    return journal_add_wrapper(journal, frame.return_address, frame.way_out, AT_WRAPPER_COOKIE);
+}
+
+static uint64_t emit_entry(struct x86_code *code, uint32_t tracer, uint64_t target)
+{
+    static const uint8_t set_r10d[] = {0x41, 0xba};
+    x86_emit_alignment(code, ENTRY_ALIGNMENT);
+    uint64_t start = x86_here(code);
+    x86_emit_bytes(code, set_r10d, sizeof(set_r10d));
+    x86_emit_bytes(code, &tracer, sizeof(tracer));
+    x86_emit_jump(code, target);
+    return start;
+}
+
+static struct error *emit_entries(struct plan *plan, struct x86_code *code, struct hook_list *hooks)
+{
+    struct trace_head *head = trace_head_of(plan);
+    uint64_t noting = code->address + head->entries.note_call, wrapping = 0;
+    TRY(emit_frame(plan, code, &wrapping));
+    EACH_TRACER (tracer) {
+        for (const struct traced_function *each = tracer->functions; each->name; each++) {
+            uint32_t number = (uint32_t)hooks->count;
+            if (number == TRACER_LIMIT || tracer_meter(tracer + 1) > METER_LIMIT)
+                return error_new("the table of tracers has outgrown TRACER_LIMIT or METER_LIMIT");
+            head->config.probes[number] =
+                (struct probe){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer), each->first,
+                               each->second, each->rank};
+            uint64_t target = each->measure >= FIRST_WRAPPED_MEASURE ? wrapping : noting;
+            TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name,
+                                                     .wrapper = emit_entry(code, number, target)}));
+        }
+    }
+    return NULL;
+}
+
+struct error *tracing_add_hooks(struct plan *plan)
+{
+    struct injection *injection = &plan->injection;
+    struct x86_code code = stubs_begin(injection);
+    AUTO(vec_deinit) struct hook_list hooks = {0};
+    TRY(hook_pauses(plan, &code));
+    TRY(emit_entries(plan, &code, &hooks));
+    TRY(stubs_end(injection, &code));
+    return imports_create(&plan->imports, injection, plan->process, &plan->survey.maps,
+                          &plan->ruby.image, hooks.items, hooks.count);
+}
+
+void tracing_complete_plan(struct plan *plan, uint64_t thread_pointer)
+{
+    struct ruby_threads threads;
+    if (ruby_find_threads(&plan->vm, thread_pointer, &threads))
+        trace_head_of(plan)->config.context_thread = threads.thread_in_context;
+}

@@ -1,0 +1,2 @@
+find_package(Threads REQUIRED)
+memattach_library(ma_profile Threads::Threads)

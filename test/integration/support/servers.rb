@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+require "etc"
+require "fileutils"
+require "socket"
+require_relative "child"
+
+# Real servers, each with its data and its socket in a folder, and no network port.
+module Servers
+  # They will not run as root.
+  AS_USER = Process.euid.zero? ? %w[setpriv --reuid 65534 --regid 65534 --clear-groups] : []
+
+  module_function
+
+  def postgres(folder)
+    programs = Dir["/usr/lib/postgresql/*/bin"].max_by { _1[/\d+/].to_i }
+    prepare(folder, "#{programs}/initdb", "--no-sync", "--auth=trust", "--username=tester",
+            "--locale=C", "data")
+    start(folder, /ready to accept connections/, "#{programs}/postgres", "-D", "data", "-F",
+          "-k", folder, "-c", "listen_addresses=")
+  end
+
+  def mariadb(folder)
+    options = %W[--no-defaults --datadir=#{folder}/data --innodb-log-file-size=4M
+                 --innodb-buffer-pool-size=16M --innodb-use-native-aio=0]
+    prepare(folder, "mkdir", "data")
+    start(folder, /ready for connections/, "/usr/sbin/mariadbd", *options, "--skip-networking",
+          "--skip-grant-tables", "--socket=#{folder}/socket", "--pid-file=#{folder}/pid")
+  end
+
+  def memcached(folder)
+    prepare(folder, "true")
+    start(folder, /server listening/, "memcached", "-vv", "-s", "#{folder}/socket")
+  end
+
+  def prepare(folder, *command)
+    FileUtils.mkdir_p(folder, mode: 0o777)
+    child = Child.new(*AS_USER, *command, chdir: folder)
+    raise Waiting::Failure, child.errors unless child.wait.success?
+  ensure
+    child&.close
+  end
+
+  def start(folder, ready, *command)
+    Child.new(*AS_USER, *command, chdir: folder).tap do |server|
+      server.await(ready)
+    rescue Waiting::Failure
+      server.close
+      raise
+    end
+  end
+end
