@@ -88,6 +88,21 @@ class NativeTest < NativeCase
                    ["leak", "by_either", "block in right"] => 10_000 }, found)
   end
 
+  def test_intervals_add_up_to_the_whole
+    target = leaker
+    run = own(Child.new(MEMATTACH, "-p", target.pid, "--native", "--interval", "0.2", "-o",
+                        "#{scratch}/%t.json")).tap { _1.await(/^memattach: attached/) }
+    2.times do
+      target.evaluate("Leaker.leak(1000); Leaker.tidy")
+      count = Dir["#{scratch}/*.json"].size
+      wait_until("two more intervals") { Dir["#{scratch}/*.json"].size >= count + 2 }
+    end
+    run.signal("INT")
+    assert_predicate run.wait, :success?
+    joined = JSON.parse(memattach("report", *Dir["#{scratch}/*.json"], "-f", "json").first)
+    assert_equal [2, 2000], live(joined, library: "leaker.so")
+  end
+
   on_each_build "the parts of RSS" do |ruby|
     target = leaker(ruby)
     calm = profile(target, "--native")["memory"]

@@ -46,8 +46,9 @@ struct native_tail {
     uint32_t new_returns[2];
 };
 
-#define NATIVE_GENERATIONS 4096
-#define NATIVE_SEEN 1024
+#define NATIVE_GENERATIONS 2048
+#define NATIVE_RECENT 512
+#define NATIVE_SEEN 8192
 
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */
 #define NATIVE_GATE_OFFSET 0x400000
@@ -59,8 +60,10 @@ struct native_gate {
     uint64_t epoch;
     struct lane lane; /* only for names.c and random gaps */
     /* By a hash of addresses: how many iseqs and classes have been born there. */
-    uint32_t generations[NATIVE_GENERATIONS];
-    uint32_t seen[NATIVE_SEEN]; /* hashes of raw sites that have had a stack */
+    uint16_t generations[NATIVE_GENERATIONS];
+    /* Prints of sites with their ids, close enough together to stay in the CPU's caches. */
+    uint64_t recent[NATIVE_RECENT];
+    uint32_t seen[NATIVE_SEEN]; /* hashes of sites that have had a stack */
     /* Hashes of the sites and frames that the reader knows, by id. */
     uint64_t prints[RING_ID_LIMIT];
 };

@@ -43,7 +43,7 @@ struct queue_raw {
 
 /* To find who called a helper such as ruby_xmalloc, the agent steps over its frame. A rule is a
  * return address in the helper, and above that the words from there to the helper's own. */
-#define QUEUE_RULES 1024
+#define QUEUE_RULES 256
 
 struct queue {
     _Alignas(64) uint64_t head; /* in words, ever growing */
@@ -61,5 +61,5 @@ static inline struct queue *queue_after(struct ring_header *ring)
 /* Where the search for a rule starts. */
 static inline uint64_t queue_rule_place(uint64_t return_address)
 {
-    return (return_address ^ return_address >> 10) % QUEUE_RULES;
+    return (return_address ^ return_address >> 8) % QUEUE_RULES;
 }

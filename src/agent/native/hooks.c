@@ -1,6 +1,7 @@
 /* What the wrappers call. */
 #include "native.h"
 
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define HELPER_DEPTH_LIMIT 8
 #define SHALLOW_STACK 0x10000
 #define CONTEXT_TAG 24
@@ -65,9 +66,9 @@ INLINE uint64_t own_context(uint64_t stack_pointer)
 {
     const struct ruby_threads *threads = &native_config.threads;
     uint64_t thread;
-    if (!threads->thread_in_context)
+    if (UNLIKELY(!threads->thread_in_context))
         return 0;
-    if (config.layout.series >= 30)
+    if (LIKELY(config.layout.series >= 30))
         return context_unless_stale(stack_pointer);
     __asm__ volatile("mov %%fs:(%1), %0" : "=r"(thread) : "r"(threads->own_thread));
     uint64_t running = current_context(false);
@@ -84,12 +85,25 @@ INLINE bool find_frames(struct request *request, uint64_t context)
 {
     const struct ruby_threads *threads = &native_config.threads;
     uint64_t frame = context ? WORD(context + CONTEXT_FRAME) : 0;
-    if (!frame || frame < WORD(context + CONTEXT_STACK))
+    if (UNLIKELY(!frame || frame < WORD(context + CONTEXT_STACK)))
         return false;
     request->innermost = frame;
     request->end = frames_end(context) - config.at.frame_size;
     uint64_t thread = WORD(context + threads->thread_in_context);
     return frame < request->end && thread && !WORD(thread + threads->blocking_in_thread);
+}
+
+/* While one Ractor runs, the GVL does the locking, and this only keeps a signal handler out. An
+ * atomic instruction would make the thread wait for every cache miss before it. */
+INLINE bool try_lock(void)
+{
+    if (UNLIKELY(!runs_one_ractor()))
+        return !__atomic_exchange_n(&native_gate.locked, true, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(__atomic_load_n(&native_gate.locked, __ATOMIC_RELAXED)))
+        return false;
+    __atomic_store_n(&native_gate.locked, true, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return true;
 }
 
 /* The common case: the reader knows the site, and no stack is due. */
@@ -102,9 +116,14 @@ INLINE bool find_known_site(struct request *request)
     uint64_t print = native_print(
         (struct key){WORD(frame + FRAME_PC) | (frame == request->innermost ? PC_IS_INNERMOST : 0),
                      WORD(frame + FRAME_ISEQ), request->caller});
-    uint64_t id = native_place(print);
-    if ((native_gate.prints[id] != print && native_gate.prints[id ^= 1] != print) ||
-        native_gate.blocks_to_stack <= 0 || request->size >= ALWAYS_STACKED_BYTES)
+    uint64_t *recent = recent_place(print), id = *recent ^ (print & RECENT_PRINT_BITS);
+    if (UNLIKELY(id >= QUEUE_SITE_IDS)) {
+        id = native_place(print);
+        if (native_gate.prints[id] != print && native_gate.prints[id ^= 1] != print)
+            return false;
+        *recent = (print & RECENT_PRINT_BITS) | id;
+    }
+    if (UNLIKELY(native_gate.blocks_to_stack <= 0 || request->size >= ALWAYS_STACKED_BYTES))
         return false;
     native_gate.blocks_to_stack--;
     request->record = QUEUE_BLOCK;
@@ -113,7 +132,7 @@ INLINE bool find_known_site(struct request *request)
 }
 
 /* As when realloc calls malloc, or jumps to it with our own return address. */
-static bool is_nested(uint64_t caller)
+__attribute__((noinline, cold)) static bool is_nested(uint64_t caller)
 {
     bool nested = caller - (uintptr_t)&config < AGENT_CODE_BYTES;
     for (size_t i = 0; i < NATIVE_ALLOCATING_FUNCTIONS; i++)
@@ -147,12 +166,11 @@ __attribute__((hot)) uint64_t native_allocate(uint64_t first, uint64_t second, u
                                               const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
-    if (!queue)
+    if (UNLIKELY(!queue))
         return callee(first, second, third);
     struct request request = {queue, find_caller(queue, return_slot),
                               size_of(shape, first, second, third), .record = QUEUE_RAW_BLOCK};
-    bool locked = find_frames(&request, own_context((uintptr_t)return_slot)) &&
-                  !__atomic_exchange_n(&native_gate.locked, true, __ATOMIC_ACQUIRE);
+    bool locked = find_frames(&request, own_context((uintptr_t)return_slot)) && try_lock();
     bool counts = true;
     if (UNLIKELY(!locked || !find_known_site(&request))) {
         counts = !is_nested(request.caller);
@@ -167,8 +185,8 @@ __attribute__((hot)) uint64_t native_allocate(uint64_t first, uint64_t second, u
     uint64_t address = shape != SHAPE_POSIX_MEMALIGN ? result : (uint32_t)result ? 0 : WORD(first);
 
     /* A copy that was forked meanwhile has no queue. */
-    if (counts && open_queue()) {
-        if (address && request.record != QUEUE_RAW_BLOCK)
+    if (LIKELY(counts && open_queue())) {
+        if (LIKELY(address && request.record != QUEUE_RAW_BLOCK))
             put_block(&request, address);
         else if (address)
             put_raw_block(&request, address);

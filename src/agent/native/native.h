@@ -53,7 +53,7 @@ struct request {
 #define PRINT_STATE UINT64_C(15)
 #define PRINT_IS_PASSED PRINT_STATE
 
-INLINE uint32_t *generation_of(uint64_t object)
+INLINE uint16_t *generation_of(uint64_t object)
 {
     return &native_gate.generations[(object >> 3) % NATIVE_GENERATIONS];
 }
@@ -75,7 +75,26 @@ INLINE uint64_t native_place(uint64_t print)
 {
     return print >> 50;
 }
+
+#define RECENT_PRINT_BITS (~(uint64_t)(QUEUE_SITE_IDS - 1))
+
+INLINE uint64_t *recent_place(uint64_t print)
+{
+    return &native_gate.recent[(print >> 40) % NATIVE_RECENT];
+}
+
 _Static_assert(QUEUE_SITE_IDS == 1 << 14 && RING_ID_LIMIT == 2 * QUEUE_SITE_IDS, "native_place");
+
+/* Whether a site with this hash has not had a stack lately. */
+INLINE bool is_first_sight(uint64_t hash)
+{
+    hash *= HASH_FACTOR;
+    uint32_t *seen = &native_gate.seen[(hash >> 48) % NATIVE_SEEN], print = (uint32_t)(hash >> 16);
+    bool first = *seen != print;
+    if (first)
+        *seen = print;
+    return first;
+}
 
 /* Sets the record and the site, and puts names and a stack as needed; or else leaves it raw. */
 void name_request(struct request *request);

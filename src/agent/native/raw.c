@@ -16,13 +16,9 @@ static uint32_t weight_of(const struct request *request, uint64_t frame)
 {
     if (frame >= request->end || !config.stack_rate)
         return 0;
-    uint64_t hash = (WORD(frame + FRAME_PC) + request->caller) * HASH_FACTOR;
-    uint32_t *seen = &native_gate.seen[(hash >> 32) % NATIVE_SEEN];
-    if (*seen != (uint32_t)hash || request->size >= ALWAYS_STACKED_BYTES ||
-        config.stack_rate == 1) {
-        *seen = (uint32_t)hash;
+    if (is_first_sight(WORD(frame + FRAME_PC) + request->caller * HASH_FACTOR) ||
+        request->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
         return 1;
-    }
     if (native_gate.raw_blocks_to_stack-- > 0)
         return 0;
     bool started = native_gate.raw_count_started;

@@ -68,6 +68,7 @@ static bool define(struct queue *queue, uint64_t id, uint64_t print, uint64_t ca
     bool passed = description->marks & MARK_PASS;
     if (!passed && !put_names(queue, id, caller, description))
         return false;
+    *recent_place(native_gate.prints[id]) = 0;
     native_gate.prints[id] = print | (passed ? PRINT_IS_PASSED : 0);
     return true;
 }
@@ -108,6 +109,16 @@ static void put_stack(struct request *request, const struct visit *visit, uint32
         frame += config.at.frame_size;
     }
     request->record = frame < request->end ? QUEUE_CUT_BLOCK : QUEUE_STACKED_BLOCK;
+}
+
+/* A template that is compiled for each request brings new keys for the same few sites. */
+static bool is_new_site(uint64_t caller, const struct description *description)
+{
+    struct text file = description->texts[RING_FILE];
+    uint64_t hash = caller * HASH_FACTOR + description->definition.line;
+    for (uint64_t i = 0; i < file.length; i++)
+        hash = hash * 131 + (uint8_t)file.bytes[i];
+    return is_first_sight(hash);
 }
 
 /* How many blocks this one's stack stands for; 0 if it gets none. */
@@ -151,7 +162,7 @@ void name_request(struct request *request)
         struct key key = {WORD(frame + FRAME_PC) |
                               (frame == request->innermost ? PC_IS_INNERMOST : 0),
                           WORD(frame + FRAME_ISEQ), 0};
-        bool known;
+        bool known, is_new = false;
         uint64_t print = native_print((struct key){key.pc, key.iseq, request->caller});
         uint64_t id = id_for(print, 0, &known);
         if (!known) {
@@ -159,12 +170,13 @@ void name_request(struct request *request)
             describe_site(&visit, key, frame, &description);
             if (!define(queue, id, print, request->caller, &description))
                 return;
+            is_new = !is_passed(id) && is_new_site(request->caller, &description);
         }
         if (is_passed(id))
             continue;
         request->record = QUEUE_BLOCK;
         request->site = id;
-        uint32_t weight = weight_of(request, !known);
+        uint32_t weight = weight_of(request, is_new);
         if (weight)
             put_stack(request, &visit, weight);
         return;

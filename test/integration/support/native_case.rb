@@ -1,9 +1,9 @@
 # frozen_string_literal: true
 
-require_relative "live_test"
+require_relative "safety_test"
 
 # The base of tests on --native, whose target is fixtures/native/leaks.rb.
-class NativeCase < LiveTest
+class NativeCase < SafetyTest
   JEMALLOC = { "LD_PRELOAD" => "libjemalloc.so.2" }.freeze
   SOURCE = File.readlines("#{FIXTURES}/native/leaks.rb").freeze
   BUILT = Dir.mktmpdir("memattach").tap { |folder| Minitest.after_run { FileUtils.rm_rf(folder) } }

@@ -1,0 +1,53 @@
+/* The input is what a hostile process has written to the queue of malloc's events. */
+#include "fuzz.h"
+
+#include "memattach/tally/blocks.h"
+
+#include <string.h>
+
+static struct error *name_caller(void *context, uint64_t address, const char **library,
+                                 const char **function)
+{
+    *library = address & 1 ? "a.so" : "b!\xff.so";
+    *function = address & 2 ? "f" : "";
+    return NULL;
+}
+
+static bool read_place(void *context, uint64_t iseq, uint64_t pc, bool innermost,
+                       struct ruby_place *place)
+{
+    *place = (struct ruby_place){(uint32_t)pc, 10, 1, "<internal:", "m"};
+    place->file[0] = iseq & 1 ? '<' : 'a';
+    return iseq & 2;
+}
+
+static void check_profile(struct block_tally *tally)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    must(profile_create(&profile));
+    must(block_tally_fill(tally, TALLY_WHOLE, profile));
+    VEC_EACH (site, &profile->sites)
+        REQUIRE(site->counts.allocated == site->counts.freed + site->counts.live &&
+                site->counts.live <= site->counts.allocated);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct queue queue;
+    struct block_tally *tally;
+    uint64_t words = MIN(size / 8, QUEUE_LONGEST_RECORD), bytes = 0;
+    memset(queue.words, 0, 2 * QUEUE_LONGEST_RECORD * 8UL);
+    memcpy(queue.words, data, words * 8);
+    must(block_tally_create(&tally, &queue, &(struct ruby_layout){.series = 40},
+                            (struct block_namer){name_caller, read_place, NULL}));
+    for (uint64_t half = 1; half <= 2; half++) {
+        queue.head = words * half / 2;
+        bool sound = accepted(block_tally_drain(tally, half, half == 2, &bytes));
+        check_profile(tally);
+        block_tally_start_interval(tally);
+        if (!sound)
+            break;
+    }
+    block_tally_destroy(tally);
+    return 0;
+}
