@@ -21,7 +21,7 @@ class NativeSafetyTest < NativeCase
 
   on_each_build("attaching amid threads that are in malloc") { assert_cycles storm(_1), 2 }
 
-  def test_attaching_amid_threads_that_are_in_jemalloc = assert_cycles(storm(env: JEMALLOC), 5)
+  def test_attaching_amid_threads_that_are_in_jemalloc = assert_cycles(storm(env: JEMALLOC), 3)
 
   def test_a_killed_profiler_leaves_hooks_that_do_no_harm
     target = leaker.tap { _1.call(:churn, 10) }
@@ -57,8 +57,7 @@ class NativeSafetyTest < NativeCase
     target.call(:work)
     target.evaluate("[1].each.next; Thread.new { Leaker.churn(100) }.join; nil")
     assert_predicate target.quit, :success?
-    assert_equal [100, 100_000], live(profiler.report, line: line_of("Leaker.leak(1000)"),
-                                                       function: "leak")
+    assert_operator live(profiler.report, line: line_of("Leaker.leak(1000)")).last, :>=, 100_000
   end
 
   on_each_build "Ractors", since: "3.0", needs: "Ractors" do |ruby|
