@@ -7,6 +7,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"
 #include "memattach/leaks/capture.h"
+#include "memattach/report/layout.h"
 #include "memattach/session/session.h"
 #include "memattach/session/snapshot.h"
 
@@ -104,8 +105,9 @@ static struct error *write_snapshot(const struct options *options, const struct 
         return error_new("the snapshot of process %d was interrupted", pid);
     TRY(output_commit(&output));
 
-    notice("took a snapshot of process %d: %lu objects, %.1f MB. The longest pause was %.1f ms",
-           pid, result.objects, (double)result.bytes / 1e6, result.pause_seconds * 1e3);
+    notice("took a snapshot of process %d: %s objects, %s. The longest pause was %.1f ms", pid,
+           figure_count(result.objects).text, figure_bytes(result.bytes).text,
+           result.pause_seconds * 1e3);
     notice_snapshot_sites(&result);
     if (options->gc)
         notice("--gc was not needed, and no GC was forced: a snapshot leaves garbage out anyway");

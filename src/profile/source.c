@@ -93,10 +93,17 @@ static bool is_launcher(const char *path)
     return *path == '/' && name - path >= 4 && !strncmp(name - 4, "/bin", 4) && !strchr(name, '.');
 }
 
+/* RubyGems evaluates these when it looks for a gem. */
+static bool is_installed_gemspec(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    return suffix && !strcmp(suffix, ".gemspec") && strstr(path, "/specifications/");
+}
+
 struct source source_of(const char *path, const char *directory)
 {
     struct source source;
-    if (*path == '(')
+    if (*path == '(' || is_installed_gemspec(path))
         return owned_by(SOURCE_OTHER, path, "(other)");
     if (!strncmp(path, "<internal:", strlen("<internal:")))
         return owned_by(SOURCE_RUBY, path, "(ruby)");

@@ -28,6 +28,7 @@ static void paths_are_shortened_and_owned(void **state)
         {"/usr/share/ruby/set.rb", "ruby/set.rb", "(ruby)"},
         {"<internal:kernel>", "<internal:kernel>", "(ruby)"},
         {"/usr/bin/puma", "/usr/bin/puma", "(other)"},
+        {"/g/specifications/a-1.0.gemspec", "/g/specifications/a-1.0.gemspec", "(other)"},
         {"(none)", "(none)", "(other)"},
         {"", "", "(application)"},
     };
