@@ -5,17 +5,17 @@
 #include <math.h>
 
 #define GAP 2
+#define MOST_CHARTS 4
 #define WIDEST_CHART 128
 #define NARROWEST_CHART 24
 #define TREND_HEIGHT (6.0 / 7) /* of a line, so that those of two rows do not touch */
 
-/* In the order in which they get room. */
 enum chart_kind {
     CHART_RSS,
     CHART_RATE,
     CHART_GCS,
     CHART_LIVE,
-    CHART_COUNT,
+    CHART_MALLOC,
 };
 
 struct chart {
@@ -35,6 +35,8 @@ static double value_of(enum chart_kind kind, const struct sample *from, const st
         return (to->allocated - from->allocated) / seconds;
     case CHART_GCS:
         return (to->minor_gcs + to->major_gcs - from->minor_gcs - from->major_gcs) / seconds;
+    case CHART_MALLOC:
+        return to->live_bytes;
     default:
         return to->live;
     }
@@ -61,15 +63,20 @@ static void plot(struct chart *chart, const struct track *track)
 static void draw_title(const struct chart *chart, const struct track *track, struct canvas *canvas,
                        int y, bool estimated)
 {
-    static const char *const names[] = {"RSS", "Objects/s", "GCs", "Live"};
+    static const char *const names[] = {"RSS", "Objects/s", "GCs", "Live", "Malloc live"};
     const struct sample *first = track->samples.items, *now = track_latest(track);
-    int x = canvas_put(canvas, y, chart->x, chart->width, INK_STRONG, "%s ", names[chart->kind]);
+    int x =
+        canvas_put(canvas, y, chart->x, chart->width, INK_STRONG, "%s ",
+                   chart->kind == CHART_RATE && track->is_native ? "Blocks/s" : names[chart->kind]);
     int room = chart->x + chart->width - x;
     if (chart->kind == CHART_RSS)
         canvas_put(
             canvas, y, x, room + 1, INK_PLAIN, "%s (%s)",
             figure_about(false, figure_bytes, now->rss_bytes).text,
             figure_change((uint64_t)first->rss_bytes, (uint64_t)now->rss_bytes, figure_bytes).text);
+    else if (chart->kind == CHART_MALLOC)
+        canvas_put(canvas, y, x, room, INK_PLAIN, "%s",
+                   figure_about(estimated, figure_bytes, now->live_bytes).text);
     else if (chart->kind == CHART_GCS)
         canvas_put(canvas, y, x, room, INK_PLAIN, "%s minor, %s major",
                    figure_about(false, figure_count, now->minor_gcs).text,
@@ -83,14 +90,15 @@ static void draw_title(const struct chart *chart, const struct track *track, str
 
 static void draw_bars(const struct chart *chart, struct canvas *canvas, int y, int height)
 {
-    static const enum ink inks[] = {INK_MEMORY, INK_RATE, INK_GC, INK_MEMORY};
+    static const enum ink inks[] = {INK_MEMORY, INK_RATE, INK_GC, INK_MEMORY, INK_MEMORY};
     for (int i = 0; i < chart->count; i++) {
         canvas_bar(canvas, y, chart->x + i, height, inks[chart->kind],
                    (chart->values[i] - chart->least) / (chart->most - chart->least));
         if (chart->kind == CHART_GCS && chart->has_major_gc[i])
             canvas_put(canvas, y + height - 1, chart->x + i, 1, INK_MAJOR_GC, "M");
     }
-    struct figure (*format)(uint64_t) = chart->kind == CHART_RSS ? figure_bytes : figure_count;
+    struct figure (*format)(uint64_t) =
+        chart->kind == CHART_RSS || chart->kind == CHART_MALLOC ? figure_bytes : figure_count;
     canvas_put(canvas, y + height, chart->x, chart->width, INK_FAINT, "%s to %s%s",
                figure_about(false, format, chart->least).text,
                figure_about(false, format, chart->most).text,
@@ -100,10 +108,14 @@ static void draw_bars(const struct chart *chart, struct canvas *canvas, int y, i
 void draw_charts(const struct track *track, struct canvas *canvas, int y, int height,
                  bool estimated)
 {
-    int count = MAX(1, MIN(CHART_COUNT, (canvas->width + GAP) / (NARROWEST_CHART + GAP)));
+    static const enum chart_kind kinds[][MOST_CHARTS] = {
+        {CHART_RSS, CHART_RATE, CHART_GCS, CHART_LIVE},
+        {CHART_RSS, CHART_MALLOC, CHART_RATE, CHART_GCS}};
+    int count = MAX(1, MIN(MOST_CHARTS, (canvas->width + GAP) / (NARROWEST_CHART + GAP)));
     int pitch = (canvas->width + GAP) / count;
     for (int i = 0; i < count; i++) {
-        struct chart chart = {.kind = (enum chart_kind)i, .x = i * pitch, .width = pitch - GAP};
+        struct chart chart = {
+            .kind = kinds[track->is_native][i], .x = i * pitch, .width = pitch - GAP};
         draw_title(&chart, track, canvas, y, estimated);
         if (!height)
             continue;

@@ -26,6 +26,7 @@ void dashboard_release(struct dashboard **pointer)
     if (!dashboard)
         return;
     history_deinit(&dashboard->history);
+    history_deinit(&dashboard->native_history);
     sheet_deinit(&dashboard->sheet);
     sheet_deinit(&dashboard->opened);
     caveats_deinit(&dashboard->caveats);
@@ -41,9 +42,15 @@ void dashboard_release(struct dashboard **pointer)
 static struct error *remember(struct dashboard *dashboard, struct identity identity,
                               const struct profile *profile)
 {
-    AUTO(selection_deinit) struct selection selection = {0};
-    TRY(selection_init(&selection, profile, dashboard->options->focus, dashboard->options->ignore));
-    return history_add(&dashboard->history, identity, &selection, dashboard->seconds);
+    const struct report_options *options = dashboard->options;
+    const struct profile *parts[] = {profile, profile->native};
+    for (size_t i = 0; i < COUNT_OF(parts) && parts[i]; i++) {
+        AUTO(selection_deinit) struct selection selection = {0};
+        TRY(selection_init(&selection, parts[i], options->focus, options->ignore));
+        TRY(history_add(i ? &dashboard->native_history : &dashboard->history, identity, profile,
+                        &selection, dashboard->seconds));
+    }
+    return NULL;
 }
 
 struct error *dashboard_feed(struct dashboard *dashboard, struct profile *profile, double seconds)
@@ -78,7 +85,8 @@ size_t subject_index(const struct dashboard *dashboard)
 
 const struct track *subject_track(const struct dashboard *dashboard)
 {
-    return history_find(&dashboard->history, dashboard->subject);
+    return history_find(dashboard->native ? &dashboard->native_history : &dashboard->history,
+                        dashboard->subject);
 }
 
 void scroller_fit(struct scroller *scroller, size_t count, int room)
@@ -113,22 +121,26 @@ void dashboard_tell(struct dashboard *dashboard, const char *format, ...)
 /* As many as fit. Each is a key, a space and what it does. */
 static void draw_hints(const struct dashboard *dashboard, struct canvas *canvas, int y)
 {
-    static const char *const hints[][10] = {
-        [PANE_ROWS] = {"q finish", "? help", "s sort", "g group", "/ filter", "Enter stacks",
-                       "w workers", "p pause", "o save"},
+    static const char *const hints[][11] = {
+        [PANE_ROWS] = {"q finish", "? help", "n malloc", "s sort", "g group", "/ filter",
+                       "Enter stacks", "w workers", "p pause", "o save"},
         [PANE_STACKS] = {"q finish", "? help", "Esc back", "f all frames", "s sort",
                          "Enter refresh"},
         [PANE_WORKERS] = {"q finish", "? help", "Esc back", "Enter show"},
         [PANE_HELP] = {"Esc back", "Up/Down scroll"},
     };
     bool is_sum = dashboard->profile && dashboard->profile->processes.count;
+    bool has_native = dashboard->profile && dashboard->profile->native;
     int x = 0;
     for (const char *const *hint = hints[dashboard->pane]; *hint; hint++) {
         int key = (int)strcspn(*hint, " ");
-        if ((**hint == 'w' && !is_sum) || x + (int)strlen(*hint) > canvas->width)
+        if ((**hint == 'w' && !is_sum) || (**hint == 'n' && !has_native) ||
+            x + (int)strlen(*hint) > canvas->width)
             continue;
         x = canvas_put(canvas, y, x, key, INK_STRONG, "%.*s", key, *hint);
-        x = canvas_put(canvas, y, x, canvas->width, INK_FAINT, "%s", *hint + key) + 2;
+        x = canvas_put(canvas, y, x, canvas->width, INK_FAINT, "%s",
+                       **hint == 'n' && dashboard->native ? " objects" : *hint + key) +
+            2;
     }
 }
 

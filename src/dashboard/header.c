@@ -17,7 +17,7 @@ struct figure figure_about(bool estimated, struct figure (*format)(uint64_t), do
 
 static void draw_title(const struct dashboard *dashboard, struct canvas *canvas)
 {
-    const struct profile *sum = dashboard->profile, *subject = dashboard->sheet.selection.profile;
+    const struct profile *sum = dashboard->profile, *subject = dashboard_subject(dashboard, sum);
     const char *state = dashboard->paused ? " PAUSED " : "";
     int room = canvas->width - (int)strlen(state), x;
     if (subject->processes.count)
@@ -41,10 +41,15 @@ static void draw_totals(const struct dashboard *dashboard, struct canvas *canvas
     const struct profile_counts *totals = &selection->totals;
     bool about = selection->estimated;
     int width = canvas->width;
-    int x = canvas_put(canvas, y, 0, width, INK_PLAIN, "%s allocated, %s live (%s)",
+    int x = canvas_put(canvas, y, 0, width, INK_PLAIN, "%s%s allocated, %s live (%s)",
+                       dashboard->native ? "Malloc: " : "",
                        figure_about(about, figure_count, (double)totals->allocated).text,
                        figure_about(about, figure_count, (double)counts_in_use(totals)).text,
                        figure_about(about, figure_bytes, (double)counts_in_use_bytes(totals)).text);
+    const struct track *blocks = history_find(&dashboard->native_history, dashboard->subject);
+    if (blocks && !dashboard->native)
+        x = canvas_put(canvas, y, x, width, INK_PLAIN, "; malloc %s",
+                       figure_about(false, figure_bytes, track_latest(blocks)->live_bytes).text);
     if (*dashboard->filter)
         x = canvas_put(canvas, y, x + 2, width, INK_WARNING, "/%s", dashboard->filter);
     if (options->focus)

@@ -14,6 +14,7 @@ const struct legend dashboard_legends[] = {
     {"Enter Right", "Open the stacks of a row. There, f shows all frames"},
     {"Esc Left", "Go back. In the table, Esc clears the filter"},
     {"Tab Shift-Tab w", "The next or previous worker; the list of them"},
+    {"n", "With --native: blocks from malloc, or objects again"},
     {"p Space", "Pause the screen. Counting goes on"},
     {"o", "Save the profile so far. The name gives the format"},
     {"Ctrl-L", "Draw the screen afresh"},

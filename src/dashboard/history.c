@@ -78,10 +78,9 @@ static struct error *keep_sample(struct track *track, struct sample sample)
     return VEC_PUSH(&track->samples, sample);
 }
 
-static struct error *add_sample(struct track *track, const struct selection *selection,
-                                double seconds, double elapsed)
+static struct error *add_sample(struct track *track, const struct profile *profile,
+                                const struct selection *selection, double seconds, double elapsed)
 {
-    const struct profile *profile = selection->profile;
     struct profile_moment first = {0}, last = {0};
     if (profile->timeline.count) {
         first = profile->timeline.items[0];
@@ -99,6 +98,7 @@ static struct error *add_sample(struct track *track, const struct selection *sel
     sample.seconds = seconds;
     sample.rss_bytes = (double)last.rss_bytes;
     sample.live = (double)counts_in_use(&selection->totals);
+    sample.live_bytes = (double)counts_in_use_bytes(&selection->totals);
     sample.allocated += allocated;
     sample.minor_gcs += MAX(0, track->counted.minor_gcs - before.minor_gcs);
     sample.major_gcs += MAX(0, track->counted.major_gcs - before.major_gcs);
@@ -120,12 +120,13 @@ static void update_site(const struct track *track, struct site_history *site,
                         const struct profile_counts *counts, size_t points, double elapsed)
 {
     uint64_t allocated = counts ? counts->allocated : 0;
-    uint32_t survivors = counts ? (uint32_t)MIN(counts_survivors(counts), UINT32_MAX) : 0;
+    float kept =
+        counts ? (float)(track->is_native ? counts_in_use_bytes : counts_survivors)(counts) : 0;
     site->rate = elapsed > 0 ? (double)(allocated - MIN(allocated, site->allocated)) / elapsed : 0;
     site->allocated = allocated;
     for (size_t i = track->points; i < points; i++)
-        site->floors[i] = survivors;
-    site->floors[points - 1] = MIN(site->floors[points - 1], survivors);
+        site->floors[i] = kept;
+    site->floors[points - 1] = MIN(site->floors[points - 1], kept);
 }
 
 static struct error *add_sites(struct track *track, const struct selection *selection,
@@ -154,12 +155,15 @@ static struct error *add_sites(struct track *track, const struct selection *sele
 }
 
 struct error *history_add(struct history *history, struct identity identity,
-                          const struct selection *selection, double seconds)
+                          const struct profile *process, const struct selection *selection,
+                          double seconds)
 {
     const struct profile *profile = selection->profile;
     struct track *track = history_find(history, identity);
     if (!track) {
-        TRY(VEC_PUSH(history, (struct track){.identity = identity, .stretch_seconds = 1}));
+        TRY(VEC_PUSH(history, (struct track){.identity = identity,
+                                             .is_native = profile != process,
+                                             .stretch_seconds = 1}));
         track = &history->items[history->count - 1];
     }
     if (profile->started_at != track->started_at) { /* another interval */
@@ -171,7 +175,7 @@ struct error *history_add(struct history *history, struct identity identity,
     double elapsed = profile->duration_seconds - track->duration;
     track->started_at = profile->started_at;
     track->duration = profile->duration_seconds;
-    TRY(add_sample(track, selection, seconds, elapsed));
+    TRY(add_sample(track, process, selection, seconds, elapsed));
     return add_sites(track, selection, seconds, elapsed);
 }
 

@@ -9,14 +9,14 @@
 struct site_history {
     uint64_t allocated;
     double rate;
-    /* The fewest survivors in each stretch of time. Old garbage comes and goes, and hardly shows.
-     */
-    uint32_t floors[TREND_POINTS];
+    /* The fewest survivors in each stretch of time, or of blocks from malloc the fewest live bytes.
+     * Old garbage comes and goes, and hardly shows. */
+    float floors[TREND_POINTS];
 };
 
 /* Counts run from the attach, through all intervals. */
 struct sample {
-    double seconds, rss_bytes, allocated, live, minor_gcs, major_gcs;
+    double seconds, rss_bytes, allocated, live, live_bytes, minor_gcs, major_gcs;
 };
 
 /* An exec gives a process a new one. The sum's is zero. */
@@ -27,6 +27,7 @@ struct identity {
 
 struct track {
     struct identity identity;
+    bool is_native;
     double started_at, duration; /* of the latest profile */
     struct sample counted;       /* what that one had, which starts again with each interval */
     struct VEC(struct sample) samples;
@@ -40,8 +41,9 @@ struct track {
 
 struct history VEC(struct track);
 
-/* `selection` is of the profile that `identity` names. */
+/* `identity` names `process`, and `selection` is of that profile or of its native one. */
 MUST_CHECK struct error *history_add(struct history *history, struct identity identity,
+                                     const struct profile *process,
                                      const struct selection *selection, double seconds);
 void history_deinit(struct history *history);
 

@@ -63,6 +63,8 @@ static bool choose_order(struct dashboard *dashboard, int key)
         dashboard->order = (dashboard->order + (key == '<' ? ORDER_COUNT - 1 : 1)) % ORDER_COUNT;
     else
         return false;
+    if (key == '<' && dashboard->native && dashboard->order == ORDER_SURVIVED)
+        dashboard->order = ORDER_LIVE;
     return true;
 }
 
@@ -106,6 +108,11 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum wi
         return NULL;
     case 'g':
         dashboard->by = next[dashboard->by];
+        return start_over(dashboard);
+    case 'n':
+        if (!dashboard->profile->native)
+            dashboard_tell(dashboard, "Only objects are followed. --native follows malloc too.");
+        dashboard->native = !dashboard->native;
         return start_over(dashboard);
     case PRESS_ESCAPE:
         *dashboard->filter = '\0';

@@ -61,24 +61,26 @@ static struct error *narrow(struct selection *selection, const char *text)
     return NULL;
 }
 
-enum rows_order order_for_rows(enum order order)
+enum rows_order order_for_rows(const struct dashboard *dashboard, enum order order)
 {
     static const enum rows_order nearest[ORDER_COUNT] = {
         [ORDER_RATE] = ROWS_MOST_ALLOCATED, [ORDER_ALLOCATED] = ROWS_MOST_ALLOCATED,
         [ORDER_LIVE] = ROWS_MOST_LIVE,      [ORDER_SURVIVED] = ROWS_MOST_SURVIVORS,
         [ORDER_BYTES] = ROWS_MOST_BYTES,    [ORDER_TREND] = ROWS_MOST_SURVIVORS,
     };
-    return nearest[order];
+    return dashboard->native && order == ORDER_TREND ? ROWS_MOST_BYTES : nearest[order];
 }
 
 struct error *sheet_init(struct sheet *sheet, const struct dashboard *dashboard,
                          const struct profile *profile)
 {
-    TRY(selection_init(&sheet->selection, dashboard_subject(dashboard, profile),
+    const struct profile *subject = dashboard_subject(dashboard, profile);
+    TRY(selection_init(&sheet->selection,
+                       dashboard->native && subject->native ? subject->native : subject,
                        dashboard->options->focus, dashboard->options->ignore));
     TRY(narrow(&sheet->selection, dashboard->filter));
     return rows_init(&sheet->rows, &sheet->selection, dashboard->by,
-                     order_for_rows(dashboard->order));
+                     order_for_rows(dashboard, dashboard->order));
 }
 
 void sheet_deinit(struct sheet *sheet)
@@ -145,11 +147,17 @@ struct error *lines_update(struct dashboard *dashboard)
         return NULL;
     if (!subject_index(dashboard))
         dashboard->subject = (struct identity){0};
+    const struct profile *subject = dashboard_subject(dashboard, dashboard->profile);
+    dashboard->native &= subject->native != NULL;
+    if (dashboard->native && dashboard->order == ORDER_SURVIVED) /* a glance does not know them */
+        dashboard->order = ORDER_BYTES;
     struct report_options as_text = *dashboard->options;
     as_text.format = REPORT_TEXT;
     as_text.by = dashboard->by;
     TRY(sheet_init(&dashboard->sheet, dashboard, dashboard->profile));
-    TRY(caveats_init(&dashboard->caveats, &dashboard->sheet.selection, &as_text));
+    struct selection with_warnings = dashboard->sheet.selection;
+    with_warnings.profile = subject;
+    TRY(caveats_init(&dashboard->caveats, &with_warnings, &as_text));
     VEC_EACH (row, &dashboard->sheet.rows.list)
         TRY(VEC_PUSH(&dashboard->lines, (struct line){.row = row}));
 

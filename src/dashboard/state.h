@@ -56,7 +56,7 @@ struct scroller {
 
 struct dashboard {
     const struct report_options *options;
-    struct history history;
+    struct history history, native_history;
     struct profile *profile; /* null until the first */
     double seconds;
 
@@ -65,6 +65,7 @@ struct dashboard {
     enum rows_grouping by;
     struct identity subject;
     bool paused, all_frames;
+    bool native; /* blocks from malloc are on show, not objects */
     enum prompt prompt;
     char filter[TEXT_BYTES], file_name[TEXT_BYTES], message[2 * TEXT_BYTES];
     struct scroller scrollers[PANE_HELP + 1];
@@ -91,7 +92,7 @@ MUST_CHECK struct error *lines_update(struct dashboard *dashboard);
 /* Keeps the cursor on the row that it is on now, wherever that moves. */
 MUST_CHECK struct error *lines_follow(struct dashboard *dashboard);
 /* Rates and trends have no like among the orders of a report. */
-enum rows_order order_for_rows(enum order order);
+enum rows_order order_for_rows(const struct dashboard *dashboard, enum order order);
 
 /* dashboard.c */
 const struct track *subject_track(const struct dashboard *dashboard);

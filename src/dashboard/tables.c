@@ -21,11 +21,13 @@ struct columns {
     int names_x;
 };
 
-static struct figure figure_in(const struct line *line, enum order column)
+static struct figure figure_in(const struct dashboard *dashboard, const struct line *line,
+                               enum order column)
 {
     const struct profile_counts *counts = &line->row->counts;
-    double amount =
-        column == ORDER_RATE ? line->rate : (double)rows_weight(counts, order_for_rows(column));
+    double amount = column == ORDER_RATE
+                        ? line->rate
+                        : (double)rows_weight(counts, order_for_rows(dashboard, column));
     return figure_about(line->row->estimated, column == ORDER_BYTES ? figure_bytes : figure_count,
                         amount);
 }
@@ -39,7 +41,8 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
     struct columns columns = {.width = {9, 9, 7, 8, 10, TREND_WIDTH}, .names_x = MARGIN};
     for (const struct line *line = first; line < end; line++)
         for (enum order i = 0; i < ORDER_TREND; i++)
-            columns.width[i] = MAX(columns.width[i], (int)strlen(figure_in(line, i).text));
+            columns.width[i] =
+                MAX(columns.width[i], (int)strlen(figure_in(dashboard, line, i).text));
     int room = width - MARGIN - ROOM_FOR_NAMES - columns.width[dashboard->order] - GAP;
     for (size_t i = 0; i < COUNT_OF(by_need); i++) {
         int *column = &columns.width[by_need[i]];
@@ -48,6 +51,8 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
         room -= *column + 1;
         *column = room >= (i < COLUMNS_ALWAYS_WANTED ? 0 : MORE_ROOM_FOR_NAMES) ? *column : 0;
     }
+    if (dashboard->native)
+        columns.width[ORDER_SURVIVED] = 0;
     int gap = room >= ROOM_FOR_NAMES / 2 ? GAP : 1;
     for (enum order i = 0; i < ORDER_COUNT; i++) {
         columns.x[i] = columns.names_x;
@@ -60,7 +65,7 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
 static int class_width(const struct canvas *canvas, int room, const struct line *first,
                        const struct line *end)
 {
-    int classes = (int)strlen("Class"), sites = 0;
+    int classes = (int)strlen("Caller"), sites = 0;
     for (const struct line *line = first; line < end; line++) {
         classes = MAX(classes, canvas_measure(canvas, line->row->site->class_name));
         sites = MAX(sites, canvas_measure(canvas, line->row->name));
@@ -80,24 +85,23 @@ static enum ink start_line(struct canvas *canvas, int y, bool has_cursor)
 static void draw_titles(const struct dashboard *dashboard, struct canvas *canvas, int y,
                         const struct columns *columns, int name_x)
 {
-    static const char *const names[] = {[ROWS_BY_CLASS] = "Class",
-                                        [ROWS_BY_SITE] = "Site",
-                                        [ROWS_BY_FILE] = "File",
-                                        [ROWS_BY_GEM] = "Gem"};
+    static const char *const names[] = {
+        [ROWS_BY_SITE] = "Site", [ROWS_BY_FILE] = "File", [ROWS_BY_GEM] = "Gem"};
     canvas_fill(canvas, y, INK_TITLES);
     for (enum order i = 0; i < ORDER_COUNT; i++) {
         bool sorted = i == dashboard->order;
-        int x = columns->x[i] + (i == ORDER_TREND ? 0 : columns->width[i] - (int)strlen(titles[i]));
+        const char *title = i == ORDER_RATE && dashboard->native ? "Blocks/s" : titles[i];
+        const char *mark = canvas->unicode ? "▾" : "*";
+        int x = columns->x[i] + (i == ORDER_TREND ? 0 : columns->width[i] - (int)strlen(title));
         if (columns->width[i])
-            canvas_put(canvas, y, x, canvas->width, sorted ? INK_SORTED : INK_TITLES, "%s%s",
-                       titles[i],
-                       !sorted           ? ""
-                       : canvas->unicode ? "▾"
-                                         : "*");
+            canvas_put(canvas, y, x, canvas->width, sorted ? INK_SORTED : INK_TITLES, "%s%s", title,
+                       sorted ? mark : "");
     }
+    const char *class_title = dashboard->native ? "Caller" : "Class";
     if (dashboard->by == ROWS_BY_SITE)
-        canvas_put(canvas, y, columns->names_x, canvas->width, INK_TITLES, "Class");
-    canvas_put(canvas, y, name_x, canvas->width, INK_TITLES, "%s", names[dashboard->by]);
+        canvas_put(canvas, y, columns->names_x, canvas->width, INK_TITLES, "%s", class_title);
+    canvas_put(canvas, y, name_x, canvas->width, INK_TITLES, "%s",
+               dashboard->by == ROWS_BY_CLASS ? class_title : names[dashboard->by]);
 }
 
 void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
@@ -122,11 +126,13 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
         enum ink ink = start_line(canvas, y, line == dashboard->lines.items + scroller->cursor);
         for (enum order i = 0; i < ORDER_TREND; i++)
             canvas_put_right(canvas, y, columns.x[i], columns.width[i], ink,
-                             figure_in(line, i).text);
+                             figure_in(dashboard, line, i).text);
         if (columns.width[ORDER_TREND]) /* in reverse, bars would hang from the top */
             draw_trend(canvas, y, columns.x[ORDER_TREND], INK_MEMORY, line->floors,
                        subject_track(dashboard)->points, 0,
-                       (double)counts_in_use(&line->row->counts) * LEAST_TREND_SHARE);
+                       (double)rows_weight(&line->row->counts,
+                                           dashboard->native ? ROWS_MOST_BYTES : ROWS_MOST_LIVE) *
+                           LEAST_TREND_SHARE);
         if (line->row->site)
             canvas_put(canvas, y, columns.names_x, name_x - columns.names_x - 1, ink, "%s",
                        line->row->site->class_name);

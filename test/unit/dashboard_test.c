@@ -1,5 +1,6 @@
 #include "memattach/dashboard/dashboard.h"
 #include "memattach/profile/merge.h"
+#include "memattach/profile/native.h"
 #include "memattach/report/layout.h"
 #include "profiles.h"
 
@@ -142,6 +143,11 @@ static struct profile *hostile_sum(unsigned *seed, double seconds)
             add_site(profile, name, (uint32_t)site, name, surviving(count, count / 2));
             add_stack(profile, name, name, 1, surviving(count, count / 2));
         }
+        if (rand_r(seed) % 4) {
+            must(profile_add_native(profile));
+            add_site(profile->native, names[0], 1, names[1], counts_of(9, 5));
+            must(profile_describe_native(profile));
+        }
         must(profile_text(profile, names[pid], &profile->command));
         must(profile_warn(profile, "odd", "%s and so on, %s", names[0], names[1]));
         must(VEC_PUSH(&profile->timeline,
@@ -165,7 +171,7 @@ static void check_canvas(const struct canvas *canvas)
 
 static void any_keys_at_any_size_give_only_text_within_the_edges(void **state)
 {
-    static const char keys[] = "\n\n\n\t\033\033\033wwsg<?/pofjk";
+    static const char keys[] = "\n\n\n\t\033\033\033wwsg<?/pofjkn";
     AUTO(dashboard_release) struct dashboard *dashboard = new_dashboard();
     must(dashboard_feed(dashboard, shop(1), 1));
     for (unsigned round = 2, seed = 1; round < 4000; round++) {
