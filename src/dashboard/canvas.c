@@ -75,7 +75,8 @@ void canvas_bar(struct canvas *canvas, int y, int x, int height, enum ink ink, d
     static const char *const letters[BAR_STEPS] = {"_", ".", ".", ":", ":", "=", "=", "#"};
     share = share > 0 ? MIN(share, 1) : 0;
     int steps = 1 + (int)(share * (height * BAR_STEPS - 1) + 0.5);
-    for (int line = y + height - 1; steps > 0; line--, steps -= BAR_STEPS)
-        canvas_put(canvas, line, x, 1, ink, "%s",
-                   (canvas->unicode ? blocks : letters)[MIN(steps, BAR_STEPS) - 1]);
+    for (int line = y + height - 1; steps > 0; line--, steps -= BAR_STEPS) {
+        int step = MIN(steps, BAR_STEPS) - 1;
+        canvas_put(canvas, line, x, 1, ink, "%s", canvas->unicode ? blocks[step] : letters[step]);
+    }
 }
