@@ -24,6 +24,8 @@ struct error *tracing_start(struct attachment *attachment)
         .pid = attachment->process.pid,
         .usage_detail = config->may_read_usage ? USAGE_OF_THREAD : USAGE_CPU_TIME};
     trace_reader_start_clock(&tracing->reader);
+    /* A snapshot is not to ask us for sites: ours are endpoints. */
+    ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
     tally_rename_files(attachment->tally, trace_name_endpoint, attachment->settings.trace);
     return NULL;
 }

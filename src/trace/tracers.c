@@ -56,6 +56,7 @@ const struct tracer tracers[] = {
     TRANSFER("sendto"),
     TRANSFER("sendmsg"),
     FD("sendfile", MEASURE_TRANSFER, "sendfile64"),
+    TRANSFER("copy_file_range"),
     WAIT("connect"),
     FD("accept", MEASURE_WAIT, "accept4"),
     FD("poll", MEASURE_WAIT, "__poll_chk"),

@@ -22,8 +22,8 @@ class TraceQueriesTest < TraceTest
     refute_match(/secret|notes/, JSON.generate(report))
 
     result = trace_requests(@target) { @target.call(:serve_from_postgres, @folder, [3, 5, 8]) }
-    assert_equal({ "/3" => 3, "/5" => 5, "/8" => 8 },
-                 result.requests.to_h { [_1.dig("request", "path"), _1.dig("postgres", "queries")] })
+    queries = result.requests.to_h { [_1.dig("request", "path"), _1.dig("postgres", "queries")] }
+    assert_equal({ "/3" => 3, "/5" => 5, "/8" => 8 }, queries)
   ensure
     server&.signal("QUIT") # so that it gives its shared memory back
     server&.wait
@@ -71,6 +71,7 @@ class TraceQueriesTest < TraceTest
   end
 
   def patched_pages(library)
-    File.read("/proc/#{@target.pid}/smaps")[/r-xp .*#{library}\n(?:.*\n)*?Anonymous: +(\d+)/, 1].to_i
+    maps = File.read("/proc/#{@target.pid}/smaps")
+    maps[/r-xp .*#{library}\n(?:.*\n)*?Anonymous: +(\d+)/, 1].to_i
   end
 end

@@ -112,6 +112,16 @@ class TraceRequestsTest < TraceTest
     refute_match(/[\e\0]/, text)
   end
 
+  def test_a_snapshot_meanwhile_does_not_take_endpoints_for_sites
+    target = start_rack
+    trace_requests(target) do
+      target.call(:serve, "method", "/keeps", 1, { "keep" => 4 })
+      _, err, status = memattach("heap", "-p", target.pid, "-o", "#{scratch}/heap.json")
+      assert_equal 0, status, err
+    end
+    refute_includes File.read("#{scratch}/heap.json"), "GET /keeps"
+  end
+
   def test_no_request_is_said_clearly
     out, err, status = memattach("trace", "--requests", "-f", "json", "-d", 0.05, "-p",
                                  start_rack.pid)
@@ -175,7 +185,8 @@ class TraceRequestsTest < TraceTest
       target.call(:serve_in_threads, [100, 200, 300])
       target.call(:serve_in_fibers, [10, 20, 30])
     end
-    found = regexps(result).zip(result.requests).map { |pair, record| pair << record.dig("fd", "pwrite", "calls") }
+    writes = result.requests.map { _1.dig("fd", "pwrite", "calls") }
+    found = regexps(result).zip(writes).map(&:flatten)
     assert_equal expected, found.shift(expected.size)
     assert_equal [10, 20, 30, 100, 200, 300].map { ["/#{_1}", _1, _1] }, found.sort_by(&:last)
     assert_equal([["GET", false]],

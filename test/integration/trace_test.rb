@@ -79,7 +79,8 @@ class TraceTotalsTest < TraceTest
     report = trace(target) do
       target.evaluate("$gate = Queue.new; $all = Array.new(1200) { Thread.new { " \
                       "in_threads(1, 3); make(1); $gate.pop } }; " \
-                      "Thread.pass until $gate.num_waiting == 1200; $gate.close; $all.each(&:join).size")
+                      "Thread.pass until $gate.num_waiting == 1200; " \
+                      "$gate.close; $all.each(&:join).size")
     end
     assert_equal 3600, report.dig("fd", "pwrite", "calls")
     assert_equal 1200, report.dig("objects", "types", "regexp")
