@@ -75,7 +75,7 @@ static struct error *write_page(FILE *file, const struct heap *heap, int pid,
     AUTO(inventory_deinit) struct inventory inventory = {0};
     char name[48];
     (void)snprintf(name, sizeof(name), "Snapshot of PID %d", pid);
-    TRY(inventory_init(&inventory, heap));
+    TRY_SLOW("analysing the heap", inventory_init(&inventory, heap));
     return html_write_snapshot(file, heap, &inventory, name, gaps->list);
 }
 
@@ -93,8 +93,11 @@ static struct error *write_snapshot(const struct options *options, const struct 
     TRY(output_open(&output, options->output, pid, clock_wall()));
     (void)setvbuf(output.file, buffer, _IOFBF, sizeof(buffer));
     output_fd = fileno(output.file);
+    PROGRESS(progress, "taking a snapshot of process %d", pid);
+    progress_follow(&progress, output_fd);
     struct error *error = as_page ? capture_heap(process, attachment, &how, &heap, &result)
                                   : snapshot_take(process, attachment, &how, output.file, &result);
+    progress_end(&progress);
     if (!error)
         find_gaps(&gaps, &result);
     if (!error && as_page)
@@ -130,14 +133,17 @@ static struct error *write_after_profile(const struct options *options, int pid)
     settings.sample_rate = 1;
     settings.stack_rate = 0;
     TRY(session_create(&session, &settings));
-    TRY(session_attach(session, &pid, 1));
+    TRY_SLOW("preparing to attach", session_attach(session, &pid, 1));
     notice("attached to process %d; the snapshot follows in %g s, or at Ctrl-C", pid,
            options->duration);
+    PROGRESS(progress, "profiling");
+    progress_update(&progress, options->duration, "%s", "");
     for (double end = clock_now() + options->duration; !interrupted && clock_now() < end;) {
         clock_sleep(TICK_SECONDS);
         if (!session_tick(session))
             return error_new("process %d has exited or was detached before the snapshot", pid);
     }
+    progress_end(&progress);
     interrupted = 0;
     struct attachment *attachment = session_attachment(session, 0);
     struct error *error = write_snapshot(options, &attachment->process, attachment);

@@ -125,13 +125,17 @@ static struct error *run_trace(const struct options *given, int *status)
     options.stack_rate = 0;
     /* A FIFO waits here for its reader, while Ctrl-C still ends us. */
     TRY(output_open(&listing.output, options.output, pids.items[0], clock_wall()));
+    progress_end(&listing.output.progress); /* it is open all along, not slow */
     listing.report.colour = output_has_colour(listing.output.file);
     TRY(watch_init(&watch, &options, (const int[]){SIGTSTP, 0}));
-    TRY(session_attach(watch.session, pids.items, pids.count));
+    TRY(watch_attach(&watch, pids.items, pids.count));
     announce(&options, watch.session);
     watch_start_clock(&watch);
+    if (options.requests && !output_is_a_file(&options)) /* their lines are progress enough */
+        progress_end(&watch.progress);
 
     struct error *error = watch_until_done(&watch, &listing);
+    progress_end(&watch.progress);
     struct error *unrestored = session_finish(watch.session);
     if (!error)
         error = conclude(&options, watch.session, &listing);

@@ -58,7 +58,7 @@ struct error *watch_attach(struct watch *watch, const int *pids, size_t count)
 void watch_start_clock(struct watch *watch)
 {
     if (!watch->options->command->runs_program) /* whose standard error is its own */
-        progress_begin(&watch->progress, "profiling");
+        progress_begin(&watch->progress, watch->options->trace ? "tracing" : "profiling");
     watch->started = clock_now();
     watch->next_tick = watch->started + TICK_SECONDS;
     watch->next_interval = watch->started + watch->options->interval;
@@ -106,6 +106,10 @@ static struct error *write_profile(struct watch *watch, bool end_interval)
 static void tell_progress(struct watch *watch)
 {
     uint64_t objects = 0;
+    if (watch->options->trace) { /* its objects are counted elsewhere */
+        progress_update(&watch->progress, watch->options->duration, "%s", "");
+        return;
+    }
     for (size_t i = 0; i < session_count(watch->session); i++) {
         const struct attachment *attachment = session_attachment(watch->session, i);
         objects += attachment->latest.facts.births * attachment->settings.sample_rate;

@@ -14,12 +14,13 @@
 /* Only a profile knows where objects are born. */
 static struct error *watch_births(struct watch *watch, int pid)
 {
-    TRY(session_attach(watch->session, &pid, 1));
+    TRY(watch_attach(watch, &pid, 1));
     notice("attached to process %d, to see for %g s where objects are born; Ctrl-C ends that early",
            pid, watch->options->duration);
     watch_start_clock(watch);
     for (bool over = false; watch->active && !over && !watch_wait(watch, -1).ssi_signo;)
         TRY(watch_advance(watch, &over));
+    progress_end(&watch->progress);
     return session_count(watch->session)
                ? NULL
                : error_of(ERROR_GONE, "process %d ended before the snapshot", pid);
@@ -39,13 +40,14 @@ static struct error *read_process(const struct options *given, int pid, struct h
     struct snapshot_options how = watch_snapshot_options(&watch);
     if (options.duration == 0) {
         notice("pausing process %d for a moment, to take a snapshot", pid);
-        TRY(capture_heap(&process, NULL, &how, heap, &result));
+        TRY_SLOW("taking a snapshot", capture_heap(&process, NULL, &how, heap, &result));
         notice_snapshot_sites(&result);
         return NULL;
     }
     TRY(watch_births(&watch, pid));
     struct attachment *attachment = session_attachment(watch.session, 0);
-    TRY(capture_heap(&attachment->process, attachment, &how, heap, &result));
+    TRY_SLOW("taking a snapshot",
+             capture_heap(&attachment->process, attachment, &how, heap, &result));
     return session_finish(watch.session);
 }
 
@@ -76,7 +78,7 @@ static struct error *run_why(const struct options *options, int *status)
     struct report_options report = options->report;
     int pid = 0;
     TRY(read_heap(options, &heap, &pid));
-    TRY(why_init(&why, &heap, options->operands.items[0]));
+    TRY_SLOW("following the paths", why_init(&why, &heap, options->operands.items[0]));
     TRY(output_open(&output, options->output, pid, clock_wall()));
     report.colour = output_has_colour(output.file);
     TRY(heap_report_why(output.file, &why, &report));

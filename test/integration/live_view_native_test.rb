@@ -12,7 +12,7 @@ class LiveViewNativeTest < NativeCase
     target.evaluate("def spill = 300.times { Leaker.leak(1 << 20) }; spill")
     terminal.await(/; malloc 300\.\d MiB/)
     terminal.press("n")
-    assert terminal.await(/Malloc live 300\.\d MiB.*^>[^\n]* 300 +300\.0 MiB [^\n]*leaker.so!leak /m)
+    assert terminal.await(/Malloc live 300\..*^>[^\n]* 300 +300\.0 MiB [^\n]*leaker.so!leak /m)
     terminal.press("Enter")
     assert terminal.await(/^100%: 300 allocated, 300 live \(300\.0 MiB\).*#spill/m)
     terminal.press("Left", "n")

@@ -49,6 +49,22 @@ class ProgressTest < ViewTest
     assert_empty report.errors.gsub(PROGRESS_LINE, "")
   end
 
+  def test_a_snapshot_whose_reader_is_slow
+    target = start_target("idle.rb")
+    IO.pipe do |reader, out|
+      heap = own(Child.new(MEMATTACH, "heap", "-p", target.pid, out:))
+      out.close
+      heap.await(/^memattach: taking a snapshot of process #{target.pid}\.\.\. /)
+      assert_includes reader.read, "Widget"
+      assert_predicate heap.wait, :success?, heap.errors
+    end
+  end
+
+  def test_trace
+    trace = own(Child.new(MEMATTACH, "trace", "-p", start_target("idle.rb").pid))
+    assert trace.await(/^memattach: attached.*\nmemattach: tracing\.\.\. \(/)
+  end
+
   def test_leaks
     leaks = own(Profiler.new("-p", start_target("idle.rb").pid, command: "leaks")).attached
     assert leaks.await(/^memattach: profiling\.\.\. /)
