@@ -103,7 +103,7 @@ class DumpsTest < LiveTest
 
   def test_wrong_usage
     file = sample
-    assert_refused(/text or JSON/, "report", file, "-f", "collapsed", status: 2)
+    assert_refused(/text, JSON or HTML/, "report", file, "-f", "collapsed", status: 2)
     assert_refused(/diff/, "report", file, file, status: 2)
     assert_refused(/do not mix/, "diff", "#{FIXTURES}/profiles/v1.json", file, status: 2)
     assert_refused(/dump_all/, "why", "String", "#{FIXTURES}/profiles/v1.json")
