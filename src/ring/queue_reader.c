@@ -7,6 +7,7 @@
 #define RELEASE_WORDS 0x4000
 /* An empty queue starts over once it is this far in, so that few of its pages are ever in use. */
 #define REWIND_WORDS 0x8000
+#define FORESIGHT_WORDS 16
 #define REWIND_TRIES 4
 #define DEFINITION_WORDS (1 + sizeof(struct ring_definition) / 8)
 #define DROP_LIMIT (UINT64_C(1) << 48)
@@ -78,6 +79,8 @@ static struct error *read_records(struct queue_reader *reader, uint64_t head, qu
         enum queue_record record = first & RECORD_MASK;
         if (!length || (record == QUEUE_DEFINE && !is_sound_definition(rest, payload)))
             return error_new("the process has written over the record of its mallocs");
+        for (uint64_t i = 0; i < MIN(length, 2) && reader->position + FORESIGHT_WORDS < head; i++)
+            reader->foresee(context, words[FORESIGHT_WORDS + i] >> QUEUE_PAYLOAD_SHIFT);
         words[0] = words[length > 1] = 0;
         reader->position += length;
         TRY(sink(context, record, payload, rest));

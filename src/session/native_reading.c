@@ -28,6 +28,7 @@ static void publish_rules(struct attachment *attachment)
     for (; native->rules < MIN(calls->count, QUEUE_RULES / 2); native->rules++) {
         const struct helper_call *call = &calls->items[native->rules];
         uint64_t *rules = native->queue->rules, place = queue_rule_place(call->return_address);
+        native->queue->has_rule[place / 64] |= UINT64_C(1) << place % 64;
         for (int left = QUEUE_RULES; left && rules[place]; left--)
             place = (place + 1) % QUEUE_RULES;
         __atomic_store_n(&rules[place],

@@ -16,7 +16,7 @@
 #define FREE_COST 2.0
 #define FRAME_COST 12.0
 #define DEFINITION_COST 300.0
-#define NATIVE_CALL_COST 25.0
+#define NATIVE_CALL_COST 45.0
 #define LEAST_CPU_SECONDS 0.01
 
 static double estimate_overhead(const struct attachment *attachment)

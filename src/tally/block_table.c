@@ -7,14 +7,9 @@
 #define SPARSE_FACTOR 16
 #define SHRINK_FROM (1 << 18)
 
-static size_t home_of(const struct block_table *table, uint64_t address)
-{
-    return address * UINT64_C(0x9e3779b97f4a7c15) >> 28 & (table->capacity - 1);
-}
-
 static void put(struct block_table *table, struct block block)
 {
-    size_t at = home_of(table, block.address);
+    size_t at = block_home(table, block.address);
     while (table->places[at].address)
         at = (at + 1) & (table->capacity - 1);
     table->places[at] = block;
@@ -42,7 +37,8 @@ void block_table_deinit(struct block_table *table)
 
 struct error *block_table_add(struct block_table *table, struct block block)
 {
-    if (table->count * 3 >= table->capacity * 2)
+    /* A small table is kept sparse, as each further probe is a mispredicted branch. */
+    if (table->count * (table->capacity < SHRINK_FROM ? 8 : 3) >= table->capacity * 2)
         TRY(resize(table, table->capacity ? table->capacity * 2 : LEAST_CAPACITY));
     else if (table->capacity > SHRINK_FROM && table->count * SPARSE_FACTOR < table->capacity)
         TRY(resize(table, table->capacity / 2));
@@ -55,14 +51,14 @@ bool block_table_take(struct block_table *table, uint64_t address, struct block 
     if (!table->count || !address)
         return false;
     struct block *places = table->places;
-    size_t mask = table->capacity - 1, hole = home_of(table, address);
+    size_t mask = table->capacity - 1, hole = block_home(table, address);
     for (; places[hole].address != address; hole = (hole + 1) & mask)
         if (!places[hole].address)
             return false;
     *block = places[hole];
     table->count--;
     for (size_t at = (hole + 1) & mask; places[at].address; at = (at + 1) & mask) {
-        if (((at - home_of(table, places[at].address)) & mask) >= ((at - hole) & mask)) {
+        if (((at - block_home(table, places[at].address)) & mask) >= ((at - hole) & mask)) {
             places[hole] = places[at];
             hole = at;
         }

@@ -18,6 +18,12 @@ struct block_table {
     size_t capacity, count;
 };
 
+/* Where the search for it starts. */
+static inline size_t block_home(const struct block_table *table, uint64_t address)
+{
+    return address * UINT64_C(0x9e3779b97f4a7c15) >> 28 & (table->capacity - 1);
+}
+
 void block_table_deinit(struct block_table *table);
 /* Its address must not be there. */
 MUST_CHECK struct error *block_table_add(struct block_table *table, struct block block);

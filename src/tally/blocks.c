@@ -10,6 +10,16 @@
 #define STACK_BYTES_LIMIT (UINT64_C(64) << 20)
 #define STACK_OVERHEAD (sizeof(struct stack) + sizeof(struct block_account) + 100)
 
+static void foresee(void *context, uint64_t address)
+{
+    const struct block_table *live = &((struct block_tally *)context)->live;
+    if (!live->capacity)
+        return;
+    const struct block *home = &live->places[block_home(live, address)];
+    __builtin_prefetch(home, 1);
+    __builtin_prefetch(home + 1, 1);
+}
+
 struct error *block_tally_create(struct block_tally **created, struct queue *queue,
                                  const struct ruby_layout *layout, struct block_namer namer)
 {
@@ -17,6 +27,7 @@ struct error *block_tally_create(struct block_tally **created, struct queue *que
     if (!tally)
         return error_no_memory();
     tally->reader.queue = queue;
+    tally->reader.foresee = foresee;
     tally->namer = namer;
     queue_open(&tally->reader);
     return tally_create(&tally->names, layout, 1, NULL);

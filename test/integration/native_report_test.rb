@@ -24,7 +24,7 @@ class NativeReportTest < Minitest::Test
                       malloc_free_bytes: free, malloc_arenas: 9 }, **others)
   end
 
-  def report(*arguments, **options) = output_of("report", save(native_profile(**options)), *arguments)
+  def report(*arguments, **parts) = output_of("report", save(native_profile(**parts)), *arguments)
   def json_of(*arguments) = JSON.parse(output_of(*arguments, "-f", "json"))
 
   def test_text_has_callers_sites_and_the_parts_of_rss
@@ -55,8 +55,8 @@ class NativeReportTest < Minitest::Test
   end
 
   def test_focus_matches_libraries_functions_and_frames
-    { "^libz" => "9 blocks", "parse$" => "50 blocks", "Poller" => "~50 blocks" }.each do |focus, sum|
-      assert_includes report("--focus", focus), "Malloc gave out #{sum}"
+    { "^libz" => "9", "parse$" => "50", "Poller" => "~50" }.each do |focus, count|
+      assert_includes report("--focus", focus), "Malloc gave out #{count} blocks"
     end
     assert_includes report("--ignore", "xml"), "Malloc gave out 9 blocks"
   end
@@ -77,7 +77,8 @@ class NativeReportTest < Minitest::Test
   def test_processes_add_up
     files = [save(native_profile, "a.json"), save(native_profile(pid: 42), "b.json")]
     sum = json_of("report", *files)
-    assert_equal [81_920, 200 << 20], [sum["native"].first["live_bytes"], sum["memory"]["rss_bytes"]]
+    assert_equal 81_920, sum["native"].first["live_bytes"]
+    assert_equal 200 << 20, sum["memory"]["rss_bytes"]
     assert_includes output_of("report", files.first, save(profile(pid: 43))), "only some of these"
   end
 
@@ -93,8 +94,8 @@ class NativeReportTest < Minitest::Test
   def test_a_diff_shows_what_grew
     files = [save(native_profile(live: 10), "a.json"), save(native_profile, "b.json")]
     assert_match(%r{\+30.0 KiB +xml.so!parse +lib/feed.rb:4$}, output_of("diff", *files))
-    assert_equal [["parse", 30_720]],
-                 json_of("diff", *files)["native"].map { [_1["function"], _1["change"]["live_bytes"]] }
+    changes = json_of("diff", *files)["native"].map { [_1["function"], _1["change"]["live_bytes"]] }
+    assert_equal [["parse", 30_720]], changes
     assert_includes output_of("diff", files.first, save), "only one profile was taken with --native"
   end
 

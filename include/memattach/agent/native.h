@@ -47,7 +47,7 @@ struct native_tail {
 };
 
 #define NATIVE_GENERATIONS 2048
-#define NATIVE_RECENT 512
+#define NATIVE_RECENT 1024
 #define NATIVE_SEEN 8192
 
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */

@@ -49,6 +49,7 @@ struct queue {
     _Alignas(64) uint64_t head; /* in words, ever growing */
     uint64_t dropped;
     _Alignas(64) uint64_t limit;              /* that `head` may not pass */
+    uint64_t has_rule[QUEUE_RULES / 64];      /* by first place, to spare most callers the search */
     _Alignas(64) uint64_t rules[QUEUE_RULES]; /* a hash table that is at most half full */
     _Alignas(4096) uint64_t words[QUEUE_WORDS + QUEUE_LONGEST_RECORD];
 };

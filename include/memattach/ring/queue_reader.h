@@ -7,9 +7,11 @@
 
 #include <stdbool.h>
 
-/* Starts as `{.queue = queue}`, and queue_open() comes before the first write. */
+/* Set `queue` and `foresee` and zero the rest, and queue_open() comes before the first write. */
 struct queue_reader {
     struct queue *queue;
+    /* Is told of addresses that may soon come, so that it can fetch what it will need. */
+    void (*foresee)(void *context, uint64_t address);
     uint64_t position;
     uint64_t abandoned; /* 1 if a writer died before its commit */
     uint64_t record[QUEUE_LONGEST_RECORD];

@@ -32,19 +32,19 @@
     add rsp, 8
 .endm
 
-.macro allocating name, shape
+.macro allocating name, shape, hook=native_allocate
     .balign 16
 wrap_\name:
     pass_if_off
     mov rcx, r11
     mov r8d, \shape
     mov r9, rsp
-    call_marked native_allocate
+    call_marked \hook
     unmark
     ret
 .endm
 
-    allocating malloc, SHAPE_MALLOC
+    allocating malloc, SHAPE_MALLOC, native_malloc
     allocating calloc, SHAPE_CALLOC
     allocating realloc, SHAPE_REALLOC
     allocating memalign, SHAPE_MEMALIGN

@@ -8,8 +8,9 @@
 
 typedef uint64_t allocator(uint64_t, uint64_t, uint64_t);
 
-uint64_t native_allocate(uint64_t first, uint64_t second, uint64_t third, allocator *callee,
-                         unsigned shape, const uint64_t *return_slot);
+typedef uint64_t hook(uint64_t, uint64_t, uint64_t, allocator *, unsigned, const uint64_t *);
+
+hook native_malloc, native_allocate;
 void native_free(uint64_t address);
 
 INLINE struct queue *open_queue(void)
@@ -34,6 +35,8 @@ __attribute__((hot)) void native_free(uint64_t address)
 INLINE uint64_t rule_for(const struct queue *queue, uint64_t return_address)
 {
     uint64_t place = queue_rule_place(return_address), rule;
+    if (!(queue->has_rule[place / 64] >> place % 64 & 1))
+        return 0;
     for (int left = QUEUE_RULES; left && (rule = queue->rules[place]); left--) {
         if ((rule & RING_ADDRESS_MASK) == return_address)
             return rule >> RING_ADDRESS_BITS;
@@ -90,7 +93,8 @@ INLINE bool find_frames(struct request *request, uint64_t context)
     request->innermost = frame;
     request->end = frames_end(context) - config.at.frame_size;
     uint64_t thread = WORD(context + threads->thread_in_context);
-    return frame < request->end && thread && !WORD(thread + threads->blocking_in_thread);
+    return LIKELY(frame < request->end) && LIKELY(thread) &&
+           LIKELY(!WORD(thread + threads->blocking_in_thread));
 }
 
 /* While one Ractor runs, the GVL does the locking, and this only keeps a signal handler out. An
@@ -111,7 +115,7 @@ INLINE bool find_known_site(struct request *request)
 {
     uint64_t frame = request->innermost;
     while (!runs_ruby_code(frame))
-        if ((frame += config.at.frame_size) >= request->end)
+        if (UNLIKELY((frame += config.at.frame_size) >= request->end))
             return false;
     uint64_t print = native_print(
         (struct key){WORD(frame + FRAME_PC) | (frame == request->innermost ? PC_IS_INNERMOST : 0),
@@ -132,7 +136,7 @@ INLINE bool find_known_site(struct request *request)
 }
 
 /* As when realloc calls malloc, or jumps to it with our own return address. */
-__attribute__((noinline, cold)) static bool is_nested(uint64_t caller)
+__attribute__((noinline)) static bool is_nested(uint64_t caller)
 {
     bool nested = caller - (uintptr_t)&config < AGENT_CODE_BYTES;
     for (size_t i = 0; i < NATIVE_ALLOCATING_FUNCTIONS; i++)
@@ -161,9 +165,8 @@ INLINE uint64_t size_of(unsigned shape, uint64_t first, uint64_t second, uint64_
 }
 
 /* Names are taken before the call. After a realloc, Ruby's own tables may point to freed memory. */
-__attribute__((hot)) uint64_t native_allocate(uint64_t first, uint64_t second, uint64_t third,
-                                              allocator *callee, unsigned shape,
-                                              const uint64_t *return_slot)
+INLINE uint64_t allocate(uint64_t first, uint64_t second, uint64_t third, allocator *callee,
+                         unsigned shape, const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
     if (UNLIKELY(!queue))
@@ -172,7 +175,7 @@ __attribute__((hot)) uint64_t native_allocate(uint64_t first, uint64_t second, u
                               size_of(shape, first, second, third), .record = QUEUE_RAW_BLOCK};
     bool locked = find_frames(&request, own_context((uintptr_t)return_slot)) && try_lock();
     bool counts = true;
-    if (UNLIKELY(!locked || !find_known_site(&request))) {
+    if (UNLIKELY(!locked) || UNLIKELY(!find_known_site(&request))) {
         counts = !is_nested(request.caller);
         if (counts && locked)
             name_request(&request);
@@ -196,4 +199,19 @@ __attribute__((hot)) uint64_t native_allocate(uint64_t first, uint64_t second, u
     if (locked)
         __atomic_store_n(&native_gate.locked, false, __ATOMIC_RELEASE);
     return result;
+}
+
+/* Most calls are of malloc, which gets a shorter copy whose call is easy to predict. */
+__attribute__((hot)) uint64_t native_malloc(uint64_t size, uint64_t second, uint64_t third,
+                                            allocator *callee, unsigned shape,
+                                            const uint64_t *return_slot)
+{
+    (void)shape;
+    return allocate(size, second, third, callee, SHAPE_MALLOC, return_slot);
+}
+
+uint64_t native_allocate(uint64_t first, uint64_t second, uint64_t third, allocator *callee,
+                         unsigned shape, const uint64_t *return_slot)
+{
+    return allocate(first, second, third, callee, shape, return_slot);
 }
