@@ -109,21 +109,46 @@ static struct error *emit_frame(struct plan *plan, struct x86_code *code, uint64
     return journal_add_wrapper(journal, frame.return_address, frame.way_out, AT_WRAPPER_COOKIE);
 }
 
-static uint64_t emit_entry(struct x86_code *code, uint32_t tracer, uint64_t target)
+static void emit_constant(struct x86_code *code, enum x86_register to, uint32_t value)
 {
-    static const uint8_t set_r10d[] = {0x41, 0xba};
+    const uint8_t move_to_r8d_and_on[] = {0x41, (uint8_t)(0xb8 + to - R8)};
+    x86_emit_bytes(code, move_to_r8d_and_on, sizeof(move_to_r8d_and_on));
+    x86_emit_bytes(code, &value, sizeof(value));
+}
+
+/* 0 if there is none for this function. */
+static uint32_t quick_entry(const struct trace_head *head, const struct tracer *tracer,
+                            const struct probe *probe)
+{
+    if (head->config.requests || tracer->group != GROUP_MEMORY || probe->first)
+        return 0;
+    return probe->measure == MEASURE_CALLS  ? head->entries.note_free
+           : probe->measure == MEASURE_SIZE ? head->entries.note_malloc
+                                            : 0;
+}
+
+static uint64_t emit_entry(struct x86_code *code, const struct trace_head *head,
+                           const struct tracer *tracer, uint32_t number, uint64_t wrapping)
+{
+    const struct probe *probe = &head->config.probes[number];
+    uint32_t quick = quick_entry(head, tracer, probe);
     x86_emit_alignment(code, ENTRY_ALIGNMENT);
     uint64_t start = x86_here(code);
-    x86_emit_bytes(code, set_r10d, sizeof(set_r10d));
-    x86_emit_bytes(code, &tracer, sizeof(tracer));
-    x86_emit_jump(code, target);
+    emit_constant(code, R10, number);
+    if (quick)
+        emit_constant(code, R9,
+                      (uint32_t)(offsetof(struct trace_shared, counts[0].meters) +
+                                 probe->meter * sizeof(struct meter)));
+    x86_emit_jump(code, probe->measure >= FIRST_WRAPPED_MEASURE
+                            ? wrapping
+                            : code->address + (quick ? quick : head->entries.note_call));
     return start;
 }
 
 static struct error *emit_entries(struct plan *plan, struct x86_code *code, struct hook_list *hooks)
 {
     struct trace_head *head = trace_head_of(plan);
-    uint64_t noting = code->address + head->entries.note_call, wrapping = 0;
+    uint64_t wrapping = 0;
     TRY(emit_frame(plan, code, &wrapping));
     EACH_TRACER (tracer) {
         for (const struct traced_function *each = tracer->functions; each->name; each++) {
@@ -133,9 +158,8 @@ static struct error *emit_entries(struct plan *plan, struct x86_code *code, stru
             head->config.probes[number] =
                 (struct probe){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer), each->first,
                                each->second, each->rank};
-            uint64_t target = each->measure >= FIRST_WRAPPED_MEASURE ? wrapping : noting;
-            TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name,
-                                                     .wrapper = emit_entry(code, number, target)}));
+            uint64_t entry = emit_entry(code, head, tracer, number, wrapping);
+            TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name, .wrapper = entry}));
         }
     }
     return NULL;

@@ -31,6 +31,7 @@
 
 // clang-format off
 const struct tracer tracers[] = {
+    /* None of this group may take more than three arguments. */
     MEMORY("malloc", MEASURE_SIZE, .first = 0),
     MEMORY("calloc", MEASURE_PRODUCT, .first = 0, .second = 1),
     MEMORY("realloc", MEASURE_SIZE, .first = 1),

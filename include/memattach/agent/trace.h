@@ -16,13 +16,20 @@
 #define AT_TRACE_WAY_OUT 24
 #define AT_TRACE_FRAME_BYTES 32
 #define AT_WRAPPER_COOKIE 24
+#define AT_SHARED_THREADS 272
+#define AT_METER_BYTES 24
+#define COUNTS_BYTES 4128
+
+#define TRACE_THREADS 1024
+#define THREAD_HASH_SHIFT 40
+/* A larger size can only fail, and would make nonsense of the sum. */
+#define LARGEST_SIZE_BITS 47
 
 #ifndef __ASSEMBLER__
 
 #define TRACER_LIMIT 112
 #define METER_LIMIT 96
 #define OBJECT_TYPES 32
-#define TRACE_THREADS 1024
 #define TRACE_REQUESTS 2048
 #define REQUEST_LINE_BYTES 512
 
@@ -98,6 +105,10 @@ struct trace_entries {
     /* With a tracer's number in r10 and the callee in r11. The second needs the borrowed frame,
      * whose register must lead to the third. */
     uint32_t note_call, wrap_call, call_returned;
+    /* In place of note_call, for MEASURE_CALLS and for MEASURE_SIZE of the first argument, where
+     * there are no requests. They also need the offset of the first thread's meter in r9, and so
+     * suit only functions of up to three arguments. */
+    uint32_t note_free, note_malloc;
 };
 
 struct trace_head {
@@ -234,6 +245,9 @@ CHECK_OFFSET(AT_TRACE_COOKIE, struct trace_config, cookie);
 CHECK_OFFSET(AT_TRACE_RETURN_ADDRESS, struct trace_config, return_address);
 CHECK_OFFSET(AT_TRACE_WAY_OUT, struct trace_config, way_out);
 CHECK_OFFSET(AT_TRACE_FRAME_BYTES, struct trace_config, frame_bytes);
+_Static_assert(sizeof(struct trace_counts) == COUNTS_BYTES, "counts");
+CHECK_OFFSET(AT_SHARED_THREADS, struct trace_shared, threads);
+CHECK_OFFSET(AT_METER_BYTES, struct meter, bytes);
 CHECK_OFFSET(AT_WRAPPER_COOKIE, struct wrapper_frame, cookie);
 
 #endif

@@ -2,8 +2,6 @@
 #include "agent.h"
 
 #define REGISTER_ARGUMENTS 6
-/* A larger one can only fail, and would make nonsense of the sum. */
-#define LARGEST_SIZE (UINT64_C(1) << 47)
 
 /* memcached_return_t, in libmemcached-1.0/types/return.h. */
 enum {
@@ -109,7 +107,7 @@ void on_call(uint32_t tracer, const uint64_t *arguments)
     struct meters meters = {place, SHARED->counts[place].meters,
                             request ? request->counts.meters : NULL};
     COUNT(&meters, probe->meter, calls, 1);
-    COUNT(&meters, probe->meter, bytes, size < LARGEST_SIZE ? size : 0);
+    COUNT(&meters, probe->meter, bytes, size >> LARGEST_SIZE_BITS ? 0 : size);
 }
 
 static bool begin_wrapped_call(const struct probe *probe, const uint64_t *arguments,

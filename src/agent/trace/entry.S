@@ -15,7 +15,7 @@ trace_config:
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
     .long count_parallel_birth, look_at_gc
-    .long note_call, wrap_call, call_returned
+    .long note_call, wrap_call, call_returned, note_free, note_malloc
 
     .text
 
@@ -62,6 +62,35 @@ note_call:
     call on_call
     restore_arguments
     jmp r11
+
+/* thread_place() and on_call(), for the two functions that are called most by far. */
+.macro note_quickly name, has_size
+    .balign 64
+\name:
+    cmp qword ptr [rip + gate], 0
+    je 1f
+    mov rax, fs:0
+    movabs rcx, HASH_FACTOR
+    imul rcx, rax
+    shr rcx, THREAD_HASH_SHIFT
+    and ecx, TRACE_THREADS - 1
+    mov r8, CONFIG(AT_TRACE_SHARED)
+    cmp rax, [r8 + rcx * 8 + AT_SHARED_THREADS]
+    jne note_call
+    imul ecx, ecx, COUNTS_BYTES
+    add r8, rcx
+.if \has_size
+    mov rax, rdi
+    shr rax, LARGEST_SIZE_BITS
+    jnz note_call
+    add [r8 + r9 + AT_METER_BYTES], rdi
+.endif
+    inc qword ptr [r8 + r9]
+1:  jmp r11
+.endm
+
+    note_quickly note_free, 0
+    note_quickly note_malloc, 1
 
 /* The callee returns into the function whose frame this is, and from there to call_returned. So an
  * unwinder finds its way through, and a detach has only that return address to change. */
