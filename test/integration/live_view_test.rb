@@ -164,7 +164,7 @@ class LiveViewTest < ViewTest
     @target.call(:make, 9000)
     @target.evaluate("hoard.size + bulk.size")
     2.times { @target.gc }
-    await_screen(/Widget.*Gadget/m)
+    await_screen(/ 9,000 .*Widget.*\n.* 700 .*Gadget/)
   end
 
   def watch_hostile(**options)
