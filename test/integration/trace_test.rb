@@ -20,7 +20,6 @@ class TraceTotalsTest < TraceTest
     timed = nil
     report = trace(target) do
       target.call(:make, 5000)
-      target.call(:make_buffers, 3000, 9999)
       timed = target.call(:collect, 4).last
     end
     assert_untouched before, target
@@ -29,16 +28,19 @@ class TraceTotalsTest < TraceTest
     slack = ruby.since?("4.0") ? COUNTER_BATCH : 0
     assert_in_delta(*report["objects"].values_at("vm_allocated", "created"), slack)
 
-    assert_includes 30_000_000..35_000_000, report.dig("memory", "malloc", "bytes")
-    assert_includes 3000..4000, report.dig("memory", "malloc", "calls")
-    assert_operator report.dig("memory", "free", "calls"), :>=, 2990
-
     gc = report["gc"]
     assert_includes 4..(target.evaluate("GC.count") - count), gc["calls"]
     assert_operator gc["major"], :>=, 4
     assert_includes gc["longest_pause_seconds"]..report["duration_seconds"], gc["seconds"]
     # The program's clock also runs while it waits for a CPU between two GCs, which is rare.
     assert_operator gc["seconds"], :>, timed / 10
+
+    memory = trace(target) { target.call(:make_buffers, 3000, 9999) }["memory"]
+    assert_includes 30_000_000..31_000_000, memory.dig("malloc", "bytes")
+    assert_includes 3000..4000, memory.dig("malloc", "calls")
+    target.evaluate("GC.start; GC.disable; make_buffers(3000, 9999)")
+    memory = trace(target) { target.evaluate("GC.enable; GC.start") }["memory"]
+    assert_operator memory.dig("free", "calls"), :>=, 2990
   end
 
   on_each_build "calls and bytes equal strace's" do |ruby|

@@ -166,9 +166,7 @@ static void append(struct request_record *record, struct text text, uint16_t roo
 
 static void forget_early_calls(struct thread_track *thread)
 {
-    void *start = thread->early_calls;
-    size_t size = sizeof(thread->early_calls);
-    __asm__ volatile("rep stosb" : "+D"(start), "+c"(size) : "a"(0) : "memory");
+    __builtin_memset(thread->early_calls, 0, sizeof(thread->early_calls));
     thread->has_early_calls = false;
 }
 

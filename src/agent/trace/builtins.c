@@ -1,0 +1,18 @@
+/* Even in freestanding code, a compiler may call these to clear or copy a large structure. */
+#include "agent.h"
+
+void *memset(void *start, int byte, size_t size);
+void *memcpy(void *to, const void *from, size_t size);
+
+void *memset(void *start, int byte, size_t size)
+{
+    void *at = start;
+    __asm__ volatile("rep stosb" : "+D"(at), "+c"(size) : "a"(byte) : "memory");
+    return start;
+}
+
+void *memcpy(void *to, const void *from, size_t size)
+{
+    copy_bytes(to, from, size);
+    return to;
+}
