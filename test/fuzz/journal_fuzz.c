@@ -8,7 +8,7 @@ static void check_entries(const struct journal *journal)
 {
     AUTO(journal_deinit) struct journal copy = {0};
     VEC_EACH (entry, &journal->entries) {
-        REQUIRE(entry->kind >= ENTRY_DISPLACEMENT && entry->kind <= ENTRY_WRAPPER_RETURN);
+        REQUIRE(entry->kind >= ENTRY_DISPLACEMENT && entry->kind < ENTRY_KIND_END);
         REQUIRE(entry->size && entry->size <= sizeof(entry->original));
         accepted(journal_add_patch(&copy, entry->kind, entry->address, entry->original,
                                    entry->replacement, entry->size));
