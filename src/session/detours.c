@@ -20,8 +20,9 @@ struct error *place_agent(struct plan *plan, const uint8_t *image, const uint8_t
 
 struct x86_code stubs_begin(const struct injection *injection)
 {
-    return (struct x86_code){injection->code, injection->code_used, AGENT_CODE_BYTES,
-                             journal_code(&injection->journal), false};
+    /* Their speed varies with their place in a page, which the agent's size should not decide. */
+    return (struct x86_code){injection->code, ROUND_UP(injection->code_used, PAGE_BYTES),
+                             AGENT_CODE_BYTES, journal_code(&injection->journal), false};
 }
 
 struct error *stubs_end(struct injection *injection, const struct x86_code *code)

@@ -297,6 +297,7 @@ define call_record_free
     jmp r10
 
     .section .head.constants, "a"
+    .balign 16 /* every birth loads both, so neither may straddle a cache line */
 hash_factor:
     .quad HASH_FACTOR
 imemo_tag:
