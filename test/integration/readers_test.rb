@@ -71,13 +71,18 @@ class ReadersTest < Minitest::Test
     output_of("report", save(saved), "-o", name)
     content = [File.binread(path(name))].pack("m0")
     save("speedscope.loadFileFromBase64(#{name.to_json}, #{content.to_json})", "load.js")
-    page, err, status = Open3.capture3(
-      *Browser::COMMAND, "--user-data-dir=#{path('browser')}", "--enable-unsafe-swiftshader",
-      "--window-size=1200,900", "--virtual-time-budget=30000", "--dump-dom",
-      "file://#{SPEEDSCOPE}/index.html#localProfilePath=#{path('load.js')}&view=sandwich"
-    )
-    assert status.success?, err
+    page = sandwich_view(path("load.js"))
     page.force_encoding("UTF-8").scan(%r{<td[^>]*>([\d,]+) \(.*?</span>([^<]*)</td></tr>}m)
         .to_h { |total, frame| [CGI.unescapeHTML(frame), total.delete(",").to_i] }
+  end
+
+  # The table is drawn some frames after the page has loaded.
+  def sandwich_view(script)
+    browser = Browser.new("--enable-unsafe-swiftshader")
+    browser.visit("#{SPEEDSCOPE}/index.html#localProfilePath=#{script}&view=sandwich")
+    Waiting.wait_until("speedscope shows a table") { browser.text("td").match?(/\d \(/) }
+    browser.evaluate("document.body.outerHTML")
+  ensure
+    browser&.close
   end
 end

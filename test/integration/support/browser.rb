@@ -16,12 +16,12 @@ class Browser < Child
   # What the open page has set off: exceptions, breaches of its policy, dialogs and requests.
   attr_reader :incidents
 
-  def initialize
+  def initialize(*flags)
     @folder = Dir.mktmpdir("browser")
     their_input, @commands = IO.pipe
     @replies, their_output = IO.pipe
     [their_input, their_output].each { _1.nonblock = false }
-    super(*COMMAND, "--disable-gpu", "--hide-scrollbars", "--remote-debugging-pipe",
+    super(*COMMAND, *flags, "--disable-gpu", "--hide-scrollbars", "--remote-debugging-pipe",
           "--user-data-dir=#{@folder}", 3 => their_input, 4 => their_output)
     [their_input, their_output].each(&:close)
     @serial = 0
@@ -122,7 +122,7 @@ class Browser < Child
 
   def note(event, details)
     case event
-    when "Page.frameNavigated" then @arrived = details.dig("frame", "url") == @url
+    when "Page.frameNavigated" then @arrived = details.dig("frame", "url") == @url[/[^#]*/]
     when "Page.loadEventFired" then @loaded = @arrived
     when "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"
       @incidents << details
