@@ -25,12 +25,11 @@ static void publish_rules(struct attachment *attachment)
 {
     struct native_reading *native = attachment->native;
     const struct helper_calls *calls = &attachment->plan.native->helper_calls;
-    for (; native->rules < MIN(calls->count, QUEUE_RULES / 2); native->rules++) {
+    for (; native->rules < MIN(calls->count, QUEUE_RULE_LIMIT); native->rules++) {
         const struct helper_call *call = &calls->items[native->rules];
         uint64_t *rules = native->queue->rules, place = queue_rule_place(call->return_address);
-        native->queue->has_rule[place / 64] |= UINT64_C(1) << place % 64;
-        for (int left = QUEUE_RULES; left && rules[place]; left--)
-            place = (place + 1) % QUEUE_RULES;
+        while (place < QUEUE_RULES - 1 && rules[place])
+            place++;
         __atomic_store_n(&rules[place],
                          call->return_address | (uint64_t)call->frame_words << RING_ADDRESS_BITS,
                          __ATOMIC_RELAXED);

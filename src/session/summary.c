@@ -7,7 +7,7 @@
 /* What the target pays, in nanoseconds. docs/performance.md says how near they come. */
 #define BIRTH_COST 3.5
 /* More when the program has done this much between two births, and the CPU has forgotten us. */
-#define COLD_BIRTH_COST 55.0
+#define COLD_BIRTH_COST 32.0
 #define COLD_AFTER 1000.0
 #define PARALLEL_BIRTH_COST 16.0
 #define FORCED_SLOW_PATH_COST 16.0
@@ -16,7 +16,7 @@
 #define FREE_COST 2.0
 #define FRAME_COST 12.0
 #define DEFINITION_COST 300.0
-#define NATIVE_CALL_COST 45.0
+#define NATIVE_CALL_COST 16.0
 #define LEAST_CPU_SECONDS 0.01
 
 static double estimate_overhead(const struct attachment *attachment)

@@ -76,6 +76,17 @@ class NativeTest < NativeCase
                  rows.map { _1.values_at("file", "line", "live_bytes") }.sort_by(&:last)
   end
 
+  def test_sites_stay_apart_when_their_ids_are_used_again
+    target = leaker
+    report = profile(target, "--native") { target.call(:many_sites, 20_000) }
+    rows = report["native"].select { _1["function"] == "leak" && _1["file"] == "many" }
+    assert_equal (1..20_000).map { [_1, 2 * _1] },
+                 rows.map { _1.values_at("line", "live_bytes") }.sort
+    assert_equal [20_000, 60_000],
+                 live(report, function: "leak", file: target.file, line: line_of("# among many"))
+    assert_sound report
+  end
+
   on_each_build "stacks" do |ruby|
     target = leaker(ruby)
     report = profile(target, "--native", "--stack-rate", "1") { target.evaluate("left; right") }

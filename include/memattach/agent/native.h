@@ -1,21 +1,20 @@
 /* The part of the objects agent that follows malloc: what the profiler and it agree on. */
 #pragma once
 
-/* Where a function has its arguments, and how it gives its result. */
-#define SHAPE_MALLOC 0
-#define SHAPE_CALLOC 1
-#define SHAPE_REALLOC 2
-#define SHAPE_MEMALIGN 3
-#define SHAPE_POSIX_MEMALIGN 4
-#define SHAPE_FREE 5
-#define SHAPE_NEW 6
-#define SHAPE_ALIGNED_NEW 7
-#define SHAPES 8
-
 #define NATIVE_CONFIG_BYTES 256
 #define AT_NATIVE_MALLOC 0
 #define AT_NATIVE_MEMALIGN 8
 #define NEW_FRAME_WORDS 6 /* of the wrappers of `new`, with the return address */
+
+/* The queue, from the start of the ring. */
+#define AT_QUEUE_HEAD 0x1b00000
+#define AT_QUEUE_DROPPED (AT_QUEUE_HEAD + 8)
+#define AT_QUEUE_LIMIT (AT_QUEUE_HEAD + 64)
+#define AT_QUEUE_WORDS (AT_QUEUE_HEAD + 4096)
+#define QUEUE_WORD_MASK 0x1fffff
+#define QUEUE_PREFETCH_WORDS 32
+#define FREE_RECORD 1
+#define FREE_ADDRESS_FACTOR 16
 
 #ifndef __ASSEMBLER__
 
@@ -24,6 +23,19 @@
 #include "memattach/ruby/addresses.h"
 
 #define NATIVE_ALLOCATING_FUNCTIONS 10
+
+/* Where a function has its arguments, and how it gives its result. */
+enum shape {
+    SHAPE_MALLOC,
+    SHAPE_CALLOC,
+    SHAPE_REALLOC,
+    SHAPE_MEMALIGN,
+    SHAPE_POSIX_MEMALIGN,
+    SHAPE_FREE,
+    SHAPE_NEW,
+    SHAPE_ALIGNED_NEW,
+    SHAPES
+};
 
 struct native_config {
     uint64_t malloc, memalign; /* for the wrappers of `new` */
@@ -47,14 +59,14 @@ struct native_tail {
 };
 
 #define NATIVE_GENERATIONS 2048
-#define NATIVE_RECENT 1024
+#define NATIVE_RECENT 4096
 #define NATIVE_SEEN 8192
 
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */
 #define NATIVE_GATE_OFFSET 0x400000
 
 struct native_gate {
-    bool locked;                           /* covers `prints` and `blocks_to_stack` */
+    bool locked;                           /* covers `prints`, and writes to `recent` */
     bool count_started, raw_count_started; /* or the very first block would stand for too many */
     int32_t blocks_to_stack, raw_blocks_to_stack;
     uint64_t epoch;
@@ -70,6 +82,13 @@ struct native_gate {
 
 _Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");
 _Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
+_Static_assert(QUEUE_WORD_MASK == QUEUE_WORDS - 1 && FREE_RECORD == QUEUE_FREE &&
+                   FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
+               "wrap_free");
+CHECK_OFFSET(AT_QUEUE_HEAD - RING_BYTES, struct queue, head);
+CHECK_OFFSET(AT_QUEUE_DROPPED - RING_BYTES, struct queue, dropped);
+CHECK_OFFSET(AT_QUEUE_LIMIT - RING_BYTES, struct queue, limit);
+CHECK_OFFSET(AT_QUEUE_WORDS - RING_BYTES, struct queue, words);
 CHECK_OFFSET(AT_NATIVE_MALLOC, struct native_config, malloc);
 CHECK_OFFSET(AT_NATIVE_MEMALIGN, struct native_config, memalign);
 

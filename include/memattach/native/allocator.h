@@ -7,7 +7,7 @@
 
 struct allocator_function {
     const char *name;
-    unsigned shape; /* SHAPE_* */
+    enum shape shape;
     uint64_t address;
 };
 
@@ -23,7 +23,7 @@ MUST_CHECK struct error *allocator_find(struct allocator *allocator, const struc
                                         const struct maps *maps);
 void allocator_deinit(struct allocator *allocator);
 
-static inline bool shape_allocates(unsigned shape)
+static inline bool shape_allocates(enum shape shape)
 {
     return shape < SHAPE_FREE;
 }

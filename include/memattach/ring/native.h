@@ -43,14 +43,15 @@ struct queue_raw {
 
 /* To find who called a helper such as ruby_xmalloc, the agent steps over its frame. A rule is a
  * return address in the helper, and above that the words from there to the helper's own. */
-#define QUEUE_RULES 256
+#define QUEUE_RULE_PLACES 256
+#define QUEUE_RULE_LIMIT 128
+#define QUEUE_RULES (QUEUE_RULE_PLACES + QUEUE_RULE_LIMIT) /* so a search never wraps around */
 
 struct queue {
     _Alignas(64) uint64_t head; /* in words, ever growing */
     uint64_t dropped;
     _Alignas(64) uint64_t limit;              /* that `head` may not pass */
-    uint64_t has_rule[QUEUE_RULES / 64];      /* by first place, to spare most callers the search */
-    _Alignas(64) uint64_t rules[QUEUE_RULES]; /* a hash table that is at most half full */
+    _Alignas(64) uint64_t rules[QUEUE_RULES]; /* a hash table */
     _Alignas(4096) uint64_t words[QUEUE_WORDS + QUEUE_LONGEST_RECORD];
 };
 
@@ -62,5 +63,5 @@ static inline struct queue *queue_after(struct ring_header *ring)
 /* Where the search for a rule starts. */
 static inline uint64_t queue_rule_place(uint64_t return_address)
 {
-    return (return_address ^ return_address >> 8) % QUEUE_RULES;
+    return (return_address ^ return_address >> 8) % QUEUE_RULE_PLACES;
 }

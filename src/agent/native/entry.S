@@ -22,8 +22,12 @@
 .endm
 
 /* The busy mark tells a detach that this thread will come back here. */
-.macro call_marked function:vararg
+.macro mark
     push qword ptr [rip + config]
+.endm
+
+.macro call_marked function:vararg
+    mark
     call \function
 .endm
 
@@ -32,35 +36,101 @@
     add rsp, 8
 .endm
 
-.macro allocating name, shape, hook=native_allocate
-    .balign 16
-wrap_\name:
-    pass_if_off
-    mov rcx, r11
-    mov r8d, \shape
-    mov r9, rsp
-    call_marked \hook
-    unmark
+/* Leaves the size at [rsp + 8], and the first argument at [rsp]. */
+.macro call_true_function size
+    mark
+    push \size
+    push rdi
+    call r11
+.endm
+
+.macro record_block address:vararg
+    mov rdi, \address
+    mov rsi, [rsp + 8]
+    lea rdx, [rsp + 24]
+    call native_record_block
+.endm
+
+.macro unmark_and_return
+    mov qword ptr [rsp + 16], 0
+    add rsp, 24
     ret
 .endm
 
-    allocating malloc, SHAPE_MALLOC, native_malloc
-    allocating calloc, SHAPE_CALLOC
-    allocating realloc, SHAPE_REALLOC
-    allocating memalign, SHAPE_MEMALIGN
-    allocating posix_memalign, SHAPE_POSIX_MEMALIGN
+.macro allocating size
+    call_true_function \size
+    record_block rax
+    unmark_and_return
+.endm
 
-    .balign 16
+    .section .text.hot, "ax"
+    .balign 64
+wrap_malloc:
+    pass_if_off
+    allocating rdi
+
+/* As put_short() in native.h, but with no call and no stack. */
+    .balign 64
 wrap_free:
+    mov r10, [rip + gate]
+    test r10, r10
+    jz pass
     test rdi, rdi
     jz pass
-    save_arguments
-    push rax /* aligns the stack */
-    call native_free
-    pop rax
-    restore_arguments
+    mov rax, [r10 + AT_QUEUE_HEAD]
+1:  cmp rax, [r10 + AT_QUEUE_LIMIT]
+    jae drop
+    lea rcx, [rax + 1]
+    lock cmpxchg [r10 + AT_QUEUE_HEAD], rcx
+    jne 1b
+    and eax, QUEUE_WORD_MASK
+    lea rax, [r10 + rax * 8 + AT_QUEUE_WORDS]
+    mov rcx, [rax]
+    prefetchw [rax + QUEUE_PREFETCH_WORDS * 8]
+    imul rcx, rdi, FREE_ADDRESS_FACTOR
+    or rcx, FREE_RECORD
+    mov [rax], rcx
 pass:
     jmp r11
+drop:
+    lock inc qword ptr [r10 + AT_QUEUE_DROPPED]
+    jmp r11
+
+    .balign 16
+wrap_calloc:
+    pass_if_off
+    mov rax, rdi
+    imul rax, rsi
+    allocating rax
+
+/* Without an old block it is a malloc. */
+    .balign 16
+wrap_realloc:
+    pass_if_off
+    test rdi, rdi
+    jnz 1f
+    allocating rsi
+1:  mov rcx, r11
+    mov r8, rsp
+    call_marked native_realloc
+    unmark
+    ret
+
+    .text
+wrap_memalign:
+    pass_if_off
+    allocating rsi
+
+/* It gives 0 or an error, and stores the address. */
+wrap_posix_memalign:
+    pass_if_off
+    call_true_function rdx
+    test eax, eax
+    jnz 1f
+    mov rax, [rsp]
+    record_block [rax]
+    xor eax, eax
+1:  unmark_and_return
 
 /* For an allocator whose `new` does not call its malloc. No exception could pass through a wrapper,
  * so this calls malloc instead, and goes on to `new` only if that fails. */

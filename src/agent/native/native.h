@@ -8,26 +8,59 @@
 extern const struct native_config native_config;
 extern struct native_gate native_gate;
 
+INLINE struct queue *open_queue(void)
+{
+    struct ring_header *ring = __atomic_load_n(&gate.ring, __ATOMIC_RELAXED);
+    return ring ? queue_after(ring) : NULL;
+}
+
+INLINE bool has_room(const struct queue *queue, uint64_t head, uint64_t words)
+{
+    return head + words <= __atomic_load_n(&queue->limit, __ATOMIC_ACQUIRE);
+}
+
+/* False if another has moved it first, to what `head` then is. */
+INLINE bool move_head(struct queue *queue, uint64_t *head, uint64_t words)
+{
+    return __atomic_compare_exchange_n(&queue->head, head, *head + words, true, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE);
+}
+
+INLINE uint64_t *room_at(struct queue *queue, uint64_t head, uint64_t words)
+{
+    uint64_t *room = &queue->words[head % QUEUE_WORDS];
+    /* A read fault maps many pages at once, and a write fault only one. */
+    (void)*(volatile uint64_t *)(room + words - 1);
+    __asm__("prefetchw %0" : : "m"(room[QUEUE_PREFETCH_WORDS])); /* the reader has had it */
+    return room;
+}
+
 /* Room for a record, or null. Until commit(), the reader cannot get past it. */
 INLINE uint64_t *take_room(struct queue *queue, uint64_t words)
 {
     uint64_t head = __atomic_load_n(&queue->head, __ATOMIC_RELAXED);
     do {
-        if (UNLIKELY(head + words > __atomic_load_n(&queue->limit, __ATOMIC_ACQUIRE)))
+        if (UNLIKELY(!has_room(queue, head, words)))
             return NULL;
-    } while (!__atomic_compare_exchange_n(&queue->head, &head, head + words, true, __ATOMIC_ACQ_REL,
-                                          __ATOMIC_RELAXED));
-    uint64_t *room = &queue->words[head % QUEUE_WORDS];
-    /* A read fault maps many pages at once, and a write fault only one. */
-    if (UNLIKELY(head % 512 + words > 512 || head % 512 == 0))
-        (void)*(volatile uint64_t *)(room + words - 1);
-    __asm__("prefetchw 256(%0)" : : "r"(room)); /* the reader's core has had these lines */
-    return room;
+    } while (UNLIKELY(!move_head(queue, &head, words)));
+    return room_at(queue, head, words);
+}
+
+INLINE void count_dropped_call(struct queue *queue)
+{
+    __atomic_fetch_add(&queue->dropped, 1, __ATOMIC_RELAXED);
 }
 
 INLINE void commit(uint64_t *room, enum queue_record record, uint64_t payload)
 {
     __atomic_store_n(room, record | payload << QUEUE_PAYLOAD_SHIFT, __ATOMIC_RELEASE);
+}
+
+INLINE void commit_block(uint64_t *room, enum queue_record record, uint64_t address, uint64_t size,
+                         uint64_t site)
+{
+    room[1] = size | site << QUEUE_SIZE_BITS;
+    commit(room, record, address);
 }
 
 INLINE bool put_short(struct queue *queue, enum queue_record record, uint64_t payload)
@@ -45,7 +78,12 @@ struct request {
     uint64_t innermost, end; /* the thread's Ruby frames; 0 if it has none */
     enum queue_record record;
     uint64_t site; /* its id, unless the record is QUEUE_RAW_BLOCK */
+    bool locked;
 };
+
+/* requests.c. It gives the address back. */
+uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *return_slot,
+                             struct queue *queue);
 
 /* sites.c: with the lock and the GVL */
 
@@ -63,11 +101,11 @@ INLINE uint16_t *generation_of(uint64_t object)
 INLINE uint64_t native_print(struct key key)
 {
     uint64_t age = *generation_of(key.iseq) + native_gate.epoch;
-    if (config.sample_rate > 1)
+    if (UNLIKELY(config.sample_rate > 1))
         age += gc_count();
-    return (key.pc * 0xbf58476d1ce4e5b9 + key.iseq * 0x94d049bb133111eb + key.tag * HASH_FACTOR +
-            age * 0xd6e8feb86659fd93) &
-           ~PRINT_STATE;
+    uint64_t print =
+        (((key.pc * HASH_FACTOR + key.iseq) * HASH_FACTOR + key.tag) * HASH_FACTOR + age);
+    return print * HASH_FACTOR & ~PRINT_STATE;
 }
 
 /* The print may be here, or at the neighbour. */
@@ -81,6 +119,12 @@ INLINE uint64_t native_place(uint64_t print)
 INLINE uint64_t *recent_place(uint64_t print)
 {
     return &native_gate.recent[(print >> 40) % NATIVE_RECENT];
+}
+
+/* QUEUE_SITE_IDS or more if it is not there. */
+INLINE uint64_t recent_id(uint64_t print)
+{
+    return __atomic_load_n(recent_place(print), __ATOMIC_ACQUIRE) ^ (print & RECENT_PRINT_BITS);
 }
 
 _Static_assert(QUEUE_SITE_IDS == 1 << 14 && RING_ID_LIMIT == 2 * QUEUE_SITE_IDS, "native_place");

@@ -37,7 +37,7 @@ void put_raw_block(const struct request *request, uint64_t address)
     uint64_t words = 2 + (sizeof(struct queue_raw) + count * sizeof(struct queue_frame)) / 8;
     uint64_t *room = take_room(request->queue, words);
     if (!room) {
-        __atomic_fetch_add(&request->queue->dropped, 1, __ATOMIC_RELAXED);
+        count_dropped_call(request->queue);
         return;
     }
     struct queue_raw *raw = (struct queue_raw *)(room + 2);

@@ -66,9 +66,9 @@ static bool define(struct queue *queue, uint64_t id, uint64_t print, uint64_t ca
                    struct description *description)
 {
     bool passed = description->marks & MARK_PASS;
+    __atomic_store_n(recent_place(native_gate.prints[id]), 0, __ATOMIC_RELAXED);
     if (!passed && !put_names(queue, id, caller, description))
         return false;
-    *recent_place(native_gate.prints[id]) = 0;
     native_gate.prints[id] = print | (passed ? PRINT_IS_PASSED : 0);
     return true;
 }

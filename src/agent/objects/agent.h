@@ -4,6 +4,7 @@
 
 #include "../writer.h"
 
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 extern const struct objects_config config;
@@ -11,6 +12,14 @@ extern struct objects_gate gate;
 
 #define CALL_RUBY(result, function, ...)                                                           \
     ((result(*)(uint64_t, ...))(uintptr_t)config.at.function)(__VA_ARGS__)
+
+/* Its pthread_t, which glibc puts at the top of the stack of any thread but the first. */
+INLINE uint64_t this_thread(void)
+{
+    uint64_t thread;
+    __asm__("mov %%fs:0, %0" : "=r"(thread));
+    return thread;
+}
 
 /* lanes.c */
 

@@ -36,13 +36,6 @@ bool note_gc(struct lane *lane, struct ring_header *ring)
     return true;
 }
 
-static uint64_t this_thread(void)
-{
-    uint64_t thread;
-    __asm__("mov %%fs:0, %0" : "=r"(thread));
-    return thread;
-}
-
 static bool try_lane(struct lane *lane)
 {
     return lane->owner == this_thread() ||

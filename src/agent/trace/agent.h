@@ -36,8 +36,7 @@ uint32_t take_thread_place(uint64_t thread, uint32_t first);
 
 INLINE uint32_t thread_place(void)
 {
-    uint64_t thread;
-    __asm__("mov %%fs:0, %0" : "=r"(thread));
+    uint64_t thread = this_thread();
     uint32_t place = (uint32_t)(thread * HASH_FACTOR >> THREAD_HASH_SHIFT) % TRACE_THREADS;
     return UNLIKELY(SHARED->threads[place] != thread) ? take_thread_place(thread, place) : place;
 }
