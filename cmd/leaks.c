@@ -93,10 +93,7 @@ static struct error *run_leaks(const struct options *given, int *status)
     struct error *unrestored = session_finish(watch.session);
     if (!error)
         error = write_verdict(options, &evidence, status);
-    if (!unrestored)
-        return error_suffix(error, ". Nothing of memattach's is left in the target");
-    notice_error(error);
-    return unrestored;
+    return watch_outcome(error, unrestored);
 }
 
 const struct command leaks_command = {

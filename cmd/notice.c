@@ -6,7 +6,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -44,12 +43,7 @@ static void print_kept(int milliseconds)
 
 void notice(const char *format, ...)
 {
-    AUTO_FREE char *message = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&message, format, arguments) < 0)
-        message = NULL;
-    va_end(arguments);
+    AUTO_FREE char *message = TEXT_OF_ARGUMENTS(format);
     char *printable = message ? text_to_printable(message) : NULL;
     const char *text = printable ? printable : "out of memory";
 

@@ -139,10 +139,7 @@ static struct error *run_trace(const struct options *given, int *status)
     struct error *unrestored = session_finish(watch.session);
     if (!error)
         error = conclude(&options, watch.session, &listing);
-    if (!unrestored)
-        return error_suffix(error, ". Nothing of memattach's is left in the target");
-    notice_error(error);
-    return unrestored;
+    return watch_outcome(error, unrestored);
 }
 
 const struct command trace_command = {

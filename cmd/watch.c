@@ -157,7 +157,11 @@ struct error *watch_conclude(struct watch *watch)
 
 struct error *watch_report(struct watch *watch, struct error *unrestored)
 {
-    struct error *unwritten = write_profile(watch, false);
+    return watch_outcome(write_profile(watch, false), unrestored);
+}
+
+struct error *watch_outcome(struct error *unwritten, struct error *unrestored)
+{
     if (!unrestored)
         return error_suffix(unwritten, ". Nothing of memattach's is left in the target");
     notice_error(unwritten);

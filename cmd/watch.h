@@ -38,3 +38,5 @@ MUST_CHECK struct error *watch_conclude(struct watch *watch);
 /* Its two halves. The second takes over the error of the first. */
 MUST_CHECK struct error *watch_restore(struct watch *watch);
 MUST_CHECK struct error *watch_report(struct watch *watch, struct error *unrestored);
+/* Takes over both, and gives the one to end with. It tells the user of the other. */
+MUST_CHECK struct error *watch_outcome(struct error *unwritten, struct error *unrestored);

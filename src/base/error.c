@@ -1,5 +1,6 @@
 #include "memattach/base/error.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -12,8 +13,8 @@ PRINTF_LIKE(4, 0)
 static struct error *compose(struct error traits, const char *before, const char *after,
                              const char *format, va_list arguments)
 {
-    char *middle;
-    if (vasprintf(&middle, format, arguments) < 0)
+    char *middle = text_vformat(format, arguments);
+    if (!middle)
         return &no_memory;
     size_t size = strlen(before) + strlen(middle) + strlen(after) + 1;
     struct error *error = malloc(sizeof(*error) + size);

@@ -3,7 +3,14 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
+
+char *text_vformat(const char *format, va_list arguments)
+{
+    char *text;
+    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
 
 /* The length of the character at `bytes`, or 0 if it is not valid UTF-8. */
 static size_t decode(const uint8_t *bytes, size_t size, uint32_t *code)

@@ -3,7 +3,6 @@
 #include "memattach/base/text.h"
 #include "memattach/report/layout.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #define BAR_STEPS 8
@@ -41,12 +40,7 @@ int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, cons
     room = MIN(room, canvas->width - x);
     if (y < 0 || y >= canvas->height || x < 0 || room <= 0)
         return x;
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        text = NULL;
-    va_end(arguments);
+    AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
     AUTO_FREE char *shown = text ? showable(canvas, text) : NULL;
     char *fitted = shown ? layout_fit(shown, room) : NULL;
     struct error *error =

@@ -3,7 +3,6 @@
 #include "memattach/base/text.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <string.h>
 
 #define LONGEST_NAME 400
@@ -31,32 +30,23 @@ void document_heading(struct document *document, const char *title)
     document_add(document, json_pack("{ssss}", "type", "heading", "text", title));
 }
 
-PRINTF_LIKE(1, 0) static json_t *format_text(const char *format, va_list arguments)
+/* Frees `text`. */
+static json_t *printable_string(char *text)
 {
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        return NULL;
-    AUTO_FREE char *printable = text_to_printable(text);
+    AUTO_FREE char *printable = text ? text_to_printable(text) : NULL;
     free(text);
     return json_string(printable);
 }
 
 void document_note(struct document *document, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    json_t *text = format_text(format, arguments);
-    va_end(arguments);
+    json_t *text = printable_string(TEXT_OF_ARGUMENTS(format));
     document_add(document, json_pack("{ssso}", "type", "note", "text", text));
 }
 
 json_t *html_text(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    json_t *text = format_text(format, arguments);
-    va_end(arguments);
-    return text;
+    return printable_string(TEXT_OF_ARGUMENTS(format));
 }
 
 json_t *html_name(const char *name)

@@ -1,7 +1,8 @@
 #include "sheet.h"
+#include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <string.h>
 
 #define MOST_WHOLE_ROWS 3000
@@ -24,15 +25,9 @@ void sheet_count(struct sheet *sheet, uint64_t count)
 
 void sheet_text(struct sheet *sheet, const char *format, ...)
 {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
+    AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
     uint32_t id = 0;
-    fail(sheet, length < 0 ? error_no_memory() : intern(&sheet->texts, text, (size_t)length, &id));
-    if (length >= 0)
-        free(text);
+    fail(sheet, text ? intern(&sheet->texts, text, strlen(text), &id) : error_no_memory());
     sheet_number(sheet, id);
 }
 

@@ -1,17 +1,12 @@
 #include "notes.h"
 #include "memattach/base/scope.h"
-
-#include <stdarg.h>
+#include "memattach/base/text.h"
 
 struct error *add_note(struct verdict *verdict, const char *format, ...)
 {
-    char *note;
-    va_list arguments;
     TRY(VEC_RESERVE(&verdict->notes, verdict->notes.count + 1));
-    va_start(arguments, format);
-    int size = vasprintf(&note, format, arguments);
-    va_end(arguments);
-    return size < 0 ? error_no_memory() : VEC_PUSH(&verdict->notes, note);
+    char *note = TEXT_OF_ARGUMENTS(format);
+    return note ? VEC_PUSH(&verdict->notes, note) : error_no_memory();
 }
 
 static unsigned longer_duration(const struct trail *trail)

@@ -4,7 +4,6 @@
 #include "memattach/base/text.h"
 #include "memattach/report/layout.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #define GAP 2
@@ -29,25 +28,13 @@ static char *or_fail(struct page *page, char *text)
     return text;
 }
 
-PRINTF_LIKE(2, 0)
-static char *format_printable(struct page *page, const char *format, va_list arguments)
+/* Frees `text`. */
+static char *make_printable(struct page *page, char *text)
 {
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        return or_fail(page, NULL);
-    char *printable = text_to_printable(text);
+    char *printable = text ? text_to_printable(text) : NULL;
     free(text);
     return or_fail(page, printable);
 }
-
-#define FORMAT_PRINTABLE(page)                                                                     \
-    ({                                                                                             \
-        va_list arguments;                                                                         \
-        va_start(arguments, format);                                                               \
-        char *formatted = format_printable(page, format, arguments);                               \
-        va_end(arguments);                                                                         \
-        formatted;                                                                                 \
-    })
 
 /* Cuts off what does not fit. Returns the bytes that did. */
 static size_t put(struct page *page, enum page_style style, int indent, const char *text,
@@ -75,13 +62,13 @@ static void put_fitted(struct page *page, enum page_style style, int indent, con
 
 void page_line(struct page *page, enum page_style style, const char *format, ...)
 {
-    AUTO_FREE char *text = FORMAT_PRINTABLE(page);
+    AUTO_FREE char *text = make_printable(page, TEXT_OF_ARGUMENTS(format));
     put_fitted(page, style, 0, text);
 }
 
 void page_paragraph(struct page *page, enum page_style style, const char *format, ...)
 {
-    AUTO_FREE char *text = FORMAT_PRINTABLE(page);
+    AUTO_FREE char *text = make_printable(page, TEXT_OF_ARGUMENTS(format));
     int indent = 0, width;
     for (const char *at = text; at && *at; at += strspn(at, " "), indent = HANGING_INDENT) {
         size_t size = width_prefix(at, page->width - indent, &width);
@@ -125,12 +112,14 @@ void table_column(struct table *table, enum column_kind kind, const char *title)
 void table_cell(struct table *table, const char *format, ...)
 {
     size_t column = table->cell_count++ % table->column_count;
-    add_cell(table, (struct table_cell){FORMAT_PRINTABLE(table->page), false, column});
+    char *text = make_printable(table->page, TEXT_OF_ARGUMENTS(format));
+    add_cell(table, (struct table_cell){text, false, column});
 }
 
 void table_note(struct table *table, size_t column, const char *format, ...)
 {
-    add_cell(table, (struct table_cell){FORMAT_PRINTABLE(table->page), true, column});
+    char *text = make_printable(table->page, TEXT_OF_ARGUMENTS(format));
+    add_cell(table, (struct table_cell){text, true, column});
 }
 
 /* The last column holds what the table is about, so it may be twice as wide as other names. */

@@ -109,13 +109,6 @@ static struct error *emit_frame(struct plan *plan, struct x86_code *code, uint64
     return journal_add_wrapper(journal, frame.return_address, frame.way_out, AT_WRAPPER_COOKIE);
 }
 
-static void emit_constant(struct x86_code *code, enum x86_register to, uint32_t value)
-{
-    const uint8_t move_to_r8d_and_on[] = {0x41, (uint8_t)(0xb8 + to - R8)};
-    x86_emit_bytes(code, move_to_r8d_and_on, sizeof(move_to_r8d_and_on));
-    x86_emit_bytes(code, &value, sizeof(value));
-}
-
 /* 0 if there is none for this function. */
 static uint32_t quick_entry(const struct trace_head *head, const struct tracer *tracer,
                             const struct probe *probe)
@@ -134,11 +127,11 @@ static uint64_t emit_entry(struct x86_code *code, const struct trace_head *head,
     uint32_t quick = quick_entry(head, tracer, probe);
     x86_emit_alignment(code, ENTRY_ALIGNMENT);
     uint64_t start = x86_here(code);
-    emit_constant(code, R10, number);
+    x86_emit_constant(code, R10, number);
     if (quick)
-        emit_constant(code, R9,
-                      (uint32_t)(offsetof(struct trace_shared, counts[0].meters) +
-                                 probe->meter * sizeof(struct meter)));
+        x86_emit_constant(code, R9,
+                          (uint32_t)(offsetof(struct trace_shared, counts[0].meters) +
+                                     probe->meter * sizeof(struct meter)));
     x86_emit_jump(code, probe->measure >= FIRST_WRAPPED_MEASURE
                             ? wrapping
                             : code->address + (quick ? quick : head->entries.note_call));

@@ -227,10 +227,13 @@ void x86_emit_jump_far(struct x86_code *code, uint64_t target)
     (is_surely_near(code, target) ? x86_emit_jump : emit_absolute_jump)(code, target);
 }
 
-static void emit_constant(struct x86_code *code, enum x86_register to, uint64_t value)
+void x86_emit_constant(struct x86_code *code, enum x86_register to, uint64_t value)
 {
-    EMIT(code, to >= R8 ? REX_W | REX_B : REX_W, (uint8_t)(0xb8 | (to & 7)));
-    x86_emit_bytes(code, &value, sizeof(value));
+    bool wide = value > UINT32_MAX;
+    if (wide || to >= R8)
+        EMIT(code, (uint8_t)((wide ? REX_W : 0) | (to >= R8 ? REX_B : 0)));
+    EMIT(code, (uint8_t)(0xb8 | (to & 7)));
+    x86_emit_bytes(code, &value, wide ? 8 : 4);
 }
 
 void x86_emit_load_far(struct x86_code *code, enum x86_register to, uint64_t address)
@@ -239,7 +242,7 @@ void x86_emit_load_far(struct x86_code *code, enum x86_register to, uint64_t add
         x86_emit_load(code, to, address);
         return;
     }
-    emit_constant(code, to, address);
+    x86_emit_constant(code, to, address);
     EMIT(code, to >= R8 ? REX_W | REX_R | REX_B : REX_W, 0x8b, (uint8_t)(0x44 | (to & 7) << 3),
          (uint8_t)(0x20 | (to & 7)), 0); /* mov to, [to + 0] */
 }
@@ -261,7 +264,7 @@ static void emit_with_far_operand(struct x86_code *code, const struct x86_instru
 
     x86_emit_stack_step(code, -RED_ZONE);
     x86_emit_push(code, base);
-    emit_constant(code, base, copy.rip_target);
+    x86_emit_constant(code, base, copy.rip_target);
     x86_emit_bytes(code, copy.bytes, copy.size);
     x86_emit_pop(code, base);
     x86_emit_stack_step(code, RED_ZONE);

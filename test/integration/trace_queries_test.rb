@@ -8,12 +8,13 @@ class TraceQueriesTest < TraceTest
   def setup
     needs_servers
     @folder = "#{scratch}/server"
+    @port = Servers.free_port
     @target = start_target("trace/queries.rb")
   end
 
   def test_postgres
-    server = own(Servers.postgres(@folder))
-    @target.call(:connect_postgres, @folder)
+    server = own(Servers.postgres(@folder, @port))
+    @target.call(:connect_postgres, @port)
     report = trace(@target) { assert_equal 5, @target.call(:query_postgres) }
     assert_queries report["postgres"], "with",
                    "insert" => 5, "select" => 6, "update" => 1, "delete" => 5, "prepared" => 2,
@@ -21,7 +22,7 @@ class TraceQueriesTest < TraceTest
     assert_equal 0, report.dig("mysql", "queries")
     refute_match(/secret|notes/, JSON.generate(report))
 
-    result = trace_requests(@target) { @target.call(:serve_from_postgres, @folder, [3, 5, 8]) }
+    result = trace_requests(@target) { @target.call(:serve_from_postgres, @port, [3, 5, 8]) }
     queries = result.requests.to_h { [_1.dig("request", "path"), _1.dig("postgres", "queries")] }
     assert_equal({ "/3" => 3, "/5" => 5, "/8" => 8 }, queries)
   ensure
@@ -30,8 +31,8 @@ class TraceQueriesTest < TraceTest
   end
 
   def test_mysql
-    own(Servers.mariadb(@folder))
-    @target.call(:connect_mysql, "#{@folder}/socket")
+    own(Servers.mariadb(@folder, @port))
+    @target.call(:connect_mysql, @port)
     report = trace(@target) { assert_equal 5, @target.call(:query_mysql) }
     assert_queries report["mysql"], "other",
                    "begin" => 1, "insert" => 5, "commit" => 1, "select" => 4, "update" => 4,
@@ -40,13 +41,13 @@ class TraceQueriesTest < TraceTest
   end
 
   def test_memcached_with_a_client_that_is_loaded_later
-    own(Servers.memcached(@folder))
+    own(Servers.memcached(@folder, @port))
     library = TraceTest.extension("cc", "trace/cache.c", "-lmemcached")
     report = trace(@target) do
       @target.call(:require, library)
       wait_until("the client is hooked") { patched_pages(library).positive? }
       wait_until("the pause is over") { profiled?(@target) }
-      @target.call(:cache_connect, "#{@folder}/socket")
+      @target.call(:cache_connect, @port)
       4.times { assert @target.call(:cache_store, "key#{_1}", "secret", 1234, false) }
       refute @target.call(:cache_store, "key0", "other", 0, true)
       3.times { assert_equal ["secret", 1234], @target.call(:cache_get, "key#{_1}", _1.zero?) }

@@ -1,7 +1,22 @@
 /* Text that comes from a target or a file is untrusted, and these keep it text. */
 #pragma once
 
+#include "memattach/base/error.h"
+
+#include <stdarg.h>
 #include <stddef.h>
+
+/* Malloc'ed, and not yet made safe. Null without memory. */
+char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+/* The same, from the arguments that follow `format` in the calling function. */
+#define TEXT_OF_ARGUMENTS(format)                                                                  \
+    ({                                                                                             \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        char *formatted = text_vformat(format, arguments);                                         \
+        va_end(arguments);                                                                         \
+        formatted;                                                                                 \
+    })
 
 /* A malloc'ed copy that is valid UTF-8: NUL and each invalid byte become \xNN. Null without
  * memory. */

@@ -28,6 +28,8 @@ void x86_emit_moved(struct x86_code *code, const struct x86_instruction *instruc
 
 /* Whether a displacement that ends at `from` can lead to `target`. */
 bool x86_reaches(uint64_t from, uint64_t target);
+void x86_emit_constant(struct x86_code *code, enum x86_register to, uint64_t value);
+
 /* These reach any address. */
 void x86_emit_jump_far(struct x86_code *code, uint64_t target);
 void x86_emit_load_far(struct x86_code *code, enum x86_register to, uint64_t address);

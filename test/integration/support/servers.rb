@@ -5,32 +5,35 @@ require "fileutils"
 require "socket"
 require_relative "child"
 
-# Real servers, each with its data and its socket in a folder, and no network port.
+# Real servers, each with its data in a folder, on a port of 127.0.0.1.
 module Servers
   # They will not run as root.
   AS_USER = Process.euid.zero? ? %w[setpriv --reuid 65534 --regid 65534 --clear-groups] : []
 
   module_function
 
-  def postgres(folder)
+  def free_port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
+
+  def postgres(folder, port)
     programs = Dir["/usr/lib/postgresql/*/bin"].max_by { _1[/\d+/].to_i }
     prepare(folder, "#{programs}/initdb", "--no-sync", "--auth=trust", "--username=tester",
             "--locale=C", "data")
     start(folder, /ready to accept connections/, "#{programs}/postgres", "-D", "data", "-F",
-          "-k", folder, "-c", "listen_addresses=")
+          "-k", "", "-h", "127.0.0.1", "-p", port.to_s)
   end
 
-  def mariadb(folder)
+  def mariadb(folder, port)
     options = %W[--no-defaults --datadir=#{folder}/data --innodb-log-file-size=4M
-                 --innodb-buffer-pool-size=16M --innodb-use-native-aio=0]
+                 --innodb-buffer-pool-size=16M --innodb-use-native-aio=0
+                 --bind-address=127.0.0.1 --port=#{port}]
     prepare(folder, "mkdir", "data")
-    start(folder, /ready for connections/, "/usr/sbin/mariadbd", *options, "--skip-networking",
+    start(folder, /ready for connections/, "/usr/sbin/mariadbd", *options,
           "--skip-grant-tables", "--socket=#{folder}/socket", "--pid-file=#{folder}/pid")
   end
 
-  def memcached(folder)
+  def memcached(folder, port)
     prepare(folder, "true")
-    start(folder, /server listening/, "memcached", "-vv", "-s", "#{folder}/socket")
+    start(folder, /server listening/, "memcached", "-vv", "-l", "127.0.0.1", "-p", port.to_s)
   end
 
   def prepare(folder, *command)
