@@ -39,6 +39,10 @@ class NamesTest < LiveTest
     end
   end
 
+  def passing_counts(report)
+    tallies(by("file", report, /^passing/).select { _1["class"] == "Plain" }, "file").values
+  end
+
   def rendered(saved, format)
     out, errors, status = memattach("report", saved, "--top", "0", "--format", format)
     assert_equal 0, status, errors
@@ -69,6 +73,16 @@ class NamesTest < LiveTest
 
   on_each_build "code that is freed at once" do |ruby|
     assert_passing_code_named profile_call(names(ruby), [:passing_code, ROUNDS])
+  end
+
+  on_each_build "code that is freed among thousands of sites" do |ruby|
+    report = profile_call(names(ruby), [:passing_code_in_a_crowd, 100])
+    assert_equal [1] * 100, passing_counts(report)
+  end
+
+  on_each_build "code that is freed in Ractors", since: "3.0", needs: "Ractors" do |ruby|
+    report = profile_call(names(ruby), [:passing_code_in_ractors, 4, 40])
+    assert_equal [1] * 160, passing_counts(report)
   end
 
   on_each_build "a sample names passing code rightly too" do |ruby|

@@ -100,6 +100,7 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 extern const uint8_t agent_objects_image[], agent_objects_image_end[];
 
 #define GATE_WATCHED_BITS 0x40000
+#define GATE_ISEQ_PRINTS 0x4000
 #define GATE_HINTS 256
 #define GATE_SPARE_CACHE 1024
 #define GATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_BIRTH_LANES - 1) * GATE_SPARE_CACHE)
@@ -158,8 +159,9 @@ struct objects_gate {
      * birth adds nothing to the thread's own stack. A signal handler may run here too. */
     uint8_t stack[GATE_STACK_BYTES];
 
-    /* By a hash of addresses: the iseqs and classes that some cache may know. */
-    uint64_t known_iseqs[GATE_WATCHED_BITS / 64], known_classes[GATE_WATCHED_BITS / 64];
+    /* By a hash of addresses: the classes that some cache may know, and for an iseq a bit for each
+     * slice of the caches that may. Slices that are 64 apart share a bit. */
+    uint64_t known_classes[GATE_WATCHED_BITS / 64], iseq_slices[GATE_ISEQ_PRINTS];
     uint32_t ghosts[1 << 12]; /* hashes of keys that a cache has dropped */
     uint32_t named[1 << 13];  /* hashes of sites' names, and in the low bits how often each came */
     /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
