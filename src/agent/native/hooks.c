@@ -4,26 +4,32 @@
 
 uint64_t native_record_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
 
+/* 0 unless runs_ruby_code(), but without a branch. YJIT leaves an old pc in a C method's frame. */
+INLINE uint64_t ruby_pc(uint64_t frame)
+{
+    uint64_t pc = WORD(frame + FRAME_ISEQ);
+    __asm__("test %0, %0; cmovnz %1, %0" : "+r"(pc) : "m"(WORD(frame + FRAME_PC)) : "cc");
+    return pc;
+}
+
 /* False if no frame runs Ruby code. */
 INLINE bool find_place(uint64_t frame, uint64_t end, struct key *key)
 {
-    /* Whether a C method is innermost is hard to predict, so this step takes no branch. */
-    uint64_t outer = frame + config.at.frame_size, pc = WORD(frame + FRAME_PC);
-    __asm__("test %0, %0; lea 1(%0), %0; cmovz %2, %0; cmovz %3, %1"
+    /* Whether a C method is innermost is hard to predict, so this step takes no branch either. */
+    uint64_t outer = frame + config.at.frame_size, pc = ruby_pc(frame);
+    __asm__("test %0, %0; lea %c4(%0), %0; cmovz %2, %0; cmovz %3, %1"
             : "+&r"(pc), "+&r"(frame)
-            : "m"(WORD(outer + FRAME_PC)), "r"(outer)
+            : "r"(ruby_pc(outer)), "r"(outer), "i"(PC_IS_INNERMOST)
             : "cc");
     while (UNLIKELY(!pc)) {
         if ((frame += config.at.frame_size) >= end)
             return false;
-        pc = WORD(frame + FRAME_PC);
+        pc = ruby_pc(frame);
     }
     key->pc = pc;
     key->iseq = WORD(frame + FRAME_ISEQ);
     return true;
 }
-
-_Static_assert(PC_IS_INNERMOST == 1, "find_place");
 
 /* After the call. It gives the address back. */
 __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t size,

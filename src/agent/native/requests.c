@@ -61,11 +61,19 @@ static bool is_nested(uint64_t caller)
 }
 
 /* False if the call is part of another. Either way, end_request() must follow. */
-INLINE bool start_request(struct request *request, const uint64_t *return_slot)
+INLINE bool start_request(struct request *request, struct queue *queue, uint64_t size,
+                          const uint64_t *return_slot)
 {
     uint64_t context = own_context((uintptr_t)return_slot);
-    request->caller = find_caller(request->queue, return_slot);
-    request->record = QUEUE_RAW_BLOCK;
+    /* With every field named, or the compiler clears it by a slow `rep stos`. */
+    *request = (struct request){.queue = queue,
+                                .caller = find_caller(queue, return_slot),
+                                .size = size,
+                                .innermost = 0,
+                                .end = 0,
+                                .record = QUEUE_RAW_BLOCK,
+                                .site = 0,
+                                .locked = false};
     request->locked =
         find_frames(context, &request->innermost, &request->end) && has_gvl(context) && try_lock();
     if (request->locked && find_known_site(request))
@@ -105,8 +113,8 @@ INLINE void put_or_drop(struct queue *queue, enum queue_record record, uint64_t 
 uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *return_slot,
                              struct queue *queue)
 {
-    struct request request = {.queue = queue, .size = size};
-    if (start_request(&request, return_slot))
+    struct request request;
+    if (start_request(&request, queue, size, return_slot))
         put_block(&request, address);
     end_request(&request);
     return address;
@@ -116,12 +124,13 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
 uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
                         const uint64_t *return_slot)
 {
-    struct request request = {.queue = open_queue(), .size = size};
-    if (!request.queue)
+    struct queue *queue = open_queue();
+    struct request request;
+    if (!queue)
         return callee(old, size, flags);
-    bool counts = start_request(&request, return_slot);
+    bool counts = start_request(&request, queue, size, return_slot);
     if (counts)
-        put_or_drop(request.queue, QUEUE_REALLOCATING, old);
+        put_or_drop(queue, QUEUE_REALLOCATING, old);
     uint64_t address = callee(old, size, flags);
 
     /* A copy that was forked meanwhile has no queue. */
@@ -129,7 +138,7 @@ uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *
         if (address)
             put_block(&request, address);
         else if (size)
-            put_or_drop(request.queue, QUEUE_KEPT, old);
+            put_or_drop(queue, QUEUE_KEPT, old);
     }
     end_request(&request);
     return address;
