@@ -20,10 +20,11 @@ struct error *tracee_poke(const struct tracee *tracee, uint64_t address, const v
 {
     /* The kernel writes page by page, and our death could come between two. So the word stays on
      * one page unless the bytes themselves do not. */
-    uint64_t word, last_word = (address | (PAGE_BYTES - 1)) + 1 - sizeof(word);
+    uint64_t word = 0, last_word = (address | (PAGE_BYTES - 1)) + 1 - sizeof(word);
     bool fits = address + size <= last_word + sizeof(word);
     uint64_t start = fits && address > last_word ? last_word : address;
-    if (size > sizeof(word) || !memory_word(&tracee->process->memory, start, &word))
+    bool whole = fits && size == sizeof(word);
+    if (size > sizeof(word) || (!whole && !memory_word(&tracee->process->memory, start, &word)))
         return error_system("cannot read the process's memory at %#lx", address);
 
     /* Writing what is there already makes the slow part, the copying of both pages, harmless. */
