@@ -12,5 +12,5 @@ uint64_t drain_locked(struct attachment *attachment, bool last);
 void take_tally_readings(struct attachment *attachment);
 void take_readings(struct attachment *attachment);
 
-/* Adds the latest readings to the time line, if `forced` or if they are due. */
+/* Adds the latest readings to the time line and gauges the machine's speed, if `forced` or due. */
 void add_moment(struct attachment *attachment, bool forced);

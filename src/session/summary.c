@@ -4,42 +4,24 @@
 #include "native.h"
 #include "readings.h"
 
-/* What the target pays, in nanoseconds. docs/performance.md says how near they come. */
-#define BIRTH_COST 3.5
-/* More when the program has done this much between two births, and the CPU has forgotten us. */
-#define COLD_BIRTH_COST 32.0
-#define COLD_AFTER 1000.0
-#define PARALLEL_BIRTH_COST 16.0
-#define FORCED_SLOW_PATH_COST 16.0
-#define SKIPPED_OBJECT_COST 2.0
-#define SAMPLED_OBJECT_COST 300.0
-#define FREE_COST 2.0
-#define FRAME_COST 12.0
-#define DEFINITION_COST 300.0
-#define NATIVE_CALL_COST 16.0
-#define LEAST_CPU_SECONDS 0.01
-
 static double estimate_overhead(const struct attachment *attachment)
 {
     const struct milestone *start = &attachment->interval_start, *end = &attachment->latest;
-    double births = (double)(end->facts.births - start->facts.births);
-    double objects = births * attachment->settings.sample_rate;
-    double cost = (double)(end->facts.frees - start->facts.frees) * FREE_COST +
-                  (double)(end->facts.frames - start->facts.frames) * FRAME_COST +
-                  (double)(end->facts.definitions - start->facts.definitions) * DEFINITION_COST;
-    cost += attachment->settings.sample_rate == 1
-                ? births * BIRTH_COST
-                : objects * SKIPPED_OBJECT_COST + births * SAMPLED_OBJECT_COST;
-    cost += end->counters.parallel ? births * PARALLEL_BIRTH_COST : 0;
-    cost += (double)native_calls(attachment) * NATIVE_CALL_COST;
+    struct overhead_run run = {
+        .births = end->facts.births - start->facts.births,
+        .frees = end->facts.frees - start->facts.frees,
+        .frames = end->facts.frames - start->facts.frames,
+        .definitions = end->facts.definitions - start->facts.definitions,
+        .native_calls = native_calls(attachment),
+        .sample_rate = attachment->settings.sample_rate,
+        .parallel = end->counters.parallel,
+        .cpu_seconds = end->cpu_seconds - start->cpu_seconds,
+        .gauge = {end->gauge.sum - start->gauge.sum, end->gauge.count - start->gauge.count},
+    };
     const struct ruby_sites *sites = &attachment->plan.sites;
     VEC_EACH (guard, &sites->guards)
-        cost += guard->forced * objects * FORCED_SLOW_PATH_COST / (double)sites->guards.count;
-
-    double used = end->cpu_seconds - start->cpu_seconds;
-    cost += COLD_BIRTH_COST * MIN(births, used * 1e9 / COLD_AFTER);
-    double spent = cost / 1e9;
-    return used < LEAST_CPU_SECONDS || spent >= used ? -1 : spent / (used - spent);
+        run.forced_share += guard->forced / (double)sites->guards.count;
+    return overhead_estimate(&run);
 }
 
 /* Over the whole attach, since an interval's ends are not the same instant for hooks and counter.
