@@ -10,7 +10,7 @@
 /* More when the program has done this much between two births, and the CPU has forgotten us. */
 #define COLD_BIRTH_COST 32.0
 #define COLD_AFTER 1000.0
-#define PARALLEL_BIRTH_COST 16.0
+#define PARALLEL_BIRTH_COST 9.0
 #define FORCED_SLOW_PATH_COST 16.0
 #define SKIPPED_OBJECT_COST 2.0
 #define SAMPLED_OBJECT_COST 300.0
