@@ -61,8 +61,8 @@ static bool is_sound_definition(const uint64_t *rest, uint64_t words)
 }
 
 /* Up to `head`, or to a record that its writer has not committed yet. */
-static struct error *read_records(struct queue_reader *reader, uint64_t head, queue_sink *sink,
-                                  void *context)
+static struct error *read_records(struct queue_reader *reader, uint64_t head,
+                                  const struct queue_sink *sink, void *context)
 {
     uint64_t *rest = reader->record, released = reader->position;
     while (reader->position < head) {
@@ -80,10 +80,10 @@ static struct error *read_records(struct queue_reader *reader, uint64_t head, qu
         if (!length || (record == QUEUE_DEFINE && !is_sound_definition(rest, payload)))
             return error_new("the process has written over the record of its mallocs");
         for (uint64_t i = 0; i < MIN(length, 2) && reader->position + FORESIGHT_WORDS < head; i++)
-            reader->foresee(context, words[FORESIGHT_WORDS + i] >> QUEUE_PAYLOAD_SHIFT);
+            sink->foresee(context, words[FORESIGHT_WORDS + i] >> QUEUE_PAYLOAD_SHIFT);
         words[0] = words[length > 1] = 0;
         reader->position += length;
-        TRY(sink(context, record, payload, rest));
+        TRY(sink->take(context, record, payload, rest));
         if (reader->position - released >= RELEASE_WORDS) {
             release_room(reader);
             released = reader->position;
@@ -104,18 +104,58 @@ static bool rewind_if_empty(struct queue_reader *reader)
     return true;
 }
 
-struct error *queue_drain(struct queue_reader *reader, queue_sink *sink, void *context, bool last,
-                          uint64_t *bytes)
+struct error *queue_drain(struct queue_reader *reader, const struct queue_sink *sink, void *context,
+                          bool last, uint64_t *bytes)
 {
     for (int tries = 0; tries < REWIND_TRIES; tries++) {
         uint64_t start = reader->position;
         uint64_t head = __atomic_load_n(&reader->queue->head, __ATOMIC_ACQUIRE);
         TRY(read_records(reader, MIN(head, start + QUEUE_WORDS), sink, context));
         *bytes += (reader->position - start) * 8;
-        reader->abandoned = last && reader->position < head;
+        if (last)
+            reader->abandoned = reader->position < head;
         if (last || reader->position % QUEUE_WORDS < REWIND_WORDS || rewind_if_empty(reader) ||
             (tries && reader->position - start > REWIND_WORDS))
             break;
+    }
+    return NULL;
+}
+
+/* In a backlog every record has a second word, as its length may depend on that. */
+static uint64_t kept_length(uint64_t first, uint64_t second)
+{
+    return MAX(length_of(first, second), 2);
+}
+
+static struct error *keep_record(void *backlog, enum queue_record record, uint64_t payload,
+                                 const uint64_t *rest)
+{
+    uint64_t first = record | payload << QUEUE_PAYLOAD_SHIFT;
+    return backlog_append(backlog, first, rest, (kept_length(first, rest[0]) - 1) * 8);
+}
+
+static void foresee_nothing(void *backlog, uint64_t address)
+{
+    (void)backlog;
+    (void)address;
+}
+
+struct error *queue_set_aside(struct queue_reader *reader, struct backlog *backlog, uint64_t *bytes)
+{
+    static const struct queue_sink sink = {keep_record, foresee_nothing};
+    return queue_drain(reader, &sink, backlog, false, bytes);
+}
+
+struct error *queue_replay(const struct backlog *backlog, const struct queue_sink *sink,
+                           void *context)
+{
+    for (size_t at = 0; at < backlog->count;) {
+        const uint64_t *words = backlog->items + at;
+        at += kept_length(words[0], words[1]);
+        if (at + FORESIGHT_WORDS < backlog->count)
+            sink->foresee(context, backlog->items[at + FORESIGHT_WORDS] >> QUEUE_PAYLOAD_SHIFT);
+        TRY(sink->take(context, words[0] & RECORD_MASK, words[0] >> QUEUE_PAYLOAD_SHIFT,
+                       words + 1));
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "memattach/session/attachment.h"
 #include "classic.h"
+#include "holdover.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
@@ -169,7 +170,8 @@ void attachment_destroy(struct attachment *attachment)
 uint64_t attachment_drain(struct attachment *attachment)
 {
     pthread_mutex_lock(&attachment->lock);
-    uint64_t bytes = drain_locked(attachment, false);
+    uint64_t bytes =
+        attachment->holdover ? holdover_drain(attachment) : drain_locked(attachment, false);
     pthread_mutex_unlock(&attachment->lock);
     return bytes;
 }

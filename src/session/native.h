@@ -26,6 +26,11 @@ void native_tick(struct attachment *attachment);
 void native_measure_memory(struct attachment *attachment);
 /* These two need the lock. */
 MUST_CHECK struct error *native_drain(struct attachment *attachment, bool last, uint64_t *bytes);
+MUST_CHECK struct error *native_set_aside(struct attachment *attachment, struct backlog *backlog,
+                                          uint64_t *bytes);
+/* These two are for a holdover. */
+MUST_CHECK struct error *native_replay(struct attachment *attachment,
+                                       const struct backlog *backlog);
 MUST_CHECK struct error *native_profile(struct attachment *attachment, enum tally_detail detail,
                                         bool end_interval, struct profile *profile);
 /* The calls of malloc and free in this interval. */

@@ -108,12 +108,28 @@ void native_measure_memory(struct attachment *attachment)
     attachment->native->memory = parts;
 }
 
+static uint64_t gcs_so_far(const struct attachment *attachment)
+{
+    return MAX(tally_gcs(attachment->tally), attachment->latest.counters.gcs);
+}
+
 struct error *native_drain(struct attachment *attachment, bool last, uint64_t *bytes)
 {
-    if (!attachment->native)
-        return NULL;
-    uint64_t gcs = MAX(tally_gcs(attachment->tally), attachment->latest.counters.gcs);
-    return block_tally_drain(attachment->native->tally, gcs, last, bytes);
+    struct native_reading *native = attachment->native;
+    return native ? block_tally_drain(native->tally, gcs_so_far(attachment), last, bytes) : NULL;
+}
+
+struct error *native_set_aside(struct attachment *attachment, struct backlog *backlog,
+                               uint64_t *bytes)
+{
+    struct native_reading *native = attachment->native;
+    return native ? block_tally_set_aside(native->tally, backlog, bytes) : NULL;
+}
+
+struct error *native_replay(struct attachment *attachment, const struct backlog *backlog)
+{
+    struct native_reading *native = attachment->native;
+    return native ? block_tally_replay(native->tally, gcs_so_far(attachment), backlog) : NULL;
 }
 
 static struct error *warn(const struct attachment *attachment, struct block_facts facts,

@@ -1,5 +1,6 @@
 /* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
  */
+#include "holdover.h"
 #include "memattach/base/scope.h"
 #include "native.h"
 #include "readings.h"
@@ -129,6 +130,8 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
     pthread_mutex_lock(&attachment->lock);
     if (attachment->live)
         take_readings(attachment);
+    struct holdover holdover;
+    holdover_begin(attachment, &holdover);
     struct error *error =
         tally_fill(attachment->tally, detail, attachment->latest.counters.gcs, *profile);
     take_tally_readings(attachment);
@@ -138,7 +141,7 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
     }
     error_keep_first(&error, describe(attachment, *profile));
     error_keep_first(&error, native_profile(attachment, detail, end_interval, *profile));
-    pthread_mutex_unlock(&attachment->lock);
+    holdover_end(attachment);
 
     if (end_interval) {
         attachment->interval_start = attachment->latest;

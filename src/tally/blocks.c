@@ -27,7 +27,6 @@ struct error *block_tally_create(struct block_tally **created, struct queue *que
     if (!tally)
         return error_no_memory();
     tally->reader.queue = queue;
-    tally->reader.foresee = foresee;
     tally->namer = namer;
     queue_open(&tally->reader);
     return tally_create(&tally->names, layout, 1, NULL);
@@ -244,7 +243,9 @@ static struct error *count_record(void *context, enum queue_record record, uint6
     }
 }
 
-struct error *block_tally_drain(struct block_tally *tally, uint64_t gcs, bool last, uint64_t *bytes)
+static const struct queue_sink sink = {count_record, foresee};
+
+static void note_time(struct block_tally *tally, uint64_t gcs)
 {
     double now = clock_now();
     if ((uint32_t)gcs > tally->gcs || now - tally->raw_since > RAW_MEMORY_SECONDS) {
@@ -254,7 +255,25 @@ struct error *block_tally_drain(struct block_tally *tally, uint64_t gcs, bool la
         tally->raw_since = now;
     }
     tally->gcs = MAX(tally->gcs, (uint32_t)gcs);
-    return queue_drain(&tally->reader, count_record, tally, last, bytes);
+}
+
+struct error *block_tally_drain(struct block_tally *tally, uint64_t gcs, bool last, uint64_t *bytes)
+{
+    note_time(tally, gcs);
+    return queue_drain(&tally->reader, &sink, tally, last, bytes);
+}
+
+struct error *block_tally_set_aside(struct block_tally *tally, struct backlog *backlog,
+                                    uint64_t *bytes)
+{
+    return queue_set_aside(&tally->reader, backlog, bytes);
+}
+
+struct error *block_tally_replay(struct block_tally *tally, uint64_t gcs,
+                                 const struct backlog *backlog)
+{
+    note_time(tally, gcs);
+    return queue_replay(backlog, &sink, tally);
 }
 
 struct block_facts block_tally_facts(const struct block_tally *tally)

@@ -82,10 +82,17 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
                      "overwritten it");
 }
 
+static const struct ring_sink sink = {count_births, count_frees, learn_definition, count_other};
+
+struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
+{
+    tally->now = clock_now();
+    return ring_replay(backlog, &sink, tally);
+}
+
 struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                           uint64_t *bytes)
 {
-    static const struct ring_sink sink = {count_births, count_frees, learn_definition, count_other};
     tally->now = clock_now();
     if (tally->now - tally->trimmed_at > TRIM_SECONDS) {
         live_trim(&tally->live);

@@ -31,6 +31,14 @@ static void check_profile(struct block_tally *tally)
                 site->counts.live <= site->counts.allocated);
 }
 
+static bool drain_through_backlog(struct block_tally *tally, uint64_t gcs)
+{
+    AUTO(vec_deinit) struct backlog backlog = {0};
+    uint64_t bytes = 0;
+    bool sound = accepted(block_tally_set_aside(tally, &backlog, &bytes));
+    return accepted(block_tally_replay(tally, gcs, &backlog)) && sound;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct queue queue;
@@ -42,7 +50,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                             (struct block_namer){name_caller, read_place, NULL}));
     for (uint64_t half = 1; half <= 2; half++) {
         queue.head = words * half / 2;
-        bool sound = accepted(block_tally_drain(tally, half, half == 2, &bytes));
+        bool sound = half == 1 && size % 2
+                         ? drain_through_backlog(tally, half)
+                         : accepted(block_tally_drain(tally, half, half == 2, &bytes));
         check_profile(tally);
         block_tally_start_interval(tally);
         if (!sound)

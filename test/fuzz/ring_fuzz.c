@@ -81,6 +81,14 @@ static void drain(struct run *run, bool last)
     run->damaged = run->damaged || !accepted(tally_drain(run->tally, run->reader, last, &bytes));
 }
 
+static void drain_through_backlog(struct run *run)
+{
+    AUTO(vec_deinit) struct backlog backlog = {0};
+    uint64_t bytes;
+    bool sound = accepted(ring_set_aside(run->reader, &backlog, &bytes));
+    run->damaged = !accepted(tally_replay(run->tally, &backlog)) || !sound;
+}
+
 static void check_sums(const struct run *run, const struct profile *profile)
 {
     const struct profile_counts *totals = &profile->totals;
@@ -161,7 +169,10 @@ static void take_step(struct run *run)
         tally_start_interval(run->tally);
         break;
     default:
-        drain(run, false);
+        if (lane)
+            drain_through_backlog(run);
+        else
+            drain(run, false);
     }
 }
 

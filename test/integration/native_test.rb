@@ -114,6 +114,20 @@ class NativeTest < NativeCase
     assert_equal [2, 2000], live(joined, library: "leaker.so")
   end
 
+  # The sites make each profile slow, and the events are too few to fill the ring.
+  def test_what_happens_while_a_profile_is_taken_counts_in_the_next
+    target = leaker
+    run = own(Child.new(MEMATTACH, "-p", target.pid, "--native", "--interval", "0.2", "--top", "0",
+                        "-o", "#{scratch}/%t.json")).tap { _1.await(/^memattach: attached/) }
+    target.call(:trickle_beside_sites, 3000, 1500)
+    run.signal("INT")
+    assert_predicate run.wait, :success?
+    joined = JSON.parse(memattach("report", *Dir["#{scratch}/*.json"], "--top", 0, "-f", "json")[0])
+    assert_equal [1500, 15_000], live(joined, library: "leaker.so")
+    assert_equal 1500, count(joined, class: "Drip")
+    assert_sound joined
+  end
+
   on_each_build "the parts of RSS" do |ruby|
     target = leaker(ruby)
     calm = profile(target, "--native")["memory"]

@@ -121,6 +121,20 @@ static void take_step(struct model *model, bool lossy)
         release(model, slot);
 }
 
+/* As while a profile is being taken. */
+static void set_aside_and_replay(struct model *model, bool lossy)
+{
+    AUTO(vec_deinit) struct backlog backlog = {0};
+    uint64_t births = tally_facts(model->tally)->births, bytes;
+    for (int pieces = 0; pieces < 3; pieces++) {
+        for (unsigned steps = pick(model, 4000); steps--;)
+            take_step(model, lossy);
+        must(ring_set_aside(model->reader, &backlog, &bytes));
+    }
+    assert_int_equal(tally_facts(model->tally)->births, births);
+    must(tally_replay(model->tally, &backlog));
+}
+
 static void compare(struct model *model)
 {
     AUTO(profile_release) struct profile *profile = NULL;
@@ -158,7 +172,10 @@ static uint64_t run_history(unsigned seed, bool lossy)
     for (int round = 0; round < 12; round++) {
         for (unsigned steps = round ? pick(&model, 8 << pick(&model, 14)) : 1000; steps--;)
             take_step(&model, lossy);
-        drain(&model, round == 11);
+        if (round % 3 == 1)
+            set_aside_and_replay(&model, lossy);
+        else
+            drain(&model, round == 11);
         compare(&model);
     }
     tally_destroy(model.tally);

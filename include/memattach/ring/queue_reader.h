@@ -2,28 +2,35 @@
  * and then validated. */
 #pragma once
 
-#include "memattach/base/error.h"
+#include "memattach/ring/backlog.h"
 #include "memattach/ring/native.h"
 
 #include <stdbool.h>
 
-/* Set `queue` and `foresee` and zero the rest, and queue_open() comes before the first write. */
+/* Set `queue` and zero the rest, and queue_open() comes before the first write. */
 struct queue_reader {
     struct queue *queue;
-    /* Is told of addresses that may soon come, so that it can fetch what it will need. */
-    void (*foresee)(void *context, uint64_t address);
     uint64_t position;
     uint64_t abandoned; /* 1 if a writer died before its commit */
     uint64_t record[QUEUE_LONGEST_RECORD];
 };
 
-/* `rest` is the words after the first. Counts, lengths and ids in them have been checked. */
-typedef struct error *queue_sink(void *context, enum queue_record record, uint64_t payload,
-                                 const uint64_t *rest);
+struct queue_sink {
+    /* `rest` is the words after the first. Counts, lengths and ids in them have been checked. */
+    struct error *(*take)(void *context, enum queue_record record, uint64_t payload,
+                          const uint64_t *rest);
+    /* Is told of addresses that may soon come, so that it can fetch what it will need. */
+    void (*foresee)(void *context, uint64_t address);
+};
 
 void queue_open(struct queue_reader *reader);
 /* Passes on what is committed, and adds its size to `bytes`. Set `last` once nothing writes any
  * more. After an error, the queue is not to be read again. */
-MUST_CHECK struct error *queue_drain(struct queue_reader *reader, queue_sink *sink, void *context,
-                                     bool last, uint64_t *bytes);
+MUST_CHECK struct error *queue_drain(struct queue_reader *reader, const struct queue_sink *sink,
+                                     void *context, bool last, uint64_t *bytes);
+/* As queue_drain(), with the backlog for its sink. */
+MUST_CHECK struct error *queue_set_aside(struct queue_reader *reader, struct backlog *backlog,
+                                         uint64_t *bytes);
+MUST_CHECK struct error *queue_replay(const struct backlog *backlog, const struct queue_sink *sink,
+                                      void *context);
 uint64_t queue_dropped(const struct queue_reader *reader);

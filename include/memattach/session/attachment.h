@@ -29,6 +29,7 @@ struct attachment {
     struct tally *tally;
     struct native_reading *native; /* null without --native */
     struct error *read_error;
+    struct holdover *holdover;     /* while a profile is being taken */
     struct last_birth *last_birth; /* for Ruby 1.8.7 */
     struct tracing *tracing;       /* for `memattach trace` */
 

@@ -32,6 +32,11 @@ void block_tally_destroy(struct block_tally *tally);
 /* Adds what it has read to `bytes`. `gcs` is the VM's count, by which blocks age. */
 MUST_CHECK struct error *block_tally_drain(struct block_tally *tally, uint64_t gcs, bool last,
                                            uint64_t *bytes);
+/* The two halves of a drain. Another thread may use the tally during the first. */
+MUST_CHECK struct error *block_tally_set_aside(struct block_tally *tally, struct backlog *backlog,
+                                               uint64_t *bytes);
+MUST_CHECK struct error *block_tally_replay(struct block_tally *tally, uint64_t gcs,
+                                            const struct backlog *backlog);
 struct block_facts block_tally_facts(const struct block_tally *tally);
 
 /* As tally_fill() and tally_start_interval(). */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/profile/profile.h"
-#include "memattach/ring/reader.h"
+#include "memattach/ring/backlog.h"
 #include "memattach/ruby/ruby.h"
 
 struct tally;
@@ -31,6 +31,8 @@ void tally_rename_files(struct tally *tally, tally_renamer *rename, void *contex
 
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
+/* Counts what ring_set_aside() has kept. That must come before the next drain. */
+MUST_CHECK struct error *tally_replay(struct tally *tally, const struct backlog *backlog);
 const struct tally_facts *tally_facts(const struct tally *tally);
 /* How many GCs had started by the latest event. */
 uint64_t tally_gcs(const struct tally *tally);
