@@ -1,6 +1,5 @@
 #include "holdover.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/room.h"
 #include "native.h"
 
 #include <unistd.h>
@@ -13,19 +12,23 @@
 
 static uint64_t bytes_in(const struct holdover *holdover)
 {
-    return (holdover->objects.count + holdover->blocks.count) * sizeof(uint64_t);
+    return (holdover->events.objects.count + holdover->events.blocks.count) * sizeof(uint64_t);
 }
 
 /* We may share a memory limit with the target, and one drain can bring all that is shared. */
 static bool may_grow(const struct attachment *attachment)
 {
-    uint64_t bytes = bytes_in(attachment->holdover);
-    if (bytes <= FEW_BYTES || bytes >= MOST_BYTES)
-        return bytes <= FEW_BYTES;
-    struct room_gauge gauge;
+    struct holdover *holdover = attachment->holdover;
+    uint64_t bytes = bytes_in(holdover);
+    if (bytes <= FEW_BYTES)
+        return true;
+    if (bytes >= MOST_BYTES)
+        return false;
+    if (!holdover->has_room_gauge)
+        room_gauge_init(&holdover->room, getpid());
+    holdover->has_room_gauge = true;
     struct room room = {0};
-    room_gauge_init(&gauge, getpid());
-    error_destroy(room_measure(&gauge, &room));
+    error_destroy(room_measure(&holdover->room, &room));
     return room.bytes >
            ROOM_LEAST_RESERVE + bytes + attachment->plan.injection.journal.header.shared_size;
 }
@@ -43,13 +46,13 @@ uint64_t holdover_drain(struct attachment *attachment)
     uint64_t bytes = 0;
     if (attachment->read_error || holdover->error || !may_grow(attachment))
         return 0;
-    holdover->error = ring_set_aside(attachment->reader, &holdover->objects, &bytes);
+    holdover->error = ring_set_aside(attachment->reader, &holdover->events.objects, &bytes);
     if (!holdover->error)
-        holdover->error = native_set_aside(attachment, &holdover->blocks, &bytes);
+        holdover->error = native_set_aside(attachment, &holdover->events.blocks, &bytes);
     return bytes;
 }
 
-static struct error *count_and_free(struct attachment *attachment, struct holdover *batch)
+static struct error *count_and_free(struct attachment *attachment, struct held_events *batch)
 {
     struct error *error =
         attachment->read_error ? NULL : tally_replay(attachment->tally, &batch->objects);
@@ -65,14 +68,14 @@ void holdover_end(struct attachment *attachment)
     struct holdover *holdover = attachment->holdover;
     pthread_mutex_lock(&attachment->lock);
     for (int round = 0; round < ROUND_LIMIT && bytes_in(holdover) > FEW_BYTES; round++) {
-        struct holdover batch = *holdover;
-        *holdover = (struct holdover){.error = batch.error};
+        struct held_events batch = holdover->events;
+        holdover->events = (struct held_events){0};
         pthread_mutex_unlock(&attachment->lock);
         struct error *error = count_and_free(attachment, &batch);
         pthread_mutex_lock(&attachment->lock);
         error_keep_first(&attachment->read_error, error);
     }
-    error_keep_first(&attachment->read_error, count_and_free(attachment, holdover));
+    error_keep_first(&attachment->read_error, count_and_free(attachment, &holdover->events));
     error_keep_first(&attachment->read_error, holdover->error);
     attachment->holdover = NULL;
     pthread_mutex_unlock(&attachment->lock);

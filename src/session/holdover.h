@@ -2,12 +2,19 @@
  * which for a large profile takes longer than they last. */
 #pragma once
 
+#include "memattach/proc/room.h"
 #include "memattach/ring/backlog.h"
 #include "memattach/session/attachment.h"
 
-struct holdover {
+struct held_events {
     struct backlog objects, blocks;
-    struct error *error; /* of reading; it comes after those events */
+};
+
+struct holdover {
+    struct held_events events;
+    struct error *error;    /* of reading; it comes after those events */
+    struct room_gauge room; /* made when first needed */
+    bool has_room_gauge;
 };
 
 /* Needs the lock, and lets it go. The tallies are the caller's alone until holdover_end(). */

@@ -99,30 +99,34 @@ class NativeTest < NativeCase
                    ["leak", "by_either", "block in right"] => 10_000 }, found)
   end
 
-  def test_intervals_add_up_to_the_whole
-    target = leaker
-    run = own(Child.new(MEMATTACH, "-p", target.pid, "--native", "--interval", "0.2", "-o",
-                        "#{scratch}/%t.json")).tap { _1.await(/^memattach: attached/) }
-    2.times do
-      target.evaluate("Leaker.leak(1000); Leaker.tidy")
-      count = Dir["#{scratch}/*.json"].size
-      wait_until("two more intervals") { Dir["#{scratch}/*.json"].size >= count + 2 }
-    end
+  def intervals = Dir["#{scratch}/*.json"]
+
+  # The sum of the short intervals that are saved while the block runs.
+  def joined_intervals(target, *options)
+    run = own(Child.new(MEMATTACH, "-p", target.pid, "--native", "--interval", "0.2", *options,
+                        "-o", "#{scratch}/%t.json")).tap { _1.await(/^memattach: attached/) }
+    yield
     run.signal("INT")
     assert_predicate run.wait, :success?
-    joined = JSON.parse(memattach("report", *Dir["#{scratch}/*.json"], "-f", "json").first)
+    JSON.parse(memattach("report", *intervals, *options, "-f", "json").first)
+  end
+
+  def test_intervals_add_up_to_the_whole
+    target = leaker
+    joined = joined_intervals(target) do
+      2.times do
+        target.evaluate("Leaker.leak(1000); Leaker.tidy")
+        count = intervals.size
+        wait_until("two more intervals") { intervals.size >= count + 2 }
+      end
+    end
     assert_equal [2, 2000], live(joined, library: "leaker.so")
   end
 
   # The sites make each profile slow, and the events are too few to fill the ring.
   def test_what_happens_while_a_profile_is_taken_counts_in_the_next
     target = leaker
-    run = own(Child.new(MEMATTACH, "-p", target.pid, "--native", "--interval", "0.2", "--top", "0",
-                        "-o", "#{scratch}/%t.json")).tap { _1.await(/^memattach: attached/) }
-    target.call(:trickle_beside_sites, 3000, 1500)
-    run.signal("INT")
-    assert_predicate run.wait, :success?
-    joined = JSON.parse(memattach("report", *Dir["#{scratch}/*.json"], "--top", 0, "-f", "json")[0])
+    joined = joined_intervals(target, "--top", 0) { target.call(:trickle_beside_sites, 3000, 1500) }
     assert_equal [1500, 15_000], live(joined, library: "leaker.so")
     assert_equal 1500, count(joined, class: "Drip")
     assert_sound joined

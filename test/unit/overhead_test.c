@@ -1,12 +1,8 @@
+#include "unit.h"
+
 #include "memattach/session/overhead.h"
 
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 static const struct overhead_run application = {.births = 1000000,
                                                 .frees = 1000000,
@@ -36,7 +32,7 @@ static void every_kind_of_work_adds_to_it(void **state)
     runs[4].native_calls = 1000;
     runs[5].forced_share = 1;
     runs[6].parallel = true;
-    for (size_t i = 0; i < sizeof(runs) / sizeof(*runs); i++)
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
         assert_true(overhead_estimate(&runs[i]) > overhead_estimate(&application));
 }
 
