@@ -99,6 +99,18 @@ class NativeTest < NativeCase
                    ["leak", "by_either", "block in right"] => 10_000 }, found)
   end
 
+  # Among this many, some are sure to share a place in the agent's tables.
+  def test_templates_that_are_compiled_in_turns_get_a_first_stack_once
+    target = leaker
+    report = profile(target, "--native", "--stack-rate", 1_000_000) do
+      target.call(:templates_in_turns)
+    end
+    stacks = report["native_stacks"].select { report["native"][_1["site"]]["function"] == "leak" }
+    samples = stacks.group_by { _1["site"] }.values.map { |found| found.sum { _1["samples"] } }
+    assert_equal 600, samples.size
+    assert_empty samples.grep_v(1..4)
+  end
+
   def intervals = Dir["#{scratch}/*.json"]
 
   # The sum of the short intervals that are saved while the block runs.

@@ -78,6 +78,15 @@ class StacksTest < LiveTest
     assert_includes 1..20, found.sum { _1["samples"] }
   end
 
+  # Among this many, some are sure to share a place in the agent's tables.
+  on_each_build "templates that are compiled in turns keep their own counts of stacks" do |ruby|
+    report = profile_call(stacks(ruby), :evaluate_in_turns, "--stack-rate", 1_000_000)
+    by_site = stacks_of(report, "Leak").group_by { _1["site"] }.values
+    samples = by_site.map { |found| found.sum { _1["samples"] } }
+    assert_equal 600, samples.size
+    assert_empty samples.grep_v(1..10)
+  end
+
   on_each_build "focus on a method" do |ruby|
     target = stacks(ruby)
     out = "#{scratch}/focus.txt"

@@ -60,7 +60,6 @@ struct native_tail {
 
 #define NATIVE_GENERATIONS 2048
 #define NATIVE_RECENT 4096
-#define NATIVE_SEEN 8192
 
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */
 #define NATIVE_GATE_OFFSET 0x400000
@@ -75,7 +74,7 @@ struct native_gate {
     uint16_t generations[NATIVE_GENERATIONS];
     /* Prints of sites with their ids, close enough together to stay in the CPU's caches. */
     uint64_t recent[NATIVE_RECENT];
-    uint32_t seen[NATIVE_SEEN]; /* hashes of sites that have had a stack */
+    struct sightings seen;
     /* Hashes of the sites and frames that the reader knows, by id. */
     uint64_t prints[RING_ID_LIMIT];
 };

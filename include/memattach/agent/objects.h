@@ -53,6 +53,7 @@
 
 #ifndef __ASSEMBLER__
 
+#include "memattach/agent/sightings.h"
 #include "memattach/ruby/abi.h"
 #include "memattach/ruby/addresses.h"
 
@@ -163,7 +164,7 @@ struct objects_gate {
      * slice of the caches that may. Slices that are 64 apart share a bit. */
     uint64_t known_classes[GATE_WATCHED_BITS / 64], iseq_slices[GATE_ISEQ_PRINTS];
     uint32_t ghosts[1 << 12]; /* hashes of keys that a cache has dropped */
-    uint32_t named[1 << 13];  /* hashes of sites' names, and in the low bits how often each came */
+    struct sightings named;
     /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
      * are quick to search. */
     _Alignas(64) struct cache_entry caches[GATE_CACHE_ENTRIES];

@@ -132,12 +132,7 @@ _Static_assert(QUEUE_SITE_IDS == 1 << 14 && RING_ID_LIMIT == 2 * QUEUE_SITE_IDS,
 /* Whether a site with this hash has not had a stack lately. */
 INLINE bool is_first_sight(uint64_t hash)
 {
-    hash *= HASH_FACTOR;
-    uint32_t *seen = &native_gate.seen[(hash >> 48) % NATIVE_SEEN], print = (uint32_t)(hash >> 16);
-    bool first = *seen != print;
-    if (first)
-        *seen = print;
-    return first;
+    return count_sighting(&native_gate.seen, hash) == 0;
 }
 
 /* Sets the record and the site, and puts names and a stack as needed; or else leaves it raw. */

@@ -16,8 +16,8 @@ static uint32_t weight_of(const struct request *request, uint64_t frame)
 {
     if (frame >= request->end || !config.stack_rate)
         return 0;
-    if (is_first_sight(WORD(frame + FRAME_PC) + request->caller * HASH_FACTOR) ||
-        request->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
+    uint64_t hash = (WORD(frame + FRAME_PC) + request->caller * HASH_FACTOR) * HASH_FACTOR;
+    if (is_first_sight(hash) || request->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
         return 1;
     if (native_gate.raw_blocks_to_stack-- > 0)
         return 0;

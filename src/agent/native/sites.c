@@ -111,16 +111,6 @@ static void put_stack(struct request *request, const struct visit *visit, uint32
     request->record = frame < request->end ? QUEUE_CUT_BLOCK : QUEUE_STACKED_BLOCK;
 }
 
-/* A template that is compiled for each request brings new keys for the same few sites. */
-static bool is_new_site(uint64_t caller, const struct description *description)
-{
-    struct text file = description->texts[RING_FILE];
-    uint64_t hash = caller * HASH_FACTOR + description->definition.line;
-    for (uint64_t i = 0; i < file.length; i++)
-        hash = hash * 131 + (uint8_t)file.bytes[i];
-    return is_first_sight(hash);
-}
-
 /* How many blocks this one's stack stands for; 0 if it gets none. */
 static uint32_t weight_of(const struct request *request, bool is_new)
 {
@@ -170,7 +160,7 @@ void name_request(struct request *request)
             describe_site(&visit, key, frame, &description);
             if (!define(queue, id, print, request->caller, &description))
                 return;
-            is_new = !is_passed(id) && is_new_site(request->caller, &description);
+            is_new = !is_passed(id) && is_first_sight(hash_of_site(request->caller, &description));
         }
         if (is_passed(id))
             continue;

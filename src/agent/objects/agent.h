@@ -174,6 +174,17 @@ struct description {
     uint32_t marks;
 };
 
+/* By its file and line, as a template that is compiled for each request brings new keys for the
+ * same few sites. `kind` tells apart those of one line. */
+INLINE uint64_t hash_of_site(uint64_t kind, const struct description *description)
+{
+    struct text file = description->texts[RING_FILE];
+    uint64_t hash = kind * HASH_FACTOR + description->definition.line;
+    for (uint64_t i = 0; i < file.length; i++)
+        hash = hash * 131 + (uint8_t)file.bytes[i];
+    return hash * HASH_FACTOR;
+}
+
 void describe_site(const struct visit *visit, struct key key, uint64_t frame,
                    struct description *description);
 void describe_frame(const struct visit *visit, struct key key, uint64_t frame, uint64_t method,

@@ -6,7 +6,6 @@
 #define FIRST_CACHE 512
 #define RETURNS_JUDGED 32
 #define BYTES_FOR_A_RETURN 0x2000 /* of records; any fewer is too often */
-#define TIMES_NEW 7U              /* a line may have several keys; this is a mask too */
 
 void ready_cache(struct lane *lane)
 {
@@ -96,18 +95,10 @@ static struct cache_entry *define(const struct visit *visit, struct cache_entry 
     return entry;
 }
 
-/* A template that is compiled for each request brings new keys for the same few sites. */
+/* More than once, as a line may have several keys. */
 static bool is_new_site(struct key key, const struct description *description)
 {
-    struct text file = description->texts[RING_FILE];
-    uint64_t hash = key.tag * HASH_FACTOR + description->definition.line;
-    for (uint64_t i = 0; i < file.length; i++)
-        hash = hash * 131 + (uint8_t)file.bytes[i];
-    hash *= HASH_FACTOR;
-    uint32_t *named = &gate.named[hash >> 51], print = (uint32_t)(hash >> 19) & ~TIMES_NEW;
-    uint32_t times = (*named & ~TIMES_NEW) == print ? *named & TIMES_NEW : 0;
-    *named = print | (times + (times < TIMES_NEW));
-    return times < TIMES_NEW;
+    return count_sighting(&gate.named, hash_of_site(key.tag, description)) < MOST_SIGHTINGS;
 }
 
 struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame)
