@@ -80,7 +80,7 @@ static struct error *start_reading(struct attachment *attachment)
     TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
                      attachment->settings.sample_rate, ring));
     TRY(tracing_start(attachment));
-    take_vm_readings(attachment);
+    take_vm_readings(attachment, &attachment->latest);
     return native_start(attachment);
 }
 
@@ -223,10 +223,17 @@ void attachment_measure_buffers(struct attachment *attachment)
     attachment->buffers_measured = is_still_patched(attachment);
 }
 
-static void take_last_vm_readings(void *attachment)
+/* They are kept apart at first, so that the stopped process never waits for the lock. */
+struct last_readings {
+    struct attachment *attachment;
+    struct milestone milestone;
+};
+
+static void take_last_vm_readings(void *context)
 {
-    take_vm_readings(attachment);
-    classic_copy_last_birth(attachment);
+    struct last_readings *last = context;
+    take_vm_readings(last->attachment, &last->milestone);
+    classic_copy_last_birth(last->attachment);
 }
 
 static enum profile_ending ending_without_patches(const struct attachment *attachment)
@@ -239,12 +246,16 @@ static enum profile_ending ending_without_patches(const struct attachment *attac
 static struct error *restore(struct attachment *attachment)
 {
     pid_t pid = attachment->process.pid;
+    struct last_readings last = {attachment, attachment->latest};
     struct removal removal = {.only_cookie = attachment->plan.injection.journal.header.cookie,
                               .allow_seccomp = attachment->settings.allow_seccomp,
                               .on_unpatched = take_last_vm_readings,
-                              .context = attachment};
+                              .context = &last};
     struct error *error =
         is_still_patched(attachment) ? removal_run(&removal, &attachment->process) : NULL;
+    pthread_mutex_lock(&attachment->lock);
+    attachment->latest = last.milestone;
+    pthread_mutex_unlock(&attachment->lock);
     attachment->longest_pause = MAX(attachment->longest_pause, removal.longest_pause);
     if (error && (error->kind == ERROR_GONE || process_has_exited(&attachment->process))) {
         error_destroy(error);

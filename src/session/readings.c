@@ -7,12 +7,11 @@
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
 
-void take_vm_readings(struct attachment *attachment)
+void take_vm_readings(const struct attachment *attachment, struct milestone *milestone)
 {
-    struct milestone *latest = &attachment->latest;
-    latest->time = clock_now();
-    latest->wall_time = clock_wall();
-    ruby_vm_read(&attachment->plan.vm, &latest->counters);
+    milestone->time = clock_now();
+    milestone->wall_time = clock_wall();
+    ruby_vm_read(&attachment->plan.vm, &milestone->counters);
 }
 
 void take_usage_readings(struct attachment *attachment)
@@ -47,7 +46,7 @@ void take_tally_readings(struct attachment *attachment)
 /* The counter comes first, so that all the allocations in it have been read from the ring. */
 void take_readings(struct attachment *attachment)
 {
-    take_vm_readings(attachment);
+    take_vm_readings(attachment, &attachment->latest);
     take_usage_readings(attachment);
     drain_locked(attachment, false);
     take_tally_readings(attachment);

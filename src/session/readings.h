@@ -4,7 +4,7 @@
 #include "memattach/session/attachment.h"
 
 /* Only the first is exact while the process is stopped, so only that is taken then. */
-void take_vm_readings(struct attachment *attachment);
+void take_vm_readings(const struct attachment *attachment, struct milestone *milestone);
 void take_usage_readings(struct attachment *attachment);
 
 /* These need the lock. */
