@@ -211,13 +211,25 @@ bool attachment_tick(struct attachment *attachment)
     return readable;
 }
 
+static uint64_t events_dropped(const struct attachment *attachment)
+{
+    return ring_dropped(attachment->reader) + native_dropped(attachment);
+}
+
+/* Events are read between the steps, unless they are being lost all the same: a reader that is
+ * slower than the target would have a whole ring to read before each step. */
 void attachment_measure_buffers(struct attachment *attachment)
 {
     size_t cursor = 0;
+    uint64_t dropped_before = 0;
     for (bool more = is_still_patched(attachment); more;) {
         pthread_mutex_lock(&attachment->lock);
+        if (!cursor)
+            dropped_before = events_dropped(attachment);
         drain_locked(attachment, false);
-        more = tally_measure_buffers(attachment->tally, &attachment->process.memory, &cursor);
+        do
+            more = tally_measure_buffers(attachment->tally, &attachment->process.memory, &cursor);
+        while (more && events_dropped(attachment) > dropped_before);
         pthread_mutex_unlock(&attachment->lock);
     }
     attachment->buffers_measured = is_still_patched(attachment);

@@ -24,7 +24,8 @@ void native_destroy(struct native_reading *native);
 void native_tick(struct attachment *attachment);
 /* Divides RSS for the next profile, without the lock. */
 void native_measure_memory(struct attachment *attachment);
-/* These two need the lock. */
+/* These three need the lock. */
+uint64_t native_dropped(const struct attachment *attachment);
 MUST_CHECK struct error *native_drain(struct attachment *attachment, bool last, uint64_t *bytes);
 MUST_CHECK struct error *native_set_aside(struct attachment *attachment, struct backlog *backlog,
                                           uint64_t *bytes);

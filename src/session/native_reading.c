@@ -113,6 +113,11 @@ static uint64_t gcs_so_far(const struct attachment *attachment)
     return MAX(tally_gcs(attachment->tally), attachment->latest.counters.gcs);
 }
 
+uint64_t native_dropped(const struct attachment *attachment)
+{
+    return attachment->native ? block_tally_facts(attachment->native->tally).dropped : 0;
+}
+
 struct error *native_drain(struct attachment *attachment, bool last, uint64_t *bytes)
 {
     struct native_reading *native = attachment->native;

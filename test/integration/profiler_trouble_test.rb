@@ -141,6 +141,29 @@ class ProfilerTroubleTest < SafetyTest
     assert_untouched @before, @target
   end
 
+  # Leaves the profiler about a thirtieth of the CPU that the target runs on.
+  def starve(profiler)
+    cpu = File.read("/proc/self/status")[/^Cpus_allowed_list:\s*(\d+)/, 1]
+    [@target, profiler].each do |child|
+      system("taskset", "-apc", cpu, child.pid.to_s, out: File::NULL, exception: true)
+    end
+    Dir.each_child("/proc/#{profiler.pid}/task") do |thread|
+      Process.setpriority(Process::PRIO_PROCESS, thread.to_i, 15)
+    end
+  end
+
+  # The ring holds the events of 1.5 million such objects, and the heap is measured in 100 steps.
+  def test_a_profiler_that_cannot_keep_up_ends_after_a_few_rings_however_large_the_heap
+    report = profile(@target) do |profiler|
+      @target.evaluate("$kept = Array.new(2_500_000) { Widget.new }; nil")
+      starve profiler
+      @target.evaluate("make(3_000_000); Thread.new { loop { Object.new } }; nil")
+    end
+    assert_includes warnings(report), "dropped"
+    assert_equal [true, "restored"], report.values_at("buffers_measured", "ending")
+    assert_operator count(report, class: "Object"), :<, 30_000_000
+  end
+
   def test_another_tracer
     tracer = trace_target
     assert_refuses @target, /being traced by process #{tracer.pid}\b.*unchanged/
