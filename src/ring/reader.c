@@ -11,6 +11,7 @@ struct lane {
     uint64_t position, copied, published; /* read <= copied <= published */
     uint64_t block;                       /* 0 before the first */
     uint64_t awaited;                     /* the position of frees that must come first */
+    uint64_t halt;
     uint64_t copy[RING_BLOCK_WORDS];
 };
 
@@ -20,6 +21,8 @@ struct ring_reader {
     void *context;
     uint64_t answered;
     int answer; /* or -1 */
+    bool is_halted;
+    uint64_t asked_at_halt;
     struct lane lanes[RING_LANES];
 };
 
@@ -70,7 +73,10 @@ static struct error *enter_block(struct lane *lane, uint64_t block)
 
 uint64_t ring_open_inquiry(const struct ring_reader *reader)
 {
-    uint64_t asked = __atomic_load_n(&reader->ring->inquiry.asked, __ATOMIC_ACQUIRE);
+    /* One from after a halt must wait, as drains do not reach its moment. */
+    uint64_t asked = reader->is_halted
+                         ? reader->asked_at_halt
+                         : __atomic_load_n(&reader->ring->inquiry.asked, __ATOMIC_ACQUIRE);
     return asked == reader->answered ? 0 : asked;
 }
 
@@ -82,11 +88,26 @@ void ring_answer(struct ring_reader *reader, uint64_t inquiry, int fd)
     __atomic_store_n(&reader->ring->inquiry.answered, inquiry, __ATOMIC_RELEASE);
 }
 
+void ring_halt(struct ring_reader *reader)
+{
+    for (unsigned number = 0; number < RING_LANES; number++)
+        reader->lanes[number].halt =
+            __atomic_load_n(&reader->ring->lanes[number].position, __ATOMIC_ACQUIRE);
+    reader->asked_at_halt = __atomic_load_n(&reader->ring->inquiry.asked, __ATOMIC_ACQUIRE);
+    reader->is_halted = true;
+}
+
+void ring_go_on(struct ring_reader *reader)
+{
+    reader->is_halted = false;
+}
+
 static struct error *look_at(struct ring_reader *reader, unsigned number)
 {
     const struct ring_lane *shared = &reader->ring->lanes[number];
     struct lane *lane = &reader->lanes[number];
-    uint64_t published = __atomic_load_n(&shared->position, __ATOMIC_ACQUIRE);
+    uint64_t published =
+        reader->is_halted ? lane->halt : __atomic_load_n(&shared->position, __ATOMIC_ACQUIRE);
     /* Looked at second: whoever sees a position from after an inquiry sees the inquiry too. */
     if (ring_open_inquiry(reader)) {
         uint64_t halt = __atomic_load_n(&reader->ring->inquiry.positions[number], __ATOMIC_RELAXED);

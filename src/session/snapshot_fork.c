@@ -71,6 +71,14 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
     return NULL;
 }
 
+/* After the pause, which would otherwise last as long as the reader needs to catch up. */
+static struct error *take_origins_at_halt(struct snapshot_job *job)
+{
+    drain_locked(job->attachment, false);
+    ring_go_on(job->attachment->reader);
+    return origins_create(&job->origins, job->attachment->tally);
+}
+
 /* With the attachment's lock held, so that the tally stays at the moment of the fork. */
 static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_t *id,
                                    uint64_t *syscall_at)
@@ -84,13 +92,13 @@ static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_
         error = fork_stopped(&tracee, stub, job->options->allow_seccomp, id, syscall_at);
     }
     if (!error && job->attachment)
-        drain_locked(job->attachment, false);
+        ring_halt(job->attachment->reader);
     if (!error && !job->attachment)
         job_inquire(job);
     double pause = tracee_resume(&tracee);
     job->result->pause_seconds = MAX(job->result->pause_seconds, pause);
     TRY(error);
-    return job->attachment ? origins_create(&job->origins, job->attachment->tally) : NULL;
+    return job->attachment ? take_origins_at_halt(job) : NULL;
 }
 
 struct error *job_fork(struct snapshot_job *job)

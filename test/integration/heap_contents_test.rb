@@ -78,16 +78,26 @@ class HeapContentsTest < SnapshotTest
   def test_objects_born_during_a_profile_have_their_sites
     target = start_target("working.rb")
     before = fingerprint(target)
-    path = "#{scratch}/heap.json"
-    heap = own(Child.new(MEMATTACH, "heap", "-p", target.pid, "-d", "1h", "-o", path))
-    heap.await(/^memattach: attached/)
-    target.evaluate('eval("LATE = Array.new(500) { Marker.new }; nil", nil, "late.rb", 7)')
-    target.call(:work, "allocating")
-    heap.signal("INT")
-    assert_predicate heap.wait, :success?, heap.errors
-    sites = Dump.new(File.read(path)).instances("Marker").map { _1.values_at("file", "line") }.tally
+    dump = snapshot_after_profile(target) do
+      target.evaluate('eval("LATE = Array.new(500) { Marker.new }; nil", nil, "late.rb", 7)')
+      target.call(:work, "allocating")
+    end
+    sites = dump.instances("Marker").map { _1.values_at("file", "line") }.tally
     assert_equal [1000, 500], sites.values_at([nil, nil], ["late.rb", 7])
     assert_untouched before, target
+  end
+
+  # Each pause ends with this call, so the target runs on for 50 ms before its events are read.
+  def test_what_is_born_just_after_the_fork_lends_no_site
+    target = start_target("working.rb")
+    delay = %W[strace -D -o #{File::NULL} -e inject=rt_sigprocmask:delay_exit=50ms]
+    dump = snapshot_after_profile(target, through: delay) do
+      target.call(:work, "replacing")
+      wait_until("it has made some") { target.evaluate("!@latest.nil?") }
+    end
+    births = dump.instances("Marker").filter_map { _1["generation"] }
+    assert_operator births.size, :>=, 1000
+    assert_operator births.max, :<=, dump.heading["gcs"]
   end
 
   private

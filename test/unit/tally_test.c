@@ -158,13 +158,40 @@ static void compare(struct model *model)
     assert_int_equal(ring_dropped(model->reader), model->dropped);
 }
 
-static uint64_t run_history(unsigned seed, bool lossy)
+/* As for a snapshot, where the process runs on while its events up to the fork are counted. */
+static void halt_and_compare(struct model *model, bool lossy)
+{
+    ring_halt(model->reader);
+    struct model at_halt = *model;
+    for (unsigned steps = 1 + pick(model, 20000); steps--;)
+        take_step(model, lossy);
+    drain(model, false);
+    at_halt.dropped = model->dropped;
+    compare(&at_halt);
+    ring_go_on(model->reader);
+}
+
+static struct model model_of(unsigned seed)
 {
     struct ring_header *ring =
         mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct model model = {seed, {ring}};
     must(ring_reader_create(&model.reader, ring));
     must(tally_create(&model.tally, &(struct ruby_layout){.series = 31}, 1, ring));
+    return model;
+}
+
+static void model_deinit(struct model *model)
+{
+    tally_destroy(model->tally);
+    ring_reader_destroy(model->reader);
+    munmap(model->writer.ring, RING_BYTES);
+}
+
+static uint64_t run_history(unsigned seed, bool lossy)
+{
+    AUTO(model_deinit) struct model model = model_of(seed);
+    struct ring_header *ring = model.writer.ring;
     if (lossy) {
         memset(ring->spare, 0, sizeof(ring->spare));
         ring->spare[0] = UINT64_C(0x7f) << RING_HEADER_BLOCKS;
@@ -172,15 +199,14 @@ static uint64_t run_history(unsigned seed, bool lossy)
     for (int round = 0; round < 12; round++) {
         for (unsigned steps = round ? pick(&model, 8 << pick(&model, 14)) : 1000; steps--;)
             take_step(&model, lossy);
+        if (round % 4 == 2)
+            halt_and_compare(&model, lossy);
         if (round % 3 == 1)
             set_aside_and_replay(&model, lossy);
         else
             drain(&model, round == 11);
         compare(&model);
     }
-    tally_destroy(model.tally);
-    ring_reader_destroy(model.reader);
-    munmap(ring, RING_BYTES);
     return model.dropped;
 }
 
@@ -198,11 +224,46 @@ static void a_small_ring_loses_only_what_it_says(void **state)
     assert_true(dropped);
 }
 
+/* As another memattach does while it has the process stopped. */
+static void inquire(struct model *model)
+{
+    struct ring_inquiry *inquiry = &model->writer.ring->inquiry;
+    memcpy(inquiry->positions, model->writer.positions, sizeof(inquiry->positions));
+    inquiry->asked++;
+}
+
+static void an_inquiry_from_before_a_halt_is_answered_on_the_way_there(void **state)
+{
+    AUTO(model_deinit) struct model model = model_of(1);
+    inquire(&model);
+    allocate(&model, 0, 0);
+    ring_halt(model.reader);
+    allocate(&model, 1, 0);
+    drain(&model, false);
+    assert_int_equal(model.writer.ring->inquiry.answered, 1);
+    assert_int_equal(tally_facts(model.tally)->births, 1);
+}
+
+static void an_inquiry_from_after_a_halt_waits_for_its_end(void **state)
+{
+    AUTO(model_deinit) struct model model = model_of(1);
+    ring_halt(model.reader);
+    allocate(&model, 0, 0);
+    inquire(&model);
+    drain(&model, false);
+    assert_int_equal(model.writer.ring->inquiry.answered, 0);
+    ring_go_on(model.reader);
+    drain(&model, false);
+    assert_int_equal(model.writer.ring->inquiry.answered, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_are_exact_across_lanes_and_moves),
         cmocka_unit_test(a_small_ring_loses_only_what_it_says),
+        cmocka_unit_test(an_inquiry_from_before_a_halt_is_answered_on_the_way_there),
+        cmocka_unit_test(an_inquiry_from_after_a_halt_waits_for_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

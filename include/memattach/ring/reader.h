@@ -33,6 +33,10 @@ MUST_CHECK struct error *ring_drain(struct ring_reader *reader, const struct rin
                                     void *context, bool last, uint64_t *bytes);
 uint64_t ring_dropped(const struct ring_reader *reader);
 
+/* For a moment when nothing writes. Until ring_go_on(), drains go no further than that moment. */
+void ring_halt(struct ring_reader *reader);
+void ring_go_on(struct ring_reader *reader);
+
 /* The number of an inquiry that awaits its answer, or 0. Drains go no further than its moment. */
 uint64_t ring_open_inquiry(const struct ring_reader *reader);
 /* Takes over `fd`, which may be -1. */

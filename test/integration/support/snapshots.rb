@@ -45,6 +45,17 @@ class SnapshotTest < SafetyTest
 
   def snapshot(...) = whole(*heap(...))
 
+  # Of `heap -d`, which profiles while the block runs. Its file is scratch/heap.json.
+  def snapshot_after_profile(target, through: [])
+    path = "#{scratch}/heap.json"
+    heap = own(Child.new(*through, MEMATTACH, "heap", "-p", target.pid, "-d", "1h", "-o", path))
+    heap.await(/^memattach: attached/)
+    yield heap
+    heap.signal("INT")
+    assert_predicate heap.wait, :success?, heap.errors
+    Dump.new(File.read(path))
+  end
+
   # A snapshot that has both ends, no gaps, and no edge that leads nowhere.
   def whole(text, errors, status)
     assert_equal 0, status, errors
