@@ -49,34 +49,13 @@ static void catch_signals(void)
     }
 }
 
-/* What a snapshot lacks. `list` ends with a null. */
-struct gaps {
-    char texts[3][160];
-    const char *list[4];
-};
-
-static void find_gaps(struct gaps *gaps, const struct snapshot_result *result)
-{
-    static const char *const parts[] = {"the size", "some references", "names for the references"};
-    uint64_t counts[] = {result->unsized, result->unread, result->unlabelled};
-    for (size_t i = 0, found = 0; i < COUNT_OF(counts); i++) {
-        (void)snprintf(gaps->texts[i], sizeof(gaps->texts[i]),
-                       "the snapshot lacks %s of %lu of its objects: asking for that crashed, in "
-                       "the forked copy only",
-                       parts[i], counts[i]);
-        if (counts[i])
-            gaps->list[found++] = gaps->texts[i];
-    }
-}
-
-static struct error *write_page(FILE *file, const struct heap *heap, int pid,
-                                const struct gaps *gaps)
+static struct error *write_page(FILE *file, const struct heap *heap, int pid)
 {
     AUTO(inventory_deinit) struct inventory inventory = {0};
     char name[48];
     (void)snprintf(name, sizeof(name), "Snapshot of PID %d", pid);
     TRY_SLOW("analysing the heap", inventory_init(&inventory, heap));
-    return html_write_snapshot(file, heap, &inventory, name, gaps->list);
+    return html_write_snapshot(file, heap, &inventory, name);
 }
 
 static struct error *write_snapshot(const struct options *options, const struct process *process,
@@ -87,7 +66,6 @@ static struct error *write_snapshot(const struct options *options, const struct 
     struct snapshot_options how = {options->strings, options->allow_seccomp, keep_going, NULL};
     AUTO(heap_deinit) struct heap heap = {0};
     struct snapshot_result result;
-    struct gaps gaps = {0};
     bool as_page = options->report.format == REPORT_HTML;
     int pid = process->pid;
     TRY(output_open(&output, options->output, pid, clock_wall()));
@@ -98,10 +76,8 @@ static struct error *write_snapshot(const struct options *options, const struct 
     struct error *error = as_page ? capture_heap(process, attachment, &how, &heap, &result)
                                   : snapshot_take(process, attachment, &how, output.file, &result);
     progress_end(&progress);
-    if (!error)
-        find_gaps(&gaps, &result);
     if (!error && as_page)
-        error = write_page(output.file, &heap, pid, &gaps);
+        error = write_page(output.file, &heap, pid);
     output_fd = -1;
     TRY(error);
     if (interrupted)
@@ -114,8 +90,9 @@ static struct error *write_snapshot(const struct options *options, const struct 
     notice_snapshot_sites(&result);
     if (options->gc)
         notice("--gc was not needed, and no GC was forced: a snapshot leaves garbage out anyway");
-    for (const char **gap = gaps.list; *gap; gap++)
-        notice("warning: %s", *gap);
+    struct gap_warnings gaps = gaps_describe(&result.gaps, "the snapshot");
+    VEC_EACH (gap, &gaps)
+        notice("warning: %s", gap->message);
     return NULL;
 }
 

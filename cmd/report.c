@@ -37,7 +37,7 @@ static struct error *report_snapshot(const struct options *options, struct input
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
     TRY(report.format == REPORT_HTML
-            ? html_write_snapshot(output.file, &heap, &inventory, input->path, NULL)
+            ? html_write_snapshot(output.file, &heap, &inventory, input->path)
             : heap_report_inventory(output.file, &inventory, &report));
     return output_commit(&output);
 }

@@ -25,10 +25,12 @@ struct error *dump_begin(struct dump_writer *writer, const struct dump_heading *
     (void)fprintf(writer->file,
                   OWN_LINE "\"memattach\":{\"format_version\":%d, \"pid\":%d, \"ruby\":\"%s\", "
                            "\"time\":%.3f, \"rss_bytes\":%lu, \"gcs\":%lu, \"major_gcs\":%lu, "
-                           "\"strings\":%s, \"profiled\":%s}}\n",
+                           "\"strings\":%s, \"profiled\":%s, \"dropped\":%lu, "
+                           "\"sample_rate\":%lu}}\n",
                   DUMP_FORMAT_VERSION, heading->pid, heading->ruby_version, heading->wall_time,
                   heading->rss_bytes, heading->gcs, heading->major_gcs,
-                  heading->strings ? "true" : "false", writer->origins ? "true" : "false");
+                  heading->strings ? "true" : "false", writer->origins ? "true" : "false",
+                  heading->dropped, MAX(heading->sample_rate, 1));
     return check_file(writer);
 }
 

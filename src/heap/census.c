@@ -79,6 +79,7 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
     if (!census->totals.items || !hidden_lengths)
         return error_no_memory();
     census->totals.count = census->totals.capacity = paths->steps.count;
+    census->gaps = heap->gaps;
     for (uint32_t i = 0; i < heap->root; i++) {
         const struct heap_node *node = &heap->nodes.items[i];
         const struct heap_kind *kind = heap_kind_of(heap, i);

@@ -54,7 +54,7 @@ static struct error *take_line(struct heap_reader *reader)
     if (*line == '\n')
         return NULL;
     struct record record;
-    TRY(record_parse(&record, &reader->lists, line));
+    TRY(record_parse(&record, &reader->lists, &reader->builder.heap->gaps, line));
     if (record.format_version > FORMAT_VERSION)
         return error_new("the snapshot has format version %" PRIu64 ", and needs a later memattach",
                          record.format_version);

@@ -16,19 +16,30 @@ static struct error *parse_labels(struct scanner *scanner, struct record_lists *
     return NULL;
 }
 
-static void parse_header(struct scanner *scanner, struct record *record)
+/* The value of "memattach" in the first line, or of "memattach_end" in the last. */
+static void parse_own(struct scanner *scanner, struct record *record, struct heap_gaps *gaps)
 {
-    record->is_header = true;
     for (bool first = true; scan_next(scanner, "{}", &first);) {
         struct span key = scan_key(scanner);
         if (SPAN_IS(key, "format_version"))
             record->format_version = scan_count(scanner);
+        else if (SPAN_IS(key, "dropped"))
+            gaps->dropped = scan_count(scanner);
+        else if (SPAN_IS(key, "sample_rate"))
+            gaps->sample_rate = scan_count(scanner);
+        else if (SPAN_IS(key, "unsized"))
+            gaps->unsized = scan_count(scanner);
+        else if (SPAN_IS(key, "unread"))
+            gaps->unread = scan_count(scanner);
+        else if (SPAN_IS(key, "unlabelled"))
+            gaps->unlabelled = scan_count(scanner);
         else
             scan_skip(scanner);
     }
 }
 
-static void parse_member(struct scanner *scanner, struct span key, struct record *record)
+static void parse_member(struct scanner *scanner, struct span key, struct record *record,
+                         struct heap_gaps *gaps)
 {
     if (SPAN_IS(key, "address"))
         record->address = scan_address(scanner);
@@ -58,14 +69,16 @@ static void parse_member(struct scanner *scanner, struct span key, struct record
         record->shared = scan_flag(scanner);
     else if (SPAN_IS(key, "singleton"))
         record->singleton = scan_flag(scanner);
-    else if (SPAN_IS(key, "memattach"))
-        parse_header(scanner, record);
+    else if (SPAN_IS(key, "memattach") || SPAN_IS(key, "memattach_end"))
+        parse_own(scanner, record, gaps);
     else
         scan_skip(scanner);
+    record->is_header |= SPAN_IS(key, "memattach");
     record->is_trailer |= SPAN_IS(key, "memattach_end");
 }
 
-struct error *record_parse(struct record *record, struct record_lists *lists, char *line)
+struct error *record_parse(struct record *record, struct record_lists *lists,
+                           struct heap_gaps *gaps, char *line)
 {
     struct scanner scanner = {.at = line};
     *record = (struct record){0};
@@ -77,7 +90,7 @@ struct error *record_parse(struct record *record, struct record_lists *lists, ch
         else if (SPAN_IS(key, "labels"))
             TRY(parse_labels(&scanner, lists));
         else
-            parse_member(&scanner, key, record);
+            parse_member(&scanner, key, record, gaps);
     }
     if (scanner.problem && *scanner.at == '\n')
         return error_new("it ends early, so the file is truncated or damaged");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/base/vec.h"
+#include "memattach/heap/gaps.h"
 #include "scanner.h"
 
 struct labelled {
@@ -22,6 +23,6 @@ struct record_lists {
     struct VEC(struct labelled) labels;
 };
 
-/* The line ends as a scanner needs it to, and is overwritten. */
+/* The line ends as a scanner needs it to, and is overwritten. memattach's own add to `gaps`. */
 MUST_CHECK struct error *record_parse(struct record *record, struct record_lists *lists,
-                                      char *line);
+                                      struct heap_gaps *gaps, char *line);

@@ -4,6 +4,13 @@
 #define PATH_WIDTH 52
 #define PARTS_SHOWN 3
 
+static const char *subject_of(size_t snapshot)
+{
+    return snapshot == 0   ? "the 1st snapshot"
+           : snapshot == 1 ? "the 2nd snapshot"
+                           : "the 3rd snapshot";
+}
+
 static bool has_grown(const struct growth_part *part, size_t last)
 {
     return part->bytes[last] > part->bytes[0];
@@ -120,6 +127,8 @@ static struct error *write_text(FILE *file, const struct growth_input *input,
                    figure_change(before->objects, after->objects, figure_count).text,
                    figure_bytes(before->bytes).text, figure_bytes(after->bytes).text,
                    figure_change(before->bytes, after->bytes, figure_bytes).text);
+    for (size_t i = 0; i <= last; i++)
+        put_gaps(&page, &input->censuses[i]->gaps, subject_of(i));
     put_holders(&page, input, growth, options);
     put_classes(&page, &growth->classes, last, options);
     return page_finish(&page);
@@ -156,11 +165,14 @@ static struct error *write_json(FILE *file, const struct growth_input *input,
     struct json_stream stream = {.file = file};
     size_t last = input->clock.count - 1;
     struct growth_part totals = {0};
+    json_t *warnings = json_array();
     for (size_t i = 0; i <= last; i++) {
+        warnings = json_with_gaps(warnings, &input->censuses[i]->gaps, subject_of(i));
         totals.objects[i] = input->censuses[i]->objects;
         totals.bytes[i] = input->censuses[i]->bytes;
     }
     json_begin(&stream, "snapshot_diff");
+    json_stream_put(&stream, "warnings", warnings);
     json_stream_put(&stream, "totals", json_figures(&totals, last));
     json_stream_open(&stream, "holders", '[');
     for (size_t i = 0; i < rows_shown(options, growth->holders.count); i++) {

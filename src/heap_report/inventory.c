@@ -78,6 +78,7 @@ static struct error *write_text(FILE *file, const struct inventory *inventory,
                        figure_count(inventory->garbage_objects).text,
                        plural(inventory->garbage_objects),
                        figure_bytes(inventory->garbage_bytes).text);
+    put_gaps(&page, &inventory->census.gaps, "the snapshot");
     put_holders(&page, inventory, rows_shown(options, inventory->holders.count));
     put_rows(&page, inventory, &inventory->classes, rows_shown(options, inventory->classes.count));
     if (inventory->sites.count)
@@ -108,6 +109,8 @@ static struct error *write_json(FILE *file, const struct inventory *inventory,
 {
     struct json_stream stream = {.file = file};
     json_begin(&stream, "snapshot");
+    json_stream_put(&stream, "warnings",
+                    json_with_gaps(json_array(), &inventory->census.gaps, "the snapshot"));
     json_stream_put(&stream, "totals", json_amount(inventory->objects, inventory->bytes));
     json_stream_put(&stream, "garbage",
                     json_amount(inventory->garbage_objects, inventory->garbage_bytes));

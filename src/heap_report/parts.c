@@ -55,6 +55,22 @@ json_t *json_site(const char *file, uint32_t line, const char *class_name)
                      json_text(class_name));
 }
 
+void put_gaps(struct page *page, const struct heap_gaps *gaps, const char *subject)
+{
+    struct gap_warnings found = gaps_describe(gaps, subject);
+    VEC_EACH (warning, &found)
+        page_paragraph(page, STYLE_WARNING, "Warning: %s.", warning->message);
+}
+
+json_t *json_with_gaps(json_t *warnings, const struct heap_gaps *gaps, const char *subject)
+{
+    struct gap_warnings found = gaps_describe(gaps, subject);
+    VEC_EACH (warning, &found)
+        warnings = json_appended(
+            warnings, json_pack("{ssss}", "code", warning->code, "message", warning->message));
+    return warnings;
+}
+
 void json_begin(struct json_stream *stream, const char *report)
 {
     json_stream_open(stream, NULL, '{');

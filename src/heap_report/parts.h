@@ -27,6 +27,9 @@ void put_path_cell(struct table *table, char *path, int width);
 json_t *json_owned_text(char *text);
 /* {"class"}, or {"file", "line", "class"}. */
 json_t *json_site(const char *file, uint32_t line, const char *class_name);
+void put_gaps(struct page *page, const struct heap_gaps *gaps, const char *subject);
+/* Adds a {"code", "message"} for each gap. Takes over `warnings`. */
+json_t *json_with_gaps(json_t *warnings, const struct heap_gaps *gaps, const char *subject);
 /* Opens the document, and puts the members that all have. */
 void json_begin(struct json_stream *stream, const char *report);
 MUST_CHECK struct error *json_end(struct json_stream *stream);

@@ -44,6 +44,7 @@ static struct error *write_text(FILE *file, const struct why *why,
                        figure_count(why->garbage_objects).text, plural(why->garbage_objects));
     else if (!why->objects)
         put_absence(&page, why);
+    put_gaps(&page, &why->heap->gaps, "the snapshot");
     if (!why->objects)
         return page_finish(&page);
 
@@ -84,6 +85,8 @@ static struct error *write_json(FILE *file, const struct why *why,
                             json_pack("{sosososo}", "target", json_text(why->target), "objects",
                                       json_count(why->objects), "bytes", json_count(why->bytes),
                                       "garbage_objects", json_count(why->garbage_objects)));
+    json_stream_put(&stream, "warnings",
+                    json_with_gaps(json_array(), &why->heap->gaps, "the snapshot"));
     json_stream_open(&stream, "paths", '[');
     for (size_t i = 0; i < rows_shown(options, why->found.count); i++) {
         const struct why_path *found = &why->found.items[i];

@@ -29,12 +29,9 @@ static json_t *headline_of(const struct inventory *inventory)
                : NULL;
 }
 
-static json_t *verdict_of(const struct inventory *inventory, const char *text,
-                          const char *const *warnings)
+static json_t *verdict_of(const struct inventory *inventory, const char *text)
 {
     json_t *paragraphs = prose_opening(text);
-    for (; warnings && *warnings; warnings++)
-        paragraphs = json_appended(paragraphs, html_text("Warning: %s", *warnings));
     if (inventory->holders.count &&
         inventory->paths.steps.items[inventory->holders.items->path].kind == STEP_THREAD)
         paragraphs = json_appended(paragraphs,
@@ -180,7 +177,7 @@ static void add_browser(struct document *document, const struct exhibit *exhibit
 }
 
 struct error *html_write_snapshot(FILE *file, const struct heap *heap, struct inventory *inventory,
-                                  const char *name, const char *const *warnings)
+                                  const char *name)
 {
     AUTO(document_deinit) struct document document = {0};
     AUTO(exhibit_deinit) struct exhibit exhibit = {.heap = heap, .inventory = inventory};
@@ -192,7 +189,7 @@ struct error *html_write_snapshot(FILE *file, const struct heap *heap, struct in
     TRY(exhibit_init(&exhibit));
     TRY(groups_init(&groups, &exhibit));
 
-    document_add(&document, verdict_of(inventory, text.text, warnings));
+    document_add(&document, verdict_of(inventory, text.text));
     TRY(add_paths(&document, &exhibit));
     add_tables(&document, inventory, &groups);
     add_browser(&document, &exhibit, &groups);

@@ -76,11 +76,26 @@ struct error *note_block_owners(struct verdict *verdict, const struct trail *tra
                     trail->pid, trail->pid, longer_duration(trail));
 }
 
+static struct error *note_gaps(struct verdict *verdict, const struct trail *trail)
+{
+    if (!trail->count)
+        return NULL;
+    char subject[48];
+    (void)snprintf(subject, sizeof(subject), "The last snapshot of process %d", trail->pid);
+    struct gap_warnings gaps =
+        gaps_describe(&trail->readings[trail->count - 1].census.gaps, subject);
+    VEC_EACH (gap, &gaps)
+        TRY(add_note(verdict, "%s.", gap->message));
+    return NULL;
+}
+
 struct error *note_caveats(struct verdict *verdict)
 {
     bool by_profile = false;
-    VEC_EACH (trail, &verdict->evidence->trails)
+    VEC_EACH (trail, &verdict->evidence->trails) {
         by_profile |= trail->by_profile && trail->count >= TREND_LEAST_READINGS;
+        TRY(note_gaps(verdict, trail));
+    }
     if (verdict->profile->ending == PROFILE_EXITED || verdict->profile->ending == PROFILE_EXECED)
         TRY(add_note(verdict,
                      "Process %d ended meanwhile, so this is from the readings until then.",

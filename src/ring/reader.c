@@ -259,12 +259,17 @@ struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sin
     return NULL;
 }
 
-uint64_t ring_dropped(const struct ring_reader *reader)
+uint64_t ring_lanes_dropped(const struct ring_lane *lanes)
 {
     uint64_t total = 0;
     for (unsigned number = 0; number < RING_LANES; number++) {
-        uint64_t dropped = __atomic_load_n(&reader->ring->lanes[number].dropped, __ATOMIC_RELAXED);
+        uint64_t dropped = __atomic_load_n(&lanes[number].dropped, __ATOMIC_RELAXED);
         total += MIN(dropped, DROP_LIMIT);
     }
     return total;
+}
+
+uint64_t ring_dropped(const struct ring_reader *reader)
+{
+    return ring_lanes_dropped(reader->ring->lanes);
 }

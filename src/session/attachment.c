@@ -77,6 +77,7 @@ static struct error *start_reading(struct attachment *attachment)
 {
     struct ring_header *ring = (struct ring_header *)attachment->plan.injection.shared;
     TRY(ring_reader_create(&attachment->reader, ring));
+    ring->inquiry.sample_rate = attachment->settings.sample_rate;
     TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
                      attachment->settings.sample_rate, ring));
     TRY(tracing_start(attachment));

@@ -54,6 +54,8 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
     TRY(copy_isolate(&job->copy));
     TRY(job_await_answer(job));
     job->result->has_sites = job->origins;
+    if (!job->origins)
+        job->result->gaps = (struct heap_gaps){0};
     TRY(job_settle(job));
     return job_walk(job, out);
 }

@@ -71,11 +71,22 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
     return NULL;
 }
 
+static void halt_profile(struct snapshot_job *job)
+{
+    const struct attachment *attachment = job->attachment;
+    ring_halt(attachment->reader);
+    job->result->gaps = (struct heap_gaps){.dropped = ring_dropped(attachment->reader),
+                                           .sample_rate = attachment->settings.sample_rate};
+}
+
 /* After the pause, which would otherwise last as long as the reader needs to catch up. */
 static struct error *take_origins_at_halt(struct snapshot_job *job)
 {
     drain_locked(job->attachment, false);
     ring_go_on(job->attachment->reader);
+    if (job->attachment->read_error)
+        return error_new("its profile ended early, so sites would be wrong: %s",
+                         job->attachment->read_error->message);
     return origins_create(&job->origins, job->attachment->tally);
 }
 
@@ -92,7 +103,7 @@ static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_
         error = fork_stopped(&tracee, stub, job->options->allow_seccomp, id, syscall_at);
     }
     if (!error && job->attachment)
-        ring_halt(job->attachment->reader);
+        halt_profile(job);
     if (!error && !job->attachment)
         job_inquire(job);
     double pause = tracee_resume(&tracee);

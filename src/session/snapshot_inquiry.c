@@ -51,6 +51,8 @@ void job_inquire(struct snapshot_job *job)
                      lanes, sizeof(lanes)) ||
         inquiry.asked != inquiry.answered)
         return;
+    job->result->gaps = (struct heap_gaps){.dropped = ring_lanes_dropped(lanes),
+                                           .sample_rate = inquiry.sample_rate};
     for (size_t i = 0; i < RING_LANES; i++)
         inquiry.positions[i] = lanes[i].position;
     /* One byte, so that it cannot be read half written. */

@@ -118,7 +118,8 @@ static struct error *take_batch(struct walk *walk)
         TRY(dump_begin(&walk->writer,
                        &(struct dump_heading){job->process->pid, job->ruby.version, job->wall_time,
                                               result->rss_bytes, result->gcs, result->major_gcs,
-                                              job->options->strings}));
+                                              job->options->strings, result->gaps.dropped,
+                                              result->gaps.sample_rate}));
     walk->has_written = true;
     return dump_batch(&walk->writer, walk->batch);
 }
@@ -177,9 +178,9 @@ struct error *job_walk(struct snapshot_job *job, FILE *out)
     struct snapshot_result *result = job->result;
     result->objects = walk.writer.objects;
     result->bytes = walk.writer.bytes;
-    result->unsized = batch->unsized;
-    result->unread = batch->unread;
-    result->unlabelled = batch->unlabelled;
+    result->gaps.unsized = batch->unsized;
+    result->gaps.unread = batch->unread;
+    result->gaps.unlabelled = batch->unlabelled;
     dump_deinit(&walk.writer);
     return error;
 }

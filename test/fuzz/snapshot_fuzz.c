@@ -40,7 +40,7 @@ static void write_page(const struct heap *heap, struct inventory *inventory)
     AUTO_FREE char *page = NULL;
     size_t length;
     FILE *file = open_memstream(&page, &length);
-    must(html_write_snapshot(file, heap, inventory, "fuzz", NULL));
+    must(html_write_snapshot(file, heap, inventory, "fuzz"));
     (void)fclose(file);
     check_page(page);
 }

@@ -39,6 +39,8 @@ class HeapSafetyTest < SnapshotTest
     text, errors, status = heap(target)
     assert_equal 0, status, errors
     assert_match(/warning: the snapshot lacks the size of 3 /, errors)
+    File.write(saved = "#{scratch}/heap.json", text)
+    assert_match(/^Warning: the snapshot lacks the size of 3 /, memattach("report", saved).first)
     sizes = Dump.new(text).lines.to_h { _1.values_at("struct", "memsize") }
     assert_operator sizes.fetch("removes a file"), :>, 1234
     assert_equal [nil] * 3, sizes.fetch_values("crashes", "reports a bug", "writes shared memory")

@@ -15,6 +15,7 @@ struct dump_heading {
     double wall_time;
     uint64_t rss_bytes, gcs, major_gcs;
     bool strings;
+    uint64_t dropped, sample_rate; /* as in struct heap_gaps */
 };
 
 struct dump_label {

@@ -15,6 +15,7 @@ struct census {
     struct VEC(struct path_total) totals; /* by path, for those that were known by then */
     struct VEC(struct census_row) rows;
     uint64_t objects, bytes; /* used bytes */
+    struct heap_gaps gaps;
 };
 
 /* `census` starts zeroed, and needs census_deinit() also after an error. */

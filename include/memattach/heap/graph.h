@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/base/intern.h"
+#include "memattach/heap/gaps.h"
 
 #define HEAP_NONE UINT32_MAX
 
@@ -65,6 +66,7 @@ struct heap {
     uint32_t root;
     uint64_t bytes;    /* of all objects */
     uint64_t dangling; /* references to objects that the file does not have */
+    struct heap_gaps gaps;
 };
 
 void heap_deinit(struct heap *heap);

@@ -8,10 +8,9 @@
 
 MUST_CHECK struct error *html_write_profile(FILE *file, const struct profile *profile,
                                             const struct report_options *options);
-/* `name` says where the heap came from. `warnings` ends with a null, or is null. */
+/* `name` says where the heap came from. */
 MUST_CHECK struct error *html_write_snapshot(FILE *file, const struct heap *heap,
-                                             struct inventory *inventory, const char *name,
-                                             const char *const *warnings);
+                                             struct inventory *inventory, const char *name);
 MUST_CHECK struct error *html_write_verdict(FILE *file, const struct verdict *verdict);
 /* From the JSON of `memattach leaks`, which is untrusted, and has no profile. */
 MUST_CHECK struct error *html_write_saved_verdict(FILE *file, json_t *saved);

@@ -97,7 +97,8 @@ struct ring_inquiry {
     /* The profiler's part. */
     uint64_t answered; /* that number */
     uint32_t version;
-    int32_t answer; /* its descriptor of a memfd, or -1 */
+    int32_t answer;       /* its descriptor of a memfd, or -1 */
+    uint64_t sample_rate; /* 0 from a memattach that does not tell */
 };
 
 struct ring_header {

@@ -32,6 +32,8 @@ void ring_reader_destroy(struct ring_reader *reader);
 MUST_CHECK struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink,
                                     void *context, bool last, uint64_t *bytes);
 uint64_t ring_dropped(const struct ring_reader *reader);
+/* The same from a copy of a ring's lanes. */
+uint64_t ring_lanes_dropped(const struct ring_lane *lanes);
 
 /* For a moment when nothing writes. Until ring_go_on(), drains go no further than that moment. */
 void ring_halt(struct ring_reader *reader);

@@ -2,6 +2,7 @@
  * happens in the copy, which is gone when this returns. */
 #pragma once
 
+#include "memattach/heap/gaps.h"
 #include "memattach/session/attachment.h"
 
 struct snapshot_options {
@@ -15,9 +16,7 @@ struct snapshot_result {
     double time;          /* a clock_now(), at the fork */
     double pause_seconds; /* the longest */
     uint64_t objects, bytes, rss_bytes, gcs, major_gcs;
-    /* Objects for which the VM or an extension crashed when asked for their size, their references
-     * or the names of those. */
-    uint64_t unsized, unread, unlabelled;
+    struct heap_gaps gaps;
     int profiler; /* the PID, in its own namespace, of another memattach that was asked for sites */
     bool has_sites;
 };
