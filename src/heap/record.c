@@ -69,12 +69,14 @@ static void parse_member(struct scanner *scanner, struct span key, struct record
         record->shared = scan_flag(scanner);
     else if (SPAN_IS(key, "singleton"))
         record->singleton = scan_flag(scanner);
-    else if (SPAN_IS(key, "memattach") || SPAN_IS(key, "memattach_end"))
+    else if (SPAN_IS(key, "memattach")) {
+        record->is_header = true;
         parse_own(scanner, record, gaps);
-    else
+    } else if (SPAN_IS(key, "memattach_end")) {
+        record->is_trailer = true;
+        parse_own(scanner, record, gaps);
+    } else
         scan_skip(scanner);
-    record->is_header |= SPAN_IS(key, "memattach");
-    record->is_trailer |= SPAN_IS(key, "memattach_end");
 }
 
 struct error *record_parse(struct record *record, struct record_lists *lists,

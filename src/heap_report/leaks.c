@@ -191,9 +191,7 @@ static struct error *write_json(FILE *file, const struct verdict *verdict,
     json_stream_close(&stream, ']');
     json_stream_open(&stream, "warnings", '[');
     VEC_EACH (warning, &profile->warnings)
-        json_stream_put(&stream, NULL,
-                        json_pack("{soso}", "code", json_text(warning->code), "message",
-                                  json_text(warning->message)));
+        json_stream_put(&stream, NULL, json_warning(warning->code, warning->message));
     json_stream_close(&stream, ']');
     TRY(put_text(&stream, verdict, options->top));
     return json_end(&stream);

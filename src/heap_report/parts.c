@@ -66,8 +66,7 @@ json_t *json_with_gaps(json_t *warnings, const struct heap_gaps *gaps, const cha
 {
     struct gap_warnings found = gaps_describe(gaps, subject);
     VEC_EACH (warning, &found)
-        warnings = json_appended(
-            warnings, json_pack("{ssss}", "code", warning->code, "message", warning->message));
+        warnings = json_appended(warnings, json_warning(warning->code, warning->message));
     return warnings;
 }
 

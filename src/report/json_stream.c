@@ -70,6 +70,11 @@ json_t *json_text(const char *text)
     return json_string(valid);
 }
 
+json_t *json_warning(const char *code, const char *message)
+{
+    return json_pack("{soso}", "code", json_text(code), "message", json_text(message));
+}
+
 json_t *json_joined(json_t *object, json_t *more)
 {
     if (!json_object_update_new(object, more))

@@ -201,9 +201,7 @@ struct error *write_summary_json(FILE *file, const struct summary *summary,
     }
     json_stream_open(&stream, "warnings", '[');
     VEC_EACH (warning, &trace->notes->warnings)
-        json_stream_put(&stream, NULL,
-                        json_pack("{soso}", "code", json_text(warning->code), "message",
-                                  json_text(warning->message)));
+        json_stream_put(&stream, NULL, json_warning(warning->code, warning->message));
     json_stream_close(&stream, ']');
     json_stream_close(&stream, '}');
     return json_stream_finish(&stream);

@@ -27,6 +27,7 @@ MUST_CHECK struct error *json_stream_finish(struct json_stream *stream);
 json_t *json_count(uint64_t count);
 /* From text of any encoding. */
 json_t *json_text(const char *text);
+json_t *json_warning(const char *code, const char *message);
 /* Adds the members of `more`, whose reference it takes. Gives null if either is null. */
 json_t *json_joined(json_t *object, json_t *more);
 /* Appends the item, whose reference it takes. Gives null if either is null. */
