@@ -35,6 +35,7 @@ struct settings targets_settings(const struct options *options)
                              .allow_seccomp = options->allow_seccomp,
                              .force_slow_path = options->slow_path,
                              .gc = options->gc,
+                             .strings = options->strings,
                              .trace = options->trace,
                              .notify = notice};
 }

@@ -148,16 +148,6 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
     return true;
 }
 
-void proc_read_command(pid_t pid, char *text, size_t size)
-{
-    size_t length = read_start(pid, "cmdline", text, size);
-    while (length && (!text[length - 1] || text[length - 1] == ' '))
-        text[--length] = '\0';
-    for (size_t i = 0; i < length; i++)
-        if (!text[i])
-            text[i] = ' ';
-}
-
 void proc_read_link(pid_t pid, const char *name, char *text, size_t size)
 {
     ssize_t length = readlink(path_of(pid, name).text, text, size - 1);

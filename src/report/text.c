@@ -205,14 +205,10 @@ static void print_ending(struct page *page, const struct profile *profile)
     VEC_EACH (process, &profile->processes)
         if ((*process)->ending != profile->ending)
             who = profile->ending == PROFILE_RESTORED ? "Each process that is left" : "A process";
-    char overhead[64] = "";
-    if (profile->estimated_overhead >= 0)
-        (void)snprintf(overhead, sizeof(overhead), " Estimated overhead: %.1f%%.",
-                       MIN(profile->estimated_overhead, 1e6) * 100);
     page_paragraph(page, profile->ending == PROFILE_NOT_RESTORED ? STYLE_WARNING : STYLE_PLAIN,
-                   "%s %s. It was paused for at most %s at a time.%s", who,
+                   "%s %s. It was paused for at most %s at a time.", who,
                    endings[profile->ending].sentence,
-                   figure_seconds(profile->longest_pause_seconds).text, overhead);
+                   figure_seconds(profile->longest_pause_seconds).text);
 }
 
 struct error *write_text(FILE *file, const struct view *view)

@@ -144,7 +144,8 @@ struct error *attachment_start(struct attachment *attachment)
     const volatile char *ring = (const volatile char *)attachment->plan.injection.shared;
     for (uint64_t at = 0; at < WARM_RING_BYTES; at += PAGE_BYTES)
         (void)ring[at];
-    proc_read_command(pid, attachment->command, sizeof(attachment->command));
+    proc_read_command(pid, attachment->settings.strings, attachment->command,
+                      sizeof(attachment->command));
     proc_read_link(pid, "cwd", attachment->directory, sizeof(attachment->directory));
     survey_deinit(&attachment->plan.survey);
     add_moment(attachment, true);

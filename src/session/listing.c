@@ -57,7 +57,7 @@ struct error *listing_take(struct listing *listing)
         if (error && error->kind != ERROR_GONE)
             return error;
         error_destroy(error);
-        proc_read_command(*pid, listed.command, sizeof(listed.command));
+        proc_read_command(*pid, false, listed.command, sizeof(listed.command));
         if (!process.pid || !examine(&process, &listed))
             continue;
         error_destroy(proc_read_status(*pid, &status));

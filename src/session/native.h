@@ -34,5 +34,3 @@ MUST_CHECK struct error *native_replay(struct attachment *attachment,
                                        const struct backlog *backlog);
 MUST_CHECK struct error *native_profile(struct attachment *attachment, enum tally_detail detail,
                                         bool end_interval, struct profile *profile);
-/* The calls of malloc and free in this interval. */
-uint64_t native_calls(const struct attachment *attachment);

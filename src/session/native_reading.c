@@ -191,12 +191,3 @@ struct error *native_profile(struct attachment *attachment, enum tally_detail de
     TRY(profile_describe_native(profile));
     return warn(attachment, facts, profile);
 }
-
-uint64_t native_calls(const struct attachment *attachment)
-{
-    const struct native_reading *native = attachment->native;
-    if (!native)
-        return 0;
-    struct block_facts facts = block_tally_facts(native->tally), start = native->interval_start;
-    return facts.allocations + facts.frees - start.allocations - start.frees;
-}

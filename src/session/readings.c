@@ -71,7 +71,6 @@ void add_moment(struct attachment *attachment, bool forced)
         attachment->moment_spacing = FIRST_SPACING;
     else if (!forced && moment.seconds - moments[count - 1].seconds < attachment->moment_spacing)
         return;
-    speed_gauge_add_reading(&attachment->latest.gauge);
     if (count == MOMENT_LIMIT) {
         for (size_t i = 0; i < count / 2; i++)
             moments[i] = moments[2 * i];

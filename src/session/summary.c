@@ -5,26 +5,6 @@
 #include "native.h"
 #include "readings.h"
 
-static double estimate_overhead(const struct attachment *attachment)
-{
-    const struct milestone *start = &attachment->interval_start, *end = &attachment->latest;
-    struct overhead_run run = {
-        .births = end->facts.births - start->facts.births,
-        .frees = end->facts.frees - start->facts.frees,
-        .frames = end->facts.frames - start->facts.frames,
-        .definitions = end->facts.definitions - start->facts.definitions,
-        .native_calls = native_calls(attachment),
-        .sample_rate = attachment->settings.sample_rate,
-        .parallel = end->counters.parallel,
-        .cpu_seconds = end->cpu_seconds - start->cpu_seconds,
-        .gauge = {end->gauge.sum - start->gauge.sum, end->gauge.count - start->gauge.count},
-    };
-    const struct ruby_sites *sites = &attachment->plan.sites;
-    VEC_EACH (guard, &sites->guards)
-        run.forced_share += guard->forced / (double)sites->guards.count;
-    return overhead_estimate(&run);
-}
-
 /* Over the whole attach, since an interval's ends are not the same instant for hooks and counter.
  */
 static struct error *compare_with_vm(const struct attachment *attachment, struct profile *profile)
@@ -102,12 +82,9 @@ static struct error *describe(const struct attachment *attachment, struct profil
     profile->longest_pause_seconds = attachment->longest_pause;
     profile->peak_seconds =
         MIN(MAX(end->facts.peak_at - start->time, 0), profile->duration_seconds);
-    bool classic =
-        ruby_is_classic(&plan->ruby.layout); /* its agent has other costs, and no stacks */
-    profile->estimated_overhead = classic ? -1 : estimate_overhead(attachment);
     profile->ending = attachment->ending;
     profile->sample_rate = attachment->settings.sample_rate;
-    profile->stack_rate = classic ? 0 : attachment->settings.stack_rate;
+    profile->stack_rate = ruby_is_classic(&plan->ruby.layout) ? 0 : attachment->settings.stack_rate;
     profile->buffers_measured = attachment->buffers_measured;
     profile->dropped = end->dropped - start->dropped;
     profile->vm_allocated_known = plan->vm.at.counters[0] != 0;

@@ -174,7 +174,6 @@ static struct error *add_block(struct block_tally *tally, uint64_t address, uint
     struct sample sample = {.row = row};
     if (!address)
         return NULL;
-    tally->facts.allocations++;
     tally->facts.implied_frees += end_block(tally, address, &unseen);
     if (stack.weight && stack.count)
         TRY(sample_stack(tally, stack, size, &sample));
@@ -218,7 +217,6 @@ static struct error *count_record(void *context, enum queue_record record, uint6
     struct realloc_call end;
     switch (record) {
     case QUEUE_FREE:
-        tally->facts.frees++;
         end_block(tally, payload, &end);
         return NULL;
     case QUEUE_REALLOCATING:

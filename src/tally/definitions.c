@@ -88,7 +88,6 @@ struct error *learn_definition(void *context, unsigned lane_number,
     for (size_t i = 0; i < RING_TEXTS; texts += definition->lengths[i++])
         TRY((i == RING_FILE ? intern_file : intern_text)(tally, texts, definition->lengths[i],
                                                          &ids[i]));
-    tally->facts.definitions++;
     if (!(definition->flags & RING_IS_FRAME)) {
         TRY(learn_site(tally, definition, ids, &id));
         lane->rows[definition->id] = id;

@@ -176,7 +176,6 @@ struct error *count_frees(void *context, const uint64_t *words, size_t count)
 {
     struct tally *tally = context;
     note_peak(tally);
-    tally->facts.frees += count;
     for (size_t i = 0; i < count;) {
         struct region *region = live_region(&tally->live, words[i]);
         bool known = region && region_has_slot(region, words[i] & ~(uint64_t)RING_FREED);

@@ -53,7 +53,6 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
     struct lane_state *lane = &tally->lanes[lane_number % RING_BIRTH_LANES];
     switch (record) {
     case RING_FRAME:
-        tally->facts.frames++;
         return learn_frame(lane, payload);
     case RING_STACK:
         lane->stack.count = 0;

@@ -38,10 +38,8 @@ class CountsTest < LiveTest
     assert_equal "forced slow path", assert_exact(known(ruby), :work, "--slow-path")["hook_style"]
   end
 
-  on_each_build "a profile of a busy process has an estimate of its overhead" do |ruby|
-    target = known(ruby)
-    report = profile_call(target, :work) { target.evaluate("2_000_000.times { |n| n.to_s }") }
-    assert_operator report["estimated_overhead"], :>, 0
+  def test_a_profile_does_not_guess_at_its_overhead
+    assert_nil profile(start_target("idle.rb")).fetch("estimated_overhead")
   end
 
   on_each_build("threads") { assert_exact known(_1), :work_in_threads }

@@ -14,7 +14,8 @@ class ReportTest < Minitest::Test
     assert_match(%r{String +rack-3.0.8/lib/rack/utils.rb:5\n +~75% from lib/importer.rb:3$}, text)
     assert_match(%r{by survivors\n.*\n +30 +30 +30 +1.5 KiB +Proc +lib/events.rb:8\n\n}, text)
     assert_match(/^ +10.0 s +60.0 MiB/, text)
-    assert_match(/was restored.*paused for at most 2.0 ms.*overhead: 2.5%/, text)
+    assert_match(/was restored.*paused for at most 2.0 ms/, text)
+    refute_match(/overhead/, text)
     assert_match(/buffers of Strings and Arrays/, text)
   end
 

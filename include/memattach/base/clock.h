@@ -4,7 +4,5 @@
 double clock_now(void);
 /* Seconds since 1970. */
 double clock_wall(void);
-/* Seconds that this thread has run. */
-double clock_thread_cpu(void);
 /* May return early, on a signal. */
 void clock_sleep(double seconds);

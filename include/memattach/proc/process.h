@@ -50,7 +50,7 @@ struct proc_stat {
 bool proc_read_stat(pid_t pid, struct proc_stat *stat);
 
 /* Each gives a NUL-terminated text, which is empty if it cannot be read. */
-void proc_read_command(pid_t pid, char *text, size_t size);
+void proc_read_command(pid_t pid, bool with_secrets, char *text, size_t size);
 void proc_read_link(pid_t pid, const char *name, char *text, size_t size);
 
 struct id_list VEC(int);

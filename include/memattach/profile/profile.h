@@ -88,7 +88,7 @@ struct profile {
     double started_at;      /* seconds since 1970 */
     double attached_at;     /* the same in all intervals of one attach; 0 means `started_at` */
     double duration_seconds, longest_pause_seconds, peak_seconds;
-    double estimated_overhead; /* 0.02 is 2% of the target's CPU time; negative if unknown */
+    double estimated_overhead; /* only passed on from a saved file that has one; else negative */
     enum profile_ending ending;
 
     uint32_t sample_rate; /* above 1, every count is an estimate, already scaled up */

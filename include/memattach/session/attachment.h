@@ -1,7 +1,6 @@
 /* One process being profiled, from the plan to its restoration. */
 #pragma once
 
-#include "memattach/session/overhead.h"
 #include "memattach/session/plan.h"
 #include "memattach/tally/tally.h"
 
@@ -11,7 +10,6 @@
 /* Where things stood at some time. */
 struct milestone {
     double time, wall_time, cpu_seconds;
-    struct speed_gauge gauge;
     struct ruby_counters counters;
     struct tally_facts facts;
     uint64_t dropped;

@@ -18,7 +18,7 @@ struct block_namer {
 };
 
 struct block_facts {
-    uint64_t allocations, frees, dropped;
+    uint64_t dropped;
     uint64_t implied_frees; /* an address was given out again with no free before */
     bool stacks_overflowed;
 };

@@ -10,12 +10,11 @@ struct tally;
 
 /* What the events say besides the counts. */
 struct tally_facts {
-    uint64_t births, frees, moves; /* records, not scaled by any sample rate */
+    uint64_t births, moves; /* records, not scaled by any sample rate */
     uint64_t live;
     uint64_t implied_frees; /* an address was used again with no free before */
-    uint64_t definitions, frames;
-    uint64_t vm_allocated; /* the agent's last copy of the counter */
-    double peak_at;        /* a clock_now() */
+    uint64_t vm_allocated;  /* the agent's last copy of the counter */
+    double peak_at;         /* a clock_now() */
     bool stacks_overflowed;
 };
 

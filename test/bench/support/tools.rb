@@ -7,7 +7,7 @@ require_relative "../../integration/support/target"
 # The profilers that are compared. Each `watch`es a target while the block runs, gives the block
 # what `timed` in fixtures/bench needs to run it, and notes its own use of the machine.
 module Tools
-  Usage = Struct.new(:cpu_seconds, :seconds, :rss_bytes, :dropped, :estimates)
+  Usage = Struct.new(:cpu_seconds, :seconds, :rss_bytes, :dropped)
 
   # One that runs inside the target.
   Gem = Struct.new(:name) do
@@ -22,7 +22,7 @@ module Tools
     def initialize(name, *options)
       @name = name
       @options = options
-      @usage = Usage.new(0, 0, 0, 0, [])
+      @usage = Usage.new(0, 0, 0, 0)
     end
 
     private
@@ -48,7 +48,6 @@ module Tools
       measure(profiler.pid) { yield nil }.tap do
         report = profiler.finish
         usage.dropped += report["totals"]["dropped"]
-        usage.estimates << report["estimated_overhead"]
       end
     ensure
       profiler&.close
