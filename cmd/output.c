@@ -1,4 +1,5 @@
 #include "output.h"
+#include "destination.h"
 #include "notice.h"
 
 #include "memattach/html/html.h"
@@ -7,8 +8,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/random.h>
 #include <time.h>
+
+/* A file that is being written under a temporary name. */
+struct draft {
+    struct destination destination;
+    char name[32];
+};
 
 static const struct {
     const char *suffix;
@@ -72,6 +79,16 @@ static struct error *expand(const char *pattern, int pid, const char *stamp, cha
     return NULL;
 }
 
+/* A path that cannot be walked is not taken: opening it gives the reason. */
+static bool is_taken(const char *path)
+{
+    AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
+    struct error *error = destination_find(&destination, path, KEEP_LAST_LINK);
+    bool taken = !error && destination.file >= 0;
+    error_destroy(error);
+    return taken;
+}
+
 /* Files of the same second get _2, _3 and so on after the time. */
 static struct error *choose_path(const char *pattern, int pid, double when, char **path)
 {
@@ -82,7 +99,7 @@ static struct error *choose_path(const char *pattern, int pid, double when, char
     stamp[length] = '\0';
     for (unsigned number = 2;; number++) {
         TRY(expand(pattern, pid, stamp, path));
-        if (!has_pattern(pattern, 't') || lstat(*path, &(struct stat){0}))
+        if (!has_pattern(pattern, 't') || !is_taken(*path))
             return NULL;
         (void)snprintf(stamp + length, sizeof(stamp) - length, "_%u", number);
     }
@@ -123,21 +140,33 @@ static struct error *adopt(struct output *output, int fd)
     return error;
 }
 
-static struct error *open_temporary(struct output *output)
+/* Takes over `destination`. */
+static struct error *open_draft(struct output *output, struct destination *destination)
 {
-    const char *slash = strrchr(output->path, '/');
-    int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
-    char *name;
-    if (asprintf(&name, "%.*s.memattach-XXXXXX", folder_length, output->path) < 0)
+    uint64_t random;
+    if (destination->file >= 0 &&
+        faccessat(destination->folder, destination->name, W_OK, AT_EACCESS))
+        return cannot_write(output->path);
+    if (getrandom(&random, sizeof(random), 0) < 0)
+        return cannot_write(output->path);
+    AUTO_FREE struct draft *draft = malloc(sizeof(*draft));
+    if (!draft)
         return error_no_memory();
-    int fd = mkostemp(name, O_CLOEXEC);
-    if (fd < 0) {
-        struct error *error = cannot_write(output->path);
-        free(name);
-        return error;
-    }
-    output->temporary = name;
+    (void)snprintf(draft->name, sizeof(draft->name), ".memattach-%016lx", random);
+    int fd = openat(destination->folder, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    S_IRUSR | S_IWUSR);
+    if (fd < 0)
+        return cannot_write(output->path);
+    draft->destination = *destination;
+    *destination = (struct destination)DESTINATION_NONE;
+    output->draft = draft;
+    draft = NULL;
     return adopt(output, fd);
+}
+
+static struct error *about(const struct output *output, struct error *cause)
+{
+    return error_prefix(cause, "cannot write %s: ", output->path);
 }
 
 /* A trial does not open a FIFO: that would wait for a reader, and then give it an end of file. */
@@ -146,25 +175,16 @@ static struct error *open_path(struct output *output, bool trial)
     int fd = descriptor_of(output->path);
     if (fd >= 0)
         return adopt(output, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-    struct stat status;
-    if (stat(output->path, &status))
-        return errno == ENOENT ? open_temporary(output) : cannot_write(output->path);
-    if (S_ISDIR(status.st_mode))
-        return error_new("cannot write %s: it is a directory", output->path);
-    if (faccessat(AT_FDCWD, output->path, W_OK, AT_EACCESS))
-        return cannot_write(output->path);
-    if (S_ISFIFO(status.st_mode) && trial)
-        return NULL;
-    if (!S_ISREG(status.st_mode))
-        return adopt(output, open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY));
-
-    /* Replace the file that a symbolic link leads to, not the link. */
-    char *real = realpath(output->path, NULL);
-    if (!real)
-        return cannot_write(output->path);
-    free(output->path);
-    output->path = real;
-    return open_temporary(output);
+    AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
+    TRY(about(output, destination_find(&destination, output->path, FOLLOW_LAST_LINK)));
+    if (destination_is_replaced(&destination))
+        return open_draft(output, &destination);
+    TRY(about(output, destination_check_stream(&destination)));
+    if (!S_ISFIFO(destination.status.st_mode) || !trial)
+        return adopt(output, destination_open_stream(&destination));
+    return faccessat(destination.folder, destination.name, W_OK, AT_EACCESS)
+               ? cannot_write(output->path)
+               : NULL;
 }
 
 struct error *output_open(struct output *output, const char *pattern, int pid, double when)
@@ -183,25 +203,34 @@ struct error *output_open(struct output *output, const char *pattern, int pid, d
 
 struct error *output_create(struct output *output, const char *pattern, int pid, double when)
 {
+    AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
     TRY(choose_path(pattern, pid, when, &output->path));
-    if (descriptor_of(output->path) >= 0 || !lstat(output->path, &(struct stat){0}))
+    TRY(about(output, destination_find(&destination, output->path, KEEP_LAST_LINK)));
+    if (descriptor_of(output->path) >= 0 || destination.file >= 0)
         return error_new("%s exists already; choose another name", output->path);
-    return open_temporary(output);
+    return open_draft(output, &destination);
 }
 
 bool output_is_a_file(const struct options *options)
 {
-    struct stat status;
-    return options->output && descriptor_of(options->output) < 0 &&
-           (stat(options->output, &status) || S_ISREG(status.st_mode));
+    AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
+    if (!options->output || descriptor_of(options->output) >= 0)
+        return false;
+    struct error *error = destination_find(&destination, options->output, FOLLOW_LAST_LINK);
+    bool is_file = error || destination_is_replaced(&destination);
+    error_destroy(error);
+    return is_file;
 }
 
 struct error *output_check(const struct options *options)
 {
     AUTO(output_deinit) struct output output = {0};
     TRY(choose_path(options->output ? options->output : "-", INT_MAX, 0, &output.path));
-    TRY(error_suffix(open_path(&output, true), "; give -o a file that can be written"));
-    if (options->interval > 0 && output.temporary && !has_pattern(options->output, 't'))
+    struct error *error = open_path(&output, true);
+    if (error && error->system_code) /* any other has a remedy of its own */
+        return error_suffix(error, "; give -o a file that can be written");
+    TRY(error);
+    if (options->interval > 0 && output.draft && !has_pattern(options->output, 't'))
         return error_of(ERROR_USAGE,
                         "with --interval, each profile would replace the last in %s; put %%t in "
                         "the name, as in -o 'profiles/%%p-%%t.json'",
@@ -224,15 +253,23 @@ struct error *output_flush(FILE *file, const char *name)
     return fflush(file) || ferror(file) ? cannot_write(name) : NULL;
 }
 
+static void release_draft(struct output *output)
+{
+    destination_deinit(&output->draft->destination);
+    free(output->draft);
+    output->draft = NULL;
+}
+
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output->file, output->path));
-    if (!output->temporary)
+    if (!output->draft)
         return NULL;
-    if (fsync(fileno(output->file)) || rename(output->temporary, output->path))
+    const struct destination *destination = &output->draft->destination;
+    if (fsync(fileno(output->file)) ||
+        renameat(destination->folder, output->draft->name, destination->folder, destination->name))
         return cannot_write(output->path);
-    free(output->temporary);
-    output->temporary = NULL;
+    release_draft(output);
     return NULL;
 }
 
@@ -240,9 +277,10 @@ void output_deinit(struct output *output)
 {
     progress_end(&output->progress);
     scope_fclose(&output->file);
-    if (output->temporary)
-        unlink(output->temporary);
-    free(output->temporary);
+    if (output->draft) {
+        unlinkat(output->draft->destination.folder, output->draft->name, 0);
+        release_draft(output);
+    }
     free(output->path);
     *output = (struct output){0};
 }

@@ -7,8 +7,8 @@
 
 struct output {
     FILE *file;
-    char *path;      /* with its patterns filled in */
-    char *temporary; /* null when written in place */
+    char *path;          /* with its patterns filled in */
+    struct draft *draft; /* null when written in place */
     struct progress progress;
 };
 
