@@ -59,9 +59,10 @@ static struct error *warn_about_counts(const struct attachment *attachment, stru
                          "%lu objects were freed unseen, so live counts may be too high.",
                          facts->implied_frees));
     if (facts->stacks_overflowed)
-        TRY(profile_warn(profile, "stacks_cut",
-                         "There were too many distinct stacks to keep, so later ones are cut "
-                         "short or left out. A higher --stack-rate or --interval helps."));
+        TRY(profile_warn(
+            profile, "stacks_cut",
+            "There were too many distinct stacks to keep, so later ones are cut "
+            "short or left out. A higher --stack-rate or a shorter --interval helps."));
     if (attachment->workers)
         TRY(profile_warn(
             profile, "workers",

@@ -95,6 +95,12 @@ static struct error *remember(struct block_tally *tally, const void *key, size_t
     return intern(&tally->raw_keys, key, size, &id);
 }
 
+void forget_raw_records(struct block_tally *tally)
+{
+    intern_deinit(&tally->raw_keys);
+    tally->raw_values.count = 0;
+}
+
 static bool is_built_in(const struct block_tally *tally, uint32_t frame)
 {
     const char *file = intern_key(&tally->names->texts, frame_key_of(tally, frame)->file);

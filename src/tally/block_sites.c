@@ -66,26 +66,3 @@ struct error *block_tally_fill(struct block_tally *tally, enum tally_detail deta
     }
     return stack_count ? fill_stacks(tally->names, sites, stacks, native) : NULL;
 }
-
-static void restart(struct block_account *account)
-{
-    const struct profile_counts *counts = &account->counts;
-    account->counts =
-        (struct profile_counts){.earlier_live = counts->earlier_live + counts->live,
-                                .earlier_bytes = counts->earlier_bytes + counts->live_bytes};
-}
-
-void block_tally_start_interval(struct block_tally *tally)
-{
-    for (size_t i = 0; i < tally->live.capacity; i++)
-        tally->live.places[i].birth |= BORN_EARLIER;
-    VEC_EACH (row, &tally->rows)
-        restart(row);
-    VEC_EACH (stack, &tally->stacks)
-        restart(stack);
-    VEC_EACH (stack, &tally->names->stacks)
-        stack->samples = 0;
-    tally->realloc_count = 0;
-    tally->peak_bytes = tally->resident_bytes;
-    tally->peak_serial++;
-}

@@ -15,6 +15,8 @@ struct block_account {
     uint32_t peak_serial;
 };
 
+struct block_accounts VEC(struct block_account);
+
 struct block_row_key {
     uint32_t file, library, function; /* ids in the names' `texts` */
     uint32_t line;
@@ -35,8 +37,8 @@ struct block_tally {
 
     struct block_table live;
     struct intern_table row_keys;
-    struct VEC(struct block_account) rows, stacks;
-    struct VEC(struct sample) samples;
+    struct block_accounts rows, stacks;
+    struct samples samples;
     uint32_t unused_sample;               /* its index plus 1 */
     uint32_t row_of_site[QUEUE_SITE_IDS]; /* plus 1 */
     struct realloc_call reallocs[RECENT_REALLOCS];
@@ -66,6 +68,7 @@ MUST_CHECK struct error *learn_block_names(struct block_tally *tally, const uint
 MUST_CHECK struct error *find_raw_site(struct block_tally *tally, const struct queue_raw *raw,
                                        size_t frame_count, uint32_t *row,
                                        struct block_stack *stack);
+void forget_raw_records(struct block_tally *tally);
 
 /* Must come before any count changes. */
 static inline void keep_block_peak(uint32_t peak_serial, struct block_account *account)

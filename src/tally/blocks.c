@@ -7,7 +7,6 @@
 #define WEIGHT_LIMIT (1 << 24)
 /* An address in a raw record may come to mean other code after a GC, or an unloaded library. */
 #define RAW_MEMORY_SECONDS 0.25
-#define STACK_BYTES_LIMIT (UINT64_C(64) << 20)
 #define STACK_OVERHEAD (sizeof(struct stack) + sizeof(struct block_account) + 100)
 
 static void foresee(void *context, uint64_t address)
@@ -145,7 +144,7 @@ static struct error *sample_stack(struct block_tally *tally, struct block_stack 
     struct tally *names = tally->names;
     struct stack_key key = {.row = sample->row, .cut = stack.cut};
     size_t bytes = stack.count * sizeof(*stack.frames);
-    if (names->frame_lists.bytes + names->stacks.count * STACK_OVERHEAD > STACK_BYTES_LIMIT &&
+    if (new_stack_bytes(names, STACK_OVERHEAD) > STACK_BYTES_LIMIT &&
         !(intern_find(&names->frame_lists, stack.frames, bytes, &key.frames) &&
           intern_find(&names->stack_keys, &key, sizeof(key), &sample->stack))) {
         tally->facts.stacks_overflowed = true;
@@ -247,9 +246,7 @@ static void note_time(struct block_tally *tally, uint64_t gcs)
 {
     double now = clock_now();
     if ((uint32_t)gcs > tally->gcs || now - tally->raw_since > RAW_MEMORY_SECONDS) {
-        intern_deinit(&tally->raw_keys);
-        tally->raw_keys = (struct intern_table){0};
-        tally->raw_values.count = 0;
+        forget_raw_records(tally);
         tally->raw_since = now;
     }
     tally->gcs = MAX(tally->gcs, (uint32_t)gcs);

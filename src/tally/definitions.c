@@ -7,11 +7,7 @@
 
 #define ROW_LIMIT (1 << 22)
 #define TEXT_BYTES_LIMIT (UINT64_C(1) << 30)
-/* Recursive code has no end of distinct stacks. Past this, new ones keep only their inner frames,
- * and past twice this they are left out. */
-#define STACK_BYTES_LIMIT (UINT64_C(64) << 20)
 #define STACK_OVERHEAD (sizeof(struct stack) + 100)
-#define SHORT_STACK 8
 
 static struct error *intern_text(struct tally *tally, const char *bytes, size_t length,
                                  uint32_t *id)
@@ -119,7 +115,8 @@ static struct error *find_stack(struct tally *tally, const struct lane_state *la
     if (*kept)
         return NULL;
 
-    uint64_t used = tally->frame_lists.bytes + tally->stacks.count * STACK_OVERHEAD;
+    /* Past the budget, new stacks are cut short, and past twice the budget they are left out. */
+    uint64_t used = new_stack_bytes(tally, STACK_OVERHEAD);
     tally->facts.stacks_overflowed |= used > STACK_BYTES_LIMIT;
     if (used > 2 * STACK_BYTES_LIMIT)
         return NULL;

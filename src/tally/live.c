@@ -58,3 +58,22 @@ void live_trim(struct live_table *table)
         }
     }
 }
+
+struct error *live_prune(struct live_table *table)
+{
+    AUTO(intern_deinit) struct intern_table numbers = {0};
+    uint32_t id;
+    live_trim(table);
+    VEC_EACH (region, &table->regions)
+        if (*region)
+            TRY(intern(&numbers, &(*region)->number, sizeof((*region)->number), &id));
+    size_t kept = 0;
+    VEC_EACH (region, &table->regions)
+        if (*region)
+            table->regions.items[kept++] = *region;
+    table->regions.count = kept;
+    intern_deinit(&table->numbers);
+    table->numbers = numbers;
+    numbers = (struct intern_table){0};
+    return NULL;
+}

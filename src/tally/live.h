@@ -39,6 +39,8 @@ MUST_CHECK struct error *live_make_region(struct live_table *table, uint64_t add
                                           uint32_t slot_size, struct region **region);
 /* Gives back the memory of empty regions. */
 void live_trim(struct live_table *table);
+/* Forgets those regions too, which changes the indexes of the others. */
+MUST_CHECK struct error *live_prune(struct live_table *table);
 
 /* Never null right after live_region() has found it, or live_make_region() has made it. */
 static inline struct region *live_recent_region(const struct live_table *table, uint64_t address)

@@ -29,7 +29,9 @@ struct error *origins_create(struct origins **created, const struct tally *tally
         return error_no_memory();
     for (uint32_t row = 0; row < tally->rows.count; row++) {
         const struct row_key *key = intern_key(&tally->row_keys, row);
-        const char *file = row ? intern_key(&tally->texts, key->file) : NULL;
+        const char *file = NULL;
+        if (row)
+            TRY(intern_string(&origins->files, intern_key(&tally->texts, key->file), &file));
         TRY(VEC_PUSH(&origins->rows, (struct origin){file, key->line, 0}));
     }
     VEC_EACH (region, &tally->live.regions)

@@ -6,7 +6,7 @@
 struct origins {
     struct live_table live; /* its owners are all rows */
     struct VEC(struct origin) rows;
-    struct intern_table files; /* if they were loaded */
+    struct intern_table files;
 };
 
 /* Copies the entries of a region, with rows for their owners. */

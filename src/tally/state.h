@@ -10,6 +10,10 @@
                                   */
 #define BORN_EARLIER 0x80000000U /* than this interval; the rest is the number of GCs by then */
 
+/* Recursive code has no end of distinct stacks, so each interval has a budget for its new ones. */
+#define STACK_BYTES_LIMIT (UINT64_C(64) << 20)
+#define SHORT_STACK 8 /* the inner frames that a stack keeps when it is cut to save memory */
+
 /* What is kept up to date on every event: for a site in objects, and for a stack in the objects
  * that its samples stand for. */
 struct account {
@@ -56,12 +60,15 @@ struct lane_state {
 };
 
 struct byte_counts VEC(uint64_t);
+struct accounts VEC(struct account);
+struct stacks VEC(struct stack);
+struct samples VEC(struct sample);
 
 struct tally {
     struct live_table live;
-    struct VEC(struct account) rows;
-    struct VEC(struct stack) stacks;
-    struct VEC(struct sample) samples;
+    struct accounts rows;
+    struct stacks stacks;
+    struct samples samples;
     uint32_t unused_sample; /* its index plus 1 */
     uint32_t gcs, peak_serial;
     uint64_t resident_bytes, peak_bytes;
@@ -69,6 +76,7 @@ struct tally {
     /* The keys of rows and stacks have the same ids as those. */
     struct intern_table texts, row_keys, frame_keys, frame_lists, stack_keys;
     struct lane_state lanes[RING_BIRTH_LANES];
+    size_t inherited_stacks, inherited_list_bytes; /* from earlier intervals */
 
     /* Two for each row or stack: the buffers of this interval's objects, and of earlier ones. */
     struct byte_counts row_buffers, stack_buffers;
@@ -96,6 +104,13 @@ static inline const struct sample *sample_of(const struct tally *tally,
 {
     return entry->owner & OWNER_IS_SAMPLE ? &tally->samples.items[entry->owner & ~OWNER_IS_SAMPLE]
                                           : NULL;
+}
+
+/* How much of its budget this interval has used, if a stack takes `overhead` beside its frames. */
+static inline uint64_t new_stack_bytes(const struct tally *tally, size_t overhead)
+{
+    return tally->frame_lists.bytes - tally->inherited_list_bytes +
+           (tally->stacks.count - tally->inherited_stacks) * overhead;
 }
 
 /* The number of GCs since `birth`, as an index in the counts by age. */

@@ -115,28 +115,6 @@ uint64_t tally_gcs(const struct tally *tally)
     return tally->gcs;
 }
 
-static void restart(struct account *account)
-{
-    *account = (struct account){.earlier = resident_in(account), .slot_size = account->slot_size};
-}
-
-void tally_start_interval(struct tally *tally)
-{
-    VEC_EACH (region, &tally->live.regions)
-        for (uint32_t i = 0; *region && i < (*region)->capacity; i++)
-            (*region)->entries[i].birth |= BORN_EARLIER;
-    VEC_EACH (row, &tally->rows)
-        restart(row);
-    VEC_EACH (stack, &tally->stacks) {
-        restart(&stack->account);
-        stack->samples = 0;
-    }
-    tally->row_buffers.count = tally->stack_buffers.count = tally->row_survivors.count = 0;
-    tally->peak_bytes = tally->resident_bytes;
-    tally->peak_serial++;
-    tally->facts.peak_at = tally->now;
-}
-
 bool tally_find_object(struct tally *tally, uint64_t address, const char **file, uint32_t *line)
 {
     const struct live_entry *entry = find_live(tally, address);

@@ -20,7 +20,7 @@ struct block_namer {
 struct block_facts {
     uint64_t dropped;
     uint64_t implied_frees; /* an address was given out again with no free before */
-    bool stacks_overflowed;
+    bool stacks_overflowed; /* in this interval */
 };
 
 /* Comes before the first write to `queue`. */

@@ -9,7 +9,7 @@
 #define ORIGINS_FILE_NAME "memattach-origins"
 
 struct origin {
-    const char *file; /* lasts as long as the tally, or the origins if they were loaded */
+    const char *file; /* lasts as long as the origins */
     uint32_t line;
     uint32_t generation; /* the number of GCs by its birth */
 };

@@ -15,7 +15,7 @@ struct tally_facts {
     uint64_t implied_frees; /* an address was used again with no free before */
     uint64_t vm_allocated;  /* the agent's last copy of the counter */
     double peak_at;         /* a clock_now() */
-    bool stacks_overflowed;
+    bool stacks_overflowed; /* in this interval */
 };
 
 /* `ring` is needed only if `sample_rate` is above 1. */
@@ -56,8 +56,9 @@ enum tally_detail {
 MUST_CHECK struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
                                     struct profile *profile);
 
-/* From now on, what is live counts as "earlier", and all else starts from 0. */
+/* From now on, what is live counts as "earlier", and all else starts from 0. Sites and stacks that
+ * nothing refers to any more are forgotten. */
 void tally_start_interval(struct tally *tally);
 
-/* Where the live object at `address` was born. The strings last as long as the tally. */
+/* Where the live object at `address` was born. The string lasts until the next interval. */
 bool tally_find_object(struct tally *tally, uint64_t address, const char **file, uint32_t *line);
