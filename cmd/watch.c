@@ -8,6 +8,8 @@
 #include "memattach/report/layout.h"
 #include "memattach/session/collection.h"
 
+#include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 
 #define TICK_SECONDS 0.05
@@ -90,17 +92,47 @@ static void collect_if_allowed(struct watch *watch)
         notice_error(session_collect(watch->session));
 }
 
-static struct error *write_profile(struct watch *watch, bool end_interval)
+/* Leaves `profile` null for an interval that has passed with no Ruby in it. */
+static struct error *take_profile(struct watch *watch, bool end_interval, struct profile **profile)
+{
+    struct error *error = session_profile(watch->session, end_interval, profile);
+    if (!error || error->kind != ERROR_GONE || watch->options->interval == 0)
+        return error;
+    error_destroy(error);
+    return NULL;
+}
+
+/* A full disk or a missing folder may be put right, but not a closed pipe or terminal. */
+static bool is_output_gone(const struct options *options, const struct error *error)
+{
+    int code = error->system_code;
+    return !output_is_a_file(options) && (code == EPIPE || code == EIO || code == EBADF);
+}
+
+static struct error *write_interval(struct watch *watch)
 {
     AUTO(profile_release) struct profile *profile = NULL;
     PROGRESS(progress, "making the report");
-    struct error *error = session_profile(watch->session, end_interval, &profile);
-    /* An interval can pass with no Ruby in it. */
-    if (error && error->kind == ERROR_GONE && watch->options->interval > 0) {
-        error_destroy(error);
+    TRY(take_profile(watch, true, &profile));
+    struct error *error = profile ? output_profile(watch->options, profile) : NULL;
+    if (!error || is_output_gone(watch->options, error))
+        return error;
+    watch->lost_intervals++;
+    notice_error(error_suffix(error, ". This interval is lost, and profiling goes on"));
+    return NULL;
+}
+
+static struct error *write_last_profile(struct watch *watch)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    PROGRESS(progress, "making the report");
+    TRY(take_profile(watch, false, &profile));
+    if (profile)
+        TRY(output_profile(watch->options, profile));
+    if (!watch->lost_intervals)
         return NULL;
-    }
-    return error ? error : output_profile(watch->options, profile);
+    return error_new("%zu interval%s could not be written", watch->lost_intervals,
+                     watch->lost_intervals == 1 ? "" : "s");
 }
 
 static void tell_progress(struct watch *watch)
@@ -139,7 +171,9 @@ struct error *watch_advance(struct watch *watch, bool *over)
     while (watch->next_interval <= now)
         watch->next_interval += options->interval;
     collect_if_allowed(watch);
-    return write_profile(watch, true);
+    TRY(write_interval(watch));
+    malloc_trim(0); /* or our RSS would stay that of the largest interval */
+    return NULL;
 }
 
 struct error *watch_restore(struct watch *watch)
@@ -157,7 +191,7 @@ struct error *watch_conclude(struct watch *watch)
 
 struct error *watch_report(struct watch *watch, struct error *unrestored)
 {
-    return watch_outcome(write_profile(watch, false), unrestored);
+    return watch_outcome(write_last_profile(watch), unrestored);
 }
 
 struct error *watch_outcome(struct error *unwritten, struct error *unrestored)

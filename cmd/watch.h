@@ -15,7 +15,8 @@ struct watch {
     sigset_t original_mask;
     int signals; /* a signalfd */
     double started, next_tick, next_interval;
-    bool active; /* as the last tick found */
+    bool active;           /* as the last tick found */
+    size_t lost_intervals; /* that could not be written */
     struct progress progress;
 };
 

@@ -52,13 +52,36 @@ class ProfilerTroubleTest < SafetyTest
     assert_untouched @before, @target
   end
 
-  def test_a_folder_that_vanishes_between_intervals
+  def test_a_folder_that_vanishes_for_some_intervals
     Dir.mkdir(folder = "#{scratch}/profiles")
-    profiler = own(Child.new(MEMATTACH, "-p", @target.pid, "--interval", 0.2, "-o", "#{folder}/%t"))
-    profiler.await(/attached/)
+    profiler = start_intervals("-o", "#{folder}/%t.json")
     File.rename(folder, "#{folder}.gone")
+    profiler.await(/(cannot write.*interval is lost.*){2}/m)
+    Dir.mkdir(folder)
+    wait_until("an interval is written") { Dir["#{folder}/*.json"].any? }
+    @target.call(:make, 10)
+    profiler.signal("INT")
     assert_equal 1, profiler.wait.exitstatus
-    assert_match(/cannot write/, profiler.errors)
+    assert_match(/\d+ intervals could not be written/, profiler.errors)
+    reports = Dir["#{folder}/*.json"].map { JSON.parse(File.read(_1)) }
+    assert_equal(10, reports.sum { count(_1, class: "Widget") })
+    assert_untouched @before, @target
+  end
+
+  def test_intervals_go_on_with_a_full_disk
+    profiler = start_intervals(out: "/dev/full")
+    profiler.await(/(No space left.*interval is lost.*){2}/m)
+    assert profiled?(@target)
+    profiler.signal("INT")
+    assert_equal 1, profiler.wait.exitstatus
+  end
+
+  def test_intervals_end_with_a_closed_pipe
+    reader, writer = IO.pipe
+    profiler = start_intervals(out: writer)
+    [reader, writer].each(&:close)
+    assert_equal 1, profiler.wait.exitstatus
+    assert_match(/Broken pipe/, profiler.errors)
     assert_untouched @before, @target
   end
 
@@ -182,6 +205,11 @@ class ProfilerTroubleTest < SafetyTest
   end
 
   private
+
+  def start_intervals(*arguments, **options)
+    own(Child.new(MEMATTACH, "-p", @target.pid, "--interval", 0.2, *arguments, **options))
+      .tap { _1.await(/attached/) }
+  end
 
   # The size of every mapping that the attach has added, used or not.
   def growth_kb
