@@ -175,11 +175,27 @@ static void forget_journals_that_stay(struct round *round)
     round->survey.journals.count = kept;
 }
 
+/* The survey may have seen another memattach at work, which has cleaned up since. */
+static bool has_leftovers(const struct round *round)
+{
+    const struct survey *survey = &round->survey;
+    bool found = survey->journals.count || survey->copies.count;
+    VEC_EACH (stub, &survey->stubs)
+        found |= remote_stub_is_at(&round->process->memory, *stub);
+    VEC_EACH (fd, &survey->descriptors)
+        found |= is_our_descriptor(round->process->pid, *fd);
+    return found;
+}
+
 static struct error *remove_while_stopped(struct round *round)
 {
     struct removal *removal = round->removal;
     struct error *error = NULL;
     forget_journals_that_stay(round);
+    round->complete = !has_leftovers(round);
+    if (round->complete)
+        return NULL;
+    removal->found = true;
     VEC_EACH (journal, &round->survey.journals)
         error_keep_first(&error, unpatch(round, journal));
     if (!removal->unpatched && removal->on_unpatched)
@@ -216,7 +232,6 @@ static struct error *run_round(struct round *round)
         round->complete &= !is_to_go(round, journal);
     if (round->complete)
         return NULL;
-    round->removal->found = true;
     if (!survey->stubs.count)
         TRY(padding_find(&round->process->memory, &survey->maps, &round->stub));
 
@@ -267,7 +282,7 @@ static struct error *remove_if_heir(const struct journal *journal, pid_t pid, bo
     struct removal removal = {.only_cookie = journal->header.cookie,
                               .allow_seccomp = allow_seccomp};
     struct error *error = removal_run(&removal, &process);
-    *restored += !error;
+    *restored += !error && removal.found;
     if (error && error->kind == ERROR_GONE) {
         error_destroy(error);
         return NULL;

@@ -1,19 +1,9 @@
 #include "memattach/session/detach.h"
 #include "family.h"
-#include "memattach/base/clock.h"
+#include "handover.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
-
-#define PATIENCE_SECONDS 5
-
-static bool owner_finishes(const struct survey *survey, const struct process *process)
-{
-    survey_ask_to_finish(survey, process);
-    double deadline = clock_now() + PATIENCE_SECONDS;
-    while (survey_owner(survey, process) && clock_now() < deadline)
-        clock_sleep(0.005);
-    return !survey_owner(survey, process);
-}
+#include "retry.h"
 
 static struct error *restore_descendant(pid_t pid, bool allow_seccomp, size_t *restored)
 {
@@ -46,20 +36,33 @@ static struct error *restore_descendants(pid_t root, bool allow_seccomp, size_t 
     return error;
 }
 
-struct error *session_detach(const struct process *process, const struct settings *settings,
-                             struct detachment *detachment)
+/* A profiler may map or unmap its journal while the survey reads it. */
+static struct error *take_steady_survey(struct survey *survey, const struct process *process)
+{
+    for (int tries = 1;; tries++) {
+        survey_deinit(survey);
+        struct error *error = survey_take(survey, process);
+        if (!awaits_retry(error, tries))
+            return error;
+    }
+}
+
+static struct error *detach_once(const struct process *process, const struct settings *settings,
+                                 struct detachment *detachment)
 {
     AUTO(survey_deinit) struct survey survey = {0};
-    TRY(process_check_access(process));
-    TRY(survey_take(&survey, process));
-    *detachment = (struct detachment){.asked = survey_owner(&survey, process)};
-
     struct removal removal = {.allow_seccomp = settings->allow_seccomp};
-    if (detachment->asked && !owner_finishes(&survey, process)) {
-        settings->notify("the memattach with PID %d does not respond, so this one takes over",
-                         detachment->asked);
-        removal.despite_owner = true;
-    }
+    TRY(take_steady_survey(&survey, process));
+    int owner = survey_owner(&survey, process);
+    if (owner)
+        TRY(handover_request(&survey, process, settings, &removal.despite_owner));
+    if (removal.despite_owner)
+        settings->notify("the memattach with PID %d is stopped and does not respond, so this one "
+                         "takes over",
+                         owner);
+    else
+        detachment->asked = owner;
+
     struct error *error = removal_run(&removal, process);
     detachment->removed = removal.found;
     if (error && error->kind != ERROR_GONE)
@@ -73,4 +76,15 @@ struct error *session_detach(const struct process *process, const struct setting
     error_keep_first(
         &error, restore_descendants(process->pid, settings->allow_seccomp, &detachment->heirs));
     return error;
+}
+
+struct error *session_detach(const struct process *process, const struct settings *settings,
+                             struct detachment *detachment)
+{
+    *detachment = (struct detachment){0};
+    TRY(process_check_access(process));
+    TRY(detach_once(process, settings, detachment));
+    /* A profiler that was just attaching had no mark yet, and the removal has left it alone. */
+    return detachment->asked || detachment->removed ? NULL
+                                                    : detach_once(process, settings, detachment);
 }

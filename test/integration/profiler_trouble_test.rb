@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
+require "io/nonblock"
 require "pty"
 require_relative "support/safety_test"
 
 # Profilers that are ended, killed, stopped, doubled or left with nowhere to write.
 class ProfilerTroubleTest < SafetyTest
+  SLOW_PTRACE = %W[strace -o #{File::NULL} -e inject=ptrace:delay_enter=10000].freeze
+
   def setup
     @target = start_target("idle.rb")
     @before = fingerprint(@target)
@@ -132,6 +135,39 @@ class ProfilerTroubleTest < SafetyTest
     assert_untouched @before, @target
     report = profiler.report
     assert_equal [10, "restored"], [count(report, class: "Widget"), report["ending"]]
+  end
+
+  # The delays widen the moment between the unmapping of the ring and that of the code.
+  def test_detach_leaves_the_last_steps_to_a_slow_profiler
+    profiler = attach(@target)
+    own(Child.new(*SLOW_PTRACE, "-p", profiler.pid)).await(/attached/)
+    assert_match(/PID #{profiler.pid} has finished/, detach(@target))
+    assert_untouched @before, @target
+    assert_equal "restored", profiler.report["ending"]
+  end
+
+  def test_detach_asks_a_profiler_that_is_still_attaching
+    profiler = own(Profiler.new("-p", @target.pid, through: SLOW_PTRACE))
+    wait_until("its code is mapped") { File.read("/proc/#{@target.pid}/maps").include?("memfd") }
+    assert_match(/has finished/, detach(@target))
+    assert_untouched @before, @target
+    assert_equal "restored", profiler.report["ending"]
+  end
+
+  def test_detach_waits_for_a_profiler_whose_output_is_blocked
+    reader, writer = IO.pipe
+    nil while writer.write_nonblock("." * 4096, exception: false) != :wait_writable
+    writer.nonblock = false
+    profiler = start_intervals(out: writer)
+    writer.close
+    wait_until("it blocks") { File.read("/proc/#{profiler.pid}/syscall").start_with?("1 ") }
+    detacher = own(Child.new(MEMATTACH, "detach", "-p", @target.pid))
+    detacher.await(/waiting for the memattach with PID #{profiler.pid}/)
+    assert_patched @before, @target
+    reader.read
+    assert_equal [0, 0], [detacher, profiler].map { _1.wait.exitstatus }
+    assert_match(/PID #{profiler.pid} has finished/, detacher.errors)
+    assert_untouched @before, @target
   end
 
   def test_detach_takes_over_from_a_stopped_profiler

@@ -13,7 +13,7 @@ struct removal {
     void *context;
 
     /* What happened. */
-    bool found;
+    bool found;     /* something was there to remove once the process was stopped */
     bool unpatched; /* no patch is left, so after a failure at most inert mappings are */
     double longest_pause;
 };

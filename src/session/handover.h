@@ -1,0 +1,11 @@
+/* Has the profiler that owns a process finish with it. */
+#pragma once
+
+#include "memattach/inject/survey.h"
+#include "memattach/session/settings.h"
+
+/* Asks the owner in `survey` to finish, and returns once it has, or is dead, or is `stopped`. An
+ * owner that runs on without finishing is an error, and is left in charge. */
+MUST_CHECK struct error *handover_request(const struct survey *survey,
+                                          const struct process *process,
+                                          const struct settings *settings, bool *stopped);
