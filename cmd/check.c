@@ -30,6 +30,7 @@ static struct error *list_sites(struct finding *finding)
 {
     static const char *const purposes[] = {
         [HOOK_BIRTH] = "allocation, fast path",
+        [HOOK_SLOW_PATH] = "allocation, slow path",
         [HOOK_FREE] = "free",
         [HOOK_UNDONE_MOVE] = "free",
         [HOOK_DEFERRED_FREES] = "free",
@@ -39,8 +40,9 @@ static struct error *list_sites(struct finding *finding)
     const struct ruby_sites *sites = &finding->plan->sites;
     uint64_t bias = finding->plan->ruby.image.bias;
     VEC_EACH (call, &sites->slow_calls)
-        TRY(VEC_PUSH(&finding->sites, (struct patch_site){call->address - bias, "displacement",
-                                                          "allocation, slow path"}));
+        if (ruby_redirects_call(sites, call))
+            TRY(VEC_PUSH(&finding->sites, (struct patch_site){call->address - bias, "displacement",
+                                                              "allocation, slow path"}));
     VEC_EACH (hook, &sites->hooks)
         TRY(VEC_PUSH(&finding->sites, (struct patch_site){hook->detour.moved[0].address - bias,
                                                           "jump", purposes[hook->kind]}));

@@ -1,27 +1,23 @@
 #include "memattach/code/detour.h"
+#include "memattach/base/scope.h"
 
 #include <string.h>
 
 static bool follows_alone(const struct flow *flow, uint32_t node)
 {
     return node && node < flow->code.count && !flow->nodes[node].joined &&
-           flow->nodes[node - 1].next == node;
+           !flow->nodes[node].is_case && flow->nodes[node - 1].next == node;
+}
+
+static bool jump_fits_page(const struct x86_instruction *instruction)
+{
+    return is_on_one_page(instruction->address, X86_JUMP_SIZE);
 }
 
 static bool can_hold_jump(const struct x86_instruction *instruction)
 {
-    return instruction->movable && instruction->size >= X86_JUMP_SIZE;
-}
-
-/* A write across two pages is the one kind that our death could tear. */
-static bool is_on_one_page(const struct x86_instruction *instruction)
-{
-    return instruction->address % PAGE_BYTES <= PAGE_BYTES - X86_JUMP_SIZE;
-}
-
-static bool can_hold_jump_on_one_page(const struct x86_instruction *instruction)
-{
-    return can_hold_jump(instruction) && is_on_one_page(instruction);
+    return instruction->movable && instruction->size >= X86_JUMP_SIZE &&
+           jump_fits_page(instruction);
 }
 
 static struct detour moving(const struct flow *flow, uint32_t first, uint32_t last)
@@ -35,7 +31,7 @@ static struct detour moving(const struct flow *flow, uint32_t first, uint32_t la
 static uint32_t find_start(const struct flow *flow, uint32_t last)
 {
     for (uint32_t node = last; last - node < DETOUR_LENGTH - 1; node--) {
-        if (can_hold_jump_on_one_page(&flow->code.items[node]))
+        if (can_hold_jump(&flow->code.items[node]))
             return node;
         if (!flow->code.items[node].movable || !follows_alone(flow, node))
             break;
@@ -43,16 +39,48 @@ static uint32_t find_start(const struct flow *flow, uint32_t last)
     return FLOW_NONE;
 }
 
+static struct detour hooking(const struct flow *flow, uint32_t first, uint32_t node, uint32_t last)
+{
+    struct detour detour = moving(flow, first, last);
+    detour.hook_at = (uint8_t)(node - first);
+    detour.keep_flags = flow_needs_flags(flow, node);
+    detour.spare = flow_spare_registers(flow, node);
+    return detour;
+}
+
 bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour)
 {
     uint32_t first = find_start(flow, node);
-    if (first == FLOW_NONE && !can_hold_jump(&flow->code.items[node]))
-        return false;
-    *detour = moving(flow, first == FLOW_NONE ? node : first, node);
-    detour->hook_at = (uint8_t)(detour->count - 1);
-    detour->keep_flags = flow_needs_flags(flow, node);
-    detour->spare = flow_spare_registers(flow, node);
-    return true;
+    if (first != FLOW_NONE)
+        *detour = hooking(flow, first, node, node);
+    return first != FLOW_NONE;
+}
+
+/* The last instruction that a jump at `first` would overwrite, if all of them can be moved. */
+static uint32_t find_last_covered(const struct flow *flow, uint32_t first)
+{
+    const struct x86_instruction *code = flow->code.items;
+    for (uint32_t node = first; code[node].movable && jump_fits_page(&code[first]); node++) {
+        if (x86_end(&code[node]) - code[first].address >= X86_JUMP_SIZE)
+            return node;
+        if (!follows_alone(flow, node + 1))
+            break;
+    }
+    return FLOW_NONE;
+}
+
+bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    for (uint32_t first = node; flow->whole && flow->code.items[first].movable; first--) {
+        uint32_t covered = find_last_covered(flow, first), last = MAX(covered, node);
+        if (covered != FLOW_NONE && last - first < DETOUR_LENGTH) {
+            *detour = hooking(flow, first, node, last);
+            return true;
+        }
+        if (!follows_alone(flow, first))
+            break;
+    }
+    return false;
 }
 
 static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct detour *detour)
@@ -98,7 +126,7 @@ static bool detour_from_call(const struct flow *flow, uint32_t node, struct deto
         first--;
     const struct x86_instruction *call = &flow->code.items[first];
     if (call->operation != OP_CALL || !call->target || next == FLOW_NONE ||
-        node - first >= DETOUR_LENGTH || !is_on_one_page(call) ||
+        node - first >= DETOUR_LENGTH || !jump_fits_page(call) ||
         !passes_only_registers(flow, first, node) || flow_needs_flags(flow, next))
         return false;
     *detour = moving(flow, first, node);
@@ -114,7 +142,7 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
         return true;
     for (uint32_t later = node + 1; follows_alone(flow, later); later++) {
         const struct x86_instruction *instruction = &flow->code.items[later];
-        if (can_hold_jump_on_one_page(instruction)) {
+        if (can_hold_jump(instruction)) {
             *detour = moving(flow, later, later);
             detour->keep_flags = flow_needs_flags(flow, later);
             detour->spare = flow_spare_registers(flow, later);

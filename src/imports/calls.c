@@ -20,7 +20,8 @@ enum {
 struct slot {
     uint64_t address, wrapper;
     uint64_t cell; /* that its calls read instead, once one is found */
-    bool missed;
+    bool tried;    /* to make that cell */
+    bool missed;   /* some call through it has no hook */
 };
 
 struct scan {
@@ -37,7 +38,8 @@ static struct error *choose_slots(struct scan *scan, const struct import_hook *h
             if (!hook->wrapper || strcmp(hook->name, import->name) != 0 ||
                 (hook->from_outside && image_symbol(image, hook->name)))
                 continue;
-            TRY(VEC_PUSH(&scan->slots, (struct slot){import->slot, hook->wrapper, 0, false}));
+            TRY(VEC_PUSH(&scan->slots,
+                         (struct slot){.address = import->slot, .wrapper = hook->wrapper}));
             break;
         }
     }
@@ -73,18 +75,22 @@ static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t si
                                int32_t original)
 {
     struct journal *journal = &scan->library->injection->journal;
-    bool has_room = journal->entries.count + 2 <= JOURNAL_CAPACITY;
-    if (has_room && !slot->cell && !slot->missed)
+    uint64_t field = site + CALL_BYTES - sizeof(original);
+    bool can_patch =
+        journal->entries.count + 2 <= JOURNAL_CAPACITY && is_on_one_page(field, sizeof(original));
+    if (can_patch && !slot->tried) {
+        slot->tried = true;
         TRY(add_thunk(scan->library, slot, site));
-    if (!has_room || !slot->cell || !x86_reaches(site + CALL_BYTES, slot->cell)) {
+    }
+    if (!can_patch || !slot->cell || !x86_reaches(site + CALL_BYTES, slot->cell)) {
         scan->facts->missed_slots += !slot->missed;
         slot->missed = true;
         return NULL;
     }
     int32_t replacement = (int32_t)(slot->cell - (site + CALL_BYTES));
     scan->facts->calls++;
-    return journal_add_patch(journal, ENTRY_LIBRARY_CALL, site + CALL_BYTES - sizeof(original),
-                             &original, &replacement, sizeof(original));
+    return journal_add_patch(journal, ENTRY_LIBRARY_CALL, field, &original, &replacement,
+                             sizeof(original));
 }
 
 static int compare_slots(const void *left, const void *right)

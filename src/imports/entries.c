@@ -60,7 +60,7 @@ struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapp
     struct range function;
     *hooked = false;
     if (!original || !image_function(image, entry, &function) || function.start != entry ||
-        entry % PAGE_BYTES + size > PAGE_BYTES)
+        !is_on_one_page(entry, size))
         return NULL;
 
     AUTO(flow_deinit) struct flow flow = {0};

@@ -96,7 +96,7 @@ static struct error *hook_before(const struct search *search, const struct flow 
                                  uint32_t node, enum hook_kind kind, enum x86_register object)
 {
     struct hook hook = {.kind = kind, .object = object};
-    if (!detour_before(flow, node, &hook.detour))
+    if (!detour_before(flow, node, &hook.detour) && !detour_across(flow, node, &hook.detour))
         return not_understood(search, &flow->code.items[node]);
     /* Every hook reads the last object's class, and a cold part is seen with its function too. */
     const struct hook *other = hook_replacing(search, &hook.detour);

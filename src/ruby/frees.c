@@ -182,7 +182,9 @@ static struct error *examine_function(const struct image *image, struct range fu
             continue;
         if (!flow.nodes)
             TRY(flow_init(&flow, image, function));
-        if (!detour_before(&flow, (uint32_t)(clear - code.items), &push.hook.detour))
+        uint32_t node = (uint32_t)(clear - code.items);
+        if (!detour_before(&flow, node, &push.hook.detour) &&
+            !detour_across(&flow, node, &push.hook.detour))
             return error_new("its freelist code at %#lx has no room for a jump",
                              clear->address - image->bias);
         TRY(VEC_PUSH(pushes, push));

@@ -122,7 +122,7 @@ static bool can_hook(const struct search *search, const struct x86_instruction *
 {
     return (instruction->movable || (instruction->operation == OP_CALL && instruction->target)) &&
            instruction->size >= X86_JUMP_SIZE &&
-           instruction->address % PAGE_BYTES + instruction->size <= PAGE_BYTES &&
+           is_on_one_page(instruction->address, instruction->size) &&
            is_free(search->taken, instruction->address);
 }
 

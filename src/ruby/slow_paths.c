@@ -45,6 +45,31 @@ static struct error *add_owners(struct ruby_sites *sites, const struct image *im
     return NULL;
 }
 
+bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instruction *call)
+{
+    VEC_EACH (hook, &sites->hooks)
+        if (hook->kind == HOOK_SLOW_PATH && hook->detour.moved[0].address == call->target)
+            return false;
+    return true;
+}
+
+/* A displacement that lies across two pages cannot be changed in one write. */
+static struct error *hook_entries_as_needed(struct ruby_sites *sites, const struct image *image)
+{
+    VEC_EACH (call, &sites->slow_calls) {
+        struct range function;
+        if (is_on_one_page(x86_end(call) - sizeof(int32_t), sizeof(int32_t)) ||
+            !ruby_redirects_call(sites, call) || !image_function(image, call->target, &function))
+            continue;
+        AUTO(flow_deinit) struct flow flow = {0};
+        struct hook hook = {.kind = HOOK_SLOW_PATH, .object = RAX};
+        TRY(flow_init(&flow, image, function));
+        if (flow.code.count && !flow.nodes[0].joined && detour_across(&flow, 0, &hook.detour))
+            TRY(VEC_PUSH(&sites->hooks, hook));
+    }
+    return NULL;
+}
+
 struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image)
 {
     uint64_t message = code_find_bytes(image, MESSAGE, sizeof(MESSAGE), false);
@@ -55,5 +80,5 @@ struct error *find_slow_paths(struct ruby_sites *sites, const struct image *imag
         TRY(add_owners(sites, image, reference->address, 0));
     if (sites->slow_paths.count < 2 || !sites->slow_calls.count)
         return error_new("its allocator's slow paths were not found");
-    return NULL;
+    return hook_entries_as_needed(sites, image);
 }

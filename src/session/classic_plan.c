@@ -27,7 +27,7 @@ static struct error *write_stubs(struct plan *plan)
     struct x86_code code = stubs_begin(injection);
     VEC_EACH (hook, &plan->sites.hooks) {
         uint64_t stub = emit_call_stub(&code, hook, code.address + entry_for(entries, hook->kind));
-        TRY(add_jump(&injection->journal, hook, stub));
+        TRY(add_jump(&injection->journal, &hook->detour, stub));
     }
     return stubs_end(injection, &code);
 }

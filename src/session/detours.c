@@ -90,10 +90,17 @@ struct error *add_patch(struct journal *journal, enum entry_kind kind,
                              patch->bytes, patch->size);
 }
 
-struct error *add_jump(struct journal *journal, const struct hook *hook, uint64_t stub)
+struct error *add_jump(struct journal *journal, const struct detour *detour, uint64_t stub)
 {
-    const struct x86_instruction *replaced = &hook->detour.moved[0];
-    struct x86_code patch = PATCH_AT(replaced->address);
+    const struct x86_instruction *first = &detour->moved[0];
+    struct x86_code patch = PATCH_AT(first->address);
     x86_emit_jump(&patch, stub);
-    return add_patch(journal, ENTRY_JUMP, replaced, &patch);
+    if (first->size >= X86_JUMP_SIZE || patch.failed)
+        return add_patch(journal, ENTRY_JUMP, first, &patch);
+
+    uint8_t original[X86_JUMP_SIZE + X86_LONGEST];
+    for (size_t i = 0, size = 0; size < X86_JUMP_SIZE; size += first[i++].size)
+        memcpy(original + size, first[i].bytes, first[i].size);
+    return journal_add_patch(journal, ENTRY_PROLOGUE, first->address, original, patch.bytes,
+                             patch.size);
 }

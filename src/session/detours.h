@@ -33,4 +33,5 @@ MUST_CHECK struct error *add_patch(struct journal *journal, enum entry_kind kind
                                    const struct x86_instruction *instruction,
                                    const struct x86_code *patch);
 /* Journals the jump from a hook's site to its stub. */
-MUST_CHECK struct error *add_jump(struct journal *journal, const struct hook *hook, uint64_t stub);
+MUST_CHECK struct error *add_jump(struct journal *journal, const struct detour *detour,
+                                  uint64_t stub);

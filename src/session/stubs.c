@@ -198,16 +198,44 @@ static struct error *wrap_slow_paths(struct writer *writer, const struct plan *p
     if (!writer->way_out)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
     VEC_EACH (slow_path, &plan->sites.slow_paths) {
-        uint64_t wrapper;
-        TRY(emit_wrapper(writer, *slow_path, &wrapper));
+        uint64_t wrapper = 0;
         VEC_EACH (call, &plan->sites.slow_calls) {
+            if (call->target != *slow_path || !ruby_redirects_call(&plan->sites, call))
+                continue;
+            if (!wrapper)
+                TRY(emit_wrapper(writer, *slow_path, &wrapper));
             struct x86_code patch = PATCH_AT(x86_end(call) - sizeof(int32_t));
             x86_emit_displacement(&patch, wrapper);
-            if (call->target == *slow_path)
-                TRY(add_patch(writer->journal, ENTRY_DISPLACEMENT, call, &patch));
+            TRY(add_patch(writer->journal, ENTRY_DISPLACEMENT, call, &patch));
         }
     }
     return NULL;
+}
+
+/* The wrapper calls a copy of the instructions that the jump to it has replaced. */
+static struct error *emit_entry_wrapper(struct writer *writer, const struct detour *detour,
+                                        uint64_t *start)
+{
+    uint64_t callee = x86_here(&writer->code);
+    emit_moved(&writer->code, detour, 0, detour->count);
+    x86_emit_jump(&writer->code, x86_end(&detour->moved[detour->count - 1]));
+    return emit_wrapper(writer, callee, start);
+}
+
+/* Only the bytes that change are patched: a jump's displacement may have a patch of its own. */
+static struct error *force_guard(struct journal *journal, const struct guard *guard)
+{
+    const struct x86_instruction *branch = &guard->branch;
+    struct x86_code patch = PATCH_AT(branch->address);
+    x86_emit_decided(&patch, branch, guard->slow_if_taken);
+    while (patch.size > 1 && patch.bytes[patch.size - 1] == branch->bytes[patch.size - 1])
+        patch.size--;
+    for (const uint8_t *old = branch->bytes; patch.size > 1 && *patch.bytes == *old; old++) {
+        patch.bytes++;
+        patch.address++;
+        patch.size--;
+    }
+    return add_patch(journal, ENTRY_BRANCH, branch, &patch);
 }
 
 static struct writer writer_for(struct plan *plan, const struct settings *settings)
@@ -245,19 +273,16 @@ struct error *stubs_write(struct plan *plan, const struct settings *settings)
     TRY(wrap_slow_paths(&writer, plan));
     VEC_EACH (hook, &plan->sites.hooks) {
         uint64_t stub = 0;
-        if (hook->detour.moved[0].operation == OP_CALL)
+        if (hook->kind == HOOK_SLOW_PATH)
+            TRY(emit_entry_wrapper(&writer, &hook->detour, &stub));
+        else if (hook->detour.moved[0].operation == OP_CALL)
             TRY(emit_calling_stub(&writer, hook, &stub));
         else
             stub = emit_stub(&writer, hook);
-        TRY(add_jump(writer.journal, hook, stub));
+        TRY(add_jump(writer.journal, &hook->detour, stub));
     }
-    VEC_EACH (guard, &plan->sites.guards) {
-        struct x86_code patch = PATCH_AT(guard->branch.address);
-        x86_emit_decided(&patch, &guard->branch, guard->slow_if_taken);
-        /* Of a jump only the opcode changes; its displacement may have a patch of its own. */
-        patch.size = guard->slow_if_taken && patch.size > 2 ? 2 : patch.size;
+    VEC_EACH (guard, &plan->sites.guards)
         if (guard->forced)
-            TRY(add_patch(writer.journal, ENTRY_BRANCH, &guard->branch, &patch));
-    }
+            TRY(force_guard(writer.journal, guard));
     return stubs_end(&plan->injection, &writer.code);
 }

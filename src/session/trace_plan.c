@@ -17,7 +17,7 @@ static void drop_free_hooks(struct ruby_sites *sites)
 {
     size_t kept = 0;
     VEC_EACH (hook, &sites->hooks)
-        if (hook->kind == HOOK_BIRTH)
+        if (hook->kind != HOOK_FREE && hook->kind != HOOK_UNDONE_MOVE)
             sites->hooks.items[kept++] = *hook;
     sites->hooks.count = kept;
 }
@@ -66,7 +66,7 @@ static struct error *hook_pause_site(struct journal *journal, struct x86_code *c
     const struct x86_instruction *replaced = &site->moved[0];
     struct hook hook = {HOOK_GC, RDI, *site};
     if (replaced->operation != OP_CALL)
-        return add_jump(journal, &hook, emit_call_stub(code, &hook, function));
+        return add_jump(journal, site, emit_call_stub(code, &hook, function));
     struct x86_code patch = PATCH_AT(x86_end(replaced) - sizeof(int32_t));
     x86_emit_displacement(&patch, x86_here(code));
     x86_emit_call(code, function);

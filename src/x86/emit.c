@@ -1,4 +1,5 @@
 #include "memattach/x86/emit.h"
+#include "memattach/base/memory.h"
 
 #include <string.h>
 
@@ -184,15 +185,17 @@ void x86_emit_restore_flags(struct x86_code *code)
 
 void x86_emit_decided(struct x86_code *code, const struct x86_instruction *branch, bool taken)
 {
-    if (branch->size == 2 && taken) {
-        EMIT(code, 0xeb, branch->bytes[1]);
-    } else if (branch->size == 2) {
-        EMIT(code, 0x66, 0x90);
+    const uint8_t *bytes = branch->bytes;
+    if (branch->size == 2) {
+        EMIT(code, taken ? 0xeb : bytes[0], taken ? bytes[1] : 0);
     } else if (branch->size == 6 && taken) {
         EMIT(code, REX_W, 0xe9); /* the prefix only fills the byte */
-        x86_emit_bytes(code, branch->bytes + 2, 4);
+        x86_emit_bytes(code, bytes + 2, 4);
+    } else if (branch->size == 6 && is_on_one_page(branch->address, 2)) {
+        EMIT(code, 0xeb, 4); /* over the rest */
+        x86_emit_bytes(code, bytes + 2, 4);
     } else if (branch->size == 6) {
-        EMIT(code, 0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00);
+        EMIT(code, bytes[0], bytes[1], 0, 0, 0, 0);
     } else {
         code->failed = true;
     }

@@ -20,7 +20,8 @@ static void check_hook(const struct image *image, const struct hook *hook)
     const struct detour *detour = &hook->detour;
     REQUIRE(hook->object < RIP && hook->object != RSP);
     REQUIRE(detour->count && detour->count <= DETOUR_LENGTH && detour->hook_at <= detour->count);
-    REQUIRE(detour->moved[0].size >= X86_JUMP_SIZE);
+    REQUIRE(x86_end(&detour->moved[detour->count - 1]) - detour->moved[0].address >= X86_JUMP_SIZE);
+    REQUIRE(is_on_one_page(detour->moved[0].address, X86_JUMP_SIZE));
     uint8_t bytes[DETOUR_LENGTH * X86_LONGEST];
     struct x86_code code = {.bytes = bytes, .capacity = sizeof(bytes), .address = BASE};
     for (size_t i = 0; i < detour->count; i++) {

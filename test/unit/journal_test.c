@@ -83,11 +83,12 @@ static void only_a_living_profiler_owns_it(void **state)
     assert_int_equal(journal_owner(&journal, &process.memory), 0);
 }
 
-static void patches_neither_overlap_nor_overflow(void **state)
+static void patches_do_not_overlap_overflow_or_cross_pages(void **state)
 {
     must(read_it());
     assert_error(journal_add_patch(&journal, ENTRY_BRANCH, 0x1004, "a", "b", 1), "overlap");
-    assert_error(journal_add_patch(&journal, ENTRY_BRANCH, 0xfff, "aa", "bb", 2), "overlap");
+    assert_error(journal_add_patch(&journal, ENTRY_BRANCH, 0x1003, "aaa", "bbb", 3), "overlap");
+    assert_error(journal_add_patch(&journal, ENTRY_BRANCH, 0x2fff, "aa", "bb", 2), "two pages");
     must(journal_add_patch(&journal, ENTRY_BRANCH, 0x1005, "a", "b", 1));
     while (journal.entries.count < JOURNAL_CAPACITY)
         must(journal_add_wrapper(&journal, 0, 0, 0));
@@ -101,7 +102,7 @@ int main(void)
         cmocka_unit_test_setup(any_unsound_field_is_damage, write_journal),
         cmocka_unit_test_setup(a_newer_journal_is_left_to_a_newer_release, write_journal),
         cmocka_unit_test_setup(only_a_living_profiler_owns_it, write_journal),
-        cmocka_unit_test_setup(patches_neither_overlap_nor_overflow, write_journal),
+        cmocka_unit_test_setup(patches_do_not_overlap_overflow_or_cross_pages, write_journal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

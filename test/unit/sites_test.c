@@ -9,13 +9,16 @@
 static struct {
     uint8_t bytes[0x4000];
     struct memory_buffer mapped;
+    uint64_t shift; /* of the whole library, to put a page boundary elsewhere in it */
     struct ruby ruby;
     struct ruby_sites sites;
 } fixture;
 
 static struct error *find_ruby(void)
 {
-    struct mapping file = {BASE, BASE + fixture.mapped.size, .inode = 1, .executable = true,
+    uint64_t base = BASE + fixture.shift;
+    fixture.mapped = memory_buffer(base, fixture.bytes, fixture.mapped.size);
+    struct mapping file = {base, base + fixture.mapped.size, .inode = 1, .executable = true,
                            .name = "/opt/embeds-it"};
     ruby_deinit(&fixture.ruby);
     return ruby_find(&fixture.ruby, &fixture.mapped.memory, &(struct maps){.list = {&file, 1, 1}});
@@ -25,8 +28,8 @@ static int load(void **state)
 {
     AUTO(scope_fclose) FILE *file = fopen(ALLOCATOR_IMAGE, "r");
     assert_non_null(file);
-    size_t size = fread(fixture.bytes, 1, sizeof(fixture.bytes), file);
-    fixture.mapped = memory_buffer(BASE, fixture.bytes, size);
+    fixture.mapped.size = fread(fixture.bytes, 1, sizeof(fixture.bytes), file);
+    fixture.shift = 0;
     must(find_ruby());
     return 0;
 }
@@ -50,6 +53,15 @@ static void overwrite(uint64_t address, const char *bytes)
 {
     memcpy(fixture.bytes + (address - BASE), bytes, strlen(bytes));
     must(find_ruby());
+}
+
+/* Moves the library so that the labelled instruction lies across two pages. */
+static void split_pages_in(const char *label)
+{
+    assert_int_equal(at(label) % 8, 6);
+    fixture.shift += PAGE_BYTES - (at(label) + 2) % PAGE_BYTES;
+    must(find_ruby());
+    ruby_sites_deinit(&fixture.sites);
 }
 
 static struct error *find_sites(bool force_slow)
@@ -136,9 +148,36 @@ static void frees_are_told_from_what_looks_like_them(void **state)
     assert_hook("at_undone_move", HOOK_UNDONE_MOVE, R13);
     assert_null(hook_at("at_new_page"));
     assert_null(hook_at("at_other_list"));
-    assert_int_equal(fixture.sites.hooks.count, 3);
+    assert_int_equal(fixture.sites.hooks.count, 4);
     assert_false(hook_at("at_sweep")->detour.keep_flags);
     assert_true(hook_at("at_recycle")->detour.keep_flags);
+}
+
+static void a_free_across_two_pages_is_hooked_from_earlier_instructions(void **state)
+{
+    split_pages_in("at_sweep");
+    must(find_sites(true));
+    assert_hook("at_sweep", HOOK_FREE, R12);
+    assert_true(is_on_one_page(hook_at("at_sweep")->detour.moved[0].address, X86_JUMP_SIZE));
+}
+
+static void a_jump_never_overwrites_where_a_switch_lands(void **state)
+{
+    must(find_sites(true));
+    assert_hook("at_case", HOOK_FREE, RDI);
+    split_pages_in("at_case");
+    assert_error(find_sites(true), "no room for a jump");
+}
+
+static void a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages(void **state)
+{
+    split_pages_in("at_slow_call");
+    must(find_sites(true));
+    assert_hook("slow_path_in_one_piece", HOOK_SLOW_PATH, RAX);
+    assert_null(hook_at("slow_path_in_cold_code"));
+    VEC_EACH (call, &fixture.sites.slow_calls)
+        assert_int_equal(ruby_redirects_call(&fixture.sites, call),
+                         call->address != at("at_slow_call"));
 }
 
 static void an_allocator_with_unknown_guards_is_refused(void **state)
@@ -185,6 +224,9 @@ int main(void)
         TEST(only_a_fast_path_without_room_is_forced),
         TEST(the_slow_path_can_be_asked_for),
         TEST(frees_are_told_from_what_looks_like_them),
+        TEST(a_free_across_two_pages_is_hooked_from_earlier_instructions),
+        TEST(a_jump_never_overwrites_where_a_switch_lands),
+        TEST(a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages),
         TEST(an_allocator_with_unknown_guards_is_refused),
         TEST(a_library_without_the_allocator_is_refused),
         TEST(an_unknown_version_is_refused),

@@ -7,6 +7,12 @@
 
 #define PAGE_BYTES UINT64_C(4096)
 
+/* The kernel writes another process's memory a page at a time, and SIGKILL can come in between. */
+static inline bool is_on_one_page(uint64_t address, size_t size)
+{
+    return address % PAGE_BYTES + size <= PAGE_BYTES;
+}
+
 struct memory {
     /* Returns how many bytes it read before the first unreadable one. */
     size_t (*read)(const struct memory *memory, uint64_t address, void *buffer, size_t size);

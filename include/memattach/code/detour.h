@@ -19,6 +19,9 @@ struct detour {
 
 /* For a hook that runs whenever `node` is about to. */
 bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour);
+/* The same, where no one instruction can be replaced: the jump overwrites several, and so the
+ * attach has to wait until no thread is among them. */
+bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour);
 /* For one that runs once `node` has, while the register `kept` still has its value. As a
  * last resort the replaced instruction is a direct call, which the stub must make as a wrapper. */
 bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept,

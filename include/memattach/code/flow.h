@@ -8,6 +8,7 @@
 struct flow_node {
     uint32_t next, taken; /* successors: the following instruction, and a jump's target */
     bool joined;          /* a jump lands here */
+    bool is_case;         /* a switch may land here */
     bool calls_out;       /* it calls code that the compiler could not see, and comes back */
     bool leaves;          /* it returns, or can jump out of the function */
 };

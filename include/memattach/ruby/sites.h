@@ -5,6 +5,7 @@
 
 enum hook_kind {
     HOOK_BIRTH,
+    HOOK_SLOW_PATH, /* at its entry, in place of the redirection of each call */
     HOOK_FREE,
     HOOK_UNDONE_MOVE, /* a free, where a T_MOVED slot is one that its object has left again */
     /* Only in Ruby 1.8.7. */
@@ -37,6 +38,9 @@ struct ruby_sites {
 MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
                                          bool force_slow);
 void ruby_sites_deinit(struct ruby_sites *sites);
+
+/* Whether a call of a slow path gets a new displacement, or else meets a hook at its entry. */
+bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instruction *call);
 
 /* "fast path", "forced slow path" or "mixed". */
 const char *ruby_hook_style(const struct ruby_sites *sites);

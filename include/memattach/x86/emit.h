@@ -57,5 +57,6 @@ void x86_emit_count_down(struct x86_code *code, uint64_t address);
 void x86_emit_save_flags(struct x86_code *code);
 void x86_emit_restore_flags(struct x86_code *code);
 
-/* The same-sized instruction that always, or never, takes `branch`. */
+/* The same-sized instruction that always, or never, takes `branch`. It differs from that in either
+ * the opcode or the displacement: if there is a choice, in the one that is on a single page. */
 void x86_emit_decided(struct x86_code *code, const struct x86_instruction *branch, bool taken);
