@@ -89,7 +89,7 @@ static void offer_choices(const char *typed, const char *choices)
 static struct error *offer_pids(const char *typed)
 {
     AUTO(vec_deinit) struct listing listing = {0};
-    TRY(listing_take(&listing));
+    TRY(listing_take(&listing, false));
     VEC_EACH (process, &listing) {
         char pid[16];
         (void)snprintf(pid, sizeof(pid), "%d", process->pid);

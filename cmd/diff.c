@@ -20,10 +20,10 @@ static void inputs_deinit(struct inputs *inputs)
     }
 }
 
-static struct error *load_profile(struct input *input, struct profile **profile)
+static struct error *load_profile(struct input *input, bool strings, struct profile **profile)
 {
     AUTO(profile_list_deinit) struct profile_list parts = {0};
-    TRY(input_read_profiles(input, &parts));
+    TRY(input_read_profiles(input, strings, &parts));
     return profile_merge(&parts, profile);
 }
 
@@ -33,8 +33,8 @@ static struct error *diff_profiles(const struct options *options, struct inputs 
     AUTO(profile_release) struct profile *after = NULL;
     if (options->operands.count > 2)
         return error_of(ERROR_USAGE, "`diff` compares two profiles; only snapshots may be three");
-    TRY(load_profile(&inputs->items[0], &before));
-    TRY(load_profile(&inputs->items[1], &after));
+    TRY(load_profile(&inputs->items[0], options->strings, &before));
+    TRY(load_profile(&inputs->items[1], options->strings, &after));
 
     AUTO(output_deinit) struct output output = {0};
     TRY(output_open(&output, options->output, after->pid, after->started_at));

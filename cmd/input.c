@@ -1,11 +1,15 @@
 #include "input.h"
 #include "progress.h"
 
+#include "memattach/base/mask.h"
 #include "memattach/report/reader.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+
+/* memattach saves 255 bytes of a command, each of which may be escaped as four. */
+#define LONGEST_COMMAND 1024
 
 static const char *name_of(const struct input *input)
 {
@@ -56,7 +60,17 @@ struct error *input_read_verdict(struct input *input, json_t **saved)
     return named(input, saved_verdict_read(input->file, saved));
 }
 
-struct error *input_read_profiles(struct input *input, struct profile_list *profiles)
+static struct error *mask_profile(struct profile *profile)
+{
+    char command[LONGEST_COMMAND];
+    mask_command(profile->command, strlen(profile->command), command, sizeof(command));
+    TRY(profile_text(profile, command, &profile->command));
+    VEC_EACH (process, &profile->processes)
+        TRY(mask_profile(*process));
+    return profile->native ? mask_profile(profile->native) : NULL;
+}
+
+struct error *input_read_profiles(struct input *input, bool strings, struct profile_list *profiles)
 {
     TRY(refuse_verdict(input));
     if (input->is_snapshot)
@@ -64,8 +78,12 @@ struct error *input_read_profiles(struct input *input, struct profile_list *prof
                                                   "profiles"));
     PROGRESS(progress, "reading %s", name_of(input));
     /* By its name, a file that is too large is refused unread. */
-    return input->can_reopen ? reader_load(input->path, profiles)
-                             : named(input, reader_read(input->file, profiles));
+    size_t first = profiles->count;
+    TRY(input->can_reopen ? reader_load(input->path, profiles)
+                          : named(input, reader_read(input->file, profiles)));
+    for (size_t i = first; !strings && i < profiles->count; i++)
+        TRY(mask_profile(profiles->items[i]));
+    return NULL;
 }
 
 struct error *input_read_heap(struct input *input, bool strings, struct heap *heap)

@@ -19,7 +19,9 @@ struct input {
 /* `input` starts zeroed. Every error names the file. */
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
 void input_close(struct input *input);
-MUST_CHECK struct error *input_read_profiles(struct input *input, struct profile_list *profiles);
+/* Without `strings`, their commands are masked, whatever the release that saved them did. */
+MUST_CHECK struct error *input_read_profiles(struct input *input, bool strings,
+                                             struct profile_list *profiles);
 MUST_CHECK struct error *input_read_heap(struct input *input, bool strings, struct heap *heap);
 MUST_CHECK struct error *input_read_verdict(struct input *input, json_t **saved);
 /* Refuses the options that only profiles have a use for. */

@@ -89,6 +89,7 @@ static struct error *run_leaks(const struct options *given, int *status)
                                 .snapshot = watch_snapshot_options(&watch),
                                 .duration = options->duration,
                                 .no_snapshot = options->no_snapshot};
+    evidence.snapshot.strings = false; /* a verdict shows no contents */
     struct error *error = gather(&watch, options, &evidence);
     struct error *unrestored = session_finish(watch.session);
     if (!error)

@@ -54,8 +54,10 @@ const struct option_row option_rows[] = {
      "Keep to the profile, with no pause for snapshots. It then needs three major GCs, and cannot "
      "name holders.",
      option_flag, FIELD(no_snapshot), NULL},
-    {"strings", 0, NULL, "report heap why",
-     "Include the contents of Strings, which may hold secrets.", option_flag, FIELD(strings), NULL},
+    {"strings", 0, NULL, "profile run report diff list detach check heap leaks why trace",
+     "Show what may be secret: command lines and request paths unmasked, and the contents of a "
+     "snapshot's Strings.",
+     option_flag, FIELD(strings), NULL},
     {"gc", 0, NULL, "profile run heap leaks why",
      "Force a major GC before a profile is reported, so that no old garbage counts as live; for "
      "`leaks --no-snapshot`, one for each reading. Snapshots need none, and ignore this.",

@@ -10,12 +10,12 @@ static struct error *report_profiles(const struct options *options, struct input
     AUTO(profile_list_deinit) struct profile_list profiles = {0};
     AUTO(profile_release) struct profile *sum = NULL;
     PROGRESS(progress, "reading profiles");
-    TRY(input_read_profiles(first, &profiles));
+    TRY(input_read_profiles(first, options->strings, &profiles));
     for (size_t i = 1; i < options->operands.count; i++) {
         AUTO(input_close) struct input input = {0};
         progress_update(&progress, 0, "%zu of %zu", i, options->operands.count);
         TRY(input_open(&input, options->operands.items[i]));
-        TRY(input_read_profiles(&input, &profiles));
+        TRY(input_read_profiles(&input, options->strings, &profiles));
     }
     progress_end(&progress);
     TRY_SLOW("adding up the profiles", profile_merge(&profiles, &sum));

@@ -3,8 +3,10 @@
 #include "targets.h"
 #include "watch.h"
 
+#include "memattach/base/mask.h"
 #include "memattach/session/runner.h"
 
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -38,7 +40,11 @@ static struct error *profile_program(struct watch *watch, struct runner *runner)
 static struct error *conclude(struct watch *watch, struct runner *runner)
 {
     runner_let_go(runner);
-    const char *program = watch->options->operands.items[0];
+    /* A whole command in quotes, or a variable's assignment, may stand in the program's place. */
+    char masked[PATH_MAX];
+    const char *given = watch->options->operands.items[0];
+    mask_command(given, strlen(given), masked, sizeof(masked));
+    const char *program = watch->options->strings ? given : masked;
     TRY(launch_failure(&runner->launch, program));
     if (runner->attached)
         TRY(watch_conclude(watch));

@@ -11,7 +11,7 @@ struct error *targets_choose(const struct options *options, struct pid_list *pid
         return NULL;
 
     AUTO(vec_deinit) struct listing listing = {0};
-    TRY(listing_take(&listing));
+    TRY(listing_take(&listing, options->strings));
     if (!listing.count)
         return error_new("no Ruby process is in sight. Name one with -p, or run memattach where it "
                          "can see it: as root, on the host or in its container");

@@ -121,6 +121,7 @@ static struct error *run_trace(const struct options *given, int *status)
     TRY(check_summary(&options));
     TRY(targets_choose(&options, &pids));
     TRY(trace_create(&trace, options.requests));
+    trace->shows_secrets = options.strings;
     options.trace = trace;
     options.stack_rate = 0;
     /* A FIFO waits here for its reader, while Ctrl-C still ends us. */

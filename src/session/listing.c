@@ -42,7 +42,7 @@ static bool examine(const struct process *process, struct listed_process *listed
     return true;
 }
 
-struct error *listing_take(struct listing *listing)
+struct error *listing_take(struct listing *listing, bool with_secrets)
 {
     AUTO(vec_deinit) struct id_list pids = {0};
     TRY(proc_list_processes(&pids));
@@ -57,7 +57,7 @@ struct error *listing_take(struct listing *listing)
         if (error && error->kind != ERROR_GONE)
             return error;
         error_destroy(error);
-        proc_read_command(*pid, false, listed.command, sizeof(listed.command));
+        proc_read_command(*pid, with_secrets, listed.command, sizeof(listed.command));
         if (!process.pid || !examine(&process, &listed))
             continue;
         error_destroy(proc_read_status(*pid, &status));

@@ -1,4 +1,5 @@
 #include "memattach/trace/endpoints.h"
+#include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 
@@ -11,9 +12,11 @@
 #define OVERFLOW "(other)"
 #define DIGITS "0123456789"
 
-/* 42, 42-a-title, a UUID or a digest, or any long token with a digit. */
+/* 42, 42-a-title, a UUID or a digest, any long token with a digit, or what is masked. */
 static bool is_id(const char *segment, size_t length)
 {
+    if (length == strlen(MASK) && !memcmp(segment, MASK, length))
+        return true;
     size_t digits = strspn(segment, DIGITS);
     if (digits && (digits >= length || segment[digits] == '-'))
         return true;

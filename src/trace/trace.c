@@ -1,4 +1,5 @@
 #include "memattach/trace/trace.h"
+#include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
 #include "memattach/profile/counts.h"
 
@@ -58,6 +59,20 @@ struct meter trace_queries(const struct trace_counts *counts)
     return sum;
 }
 
+/* Gives the new length of a request's line. */
+static size_t mask_line(const struct trace *trace, char *line, size_t length)
+{
+    char *path = memchr(line, ' ', length);
+    if (trace->shows_secrets || !path++)
+        return length;
+    /* The agent has cut the last segment of a full line, and what is left may look harmless. */
+    const char *slash = memrchr(path, '/', (size_t)(line + length - path));
+    size_t last = (size_t)((slash ? slash + 1 : path) - line);
+    if (length == REQUEST_LINE_BYTES && length - last >= strlen(MASK))
+        length = (size_t)((char *)mempcpy(line + last, MASK, strlen(MASK)) - line);
+    return (size_t)(path - line) + mask_path(path, (size_t)(line + length - path));
+}
+
 static struct error *add_request(struct trace *trace, const struct trace_request *request)
 {
     const struct trace_span *span = &request->span;
@@ -82,8 +97,10 @@ static struct error *add_request(struct trace *trace, const struct trace_request
 
 struct error *trace_add_request(struct trace *trace, const struct trace_request *request)
 {
+    struct trace_request masked = *request;
+    masked.line_length = mask_line(trace, masked.line, masked.line_length);
     pthread_mutex_lock(&trace->lock);
-    struct error *error = add_request(trace, request);
+    struct error *error = add_request(trace, &masked);
     pthread_mutex_unlock(&trace->lock);
     return error;
 }
@@ -92,8 +109,11 @@ struct error *trace_name_endpoint(void *context, const char *line, size_t size, 
 {
     struct trace *trace = context;
     struct endpoint *endpoint;
+    char masked[REQUEST_LINE_BYTES];
+    size = MIN(size, sizeof(masked));
+    size = mask_line(trace, memcpy(masked, line, size), size);
     pthread_mutex_lock(&trace->lock);
-    struct error *error = endpoints_find(&trace->endpoints, line, size, &endpoint);
+    struct error *error = endpoints_find(&trace->endpoints, masked, size, &endpoint);
     *name = error ? NULL : endpoint->name;
     pthread_mutex_unlock(&trace->lock);
     return error;

@@ -3,6 +3,7 @@
 
 #include "memattach/base/vec.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum patch_state {
@@ -24,4 +25,4 @@ struct listed_process {
 
 struct listing VEC(struct listed_process);
 
-MUST_CHECK struct error *listing_take(struct listing *listing);
+MUST_CHECK struct error *listing_take(struct listing *listing, bool with_secrets);

@@ -44,6 +44,7 @@ struct trace_requests VEC(struct trace_request);
 
 struct trace {
     bool wants_requests;
+    bool shows_secrets;                         /* paths are not masked */
     struct VEC(struct trace_process) processes; /* those that are finished with */
     struct profile *notes;                      /* only for its warnings */
 
