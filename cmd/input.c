@@ -4,6 +4,7 @@
 #include "memattach/base/mask.h"
 #include "memattach/report/reader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,9 +17,17 @@ static const char *name_of(const struct input *input)
     return strcmp(input->path, "-") ? input->path : "standard input";
 }
 
+static struct error *with_remedy(struct error *error)
+{
+    if (!error || error->system_code != ENOMEM)
+        return error;
+    return error_suffix(
+        error, ". Raise memattach's memory limit, or read the file on a machine with more");
+}
+
 static struct error *named(const struct input *input, struct error *error)
 {
-    return error_prefix(error, "%s: ", name_of(input));
+    return with_remedy(error_prefix(error, "%s: ", name_of(input)));
 }
 
 struct error *input_open(struct input *input, const char *path)
@@ -37,7 +46,10 @@ struct error *input_open(struct input *input, const char *path)
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
     input->is_verdict = !input->is_snapshot && saved_verdict_is_next(input->file);
-    return NULL;
+    /* Other troubles are left to the readers, which can name the line. */
+    int code;
+    (void)gzerror(input->file, &code);
+    return code == Z_MEM_ERROR ? named(input, error_no_memory()) : NULL;
 }
 
 void input_close(struct input *input)
@@ -79,7 +91,7 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
     PROGRESS(progress, "reading %s", name_of(input));
     /* By its name, a file that is too large is refused unread. */
     size_t first = profiles->count;
-    TRY(input->can_reopen ? reader_load(input->path, profiles)
+    TRY(input->can_reopen ? with_remedy(reader_load(input->path, profiles))
                           : named(input, reader_read(input->file, profiles)));
     for (size_t i = first; !strings && i < profiles->count; i++)
         TRY(mask_profile(profiles->items[i]));

@@ -153,7 +153,7 @@ struct error *put_object_end(const struct dump_writer *writer)
     if (object->memsize)
         put_number(file, ", \"memsize\":", object->memsize);
     uint64_t old = writer->layout->series >= 33 ? FLAG_PROMOTED : FLAG_PROMOTED_TWICE;
-    if ((object->flags & old) == old)
-        put(file, ", \"flags\":{\"old\":true}");
+    /* Even when empty: the sheap gem finds a size only if a comma follows it. */
+    put(file, (object->flags & old) == old ? ", \"flags\":{\"old\":true}" : ", \"flags\":{}");
     return NULL;
 }

@@ -158,6 +158,7 @@ static struct error *take_record(struct dump_writer *writer, struct heap_record 
 
     switch (record.kind) {
     case RECORD_ROOT:
+        writer->roots++;
         return put_text(writer->file, "{\"type\":\"ROOT\", \"root\":", (const char *)words,
                         record.size);
     case RECORD_OBJECT:
@@ -194,8 +195,9 @@ struct error *dump_end(struct dump_writer *writer, const struct heap_batch *batc
     TRY(end_line(writer));
     (void)fprintf(writer->file,
                   OWN_LINE "\"memattach_end\":{\"objects\":%lu, \"bytes\":%lu, \"unsized\":%lu, "
-                           "\"unread\":%lu, \"unlabelled\":%lu}}\n",
-                  writer->objects, writer->bytes, batch->unsized, batch->unread, batch->unlabelled);
+                           "\"unread\":%lu, \"unlabelled\":%lu, \"roots\":%lu}}\n",
+                  writer->objects, writer->bytes, batch->unsized, batch->unread, batch->unlabelled,
+                  writer->roots);
     (void)fflush(writer->file);
     return check_file(writer);
 }

@@ -1,5 +1,6 @@
 #include "memattach/heap/reader.h"
 #include "builder.h"
+#include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
 
 #include <inttypes.h>
@@ -17,7 +18,8 @@ struct heap_reader {
     struct record_lists lists;
     struct VEC(char) line;
     uint64_t line_number;
-    bool has_roots, has_header, has_trailer;
+    struct line_counts found, promised; /* the second by the last line; 0 where it has none */
+    bool has_header, has_trailer;
 };
 
 struct error *heap_reader_create(struct heap_reader **reader, struct heap *heap, bool strings)
@@ -60,9 +62,11 @@ static struct error *take_line(struct heap_reader *reader)
                          record.format_version);
     reader->has_header |= record.is_header;
     reader->has_trailer |= record.is_trailer;
+    if (record.is_trailer)
+        reader->promised = record.counts;
     if (record.is_header || record.is_trailer)
         return NULL;
-    reader->has_roots |= SPAN_IS(record.type, "ROOT");
+    ++*(SPAN_IS(record.type, "ROOT") ? &reader->found.roots : &reader->found.objects);
     return builder_add(&reader->builder, &record, &reader->lists, reader->line_number);
 }
 
@@ -103,19 +107,37 @@ struct error *heap_reader_feed(struct heap_reader *reader, const char *bytes, si
     return NULL;
 }
 
+static struct error *check_count(const char *things, uint64_t found, uint64_t promised)
+{
+    if (!promised || found == promised)
+        return NULL;
+    return error_new("it has %" PRIu64 " %s, but its last line counts %" PRIu64 ", so lines %s. "
+                     "Use the file as `memattach heap` wrote it, or take a new snapshot",
+                     found, things, promised, found < promised ? "are missing" : "were added");
+}
+
+static struct error *check_whole(const struct heap_reader *reader, uint64_t last)
+{
+    if (reader->has_header && !reader->has_trailer)
+        return error_new("line %" PRIu64 " is the last but is not a snapshot's end, so the file is "
+                         "truncated",
+                         last);
+    if (reader->has_trailer && !reader->has_header)
+        return error_new("it has a snapshot's last line but not its first, so lines are missing");
+    TRY(check_count("objects", reader->found.objects, reader->promised.objects));
+    return check_count("lines of roots", reader->found.roots, reader->promised.roots);
+}
+
 struct error *heap_reader_finish(struct heap_reader *reader)
 {
     const struct heap *heap = reader->builder.heap;
     if (reader->line.count)
         TRY(heap_reader_feed(reader, "\n", 1));
     uint64_t last = reader->line_number - 1;
-    if (reader->has_header && !reader->has_trailer)
-        return error_new("line %" PRIu64 " is the last but is not a snapshot's end, so the file is "
-                         "truncated",
-                         last);
+    TRY(check_whole(reader, last));
     if (!heap->nodes.count)
         return error_new("it is empty");
-    if (!reader->has_roots)
+    if (!reader->found.roots)
         return error_new("none of its %" PRIu64 " lines is a ROOT, so nothing tells what holds the "
                          "objects. Take a whole dump, without `since:`",
                          last);
@@ -151,18 +173,6 @@ bool heap_file_is_snapshot(gzFile file)
     return false;
 }
 
-static struct error *zlib_error(gzFile file)
-{
-    int code;
-    (void)gzerror(file, &code);
-    if (code == Z_OK)
-        return NULL;
-    if (code == Z_ERRNO)
-        return error_system("cannot read it");
-    return error_new("the gzipped data %s",
-                     code == Z_BUF_ERROR ? "ends early, so the file is truncated" : "is damaged");
-}
-
 struct error *heap_file_read(gzFile file, bool strings, struct heap *heap)
 {
     AUTO(heap_reader_release) struct heap_reader *reader = NULL;
@@ -170,6 +180,6 @@ struct error *heap_file_read(gzFile file, bool strings, struct heap *heap)
     TRY(block ? heap_reader_create(&reader, heap, strings) : error_no_memory());
     for (int size; (size = gzread(file, block, BLOCK_BYTES)) > 0;)
         TRY(heap_reader_feed(reader, block, (size_t)size));
-    TRY(on_this_line(reader, zlib_error(file)));
+    TRY(on_this_line(reader, gzip_error(file)));
     return heap_reader_finish(reader);
 }

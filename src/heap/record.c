@@ -23,6 +23,10 @@ static void parse_own(struct scanner *scanner, struct record *record, struct hea
         struct span key = scan_key(scanner);
         if (SPAN_IS(key, "format_version"))
             record->format_version = scan_count(scanner);
+        else if (SPAN_IS(key, "objects"))
+            record->counts.objects = scan_count(scanner);
+        else if (SPAN_IS(key, "roots"))
+            record->counts.roots = scan_count(scanner);
         else if (SPAN_IS(key, "dropped"))
             gaps->dropped = scan_count(scanner);
         else if (SPAN_IS(key, "sample_rate"))

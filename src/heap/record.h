@@ -10,10 +10,15 @@ struct labelled {
     struct span label;
 };
 
+struct line_counts {
+    uint64_t objects, roots;
+};
+
 /* The spans point into the line. */
 struct record {
     uint64_t address, class_address, superclass, bytes, length, line, format_version;
     struct span type, detail, name, real_class_name, file, value;
+    struct line_counts counts; /* of the whole snapshot, in its last line */
     bool shared, singleton, is_header, is_trailer;
 };
 

@@ -1,7 +1,10 @@
 #include "memattach/heap_report/saved_verdict.h"
+#include "memattach/base/gzip.h"
 #include "memattach/base/text.h"
+#include "memattach/report/json_parse.h"
 #include "parts.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define PEEK_BYTES 1024
@@ -40,9 +43,11 @@ static struct error *check(json_t *saved)
     json_t *findings, *text;
     const char *outcome, *headline;
     int version;
+    errno = 0;
     if (json_unpack_ex(saved, &failure, 0, "{sisssos[s]so}", "report_version", &version, "verdict",
                        &outcome, "findings", &findings, "text", &headline, "text", &text))
-        return error_new("it is not a whole leak verdict: %s", failure.text);
+        return errno == ENOMEM ? error_no_memory()
+                               : error_new("it is not a whole leak verdict: %s", failure.text);
     if (version > HEAP_REPORT_VERSION)
         return error_new("the verdict has version %d, and needs a later memattach", version);
     bool is_sound = json_is_array(findings) && *headline && *headline != ' ';
@@ -58,10 +63,11 @@ struct error *saved_verdict_read(gzFile file, json_t **saved)
     for (int byte; (byte = gzgetc(file)) >= 0;)
         if (byte == '{' && gzungetc(byte, file) >= 0)
             break;
-    *saved = json_load_callback(read_some, &source, 0, &failure);
+    TRY(json_parse_stream(read_some, &source, saved, &failure));
     if (source.size > SAVED_VERDICT_MOST_BYTES)
         return error_new("it is over the limit of %zu MiB for a leak verdict",
                          SAVED_VERDICT_MOST_BYTES >> 20);
+    TRY(gzip_error(file));
     if (!*saved)
         return error_new("the verdict is truncated or damaged, about line %d: %s", failure.line,
                          failure.text);

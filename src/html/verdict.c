@@ -7,6 +7,7 @@
 #include "memattach/html/html.h"
 #include "memattach/profile/counts.h"
 #include "memattach/profile/source.h"
+#include "memattach/report/json_parse.h"
 
 #include <math.h>
 #include <string.h>
@@ -278,7 +279,8 @@ struct error *html_write_verdict(FILE *file, const struct verdict *verdict)
     TRY(title ? capture_begin(&json) : error_no_memory());
     TRY(capture_end(&json, heap_report_leaks(json.file, verdict,
                                              &(struct report_options){.format = REPORT_JSON})));
-    json_auto_t *saved = json_loadb(json.text, json.size, 0, NULL);
+    json_auto_t *saved = NULL;
+    TRY(json_parse_text(json.text, json.size, 0, &saved, NULL));
     TRY(saved ? capture_begin(&text) : error_no_memory());
     TRY(capture_end(&text, saved_verdict_write_text(text.file, saved)));
     TRY(capture_begin(&profile));

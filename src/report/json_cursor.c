@@ -1,6 +1,7 @@
 #include "json_cursor.h"
 
 #include "memattach/base/scope.h"
+#include "memattach/report/json_parse.h"
 
 #include <string.h>
 
@@ -24,8 +25,8 @@ struct error *json_cursor_value(struct json_cursor *cursor, json_t **value)
         return truncated();
     json_error_t error;
     size_t left = (size_t)(cursor->end - cursor->at), size = MIN(left, MOST_ITEM_BYTES);
-    *value = json_loadb(cursor->at, size, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL,
-                        &error);
+    TRY(json_parse_text(cursor->at, size, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL,
+                        value, &error));
     size_t used = MIN((size_t)MAX(error.position, 0), size);
     cursor->at += used;
     if (used == left)

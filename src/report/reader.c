@@ -1,4 +1,5 @@
 #include "memattach/report/reader.h"
+#include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
 
 #include <fcntl.h>
@@ -28,13 +29,7 @@ static struct error *read_all(gzFile file, struct bytes *bytes)
         if (got > 0 && memchr(block, '\0', (size_t)got))
             return NULL;
     }
-    int code;
-    (void)gzerror(file, &code);
-    if (code == Z_ERRNO)
-        return error_system("cannot read it");
-    if (code == Z_BUF_ERROR)
-        return error_new("the gzipped data ends early, so the file is truncated");
-    return code == Z_OK ? NULL : error_new("the gzipped data is damaged");
+    return gzip_error(file);
 }
 
 struct error *reader_read(gzFile file, struct profile_list *profiles)

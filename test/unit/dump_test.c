@@ -65,7 +65,7 @@ static void references_are_joined_and_the_first_label_wins(void **state)
     assert_string_equal(text, "{\"address\":\"0x1000\", \"type\":\"HASH\", \"class\":\"0x2000\", "
                               "\"size\":2, \"references\":[\"0xa0\", \"0xb0\", \"0xa0\"], "
                               "\"labels\":{\"0xa0\":\"@first\", \"0xb0\":\"[:b\\\"]\"}, "
-                              "\"memsize\":168}");
+                              "\"memsize\":168, \"flags\":{}}");
 }
 
 static void contents_that_were_not_asked_for_are_refused(void **state)

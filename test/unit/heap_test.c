@@ -12,6 +12,8 @@
 
 #define ROOT "{\"type\":\"ROOT\", \"root\":\"vm\", \"references\":[\"0x40\"]}\n"
 #define OBJECT "{\"address\":\"0x40\", \"type\":\"OBJECT\", \"memsize\":40}\n"
+#define HEADER "{\"type\":\"ROOT\", \"memattach\":{}}\n"
+#define TRAILER(counts) "{\"type\":\"ROOT\", \"memattach_end\":{" counts "}}\n"
 
 static struct error *read_text(struct heap *heap, const char *text, size_t piece)
 {
@@ -50,6 +52,10 @@ static void errors_name_the_line(void **state)
          "line 2: its \"memsize\""},
         {"{\"type\":\"ROOT\", \"memattach\":{}}\n" ROOT OBJECT, "line 3 is the last"},
         {"{\"type\":\"ROOT\", \"memattach\":{\"format_version\":2}}\n", "later memattach"},
+        {HEADER ROOT OBJECT TRAILER("\"objects\":2"), "1 objects, but its last line counts 2"},
+        {HEADER ROOT OBJECT TRAILER("\"objects\":1, \"roots\":2"), "lines are missing"},
+        {HEADER ROOT ROOT OBJECT TRAILER("\"objects\":1, \"roots\":1"), "lines were added"},
+        {ROOT OBJECT TRAILER("\"objects\":1"), "but not its first"},
         {OBJECT, "is a ROOT"},
         {"\n", "empty"},
     };

@@ -30,7 +30,7 @@ struct dump_writer {
     const struct ruby_layout *layout;
     struct origins *origins; /* may be null */
 
-    uint64_t objects, bytes;
+    uint64_t objects, roots, bytes;
 
     bool strings;
     unsigned stage;     /* the kind of the last record in the open line, or 0 */
