@@ -23,8 +23,8 @@ static struct error *measure(const struct room_guard *guard, struct room *room)
     TRY(room_measure(&guard->target, room));
     TRY(room_measure(&guard->own, &own));
     if (own.in_cgroup && own.bytes < room->bytes &&
-        strcmp(guard->own.cgroup, guard->target.cgroup) != 0)
-        *room = (struct room){own.bytes, "memattach's cgroup", true};
+        strcmp(guard->own.cgroup.folder, guard->target.cgroup.folder) != 0)
+        *room = (struct room){.bytes = own.bytes, .limited_by = "memattach's cgroup"};
     return NULL;
 }
 
@@ -39,6 +39,12 @@ struct error *room_guard_init(struct room_guard *guard, pid_t pid)
     uint64_t needed = guard->reserve + WALK_BYTES + footprint.table_bytes +
                       footprint.private_bytes / EXPECTED_SHARE;
     TRY(room_measure(&guard->target, &room));
+    if (room.limit_unknown)
+        return error_new("its memory cgroup is mounted neither here nor in its own container, so "
+                         "a forked copy could exceed a limit that memattach cannot see. Run "
+                         "memattach on the host, mount the cgroup at /sys/fs/cgroup, or use "
+                         "`memattach leaks -p %d --no-snapshot --gc`, which needs no copy",
+                         pid);
     if (room.bytes >= needed)
         return NULL;
     return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "

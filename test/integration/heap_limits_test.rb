@@ -95,6 +95,7 @@ class HeapLimitsTest < SnapshotTest
       skip "no cgroup hierarchy of version #{version} is mounted" unless mount
       target = start_target("idle.rb")
       FileUtils.mkdir_p("#{scratch}/top/pod/app")
+      FileUtils.touch("#{scratch}/top/pod/app/cgroup.procs")
       File.write("#{scratch}/cgroup", "#{membership}\n")
       File.write("#{scratch}/top/pod/app/memory.#{limit}", version == 2 ? "max" : 2**63 - 4096)
       File.write("#{scratch}/top/pod/memory.#{limit}", 1000 * MEGABYTE)

@@ -2,25 +2,20 @@
 #pragma once
 
 #include "memattach/base/error.h"
-
-#include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "memattach/proc/cgroup.h"
 
 /* What memattach always leaves free. */
 #define ROOM_LEAST_RESERVE (UINT64_C(32) << 20)
 
 struct room_gauge {
-    char cgroup[PATH_MAX]; /* the folder of its memory cgroup; empty if none is in sight */
-    size_t mount_length;   /* of the start of that, above which nothing can be seen */
-    int version;
+    struct cgroup cgroup;
 };
 
 struct room {
     uint64_t bytes;
     const char *limited_by; /* "the machine" or "its cgroup" */
     bool in_cgroup;
+    bool limit_unknown; /* its cgroup is not visible, so `bytes` is only the machine's figure */
 };
 
 void room_gauge_init(struct room_gauge *gauge, pid_t pid);
