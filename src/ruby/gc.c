@@ -9,6 +9,7 @@
 /* How far rgengc.need_major_gc may be after profile.count. */
 #define NEAREST_REASONS 0x20
 #define FARTHEST_REASONS 0x80
+#define CONFIG_BEFORE_FLAGS 4 /* gc_config.full_mark, from 3.4 */
 #define LARGEST_LIMIT (UINT64_C(1) << 40)
 
 /* rb_during_gc returns one bit of the last field that it reads. */
@@ -97,6 +98,8 @@ struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers
         TRY(ruby_find_gc_flags(vm, &triggers->flags));
         find_malloc_words(vm, triggers);
         triggers->major_reasons = find_major_reasons(vm);
+        if (vm->ruby->layout.series >= 34 && triggers->flags % 8 == CONFIG_BEFORE_FLAGS)
+            triggers->allows_major = triggers->flags - CONFIG_BEFORE_FLAGS;
     }
     if (triggers->major_reasons &&
         memory_word(vm->ruby->image.memory, triggers->malloc_limit, &limit) && limit &&

@@ -29,6 +29,16 @@ static bool read_state(const struct collection *collection, const struct attachm
            (state->flags & GC_FLAGS_AT_EXIT) != GC_FLAGS_AT_EXIT;
 }
 
+/* Ruby would answer each request with a minor GC, and keep the request for later. */
+static bool refuses_major(const struct collection *collection, const struct attachment *attachment)
+{
+    uint8_t allowed;
+    return collection->stage == COLLECTION_MARKING && collection->triggers.allows_major &&
+           memory_read(&attachment->process.memory, collection->triggers.allows_major, &allowed,
+                       sizeof(allowed)) &&
+           !allowed;
+}
+
 static void take_back(struct collection *collection, struct state *state)
 {
     if (collection->added_at == state->counters.gcs)
@@ -86,41 +96,6 @@ static void change(struct collection *collection, struct attachment *attachment,
     error_destroy(error);
 }
 
-struct error *collection_start(struct collection *collection, struct attachment *attachment)
-{
-    struct gc_triggers triggers = collection->triggers;
-    struct state state;
-    if (!triggers.flags)
-        TRY(error_prefix(ruby_find_gc_triggers(&attachment->plan.vm, &triggers),
-                         "--gc cannot force a GC in process %d: ", attachment->process.pid));
-    collection->triggers = triggers;
-    if (read_state(collection, attachment, &state)) {
-        collection->stage = COLLECTION_MARKING;
-        collection->major_gcs = state.counters.major_gcs;
-        change(collection, attachment, press);
-    }
-    return NULL;
-}
-
-void collection_advance(struct collection *collection, struct attachment *attachment)
-{
-    struct state state;
-    if (collection->stage == COLLECTION_NONE)
-        return;
-    if (!read_state(collection, attachment, &state))
-        collection->stage = COLLECTION_NONE;
-    else if (!(state.flags & GC_FLAG_DURING) &&
-             (is_stage_over(collection, &state) || state.bytes <= state.limit))
-        change(collection, attachment, press);
-}
-
-void collection_withdraw(struct collection *collection, struct attachment *attachment)
-{
-    if (collection->stage != COLLECTION_NONE)
-        change(collection, attachment, take_back);
-    collection->stage = COLLECTION_NONE;
-}
-
 static bool has_flag(const struct collection *collection, const struct attachment *attachment,
                      uint8_t flag)
 {
@@ -131,9 +106,72 @@ static bool has_flag(const struct collection *collection, const struct attachmen
 static const char *obstacle(const struct collection *collection,
                             const struct attachment *attachment)
 {
-    return has_flag(collection, attachment, GC_FLAG_DISABLED)
-               ? "it has disabled its GC"
-               : "it is idle, or has turned major GCs off";
+    if (refuses_major(collection, attachment))
+        return "it has turned major GCs off with GC.config(rgengc_allow_full_mark: false)";
+    if (has_flag(collection, attachment, GC_FLAG_DISABLED))
+        return "it has disabled its GC";
+    return has_flag(collection, attachment, GC_FLAG_DURING) ? "its GC takes too long"
+                                                            : "it is idle";
+}
+
+static struct error *not_collected(const struct collection *collection,
+                                   const struct attachment *attachment)
+{
+    return error_new("process %d did not %s the major GC that --gc asked for, as %s. So its live "
+                     "counts include old garbage, which `memattach heap` leaves out",
+                     attachment->process.pid,
+                     collection->stage == COLLECTION_MARKING ? "start" : "finish",
+                     obstacle(collection, attachment));
+}
+
+struct error *collection_start(struct collection *collection, struct attachment *attachment)
+{
+    struct gc_triggers triggers = collection->triggers;
+    struct state state;
+    if (!triggers.flags)
+        TRY(error_prefix(ruby_find_gc_triggers(&attachment->plan.vm, &triggers),
+                         "--gc cannot force a GC in process %d: ", attachment->process.pid));
+    collection->triggers = triggers;
+    if (!read_state(collection, attachment, &state))
+        return NULL;
+    collection->stage = COLLECTION_MARKING;
+    collection->major_gcs = state.counters.major_gcs;
+    if (refuses_major(collection, attachment)) {
+        struct error *error = not_collected(collection, attachment);
+        collection->stage = COLLECTION_NONE;
+        return error;
+    }
+    change(collection, attachment, press);
+    return NULL;
+}
+
+static void give_up(struct collection *collection, struct attachment *attachment)
+{
+    struct error *error = not_collected(collection, attachment);
+    attachment->settings.notify("%s", error->message);
+    error_destroy(error);
+    collection_withdraw(collection, attachment);
+}
+
+void collection_advance(struct collection *collection, struct attachment *attachment)
+{
+    struct state state;
+    if (collection->stage == COLLECTION_NONE)
+        return;
+    if (!read_state(collection, attachment, &state))
+        collection->stage = COLLECTION_NONE;
+    else if (!is_stage_over(collection, &state) && refuses_major(collection, attachment))
+        give_up(collection, attachment);
+    else if (!(state.flags & GC_FLAG_DURING) &&
+             (is_stage_over(collection, &state) || state.bytes <= state.limit))
+        change(collection, attachment, press);
+}
+
+void collection_withdraw(struct collection *collection, struct attachment *attachment)
+{
+    if (collection->stage != COLLECTION_NONE)
+        change(collection, attachment, take_back);
+    collection->stage = COLLECTION_NONE;
 }
 
 static void await_all(const struct session *session, struct collection *collections)
@@ -168,16 +206,8 @@ struct error *session_collect(struct session *session)
         error_destroy(error);
     }
     await_all(session, collections);
-    for (size_t i = 0; i < session_count(session); i++) {
-        struct attachment *attachment = session_attachment(session, i);
+    for (size_t i = 0; i < session_count(session); i++)
         if (collections[i].stage != COLLECTION_NONE)
-            attachment->settings.notify(
-                "process %d did not %s the major GC that --gc asked for, as %s. So its live counts "
-                "include old garbage, which `memattach heap` leaves out",
-                attachment->process.pid,
-                collections[i].stage == COLLECTION_MARKING ? "start" : "finish",
-                obstacle(&collections[i], attachment));
-        collection_withdraw(&collections[i], attachment);
-    }
+            give_up(&collections[i], session_attachment(session, i));
     return NULL;
 }

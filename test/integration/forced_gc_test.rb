@@ -38,6 +38,25 @@ class ForcedGcTest < LeakHunt
     end
   end
 
+  on_each_ruby "no GC is forced while major GCs are off", since: "3.4", needs: "GC.config" do |ruby|
+    target = start_target("aged.rb", ruby:)
+    before = target.evaluate("full_gc; GC.config(rgengc_allow_full_mark: false); trickle; gc_state")
+    profiler = attach(target, "--gc").tap(&:finish)
+    assert_match(/did not start the major GC.*rgengc_allow_full_mark/, profiler.errors)
+    assert_equal before, target.call(:gc_state)
+  end
+
+  on_each_build "major GCs are turned off meanwhile", since: "3.4", needs: "GC.config" do |ruby|
+    target = start_target("aged.rb", ruby:)
+    before = target.evaluate("full_gc; GC.disable; trickle; gc_state")
+    profiler = attach(target, "--gc").tap { _1.signal("INT") }
+    wait_until("it is asked") { target.evaluate("GC.stat(:malloc_increase_bytes)") > before[2] }
+    target.evaluate("GC.config(rgengc_allow_full_mark: false); GC.enable")
+    profiler.report
+    assert_match(/did not start the major GC.*rgengc_allow_full_mark/, profiler.errors)
+    assert_operator target.call(:gc_state)[0], :<=, before[0] + 1
+  end
+
   def test_a_request_that_a_killed_memattach_leaves_costs_one_gc
     target = start_target("aged.rb")
     untouched = fingerprint(target)

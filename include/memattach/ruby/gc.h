@@ -7,6 +7,7 @@
 struct gc_triggers {
     uint64_t flags;
     uint64_t major_reasons; /* an int; unless it is 0, the next GC is a major one */
+    uint64_t allows_major;  /* a bool that GC.config sets; 0 before 3.4 */
     /* A malloc that finds the first above the second starts a GC, which zeroes the first. */
     uint64_t malloc_bytes, malloc_limit;
 };
