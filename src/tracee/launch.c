@@ -1,5 +1,6 @@
 #include "memattach/tracee/launch.h"
 #include "memattach/base/scope.h"
+#include "restart.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -55,6 +56,7 @@ static void go_on(struct follower *follower)
                   : thread->job_stopped            ? PTRACE_LISTEN
                   : follower->mode == FOLLOW_STEPS ? PTRACE_SYSCALL
                                                    : PTRACE_CONT;
+    restart_make_safe(thread);
     trace(request, thread->id, 0, signal);
     thread->state = request == PTRACE_DETACH ? THREAD_GONE : THREAD_RUNNING;
 }

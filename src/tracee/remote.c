@@ -1,6 +1,7 @@
 #include "memattach/tracee/remote.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "restart.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -13,14 +14,6 @@
 #define FORK_SECONDS 30 /* it copies page tables: some hundredths of a second a gigabyte */
 #define LARGEST_ERRNO 4095
 #define GET_RSEQ_CONFIGURATION 0x420f /* Linux 5.13 */
-
-/* From the kernel's include/linux/errno.h: an interrupted call that is to be made again. */
-enum {
-    RESTART_SYS = 512,
-    RESTART_NO_INTERRUPT = 513,
-    RESTART_NO_HANDLER = 514,
-    RESTART_BLOCK = 516,
-};
 
 struct stub {
     char name[16];

@@ -14,8 +14,13 @@ struct error *seccomp_read(const struct thread *thread, struct seccomp_filters *
     *filters = (struct seccomp_filters){.count = status.seccomp_filters};
     if (status.seccomp_mode == SECCOMP_MODE_STRICT)
         return error_new("it runs in seccomp's strict mode, where mmap would kill it");
+    return status.seccomp_mode == SECCOMP_MODE_FILTER ? seccomp_read_programs(thread, filters)
+                                                      : NULL;
+}
 
-    for (uint64_t index = 0; status.seccomp_mode == SECCOMP_MODE_FILTER; index++) {
+struct error *seccomp_read_programs(const struct thread *thread, struct seccomp_filters *filters)
+{
+    for (uint64_t index = 0;; index++) {
         long length = trace(PTRACE_SECCOMP_GET_FILTER, thread->id, index, 0);
         if (length <= 0) {
             filters->unreadable = errno != ENOENT || !index;

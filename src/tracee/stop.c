@@ -1,6 +1,7 @@
 /* Stopping all threads, and letting them go. */
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "restart.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -106,7 +107,8 @@ static struct error *seize_new_threads(struct tracee *tracee, const struct id_li
         if (!find_among(tracee, known, ids->items[i]))
             error = seize(tracee->process, ids->items[i], &ours);
         if (ours) {
-            tracee->threads.items[tracee->threads.count] = (struct thread){.id = ids->items[i]};
+            tracee->threads.items[tracee->threads.count] =
+                (struct thread){.id = ids->items[i], .filter = restart_find_filter(ids->items[i])};
             __atomic_signal_fence(__ATOMIC_SEQ_CST);
             tracee->threads.count++;
         }
@@ -171,6 +173,7 @@ static bool release(struct thread *thread, bool keep_tracing)
 {
     if (thread->state == THREAD_GONE)
         return true;
+    restart_make_safe(thread);
     int request = !keep_tracing ? PTRACE_DETACH : thread->job_stopped ? PTRACE_LISTEN : PTRACE_CONT;
     uint64_t signal = thread->state == THREAD_SIGNALLED ? (uint64_t)thread->signal : 0;
     return thread->state != THREAD_RUNNING && !trace(request, thread->id, 0, signal);
@@ -181,6 +184,7 @@ void tracee_release_stragglers(void)
     size_t kept = 0;
     VEC_EACH (thread, &stragglers) {
         thread->state = THREAD_RUNNING;
+        thread->filter = FILTER_UNKNOWN;
         thread_poll(thread, true);
         if (thread->state == THREAD_RUNNING && trace(PTRACE_INTERRUPT, thread->id, 0, 0))
             continue; /* no longer ours */

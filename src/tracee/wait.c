@@ -1,5 +1,6 @@
 #include "wait.h"
 #include "memattach/base/clock.h"
+#include "restart.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
@@ -83,5 +84,6 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread, bool al
         if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 2000000}) < 0)
             tracee_poll(tracee);
     }
+    restart_make_safe(thread);
     return NULL;
 }

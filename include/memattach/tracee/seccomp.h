@@ -23,6 +23,9 @@ struct seccomp_filters {
 };
 
 MUST_CHECK struct error *seccomp_read(const struct thread *thread, struct seccomp_filters *filters);
+/* Quicker than seccomp_read(), for a thread known to have a filter. `filters` starts zeroed. */
+MUST_CHECK struct error *seccomp_read_programs(const struct thread *thread,
+                                               struct seccomp_filters *filters);
 void seccomp_deinit(struct seccomp_filters *filters);
 
 /* Null if every filter that could be read lets the call through. `after` is the address that

@@ -15,12 +15,20 @@ enum thread_state {
     THREAD_GONE,
 };
 
+/* What is known of a thread's seccomp filter, as far as resuming a system call goes. */
+enum thread_filter {
+    FILTER_UNKNOWN, /* to be found out anew at each stop, since the thread runs between them */
+    FILTER_PRESENT,
+    FILTER_HARMLESS, /* there is none, or it allows restart_syscall */
+};
+
 struct thread {
     pid_t id;
     enum thread_state state;
     int signal;
     int event; /* the PTRACE_EVENT_* of the last stop, or 0 */
     bool job_stopped;
+    enum thread_filter filter;
 };
 
 struct tracee {
