@@ -30,14 +30,15 @@ struct scan {
     struct import_facts *facts;
 };
 
-static struct error *choose_slots(struct scan *scan, const struct import_hook *hooks, size_t count)
+static struct error *choose_slots(struct scan *scan, struct import_hook *hooks, size_t count)
 {
     const struct image *image = &scan->library->image;
     VEC_EACH (import, &image->imports) {
-        for (const struct import_hook *hook = hooks; hook < hooks + count; hook++) {
+        for (struct import_hook *hook = hooks; hook < hooks + count; hook++) {
             if (!hook->wrapper || strcmp(hook->name, import->name) != 0 ||
                 (hook->from_outside && image_symbol(image, hook->name)))
                 continue;
+            hook->is_imported = hook->is_imported || !image_symbol(image, hook->name);
             TRY(VEC_PUSH(&scan->slots,
                          (struct slot){.address = import->slot, .wrapper = hook->wrapper}));
             break;
@@ -130,7 +131,7 @@ static struct error *scan_code(struct scan *scan, struct range code)
     return NULL;
 }
 
-struct error *hook_calls(struct library *library, const struct import_hook *hooks, size_t count,
+struct error *hook_calls(struct library *library, struct import_hook *hooks, size_t count,
                          struct import_facts *facts)
 {
     struct scan scan = {.library = library, .facts = facts};

@@ -99,7 +99,7 @@ static const struct known_library *find_known(const struct imports *imports,
     return NULL;
 }
 
-static struct error *hook_library(const struct imports *imports, const struct mapping *start,
+static struct error *hook_library(struct imports *imports, const struct mapping *start,
                                   struct known_libraries *now, struct import_facts *facts)
 {
     AUTO(library_deinit) struct library library = {0};
@@ -114,7 +114,7 @@ static struct error *hook_library(const struct imports *imports, const struct ma
                                                 hooked ? journal->entries.count : 0});
 }
 
-static struct error *hook_new_libraries(const struct imports *imports, const struct maps *maps,
+static struct error *hook_new_libraries(struct imports *imports, const struct maps *maps,
                                         struct known_libraries *now, struct import_facts *facts)
 {
     const struct mapping *previous = NULL;
@@ -207,4 +207,12 @@ struct error *imports_refresh(struct imports *imports, double *pause)
 struct import_facts imports_facts(const struct imports *imports)
 {
     return imports->facts;
+}
+
+bool imports_has_caller(const struct imports *imports, const char *name)
+{
+    VEC_EACH (hook, &imports->hooks)
+        if (!strcmp(hook->name, name))
+            return hook->is_imported || !hook->wrapper;
+    return false;
 }

@@ -24,7 +24,7 @@ bool library_keep_code(struct library *library, const struct x86_code *code);
 MUST_CHECK struct error *library_add_cell(struct library *library, uint64_t target, uint64_t *cell);
 
 /* calls.c: hooks the calls through its slots, for those of `hooks` that have a wrapper. */
-MUST_CHECK struct error *hook_calls(struct library *library, const struct import_hook *hooks,
+MUST_CHECK struct error *hook_calls(struct library *library, struct import_hook *hooks,
                                     size_t count, struct import_facts *facts);
 /* entries.c: hooks one of its own functions, if that can be done. */
 MUST_CHECK struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapper,

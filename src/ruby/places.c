@@ -1,6 +1,7 @@
 /* Does what rb_iseq_path, rb_iseq_label and rb_iseq_line_no do, to a process that is running. */
 #include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
+#include "values.h"
 
 /* Words of rb_iseq_constant_body in vm_core.h. */
 enum {
@@ -81,29 +82,14 @@ static uint32_t line_at(const struct ruby *ruby, const uint64_t *body, uint64_t 
                : 0;
 }
 
-static bool read_string(const struct ruby *ruby, uint64_t string, char *text, uint16_t *size)
-{
-    const struct ruby_layout *layout = &ruby->layout;
-    uint64_t slot[SMALLEST_SLOT / 8];
-    if (!memory_read(ruby->image.memory, string, slot, sizeof(slot)) ||
-        (slot[0] & TYPE_MASK) != TYPE_STRING)
-        return false;
-    bool embedded = !(slot[0] & STRING_NOT_EMBEDDED);
-    uint64_t start = embedded ? string + layout->embedded_bytes : slot[STRING_POINTER / 8];
-    uint64_t length = embedded && layout->length_in_flags
-                          ? slot[0] >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
-                          : slot[STRING_LENGTH / 8];
-    *size = (uint16_t)MIN(length, RING_TEXT_LIMIT);
-    return memory_read(ruby->image.memory, start, text, *size);
-}
-
 /* The path is a String, or the first element of an Array. */
-static uint64_t path_in(const struct memory *memory, uint64_t object)
+static uint64_t path_in(const struct ruby *ruby, uint64_t object)
 {
-    uint64_t slot[SMALLEST_SLOT / 8], path = 0;
-    if (!memory_read(memory, object, slot, sizeof(slot)) || (slot[0] & TYPE_MASK) != TYPE_ARRAY)
+    struct ruby_array array;
+    uint64_t path;
+    if (!ruby_read_array(ruby, object, &array))
         return object;
-    return slot[0] & ARRAY_EMBEDDED ? slot[2] : memory_word(memory, slot[4], &path) ? path : 0;
+    return memory_word(ruby->image.memory, array.items, &path) ? path : 0;
 }
 
 bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
@@ -121,6 +107,7 @@ bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool i
     place->line = line_at(ruby, body, position - (position && !at_instruction));
     if (!place->line)
         place->line = (uint32_t)(body[BODY_FIRST_LINE] >> (ruby->layout.series <= 31));
-    return read_string(ruby, path_in(memory, body[BODY_PATH]), place->file, &place->file_length) &&
-           read_string(ruby, body[BODY_LABEL], place->label, &place->label_length);
+    return ruby_read_string(ruby, path_in(ruby, body[BODY_PATH]), place->file,
+                            &place->file_length) &&
+           ruby_read_string(ruby, body[BODY_LABEL], place->label, &place->label_length);
 }

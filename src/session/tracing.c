@@ -1,15 +1,73 @@
 #include "tracing.h"
+#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/proc/resources.h"
+#include "memattach/proc/usage.h"
+#include "memattach/ruby/features.h"
 #include "memattach/trace/reader.h"
 
 #include <string.h>
+
+/* Between looks for clients while no request ends. A process that has exited shows none. */
+#define LOOK_SECONDS 0.05
 
 struct tracing {
     struct trace_reader reader;
     struct proc_resources first_usage, usage;
     uint64_t first_rss_bytes;
+    uint32_t hooked_groups; /* written by the main thread, and read by the drainer too */
+    uint32_t loaded_clients;
+    const struct ruby *ruby;
+    struct ruby_features features;
+    uint64_t library_bytes; /* of the process, when its mappings were last read */
+    double looked_at;
 };
+
+static void note_hooked_groups(const struct attachment *attachment)
+{
+    uint32_t groups = 0;
+    EACH_TRACER (tracer)
+        for (const struct traced_function *each = tracer->functions; each->name; each++)
+            groups |= (uint32_t)imports_has_caller(attachment->plan.imports, each->name)
+                      << tracer->group;
+    __atomic_store_n(&attachment->tracing->hooked_groups, groups, __ATOMIC_RELAXED);
+}
+
+static void note_file(void *context, const char *path)
+{
+    struct tracing *tracing = context;
+    tracing->loaded_clients |= clients_in_file(path);
+}
+
+static bool note_libraries(struct tracing *tracing)
+{
+    AUTO(maps_deinit) struct maps maps = {0};
+    struct error *error = maps_read(&maps, tracing->reader.pid);
+    bool was_read = !error;
+    error_destroy(error);
+    VEC_EACH (mapping, &maps.list)
+        if (mapping->executable)
+            note_file(tracing, mapping->name);
+    return was_read;
+}
+
+static struct clients known_clients(const struct tracing *tracing)
+{
+    return (struct clients){__atomic_load_n(&tracing->hooked_groups, __ATOMIC_RELAXED),
+                            tracing->loaded_clients, !tracing->features.variable};
+}
+
+/* With the attachment's lock. */
+static struct clients find_clients(void *context)
+{
+    struct tracing *tracing = context;
+    uint64_t library_bytes = proc_library_bytes(tracing->reader.pid);
+    if (library_bytes != tracing->library_bytes && note_libraries(tracing))
+        tracing->library_bytes = library_bytes;
+    ruby_visit_features(tracing->ruby, &tracing->features, note_file, tracing);
+    tracing->looked_at = clock_now();
+    return known_clients(tracing);
+}
 
 struct error *tracing_start(struct attachment *attachment)
 {
@@ -22,7 +80,12 @@ struct error *tracing_start(struct attachment *attachment)
     tracing->reader = (struct trace_reader){
         .shared = (void *)((char *)attachment->plan.injection.shared + RING_BYTES),
         .pid = attachment->process.pid,
+        .find_clients = find_clients,
+        .context = tracing,
         .usage_detail = config->may_read_usage ? USAGE_OF_THREAD : USAGE_CPU_TIME};
+    tracing->ruby = &attachment->plan.ruby;
+    tracing->features = ruby_find_features(&attachment->plan.vm);
+    note_hooked_groups(attachment);
     trace_reader_start_clock(&tracing->reader);
     /* A snapshot is not to ask us for sites: ours are endpoints. */
     ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
@@ -33,7 +96,10 @@ struct error *tracing_start(struct attachment *attachment)
 void tracing_read_usage(struct attachment *attachment)
 {
     struct tracing *tracing = attachment->tracing;
-    if (!tracing || !proc_read_resources(attachment->process.pid, &tracing->usage))
+    if (!tracing)
+        return;
+    note_hooked_groups(attachment);
+    if (!proc_read_resources(attachment->process.pid, &tracing->usage))
         return;
     if (!tracing->first_rss_bytes) {
         tracing->first_usage = tracing->usage;
@@ -44,6 +110,8 @@ void tracing_read_usage(struct attachment *attachment)
 struct error *tracing_drain(struct attachment *attachment, bool last)
 {
     struct trace *trace = attachment->settings.trace;
+    if (trace && (last || clock_now() - attachment->tracing->looked_at > LOOK_SECONDS))
+        find_clients(attachment->tracing);
     return trace && trace->wants_requests
                ? trace_read_requests(&attachment->tracing->reader, trace, last)
                : NULL;
@@ -136,6 +204,7 @@ struct error *tracing_conclude(struct attachment *attachment)
         .span = {.pid = attachment->process.pid,
                  .started_at = start->wall_time,
                  .seconds = end->time - start->time,
+                 .clients = known_clients(attachment->tracing),
                  .usage = usage_of(attachment),
                  .usage_detail = USAGE_OF_PROCESS},
         .vm_allocated = end->counters.allocated - start->counters.allocated,

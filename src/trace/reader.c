@@ -57,7 +57,8 @@ static void convert_times(struct trace_counts *counts, struct scale scale)
 }
 
 static struct error *pass_on(const struct trace_reader *reader, struct trace *trace,
-                             const struct request_record *record, bool has_ended)
+                             const struct request_record *record, bool has_ended,
+                             struct clients clients)
 {
     struct scale scale = scale_now(reader);
     uint64_t started = MIN(MAX(record->started, reader->first_tick), scale.now);
@@ -68,6 +69,7 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
                                (double)(started - reader->first_tick) * scale.seconds_a_tick,
                  .seconds = (double)(ended - started) * scale.seconds_a_tick,
                  .counts = record->counts,
+                 .clients = clients,
                  .usage = record->usage,
                  .usage_detail =
                      has_ended && record->has_usage ? reader->usage_detail : USAGE_UNKNOWN},
@@ -80,27 +82,32 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
 }
 
 static struct error *read_record(const struct trace_reader *reader, struct trace *trace,
-                                 size_t number, bool has_ended)
+                                 size_t number, bool has_ended, struct clients clients)
 {
     struct trace_shared *shared = reader->shared;
     struct request_record record = shared->requests[number];
     memset(&shared->requests[number], 0, sizeof(record));
     __atomic_fetch_and(&shared->taken[number / 64], ~(UINT64_C(1) << number % 64),
                        __ATOMIC_RELEASE);
-    return record.started ? pass_on(reader, trace, &record, has_ended) : NULL;
+    return record.started ? pass_on(reader, trace, &record, has_ended, clients) : NULL;
 }
 
 struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace, bool last)
 {
     struct trace_shared *shared = reader->shared;
-    for (size_t word = 0; word < COUNT_OF(shared->ended); word++) {
-        uint64_t ended = __atomic_load_n(&shared->ended[word], __ATOMIC_RELAXED);
-        if (ended)
-            ended = __atomic_exchange_n(&shared->ended[word], 0, __ATOMIC_ACQUIRE);
-        for (uint64_t rest = ended | (last ? shared->taken[word] : 0); rest; rest &= rest - 1)
-            TRY(read_record(reader, trace, word * 64 + (size_t)__builtin_ctzl(rest),
-                            ended & rest & -rest));
+    uint64_t ended[COUNT_OF(shared->ended)] = {0};
+    bool any = last;
+    for (size_t word = 0; word < COUNT_OF(ended); word++) {
+        if (__atomic_load_n(&shared->ended[word], __ATOMIC_RELAXED))
+            ended[word] = __atomic_exchange_n(&shared->ended[word], 0, __ATOMIC_ACQUIRE);
+        any = any || ended[word];
     }
+    struct clients clients =
+        any && reader->find_clients ? reader->find_clients(reader->context) : (struct clients){0};
+    for (size_t word = 0; word < COUNT_OF(ended); word++)
+        for (uint64_t rest = ended[word] | (last ? shared->taken[word] : 0); rest; rest &= rest - 1)
+            TRY(read_record(reader, trace, word * 64 + (size_t)__builtin_ctzl(rest),
+                            ended[word] & rest & -rest, clients));
     return NULL;
 }
 

@@ -83,6 +83,8 @@ static struct error *add_request(struct trace *trace, const struct trace_request
     endpoint->objects += trace_objects(&span->counts);
     endpoint->malloc_bytes += group_total(GROUP_MEMORY, &span->counts).bytes;
     endpoint->queries += queries.calls;
+    endpoint->misses_queries |= !clients_watch_all_queries(span->clients);
+    endpoint->has_unwatched_client |= clients_miss_queries(span->clients);
     endpoint->query_seconds += trace_seconds(queries.ticks);
     endpoint->gc_seconds += trace_seconds(span->counts.gc.ticks);
     endpoint->seconds += span->seconds;
@@ -187,11 +189,25 @@ static struct error *warn_about_requests(struct trace *trace)
     return NULL;
 }
 
+static struct error *warn_about_clients(struct trace *trace)
+{
+    struct trace_process sum;
+    trace_sum(trace, &sum);
+    const struct client *client;
+    for (size_t i = 0; (client = clients_unwatched(sum.span.clients, i)); i++)
+        TRY(profile_warn(trace->notes, "unwatched_client",
+                         "The %s client is loaded, but its %s are not watched, so no count "
+                         "includes them.",
+                         client->name, client->group == GROUP_MEMCACHE ? "commands" : "queries"));
+    return NULL;
+}
+
 struct error *trace_conclude(struct trace *trace, const struct profile *profile)
 {
     VEC_EACH (site, &profile->sites)
         add_survivors(&trace->endpoints, site);
     TRY(adopt_warnings(trace, profile));
+    TRY(warn_about_clients(trace));
     return trace->wants_requests ? warn_about_requests(trace) : NULL;
 }
 
@@ -207,6 +223,9 @@ void trace_sum(const struct trace *trace, struct trace_process *sum)
         span->seconds = end - span->started_at;
         trace_counts_add(&span->counts, &process->span.counts);
         add_words(&span->usage, &process->span.usage, sizeof(span->usage));
+        span->clients.hooked |= process->span.clients.hooked;
+        span->clients.loaded |= process->span.clients.loaded;
+        span->clients.lacks_ruby_files |= process->span.clients.lacks_ruby_files;
         sum->vm_allocated += process->vm_allocated;
         sum->major_gcs += process->major_gcs;
         sum->rss_before += process->rss_before;

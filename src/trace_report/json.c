@@ -43,48 +43,58 @@ static json_t *json_timed(const char *key, const struct meter *meter)
     return unfinished(meter) ? with(json, "unfinished", json_count(unfinished(meter))) : json;
 }
 
-static json_t *json_database(const struct meter *total, const struct meter *kinds)
+/* A 0 would claim that nothing was called, where nobody was looking. */
+static json_t *json_total(const char *key, const struct meter *total, bool is_watched)
+{
+    return is_watched || total->calls ? json_timed(key, total)
+                                      : json_pack("{snsn}", key, "seconds");
+}
+
+static json_t *json_database(const struct meter *total, const struct meter *kinds, bool is_watched)
 {
     json_t *types = json_object();
     for (size_t kind = 0; kind < QUERY_KINDS; kind++)
         if (kinds[kind].calls)
             types = with(types, query_kind_names[kind], json_timed("queries", &kinds[kind]));
-    return with(json_timed("queries", total), "types", types);
+    return with(json_total("queries", total, is_watched), "types", types);
 }
 
-static json_t *json_cache_command(const struct meter *total, const struct meter *responses)
+static json_t *json_cache_command(const struct meter *total, const struct meter *responses,
+                                  bool is_watched)
 {
     json_t *counts = json_object();
     for (size_t i = 0; i < CACHE_RESPONSES; i++)
         if (responses[i].returns)
             counts = with(counts, cache_response_names[i], json_count(responses[i].returns));
-    return with(json_timed("calls", total), "responses", counts);
+    return with(json_total("calls", total, is_watched), "responses", counts);
 }
 
-static json_t *json_tracer(const struct tracer *tracer, const struct trace_counts *counts)
+static json_t *json_tracer(const struct tracer *tracer, const struct trace_span *span)
 {
+    const struct trace_counts *counts = &span->counts;
+    bool is_watched = !clients_miss_group(span->clients, tracer->group);
     const struct meter total = tracer_total(tracer, counts);
     const struct meter *parts = &counts->meters[tracer_meter(tracer)];
     if (tracer->group == GROUP_MEMCACHE)
-        return json_cache_command(&total, parts);
+        return json_cache_command(&total, parts, is_watched);
     if (tracer->group >= GROUP_MYSQL)
-        return json_database(&total, parts);
+        return json_database(&total, parts, is_watched);
     json_t *json = tracer->group == GROUP_FD
                        ? with(json_timed("calls", &total), "errors", json_count(total.failures))
                        : with(json_object(), "calls", json_count(total.calls));
     return tracer_counts_bytes(tracer) ? with(json, "bytes", json_count(total.bytes)) : json;
 }
 
-static json_t *json_group(enum tracer_group group, const struct trace_counts *counts)
+static json_t *json_group(enum tracer_group group, const struct trace_span *span)
 {
     /* A database's one tracer is its group. */
     EACH_TRACER (tracer)
         if (tracer->group == group && !strcmp(tracer->name, group_names[group]))
-            return json_tracer(tracer, counts);
+            return json_tracer(tracer, span);
     json_t *json = json_object();
     EACH_TRACER (tracer)
         if (tracer->group == group)
-            json = with(json, tracer->name, json_tracer(tracer, counts));
+            json = with(json, tracer->name, json_tracer(tracer, span));
     return json;
 }
 
@@ -109,12 +119,24 @@ static json_t *json_resources(const struct thread_usage *usage, enum usage_detai
     return json;
 }
 
+static json_t *json_clients(struct clients clients)
+{
+    json_t *watched = json_array(), *unwatched = json_array();
+    for (enum tracer_group group = GROUP_MYSQL; group < GROUP_COUNT; group++)
+        if (clients_is_hooked(clients, group))
+            watched = json_appended(watched, json_string(group_names[group]));
+    for (size_t i = 0; clients_unwatched(clients, i); i++)
+        unwatched = json_appended(unwatched, json_string(clients_unwatched(clients, i)->name));
+    return json_pack("{soso}", "watched", watched, "unwatched", unwatched);
+}
+
 static json_t *json_span(const struct trace_span *span)
 {
     json_t *json = json_pack("{sisoso}", "pid", span->pid, "objects", json_objects(&span->counts),
                              "gc", json_gc(&span->counts.gc));
     for (enum tracer_group group = 0; group < GROUP_COUNT; group++)
-        json = with(json, group_names[group], json_group(group, &span->counts));
+        json = with(json, group_names[group], json_group(group, span));
+    json = with(json, "clients", json_clients(span->clients));
     return with(json, "resources", json_resources(&span->usage, span->usage_detail));
 }
 
@@ -155,14 +177,17 @@ static json_t *json_process(const struct trace_process *process)
 
 static json_t *json_endpoint(const struct endpoint *endpoint)
 {
+    bool has_queries = endpoint->queries || !endpoint->has_unwatched_client;
     return json_pack(
-        "{sososfsfsosososososfsosf}", "endpoint", json_text(endpoint->name), "requests",
+        "{sososfsfsosososososfsososb}", "endpoint", json_text(endpoint->name), "requests",
         json_count(endpoint->requests), "seconds", endpoint->seconds, "longest_seconds",
         endpoint->longest_seconds, "objects", json_count(endpoint->objects), "live",
         json_count(endpoint->live), "retained", json_count(endpoint->retained), "retained_bytes",
         json_count(endpoint->retained_bytes), "malloc_bytes", json_count(endpoint->malloc_bytes),
-        "gc_seconds", endpoint->gc_seconds, "queries", json_count(endpoint->queries),
-        "query_seconds", endpoint->query_seconds);
+        "gc_seconds", endpoint->gc_seconds, "queries",
+        has_queries ? json_count(endpoint->queries) : json_null(), "query_seconds",
+        has_queries ? json_real(endpoint->query_seconds) : json_null(), "all_queries_watched",
+        !endpoint->misses_queries);
 }
 
 /* Those that --top lets through in either order. */

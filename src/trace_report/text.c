@@ -18,22 +18,37 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
+/* With a client that is not watched, a count is a lower bound, and 0 says nothing. */
+static struct figure figure_queries(struct figure counted, bool is_zero, bool is_whole)
+{
+    if (is_whole)
+        return counted;
+    if (is_zero)
+        return (struct figure){"-"};
+    size_t length = strlen(counted.text);
+    (void)snprintf(counted.text + length, sizeof(counted.text) - length, "+");
+    return counted;
+}
+
 static void put_request(struct page *page, const struct trace_request *request)
 {
     const struct trace_span *span = &request->span;
     AUTO_FREE char *line = text_to_utf8(request->line, request->line_length);
+    uint64_t queries = trace_queries(&span->counts).calls;
     char clock[16], pid[16];
     struct tm parts = {0};
     localtime_r(&(time_t){(time_t)span->started_at}, &parts);
     (void)strftime(clock, sizeof(clock), "%H:%M:%S", &parts);
     (void)snprintf(pid, sizeof(pid), "%d", span->pid);
-    page_line(page, STYLE_PLAIN, REQUEST_ROW, clock, pid, figure_seconds(span->seconds).text,
-              figure_count(trace_objects(&span->counts)).text,
-              figure_bytes(group_total(GROUP_MEMORY, &span->counts).bytes).text,
-              figure_time(span->counts.gc.ticks).text,
-              figure_count(trace_queries(&span->counts).calls).text,
-              figure_time(group_total(GROUP_FD, &span->counts).ticks).text, line ? line : "",
-              request->partial ? " (partial)" : "");
+    page_line(
+        page, STYLE_PLAIN, REQUEST_ROW, clock, pid, figure_seconds(span->seconds).text,
+        figure_count(trace_objects(&span->counts)).text,
+        figure_bytes(group_total(GROUP_MEMORY, &span->counts).bytes).text,
+        figure_time(span->counts.gc.ticks).text,
+        figure_queries(figure_count(queries), !queries, clients_watch_all_queries(span->clients))
+            .text,
+        figure_time(group_total(GROUP_FD, &span->counts).ticks).text, line ? line : "",
+        request->partial ? " (partial)" : "");
 }
 
 struct error *write_requests_text(FILE *file, const struct trace_requests *requests, bool is_first,
@@ -67,6 +82,19 @@ static void put_figure(struct table *table, struct figure figure)
     table_cell(table, "%s", figure.text);
 }
 
+static void put_clients(struct page *page, struct clients clients)
+{
+    bool mysql = clients_is_hooked(clients, GROUP_MYSQL),
+         postgres = clients_is_hooked(clients, GROUP_POSTGRES);
+    if (mysql || postgres)
+        page_paragraph(page, STYLE_PLAIN, "Queries are watched in %s%s%s, and in no other client.",
+                       postgres ? "libpq" : "", mysql && postgres ? " and " : "",
+                       mysql ? "MySQL's C library" : "");
+    else
+        page_paragraph(page, STYLE_PLAIN,
+                       "Queries are not watched: no library calls libpq or MySQL's C library.");
+}
+
 static void put_overview(struct page *page, const struct summary *summary)
 {
     const struct trace_process *sum = &summary->sum;
@@ -92,6 +120,7 @@ static void put_overview(struct page *page, const struct summary *summary)
                    figure_count(gc->runs).text, plural(gc->runs), figure_count(sum->major_gcs).text,
                    figure_time(gc->ticks).text, figure_count(gc->pauses).text, plural(gc->pauses),
                    figure_time(gc->longest).text);
+    put_clients(page, sum->span.clients);
     VEC_EACH (warning, &summary->trace->notes->warnings)
         page_paragraph(page, STYLE_WARNING, "Warning: %s", warning->message);
 }
@@ -207,6 +236,16 @@ static struct figure heading_count(const struct endpoint_list *list, size_t show
     return figure;
 }
 
+static struct figure figure_mean_queries(const struct endpoint *endpoint)
+{
+    struct figure mean;
+    (void)snprintf(mean.text, sizeof(mean.text), "%.1f",
+                   (double)endpoint->queries / (double)endpoint->requests);
+    if (endpoint->queries && !strcmp(mean.text, "0.0"))
+        return (struct figure){">0"};
+    return figure_queries(mean, !endpoint->queries, !endpoint->misses_queries);
+}
+
 static void put_allocating(struct page *page, const struct endpoint_list *list, size_t shown)
 {
     char heading[96];
@@ -222,7 +261,7 @@ static void put_allocating(struct page *page, const struct endpoint_list *list, 
         put_figure(&table, figure_bytes(each->malloc_bytes / each->requests));
         put_figure(&table, figure_seconds(each->seconds / requests));
         put_figure(&table, figure_seconds(each->gc_seconds / requests));
-        table_cell(&table, "%.1f", (double)each->queries / requests);
+        put_figure(&table, figure_mean_queries(each));
         table_cell(&table, "%s", each->name);
     }
     table_print(&table);

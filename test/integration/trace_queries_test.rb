@@ -20,7 +20,7 @@ class TraceQueriesTest < TraceTest
                    "insert" => 5, "select" => 6, "update" => 1, "delete" => 5, "prepared" => 2,
                    "begin" => 1, "other" => 1, "commit" => 1, "with" => 1
     assert_equal 0, report.dig("mysql", "queries")
-    refute_match(/secret|notes/, JSON.generate(report))
+    refute_match(/secret|notes/, JSON.generate(report).gsub(FIXTURES, ""))
 
     result = trace_requests(@target) { @target.call(:serve_from_postgres, @port, [3, 5, 8]) }
     queries = result.requests.to_h { [_1.dig("request", "path"), _1.dig("postgres", "queries")] }
@@ -37,7 +37,7 @@ class TraceQueriesTest < TraceTest
     assert_queries report["mysql"], "other",
                    "begin" => 1, "insert" => 5, "commit" => 1, "select" => 4, "update" => 4,
                    "prepared" => 2, "delete" => 1, "other" => 1
-    refute_match(/secret|notes/, JSON.generate(report))
+    refute_match(/secret|notes/, JSON.generate(report).gsub(FIXTURES, ""))
   end
 
   def test_memcached_with_a_client_that_is_loaded_later

@@ -155,7 +155,7 @@ class TraceRequestsTest < TraceTest
       paths = Array.new(30) { _1.even? ? "/cart" : "/products/#{_1}" }
       result = trace_requests(server, "-s") { paths.each { visit.call("#{_1}?sid=secret") } }
       assert_equal(paths, result.requests.map { _1.dig("request", "path") })
-      refute_match(/secret/, result.text)
+      refute_match(/secret/, result.text.gsub(FIXTURES, ""))
     end
   end
 
@@ -191,7 +191,7 @@ class TraceRequestsTest < TraceTest
     assert_equal [10, 20, 30, 100, 200, 300].map { ["/#{_1}", _1, _1] }, found.sort_by(&:last)
     assert_equal([["GET", false]],
                  result.requests.map { _1["request"].values_at("method", "partial") }.uniq)
-    refute_match(/secret/, result.text)
+    refute_match(/secret/, result.text.gsub(FIXTURES, ""))
   end
 
   # Each request of an endpoint does much the same, so a mixture of threads would show.

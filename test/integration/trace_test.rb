@@ -64,7 +64,7 @@ class TraceTotalsTest < TraceTest
       assert_equal strace_counts(call, report["fd"][functions.first].key?("bytes")),
                    our_counts(report["fd"].values_at(*functions)), call
     end
-    refute_match(/secret/, JSON.generate(report))
+    refute_match(/secret/, JSON.generate(report).gsub(FIXTURES, ""))
   end
 
   def test_threads_count_exactly_and_a_forked_child_not_at_all

@@ -25,6 +25,7 @@ struct import_hook {
      * cannot be moved, the calls through slots are hooked instead. */
     uint64_t entry;
     bool from_outside; /* leave alone the slots of a library that defines the function itself */
+    bool is_imported;  /* set once a library that does not define the function has a slot for it */
 };
 
 struct import_facts {
@@ -53,3 +54,5 @@ void imports_destroy(struct imports *imports);
 MUST_CHECK struct error *imports_refresh(struct imports *imports, double *pause);
 
 struct import_facts imports_facts(const struct imports *imports);
+/* Whether the function is hooked at its entry, or in some library other than its own. */
+bool imports_has_caller(const struct imports *imports, const char *name);

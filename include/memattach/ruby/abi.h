@@ -42,6 +42,8 @@ enum {
     STRING_CAPACITY = 32,
     ARRAY_LENGTH = 16,
     ARRAY_CAPACITY = 24,
+    ARRAY_POINTER = 32,
+    ARRAY_EMBEDDED_ITEMS = 16,
     /* vm_core.h: rb_execution_context_t, rb_control_frame_t, rb_iseq_t and its body */
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
@@ -84,6 +86,7 @@ enum {
     ENCODING_UTF_16 = 3, /* encindex.h: each in both byte orders */
     ENCODING_UTF_32 = 5,
     ARRAY_EMBEDDED = 0x2000,
+    ARRAY_EMBEDDED_LENGTH_SHIFT = 15,
     SMALLEST_SLOT = 40,
     /* From 3.2, a heap page starts with a pointer to its description, which starts with its slot
      * size (rb_gc_obj_slot_size in gc.c). */

@@ -9,6 +9,8 @@ struct endpoint {
     const char *name; /* "GET /products/:id" */
     uint64_t requests, objects, malloc_bytes, queries;
     double seconds, longest_seconds, gc_seconds, query_seconds;
+    bool misses_queries;       /* some request may have made queries that are not watched */
+    bool has_unwatched_client; /* as one is known to have been loaded */
     /* Of the objects born in them: those not yet freed, and those that have outlived two GCs. */
     uint64_t live, retained, retained_bytes;
 

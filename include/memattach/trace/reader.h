@@ -7,6 +7,9 @@ struct trace_reader {
     struct trace_shared *shared;
     int pid;
     enum usage_detail usage_detail; /* that the agent gives for a request */
+    /* Asked once requests have ended, since one of them may have loaded a client. May be null. */
+    struct clients (*find_clients)(void *context);
+    void *context;
     /* One instant on three clocks, from which the rate of the first follows. */
     uint64_t first_tick;
     double first_time, first_wall_time;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/profile/profile.h"
+#include "memattach/trace/clients.h"
 #include "memattach/trace/endpoints.h"
 #include "memattach/trace/tracers.h"
 
@@ -23,6 +24,7 @@ struct trace_span {
     struct trace_counts counts;
     struct thread_usage usage;
     enum usage_detail usage_detail;
+    struct clients clients; /* as of its end */
 };
 
 struct trace_request {

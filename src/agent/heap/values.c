@@ -1,13 +1,6 @@
 /* Reads the structures for which the VM has only inline functions. */
 #include "agent.h"
 
-/* include/ruby/internal/core/rarray.h */
-enum {
-    ARRAY_EMBEDDED_LENGTH_SHIFT = 15,
-    ARRAY_EMBEDDED_ITEMS = 16,
-    ARRAY_POINTER = 32,
-};
-
 struct text text_of(uint64_t string)
 {
     if (type_of(string) != TYPE_STRING)
