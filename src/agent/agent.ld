@@ -9,7 +9,7 @@ SECTIONS
     /* The data region follows the code region: AGENT_CODE_BYTES in agent/agent.h. */
     . = 0x40000;
     gate = .;
-    native_gate = gate + 0x400000; /* NATIVE_GATE_OFFSET in agent/native.h */
+    native_gate = gate + 0x500000; /* NATIVE_GATE_OFFSET in agent/native.h */
 
     /DISCARD/ : { *(.comment) *(.note*) *(.eh_frame*) }
 }

@@ -154,3 +154,13 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
     }
     return detour_from_call(flow, node, detour);
 }
+
+bool detour_avoid_stack(struct detour *detour, enum x86_register kept, int scratch)
+{
+    unsigned spare = detour->spare & ~REGISTER_BIT(kept);
+    if (__builtin_popcount(spare) < scratch + detour->keep_flags)
+        return false;
+    detour->flags_register = detour->keep_flags ? spare & -spare : 0;
+    detour->spare &= ~detour->flags_register;
+    return true;
+}

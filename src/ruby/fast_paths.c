@@ -156,6 +156,7 @@ static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *
         if (!analysis->completes_header[i])
             continue;
         if (!detour_after(analysis->flow, i, hook.object, &hook.detour) ||
+            !detour_avoid_stack(&hook.detour, hook.object, analysis->holder->scratch) ||
             moves_slow_call(sites, &hook.detour)) {
             sites->hooks.count = known;
             return NULL;

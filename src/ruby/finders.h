@@ -8,11 +8,12 @@ struct holder {
     struct flow flow;
     bool *is_slow_call, *is_guard; /* by node; a guard's node is its branch */
     bool *ends_allocation;         /* either of those */
+    int scratch;                   /* how many spare registers a hook must have */
 };
 
 MUST_CHECK struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image);
 MUST_CHECK struct error *find_guards(struct ruby_sites *sites, const struct image *image,
-                                     bool force_slow);
+                                     struct site_options options);
 /* Adds no hook, and clears `hooked`, unless every allocation behind the guard gets exactly one. */
 MUST_CHECK struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *holder,
                                         uint32_t fast_edge, uint32_t slow_edge, bool *hooked);

@@ -7,11 +7,12 @@
 #define GUARD_BITS 0x3e0U
 #define BRANCH_DISTANCE 8
 #define HOLDER_LIMIT 1024
+#define PARALLEL_SCRATCH 2 /* registers, with which a Ractor finds a stack to run its hook on */
 
 struct search {
     struct ruby_sites *sites;
     const struct image *image;
-    bool force_slow;
+    struct site_options options;
     struct addresses holders, guarded_calls;
 };
 
@@ -26,6 +27,7 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
 {
     TRY(flow_init(&holder->flow, search->image, function));
     holder->flow.calls_out = true; /* the slow path can run the GC, and so any code */
+    holder->scratch = search->options.ractors ? PARALLEL_SCRATCH : 0;
     size_t count = holder->flow.code.count;
     if (!holder->flow.whole || !count)
         return error_new("the allocator at %#lx has instructions that cannot be decoded",
@@ -121,7 +123,7 @@ static struct error *add_guard(struct search *search, const struct holder *holde
 
     uint32_t fast_edge = edge_of(holder, branch, !guard.slow_if_taken);
     bool hooked = false;
-    if (!search->force_slow)
+    if (!search->options.force_slow)
         TRY(hook_fast_path(search->sites, holder, fast_edge,
                            edge_of(holder, branch, guard.slow_if_taken), &hooked));
     guard.forced = !hooked;
@@ -183,9 +185,10 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->guarded_calls);
 }
 
-struct error *find_guards(struct ruby_sites *sites, const struct image *image, bool force_slow)
+struct error *find_guards(struct ruby_sites *sites, const struct image *image,
+                          struct site_options options)
 {
-    AUTO(search_deinit) struct search search = {.sites = sites, image, force_slow};
+    AUTO(search_deinit) struct search search = {.sites = sites, image, options};
     VEC_EACH (call, &sites->slow_calls)
         TRY(add_function_of(&search, call->address));
     for (size_t i = 0; i < search.holders.count; i++)

@@ -1,9 +1,10 @@
 #include "finders.h"
 
-struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image, bool force_slow)
+struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
+                              struct site_options options)
 {
     TRY(find_slow_paths(sites, image));
-    TRY(find_guards(sites, image, force_slow));
+    TRY(find_guards(sites, image, options));
     return find_frees(sites, image);
 }
 

@@ -23,19 +23,24 @@ static struct error *find_functions(struct ruby_vm *vm)
     const struct {
         const char *name;
         uint64_t *address;
+        unsigned only_series; /* 0 for all */
     } wanted[] = {
-        {"rb_gc_count", &vm->gc_count_getter},
-        {"rb_errinfo", &vm->context_getter},
-        {"rb_iseq_path", &vm->at.iseq_path},
-        {"rb_iseq_label", &vm->at.iseq_label},
-        {"rb_iseq_line_no", &vm->at.iseq_line_no},
-        {"rb_iseq_first_lineno", &vm->at.iseq_first_lineno},
-        {"rb_class_real", &vm->at.class_real},
-        {"rb_class_path_cached", &vm->at.class_path_cached},
-        {"rb_class_get_superclass", &vm->at.class_get_superclass},
-        {"rb_id2str", &vm->at.id2str},
+        {"rb_gc_count", &vm->gc_count_getter, 0},
+        {"rb_errinfo", &vm->context_getter, 0},
+        {"rb_iseq_path", &vm->at.iseq_path, 0},
+        {"rb_iseq_label", &vm->at.iseq_label, 0},
+        {"rb_iseq_line_no", &vm->at.iseq_line_no, 0},
+        {"rb_iseq_first_lineno", &vm->at.iseq_first_lineno, 0},
+        {"rb_class_real", &vm->at.class_real, 0},
+        {"rb_class_path_cached", &vm->at.class_path_cached, 0},
+        {"rb_class_get_superclass", &vm->at.class_get_superclass, 0},
+        {"rb_id2str", &vm->at.id2str, 0},
+        {"rb_vm_lock_enter_body_nb", &vm->at.lock_vm, 32},
+        {"rb_vm_lock_leave_body", &vm->at.unlock_vm, 32},
     };
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        if (wanted[i].only_series && wanted[i].only_series != vm->ruby->layout.series)
+            continue;
         *wanted[i].address = image_symbol(&vm->ruby->image, wanted[i].name);
         if (!*wanted[i].address)
             return error_new("its Ruby does not export %s", wanted[i].name);

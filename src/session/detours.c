@@ -55,7 +55,9 @@ uint64_t emit_head(struct x86_code *code, const struct detour *detour)
     x86_emit_alignment(code, STUB_ALIGNMENT);
     uint64_t start = x86_here(code);
     emit_moved(code, detour, 0, detour->hook_at);
-    if (detour->keep_flags) {
+    if (detour->flags_register) {
+        x86_emit_save_flags_in(code, LOWEST_REGISTER(detour->flags_register));
+    } else if (detour->keep_flags) {
         x86_emit_stack_step(code, -RED_ZONE);
         x86_emit_save_flags(code);
     }
@@ -64,7 +66,9 @@ uint64_t emit_head(struct x86_code *code, const struct detour *detour)
 
 void emit_tail(struct x86_code *code, const struct detour *detour)
 {
-    if (detour->keep_flags) {
+    if (detour->flags_register) {
+        x86_emit_restore_flags_from(code, LOWEST_REGISTER(detour->flags_register));
+    } else if (detour->keep_flags) {
         x86_emit_restore_flags(code);
         x86_emit_stack_step(code, RED_ZONE);
     }

@@ -79,8 +79,9 @@ struct error *plan_make(struct plan *plan, const struct process *process,
     if (ruby_is_classic(&plan->ruby.layout))
         return classic_plan(plan, settings);
     TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
-    struct error *error =
-        ruby_find_sites(&plan->sites, &plan->ruby.image, settings->force_slow_path);
+    struct site_options options = {.force_slow = settings->force_slow_path,
+                                   .ractors = plan->vm.at.single_ractor};
+    struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);
     if (error)
         return error_suffix(
             error_prefix(error, "this build of Ruby %s is not supported: ", plan->ruby.version),

@@ -37,7 +37,7 @@ static struct error *find_safe_points(struct snapshot_job *job)
     AUTO(ruby_sites_deinit) struct ruby_sites sites = {0};
     TRY(ruby_find(&ruby, &job->copy.process.memory, &job->copy.maps));
     /* Without them a thread may run into a GC, which only costs another try. */
-    error_destroy(ruby_find_sites(&sites, &ruby.image, true));
+    error_destroy(ruby_find_sites(&sites, &ruby.image, (struct site_options){.force_slow = true}));
     VEC_EACH (guard, &sites.guards)
         TRY(addresses_add(&job->safe_points, guard->branch.address));
     for (size_t i = 0; i < COUNT_OF(allocators); i++)

@@ -3,6 +3,7 @@
 #include "memattach/agent/objects.h"
 
 #define WRAPPER_FRAME 8
+#define LANE_REGISTERS (REGISTER_BIT(R10) | REGISTER_BIT(R11))
 
 /* How one kind of event reaches the agent. */
 struct route {
@@ -17,6 +18,7 @@ struct writer {
     struct x86_code code;
     struct journal *journal;
     struct route birth, free;
+    struct objects_template hold_lane;
     uint64_t single_ractor, undone_move;
     uint64_t way_out; /* of a wrapper, in Ruby's own code */
 };
@@ -26,18 +28,6 @@ struct prelude {
     uint64_t parallel; /* or 0 */
     uint64_t resume;
 };
-
-static struct prelude emit_prelude(struct writer *writer, const struct route *route,
-                                   enum x86_register object, uint64_t resume)
-{
-    struct x86_code *code = &writer->code;
-    uint64_t start = x86_here(code);
-    if (!route->parallel)
-        return (struct prelude){0, resume};
-    emit_agent_call(code, route->parallel, object);
-    x86_emit_jump(code, resume);
-    return (struct prelude){start, resume};
-}
 
 /* Its references to the template stay as they are, and the others are adjusted. */
 static void emit_template_part(struct x86_code *code, const struct objects_template *source,
@@ -56,12 +46,52 @@ static void emit_template_part(struct x86_code *code, const struct objects_templ
     }
 }
 
+/* hold_lane needs r10 and r11, so what they hold waits in spare registers. */
+static void emit_parallel_birth(struct writer *writer, enum x86_register object, unsigned spare)
+{
+    struct x86_code *code = &writer->code;
+    const struct objects_template *source = &writer->hold_lane;
+    enum x86_register homes[] = {[R10] = R10, [R11] = R11};
+    spare &= ~REGISTER_BIT(object);
+    unsigned others = spare & ~LANE_REGISTERS;
+    for (enum x86_register name = R10; name <= R11; name++) {
+        if (spare & REGISTER_BIT(name))
+            continue;
+        code->failed |= !others;
+        homes[name] = others ? LOWEST_REGISTER(others) : name;
+        others &= others - 1;
+        x86_emit_copy(code, homes[name], name);
+    }
+    emit_template_part(code, source, source->start, source->done);
+    x86_emit_copy(code, R11, REGISTER_BIT(object) & LANE_REGISTERS ? homes[object] : object);
+    x86_emit_call(code, writer->birth.parallel);
+    emit_template_part(code, source, source->rare, source->end);
+    for (enum x86_register name = R10; name <= R11; name++)
+        if (homes[name] != name)
+            x86_emit_copy(code, name, homes[name]);
+}
+
+static struct prelude emit_prelude(struct writer *writer, const struct route *route,
+                                   enum x86_register object, unsigned spare, uint64_t resume)
+{
+    struct x86_code *code = &writer->code;
+    uint64_t start = x86_here(code);
+    if (!route->parallel)
+        return (struct prelude){0, resume};
+    if (route == &writer->birth)
+        emit_parallel_birth(writer, object, spare);
+    else
+        emit_agent_call(code, route->parallel, object);
+    x86_emit_jump(code, resume);
+    return (struct prelude){start, resume};
+}
+
 static void emit_for_registers(struct x86_code *code, const struct route *route, unsigned spare,
                                bool save)
 {
     uint64_t slot = route->saved;
     for (unsigned rest = route->registers & ~spare; rest; rest &= rest - 1, slot += 8) {
-        enum x86_register name = (enum x86_register)__builtin_ctz(rest);
+        enum x86_register name = LOWEST_REGISTER(rest);
         if (save)
             x86_emit_store(code, slot, name);
         else
@@ -105,8 +135,10 @@ static uint64_t emit_forked_stub(struct writer *writer, const struct route *rout
 {
     struct x86_code *code = &writer->code;
     struct x86_instruction branch = hook->detour.moved[hook->detour.count - 1];
-    struct prelude taken = emit_prelude(writer, route, hook->object, branch.target);
-    struct prelude not_taken = emit_prelude(writer, route, hook->object, x86_end(&branch));
+    struct prelude taken =
+        emit_prelude(writer, route, hook->object, hook->detour.spare, branch.target);
+    struct prelude not_taken =
+        emit_prelude(writer, route, hook->object, hook->detour.spare, x86_end(&branch));
     branch.condition ^= 1;
     branch.target = x86_here(code);
     emit_hook(writer, route, not_taken, hook->object, hook->detour.spare, NULL);
@@ -134,7 +166,7 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
         resume = x86_here(code);
         emit_tail(code, detour);
     }
-    struct prelude prelude = emit_prelude(writer, route, hook->object, resume);
+    struct prelude prelude = emit_prelude(writer, route, hook->object, detour->spare, resume);
 
     uint64_t start = emit_head(code, detour);
     emit_hook(writer, route, prelude, hook->object, detour->spare, detour);
@@ -160,12 +192,12 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     uint64_t resume = x86_here(code);
     x86_emit_stack_step(code, WRAPPER_FRAME);
     x86_emit_return(code);
-    struct prelude prelude = emit_prelude(writer, &writer->birth, RAX, resume);
+    struct prelude prelude = emit_prelude(writer, &writer->birth, RAX, LANE_REGISTERS, resume);
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     *start = x86_here(code);
     TRY(emit_framed_call(writer, slow_path));
-    emit_hook(writer, &writer->birth, prelude, RAX, 0, NULL);
+    emit_hook(writer, &writer->birth, prelude, RAX, LANE_REGISTERS, NULL);
     return NULL;
 }
 
@@ -175,7 +207,7 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    struct prelude prelude = emit_prelude(writer, &writer->birth, hook->object,
+    struct prelude prelude = emit_prelude(writer, &writer->birth, hook->object, detour->spare,
                                           x86_end(&detour->moved[detour->count - 1]));
     uint64_t return_address = x86_end(&detour->moved[0]), constant = x86_here(code);
     x86_emit_bytes(code, &return_address, sizeof(return_address));
@@ -262,6 +294,7 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
         .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
                  gate + offsetof(struct objects_gate, free_registers),
                  ractors && !sampling ? code + entries->parallel_free : 0, 0},
+        .hold_lane = entries->hold_lane,
         .single_ractor = plan->vm.at.single_ractor,
         .undone_move = code + entries->undone_move,
     };

@@ -168,10 +168,25 @@ void x86_emit_count_down(struct x86_code *code, uint64_t address)
     x86_emit_displacement(code, address);
 }
 
+static void emit_flags_to_rax(struct x86_code *code)
+{
+    EMIT(code, 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto al */
+}
+
+static void emit_flags_from_rax(struct x86_code *code)
+{
+    EMIT(code, 0x04, 0x7f, 0x9e); /* add al, 127, which overflows if al is 1; sahf */
+}
+
+static void emit_swap_with_rax(struct x86_code *code, enum x86_register name)
+{
+    EMIT(code, name >= R8 ? REX_W | REX_B : REX_W, (uint8_t)(0x90 | (name & 7)));
+}
+
 void x86_emit_save_flags(struct x86_code *code)
 {
     x86_emit_push(code, RAX);
-    EMIT(code, 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto al */
+    emit_flags_to_rax(code);
     x86_emit_push(code, RAX);
     EMIT(code, REX_W, 0x8b, 0x44, 0x24, 0x08); /* mov rax, [rsp + 8] */
 }
@@ -179,8 +194,22 @@ void x86_emit_save_flags(struct x86_code *code)
 void x86_emit_restore_flags(struct x86_code *code)
 {
     x86_emit_pop(code, RAX);
-    EMIT(code, 0x04, 0x7f, 0x9e); /* add al, 127, which overflows if al is 1; sahf */
+    emit_flags_from_rax(code);
     x86_emit_pop(code, RAX);
+}
+
+void x86_emit_save_flags_in(struct x86_code *code, enum x86_register name)
+{
+    emit_swap_with_rax(code, name);
+    emit_flags_to_rax(code);
+    emit_swap_with_rax(code, name);
+}
+
+void x86_emit_restore_flags_from(struct x86_code *code, enum x86_register name)
+{
+    emit_swap_with_rax(code, name);
+    emit_flags_from_rax(code);
+    emit_swap_with_rax(code, name);
 }
 
 void x86_emit_decided(struct x86_code *code, const struct x86_instruction *branch, bool taken)

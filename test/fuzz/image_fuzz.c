@@ -35,7 +35,8 @@ static void check_hook(const struct image *image, const struct hook *hook)
 static void find_sites(const struct image *image, bool force_slow)
 {
     AUTO(ruby_sites_deinit) struct ruby_sites sites = {0};
-    if (!accepted(ruby_find_sites(&sites, image, force_slow)))
+    if (!accepted(ruby_find_sites(
+            &sites, image, (struct site_options){.force_slow = force_slow, .ractors = true})))
         return;
     VEC_EACH (hook, &sites.hooks)
         check_hook(image, hook);

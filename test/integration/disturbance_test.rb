@@ -51,13 +51,13 @@ class DisturbanceTest < SafetyTest
   end
 
   on_each_ruby "stack overflows are survived" do |ruby|
+    assert_survives_overflows start_target("disturbed.rb", ruby:, env: overflowing_stacks)
+  end
+
+  on_each_ruby "stack overflows among Ractors are survived", since: "3.0", needs: "Ractors" do |ruby|
     target = start_target("disturbed.rb", ruby:, env: overflowing_stacks)
-    assert target.call(:overflow_everywhere, 20)
-    before = fingerprint(target)
-    report = profile(target) { assert target.call(:overflow_everywhere, 20) }
-    assert_operator count(report, class: "Widget"), :>, 1000
-    assert_untouched before, target
-    assert target.call(:overflow_everywhere, 1)
+    target.call(:leave_single_ractor_mode)
+    assert_survives_overflows target
   end
 
   # In 3.3 and later, Ractors share native threads.
@@ -131,6 +131,15 @@ class DisturbanceTest < SafetyTest
   end
 
   private
+
+  def assert_survives_overflows(target)
+    assert target.call(:overflow_everywhere, 20)
+    before = fingerprint(target)
+    report = profile(target) { assert target.call(:overflow_everywhere, 20) }
+    assert_operator count(report, class: "Widget"), :>, 1000
+    assert_untouched before, target
+    assert target.call(:overflow_everywhere, 1)
+  end
 
   # The machine's stack then runs out long before the VM's.
   def overflowing_stacks

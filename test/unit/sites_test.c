@@ -66,7 +66,8 @@ static void split_pages_in(const char *label)
 
 static struct error *find_sites(bool force_slow)
 {
-    return ruby_find_sites(&fixture.sites, &fixture.ruby.image, force_slow);
+    return ruby_find_sites(&fixture.sites, &fixture.ruby.image,
+                           (struct site_options){.force_slow = force_slow});
 }
 
 /* The hook that runs just before the labelled instruction. */

@@ -155,22 +155,36 @@ static void every_register_can_carry_a_value(void **state)
     }
 }
 
+/* With RSP for `keeper`, the stack keeps them. */
+static void check_flags_kept(uint64_t flags, enum x86_register keeper)
+{
+    emit(ASSEMBLY(set_flags, "mov rax, -7; push rdi; popfq"));
+    x86_emit_stack_step(&code, -128);
+    if (keeper == RSP)
+        x86_emit_save_flags(&code);
+    else
+        x86_emit_save_flags_in(&code, keeper);
+    x86_emit_store(&code, (uintptr_t)&data[0], RAX);
+    emit(ASSEMBLY(spoil_flags, "cmp eax, eax"));
+    if (keeper == RSP)
+        x86_emit_restore_flags(&code);
+    else
+        x86_emit_restore_flags_from(&code, keeper);
+    x86_emit_stack_step(&code, 128);
+    x86_emit_store(&code, (uintptr_t)&data[1], RAX);
+    emit(ASSEMBLY(get_flags, "pushfq; pop rax"));
+    assert_int_equal(run(flags) & ARITHMETIC_FLAGS, flags);
+    assert_true(data[0] == (uint64_t)-7 && data[1] == (uint64_t)-7);
+}
+
 static void every_combination_of_flags_is_kept(void **state)
 {
     for (uint64_t flags = 0; flags <= ARITHMETIC_FLAGS; flags++) {
         if (flags & ~(uint64_t)ARITHMETIC_FLAGS)
             continue;
-        emit(ASSEMBLY(set_flags, "mov rax, -7; push rdi; popfq"));
-        x86_emit_stack_step(&code, -128);
-        x86_emit_save_flags(&code);
-        x86_emit_store(&code, (uintptr_t)&data[0], RAX);
-        emit(ASSEMBLY(spoil_flags, "xor eax, eax"));
-        x86_emit_restore_flags(&code);
-        x86_emit_stack_step(&code, 128);
-        x86_emit_store(&code, (uintptr_t)&data[1], RAX);
-        emit(ASSEMBLY(get_flags, "pushfq; pop rax"));
-        assert_int_equal(run(flags) & ARITHMETIC_FLAGS, flags);
-        assert_true(data[0] == (uint64_t)-7 && data[1] == (uint64_t)-7);
+        check_flags_kept(flags, RSP);
+        check_flags_kept(flags, RSI);
+        check_flags_kept(flags, R9);
     }
 }
 

@@ -62,7 +62,7 @@ struct native_tail {
 #define NATIVE_RECENT 4096
 
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */
-#define NATIVE_GATE_OFFSET 0x400000
+#define NATIVE_GATE_OFFSET 0x500000
 
 struct native_gate {
     bool locked;                           /* covers `prints`, and writes to `recent` */

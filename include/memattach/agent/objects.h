@@ -6,7 +6,8 @@
 #include "memattach/ring/layout.h"
 
 #define OBJECTS_CONFIG_BYTES 256
-#define GATE_STACK_BYTES 0x40000
+#define LANE_STACK_BYTES 0x10000
+#define GATE_STACK_BYTES (RING_BIRTH_LANES * LANE_STACK_BYTES)
 
 /* The cache's keys and entries, for C and assembly alike. */
 #define PC_IS_INNERMOST 1
@@ -36,9 +37,11 @@
 #define AT_BIRTHS_TO_SKIP 196
 #define AT_OWNER 200
 #define AT_LOCKED 208
+#define AT_THREAD_STACK 232
 #define AT_HINTS 4352
 #define AT_REGIONS 4608
 #define AT_STACK 8704
+#define AT_RING_DROPPED 144 /* of the first lane, in the ring */
 #define LANE_SHIFT 7
 #define GATE_REGIONS 64
 
@@ -82,8 +85,11 @@ struct objects_entries {
     /* While one Ractor runs, and its lock makes them exclusive. */
     struct objects_template birth_2_5, birth_3_0, birth_3_2; /* each from that version on */
     struct objects_template sampled_birth, free, sampled_free;
-    /* Functions. Each takes an object in rdi, and keeps every register but the flags. */
+    /* Once several run, this takes a lane and its stack for a birth. It changes only r10 and r11.
+     * In its room, the stub puts the object in r11 and calls one of the functions that follow. */
+    struct objects_template hold_lane;
     uint32_t parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth;
+    /* Functions that keep every register but the flags. Each takes an object in rdi. */
     uint32_t parallel_free, undone_move;
 };
 
@@ -139,6 +145,7 @@ struct lane {
     uint32_t returns;       /* of keys that the cache had dropped, */
     uint64_t returns_since; /* since this position */
     uint64_t random;
+    uint64_t thread_stack; /* its holder's stack pointer */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
@@ -157,7 +164,8 @@ struct objects_gate {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
     } regions[GATE_REGIONS];
     /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So a
-     * birth adds nothing to the thread's own stack. A signal handler may run here too. */
+     * birth adds nothing to the thread's own stack. An exclusive birth has all of this one, and a
+     * parallel birth its lane's share. A signal handler may run here too. */
     uint8_t stack[GATE_STACK_BYTES];
 
     /* By a hash of addresses: the classes that some cache may know, and for an iseq a bit for each
@@ -193,6 +201,8 @@ CHECK_OFFSET(AT_SYNCED, struct objects_gate, lanes[0].synced);
 CHECK_OFFSET(AT_BIRTHS_TO_SKIP, struct objects_gate, lanes[0].births_to_skip);
 CHECK_OFFSET(AT_OWNER, struct objects_gate, lanes[0].owner);
 CHECK_OFFSET(AT_LOCKED, struct objects_gate, lanes[0].locked);
+CHECK_OFFSET(AT_THREAD_STACK, struct objects_gate, lanes[0].thread_stack);
+CHECK_OFFSET(AT_RING_DROPPED, struct ring_header, lanes[0].dropped);
 CHECK_OFFSET(AT_HINTS, struct objects_gate, hints);
 CHECK_OFFSET(AT_REGIONS, struct objects_gate, regions);
 CHECK_OFFSET(AT_STACK, struct objects_gate, stack);

@@ -101,7 +101,8 @@ struct trace_config {
 
 struct trace_entries {
     struct objects_template count_birth, request_birth;
-    uint32_t parallel_birth, look_at_gc; /* these keep every register but the flags */
+    uint32_t parallel_birth;
+    uint32_t look_at_gc; /* it keeps every register but the flags */
     /* With a tracer's number in r10 and the callee in r11. The second needs the borrowed frame,
      * whose register must lead to the third. */
     uint32_t note_call, wrap_call, call_returned;

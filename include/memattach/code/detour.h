@@ -14,7 +14,8 @@ struct detour {
     uint8_t hook_at;    /* how many of them run before the hook */
     bool on_both_edges; /* the last is a branch, and the hook follows it either way */
     bool keep_flags;
-    unsigned spare; /* registers that the hook may change */
+    unsigned flags_register; /* the bit of the one that keeps them; 0 if the stack does */
+    unsigned spare;          /* registers that the hook may change */
 };
 
 /* For a hook that runs whenever `node` is about to. */
@@ -26,3 +27,6 @@ bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour
  * last resort the replaced instruction is a direct call, which the stub must make as a wrapper. */
 bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept,
                   struct detour *detour);
+/* Arranges for a stub that needs no stack. False unless that leaves `scratch` spare registers
+ * besides `kept`. */
+bool detour_avoid_stack(struct detour *detour, enum x86_register kept, int scratch);

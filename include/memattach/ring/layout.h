@@ -13,6 +13,7 @@
 /* Added to an address, this makes it a free in any lane. */
 #define RING_FREED 1
 #define RING_FOLLOWED_BYTES 0x40000
+#define RING_BIRTH_LANES 32
 
 #ifndef __ASSEMBLER__
 
@@ -24,7 +25,6 @@
 #define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES)
 #define RING_HEADER_BLOCKS 5
 
-#define RING_BIRTH_LANES 32
 #define RING_FREE_LANE RING_BIRTH_LANES
 #define RING_LANES (RING_BIRTH_LANES + 1)
 

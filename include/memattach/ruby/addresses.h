@@ -17,6 +17,9 @@ struct ruby_addresses {
     uint64_t iseq_path, iseq_label, iseq_line_no, iseq_first_lineno;
     uint64_t class_real, class_path_cached, class_get_superclass;
     uint64_t id2str;
+    /* In 3.2 a class's name is behind the VM's lock. These take it without waiting for a GC that
+     * another Ractor wants, and release it. Otherwise 0. */
+    uint64_t lock_vm, unlock_vm;
 
     uint64_t body_parent; /* where an iseq's body has the iseq around it; 0 if not needed */
 };

@@ -34,9 +34,14 @@ struct ruby_sites {
     struct VEC(struct hook) hooks;
 };
 
-/* `sites` starts zeroed. With `force_slow`, no fast path is hooked. */
+struct site_options {
+    bool force_slow; /* hook no fast path */
+    bool ractors;    /* this Ruby can allocate on several threads at once */
+};
+
+/* `sites` starts zeroed. */
 MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
-                                         bool force_slow);
+                                         struct site_options options);
 void ruby_sites_deinit(struct ruby_sites *sites);
 
 /* Whether a call of a slow path gets a new displacement, or else meets a hook at its entry. */

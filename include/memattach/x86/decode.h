@@ -31,6 +31,7 @@ enum x86_register {
 };
 
 #define REGISTER_BIT(name) (1U << (name))
+#define LOWEST_REGISTER(bits) ((enum x86_register)__builtin_ctz(bits))
 #define CALLER_SAVED 0x0fc7U /* rax, rcx, rdx, rsi, rdi and r8 to r11 */
 
 enum x86_operation {

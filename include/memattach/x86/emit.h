@@ -56,6 +56,9 @@ void x86_emit_count_down(struct x86_code *code, uint64_t address);
 /* Keep the arithmetic flags in two words of stack, at a fraction of the cost of pushf and popf. */
 void x86_emit_save_flags(struct x86_code *code);
 void x86_emit_restore_flags(struct x86_code *code);
+/* The same in a register. */
+void x86_emit_save_flags_in(struct x86_code *code, enum x86_register name);
+void x86_emit_restore_flags_from(struct x86_code *code, enum x86_register name);
 
 /* The same-sized instruction that always, or never, takes `branch`. It differs from that in either
  * the opcode or the displacement: if there is a choice, in the one that is on a single page. */

@@ -28,9 +28,6 @@ bool note_gc(struct lane *lane, struct ring_header *ring);
 /* True if the event has nowhere to go, and is counted as dropped where that applies. A forked
  * child, or a process whose profiler has died, gets no further than this. */
 bool is_shut_out(struct lane *lane, struct ring_header *ring);
-/* Null if all are in use. */
-struct lane *lock_some_lane(void);
-void unlock_lane(struct lane *lane);
 
 INLINE bool runs_one_ractor(void)
 {
@@ -204,6 +201,6 @@ void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t 
 bool follow_frees(const struct visit *visit, uint64_t object);
 void record_exclusive_birth(uint64_t object);
 void record_sampled_birth(uint64_t object);
-void record_parallel_birth(uint64_t object);
+void record_parallel_birth(uint64_t object, struct lane *lane);
 void record_free(uint64_t object);
 void record_undone_move(uint64_t object);

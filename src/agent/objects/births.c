@@ -79,18 +79,10 @@ void record_sampled_birth(uint64_t object)
         record_exclusive_birth(object);
 }
 
-void record_parallel_birth(uint64_t object)
+void record_parallel_birth(uint64_t object, struct lane *lane)
 {
-    struct ring_header *ring = gate.ring;
-    struct lane *lane = ring ? lock_some_lane() : NULL;
-    if (!lane) {
-        if (ring)
-            count_drop(MAIN_LANE, ring);
-        return;
-    }
     if (lane->births_to_skip > 0)
         lane->births_to_skip--;
     else if (config.sample_rate == 1 || is_sampled(lane, &lane->births_to_skip))
-        record_birth(lane, ring, object, false);
-    unlock_lane(lane);
+        record_birth(lane, gate.ring, object, false);
 }

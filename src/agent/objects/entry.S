@@ -6,7 +6,7 @@
 config:
     .zero OBJECTS_CONFIG_BYTES
     /* struct objects_entries */
-    .irp name, birth_2_5, birth_3_0, birth_3_2, sampled_birth, free, sampled_free
+    .irp name, birth_2_5, birth_3_0, birth_3_2, sampled_birth, free, sampled_free, hold_lane
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
     .long parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth

@@ -43,9 +43,20 @@ static bool is_module(uint64_t value)
     return type_of(value) == TYPE_CLASS || type_of(value) == TYPE_MODULE;
 }
 
+/* If Ruby took the lock itself, a GC could run here, with an object half made and this thread on
+ * a stack that Ruby does not know. */
 static struct text name_of(uint64_t module)
 {
-    return text_of(is_module(module) ? CALL_RUBY(uint64_t, class_path_cached, module) : 0);
+    if (!is_module(module))
+        return text_of(0);
+    bool needs_lock = config.at.lock_vm && !runs_one_ractor();
+    uint32_t level = 0;
+    if (needs_lock)
+        CALL_RUBY(void, lock_vm, (uintptr_t)&level);
+    uint64_t name = CALL_RUBY(uint64_t, class_path_cached, module);
+    if (needs_lock)
+        CALL_RUBY(void, unlock_vm, (uintptr_t)&level);
+    return text_of(name);
 }
 
 static uint64_t real_class(uint64_t class_object)

@@ -164,75 +164,132 @@ define \name\()_end
     birth birth_3_0, 1, 0
     birth birth_3_2, 1, 1
 
-/* Once several Ractors run, a birth is a function that takes the object in rdi. It holds the lane
- * that this thread had last, as lanes.c would, with rax for its `lane`. */
-.macro enter_lane name
+/* An atomic instruction is a large part of a birth, so the first few threads each keep a lane. */
+#define OWNED_LANES 8
+#define LANE_BYTES (1 << LANE_SHIFT)
+
+.macro hint_index register
+    mov \register, fs:0
+    imul \register, [rip + hash_factor]
+    shr \register, 56
+.endm
+
+.macro try_lock otherwise
+    mov r11b, 1
+    xchg r11b, [r10 + AT_LOCKED]
+    test r11b, r11b
+    jnz \otherwise
+.endm
+
+/* r10 is a `lane` as record_birth takes it. The thread tries the lane that it had last, and then
+ * each from the highest down. It is known by its thread pointer. */
+define hold_lane_start
+    hint_index r11
+    lea r10, GATE(0)
+    movzx r11d, byte ptr [r10 + r11 + AT_HINTS]
+    shl r11d, LANE_SHIFT
+    jz .Lsearch /* which is also the hint of a new thread */
+    add r10, r11
+    mov r11, fs:0
+    cmp r11, [r10 + AT_OWNER]
+    je .Lheld
+    try_lock .Lsearch
+    jmp .Lheld
+.Lsearch:
+    lea r10, GATE(RING_BIRTH_LANES * LANE_BYTES)
+.Lnext_lane:
+    lea r11, GATE(0)
+    cmp r10, r11
+    je .Lno_lane
+    sub r10, LANE_BYTES
+    mov r11, fs:0
+    cmp r11, [r10 + AT_OWNER]
+    je .Lfound
+    cmp byte ptr [r10 + AT_LOCKED], 0
+    jne .Lnext_lane
+    try_lock .Lnext_lane
+    lea r11, GATE((RING_BIRTH_LANES - OWNED_LANES) * LANE_BYTES)
+    cmp r10, r11
+    jb .Lfound
+    mov r11, fs:0
+    mov [r10 + AT_OWNER], r11
+.Lfound:
+    mov [r10 + AT_THREAD_STACK], rax /* the lane is ours, and has this word to spare for now */
+    hint_index rax
+    lea r11, GATE(AT_HINTS)
+    add rax, r11
+    lea r11, GATE(0)
+    neg r11
+    add r11, r10
+    shr r11d, LANE_SHIFT
+    mov [rax], r11b
+    mov rax, [r10 + AT_THREAD_STACK]
+    jmp .Lheld
+.Lno_lane:
+    mov r10, [r10] /* the ring */
+    test r10, r10
+    jz .Lreleased
+    lock inc qword ptr [r10 + AT_RING_DROPPED]
+    jmp .Lreleased
+.Lheld:
+    mov [r10 + AT_THREAD_STACK], rsp
+    lea r11, GATE(0)
+    sub r11, r10
+    imul r11, r11, 1 - LANE_STACK_BYTES / LANE_BYTES
+    lea rsp, [r10 + r11 + AT_STACK + LANE_STACK_BYTES]
+    leave_room hold_lane, 8
+    mov rsp, [r10 + AT_THREAD_STACK]
+    cmp qword ptr [r10 + AT_OWNER], 0
+    jne .Lreleased
+    mov byte ptr [r10 + AT_LOCKED], 0
+.Lreleased:
+    nop /* keeps the label inside the template */
+define hold_lane_end
+
+/* The functions that hold_lane calls. They change only r11 and the flags. */
+.macro begin_parallel name
 define \name
-    .irp register, rax, rsi, rdi, r8, r9, r10, r11
+    .irp register, rax, rsi, rdi, r8, r9, r10
     push \register
     .endr
-    mov r11, rdi
-    mov r8, fs:0
-    mov rax, r8
-    imul rax, [rip + hash_factor]
-    shr rax, 56
-    lea r9, GATE(0)
-    movzx eax, byte ptr [r9 + rax + AT_HINTS]
-    shl eax, LANE_SHIFT
-    add rax, r9
-    cmp r8, [rax + AT_OWNER]
-    jne .L\name\()_lock
-.L\name\()_held:
+    mov rax, r10
 .endm
 
-.macro unlock_lane
-    cmp qword ptr [rax + AT_OWNER], 0
-    jne 1f
-    mov byte ptr [rax + AT_LOCKED], 0
-1:
-.endm
-
-.macro leave_lane name
-    unlock_lane
+.macro end_parallel name
 .L\name\()_return:
-    .irp register, r11, r10, r9, r8, rdi, rsi, rax
+    .irp register, r10, r9, r8, rdi, rsi, rax
     pop \register
     .endr
     ret
-.L\name\()_lock:
-    mov r8b, 1
-    xchg r8b, [rax + AT_LOCKED]
-    test r8b, r8b
-    jz .L\name\()_held
-    jmp .L\name\()_in_c
 .L\name\()_slow:
-    unlock_lane
-.L\name\()_in_c:
     mov rdi, r11
+    lea rsi, [rax + AT_CURSOR]
     lea rax, [rip + record_parallel_birth]
     call call_keeping_registers
     jmp .L\name\()_return
 .endm
 
 .macro parallel_birth name, slots_vary
-    enter_lane \name
+    begin_parallel \name
+    mov edi, r11d
     shr edi, 16 - 6 /* last_free_near(), where each region has a cache line */
     and edi, (GATE_REGIONS - 1) << 6
-    mov rdi, [r9 + rdi + AT_REGIONS]
+    lea r9, GATE(AT_REGIONS)
+    mov rdi, [r9 + rdi]
     cmp rdi, [rax + AT_SYNCED]
     ja .L\name\()_slow
     record_birth .L\name, rax, 1, \slots_vary
-    leave_lane \name
+    end_parallel \name
     birth_detours .L\name, 1
 .endm
 
     parallel_birth parallel_birth_3_0, 0
     parallel_birth parallel_birth_3_2, 1
 
-    enter_lane parallel_sampled_birth
+    begin_parallel parallel_sampled_birth
     dec dword ptr [rax + AT_BIRTHS_TO_SKIP]
     js .Lparallel_sampled_birth_slow
-    leave_lane parallel_sampled_birth
+    end_parallel parallel_sampled_birth
 
 /* For the objects that the stub's countdown picks. */
 define sampled_birth_start

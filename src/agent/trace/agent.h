@@ -78,7 +78,8 @@ enum query_kind statement_kind(uint64_t handle, uint64_t name);
 
 /* requests.c */
 
-void count_birth(uint64_t object);
+void count_birth(uint64_t object, struct lane *lane);
+void count_exclusive_birth(uint64_t object);
 /* The request that this thread works for, or null. */
 struct request_record *current_request(uint32_t place);
 /* Where a call that takes time is counted besides. It may find that the request has ended. */
@@ -97,7 +98,7 @@ bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_c
 
 /* retention.c */
 
-void follow_object(uint32_t request, uint64_t object);
+void follow_object(struct lane *lane, uint32_t request, uint64_t object);
 
 /* usage.c */
 

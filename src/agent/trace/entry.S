@@ -35,12 +35,26 @@ count_birth_end:
 
 request_birth_start:
     lea rsi, [rip + request_birth_done]
-    lea r8, [rip + count_birth]
+    lea r8, [rip + count_exclusive_birth]
     {disp32} jmp call_on_own_stack
 request_birth_done:
     .fill 80, 1, 0xcc
 request_birth_rare:
 request_birth_end:
+
+/* For hold_lane in objects/templates.S. */
+count_parallel_birth:
+    .irp name, rax, rsi, rdi
+    push \name
+    .endr
+    mov rdi, r11
+    lea rsi, [r10 + AT_CURSOR]
+    lea rax, [rip + count_birth]
+    call call_keeping_registers
+    .irp name, rdi, rsi, rax
+    pop \name
+    .endr
+    ret
 
 /* Leaves the arguments as an array at rsp. No traced function takes any other register. */
 .macro save_arguments

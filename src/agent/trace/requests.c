@@ -252,7 +252,7 @@ static void look_for_request(struct thread_track *thread, uint32_t place, bool i
         forget_early_calls(thread);
 }
 
-void count_birth(uint64_t object)
+void count_birth(uint64_t object, struct lane *lane)
 {
     if (!gate.ring)
         return;
@@ -275,8 +275,13 @@ void count_birth(uint64_t object)
         look_for_request(thread, place, is_first);
     if (thread->request) {
         SHARED->requests[thread->request - 1].counts.objects[type]++;
-        follow_object(thread->request - 1, object);
+        follow_object(lane, thread->request - 1, object);
     }
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;
+}
+
+void count_exclusive_birth(uint64_t object)
+{
+    count_birth(object, MAIN_LANE);
 }

@@ -50,12 +50,8 @@ INLINE bool put_birth(struct lane *lane, uint32_t number, uint64_t object)
     return true;
 }
 
-void follow_object(uint32_t request, uint64_t object)
+void follow_object(struct lane *lane, uint32_t request, uint64_t object)
 {
-    bool exclusive = runs_one_ractor();
-    struct lane *lane = exclusive ? MAIN_LANE : lock_some_lane();
-    if (!lane || !put_birth(lane, request, object))
-        count_drop(lane ? lane : MAIN_LANE, gate.ring);
-    if (lane && !exclusive)
-        unlock_lane(lane);
+    if (!put_birth(lane, request, object))
+        count_drop(lane, gate.ring);
 }

@@ -3,8 +3,6 @@
 
 #define PLACES_TRIED 64
 
-HOOK void count_parallel_birth(uint64_t object);
-
 /* A new thread that gets the memory of a dead one goes on with its counts. */
 uint32_t take_thread_place(uint64_t thread, uint32_t first)
 {
@@ -17,12 +15,4 @@ uint32_t take_thread_place(uint64_t thread, uint32_t first)
             return place;
     }
     return TRACE_THREADS;
-}
-
-void count_parallel_birth(uint64_t object)
-{
-    __asm__ volatile("call call_keeping_registers"
-                     :
-                     : "a"(count_birth), "D"(object)
-                     : "memory", "cc");
 }
