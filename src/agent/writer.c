@@ -35,7 +35,8 @@ static bool start_block(struct lane *lane, struct ring_header *ring)
     /* A read fault maps the whole block at once, and a write fault only a page. */
     (void)*(volatile uint64_t *)words;
     words[0] = record_word(RING_COUNTER, vm_allocated());
-    lane->cursor = words + 1;
+    words[1] = record_word(RING_MOVE_COUNTER, vm_moves());
+    lane->cursor = words + 2;
     lane->limit = words + RING_BLOCK_WORDS - 1; /* the link always fits */
     __atomic_store_n(&lane->shared->position, position_of(lane), __ATOMIC_RELEASE);
     return true;

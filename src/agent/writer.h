@@ -25,6 +25,7 @@ struct text {
 /* Each agent defines these. */
 uint64_t lane_number(const struct lane *lane);
 uint64_t vm_allocated(void);
+uint64_t vm_moves(void);
 
 /* Room for `words` words, or null after noting the loss. publish() makes them a record. */
 uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words);

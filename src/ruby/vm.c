@@ -18,6 +18,10 @@
 #define COUNTER_BATCH 1024
 #define RACTOR_ALLOWANCE 64
 
+/* Bytes from profile.count to members of rcompactor. */
+#define TOTAL_MOVED 0x478       /* from 3.4 */
+#define MOVED_BY_TYPE_2_7 0x170 /* moved_count_table */
+
 static struct error *find_functions(struct ruby_vm *vm)
 {
     const struct {
@@ -48,19 +52,20 @@ static struct error *find_functions(struct ruby_vm *vm)
     return NULL;
 }
 
-/* Its place changes with patch releases. Its neighbours count GCs, frees and free slots, so it is
- * the largest of them. */
-static size_t find_counter_in_pool(const uint64_t *pool)
+/* The counter's place changes with patch releases. Before it stand counts of GCs, and after it the
+ * count of frees. That one is the larger once Ractors have overwritten each other's updates. */
+static size_t find_counter_in_pool(const uint64_t *pool, uint64_t gcs)
 {
     size_t largest = FIRST_POOL_COUNTER;
     for (size_t i = largest; i <= LAST_POOL_COUNTER; i++)
         largest = pool[i] > pool[largest] ? i : largest;
-    return largest;
+    bool counts_frees = largest > FIRST_POOL_COUNTER && pool[largest - 1] > 2 * (gcs + 1);
+    return largest - counts_frees;
 }
 
 /* From 3.3 each pool of slots counts for itself. The pools are an array in the objspace, and each
  * starts with its slot size: 40, 80, 160 and so on. */
-static void find_pool_counters(struct ruby_vm *vm)
+static void find_pool_counters(struct ruby_vm *vm, uint64_t gcs)
 {
     uint64_t words[OBJSPACE_WORDS] = {0};
     const struct memory *memory = vm->ruby->image.memory;
@@ -73,7 +78,7 @@ static void find_pool_counters(struct ruby_vm *vm)
                 pools++;
             if (pools < FEWEST_POOLS)
                 continue;
-            size_t counter = first + find_counter_in_pool(&words[first]);
+            size_t counter = first + find_counter_in_pool(&words[first], gcs);
             for (size_t i = 0; i < pools; i++)
                 vm->at.counters[i] = vm->objspace + (counter + i * stride) * 8;
             return;
@@ -105,10 +110,11 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
                                      "garbage collector than Ruby's own");
     vm->at.gc_count = count.address;
     vm->objspace = count.base;
+    vm->at.total_moved = ruby->layout.series >= 34 ? count.address + TOTAL_MOVED : 0;
     if (ruby->layout.series <= 32)
         vm->at.counters[0] = vm->objspace + OBJSPACE_COUNTER;
     else
-        find_pool_counters(vm);
+        find_pool_counters(vm, count.value);
     return ruby->layout.series >= 30 ? find_single_ractor(vm) : NULL;
 }
 
@@ -127,6 +133,23 @@ static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *count
     }
 }
 
+/* 2.7 keeps no total, only a table that each compaction starts afresh. */
+static void read_moves(const struct ruby_vm *vm, struct ruby_counters *counters)
+{
+    const struct memory *memory = vm->ruby->image.memory;
+    uint64_t moved[TYPE_MASK];
+    uint8_t flags;
+    counters->pending_moves = 0;
+    if (vm->at.total_moved && memory_word(memory, vm->at.total_moved, moved))
+        counters->moves = moved[0];
+    if (vm->ruby->layout.series == 27 &&
+        memory_read(memory, vm->at.counters[0] - GC_FLAGS_BEFORE_COUNTER, &flags, sizeof(flags)) &&
+        flags & GC_FLAG_COMPACTING_2_7 &&
+        memory_read(memory, vm->at.gc_count + MOVED_BY_TYPE_2_7, moved, sizeof(moved)))
+        for (size_t type = 0; type < COUNT_OF(moved); type++)
+            counters->pending_moves += moved[type];
+}
+
 bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
     if (ruby_is_classic(&vm->ruby->layout))
@@ -139,6 +162,7 @@ bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
         now.allocated += memory_word(memory, vm->at.counters[i], &word) ? word : 0;
     now.parallel = memory_word(memory, vm->at.single_ractor, &word) && !word;
     read_major_gcs(vm, &now);
+    read_moves(vm, &now); /* after the counter, so that no move in there is missing */
 
     /* Ruby frees the objspace when it exits, so ask last whether it is still there. */
     struct getter_call call = ruby_getter(vm->ruby, vm->gc_count_getter);
@@ -150,14 +174,17 @@ bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
     return true;
 }
 
-uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters,
-                            uint64_t moves)
+bool ruby_counts_moves(const struct ruby_vm *vm)
+{
+    return vm->ruby->layout.series == 27 || vm->ruby->layout.series >= 34;
+}
+
+uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters)
 {
     /* Each Ractor may be in the midst of an allocation when the hooks come and when they go. */
     unsigned series = vm->ruby->layout.series;
     uint64_t each = 2;
     for (size_t i = 0; series >= 40 && i < RUBY_COUNTER_LIMIT; i++)
         each += vm->at.counters[i] ? COUNTER_BATCH : 0;
-    bool counts_moves = series == 27 || series >= 34;
-    return each * (counters->parallel ? RACTOR_ALLOWANCE : 1) + (counts_moves ? moves : 0);
+    return each * (counters->parallel ? RACTOR_ALLOWANCE : 1);
 }

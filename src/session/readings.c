@@ -41,6 +41,20 @@ void take_tally_readings(struct attachment *attachment)
     latest->facts = *tally_facts(attachment->tally);
     latest->dropped = ring_dropped(attachment->reader);
     latest->counters.allocated = MAX(latest->counters.allocated, latest->facts.vm_allocated);
+    latest->counters.moves = MAX(latest->counters.moves, latest->facts.vm_moves);
+}
+
+/* The hooks see a move only when its old slot is swept, which may be long after the VM has counted
+ * it. So the VM's total is used where it has one. That leaves out the moves back, by which Ruby
+ * undoes a move, and it is raised a moment before the counter. */
+uint64_t moves_in_counter(const struct attachment *attachment)
+{
+    const struct milestone *start = &attachment->attached, *end = &attachment->latest;
+    if (!ruby_counts_moves(&attachment->plan.vm))
+        return 0;
+    if (!end->counters.moves)
+        return end->facts.moves + end->counters.pending_moves;
+    return end->counters.moves - start->counters.moves + end->facts.undone_moves + 1;
 }
 
 /* The counter comes first, so that all the allocations in it have been read from the ring. */

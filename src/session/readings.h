@@ -14,3 +14,6 @@ void take_readings(struct attachment *attachment);
 
 /* Adds the latest readings to the time line and gauges the machine's speed, if `forced` or due. */
 void add_moment(struct attachment *attachment, bool forced);
+
+/* How many moves by compaction the VM has counted as allocations since the attach. */
+uint64_t moves_in_counter(const struct attachment *attachment);

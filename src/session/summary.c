@@ -12,11 +12,11 @@ static struct error *compare_with_vm(const struct attachment *attachment, struct
     const struct milestone *start = &attachment->attached, *end = &attachment->latest;
     uint64_t rate = attachment->settings.sample_rate, seen = end->facts.births * rate;
     uint64_t counted = end->counters.allocated - start->counters.allocated;
-    uint64_t slack = ruby_counter_slack(&attachment->plan.vm, &end->counters, end->facts.moves);
+    uint64_t slack = ruby_counter_slack(&attachment->plan.vm, &end->counters);
     /* Sampling scatters, and each lane begins and ends within a gap. */
     if (rate > 1)
         slack += (end->counters.parallel ? 3 * RING_BIRTH_LANES : 10) * rate + seen / 10;
-    if (counted > seen + slack && !end->dropped)
+    if (counted > seen + moves_in_counter(attachment) + slack && !end->dropped)
         return profile_warn(profile, "incomplete",
                             "This profile is incomplete: the VM counted %lu allocations since the "
                             "attach, and memattach saw %lu.",

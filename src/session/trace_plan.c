@@ -12,12 +12,13 @@
 
 struct hook_list VEC(struct import_hook);
 
-/* Only the objects of requests are followed to their end. */
+/* Only the objects of requests are followed to their end. The hooks on undone moves stay, because
+ * the VM counts those as allocations. */
 static void drop_free_hooks(struct ruby_sites *sites)
 {
     size_t kept = 0;
     VEC_EACH (hook, &sites->hooks)
-        if (hook->kind != HOOK_FREE && hook->kind != HOOK_UNDONE_MOVE)
+        if (hook->kind != HOOK_FREE)
             sites->hooks.items[kept++] = *hook;
     sites->hooks.count = kept;
 }

@@ -5,6 +5,7 @@
 #include "memattach/proc/usage.h"
 #include "memattach/ruby/features.h"
 #include "memattach/trace/reader.h"
+#include "readings.h"
 
 #include <string.h>
 
@@ -143,9 +144,12 @@ static struct error *warn_about_objects(const struct attachment *attachment,
                             "The VM's own counter was not found in process %d, so nothing confirms "
                             "that every object was seen.",
                             process->span.pid);
-    if (process->vm_allocated <= seen + ruby_counter_slack(vm, counters, 0))
+    if (process->vm_allocated <=
+        seen + moves_in_counter(attachment) + ruby_counter_slack(vm, counters))
         return NULL;
-    bool counts_moves = ruby_counter_slack(vm, counters, 1) != ruby_counter_slack(vm, counters, 0);
+    /* 2.7 keeps no total of its moves, and only requests have the hooks that would see them. */
+    bool counts_moves =
+        ruby_counts_moves(vm) && !vm->at.total_moved && !attachment->settings.trace->wants_requests;
     return profile_warn(notes, "incomplete",
                         "The VM of process %d counted %lu objects, and memattach saw %lu.%s",
                         process->span.pid, process->vm_allocated, seen,

@@ -66,7 +66,11 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
     case RING_COUNTER:
         tally->facts.vm_allocated = MAX(tally->facts.vm_allocated, payload);
         return NULL;
+    case RING_MOVE_COUNTER:
+        tally->facts.vm_moves = MAX(tally->facts.vm_moves, payload);
+        return NULL;
     case RING_UNDONE_MOVE:
+        tally->facts.undone_moves++;
         count_undone_move(tally, payload);
         return NULL;
     case RING_MOVE:

@@ -40,7 +40,7 @@ class TraceRequestsTest < TraceTest
     assert_operator churns["retained"], :<, 100
     assert_includes 200..300, leaks["retained"]
     assert_includes 200_000..250_000, leaks["retained_bytes"]
-    assert_empty warnings(result.summary) - ["incomplete"]
+    assert_empty warnings(result.summary)
   end
 
   on_each_build "Ractors", since: "3.0", needs: "Ractors" do |ruby|

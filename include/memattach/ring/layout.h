@@ -51,7 +51,8 @@ enum ring_record {
     RING_FRAME = 0x37,     /* its next frame outwards has this id */
     RING_STACK_END = 0x3f, /* it is whole, and that of the object at this address; +1 if cut */
     RING_MOVE = 0x47, /* from this address to the next word, which has the slot size above it */
-    RING_UNDONE_MOVE = 0x4f, /* this address holds nothing now */
+    RING_UNDONE_MOVE = 0x4f,  /* this address holds nothing now */
+    RING_MOVE_COUNTER = 0x57, /* the VM's own count of moves, as of the RING_COUNTER before */
 };
 
 enum ring_definition_flag {

@@ -98,6 +98,7 @@ enum {
     GC_FLAG_DISABLED = 0x08,
     GC_FLAG_NOT_INCREMENTAL = 0x10,
     GC_FLAG_DURING = 0x20,
+    GC_FLAG_COMPACTING_2_7 = 0x40,
     GC_FLAGS_AT_EXIT = GC_FLAG_DISABLED | GC_FLAG_NOT_INCREMENTAL, /* rb_objspace_call_finalizer */
     GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before total_allocated_objects, through 3.2 */
 };

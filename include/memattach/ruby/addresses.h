@@ -12,6 +12,7 @@ struct ruby_addresses {
     uint64_t gc_count;
     uint64_t single_ractor; /* not null until a second Ractor starts; this is 0 before 3.0 */
     uint64_t counters[RUBY_COUNTER_LIMIT]; /* add up to the objects allocated; 0 where unused */
+    uint64_t total_moved; /* from 3.4, where those count moves by compaction too; otherwise 0 */
 
     /* None of these functions allocates or raises, and only the last takes a lock. */
     uint64_t iseq_path, iseq_label, iseq_line_no, iseq_first_lineno;

@@ -20,12 +20,16 @@ MUST_CHECK struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t threa
 
 struct ruby_counters {
     uint64_t allocated, gcs, major_gcs;
-    bool parallel; /* a second Ractor has been started */
+    uint64_t moves;         /* by compaction, which are in `allocated` too; 0 before 3.4 */
+    uint64_t pending_moves; /* in 2.7: those of a compaction that is under way */
+    bool parallel;          /* a second Ractor has been started */
 };
 
 /* False, with `counters` unchanged, once the VM is gone. */
 bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters);
 
-/* By how much the VM's counter may exceed the true number of allocations. */
-uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters,
-                            uint64_t moves);
+/* Whether the VM counts each move by compaction as an allocation. */
+bool ruby_counts_moves(const struct ruby_vm *vm);
+
+/* By how much the VM's counter may be off, apart from moves. */
+uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters);

@@ -139,3 +139,8 @@ uint64_t vm_allocated(void)
 {
     return config.at.counter ? WORD(config.at.counter) : 0;
 }
+
+uint64_t vm_moves(void)
+{
+    return 0;
+}

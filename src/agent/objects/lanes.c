@@ -14,6 +14,11 @@ uint64_t vm_allocated(void)
     return total;
 }
 
+uint64_t vm_moves(void)
+{
+    return config.at.total_moved ? WORD(config.at.total_moved) : 0;
+}
+
 bool is_shut_out(struct lane *lane, struct ring_header *ring)
 {
     if (!ring)
