@@ -14,6 +14,11 @@ double clock_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+double clock_since_boot(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 double clock_wall(void)
 {
     return read_clock(CLOCK_REALTIME);

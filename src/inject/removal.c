@@ -11,7 +11,6 @@
 #define PATIENCE_SECONDS 3.0
 #define FAILURE_LIMIT 3
 #define WARY_ROUNDS 2
-#define GENERATION_LIMIT 16
 
 /* One stop of the process. It acts on a survey taken beforehand, to keep the stop short, and so
  * confirms each finding first. */
@@ -265,49 +264,4 @@ struct error *removal_run(struct removal *removal, const struct process *process
         error_destroy(error);
         clock_sleep(0.0002 * (1 << MIN(number, 9)));
     }
-}
-
-static struct error *remove_if_heir(const struct journal *journal, pid_t pid, bool allow_seccomp,
-                                    size_t *restored)
-{
-    AUTO(process_close) struct process process = {0};
-    struct proc_stat stat;
-    if (!proc_read_stat(pid, &stat) || !stat.forked_only || !stat.rss_bytes)
-        return NULL;
-    error_destroy(process_open(&process, pid));
-    if (!process.pid || !journal_is_in(journal, &process.memory) ||
-        journal_owner(journal, &process.memory))
-        return NULL;
-
-    struct removal removal = {.only_cookie = journal->header.cookie,
-                              .allow_seccomp = allow_seccomp};
-    struct error *error = removal_run(&removal, &process);
-    *restored += !error && removal.found;
-    if (error && error->kind == ERROR_GONE) {
-        error_destroy(error);
-        return NULL;
-    }
-    return error_suffix(error_prefix(error, "cannot restore forked process %d: ", pid),
-                        ". It records nothing; `memattach detach -p %d` restores it", pid);
-}
-
-struct error *removal_from_heirs(const struct journal *journal, bool allow_seccomp,
-                                 size_t *restored)
-{
-    /* An heir may fork, and even exit, before its turn comes, so look until no PID is new. */
-    AUTO(vec_deinit) struct id_list pids = {0};
-    AUTO(intern_deinit) struct intern_table seen = {0};
-    struct error *error = NULL;
-    size_t known = SIZE_MAX;
-    for (int look = 0; look < GENERATION_LIMIT && known != seen.entries.count; look++) {
-        known = seen.entries.count;
-        error_keep_first(&error, proc_list_processes(&pids));
-        VEC_EACH (pid, &pids) {
-            uint32_t id = 0;
-            error_keep_first(&error, intern(&seen, pid, sizeof(*pid), &id));
-            if (id >= known)
-                error_keep_first(&error, remove_if_heir(journal, *pid, allow_seccomp, restored));
-        }
-    }
-    return error;
 }

@@ -1,4 +1,5 @@
 /* The small files and folders of /proc/PID. */
+#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/proc/process.h"
 #include "memattach/proc/resources.h"
@@ -23,6 +24,7 @@ enum {
     STAT_MAJOR_FAULTS = 12,
     STAT_USER_TICKS = 14,
     STAT_SYSTEM_TICKS = 15,
+    STAT_START_TICKS = 22,
     STAT_RSS_PAGES = 24,
     STAT_PENDING_SIGNALS = 31,
     STAT_EXIT_SIGNAL = 38,
@@ -97,14 +99,15 @@ struct error *proc_read_status(pid_t id, struct proc_status *status)
     return status->state ? NULL : unreadable(id, "status");
 }
 
-static bool read_stat_fields(pid_t pid, uint64_t *fields)
+static bool read_stat_fields(pid_t pid, uint64_t *fields, char name[PROC_NAME_SIZE])
 {
     char text[1024];
     read_start(pid, "stat", text, sizeof(text));
     /* The name may hold spaces and parentheses; the last parenthesis is the true end. */
-    char *cursor = strrchr(text, ')');
-    if (!cursor || strlen(cursor) < strlen(") S "))
+    char *opening = strchr(text, '('), *cursor = strrchr(text, ')');
+    if (!opening || !cursor || strlen(cursor) < strlen(") S "))
         return false;
+    (void)snprintf(name, PROC_NAME_SIZE, "%.*s", (int)(cursor - opening - 1), opening + 1);
     cursor += strlen(") S ");
     for (size_t field = STAT_PARENT; field <= STAT_EXIT_SIGNAL; field++)
         fields[field] = strtoull(cursor, &cursor, 10);
@@ -120,9 +123,9 @@ static uint64_t figure_after(const char *text, const char *key)
 bool proc_read_resources(pid_t pid, struct proc_resources *resources)
 {
     uint64_t fields[STAT_EXIT_SIGNAL + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
-    char io[512];
+    char io[512], name[PROC_NAME_SIZE];
     read_start(pid, "io", io, sizeof(io));
-    if (!read_stat_fields(pid, fields) || !fields[STAT_RSS_PAGES])
+    if (!read_stat_fields(pid, fields, name) || !fields[STAT_RSS_PAGES])
         return false;
     *resources = (struct proc_resources){
         fields[STAT_USER_TICKS] * tick,    fields[STAT_SYSTEM_TICKS] * tick,
@@ -134,10 +137,13 @@ bool proc_read_resources(pid_t pid, struct proc_resources *resources)
 bool proc_read_stat(pid_t pid, struct proc_stat *stat)
 {
     uint64_t fields[STAT_EXIT_SIGNAL + 1];
-    if (!read_stat_fields(pid, fields))
+    char name[PROC_NAME_SIZE] = "";
+    if (!read_stat_fields(pid, fields, name))
         return false;
+    double since_boot = (double)(fields[STAT_START_TICKS] + 1) / (double)sysconf(_SC_CLK_TCK);
     *stat = (struct proc_stat){
         .parent = (pid_t)fields[STAT_PARENT],
+        .started_by = clock_now() - (clock_since_boot() - since_boot),
         .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
         .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
         .has_run = fields[STAT_USER_TICKS] || fields[STAT_SYSTEM_TICKS],
@@ -145,6 +151,7 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
                  fields[STAT_PENDING_SIGNALS] & 1U << (SIGKILL - 1),
         .exit_signal = (int)fields[STAT_EXIT_SIGNAL],
     };
+    memcpy(stat->name, name, sizeof(name));
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "holdover.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/inject/heirs.h"
 #include "memattach/inject/removal.h"
 #include "native.h"
 #include "readings.h"
@@ -310,8 +311,12 @@ struct error *attachment_finish(struct attachment *attachment)
     error_keep_first(&error, tracing_conclude(attachment));
 
     size_t heirs = 0;
-    error_keep_first(&error, removal_from_heirs(&attachment->plan.injection.journal,
-                                                attachment->settings.allow_seccomp, &heirs));
+    struct heir_search search = {.allow_seccomp = attachment->settings.allow_seccomp,
+                                 .notify = attachment->settings.notify,
+                                 .source = attachment->process.pid,
+                                 .source_name = attachment->name,
+                                 .injected_at = attachment->attached.time};
+    error_keep_first(&error, heirs_restore(&search, &attachment->plan.injection.journal, &heirs));
     if (heirs && !attachment->settings.subprocesses)
         attachment->settings.notify("also restored %zu that process %d forked meanwhile", heirs,
                                     attachment->process.pid);

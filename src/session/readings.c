@@ -4,6 +4,8 @@
 #include "native.h"
 #include "tracing.h"
 
+#include <string.h>
+
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
 
@@ -19,8 +21,11 @@ void take_usage_readings(struct attachment *attachment)
     struct milestone *latest = &attachment->latest;
     struct proc_stat stat;
     latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
-    if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes)
+    if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes) {
         attachment->rss_bytes = stat.rss_bytes;
+        if (!attachment->name[0]) /* an exec changes it */
+            memcpy(attachment->name, stat.name, sizeof(stat.name));
+    }
     tracing_read_usage(attachment);
 }
 

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -29,6 +30,9 @@ struct error *launch_start(struct launch *launch, char *const *arguments,
     int go[2], failure[2];
     if (pipe2(go, O_CLOEXEC) || pipe2(failure, O_CLOEXEC | O_NONBLOCK))
         return error_system("cannot make a pipe");
+    /* Yama may let us trace only our descendants, and a daemon would cease to be one. Should this
+     * fail, such a daemon is reported when it cannot be restored. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1L);
     launch->child = fork();
     if (!launch->child) {
         close(go[1]);
@@ -88,6 +92,18 @@ static void handle_stop(struct launch *launch, struct follower *follower, pid_t 
     go_on(follower);
 }
 
+/* The child's ending and a tracee's stop are left to those who wait for them. */
+static void reap_orphans(const struct launch *launch)
+{
+    for (;;) {
+        siginfo_t event = {0};
+        if (waitid(P_ALL, 0, &event, WEXITED | WNOHANG | WNOWAIT) || !event.si_pid ||
+            event.si_pid == launch->child || event.si_code == CLD_TRAPPED ||
+            waitid(P_PID, (id_t)event.si_pid, &event, WEXITED | WNOHANG))
+            return;
+    }
+}
+
 struct error *launch_poll(struct launch *launch)
 {
     for (size_t i = 0; i < launch->followers.count;) {
@@ -109,6 +125,7 @@ struct error *launch_poll(struct launch *launch)
         if (offspring)
             TRY(VEC_PUSH(&launch->followers, next));
     }
+    reap_orphans(launch);
     return NULL;
 }
 

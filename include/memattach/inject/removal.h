@@ -20,8 +20,3 @@ struct removal {
 
 /* Tries again after a failure. ERROR_GONE means that the process has exited. */
 MUST_CHECK struct error *removal_run(struct removal *removal, const struct process *process);
-
-/* Removes an injection from the processes that have inherited it by fork, wherever in the process
- * tree they now are, and adds their number to `restored`. */
-MUST_CHECK struct error *removal_from_heirs(const struct journal *journal, bool allow_seccomp,
-                                            size_t *restored);

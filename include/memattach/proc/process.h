@@ -39,8 +39,12 @@ struct proc_status {
 /* Of a process or a thread. */
 MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
 
+#define PROC_NAME_SIZE 16
+
 struct proc_stat {
+    char name[PROC_NAME_SIZE]; /* untrusted; a fork has that of the thread that made it */
     pid_t parent;
+    double started_by; /* by clock_now(); at most a clock tick late */
     uint64_t rss_bytes;
     bool forked_only;    /* it has not called exec since it was forked */
     bool has_run, dying; /* for a clock tick or more; killed, exiting or dead */

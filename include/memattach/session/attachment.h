@@ -19,7 +19,7 @@ struct attachment {
     struct process process;
     struct settings settings;
     struct plan plan;
-    char command[256], directory[PATH_MAX];
+    char command[256], directory[PATH_MAX], name[PROC_NAME_SIZE];
 
     /* attachment_drain() may be called from another thread, and the lock covers what it uses. */
     pthread_mutex_t lock;

@@ -1,5 +1,5 @@
 /* Starts a program as our tracee, and follows it through wrappers that fork or exec. Our death
- * only ends the following. */
+ * only ends the following. Its orphans become our children. */
 #pragma once
 
 #include "memattach/tracee/tracee.h"
@@ -37,7 +37,8 @@ struct launch {
 /* The program starts with `signal_mask`. `launch` starts zeroed, but for its observer. */
 MUST_CHECK struct error *launch_start(struct launch *launch, char *const *arguments,
                                       const sigset_t *signal_mask);
-/* Handles the stops that have happened, without blocking. SIGCHLD announces the next. */
+/* Handles the stops that have happened and reaps orphans, without blocking. SIGCHLD announces the
+ * next. */
 MUST_CHECK struct error *launch_poll(struct launch *launch);
 /* Lets every follower go, at its next stop. */
 void launch_let_go(struct launch *launch);
