@@ -54,7 +54,8 @@ class DisturbanceTest < SafetyTest
     assert_survives_overflows start_target("disturbed.rb", ruby:, env: overflowing_stacks)
   end
 
-  on_each_ruby "stack overflows among Ractors are survived", since: "3.0", needs: "Ractors" do |ruby|
+  on_each_ruby "stack overflows among Ractors are survived", since: "3.0",
+                                                             needs: "Ractors" do |ruby|
     target = start_target("disturbed.rb", ruby:, env: overflowing_stacks)
     target.call(:leave_single_ractor_mode)
     assert_survives_overflows target
@@ -100,11 +101,13 @@ class DisturbanceTest < SafetyTest
 
   def test_a_flood_of_signals_from_another_process
     target = start_target("disturbed.rb")
-    target.evaluate("trap('USR1') {} && nil")
+    target.evaluate("trap('USR1') { $flooded = true } && nil")
     before = fingerprint(target)
     flood = own(Child.new("sh", "-c", "while kill -USR1 #{target.pid}; do :; done"))
     8.times { assert_equal "restored", profile(target)["ending"] }
+    assert_nil flood.status, flood.errors
     flood.close
+    assert target.evaluate("$flooded")
     assert_untouched before, target
     assert_profiles target
   end

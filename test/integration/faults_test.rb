@@ -21,7 +21,7 @@ class FaultsTest < SafetyTest
     target = start_target("idle.rb")
     before = fingerprint(target)
     sample(ptrace_calls(*brief_profile(target)), SAMPLE).each do |call|
-      inject(call, "signal=KILL", *brief_profile(target))
+      kill(call, *brief_profile(target))
       detach(target)
       assert_untouched before, target, call.text
       assert_equal 10, target.call(:make, 10)
@@ -33,7 +33,7 @@ class FaultsTest < SafetyTest
     stop(target)
     before = fingerprint(target)
     sample(ptrace_calls(*brief_profile(target)), SAMPLE / 2).each do |call|
-      inject(call, "signal=KILL", *brief_profile(target))
+      kill(call, *brief_profile(target))
       detach(target)
       wait_until("it is stopped as it was, after #{call.text}") { states(target) == ["T"] }
       assert_untouched before, target, call.text
@@ -47,8 +47,7 @@ class FaultsTest < SafetyTest
     before = fingerprint(target)
     abandon(target)
     sample(ptrace_calls("detach", "-p", target.pid), SAMPLE / 2).each do |call|
-      abandon(target)
-      inject(call, "signal=KILL", "detach", "-p", target.pid)
+      kill(call, "detach", "-p", target.pid) { abandon(target) }
       assert target.call(:healthy?)
       detach(target)
       assert_untouched before, target, call.text
@@ -60,7 +59,7 @@ class FaultsTest < SafetyTest
     before = fingerprint(target)
     snapshot = ["heap", "-p", target.pid, "-o", File::NULL]
     sample(ptrace_calls(*snapshot), SAMPLE).each do |call|
-      inject(call, "signal=KILL", *snapshot)
+      kill(call, *snapshot)
       assert target.call(:healthy?)
       wait_until("no copy lives") { children(target).all? { states(_1) == ["Z"] } }
       detach(target)
@@ -83,10 +82,11 @@ class FaultsTest < SafetyTest
     before = fingerprint(target)
     abandon(target)
     reads = calls("detach", "-p", target.pid).select { _1.name == "process_vm_readv" }
-    reads.select(&:during_stop).first(4).each do |read|
-      abandon(target)
-      read.ordinal = "#{read.ordinal}..#{read.ordinal + 2}"
-      inject(read, "error=ENOMEM", "detach", "-p", target.pid)
+    reads = reads.select(&:during_stop).first(4)
+    refute_empty reads
+    reads.each do |read|
+      inject(read, "error=ENOMEM", "detach", "-p", target.pid, times: 3) { abandon(target) }
+      assert_equal 3, File.binread(log).scan("(INJECTED)").size, read.text
       assert_equal 100_000, target.call(:make, 100_000)
       detach(target)
       assert_untouched before, target, read.text
@@ -95,6 +95,17 @@ class FaultsTest < SafetyTest
 
   def test_ctrl_c_while_the_target_is_stopped
     assert_equal [0], survive_each("signal=INT", SAMPLE / 2, &:during_stop).uniq
+  end
+
+  # With no duration, nothing but the signal ends the profile.
+  def test_ctrl_c_during_the_attach_ends_the_profile
+    target = start_busy
+    before = fingerprint(target)
+    sample(ptrace_calls(*brief_profile(target)).first(10), 3).each do |call|
+      _, err, status = inject(call, "signal=INT", "-p", target.pid)
+      assert_equal 0, status, err
+      assert_untouched before, target, call.text
+    end
   end
 
   private
@@ -121,34 +132,57 @@ class FaultsTest < SafetyTest
     kinds.flat_map { _1.each_with_index.to_a }.min_by(size, &:last).map(&:first)
   end
 
-  def inject(call, fault, *arguments)
-    memattach(*arguments, through: ["strace", "-o", log, "-e", "trace=#{call.name}",
-                                    "-e", "inject=#{call.name}:#{fault}:when=#{call.ordinal}"])
+  # The number of calls varies, so a run that ends before the chosen one is repeated with the fault
+  # at its last. The block prepares each run. Gives nil if a run makes no such call at all.
+  def inject(call, fault, *arguments, times: 1)
+    ordinal = call.ordinal
+    while ordinal.positive?
+      yield if block_given?
+      rule = "inject=#{call.name}:#{fault}:when=#{ordinal}..#{ordinal + times - 1}"
+      result = memattach(*arguments,
+                         through: ["strace", "-o", log, "-e", "trace=#{call.name}", "-e", rule])
+      made = File.binread(log).scan(/^#{call.name}\(/).size
+      return result if made >= ordinal
+
+      ordinal = made
+    end
+  end
+
+  def kill(call, *arguments, &prepare)
+    inject(call, "signal=KILL", *arguments, &prepare)
+    assert_includes File.binread(log).lines.last, "killed by SIGKILL", call.text
   end
 
   def kill_at_ptrace_calls(target, size)
     before = fingerprint(target)
-    kills = sample(ptrace_calls(*brief_profile(target)), size).count do |call|
-      inject(call, "signal=KILL", *brief_profile(target))
+    sample(ptrace_calls(*brief_profile(target)), size).each do |call|
+      kill(call, *brief_profile(target))
       assert target.call(:healthy?)
       detach(target)
       assert_untouched before, target, call.text
-      File.read(log).include?("killed by SIGKILL")
     end
-    assert_operator kills, :>, 0 # The number of calls varies, so the last few may not be reached.
   end
 
   # memattach puts things right by itself. Gives its exit statuses.
   def survive_each(fault, size = SAMPLE, &chosen)
     target = start_busy
     before = fingerprint(target)
-    sample(calls(*brief_profile(target)).select(&chosen), size).map do |call|
-      _, err, status = inject(call, fault, *brief_profile(target))
-      context = "#{File.binread(log)[/.*INJECTED.*/] || call.text}\n#{err}"
-      assert_includes [0, 1], status, context
-      assert_untouched before, target, context
-      assert target.call(:healthy?)
-      status
-    end
+    tried = sample(calls(*brief_profile(target)).select(&chosen), size)
+    statuses = tried.filter_map { survive(target, before, _1, fault) }
+    assert_operator statuses.size, :>, tried.size / 2, "too few faults were injected"
+    statuses
+  end
+
+  # Gives nil for a call that only some runs make, such as a wait, if this run did not.
+  def survive(target, before, call, fault)
+    result = inject(call, fault, *brief_profile(target)) or return
+    _, err, status = result
+    # strace marks no signal that memattach has blocked, but sends it at the call that it logs.
+    injected = fault.start_with?("signal=") ? call.text : File.binread(log)[/.*\(INJECTED\)/]
+    refute_nil injected, "#{fault} was not injected at #{call.text}"
+    assert_includes [0, 1], status, "#{injected}\n#{err}"
+    assert_untouched before, target, "#{injected}\n#{err}"
+    assert target.call(:healthy?)
+    status
   end
 end

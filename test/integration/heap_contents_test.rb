@@ -90,11 +90,12 @@ class HeapContentsTest < SnapshotTest
   # Each pause ends with this call, so the target runs on for 50 ms before its events are read.
   def test_what_is_born_just_after_the_fork_lends_no_site
     target = start_target("working.rb")
-    delay = %W[strace -D -o #{File::NULL} -e inject=rt_sigprocmask:delay_exit=50ms]
+    delay = [*delaying("rt_sigprocmask", "delay_exit=50ms"), "-D"]
     dump = snapshot_after_profile(target, through: delay) do
       target.call(:work, "replacing")
       wait_until("it has made some") { target.evaluate("!@latest.nil?") }
     end
+    assert_delayed
     births = dump.instances("Marker").filter_map { _1["generation"] }
     assert_operator births.size, :>=, 1000
     assert_operator births.max, :<=, dump.heading["gcs"]

@@ -117,10 +117,12 @@ class LifecycleTest < SafetyTest
     script = "#{scratch}/again.rb"
     File.write(script, "Thread.new { sleep }; sleep rand / 10; exec #{SYSTEM_RUBY.path.dump}, $0")
     target = own(Child.new(SYSTEM_RUBY, script))
-    15.times do
+    attaches = 0
+    wait_until("15 attaches have met it") do
       _, err, status = memattach("-p", target.pid, "-d", 0.03)
       assert status&.zero? || err.include?("unchanged"), err
       assert_nil target.status, target.errors
+      (attaches += err.scan("attached to").size) >= 15
     end
   end
 

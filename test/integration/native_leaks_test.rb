@@ -4,9 +4,14 @@ require_relative "support/native_case"
 
 # `memattach leaks --native` names a C extension's leak, and nothing that the GC frees.
 class NativeLeaksTest < NativeCase
-  def hunt(target, *arguments)
+  STATUSES = { clean: 0, growing: 3, inconclusive: 4 }.freeze
+
+  def hunt(verdict, target, *arguments)
     run = own(Profiler.new("-p", target.pid, "-d", "5", *arguments, command: "leaks")).attached
-    run.report(exit_status: run.wait.exitstatus)
+    report = run.report(exit_status: run.wait.exitstatus)
+    assert_equal [verdict.to_s, STATUSES[verdict]], [report["verdict"], run.wait.exitstatus],
+                 report["text"].join("\n")
+    report
   end
 
   def growing(report) = report["findings"].select { _1["status"] == "growing" }
@@ -14,8 +19,7 @@ class NativeLeaksTest < NativeCase
   { "glibc" => {}, "jemalloc" => JEMALLOC }.each do |allocator, env|
     define_method("test_a_leak_is_named_under_#{allocator}") do
       target = leaker(env:).tap { _1.call(:start_leaking) }
-      report = hunt(target, "--native")
-      assert_equal "growing", report["verdict"]
+      report = hunt(:growing, target, "--native")
       assert_equal [["leaker.so", "leak", nil]],
                    growing(report).map { _1.values_at("library", "function", "holder") }
       finding = growing(report).first
@@ -29,17 +33,17 @@ class NativeLeaksTest < NativeCase
   end
 
   def test_it_needs_no_snapshot
-    report = hunt(leaker.tap { _1.call(:start_leaking) }, "--native", "--no-snapshot")
+    report = hunt(:growing, leaker.tap { _1.call(:start_leaking) }, "--native", "--no-snapshot")
     assert_equal ["leak"], growing(report).map { _1["function"] }
   end
 
   def test_blocks_that_the_gc_frees_are_no_leak
-    assert_empty growing(hunt(leaker.tap { _1.call(:start_garbage) }, "--native"))
+    assert_empty growing(hunt(:clean, leaker.tap { _1.call(:start_garbage) }, "--native"))
   end
 
   def test_blocks_of_objects_that_no_gc_has_reached_are_not_called_a_leak
     target = leaker.tap { _1.evaluate("GC.disable; in_background { Leaker.wrap }") }
-    report = hunt(target, "--native")
+    report = hunt(:inconclusive, target, "--native")
     assert_empty growing(report)
     assert_match(/may belong to objects that the GC has not reached/, report["notes"].join)
   end
@@ -47,6 +51,6 @@ class NativeLeaksTest < NativeCase
   def test_fragmentation_is_named_with_its_remedy
     target = leaker.tap { _1.evaluate("Leaker.fragment(25_000)") }
     assert_match(/fragmentation is a likely cause.*jemalloc/m,
-                 hunt(target, "--native", "-d", "1")["text"].join(" "))
+                 hunt(:inconclusive, target, "--native", "-d", "1")["text"].join(" "))
   end
 end

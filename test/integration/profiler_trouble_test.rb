@@ -6,8 +6,6 @@ require_relative "support/safety_test"
 
 # Profilers that are ended, killed, stopped, doubled or left with nowhere to write.
 class ProfilerTroubleTest < SafetyTest
-  SLOW_PTRACE = %W[strace -o #{File::NULL} -e inject=ptrace:delay_enter=10000].freeze
-
   def setup
     @target = start_target("idle.rb")
     @before = fingerprint(@target)
@@ -140,18 +138,20 @@ class ProfilerTroubleTest < SafetyTest
   # The delays widen the moment between the unmapping of the ring and that of the code.
   def test_detach_leaves_the_last_steps_to_a_slow_profiler
     profiler = attach(@target)
-    own(Child.new(*SLOW_PTRACE, "-p", profiler.pid)).await(/attached/)
+    own(Child.new(*slow_ptrace, "-p", profiler.pid)).await(/attached/)
     assert_match(/PID #{profiler.pid} has finished/, detach(@target))
     assert_untouched @before, @target
     assert_equal "restored", profiler.report["ending"]
+    assert_delayed
   end
 
   def test_detach_asks_a_profiler_that_is_still_attaching
-    profiler = own(Profiler.new("-p", @target.pid, through: SLOW_PTRACE))
+    profiler = own(Profiler.new("-p", @target.pid, through: slow_ptrace))
     wait_until("its code is mapped") { File.read("/proc/#{@target.pid}/maps").include?("memfd") }
     assert_match(/has finished/, detach(@target))
     assert_untouched @before, @target
     assert_equal "restored", profiler.report["ending"]
+    assert_delayed
   end
 
   def test_detach_waits_for_a_profiler_whose_output_is_blocked
@@ -241,6 +241,8 @@ class ProfilerTroubleTest < SafetyTest
   end
 
   private
+
+  def slow_ptrace = delaying("ptrace", "delay_enter=10ms")
 
   def start_intervals(*arguments, **options)
     own(Child.new(MEMATTACH, "-p", @target.pid, "--interval", 0.2, *arguments, **options))

@@ -68,6 +68,15 @@ class SafetyTest < LiveTest
     err
   end
 
+  # A command that runs another under strace, with a delay at each `call`.
+  def delaying(call, delay)
+    %W[strace -o #{scratch}/delays -e trace=#{call} -e inject=#{call}:#{delay}]
+  end
+
+  def assert_delayed
+    wait_until("strace logs a delay") { File.binread("#{scratch}/delays").include?("(DELAYED)") }
+  end
+
   # Leaves the patches of a dead profiler in the target.
   def abandon(target, *arguments, **options) = attach(target, *arguments, **options).close
 end
