@@ -33,6 +33,8 @@ static struct error *list_sites(struct finding *finding)
         [HOOK_SLOW_PATH] = "allocation, slow path",
         [HOOK_FREE] = "free",
         [HOOK_UNDONE_MOVE] = "free",
+        [HOOK_THREAD_START] = "a thread starts",
+        [HOOK_THREAD_END] = "a thread ends",
         [HOOK_DEFERRED_FREES] = "free",
         [HOOK_GC] = "counts GCs",
         [HOOK_LAST_BIRTH] = "reads the newest object's class",

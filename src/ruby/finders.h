@@ -11,6 +11,8 @@ struct holder {
     int scratch;                   /* how many spare registers a hook must have */
 };
 
+MUST_CHECK struct error *find_thread_sites(struct ruby_sites *sites, const struct image *image,
+                                           struct site_options options);
 MUST_CHECK struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image);
 MUST_CHECK struct error *find_guards(struct ruby_sites *sites, const struct image *image,
                                      struct site_options options);

@@ -5,7 +5,8 @@ struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *imag
 {
     TRY(find_slow_paths(sites, image));
     TRY(find_guards(sites, image, options));
-    return find_frees(sites, image);
+    TRY(find_frees(sites, image));
+    return options.thread_ends ? find_thread_sites(sites, image, options) : NULL;
 }
 
 void ruby_sites_deinit(struct ruby_sites *sites)

@@ -97,6 +97,8 @@ static struct error *try_start(struct attachment *attachment, bool *changed)
         error =
             injection_apply(&plan->injection, &tracee, attachment->settings.allow_seccomp, changed);
     if (!error)
+        error = native_enter_threads(plan, &tracee);
+    if (!error)
         error = start_reading(attachment);
     double pause = tracee_resume(&tracee);
     attachment->longest_pause = MAX(attachment->longest_pause, pause);

@@ -15,6 +15,11 @@ void native_plan_destroy(struct native_plan *native);
 /* Looks for helpers in the libraries that are new. */
 MUST_CHECK struct error *native_find_helpers(struct plan *plan, const struct maps *maps);
 
+/* native_threads.c */
+
+/* In the stop, once the data region is there. */
+MUST_CHECK struct error *native_enter_threads(const struct plan *plan, const struct tracee *tracee);
+
 /* native_reading.c */
 
 /* In the stop, once the shared region is there. */

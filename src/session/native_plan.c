@@ -11,6 +11,11 @@ static struct native_tail *tail_of(const struct plan *plan)
     return (struct native_tail *)(plan->injection.code + image_size) - 1;
 }
 
+struct native_config *native_config_of(const struct plan *plan)
+{
+    return &tail_of(plan)->config;
+}
+
 struct injection_sizes native_sizes(const struct settings *settings)
 {
     return settings->native
@@ -52,7 +57,7 @@ struct error *native_find_helpers(struct plan *plan, const struct maps *maps)
 static void configure(struct plan *plan)
 {
     const struct allocator *allocator = &plan->native->allocator;
-    struct native_config *config = &tail_of(plan)->config;
+    struct native_config *config = native_config_of(plan);
     *config = (struct native_config){.malloc = image_symbol(&allocator->image, "malloc"),
                                      .memalign = image_symbol(&allocator->image, "memalign"),
                                      .enabled = true};
@@ -96,9 +101,11 @@ struct error *native_plan(struct plan *plan, const struct settings *settings)
 
 void native_complete(struct plan *plan, uint64_t thread_pointer)
 {
-    if (plan->native)
-        plan->native->knows_threads =
-            ruby_find_threads(&plan->vm, thread_pointer, &tail_of(plan)->config.threads);
+    if (!plan->native)
+        return;
+    struct native_config *config = native_config_of(plan);
+    plan->native->knows_threads = ruby_find_threads(&plan->vm, thread_pointer, &config->threads);
+    config->sees_threads_end = plan->native->knows_threads && plan->sites.sees_threads_end;
 }
 
 void native_plan_destroy(struct native_plan *native)

@@ -165,6 +165,10 @@ static struct error *warn(const struct attachment *attachment, struct block_fact
         TRY(profile_warn(profile, "native_without_lines",
                          "This Ruby's threads are not laid out as memattach expects, so blocks "
                          "from malloc have no Ruby lines."));
+    else if (!attachment->plan.sites.sees_threads_end)
+        TRY(profile_warn(profile, "native_without_lines",
+                         "memattach cannot see this Ruby's threads end, so only the main thread's "
+                         "blocks from malloc have Ruby lines."));
     if (facts.stacks_overflowed)
         TRY(profile_warn(profile, "stacks_cut",
                          "Blocks from malloc had too many distinct stacks to keep, so later ones "

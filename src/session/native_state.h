@@ -21,3 +21,5 @@ struct native_reading {
     struct block_facts interval_start;
     struct memory_parts memory;
 };
+
+struct native_config *native_config_of(const struct plan *plan);

@@ -3,6 +3,7 @@
 #include "detours.h"
 #include "memattach/agent/objects.h"
 #include "memattach/base/scope.h"
+#include "memattach/trace/trace.h"
 #include "native.h"
 #include "retry.h"
 #include "stubs.h"
@@ -79,8 +80,11 @@ struct error *plan_make(struct plan *plan, const struct process *process,
     if (ruby_is_classic(&plan->ruby.layout))
         return classic_plan(plan, settings);
     TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
-    struct site_options options = {.force_slow = settings->force_slow_path,
-                                   .ractors = plan->vm.at.single_ractor};
+    struct site_options options = {
+        .force_slow = settings->force_slow_path,
+        .ractors = plan->vm.at.single_ractor,
+        .thread_ends = settings->native || (settings->trace && settings->trace->wants_requests),
+        .thread_starts = settings->native};
     struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);
     if (error)
         return error_suffix(

@@ -18,8 +18,8 @@ struct writer {
     struct x86_code code;
     struct journal *journal;
     struct route birth, free;
-    struct objects_template hold_lane;
-    uint64_t single_ractor, undone_move;
+    const struct objects_entries *entries;
+    uint64_t single_ractor;
     uint64_t way_out; /* of a wrapper, in Ruby's own code */
 };
 
@@ -50,7 +50,7 @@ static void emit_template_part(struct x86_code *code, const struct objects_templ
 static void emit_parallel_birth(struct writer *writer, enum x86_register object, unsigned spare)
 {
     struct x86_code *code = &writer->code;
-    const struct objects_template *source = &writer->hold_lane;
+    const struct objects_template *source = &writer->entries->hold_lane;
     enum x86_register homes[] = {[R10] = R10, [R11] = R11};
     spare &= ~REGISTER_BIT(object);
     unsigned others = spare & ~LANE_REGISTERS;
@@ -151,13 +151,29 @@ static uint64_t emit_forked_stub(struct writer *writer, const struct route *rout
     return start;
 }
 
+/* 0 for a kind of hook that has a template instead. */
+static uint32_t function_for(const struct objects_entries *entries, enum hook_kind kind)
+{
+    switch (kind) {
+    case HOOK_UNDONE_MOVE:
+        return entries->undone_move;
+    case HOOK_THREAD_START:
+        return entries->thread_start;
+    case HOOK_THREAD_END:
+        return entries->thread_end;
+    default:
+        return 0;
+    }
+}
+
 static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
     const struct route *route = hook->kind == HOOK_BIRTH ? &writer->birth : &writer->free;
-    if (hook->kind == HOOK_UNDONE_MOVE)
-        return emit_call_stub(code, hook, writer->undone_move);
+    uint32_t function = function_for(writer->entries, hook->kind);
+    if (function)
+        return emit_call_stub(code, hook, code->address + function);
     if (detour->on_both_edges)
         return emit_forked_stub(writer, route, hook);
 
@@ -294,9 +310,8 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
         .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
                  gate + offsetof(struct objects_gate, free_registers),
                  ractors && !sampling ? code + entries->parallel_free : 0, 0},
-        .hold_lane = entries->hold_lane,
+        .entries = entries,
         .single_ractor = plan->vm.at.single_ractor,
-        .undone_move = code + entries->undone_move,
     };
 }
 

@@ -43,6 +43,16 @@ class TraceRequestsTest < TraceTest
     assert_empty warnings(result.summary)
   end
 
+  on_each_build "a request ends when its thread is killed" do |ruby|
+    target = start_rack(ruby:)
+    result = trace_requests(target) do
+      target.call(:hold, "/killed")
+      target.call(:kill_held)
+      target.call(:serve, "method", "/next", 3)
+    end
+    assert_equal [["/killed", 1], ["/next", 3]], regexps(result)
+  end
+
   on_each_build "Ractors", since: "3.0", needs: "Ractors" do |ruby|
     target = start_rack(ruby:)
     result = trace_requests(target) { target.call(:serve_in_ractors, [20_000, 30_000]) }

@@ -39,7 +39,7 @@ enum shape {
 
 struct native_config {
     uint64_t malloc, memalign; /* for the wrappers of `new` */
-    bool enabled;
+    bool enabled, sees_threads_end;
     struct ruby_threads threads;
     /* A call from one of these is part of a call that is already being counted. */
     struct {
@@ -61,6 +61,31 @@ struct native_tail {
 #define NATIVE_GENERATIONS 2048
 #define NATIVE_RECENT 4096
 
+/* The table of live threads. A thread that has ended keeps a pointer to its execution context,
+ * which the GC may free while the thread still runs destructors and calls malloc. So only a thread
+ * in this table may read its context. Its entry is its thread pointer, somewhere in the bucket of
+ * its home. */
+#define NATIVE_THREADS 8192
+#define NATIVE_THREAD_BUCKET 8
+/* In an entry. An M:N thread runs on a coroutine's stack. On its own stack, the native thread runs
+ * the scheduler, with the context of some thread that may have ended elsewhere. */
+#define THREAD_ONLY_IN_COROUTINE UINT64_C(1)
+#define OWN_STACK_DEPTH 0x100000 /* the scheduler and the start of a thread are well within it */
+
+static inline uint64_t native_thread_home(uint64_t thread)
+{
+    return thread * HASH_FACTOR >> 51;
+}
+
+_Static_assert(NATIVE_THREADS == 1 << (64 - 51), "native_thread_home");
+
+/* For a thread that runs Ruby code with its stack at `stack_address`. */
+static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_address, unsigned series)
+{
+    bool may_be_coroutine = series >= 33 && thread - stack_address >= OWN_STACK_DEPTH;
+    return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
+}
+
 /* In the data, after the objects gate. src/agent/agent.ld has this number too. */
 #define NATIVE_GATE_OFFSET 0x500000
 
@@ -77,6 +102,7 @@ struct native_gate {
     struct sightings seen;
     /* Hashes of the sites and frames that the reader knows, by id. */
     uint64_t prints[RING_ID_LIMIT];
+    _Alignas(64) uint64_t threads[NATIVE_THREADS];
 };
 
 _Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");

@@ -91,6 +91,7 @@ struct objects_entries {
     uint32_t parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth;
     /* Functions that keep every register but the flags. Each takes an object in rdi. */
     uint32_t parallel_free, undone_move;
+    uint32_t thread_start, thread_end; /* the first takes an address on the stack instead */
 };
 
 /* The start of the image. The profiler fills in `config`. */

@@ -48,6 +48,7 @@ enum {
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,
+    CONTEXT_TAG = 24, /* the innermost jump buffer, on the machine stack */
     FRAME_PC = 0,
     FRAME_ISEQ = 16,
     FRAME_SELF = 24,

@@ -7,7 +7,9 @@ enum hook_kind {
     HOOK_BIRTH,
     HOOK_SLOW_PATH, /* at its entry, in place of the redirection of each call */
     HOOK_FREE,
-    HOOK_UNDONE_MOVE, /* a free, where a T_MOVED slot is one that its object has left again */
+    HOOK_UNDONE_MOVE,  /* a free, where a T_MOVED slot is one that its object has left again */
+    HOOK_THREAD_START, /* its "object" is the stack pointer */
+    HOOK_THREAD_END,
     /* Only in Ruby 1.8.7. */
     HOOK_DEFERRED_FREES, /* of a list of objects that await their finalizers */
     HOOK_GC,             /* it starts or ends */
@@ -32,11 +34,13 @@ struct ruby_sites {
     struct instructions slow_calls; /* calls and tail jumps to those; each returns an object */
     struct VEC(struct guard) guards;
     struct VEC(struct hook) hooks;
+    bool sees_threads_end; /* every thread passes a HOOK_THREAD_END */
 };
 
 struct site_options {
-    bool force_slow; /* hook no fast path */
-    bool ractors;    /* this Ruby can allocate on several threads at once */
+    bool force_slow;                 /* hook no fast path */
+    bool ractors;                    /* this Ruby can allocate on several threads at once */
+    bool thread_ends, thread_starts; /* hook these if possible; the second needs the first */
 };
 
 /* `sites` starts zeroed. */

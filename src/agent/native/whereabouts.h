@@ -4,8 +4,6 @@
 #include "native.h"
 
 #define HELPER_DEPTH_LIMIT 8
-#define SHALLOW_STACK 0x10000
-#define CONTEXT_TAG 24
 
 /* The words up to the helper's own return address; 0 if this one leads into no helper. */
 INLINE uint64_t rule_for(const struct queue *queue, uint64_t return_address)
@@ -25,14 +23,16 @@ INLINE uint64_t find_caller(const struct queue *queue, const uint64_t *return_sl
     return *return_slot;
 }
 
-/* A thread that has ended keeps a pointer to a context that the GC may free, as does the scheduler
- * of M:N threads. Both are near the top of their stacks, where Ruby code would have its tag. */
-INLINE uint64_t context_unless_stale(uint64_t stack_pointer)
+/* In threads.c. Null if the thread is not in the table of live ones. */
+uint64_t *find_thread_entry(uint64_t thread);
+
+INLINE bool may_read_context(uint64_t stack_pointer)
 {
-    uint64_t top = this_thread(), context = current_context(true), depth = top - stack_pointer;
-    if (LIKELY(depth >= SHALLOW_STACK) || !context)
-        return context;
-    return top - WORD(context + CONTEXT_TAG) > depth ? 0 : context;
+    uint64_t thread = this_thread();
+    if (LIKELY(native_gate.threads[native_thread_home(thread)] == thread))
+        return true;
+    const uint64_t *entry = find_thread_entry(thread);
+    return entry && (*entry == thread || thread - stack_pointer >= OWN_STACK_DEPTH);
 }
 
 /* Before 3.0 the VM's context is that of whoever had the GVL last. */
@@ -40,18 +40,12 @@ INLINE uint64_t own_context(uint64_t stack_pointer)
 {
     const struct ruby_threads *threads = &native_config.threads;
     uint64_t thread;
-    if (UNLIKELY(!threads->thread_in_context))
+    if (UNLIKELY(!may_read_context(stack_pointer)))
         return 0;
     if (LIKELY(config.layout.series >= 30))
-        return context_unless_stale(stack_pointer);
+        return current_context(true);
     __asm__ volatile("mov %%fs:(%1), %0" : "=r"(thread) : "r"(threads->own_thread));
-    uint64_t running = current_context(false);
-    if (!thread || !running)
-        return 0;
-    /* 2.5 leaves a thread that has ended with a pointer to what the GC may free. */
-    if (config.layout.series == 25 && WORD(running + threads->thread_in_context) != thread)
-        return 0;
-    return WORD(thread + threads->context_in_thread);
+    return thread && current_context(false) ? WORD(thread + threads->context_in_thread) : 0;
 }
 
 /* Those of the calling thread. The oldest is a dummy that outlives the heap, and is left out. */

@@ -158,6 +158,11 @@ void forget_everything(void);
 void native_forget(uint64_t object);
 void native_forget_everything(void);
 
+/* The life of the calling thread, for ../native or ../trace. */
+void note_thread_start(uint64_t stack_address);
+void note_allocating_thread(uint64_t context);
+void note_thread_end(void);
+
 INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
 {
     return (uint64_t)(entry - lane->cache);

@@ -38,6 +38,7 @@ static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t o
         return;
     ready_cache(lane);
     struct visit visit = {lane, ring, current_context(config.layout.series >= 30), exclusive};
+    note_allocating_thread(visit.context);
     bool in_order = follow_frees(&visit, object);
     note_gc(lane, ring);
 

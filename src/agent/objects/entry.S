@@ -10,7 +10,7 @@ config:
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
     .long parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth
-    .long parallel_free, undone_move
+    .long parallel_free, undone_move, thread_start, thread_end
 
 /* Calls the C function in rax with rdi, and keeps every general register. The busy mark tells a
  * detach that this thread will come back here. It is never in a register and is erased afterwards,

@@ -1,9 +1,11 @@
-/* The functions that stubs call for every free once several Ractors run. Each does the common
- * case itself, in a few registers that the compiler saves, and leaves all else to a slow part. */
+/* The functions that stubs call. Each does any common case itself, in a few registers that the
+ * compiler saves, and leaves all else to a slow part. */
 #include "agent.h"
 
 HOOK void parallel_free(uint64_t object);
 HOOK void undone_move(uint64_t object);
+HOOK void thread_start(uint64_t stack_address);
+HOOK void thread_end(void);
 
 /* Hidden from the compiler, which would otherwise save every register on every event. */
 INLINE void go_slow(void (*slow_part)(uint64_t), uint64_t object)
@@ -35,4 +37,14 @@ void parallel_free(uint64_t object)
 void undone_move(uint64_t object)
 {
     go_slow(is_moved(object) ? record_undone_move : record_free, object);
+}
+
+void thread_start(uint64_t stack_address)
+{
+    go_slow(note_thread_start, stack_address);
+}
+
+void thread_end(void)
+{
+    go_slow((void (*)(uint64_t))note_thread_end, 0);
 }

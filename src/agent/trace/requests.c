@@ -77,9 +77,8 @@ static void announce_change(struct thread_track *thread, uint32_t number, uint64
     find_request(thread, thread->context);
 }
 
-static void end_request(struct thread_track *thread, uint32_t place)
+static void end_request(struct thread_track *thread, uint32_t place, uint32_t number)
 {
-    uint32_t number = thread->request - 1;
     struct request_record *record = &SHARED->requests[number];
     record->ended = thread->outside_at = ticks_now();
     /* A thread's usage says nothing about one of several requests that it has taken turns at. */
@@ -118,7 +117,7 @@ struct meter *request_meters(uint32_t place)
     update(thread, context_for_call(thread));
     if (thread->is_own && thread->context == current_context(config.layout.series >= 30) &&
         has_surely_returned(&GATE->requests[thread->request - 1], thread->context))
-        end_request(thread, place);
+        end_request(thread, place, thread->request - 1);
     thread->births_since_call = 0;
     thread->has_early_calls |= !thread->request;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -270,7 +269,7 @@ void count_birth(uint64_t object, struct lane *lane)
         switch_context(thread, context);
     update(thread, context);
     if (thread->is_own && UNLIKELY(!is_under_way(&GATE->requests[thread->request - 1], context)))
-        end_request(thread, place);
+        end_request(thread, place, thread->request - 1);
     if (!thread->is_own)
         look_for_request(thread, place, is_first);
     if (thread->request) {
@@ -284,4 +283,25 @@ void count_birth(uint64_t object, struct lane *lane)
 void count_exclusive_birth(uint64_t object)
 {
     count_birth(object, MAIN_LANE);
+}
+
+/* A thread that is killed, or whose last act is a request, makes no further object. */
+void note_thread_end(void)
+{
+    uint32_t place = gate.ring ? thread_place() : TRACE_THREADS;
+    struct thread_track *thread = state_of(place);
+    if (!thread)
+        return;
+    thread->in_hook = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    uint64_t context = current_context(config.layout.series >= 30);
+    uint64_t ruby_thread = ruby_thread_of(context);
+    for (uint32_t i = 0, used = GATE->requests_used; i < used; i++) {
+        uint64_t other = GATE->request_contexts[i];
+        if (other == context ||
+            (other && ruby_thread && GATE->requests[i].ruby_thread == ruby_thread))
+            end_request(thread, place, i);
+    }
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->in_hook = false;
 }

@@ -1,0 +1,57 @@
+/* Enters the threads that are alive at the attach in the agent's table. */
+#include "memattach/base/scope.h"
+#include "native_state.h"
+
+#define TAG_DISTANCE_LIMIT (UINT64_C(16) << 20)
+
+/* The address of the thread's innermost tag; 0 if it has ended, or is not Ruby's. The context of
+ * one that has ended may hold anything, but not an address on that thread's stack. */
+static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *layout,
+                         const struct user_regs_struct *registers)
+{
+    const struct memory *memory = &plan->process->memory;
+    uint64_t top = registers->fs_base, thread, context, tag;
+    bool has_context = plan->ruby.layout.series >= 30
+                           ? memory_word(memory, top + plan->vm.at.context, &context)
+                           : memory_word(memory, top + layout->own_thread, &thread) && thread &&
+                                 memory_word(memory, thread + layout->context_in_thread, &context);
+    if (!has_context || !context || !memory_word(memory, context + CONTEXT_TAG, &tag))
+        return 0;
+    bool is_beyond_stack = registers->rsp < top && tag > top;
+    return tag - registers->rsp < TAG_DISTANCE_LIMIT && !is_beyond_stack ? tag : 0;
+}
+
+/* 0 if it gets none. */
+static uint64_t entry_for(const struct plan *plan, const struct thread *thread,
+                          const struct user_regs_struct *registers)
+{
+    const struct native_config *config = native_config_of(plan);
+    if (thread->id == plan->process->pid)
+        return registers->fs_base;
+    uint64_t tag = config->sees_threads_end ? live_tag(plan, &config->threads, registers) : 0;
+    return tag ? native_thread_entry(registers->fs_base, tag, plan->ruby.layout.series) : 0;
+}
+
+struct error *native_enter_threads(const struct plan *plan, const struct tracee *tracee)
+{
+    if (!plan->native || !plan->native->knows_threads)
+        return NULL;
+    uint64_t table = journal_data(&plan->injection.journal) + NATIVE_GATE_OFFSET +
+                     offsetof(struct native_gate, threads);
+    bool is_taken[NATIVE_THREADS] = {0};
+    VEC_EACH (thread, &tracee->threads) {
+        struct user_regs_struct registers;
+        if (thread->state == THREAD_GONE)
+            continue;
+        TRY(thread_get_registers(thread, &registers));
+        uint64_t entry = entry_for(plan, thread, &registers), step = 0;
+        uint64_t home = native_thread_home(registers.fs_base);
+        while (step < NATIVE_THREAD_BUCKET && is_taken[home ^ step])
+            step++;
+        if (!entry || step == NATIVE_THREAD_BUCKET)
+            continue;
+        is_taken[home ^ step] = true;
+        TRY(tracee_poke(tracee, table + (home ^ step) * sizeof(entry), &entry, sizeof(entry)));
+    }
+    return NULL;
+}
