@@ -3,6 +3,9 @@
 #include "memattach/base/scope.h"
 #include "numbers.h"
 
+#include <fcntl.h>
+#include <string.h>
+
 #define KILOBYTE 1024
 
 void room_gauge_init(struct room_gauge *gauge, pid_t pid)
@@ -68,4 +71,37 @@ struct footprint room_footprint(pid_t pid)
 {
     return (struct footprint){status_bytes(pid, "RssAnon:") + status_bytes(pid, "VmSwap:"),
                               status_bytes(pid, "VmPTE:")};
+}
+
+/* Unlike prlimit(), this file can be read with no capability. */
+static uint64_t soft_limit(pid_t pid, const char *name)
+{
+    uint64_t limit = UINT64_MAX;
+    read_number(proc_folder_of(pid).text, "limits", name, &limit);
+    return limit;
+}
+
+struct address_room room_for_addresses(pid_t pid)
+{
+    uint64_t limit = soft_limit(pid, "Max address space"), peak = status_bytes(pid, "VmPeak:");
+    uint64_t data_limit = soft_limit(pid, "Max data size");
+    struct address_room room = {.bytes = limit - MIN(limit, status_bytes(pid, "VmSize:")),
+                                .bytes_at_peak = limit - MIN(limit, peak),
+                                .peak_is_above = peak > limit,
+                                .data_bytes =
+                                    data_limit - MIN(data_limit, status_bytes(pid, "VmData:")),
+                                .mapping_limit = UINT64_MAX};
+    read_number("/proc/sys/vm", "max_map_count", "", &room.mapping_limit);
+    return room;
+}
+
+struct error *room_offer_to_oom_killer(pid_t pid)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
+        return error_suffix(error_system("cannot write %s", path),
+                            ". Run memattach as its user, or with CAP_DAC_OVERRIDE");
+    return NULL;
 }

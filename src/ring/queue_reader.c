@@ -14,7 +14,7 @@
 
 static void release_room(struct queue_reader *reader)
 {
-    __atomic_store_n(&reader->queue->limit, reader->position + QUEUE_WORDS, __ATOMIC_RELEASE);
+    __atomic_store_n(&reader->queue->limit, reader->position + reader->capacity, __ATOMIC_RELEASE);
 }
 
 void queue_open(struct queue_reader *reader)
@@ -66,7 +66,7 @@ static struct error *read_records(struct queue_reader *reader, uint64_t head,
 {
     uint64_t *rest = reader->record, released = reader->position;
     while (reader->position < head) {
-        uint64_t *words = &reader->queue->words[reader->position % QUEUE_WORDS];
+        uint64_t *words = &reader->queue->words[reader->position & (reader->capacity - 1)];
         uint64_t first = __atomic_load_n(words, __ATOMIC_ACQUIRE);
         if (!first)
             break;
@@ -95,7 +95,7 @@ static struct error *read_records(struct queue_reader *reader, uint64_t head,
 
 static bool rewind_if_empty(struct queue_reader *reader)
 {
-    uint64_t empty = reader->position, start = ROUND_UP(empty, QUEUE_WORDS);
+    uint64_t empty = reader->position, start = ROUND_UP(empty, reader->capacity);
     if (!__atomic_compare_exchange_n(&reader->queue->head, &empty, start, false, __ATOMIC_ACQ_REL,
                                      __ATOMIC_RELAXED))
         return false;
@@ -110,11 +110,11 @@ struct error *queue_drain(struct queue_reader *reader, const struct queue_sink *
     for (int tries = 0; tries < REWIND_TRIES; tries++) {
         uint64_t start = reader->position;
         uint64_t head = __atomic_load_n(&reader->queue->head, __ATOMIC_ACQUIRE);
-        TRY(read_records(reader, MIN(head, start + QUEUE_WORDS), sink, context));
+        TRY(read_records(reader, MIN(head, start + reader->capacity), sink, context));
         *bytes += (reader->position - start) * 8;
         if (last)
             reader->abandoned = reader->position < head;
-        if (last || reader->position % QUEUE_WORDS < REWIND_WORDS || rewind_if_empty(reader) ||
+        if (last || reader->position % reader->capacity < REWIND_WORDS || rewind_if_empty(reader) ||
             (tries && reader->position - start > REWIND_WORDS))
             break;
     }

@@ -19,6 +19,7 @@ struct ring_reader {
     struct ring_header *ring;
     const struct ring_sink *sink;
     void *context;
+    uint64_t blocks; /* that are open, with the header's */
     uint64_t answered;
     int answer; /* or -1 */
     bool is_halted;
@@ -46,9 +47,14 @@ struct error *ring_reader_create(struct ring_reader **reader, struct ring_header
     (*reader)->ring = ring;
     (*reader)->answer = -1;
     ring->inquiry.version = RING_INQUIRY_VERSION;
-    for (uint64_t block = RING_HEADER_BLOCKS; block < RING_BLOCKS; block++)
-        give_back(ring, block);
+    (*reader)->blocks = RING_HEADER_BLOCKS;
     return NULL;
+}
+
+void ring_reader_open(struct ring_reader *reader, uint64_t bytes)
+{
+    while (reader->blocks < bytes / RING_BLOCK_BYTES)
+        give_back(reader->ring, reader->blocks++);
 }
 
 static void drop_answer(struct ring_reader *reader)
@@ -65,10 +71,11 @@ void ring_reader_destroy(struct ring_reader *reader)
     free(reader);
 }
 
-static struct error *enter_block(struct lane *lane, uint64_t block)
+static struct error *enter_block(const struct ring_reader *reader, struct lane *lane,
+                                 uint64_t block)
 {
     lane->block = block;
-    return block >= RING_HEADER_BLOCKS && block < RING_BLOCKS ? NULL : damaged("a link");
+    return block >= RING_HEADER_BLOCKS && block < reader->blocks ? NULL : damaged("a link");
 }
 
 uint64_t ring_open_inquiry(const struct ring_reader *reader)
@@ -119,8 +126,9 @@ static struct error *look_at(struct ring_reader *reader, unsigned number)
         return damaged("a position");
     lane->number = number;
     lane->published = published;
-    return lane->block ? NULL
-                       : enter_block(lane, __atomic_load_n(&shared->first_block, __ATOMIC_RELAXED));
+    return lane->block
+               ? NULL
+               : enter_block(reader, lane, __atomic_load_n(&shared->first_block, __ATOMIC_RELAXED));
 }
 
 static struct error *read_definition(struct ring_reader *reader, const struct lane *lane,
@@ -154,7 +162,8 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
     case RING_LINK:
         give_back(reader->ring, lane->block);
         lane->position = lane->copied = ROUND_UP(lane->position, RING_BLOCK_BYTES);
-        return lane->position > lane->published ? damaged("a link") : enter_block(lane, payload);
+        return lane->position > lane->published ? damaged("a link")
+                                                : enter_block(reader, lane, payload);
     case RING_SYNC:
         lane->awaited = lane->number == RING_FREE_LANE ? 0 : payload;
         return NULL;

@@ -1,5 +1,7 @@
 #include "memattach/session/attachment.h"
+#include "buffers.h"
 #include "classic.h"
+#include "headroom.h"
 #include "holdover.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
@@ -11,10 +13,7 @@
 #include "tracing.h"
 
 #include <string.h>
-
-/* Touching pages here spares the target the faults, and charges the memory to us. Only a reader
- * that falls behind makes it use more. */
-#define WARM_RING_BYTES (UINT64_C(4) << 20)
+#include <unistd.h>
 
 static struct error *clean_up(struct attachment *attachment)
 {
@@ -70,6 +69,8 @@ struct error *attachment_create(struct attachment **created, struct process *pro
     attachment->settings = *settings;
     *process = (struct process){0};
     pthread_mutex_init(&attachment->lock, NULL);
+    /* If memory runs out, the process must not be the one to die. */
+    error_destroy(room_offer_to_oom_killer(getpid()));
     struct error *error = make_plan(attachment);
     return error ? refusal(attachment, error) : NULL;
 }
@@ -83,7 +84,9 @@ static struct error *start_reading(struct attachment *attachment)
                      attachment->settings.sample_rate, ring));
     TRY(tracing_start(attachment));
     take_vm_readings(attachment, &attachment->latest);
-    return native_start(attachment);
+    TRY(native_start(attachment));
+    buffers_hold_back(attachment);
+    return NULL;
 }
 
 static struct error *try_start(struct attachment *attachment, bool *changed)
@@ -144,9 +147,8 @@ struct error *attachment_start(struct attachment *attachment)
     attachment->live = true;
     take_usage_readings(attachment);
     attachment->attached = attachment->interval_start = attachment->latest;
-    const volatile char *ring = (const volatile char *)attachment->plan.injection.shared;
-    for (uint64_t at = 0; at < WARM_RING_BYTES; at += PAGE_BYTES)
-        (void)ring[at];
+    buffers_open(attachment);
+    headroom_start(attachment);
     proc_read_command(pid, attachment->settings.strings, attachment->command,
                       sizeof(attachment->command));
     proc_read_link(pid, "cwd", attachment->directory, sizeof(attachment->directory));
@@ -213,7 +215,7 @@ bool attachment_tick(struct attachment *attachment)
     bool readable = !attachment->read_error;
     pthread_mutex_unlock(&attachment->lock);
     add_moment(attachment, false);
-    return readable;
+    return readable && headroom_lasts(attachment);
 }
 
 static uint64_t events_dropped(const struct attachment *attachment)

@@ -1,4 +1,5 @@
 #include "detours.h"
+#include "buffers.h"
 #include "memattach/agent/agent.h"
 #include "memattach/base/scope.h"
 
@@ -6,11 +7,14 @@
 
 #define RED_ZONE 128
 
-struct error *place_agent(struct plan *plan, const uint8_t *image, const uint8_t *image_end,
-                          size_t gate_size, size_t shared_size)
+struct error *place_agent(struct plan *plan, const struct settings *settings, const uint8_t *image,
+                          const uint8_t *image_end, size_t gate_size)
 {
     struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), shared_size};
+    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), 0};
+    uint64_t shared_bytes = 0;
+    TRY(buffers_plan(plan, settings, sizes.data, &shared_bytes));
+    sizes.shared = shared_bytes;
     TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
                        sizes));
     injection->code_used = (size_t)(image_end - image);

@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <string.h>
 
-/* The fastest target fills a sixth of the ring in the longest nap. */
+/* The fastest target fills a sixth of the ring in the longest nap, which a smaller ring shortens.
+ */
 #define SHORTEST_NAP 0.001
 #define LONGEST_NAP 0.01
 /* Few enough to be still in a cache when they are read, and when their blocks are used again. */
@@ -19,12 +20,14 @@ static void *drain_forever(void *argument)
     pthread_mutex_lock(&drainer->lock);
     while (drainer->running) {
         uint64_t most = 0;
+        double longest = LONGEST_NAP;
         for (size_t i = 0; i < drainer->attachments.count; i++) {
             uint64_t bytes = attachment_drain(drainer->attachments.items[i]);
             most = MAX(most, bytes);
+            longest = MIN(longest, LONGEST_NAP * drainer->attachments.items[i]->plan.budget.share);
         }
         nap = most > BYTES_A_NAP ? nap * BYTES_A_NAP / (double)most : nap * 1.25;
-        nap = MIN(MAX(nap, SHORTEST_NAP), LONGEST_NAP);
+        nap = MAX(MIN(nap, longest), SHORTEST_NAP);
         double end = clock_now() + nap;
         struct timespec until = {(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
         pthread_cond_clockwait(&drainer->changed, &drainer->lock, CLOCK_MONOTONIC, &until);

@@ -2,8 +2,6 @@
 #include "memattach/base/scope.h"
 #include "native.h"
 
-#include <unistd.h>
-
 #define MOST_BYTES (UINT64_C(256) << 20)
 /* So few that they need no look at the free memory, and can be counted under the lock. */
 #define FEW_BYTES (UINT64_C(1) << 20)
@@ -24,11 +22,8 @@ static bool may_grow(const struct attachment *attachment)
         return true;
     if (bytes >= MOST_BYTES)
         return false;
-    if (!holdover->has_room_gauge)
-        room_gauge_init(&holdover->room, getpid());
-    holdover->has_room_gauge = true;
     struct room room = {0};
-    error_destroy(room_measure(&holdover->room, &room));
+    error_destroy(room_measure(&attachment->own_room, &room));
     return room.bytes >
            ROOM_LEAST_RESERVE + bytes + attachment->plan.injection.journal.header.shared_size;
 }

@@ -2,7 +2,6 @@
  * which for a large profile takes longer than they last. */
 #pragma once
 
-#include "memattach/proc/room.h"
 #include "memattach/ring/backlog.h"
 #include "memattach/session/attachment.h"
 
@@ -12,9 +11,7 @@ struct held_events {
 
 struct holdover {
     struct held_events events;
-    struct error *error;    /* of reading; it comes after those events */
-    struct room_gauge room; /* made when first needed */
-    bool has_room_gauge;
+    struct error *error; /* of reading; it comes after those events */
 };
 
 /* Needs the lock, and lets it go. The tallies are the caller's alone until holdover_end(). */

@@ -5,8 +5,6 @@
 
 /* native_plan.c */
 
-/* What the data and the shared region grow by. */
-struct injection_sizes native_sizes(const struct settings *settings);
 /* Comes after the stubs are written. */
 MUST_CHECK struct error *native_plan(struct plan *plan, const struct settings *settings);
 /* In the stop, with the main thread's fs base. */

@@ -16,16 +16,6 @@ struct native_config *native_config_of(const struct plan *plan)
     return &tail_of(plan)->config;
 }
 
-struct injection_sizes native_sizes(const struct settings *settings)
-{
-    return settings->native
-               ? (struct injection_sizes){0,
-                                          NATIVE_GATE_OFFSET - sizeof(struct objects_gate) +
-                                              sizeof(struct native_gate),
-                                          sizeof(struct queue)}
-               : (struct injection_sizes){0};
-}
-
 static struct error *search_library(struct plan *plan, uint64_t start)
 {
     struct native_plan *native = plan->native;
@@ -58,9 +48,12 @@ static void configure(struct plan *plan)
 {
     const struct allocator *allocator = &plan->native->allocator;
     struct native_config *config = native_config_of(plan);
-    *config = (struct native_config){.malloc = image_symbol(&allocator->image, "malloc"),
-                                     .memalign = image_symbol(&allocator->image, "memalign"),
-                                     .enabled = true};
+    *config =
+        (struct native_config){.malloc = image_symbol(&allocator->image, "malloc"),
+                               .memalign = image_symbol(&allocator->image, "memalign"),
+                               .queue = plan->injection.journal.header.shared + plan->ring_bytes,
+                               .word_mask = plan->queue_words - 1,
+                               .enabled = true};
     size_t count = 0;
     VEC_EACH (function, &allocator->functions) {
         struct range bounds;

@@ -44,10 +44,11 @@ struct error *native_start(struct attachment *attachment)
     struct native_reading *native = attachment->native = calloc(1, sizeof(*native));
     if (!native)
         return error_no_memory();
-    native->queue = queue_after((struct ring_header *)attachment->plan.injection.shared);
+    native->queue = plan_after_ring(&attachment->plan);
     native->callers.process = &attachment->process;
     publish_rules(attachment);
-    return block_tally_create(&native->tally, native->queue, &attachment->plan.ruby.layout,
+    return block_tally_create(&native->tally, native->queue, attachment->plan.queue_words,
+                              &attachment->plan.ruby.layout,
                               (struct block_namer){name_caller, read_place, attachment});
 }
 

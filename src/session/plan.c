@@ -1,7 +1,7 @@
 #include "memattach/session/plan.h"
 #include "classic.h"
 #include "detours.h"
-#include "memattach/agent/objects.h"
+#include "memattach/agent/native.h"
 #include "memattach/base/scope.h"
 #include "memattach/trace/trace.h"
 #include "native.h"
@@ -27,12 +27,12 @@ static bool has_xsave(void)
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
-    struct injection_sizes more = native_sizes(settings);
+    size_t gate = settings->native ? NATIVE_GATE_OFFSET + sizeof(struct native_gate)
+                                   : sizeof(struct objects_gate);
     plan->is_trace = settings->trace;
     TRY(plan->is_trace
             ? tracing_place_agent(plan, settings)
-            : place_agent(plan, agent_objects_image, agent_objects_image_end,
-                          sizeof(struct objects_gate) + more.data, RING_BYTES + more.shared));
+            : place_agent(plan, settings, agent_objects_image, agent_objects_image_end, gate));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
     const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,
@@ -66,6 +66,7 @@ struct error *plan_make(struct plan *plan, const struct process *process,
 {
     plan->process = process;
     TRY(process_check_access(process));
+    TRY(budget_check_own_headroom());
     TRY(survey_take(&plan->survey, process));
     TRY(ruby_find(&plan->ruby, &process->memory, &plan->survey.maps));
     TRY(ruby_choose_layout(&plan->ruby));

@@ -22,7 +22,8 @@ static const struct journal *find_profile(const struct survey *survey,
 {
     struct ring_inquiry inquiry;
     VEC_EACH (journal, &survey->journals)
-        if (journal_owner(journal, &process->memory) && journal->header.shared_size >= RING_BYTES &&
+        if (journal_owner(journal, &process->memory) &&
+            journal->header.shared_size >= RING_LEAST_BYTES &&
             memory_read(&process->memory, inquiry_in(journal), &inquiry, sizeof(inquiry)) &&
             inquiry.version == RING_INQUIRY_VERSION)
             return journal;

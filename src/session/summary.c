@@ -1,5 +1,6 @@
 /* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
  */
+#include "headroom.h"
 #include "holdover.h"
 #include "memattach/base/scope.h"
 #include "native.h"
@@ -41,6 +42,13 @@ static struct error *warn_about_counts(const struct attachment *attachment, stru
             "incomplete and its live counts are uncertain. Give it more CPU, or use "
             "--sample.",
             profile->dropped));
+    const struct budget *budget = &attachment->plan.budget;
+    if (profile->dropped && budget->share < 1)
+        TRY(profile_warn(profile, "small_buffers",
+                         "memattach's buffers had %.0f%% of their usual size, to fit %s, so they "
+                         "filled sooner.",
+                         budget->share * 100, budget->limited_by));
+    TRY(headroom_warn(attachment, profile));
     if (attachment->read_error)
         TRY(profile_warn(profile, "cut_short", "Recording ended early: %s.",
                          attachment->read_error->message));

@@ -34,7 +34,7 @@ static struct error *configure(struct plan *plan, bool requests)
     /* A filter might kill for a call that the process never makes. From 3.1, each GC reads a clock
      * of CPU time. */
     trace_head_of(plan)->config = (struct trace_config){
-        .shared = journal->shared + RING_BYTES,
+        .shared = journal->shared + plan->ring_bytes,
         .cookie = journal->cookie,
         .requests = requests,
         .may_read_clock = !status.seccomp_mode || plan->ruby.layout.series >= 31,
@@ -47,9 +47,7 @@ struct error *tracing_place_agent(struct plan *plan, const struct settings *sett
     bool requests = settings->trace->wants_requests;
     size_t gate =
         requests ? sizeof(struct trace_gate) : offsetof(struct trace_gate, request_changes);
-    size_t shared = requests ? sizeof(struct trace_shared) : offsetof(struct trace_shared, taken);
-    TRY(place_agent(plan, agent_trace_image, agent_trace_image_end, gate,
-                    RING_BYTES + ROUND_UP(shared, PAGE_BYTES)));
+    TRY(place_agent(plan, settings, agent_trace_image, agent_trace_image_end, gate));
 
     struct objects_entries *entries = &((struct objects_head *)plan->injection.code)->entries;
     const struct trace_entries *own = &trace_head_of(plan)->entries;

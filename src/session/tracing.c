@@ -1,4 +1,5 @@
 #include "tracing.h"
+#include "headroom.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/proc/resources.h"
@@ -79,7 +80,7 @@ struct error *tracing_start(struct attachment *attachment)
         return error_no_memory();
     const struct trace_config *config = &trace_head_of(&attachment->plan)->config;
     tracing->reader = (struct trace_reader){
-        .shared = (void *)((char *)attachment->plan.injection.shared + RING_BYTES),
+        .shared = plan_after_ring(&attachment->plan),
         .pid = attachment->process.pid,
         .find_clients = find_clients,
         .context = tracing,
@@ -88,6 +89,9 @@ struct error *tracing_start(struct attachment *attachment)
     tracing->features = ruby_find_features(&attachment->plan.vm);
     note_hooked_groups(attachment);
     trace_reader_start_clock(&tracing->reader);
+    const struct budget *budget = &attachment->plan.budget;
+    if (config->requests)
+        trace_reader_open_records(&tracing->reader, budget->share * budget->affordable_share);
     /* A snapshot is not to ask us for sites: ours are endpoints. */
     ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
     tally_rename_files(attachment->tally, trace_name_endpoint, attachment->settings.trace);
@@ -174,11 +178,10 @@ static struct error *warn_about_calls(const struct attachment *attachment, struc
             "calls are not counted.",
             pid, facts.missed_slots));
     if (shared->lost_requests)
-        TRY(profile_warn(
-            notes, "lost_requests",
-            "%lu requests of process %d have no record, because more than %d were under "
-            "way or unread. They are in the totals.",
-            shared->lost_requests, pid, TRACE_REQUESTS));
+        TRY(profile_warn(notes, "lost_requests",
+                         "%lu requests of process %d have no record, because too many were under "
+                         "way or unread. They are in the totals.",
+                         shared->lost_requests, pid));
     if (attachment->settings.trace->wants_requests && trace_objects(&shared->counts[TRACE_THREADS]))
         TRY(profile_warn(
             notes, "many_threads",
@@ -227,6 +230,7 @@ struct error *tracing_conclude(struct attachment *attachment)
     TRY(warn_about_gc(attachment, timed, gcs, trace->notes));
     TRY(warn_about_objects(attachment, &process, trace->notes));
     TRY(warn_about_calls(attachment, trace->notes));
+    TRY(headroom_warn(attachment, trace->notes));
     if (attachment->ending != PROFILE_EXITED && attachment->ending != PROFILE_EXECED)
         return NULL;
     return profile_warn(trace->notes, "ended",

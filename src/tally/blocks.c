@@ -20,12 +20,14 @@ static void foresee(void *context, uint64_t address)
 }
 
 struct error *block_tally_create(struct block_tally **created, struct queue *queue,
-                                 const struct ruby_layout *layout, struct block_namer namer)
+                                 uint64_t capacity, const struct ruby_layout *layout,
+                                 struct block_namer namer)
 {
     struct block_tally *tally = *created = calloc(1, sizeof(*tally));
     if (!tally)
         return error_no_memory();
     tally->reader.queue = queue;
+    tally->reader.capacity = capacity;
     tally->namer = namer;
     queue_open(&tally->reader);
     return tally_create(&tally->names, layout, 1, NULL);

@@ -92,19 +92,27 @@ static struct error *read_record(const struct trace_reader *reader, struct trace
     return record.started ? pass_on(reader, trace, &record, has_ended, clients) : NULL;
 }
 
+void trace_reader_open_records(struct trace_reader *reader, double share)
+{
+    const size_t words = COUNT_OF(reader->shared->taken);
+    reader->record_words = MAX((size_t)((double)words * share), 1);
+    for (size_t word = reader->record_words; word < words; word++)
+        reader->shared->taken[word] = UINT64_MAX;
+}
+
 struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace, bool last)
 {
     struct trace_shared *shared = reader->shared;
     uint64_t ended[COUNT_OF(shared->ended)] = {0};
     bool any = last;
-    for (size_t word = 0; word < COUNT_OF(ended); word++) {
+    for (size_t word = 0; word < reader->record_words; word++) {
         if (__atomic_load_n(&shared->ended[word], __ATOMIC_RELAXED))
             ended[word] = __atomic_exchange_n(&shared->ended[word], 0, __ATOMIC_ACQUIRE);
         any = any || ended[word];
     }
     struct clients clients =
         any && reader->find_clients ? reader->find_clients(reader->context) : (struct clients){0};
-    for (size_t word = 0; word < COUNT_OF(ended); word++)
+    for (size_t word = 0; word < reader->record_words; word++)
         for (uint64_t rest = ended[word] | (last ? shared->taken[word] : 0); rest; rest &= rest - 1)
             TRY(read_record(reader, trace, word * 64 + (size_t)__builtin_ctzl(rest),
                             ended[word] & rest & -rest, clients));

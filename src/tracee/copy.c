@@ -1,6 +1,7 @@
 #include "memattach/tracee/copy.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/proc/room.h"
 #include "wait.h"
 
 #include <elf.h>
@@ -173,21 +174,10 @@ struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
     return NULL;
 }
 
-static struct error *offer_to_oom_killer(pid_t id)
-{
-    char path[64];
-    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", id);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
-        return error_suffix(error_system("cannot write %s", path),
-                            ". Run memattach as its user, or with CAP_DAC_OVERRIDE");
-    return NULL;
-}
-
 struct error *copy_isolate(struct copy *copy)
 {
     pid_t id = copy->process.pid;
-    TRY(offer_to_oom_killer(id));
+    TRY(room_offer_to_oom_killer(id));
     /* Only a seccomp filter can make it dump core, and this needs a right that we may lack. */
     (void)prlimit(id, RLIMIT_CORE, &(struct rlimit){0}, NULL);
 

@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t words = MIN(size / 8, QUEUE_LONGEST_RECORD), bytes = 0;
     memset(queue.words, 0, 2 * QUEUE_LONGEST_RECORD * 8UL);
     memcpy(queue.words, data, words * 8);
-    must(block_tally_create(&tally, &queue, &(struct ruby_layout){.series = 40},
+    must(block_tally_create(&tally, &queue, QUEUE_WORDS, &(struct ruby_layout){.series = 40},
                             (struct block_namer){name_caller, read_place, NULL}));
     for (uint64_t half = 1; half <= 2; half++) {
         queue.head = words * half / 2;

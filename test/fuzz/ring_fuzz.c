@@ -188,6 +188,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     run.sample_rate = settings & 2 ? 100 : 1;
     must(ruby_choose_layout(&ruby));
     must(ring_reader_create(&run.reader, run.writer.ring));
+    ring_reader_open(run.reader, RING_BYTES);
     must(tally_create(&run.tally, &ruby.layout, run.sample_rate, run.writer.ring));
 
     while (run.next < run.end && !run.damaged)

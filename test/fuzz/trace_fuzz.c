@@ -60,6 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     trace_reader_start_clock(&reader);
     fill(data, size);
 
+    trace_reader_open_records(&reader, 1);
     must(trace_read_requests(&reader, trace, true));
     trace_read_totals(&reader, &process.span.counts);
     must(VEC_PUSH(&trace->processes, process));

@@ -7,8 +7,6 @@ require_relative "support/snapshots"
 class HeapCgroupsTest < SnapshotTest
   include Cgroups
 
-  MEGABYTE = 1 << 20
-
   def test_the_limit_is_seen_from_a_sibling_container
     cgroup = new_cgroup("memory")
     target = start_target("idle.rb", through: in_container(cgroup))
@@ -44,12 +42,5 @@ class HeapCgroupsTest < SnapshotTest
     RUBY
     assert_no_snapshot target, /cgroup is mounted neither/,
                        through: in_container(new_cgroup("memory"))
-  end
-
-  private
-
-  def leave_memory(cgroup, megabytes)
-    used = File.read("#{cgroup}/memory.usage_in_bytes").to_i
-    File.write("#{cgroup}/memory.limit_in_bytes", used + (megabytes * MEGABYTE))
   end
 end

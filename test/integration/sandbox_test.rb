@@ -85,16 +85,6 @@ class SandboxTest < SafetyTest
     assert_equal 1, target.call(:make, 1)
   end
 
-  def test_no_memory_to_spare
-    [0, 8192].each do |spare_kb| # for nothing, and for all but the ring
-      target = confined
-      used_kb = File.read("/proc/#{target.pid}/status")[/^VmSize:\s*(\d+)/, 1].to_i
-      target.evaluate("Process.setrlimit(:AS, #{(used_kb + spare_kb) * 1024})")
-      assert_refuses target, /Cannot allocate memory.*prlimit.*unchanged/
-      assert_equal 1, target.call(:make, 1)
-    end
-  end
-
   def test_a_file_size_limit_on_memattach
     [4096, 2 << 20].each do |bytes|
       assert_refuses confined, /File too large.*unchanged/, rlimit_fsize: bytes

@@ -46,6 +46,7 @@ static int with_objects(void **state)
     rig->writer.ring = mmap(NULL, RING_BYTES + sizeof(struct queue), PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     must(ring_reader_create(&rig->reader, rig->writer.ring));
+    ring_reader_open(rig->reader, RING_BYTES);
     must(tally_create(&rig->objects, &(struct ruby_layout){.series = 31}, 1, rig->writer.ring));
     return 0;
 }
@@ -54,8 +55,9 @@ static int with_blocks(void **state)
 {
     with_objects(state);
     struct rig *rig = *state;
-    rig->queue = queue_after(rig->writer.ring);
-    must(block_tally_create(&rig->blocks, rig->queue, &(struct ruby_layout){.series = 31},
+    rig->queue = (struct queue *)((char *)rig->writer.ring + RING_BYTES);
+    must(block_tally_create(&rig->blocks, rig->queue, QUEUE_WORDS,
+                            &(struct ruby_layout){.series = 31},
                             (struct block_namer){name_caller, read_place, NULL}));
     return 0;
 }

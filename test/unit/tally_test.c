@@ -177,6 +177,7 @@ static struct model model_of(unsigned seed)
         mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct model model = {seed, {ring}};
     must(ring_reader_create(&model.reader, ring));
+    ring_reader_open(model.reader, RING_BYTES);
     must(tally_create(&model.tally, &(struct ruby_layout){.series = 31}, 1, ring));
     return model;
 }

@@ -4,14 +4,15 @@
 #define NATIVE_CONFIG_BYTES 256
 #define AT_NATIVE_MALLOC 0
 #define AT_NATIVE_MEMALIGN 8
+#define AT_NATIVE_QUEUE 16
+#define AT_NATIVE_WORD_MASK 24
 #define NEW_FRAME_WORDS 6 /* of the wrappers of `new`, with the return address */
 
-/* The queue, from the start of the ring. */
-#define AT_QUEUE_HEAD 0x1b00000
-#define AT_QUEUE_DROPPED (AT_QUEUE_HEAD + 8)
-#define AT_QUEUE_LIMIT (AT_QUEUE_HEAD + 64)
-#define AT_QUEUE_WORDS (AT_QUEUE_HEAD + 4096)
-#define QUEUE_WORD_MASK 0x1fffff
+/* In the queue. */
+#define AT_QUEUE_HEAD 0
+#define AT_QUEUE_DROPPED 8
+#define AT_QUEUE_LIMIT 64
+#define AT_QUEUE_WORDS 4096
 #define QUEUE_PREFETCH_WORDS 32
 #define FREE_RECORD 1
 #define FREE_ADDRESS_FACTOR 16
@@ -39,6 +40,8 @@ enum shape {
 
 struct native_config {
     uint64_t malloc, memalign; /* for the wrappers of `new` */
+    uint64_t queue;
+    uint64_t word_mask; /* the queue's capacity, less 1 */
     bool enabled, sees_threads_end;
     struct ruby_threads threads;
     /* A call from one of these is part of a call that is already being counted. */
@@ -107,13 +110,14 @@ struct native_gate {
 
 _Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");
 _Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
-_Static_assert(QUEUE_WORD_MASK == QUEUE_WORDS - 1 && FREE_RECORD == QUEUE_FREE &&
-                   FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
+_Static_assert(FREE_RECORD == QUEUE_FREE && FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
                "wrap_free");
-CHECK_OFFSET(AT_QUEUE_HEAD - RING_BYTES, struct queue, head);
-CHECK_OFFSET(AT_QUEUE_DROPPED - RING_BYTES, struct queue, dropped);
-CHECK_OFFSET(AT_QUEUE_LIMIT - RING_BYTES, struct queue, limit);
-CHECK_OFFSET(AT_QUEUE_WORDS - RING_BYTES, struct queue, words);
+CHECK_OFFSET(AT_QUEUE_HEAD, struct queue, head);
+CHECK_OFFSET(AT_QUEUE_DROPPED, struct queue, dropped);
+CHECK_OFFSET(AT_QUEUE_LIMIT, struct queue, limit);
+CHECK_OFFSET(AT_QUEUE_WORDS, struct queue, words);
+CHECK_OFFSET(AT_NATIVE_QUEUE, struct native_config, queue);
+CHECK_OFFSET(AT_NATIVE_WORD_MASK, struct native_config, word_mask);
 CHECK_OFFSET(AT_NATIVE_MALLOC, struct native_config, malloc);
 CHECK_OFFSET(AT_NATIVE_MEMALIGN, struct native_config, memalign);
 

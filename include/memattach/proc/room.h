@@ -27,3 +27,16 @@ struct footprint {
 };
 
 struct footprint room_footprint(pid_t pid);
+
+/* What a process's own limits leave. Each is very large where there is no limit. */
+struct address_room {
+    uint64_t bytes, bytes_at_peak; /* under RLIMIT_AS */
+    bool peak_is_above;
+    uint64_t data_bytes; /* under RLIMIT_DATA */
+    uint64_t mapping_limit;
+};
+
+struct address_room room_for_addresses(pid_t pid);
+
+/* Makes the process the OOM killer's first choice. */
+MUST_CHECK struct error *room_offer_to_oom_killer(pid_t pid);

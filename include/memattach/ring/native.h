@@ -8,6 +8,8 @@
 
 #include "memattach/ring/layout.h"
 
+/* Its capacity is a power of two between these. */
+#define QUEUE_LEAST_WORDS (UINT64_C(1) << 16)
 #define QUEUE_WORDS (UINT64_C(1) << 21)
 /* A record that starts near the end runs on into this, and so is never in two pieces. */
 #define QUEUE_LONGEST_RECORD 2048
@@ -55,9 +57,9 @@ struct queue {
     _Alignas(4096) uint64_t words[QUEUE_WORDS + QUEUE_LONGEST_RECORD];
 };
 
-static inline struct queue *queue_after(struct ring_header *ring)
+static inline uint64_t queue_bytes(uint64_t capacity)
 {
-    return (struct queue *)((char *)ring + RING_BYTES);
+    return sizeof(struct queue) - (QUEUE_WORDS - capacity) * sizeof(uint64_t);
 }
 
 /* Where the search for a rule starts. */

@@ -7,9 +7,10 @@
 
 #include <stdbool.h>
 
-/* Set `queue` and zero the rest, and queue_open() comes before the first write. */
+/* Set the first two and zero the rest, and queue_open() comes before the first write. */
 struct queue_reader {
     struct queue *queue;
+    uint64_t capacity; /* in words */
     uint64_t position;
     uint64_t abandoned; /* 1 if a writer died before its commit */
     uint64_t record[QUEUE_LONGEST_RECORD];

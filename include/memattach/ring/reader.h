@@ -23,8 +23,9 @@ struct ring_sink {
 
 struct ring_reader;
 
-/* `ring` is RING_BYTES long. This must come before the first write, as it fills the pool. */
 MUST_CHECK struct error *ring_reader_create(struct ring_reader **reader, struct ring_header *ring);
+/* Adds to the pool the blocks in the ring's first `bytes` that it has never had. */
+void ring_reader_open(struct ring_reader *reader, uint64_t bytes);
 void ring_reader_destroy(struct ring_reader *reader);
 
 /* Passes on what is published, and tells how many bytes that was. Set `last` once nothing writes

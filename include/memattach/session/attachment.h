@@ -1,6 +1,7 @@
 /* One process being profiled, from the plan to its restoration. */
 #pragma once
 
+#include "memattach/proc/room.h"
 #include "memattach/session/plan.h"
 #include "memattach/tally/tally.h"
 
@@ -35,6 +36,9 @@ struct attachment {
     struct VEC(struct profile_moment) timeline;
     double moment_spacing, longest_pause;
     uint64_t rss_bytes;
+    struct room_gauge own_room; /* memattach's */
+    double room_due_at;         /* when that is next measured */
+    bool ran_out_of_room;
     size_t workers; /* Ruby children that are not being profiled */
     bool live, buffers_measured;
     bool counted_to_the_end; /* the VM's counter was read just as the hooks went */
@@ -52,7 +56,7 @@ void attachment_destroy(struct attachment *attachment);
 /* Reads the ring, and tells how many bytes were in it. */
 uint64_t attachment_drain(struct attachment *attachment);
 /* Takes the readings for the time line. False once it is time for attachment_finish(): the process
- * has gone, or its ring cannot be read. */
+ * has gone, its ring cannot be read, or memory is running out. */
 bool attachment_tick(struct attachment *attachment);
 /* By `memattach detach`. */
 bool attachment_is_asked_to_finish(const struct attachment *attachment);

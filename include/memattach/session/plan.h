@@ -5,7 +5,7 @@
 #include "memattach/inject/injection.h"
 #include "memattach/inject/survey.h"
 #include "memattach/ruby/classic.h"
-#include "memattach/session/settings.h"
+#include "memattach/session/budget.h"
 
 /* It points into itself, so it cannot be copied. */
 struct plan {
@@ -15,11 +15,19 @@ struct plan {
     struct ruby_vm vm;
     struct classic_addresses classic; /* for Ruby 1.8.7 */
     struct ruby_sites sites;
+    struct budget budget;
+    uint64_t ring_bytes, queue_words;
     struct injection injection;
     struct imports *imports;    /* null unless library calls are hooked */
     struct native_plan *native; /* null without --native */
     bool is_trace;
 };
+
+/* What follows the ring in our mapping of the shared region. */
+static inline void *plan_after_ring(const struct plan *plan)
+{
+    return (char *)plan->injection.shared + plan->ring_bytes;
+}
 
 /* `plan` starts zeroed, and after a failure holds what was found so far. */
 MUST_CHECK struct error *plan_make(struct plan *plan, const struct process *process,

@@ -25,7 +25,7 @@ struct block_facts {
 
 /* Comes before the first write to `queue`. */
 MUST_CHECK struct error *block_tally_create(struct block_tally **tally, struct queue *queue,
-                                            const struct ruby_layout *layout,
+                                            uint64_t capacity, const struct ruby_layout *layout,
                                             struct block_namer namer);
 void block_tally_destroy(struct block_tally *tally);
 

@@ -6,6 +6,7 @@
 struct trace_reader {
     struct trace_shared *shared;
     int pid;
+    size_t record_words;            /* of the bitmaps of records, that are in use */
     enum usage_detail usage_detail; /* that the agent gives for a request */
     /* Asked once requests have ended, since one of them may have loaded a client. May be null. */
     struct clients (*find_clients)(void *context);
@@ -17,6 +18,9 @@ struct trace_reader {
 
 /* Must come before the agent counts anything. */
 void trace_reader_start_clock(struct trace_reader *reader);
+
+/* For requests, and as early: lets the agent use only this share of the records. */
+void trace_reader_open_records(struct trace_reader *reader, double share);
 
 /* Passes on the requests that have ended, and gives their records back. With `last`, once nothing
  * writes any more, the others too. */

@@ -72,18 +72,17 @@ wrap_malloc:
 /* As put_short() in native.h, but with no call and no stack. */
     .balign 64
 wrap_free:
-    mov r10, [rip + gate]
-    test r10, r10
-    jz pass
+    pass_if_off
     test rdi, rdi
     jz pass
+    mov r10, [rip + native_config + AT_NATIVE_QUEUE]
     mov rax, [r10 + AT_QUEUE_HEAD]
 1:  cmp rax, [r10 + AT_QUEUE_LIMIT]
     jae drop
     lea rcx, [rax + 1]
     lock cmpxchg [r10 + AT_QUEUE_HEAD], rcx
     jne 1b
-    and eax, QUEUE_WORD_MASK
+    and eax, [rip + native_config + AT_NATIVE_WORD_MASK]
     lea rax, [r10 + rax * 8 + AT_QUEUE_WORDS]
     mov rcx, [rax]
     prefetchw [rax + QUEUE_PREFETCH_WORDS * 8]

@@ -10,8 +10,8 @@ extern struct native_gate native_gate;
 
 INLINE struct queue *open_queue(void)
 {
-    struct ring_header *ring = __atomic_load_n(&gate.ring, __ATOMIC_RELAXED);
-    return ring ? queue_after(ring) : NULL;
+    bool is_on = __atomic_load_n(&gate.ring, __ATOMIC_RELAXED);
+    return is_on ? (struct queue *)(uintptr_t)native_config.queue : NULL;
 }
 
 INLINE bool has_room(const struct queue *queue, uint64_t head, uint64_t words)
@@ -28,7 +28,7 @@ INLINE bool move_head(struct queue *queue, uint64_t *head, uint64_t words)
 
 INLINE uint64_t *room_at(struct queue *queue, uint64_t head, uint64_t words)
 {
-    uint64_t *room = &queue->words[head % QUEUE_WORDS];
+    uint64_t *room = &queue->words[head & native_config.word_mask];
     /* A read fault maps many pages at once, and a write fault only one. */
     (void)*(volatile uint64_t *)(room + words - 1);
     __asm__("prefetchw %0" : : "m"(room[QUEUE_PREFETCH_WORDS])); /* the reader has had it */

@@ -4,6 +4,8 @@ require "securerandom"
 
 # Real cgroups of version 1, below the test's own. They are removed after the test.
 module Cgroups
+  MEGABYTE = 1 << 20
+
   def teardown
     super
     @cgroups&.reverse_each do |folder|
@@ -29,6 +31,11 @@ module Cgroups
     steps << "mount -t cgroup -o #{cgroup.split('/')[4]} none /sys/fs/cgroup" if mounted
     [*inside(cgroup), "unshare", "--cgroup", "--mount", "sh", "-c",
      [*steps, 'exec "$@"'].join(" && "), "sh"]
+  end
+
+  def leave_memory(cgroup, megabytes)
+    used = File.read("#{cgroup}/memory.usage_in_bytes").to_i
+    File.write("#{cgroup}/memory.limit_in_bytes", used + (megabytes * MEGABYTE))
   end
 
   private

@@ -1,0 +1,28 @@
+/* How much memory an attach may use. A process that is close to its limits is the usual patient,
+ * and all that is mapped into it can fill up once memattach is stopped or killed. */
+#pragma once
+
+#include "memattach/proc/maps.h"
+#include "memattach/session/settings.h"
+
+/* What a kind of profile maps. */
+struct demand {
+    uint64_t private_bytes;
+    uint64_t other_bytes; /* besides those and the buffers */
+    uint64_t least_buffers, most_buffers;
+};
+
+struct budget {
+    uint64_t buffers;       /* bytes in all */
+    double share;           /* of the most that could be used */
+    const char *limited_by; /* what keeps `share` below 1 */
+    /* memattach touches every page first, which charges it to memattach's own cgroup. Until then
+     * the process may use only the share of `buffers` that it can afford. */
+    bool is_prepaid;
+    double affordable_share;
+};
+
+/* Comes before memattach uses much memory of its own. */
+MUST_CHECK struct error *budget_check_own_headroom(void);
+MUST_CHECK struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *maps,
+                                     const struct settings *settings, struct demand demand);
