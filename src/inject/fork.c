@@ -1,16 +1,19 @@
 #include "memattach/inject/fork.h"
 #include "memattach/base/scope.h"
+#include "memattach/proc/room.h"
 #include "padding.h"
 #include "zombies.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define LIKELY_NUMBER 10
 
-struct error *fork_prepare(const struct process *process, const struct maps *maps, uint64_t *stub)
+struct error *fork_prepare(struct fork_plan *plan, const struct process *process,
+                           const struct maps *maps)
 {
     /* Our copy could become the init of that namespace, which would end with it. */
     char own[64], for_children[64];
@@ -19,22 +22,36 @@ struct error *fork_prepare(const struct process *process, const struct maps *map
     if (strcmp(own, for_children) != 0)
         return error_new("it has arranged for its children to start in another PID namespace, and "
                          "a snapshot needs a child. Take one of such a child instead");
-    return padding_find(&process->memory, maps, stub);
+    /* On a descriptor that cannot be open, this only asks whether the kernel has the call. */
+    plan->lacks_close_range |= syscall(SYS_close_range, UINT_MAX, UINT_MAX, 0) != 0;
+    return padding_find(&process->memory, maps, &plan->stub);
 }
 
-static struct error *check(const struct remote *remote, bool allow_seccomp)
+static bool forbids(const struct remote *remote, struct system_call call)
 {
-    if (remote->filters.unreadable && !allow_seccomp)
+    struct error *error = remote_check(remote, call);
+    bool forbidden = error;
+    error_destroy(error);
+    return forbidden;
+}
+
+static struct error *check(struct fork_plan *plan, const struct remote *remote)
+{
+    if (remote->filters.unreadable && !plan->allow_seccomp)
         return error_new("it has a seccomp filter that memattach cannot read, and a filter that "
                          "forbids clone or wait4 could kill it. Docker's default allows them: pass "
                          "--allow-seccomp if this one does, or run memattach on the host as root, "
                          "where it reads the filter");
+    plan->lacks_close_range |=
+        forbids(remote, SYSTEM_CALL(clone, CLONE_FILES)) || forbids(remote, copy_closing_all());
     /* The copy inherits the filter, and makes all but the first. */
+    uint64_t page = remote->stub & ~(PAGE_BYTES - 1);
     const struct system_call calls[] = {
         zombie_reaping(LIKELY_NUMBER),
         SYSTEM_CALL(exit, 0),
         SYSTEM_CALL(close, LIKELY_NUMBER),
-        SYSTEM_CALL(mprotect, remote->stub & ~(PAGE_BYTES - 1), PAGE_BYTES, PROT_READ),
+        SYSTEM_CALL(mprotect, page, PAGE_BYTES, PROT_READ),
+        copy_blanking(page, PAGE_BYTES, PROT_NONE),
         SYSTEM_CALL(mmap, 0, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS,
                     UINT64_MAX),
     };
@@ -45,12 +62,12 @@ static struct error *check(const struct remote *remote, bool allow_seccomp)
 
 /* A filter that cannot be read may deny the call that reaps, so that is tried on no process first.
  */
-static struct error *rehearse(struct tracee *tracee, uint64_t stub, bool allow_seccomp)
+static struct error *rehearse(struct fork_plan *plan, struct tracee *tracee)
 {
     struct remote remote;
-    struct error *error = remote_begin(&remote, tracee, stub);
+    struct error *error = remote_begin(&remote, tracee, plan->stub);
     if (!error)
-        error = check(&remote, allow_seccomp);
+        error = check(plan, &remote);
     if (!error && remote.filters.unreadable)
         error = remote_call(&remote, zombie_reaping(INT_MAX), NULL);
     if (error && error->system_code == ECHILD) {
@@ -61,16 +78,13 @@ static struct error *rehearse(struct tracee *tracee, uint64_t stub, bool allow_s
     return error;
 }
 
-struct error *fork_stopped(struct tracee *tracee, uint64_t stub, bool allow_seccomp, pid_t *id,
-                           uint64_t *syscall_at)
+struct error *fork_stopped(struct fork_plan *plan, struct tracee *tracee, struct copy *copy)
 {
-    TRY(rehearse(tracee, stub, allow_seccomp));
+    TRY(rehearse(plan, tracee));
     struct remote remote;
-    struct error *error = remote_begin(&remote, tracee, stub);
+    struct error *error = remote_begin(&remote, tracee, plan->stub);
     if (!error)
-        error = remote_fork(&remote);
-    *id = remote.child;
-    *syscall_at = remote_entry(&remote);
+        error = remote_fork(&remote, plan->lacks_close_range ? 0 : CLONE_FILES);
     int reason = error ? error->system_code : 0;
     if (reason == EAGAIN || reason == ENOMEM) {
         error_destroy(error);
@@ -82,5 +96,19 @@ struct error *fork_stopped(struct tracee *tracee, uint64_t stub, bool allow_secc
                             "vm.overcommit_memory");
     }
     error_keep_first(&error, remote_end(&remote));
-    return error;
+    if (remote.child)
+        error_keep_first(&error,
+                         copy_adopt(copy, tracee->process, remote.child, remote_entry(&remote)));
+    return error ? error : copy_release_files(copy, !plan->lacks_close_range);
+}
+
+struct error *fork_finish(struct fork_plan *plan, struct copy *copy)
+{
+    struct error *error = copy_confirm_release(copy);
+    /* A filter that cannot be read may have denied close_range, or killed the copy for it. */
+    if (error && !plan->lacks_close_range) {
+        plan->lacks_close_range = true;
+        error->kind = ERROR_AGAIN;
+    }
+    return error ? error : room_offer_to_oom_killer(copy->process.pid);
 }

@@ -72,6 +72,8 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
     } else if (!strcmp(key, "Uid")) {
         status->real_user = (uid_t)strtoul(value, &value, 10);
         status->effective_user = (uid_t)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "FDSize")) {
+        status->descriptor_capacity = (unsigned)strtoul(value, NULL, 10);
     } else if (!strcmp(key, "CapEff")) {
         status->capabilities = strtoull(value, NULL, 16);
     } else if (!strcmp(key, "Seccomp")) {

@@ -45,13 +45,31 @@ static void forget_fork(struct snapshot_job *job)
     job->running.count = 0;
 }
 
+static struct error *reap(struct snapshot_job *job)
+{
+    struct removal removal = {.allow_seccomp = job->options->allow_seccomp};
+    struct error *error = job->has_forked ? removal_run(&removal, job->process) : NULL;
+    job->has_forked = error != NULL;
+    job->result->pause_seconds = MAX(job->result->pause_seconds, removal.longest_pause);
+    if (error && error->kind == ERROR_GONE) {
+        error_destroy(error);
+        return NULL;
+    }
+    return error_suffix(error_prefix(error, "its forked copy cannot be reaped: "),
+                        ". The process is safe, but has a zombie child until `memattach detach -p "
+                        "%d` succeeds",
+                        job->process->pid);
+}
+
 static struct error *try_once(struct snapshot_job *job, FILE *out)
 {
+    /* The zombie of the last try counts against limits on processes. */
+    error_destroy(reap(job));
     if (!job->takes_any_moment && is_collecting(job, job->process))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
     TRY(job_fork(job));
     TRY(room_guard_start(&job->guard, &job->copy.process));
-    TRY(copy_isolate(&job->copy));
+    TRY(fork_finish(&job->fork, &job->copy));
     TRY(job_await_answer(job));
     job->result->has_sites = job->origins;
     if (!job->origins)
@@ -86,27 +104,15 @@ static struct error *try_until_done(struct snapshot_job *job, FILE *out)
     }
 }
 
-static struct error *reap(struct snapshot_job *job)
-{
-    struct removal removal = {.allow_seccomp = job->options->allow_seccomp};
-    struct error *error = job->has_forked ? removal_run(&removal, job->process) : NULL;
-    job->result->pause_seconds = MAX(job->result->pause_seconds, removal.longest_pause);
-    if (error && error->kind == ERROR_GONE) {
-        error_destroy(error);
-        return NULL;
-    }
-    return error_suffix(error_prefix(error, "its forked copy cannot be reaped: "),
-                        ". The process is safe, but has a zombie child until `memattach detach -p "
-                        "%d` succeeds",
-                        job->process->pid);
-}
-
 struct error *snapshot_take(const struct process *process, struct attachment *attachment,
                             const struct snapshot_options *options, FILE *out,
                             struct snapshot_result *result)
 {
-    struct snapshot_job job = {
-        .process = process, .attachment = attachment, .options = options, .result = result};
+    struct snapshot_job job = {.process = process,
+                               .attachment = attachment,
+                               .options = options,
+                               .result = result,
+                               .fork.allow_seccomp = options->allow_seccomp};
     *result = (struct snapshot_result){0};
     struct error *error = prepare(&job);
     if (!error)

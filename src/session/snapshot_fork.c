@@ -91,8 +91,7 @@ static struct error *take_origins_at_halt(struct snapshot_job *job)
 }
 
 /* With the attachment's lock held, so that the tally stays at the moment of the fork. */
-static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_t *id,
-                                   uint64_t *syscall_at)
+static struct error *stop_and_fork(struct snapshot_job *job)
 {
     struct tracee tracee;
     struct error *error = tracee_stop(&tracee, job->process);
@@ -100,7 +99,7 @@ static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_
         error = examine(job, &tracee);
     if (!error) {
         job->has_forked = true;
-        error = fork_stopped(&tracee, stub, job->options->allow_seccomp, id, syscall_at);
+        error = fork_stopped(&job->fork, &tracee, &job->copy);
     }
     if (!error && job->attachment)
         halt_profile(job);
@@ -114,21 +113,17 @@ static struct error *stop_and_fork(struct snapshot_job *job, uint64_t stub, pid_
 
 struct error *job_fork(struct snapshot_job *job)
 {
-    uint64_t stub = 0, syscall_at = 0;
-    pid_t id = 0;
     survey_deinit(&job->survey);
     TRY(survey_take(&job->survey, job->process));
-    TRY(fork_prepare(job->process, &job->survey.maps, &stub));
+    TRY(fork_prepare(&job->fork, job->process, &job->survey.maps));
 
     struct attachment *attachment = job->attachment;
     if (attachment) {
         pthread_mutex_lock(&attachment->lock);
         drain_locked(attachment, false);
     }
-    struct error *error = stop_and_fork(job, stub, &id, &syscall_at);
+    struct error *error = stop_and_fork(job);
     if (attachment)
         pthread_mutex_unlock(&attachment->lock);
-    if (id)
-        error_keep_first(&error, copy_adopt(&job->copy, id, syscall_at));
     return error;
 }

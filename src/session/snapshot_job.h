@@ -18,12 +18,13 @@ struct snapshot_job {
     struct ruby_vm vm;
     struct heap_config config;
     struct room_guard guard;
+    struct fork_plan fork;
     struct addresses safe_points;
     bool takes_any_moment; /* also one in a GC, which the copy then finishes */
 
     /* Of the latest fork. */
     struct copy copy;
-    bool has_forked;
+    bool has_forked; /* and has not been reaped */
     double wall_time;
     struct origins *origins;
     uint64_t inquiry; /* the number under which another memattach was asked for those, or 0 */

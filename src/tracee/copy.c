@@ -1,7 +1,7 @@
 #include "memattach/tracee/copy.h"
+#include "copy_control.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/room.h"
 #include "wait.h"
 
 #include <elf.h>
@@ -11,13 +11,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 #define WAIT_SECONDS 0.02
-#define PATIENCE_SECONDS 30
-#define SYSCALL_SIZE 2
 #define LARGEST_ERRNO 4095
 
 struct error *thread_save(const struct thread *thread, struct thread_context *context)
@@ -50,14 +47,13 @@ static struct error *request(struct copy *copy, int kind, uint64_t address, uint
     return errno == ESRCH ? killed() : error_system("cannot control its forked copy");
 }
 
-/* With no signal, whichever it stopped for. */
-static struct error *resume(struct copy *copy, int how)
+struct error *copy_resume(struct copy *copy, int how)
 {
     copy->thread.state = THREAD_RUNNING;
     return request(copy, how, 0, 0);
 }
 
-static struct error *await_stop(struct copy *copy, double seconds)
+struct error *copy_await_stop(struct copy *copy, double seconds)
 {
     sigset_t child, before;
     sigemptyset(&child);
@@ -74,15 +70,20 @@ static struct error *await_stop(struct copy *copy, double seconds)
 
 static struct error *insist_on_stop(struct copy *copy)
 {
-    TRY(await_stop(copy, PATIENCE_SECONDS));
+    TRY(copy_await_stop(copy, copy->patience));
     if (copy->thread.state == THREAD_RUNNING)
-        return error_new("its forked copy did not respond for %d s", PATIENCE_SECONDS);
+        return error_of(copy->patience < COPY_PATIENCE_SECONDS ? ERROR_AGAIN : ERROR_FAILED,
+                        "its forked copy did not respond for %g s", copy->patience);
     return NULL;
 }
 
-struct error *copy_adopt(struct copy *copy, pid_t id, uint64_t syscall_at)
+struct error *copy_adopt(struct copy *copy, const struct process *original, pid_t id,
+                         uint64_t syscall_at)
 {
-    *copy = (struct copy){.thread = {.id = id}, .syscall_at = syscall_at};
+    *copy = (struct copy){.thread = {.id = id},
+                          .original = original,
+                          .syscall_at = syscall_at,
+                          .patience = PAUSE_PATIENCE_SECONDS};
     /* Until this option is set it stays in the stub, which ends it if we die. */
     TRY(insist_on_stop(copy));
     TRY(request(copy, PTRACE_SETOPTIONS, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD));
@@ -101,6 +102,7 @@ void copy_end(struct copy *copy)
     }
     process_close(&copy->process);
     maps_deinit(&copy->maps);
+    vec_deinit(&copy->released);
     *copy = (struct copy){0};
 }
 
@@ -112,7 +114,7 @@ static bool touches_shared(const struct copy *copy, uint64_t start, uint64_t siz
     return false;
 }
 
-static struct error *examine_signal(struct copy *copy, enum copy_event *event)
+struct error *copy_examine_signal(struct copy *copy, enum copy_event *event)
 {
     siginfo_t signal = {0};
     TRY(request(copy, PTRACE_GETSIGINFO, 0, (uintptr_t)&signal));
@@ -122,9 +124,12 @@ static struct error *examine_signal(struct copy *copy, enum copy_event *event)
                                signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
     if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
         *event = COPY_TRAPPED;
-    else if (is_fault)
-        *event =
-            touches_shared(copy, (uintptr_t)signal.si_addr, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
+    uint64_t address = (uintptr_t)signal.si_addr;
+    bool fetched = false;
+    if (is_fault)
+        TRY(copy_fetch_pages(copy, address, &fetched));
+    if (is_fault && !fetched)
+        *event = touches_shared(copy, address, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
     return NULL;
 }
 
@@ -135,14 +140,14 @@ static struct error *make_call(struct copy *copy, struct user_regs_struct *regis
     TRY(thread_set_registers(&copy->thread, registers));
     for (bool entered = false;;) {
         struct __ptrace_syscall_info stop = {0};
-        TRY(resume(copy, PTRACE_SYSCALL));
+        TRY(copy_resume(copy, PTRACE_SYSCALL));
         TRY(insist_on_stop(copy));
         TRY(request(copy, PTRACE_GET_SYSCALL_INFO, sizeof(stop), (uintptr_t)&stop));
         if (entered && stop.op == PTRACE_SYSCALL_INFO_EXIT)
             return thread_get_registers(&copy->thread, registers);
         enum copy_event event = COPY_RUNNING;
         if (copy->thread.state == THREAD_SIGNALLED)
-            TRY(examine_signal(copy, &event));
+            TRY(copy_examine_signal(copy, &event));
         if (event != COPY_RUNNING)
             return error_new("its forked copy cannot run the stub");
         entered |= stop.op == PTRACE_SYSCALL_INFO_ENTRY;
@@ -171,34 +176,6 @@ struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
     const struct tracee tracee = {.process = &copy->process};
     for (size_t at = 0; at < size; at += 8)
         TRY(tracee_poke(&tracee, address + at, (const char *)bytes + at, MIN(size - at, 8)));
-    return NULL;
-}
-
-struct error *copy_isolate(struct copy *copy)
-{
-    pid_t id = copy->process.pid;
-    TRY(room_offer_to_oom_killer(id));
-    /* Only a seccomp filter can make it dump core, and this needs a right that we may lack. */
-    (void)prlimit(id, RLIMIT_CORE, &(struct rlimit){0}, NULL);
-
-    /* A connection that the process closes stays open until its copy has closed it too. */
-    AUTO(vec_deinit) struct id_list descriptors = {0};
-    TRY(proc_list(id, "fd", &descriptors));
-    VEC_EACH (fd, &descriptors) {
-        /* It is closed even if a file system reports an old write error. */
-        struct error *error = copy_call(copy, SYSTEM_CALL(close, (uint64_t)*fd), NULL);
-        if (error && !error->system_code)
-            return error;
-        error_destroy(error);
-    }
-
-    TRY(maps_read(&copy->maps, id));
-    VEC_EACH (mapping, &copy->maps.list)
-        if (mapping->shared && mapping->writable)
-            TRY(copy_call(
-                copy,
-                SYSTEM_CALL(mprotect, mapping->start, mapping->end - mapping->start, PROT_READ),
-                NULL));
     return NULL;
 }
 
@@ -243,7 +220,7 @@ static struct error *examine_call(struct copy *copy, enum copy_event *event)
 /* Under this request the kernel reports each system call, and does not make it. */
 struct error *copy_continue(struct copy *copy)
 {
-    return resume(copy, PTRACE_SYSEMU);
+    return copy_resume(copy, PTRACE_SYSEMU);
 }
 
 struct error *copy_interrupt(struct copy *copy)
@@ -254,13 +231,13 @@ struct error *copy_interrupt(struct copy *copy)
 struct error *copy_wait(struct copy *copy, enum copy_event *event)
 {
     *event = COPY_RUNNING;
-    TRY(await_stop(copy, WAIT_SECONDS));
+    TRY(copy_await_stop(copy, WAIT_SECONDS));
     if (copy->thread.state == THREAD_RUNNING)
         return NULL;
     if (copy->thread.state == THREAD_STOPPED)
         *event = COPY_INTERRUPTED;
     else if (copy->thread.state == THREAD_SIGNALLED)
-        TRY(examine_signal(copy, event));
+        TRY(copy_examine_signal(copy, event));
     else
         TRY(examine_call(copy, event));
     return *event == COPY_RUNNING ? copy_continue(copy) : NULL;

@@ -244,13 +244,13 @@ struct error *remote_call(struct remote *remote, struct system_call call, uint64
     return error_suffix(error, "%s", remedy_for(remote, reason));
 }
 
-struct error *remote_fork(struct remote *remote)
+struct error *remote_fork(struct remote *remote, uint64_t flags)
 {
     remote->forks = true;
     if (trace(PTRACE_SETOPTIONS, remote->thread->id, 0,
               PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE))
         return error_system("cannot follow a fork");
-    struct error *error = remote_call(remote, SYSTEM_CALL(clone, 0), NULL);
+    struct error *error = remote_call(remote, SYSTEM_CALL(clone, flags), NULL);
     if (error && error->system_code != RESTART_NO_INTERRUPT)
         return error;
     error_destroy(error);

@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_SECONDS 0.5
 #define SPIN_SECONDS 80e-6
 #define VAIN_SPIN_LIMIT 2
 #define SYSTEM_CALL_TRAP (SIGTRAP | 0x80)
@@ -65,7 +64,7 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread, bool al
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     bool spins = alone && tracee->vain_spins < VAIN_SPIN_LIMIT;
-    double start = clock_now(), deadline = start + PATIENCE_SECONDS;
+    double start = clock_now(), deadline = start + PAUSE_PATIENCE_SECONDS;
     while (thread->state == THREAD_RUNNING) {
         thread_poll(thread, may_reap(tracee, thread));
         if (thread->state != THREAD_RUNNING)
@@ -74,7 +73,7 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread, bool al
             return error_of(ERROR_AGAIN,
                             "thread %d did not respond within %.1f s. It may be frozen, short of "
                             "CPU or waiting for a disk: try again",
-                            thread->id, PATIENCE_SECONDS);
+                            thread->id, PAUSE_PATIENCE_SECONDS);
         /* Waking us would take as long as the thread's step does. But it may need our CPU. */
         if (spins && clock_now() < start + SPIN_SECONDS)
             continue;

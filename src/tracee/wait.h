@@ -3,6 +3,9 @@
 
 #include "memattach/tracee/seccomp.h"
 
+/* The longest that the stopped process waits for one step of a thread. */
+#define PAUSE_PATIENCE_SECONDS 0.5
+
 /* ptrace(2), with its arguments as numbers. */
 long trace(int request, pid_t id, uint64_t address, uint64_t data);
 

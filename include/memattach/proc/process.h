@@ -32,6 +32,7 @@ struct proc_status {
     pid_t inner_id; /* in its own PID namespace */
     uid_t real_user, effective_user;
     unsigned seccomp_mode, seccomp_filters;
+    unsigned descriptor_capacity; /* every open descriptor is below it */
     uint64_t capabilities;
     bool shadow_stack;
 };

@@ -10,6 +10,10 @@ struct copy {
     struct thread thread;
     uint64_t syscall_at; /* the address of a syscall instruction */
     struct maps maps;    /* as at the fork */
+    const struct process *original;
+    struct VEC(struct mapping) released; /* what it reads there is fetched from the original */
+    bool releasing;                      /* it has yet to finish what copy_release_files() began */
+    double patience;                     /* in seconds, for one step */
 };
 
 /* All that a thread has in the CPU. */
@@ -33,13 +37,20 @@ MUST_CHECK struct error *thread_save(const struct thread *thread, struct thread_
 MUST_CHECK struct error *thread_load(const struct thread *thread,
                                      const struct thread_context *context);
 
-/* Takes charge of what remote_fork() made. `copy` starts zeroed, and needs copy_end() even if this
- * fails. */
-MUST_CHECK struct error *copy_adopt(struct copy *copy, pid_t id, uint64_t syscall_at);
-/* Closes its descriptors, protects its shared memory, and offers it first to the OOM killer. */
-MUST_CHECK struct error *copy_isolate(struct copy *copy);
+/* The first two are for the pause. This takes charge of what remote_fork() made. `copy` starts
+ * zeroed, and needs copy_end() even if this fails. */
+MUST_CHECK struct error *copy_adopt(struct copy *copy, const struct process *original, pid_t id,
+                                    uint64_t syscall_at);
+/* Has it give up its descriptors, its shared memory and its read-only mappings of data files. */
+MUST_CHECK struct error *copy_release_files(struct copy *copy, bool shares_descriptors);
+/* Fails unless that has worked. It comes before any other use of the copy. */
+MUST_CHECK struct error *copy_confirm_release(struct copy *copy);
 /* Kills it, and leaves a zombie for its parent to reap. */
 void copy_end(struct copy *copy);
+
+/* The calls by which it leaves a shared table of descriptors, and replaces a mapping. */
+struct system_call copy_closing_all(void);
+struct system_call copy_blanking(uint64_t start, uint64_t size, int protection);
 
 /* Changes its registers. `result` may be null. */
 MUST_CHECK struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result);

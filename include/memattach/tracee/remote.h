@@ -28,8 +28,8 @@ MUST_CHECK struct error *remote_check(const struct remote *remote, struct system
 MUST_CHECK struct error *remote_call(struct remote *remote, struct system_call call,
                                      uint64_t *result);
 /* Must be the only call. It sets `child`, which may happen even if it fails. The child is our
- * tracee, sends no signal at its end, and exits at once if it is let go. */
-MUST_CHECK struct error *remote_fork(struct remote *remote);
+ * tracee, sends no signal at its end, and exits at once if it is let go. `flags` are clone's. */
+MUST_CHECK struct error *remote_fork(struct remote *remote, uint64_t flags);
 /* Where the stub's syscall instruction is. */
 uint64_t remote_entry(const struct remote *remote);
 /* Brings the thread home and erases the stub. */

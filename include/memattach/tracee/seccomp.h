@@ -6,6 +6,10 @@
 #include <linux/filter.h>
 #include <sys/syscall.h>
 
+#ifndef SYS_close_range
+#define SYS_close_range 436 /* Linux 5.9 */
+#endif
+
 struct system_call {
     const char *name;
     long number;

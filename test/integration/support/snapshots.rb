@@ -76,9 +76,10 @@ class SnapshotTest < SafetyTest
   end
 
   # A memattach whose output nobody reads yet, the pipe, and the id of the copy that it holds.
-  def stalled_snapshot(target, **options)
+  def stalled_snapshot(target, *arguments, through: [])
     reader, writer = IO.pipe
-    heap = own(Child.new(*options[:through], MEMATTACH, "heap", "-p", pid_of(target), out: writer))
+    heap = own(Child.new(*through, MEMATTACH, "heap", "-p", pid_of(target), *arguments,
+                         out: writer))
     writer.close
     assert reader.wait_readable(LIMIT)
     [heap, reader, children(target).fetch(0)]
