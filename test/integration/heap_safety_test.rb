@@ -74,7 +74,7 @@ class HeapSafetyTest < SnapshotTest
       calls << signal_when_stopped(copy, %w[INT SEGV BUS ILL FPE TRAP SYS STOP CONT])
     end
     assert_predicate heap.wait, :success?, heap.errors
-    assert_match(/"unsized":0, "unread":0, "unlabelled":0\}\}\n\z/, last)
+    assert_match(/"unsized":0, "unread":0, "unlabelled":0, "roots":\d+\}\}\n\z/, last)
     assert_includes calls, MREMAP
   end
 
