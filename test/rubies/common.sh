@@ -40,6 +40,34 @@ debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
+# fetch_source SUITE PACKAGE FOLDER unpacks a source package of Debian's. It gives apt lists of its
+# own, so that the system's need no deb-src line.
+fetch_source() (
+  local suite=$1 package=$2 source=$3 apt_dir=$3.apt mirror
+  local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  mirror=$(debian_mirror)
+  [[ $mirror ]] || fail "apt knows no Debian archive; run apt-get update and try again"
+  mkdir -p "$apt_dir"/lists/partial
+  echo "deb-src [signed-by=$keyring] $mirror $suite main" >"$apt_dir/sources.list"
+  local apt=(apt-get -qq -o Dir::Etc::SourceList="$apt_dir/sources.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists="$apt_dir/lists" -o Dir::Cache="$apt_dir")
+  cd "$apt_dir" || exit
+  "${apt[@]}" update
+  "${apt[@]}" source --download-only "$package"
+  dpkg-source --extract ./*.dsc "$source"
+)
+
+# fetch_ruby_source SUITE VERSION FOLDER leaves the folder ready for configure.
+fetch_ruby_source() (
+  fetch_source "$1" "ruby$2" "$3"
+  cd "$3" || exit
+  cp /usr/share/misc/config.{guess,sub} tool/
+  autoconf
+  # No test uses the bundled gems, and some have extensions to compile.
+  rm -rf .bundle/* gems/*.gem
+  : >gems/bundled_gems
+)
+
 print_list() {
   local IFS=:
   echo "$*"
