@@ -40,22 +40,92 @@ debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
-# fetch_source SUITE PACKAGE FOLDER unpacks a source package of Debian's. It gives apt lists of its
-# own, so that the system's need no deb-src line.
-fetch_source() (
-  local suite=$1 package=$2 source=$3 apt_dir=$3.apt mirror
+# provide NAME COMMAND... runs `COMMAND... FOLDER` unless the cache has NAME. An installed Ruby
+# knows its own path, so it is made in place, and a marker says that it is not finished.
+provide() {
+  local folder=$cache/$1 marker=$cache/.$1.unfinished log=$cache/.$1.log
+  [[ -d $folder && ! -e $marker ]] && return
+  echo "Installing $1" >&2
+  shift
+  touch "$marker"
+  logged "$log" "$@" "$folder"
+  rm "$marker"
+}
+
+# private_apt FOLDER TYPE SUITES ARGUMENT... runs apt-get with lists of its own in FOLDER, so that the
+# system's stay as they are. TYPE is deb or deb-src.
+private_apt() {
+  local state=$1 type=$2 suites=$3 suite mirror
   local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  shift 3
   mirror=$(debian_mirror)
   [[ $mirror ]] || fail "apt knows no Debian archive; run apt-get update and try again"
-  mkdir -p "$apt_dir"/lists/partial
-  echo "deb-src [signed-by=$keyring] $mirror $suite main" >"$apt_dir/sources.list"
-  local apt=(apt-get -qq -o Dir::Etc::SourceList="$apt_dir/sources.list" -o Dir::Etc::SourceParts=-
-    -o Dir::State::Lists="$apt_dir/lists" -o Dir::Cache="$apt_dir")
-  cd "$apt_dir" || exit
+  mkdir -p "$state"/{lists,archives}/partial
+  touch "$state/status"
+  for suite in $suites; do
+    echo "$type [signed-by=$keyring] $mirror $suite main"
+  done >"$state/sources.list"
+  local apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status"
+    -o Dir::Cache="$state" -o Dir::Cache::Archives="$state/archives")
   "${apt[@]}" update
-  "${apt[@]}" source --download-only "$package"
-  dpkg-source --extract ./*.dsc "$source"
+  "${apt[@]}" "$@"
+}
+
+# fetch_source SUITES PACKAGE FOLDER unpacks a source package of Debian's.
+fetch_source() (
+  mkdir -p "$3.apt"
+  cd "$3.apt" || exit
+  private_apt "$PWD" deb-src "$1" source --download-only "$2"
+  dpkg-source --extract ./*.dsc "$3"
 )
+
+# unpack_debian SUITES PACKAGES ROOT unpacks packages with their dependencies, and runs none of
+# their scripts.
+unpack_debian() {
+  local root=$3 packages package
+  read -ra packages <<<"$2"
+  rm -rf "$root"
+  private_apt "$root/.apt" deb "$1" install --yes --download-only --no-install-recommends \
+    "${packages[@]}"
+  for package in "$root"/.apt/archives/*.deb; do
+    dpkg-deb --extract "$package" "$root"
+  done
+  rm -rf "$root/.apt" "$root"/usr/share/{doc,locale,man}
+}
+
+# use_libraries_of ROOT EXECUTABLE makes it run with that root's loader and libraries.
+use_libraries_of() {
+  local libraries=$1/usr/lib/x86_64-linux-gnu
+  patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" "$2"
+  patchelf --force-rpath --set-rpath "$libraries" "$2"
+}
+
+newest_ruby_in() {
+  find "$1/usr/bin" -name 'ruby[0-9].[0-9]' -printf '%f\n' | sort -V | sed -n '$s/^ruby//p'
+}
+
+# Runs a Debian root's Ruby without a chroot, so that it sees the host's files. libruby is
+# untouched; only a copy of the small executable is pointed at the root's loader and libraries.
+export_debian() {
+  local root=$1 version=$2 folder=$3 arch=x86_64-linux-gnu
+  rm -rf "$folder"
+  mkdir -p "$folder"/{bin,libexec}
+  # rbconfig.rb derives the prefix from its own path, so RbConfig.ruby becomes the script below.
+  env --chdir "$root/usr" cp --archive --parents --target-directory "$folder" \
+    lib/ruby "lib/$arch/ruby" "include/ruby-$version.0" "include/$arch/ruby-$version.0"
+
+  local executable=$folder/libexec/ruby$version
+  cp "$root/usr/bin/ruby$version" "$executable"
+  use_libraries_of "$root" "$executable"
+
+  local load_path=("$root"/usr/share/rubygems-integration/all/gems/did_you_mean-*/lib
+    "$folder"/lib/{ruby/vendor_ruby,"ruby/$version.0","$arch/ruby/$version.0"})
+  printf '#!/bin/bash\nexec %s"$@"\n' "$(printf '%q ' "$executable" "${load_path[@]/#/-I}")" \
+    >"$folder/bin/ruby$version"
+  chmod +x "$folder/bin/ruby$version"
+  ln -s "ruby$version" "$folder/bin/ruby"
+}
 
 # fetch_ruby_source SUITE VERSION FOLDER leaves the folder ready for configure.
 fetch_ruby_source() (
