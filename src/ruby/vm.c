@@ -144,7 +144,7 @@ static void read_moves(const struct ruby_vm *vm, struct ruby_counters *counters)
         counters->moves = moved[0];
     if (vm->ruby->layout.series == 27 &&
         memory_read(memory, vm->at.counters[0] - GC_FLAGS_BEFORE_COUNTER, &flags, sizeof(flags)) &&
-        flags & GC_FLAG_COMPACTING_2_7 &&
+        flags & GC_FLAG_COMPACTING &&
         memory_read(memory, vm->at.gc_count + MOVED_BY_TYPE_2_7, moved, sizeof(moved)))
         for (size_t type = 0; type < COUNT_OF(moved); type++)
             counters->pending_moves += moved[type];

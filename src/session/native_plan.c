@@ -54,6 +54,7 @@ static void configure(struct plan *plan)
                                .queue = plan->injection.journal.header.shared + plan->ring_bytes,
                                .word_mask = plan->queue_words - 1,
                                .enabled = true};
+    ruby_find_instructions(&plan->ruby, &config->instructions);
     size_t count = 0;
     VEC_EACH (function, &allocator->functions) {
         struct range bounds;

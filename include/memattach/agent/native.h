@@ -1,7 +1,7 @@
 /* The part of the objects agent that follows malloc: what the profiler and it agree on. */
 #pragma once
 
-#define NATIVE_CONFIG_BYTES 256
+#define NATIVE_CONFIG_BYTES 512
 #define AT_NATIVE_MALLOC 0
 #define AT_NATIVE_MEMALIGN 8
 #define AT_NATIVE_QUEUE 16
@@ -48,6 +48,7 @@ struct native_config {
     struct {
         uint64_t start, end;
     } allocating[NATIVE_ALLOCATING_FUNCTIONS];
+    struct ruby_instructions instructions;
 };
 
 /* The end of the image. The profiler fills in `config`. */

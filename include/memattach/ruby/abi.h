@@ -50,6 +50,7 @@ enum {
     CONTEXT_FRAME = 16,
     CONTEXT_TAG = 24, /* the innermost jump buffer, on the machine stack */
     FRAME_PC = 0,
+    FRAME_STACK_POINTER = 8,
     FRAME_ISEQ = 16,
     FRAME_SELF = 24,
     FRAME_ENVIRONMENT = 32,
@@ -64,6 +65,12 @@ enum {
     METHOD_OWNER = 32,
     DEFINITION_ORIGINAL_ID = 32,
     SVAR_METHOD = 8,
+};
+
+/* vm_core.h: more of rb_control_frame_t. */
+enum {
+    FRAME_STACK_BASE = 48, /* from 2.6 to 3.2 */
+    FRAME_JIT_RETURN = 56, /* in 3.1 and 3.2 */
 };
 
 /* vm_core.h: the flags at the start of a frame's environment, and the kinds of iseq. */
@@ -99,7 +106,7 @@ enum {
     GC_FLAG_DISABLED = 0x08,
     GC_FLAG_NOT_INCREMENTAL = 0x10,
     GC_FLAG_DURING = 0x20,
-    GC_FLAG_COMPACTING_2_7 = 0x40,
+    GC_FLAG_COMPACTING = 0x40, /* from 2.7, where it may come without GC_FLAG_DURING */
     GC_FLAGS_AT_EXIT = GC_FLAG_DISABLED | GC_FLAG_NOT_INCREMENTAL, /* rb_objspace_call_finalizer */
     GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before total_allocated_objects, through 3.2 */
 };

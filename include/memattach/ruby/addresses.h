@@ -32,3 +32,17 @@ struct ruby_threads {
     uint32_t blocking_in_thread; /* of a pointer that is set while it has let go of the GVL */
     uint64_t during_gc;          /* rb_during_gc */
 };
+
+#define RUBY_OPCODE_LIMIT 128
+
+enum instruction_trait {
+    INSTRUCTION_ALLOCATES = 1, /* it may call malloc with no frame of a method above its own */
+    INSTRUCTION_IS_LEAF = 2,   /* and does so before it advances pc */
+    INSTRUCTION_COPIES = 4,    /* its operands into a new block */
+};
+
+struct ruby_instructions {
+    uint64_t handlers; /* Ruby's table: `count` addresses, then those of the traced variants */
+    uint32_t count;    /* 0 if pc does not lag, or if the table was not found */
+    uint8_t traits[RUBY_OPCODE_LIMIT];
+};

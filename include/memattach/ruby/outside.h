@@ -8,6 +8,8 @@
 bool ruby_find_threads(const struct ruby_vm *vm, uint64_t thread_pointer,
                        struct ruby_threads *threads);
 
+void ruby_find_instructions(const struct ruby *ruby, struct ruby_instructions *instructions);
+
 struct ruby_place {
     uint32_t line;
     uint16_t file_length, label_length;

@@ -78,7 +78,7 @@ struct request {
     uint64_t innermost, end; /* the thread's Ruby frames; 0 if it has none */
     enum queue_record record;
     uint64_t site; /* its id, unless the record is QUEUE_RAW_BLOCK */
-    bool locked;
+    bool has_gvl, locked;
 };
 
 /* requests.c. It gives the address back. */
@@ -139,6 +139,17 @@ INLINE bool is_first_sight(uint64_t hash)
 void name_request(struct request *request);
 /* The blocks that are to pass before the next stack. */
 int32_t native_stack_gap(void);
+
+bool objects_may_be_moving(void);
+
+/* leaves.c. Whether the frame's running instruction is that at its pc, and not the one before. */
+bool runs_leaf_at_pc(const struct request *request, uint64_t frame);
+
+/* The pc from which to name a frame. Its line is read at the pc itself only if it has the mark. */
+INLINE uint64_t marked_pc(const struct request *request, uint64_t frame)
+{
+    return WORD(frame + FRAME_PC) | (runs_leaf_at_pc(request, frame) ? PC_IS_INNERMOST : 0);
+}
 
 /* raw.c */
 void put_raw_block(const struct request *request, uint64_t address);

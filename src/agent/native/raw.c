@@ -1,5 +1,5 @@
 /* Blocks from a thread that has no GVL, is inside the GC or is not Ruby's. Objects may be moving,
- * so this reads nothing but the thread's own frames. */
+ * so this asks Ruby for no names. */
 #include "native.h"
 
 #define SITE_FRAMES 3 /* the first may be Ruby's built-in code */
@@ -47,8 +47,7 @@ void put_raw_block(const struct request *request, uint64_t address)
     raw->cut = frame < request->end;
     frame = first;
     for (uint64_t i = 0; i < count; i++) {
-        raw->frames[i].pc =
-            WORD(frame + FRAME_PC) | (frame == request->innermost ? PC_IS_INNERMOST : 0);
+        raw->frames[i].pc = marked_pc(request, frame);
         raw->frames[i].iseq = WORD(frame + FRAME_ISEQ);
         frame = next_ruby_frame(request, frame + config.at.frame_size);
     }

@@ -73,9 +73,10 @@ INLINE bool start_request(struct request *request, struct queue *queue, uint64_t
                                 .end = 0,
                                 .record = QUEUE_RAW_BLOCK,
                                 .site = 0,
+                                .has_gvl = false,
                                 .locked = false};
-    request->locked =
-        find_frames(context, &request->innermost, &request->end) && has_gvl(context) && try_lock();
+    request->has_gvl = find_frames(context, &request->innermost, &request->end) && has_gvl(context);
+    request->locked = request->has_gvl && try_lock();
     if (request->locked && find_known_site(request))
         return true;
     if (is_nested(request->caller))

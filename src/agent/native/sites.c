@@ -3,7 +3,6 @@
 #include "native.h"
 
 #define SECOND_STACK_AFTER 7
-#define COMPACTING_IN_2_7 0x40 /* beside GC_FLAG_DURING, which it need not have set */
 
 int32_t native_stack_gap(void)
 {
@@ -83,7 +82,7 @@ static bool put_frame(const struct request *request, const struct visit *visit, 
 {
     struct key key;
     uint64_t method;
-    if (!key_of_frame(frame, frame == request->innermost, &key, &method))
+    if (!key_of_frame(frame, runs_leaf_at_pc(request, frame), &key, &method))
         return true;
     bool known;
     uint64_t owner = key.tag & RING_ADDRESS_MASK;
@@ -130,11 +129,11 @@ static uint32_t weight_of(const struct request *request, bool is_new)
     return started ? rate : 0;
 }
 
-static bool objects_may_be_moving(void)
+bool objects_may_be_moving(void)
 {
     uint64_t flags = config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER;
     return ((int (*)(void))(uintptr_t)native_config.threads.during_gc)() ||
-           (config.layout.series == 27 && AT(uint8_t, flags) & COMPACTING_IN_2_7);
+           (config.layout.series == 27 && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
 }
 
 void name_request(struct request *request)
@@ -157,6 +156,7 @@ void name_request(struct request *request)
         uint64_t id = id_for(print, 0, &known);
         if (!known) {
             struct description description;
+            key.pc = marked_pc(request, frame);
             describe_site(&visit, key, frame, &description);
             if (!define(queue, id, print, request->caller, &description))
                 return;

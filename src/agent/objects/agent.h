@@ -130,6 +130,13 @@ INLINE bool runs_ruby_code(uint64_t frame)
     return WORD(frame + FRAME_PC) && WORD(frame + FRAME_ISEQ);
 }
 
+/* For a frame that passes runs_ruby_code(), which a block in C with an old pc does too. */
+INLINE bool has_iseq(uint64_t frame)
+{
+    return !(WORD(WORD(frame + FRAME_ENVIRONMENT)) & FRAME_IS_C) &&
+           (WORD(WORD(frame + FRAME_ISEQ)) & IMEMO_MASK) == IMEMO_ISEQ;
+}
+
 /* definitions.c */
 
 /* One birth's way through the slow part of the agent. */

@@ -113,8 +113,7 @@ static uint32_t line_of(uint64_t iseq, uint64_t pc)
 /* False if the frame has no code of its own. */
 static bool describe_place(struct key key, uint64_t frame, struct description *description)
 {
-    if (WORD(WORD(frame + FRAME_ENVIRONMENT)) & FRAME_IS_C ||
-        (WORD(key.iseq) & IMEMO_MASK) != IMEMO_ISEQ)
+    if (!has_iseq(frame))
         return false;
     description->texts[RING_FILE] = text_of(CALL_RUBY(uint64_t, iseq_path, key.iseq));
     description->definition.line = line_of(key.iseq, key.pc);

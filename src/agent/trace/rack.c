@@ -10,7 +10,6 @@
 
 /* vm_core.h, internal/hash.h and include/ruby/st.h. */
 enum {
-    FRAME_STACK_POINTER = 8,
     FRAME_IS_METHOD_BODY = 0x40, /* VM_FRAME_FLAG_BMETHOD */
     BODY_PARAMETERS = 20,
     BODY_REQUIRED_PARAMETERS = 24,
