@@ -45,3 +45,10 @@ bool read_number(const char *folder, const char *name, const char *key, uint64_t
     }
     return false;
 }
+
+uint64_t soft_limit(pid_t pid, const char *name)
+{
+    uint64_t limit = UINT64_MAX;
+    read_number(proc_folder_of(pid).text, "limits", name, &limit);
+    return limit;
+}

@@ -16,3 +16,5 @@ struct proc_folder proc_folder_of(pid_t pid);
 FILE *open_regular(const char *folder, const char *name);
 /* The number after `key` at the start of a line. If there is none, `number` stays as it was. */
 bool read_number(const char *folder, const char *name, const char *key, uint64_t *number);
+/* From /proc/PID/limits, which unlike prlimit() takes no capability. UINT64_MAX for none. */
+uint64_t soft_limit(pid_t pid, const char *name);

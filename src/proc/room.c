@@ -73,14 +73,6 @@ struct footprint room_footprint(pid_t pid)
                               status_bytes(pid, "VmPTE:")};
 }
 
-/* Unlike prlimit(), this file can be read with no capability. */
-static uint64_t soft_limit(pid_t pid, const char *name)
-{
-    uint64_t limit = UINT64_MAX;
-    read_number(proc_folder_of(pid).text, "limits", name, &limit);
-    return limit;
-}
-
 struct address_room room_for_addresses(pid_t pid)
 {
     uint64_t limit = soft_limit(pid, "Max address space"), peak = status_bytes(pid, "VmPeak:");

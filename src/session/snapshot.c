@@ -67,6 +67,7 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
     error_destroy(reap(job));
     if (!job->takes_any_moment && is_collecting(job, job->process))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
+    TRY(room_guard_check_tasks(&job->guard));
     TRY(job_fork(job));
     TRY(room_guard_start(&job->guard, &job->copy.process));
     TRY(fork_finish(&job->fork, &job->copy));

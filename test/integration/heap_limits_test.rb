@@ -107,6 +107,20 @@ class HeapLimitsTest < SnapshotTest
     end
   end
 
+  def test_a_parent_cgroup_of_version_2_without_tasks_to_spare
+    mount = File.readlines("/proc/self/mountinfo").grep(/ - cgroup2 /).find { _1.split[3] == "/" }
+    skip "no cgroup hierarchy of version 2 is mounted" unless mount
+    target = start_target("idle.rb")
+    FileUtils.mkdir_p("#{scratch}/top/pod/app")
+    File.write("#{scratch}/cgroup", "0::/pod/app\n")
+    { "app/cgroup.procs" => "", "app/pids.max" => "max", "pids.max" => 100, "pids.current" => 99 }
+      .each { |name, text| File.write("#{scratch}/top/pod/#{name}", text) }
+    through = seeing(mount.split[4] => "top", "/proc/#{target.pid}/cgroup" => "cgroup")
+    assert_no_snapshot(target, /threads to spare.*pids.max/, through:)
+    File.write("#{scratch}/top/pod/pids.current", 90)
+    snapshot(target, through:)
+  end
+
   private
 
   def of_nobody
