@@ -19,9 +19,9 @@ enum {
 
 struct slot {
     uint64_t address, wrapper;
-    uint64_t cell; /* that its calls read instead, once one is found */
-    bool tried;    /* to make that cell */
-    bool missed;   /* some call through it has no hook */
+    uint64_t thunk, cell; /* that its calls reach and read instead, once one is found */
+    bool tried;           /* to make those */
+    bool missed;          /* some call through it has no hook */
 };
 
 struct scan {
@@ -69,28 +69,33 @@ static struct error *add_thunk(struct library *library, struct slot *slot, uint6
         x86_emit_load_far(&code, R11, slot->address);
     }
     x86_emit_jump(&code, slot->wrapper);
-    return library_keep_code(library, &code) ? library_add_cell(library, thunk, &slot->cell) : NULL;
+    slot->thunk = library_keep_code(library, &code) ? thunk : 0;
+    return slot->thunk ? library_add_cell(library, thunk, NULL, &slot->cell) : NULL;
 }
 
 static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t site,
                                int32_t original)
 {
     struct journal *journal = &scan->library->injection->journal;
-    uint64_t field = site + CALL_BYTES - sizeof(original);
-    bool can_patch =
-        journal->entries.count + 2 <= JOURNAL_CAPACITY && is_on_one_page(field, sizeof(original));
-    if (can_patch && !slot->tried) {
+    struct slot_use use = {site + CALL_BYTES - sizeof(original), original};
+    bool has_room = journal->entries.count + 3 <= JOURNAL_CAPACITY;
+    if (has_room && !slot->tried) {
         slot->tried = true;
         TRY(add_thunk(scan->library, slot, site));
     }
-    if (!can_patch || !slot->cell || !x86_reaches(site + CALL_BYTES, slot->cell)) {
+    /* A displacement that lies across two pages needs a cell of its own, at an address for which
+     * the bytes on one of them stay the same. */
+    uint64_t cell = slot->cell;
+    int32_t replacement;
+    if (has_room && cell && !slot_use_can_read(use, cell, &replacement))
+        TRY(library_add_cell(scan->library, slot->thunk, &use, &cell));
+    if (!has_room || !cell || !slot_use_can_read(use, cell, &replacement)) {
         scan->facts->missed_slots += !slot->missed;
         slot->missed = true;
         return NULL;
     }
-    int32_t replacement = (int32_t)(slot->cell - (site + CALL_BYTES));
     scan->facts->calls++;
-    return journal_add_patch(journal, ENTRY_LIBRARY_CALL, field, &original, &replacement,
+    return journal_add_patch(journal, ENTRY_LIBRARY_CALL, use.address, &original, &replacement,
                              sizeof(original));
 }
 

@@ -76,7 +76,7 @@ struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapp
     if (near) {
         x86_emit_jump(&patch, thunk);
     } else {
-        TRY(library_add_cell(library, thunk, &cell));
+        TRY(library_add_cell(library, thunk, NULL, &cell));
         x86_emit_jump_through(&patch, cell);
     }
     *hooked = !patch.failed && (near || cell);

@@ -7,7 +7,7 @@
 struct library {
     struct image image;
     struct injection *injection;
-    struct VEC(struct range) slack; /* mapped, but part of no segment, and not yet used */
+    struct VEC(struct range) slack; /* mapped, but part of no segment */
 };
 
 /* `library` starts zeroed. An error means that no loaded library starts there. */
@@ -19,9 +19,19 @@ void library_deinit(struct library *library);
 struct x86_code library_spare_code(const struct library *library);
 bool library_keep_code(struct library *library, const struct x86_code *code);
 
-/* Journals a word that holds `target`, in reach of all the library's code. `cell` is 0 if there is
- * no room for one. */
-MUST_CHECK struct error *library_add_cell(struct library *library, uint64_t target, uint64_t *cell);
+/* The displacement of a call or jump through a slot. */
+struct slot_use {
+    uint64_t address;
+    int32_t original;
+};
+
+/* Whether one whole write can point it at `cell`, which then makes it `replacement`. */
+bool slot_use_can_read(struct slot_use use, uint64_t cell, int32_t *replacement);
+
+/* Journals a word that holds `target`, in reach of all the library's code, and with a `use` in a
+ * place that this can read. `cell` is 0 if there is no room for one. */
+MUST_CHECK struct error *library_add_cell(struct library *library, uint64_t target,
+                                          const struct slot_use *use, uint64_t *cell);
 
 /* calls.c: hooks the calls through its slots, for those of `hooks` that have a wrapper. */
 MUST_CHECK struct error *hook_calls(struct library *library, struct import_hook *hooks,

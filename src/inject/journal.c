@@ -80,7 +80,7 @@ struct error *journal_add_patch(struct journal *journal, enum entry_kind kind, u
                                 const void *original, const void *replacement, size_t size)
 {
     struct journal_entry entry = {.address = address, .kind = kind, .size = (uint32_t)size};
-    if (!is_on_one_page(address, size))
+    if (!changes_one_page(address, original, replacement, size))
         return error_new("the instruction to patch at %#lx lies across two pages, where the death "
                          "of memattach could leave it half written. Any other build of this Ruby "
                          "is likely to work",

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #define CALLS_AT 8 /* in the data, counted down */
+#define CODE_BYTES 0x40000
 
 enum order {
     LOAD_LAZY,
@@ -20,6 +21,7 @@ enum order {
     CALL_KEPT,
     CALL_HERE,
     CALL_SEVEN,
+    CALL_ACROSS_PAGES,
 };
 
 static int (*seven)(int);
@@ -46,6 +48,8 @@ static void serve(int socket)
             kept = ((void *(*)(void))dlsym(library, "address_of_getppid"))();
         else if (order == CALL)
             answer = ((pid_t(*)(void))dlsym(library, "call_getppid"))();
+        else if (order == CALL_ACROSS_PAGES)
+            answer = ((pid_t(*)(void))dlsym(library, "call_across_pages"))();
         else if (order == CALL_SEVEN)
             answer = seven(1) == 7 && !seven(0) ? parent : 0;
         else
@@ -94,7 +98,7 @@ static void attach(void **state, const char *name, uint64_t entry)
     uint64_t near = (uintptr_t)*state;
     must(maps_read(&maps, child.process.pid));
     must(injection_init(injection, &child.process, &maps, (struct range){near, near},
-                        (struct injection_sizes){PAGE_BYTES, PAGE_BYTES, PAGE_BYTES}));
+                        (struct injection_sizes){CODE_BYTES, PAGE_BYTES, PAGE_BYTES}));
     struct x86_code code = {injection->code, 0, PAGE_BYTES, journal_code(&injection->journal)};
     x86_emit_count_down(&code, journal_data(&injection->journal) + CALLS_AT);
     x86_emit_jump_to_register(&code, R11);
@@ -160,6 +164,17 @@ static void an_address_taken_meanwhile_outlives_the_detach(void **state)
     ask(CALL_KEPT);
 }
 
+static void calls_across_two_pages_are_hooked(void **state)
+{
+    ask(LOAD_EAGER);
+    attach(state, "getppid", 0);
+    ask(CALL_ACROSS_PAGES);
+    assert_int_equal(calls_seen(), 3);
+    assert_int_equal(imports_facts(child.imports).missed_slots, 0);
+    detach();
+    ask(CALL_ACROSS_PAGES);
+}
+
 static void libraries_come_and_go(void **state)
 {
     attach(state, "getppid", 0);
@@ -206,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         NEAR_AND_FAR(a_slot_binds_lazily_beneath_its_wrapper),
         NEAR_AND_FAR(an_address_taken_meanwhile_outlives_the_detach),
+        NEAR_AND_FAR(calls_across_two_pages_are_hooked),
         NEAR_AND_FAR(libraries_come_and_go),
         NEAR_AND_FAR(a_hook_at_the_entry_sees_calls_through_pointers),
         NEAR_AND_FAR(slots_stand_in_for_an_entry_that_cannot_be_hooked),

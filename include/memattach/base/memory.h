@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define PAGE_BYTES UINT64_C(4096)
 
@@ -11,6 +12,14 @@
 static inline bool is_on_one_page(uint64_t address, size_t size)
 {
     return address % PAGE_BYTES + size <= PAGE_BYTES;
+}
+
+/* The kernel writes a page at a time, so only such a change is sure to be whole. */
+static inline bool changes_one_page(uint64_t address, const void *from, const void *to, size_t size)
+{
+    size_t first = PAGE_BYTES - address % PAGE_BYTES;
+    return size <= first || !memcmp(from, to, first) ||
+           !memcmp((const char *)from + first, (const char *)to + first, size - first);
 }
 
 struct memory {

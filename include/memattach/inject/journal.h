@@ -92,8 +92,8 @@ bool journal_is_in(const struct journal *journal, const struct memory *memory);
 /* The PID, in its own namespace, of the living profiler that uses the journal; or 0. */
 int journal_owner(const struct journal *journal, const struct memory *memory);
 
-/* Notes that `size` bytes at `address` are to change from `original` to `replacement`. They must
- * be on one page, so that the write is whole or does not happen. */
+/* Notes that `size` bytes at `address` are to change from `original` to `replacement`. Those that
+ * differ must be on one page, so that the write is whole or does not happen. */
 MUST_CHECK struct error *journal_add_patch(struct journal *journal, enum entry_kind kind,
                                            uint64_t address, const void *original,
                                            const void *replacement, size_t size);
