@@ -13,6 +13,7 @@
 
 /* include/linux/sched.h */
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
 #define PF_FORKNOEXEC 0x40
 #define PF_SIGNALED 0x400
 
@@ -59,7 +60,9 @@ static struct error *unreadable(pid_t pid, const char *name)
 
 static void parse_status_line(const char *key, char *value, struct proc_status *status)
 {
-    if (!strcmp(key, "State")) {
+    if (!strcmp(key, "Name")) {
+        status->named_as_io_worker = !strncmp(value, "\tiou-", strlen("\tiou-"));
+    } else if (!strcmp(key, "State")) {
         status->state = value[strspn(value, "\t ")];
     } else if (!strcmp(key, "Tgid")) {
         status->process = (pid_t)strtol(value, NULL, 10);
@@ -148,6 +151,7 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
         .started_by = clock_now() - (clock_since_boot() - since_boot),
         .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
         .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+        .io_worker = fields[STAT_FLAGS] & PF_IO_WORKER,
         .has_run = fields[STAT_USER_TICKS] || fields[STAT_SYSTEM_TICKS],
         .dying = fields[STAT_FLAGS] & (PF_EXITING | PF_SIGNALED) ||
                  fields[STAT_PENDING_SIGNALS] & 1U << (SIGKILL - 1),

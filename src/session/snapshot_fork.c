@@ -43,7 +43,9 @@ static struct error *note_thread(struct snapshot_job *job, const struct thread *
         job->main_thread = registers;
     if (is_in_hook(job, &registers))
         return error_of(ERROR_AGAIN, "a thread was inside a profiler's hook");
-    if (is_blocked(&registers))
+    /* A worker of the kernel's, as io_uring and vhost have, has no rip: copy_thread in the
+     * kernel's arch/x86/kernel/process.c. */
+    if (is_blocked(&registers) || !registers.rip)
         return NULL;
     TRY(VEC_RESERVE(&job->running, job->running.count + 1));
     return thread_save(thread, &job->running.items[job->running.count++]);

@@ -20,7 +20,13 @@
 struct error *thread_save(const struct thread *thread, struct thread_context *context)
 {
     struct iovec vectors = {context->vectors, sizeof(context->vectors)};
-    if (trace(PTRACE_GETREGSET, thread->id, NT_X86_XSTATE, (uintptr_t)&vectors))
+    context->vector_set = NT_X86_XSTATE;
+    long failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
+    if (failed && errno == ENODEV) {
+        context->vector_set = NT_PRFPREG;
+        failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
+    }
+    if (failed)
         return error_system("cannot read the registers of thread %d", thread->id);
     context->vector_bytes = vectors.iov_len;
     return thread_get_registers(thread, &context->registers);
@@ -29,7 +35,7 @@ struct error *thread_save(const struct thread *thread, struct thread_context *co
 struct error *thread_load(const struct thread *thread, const struct thread_context *context)
 {
     struct iovec vectors = {(void *)context->vectors, context->vector_bytes};
-    if (trace(PTRACE_SETREGSET, thread->id, NT_X86_XSTATE, (uintptr_t)&vectors))
+    if (trace(PTRACE_SETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors))
         return error_system("cannot set the registers of thread %d", thread->id);
     return thread_set_registers(thread, &context->registers);
 }

@@ -4,13 +4,6 @@
 
 #include <sys/ptrace.h>
 
-enum thread_filter restart_find_filter(pid_t id)
-{
-    struct proc_status status;
-    error_destroy(proc_read_status(id, &status));
-    return !status.state ? FILTER_UNKNOWN : status.seccomp_mode ? FILTER_PRESENT : FILTER_HARMLESS;
-}
-
 static bool allows_restart(const struct thread *thread, const struct user_regs_struct *registers)
 {
     AUTO(seccomp_deinit) struct seccomp_filters filters = {0};

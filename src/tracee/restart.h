@@ -12,8 +12,6 @@ enum {
     RESTART_BLOCK = 516,
 };
 
-/* Whether the thread has a filter. Ask before the pause, since it takes a read of /proc. */
-enum thread_filter restart_find_filter(pid_t id);
 /* For after every stop. Unless restart_syscall is known to be allowed, it has the kernel make the
  * interrupted call itself again, which starts a relative timeout anew. */
 void restart_make_safe(struct thread *thread);

@@ -95,6 +95,18 @@ static struct error *seize(const struct process *process, pid_t id, bool *ours)
                                "filter on memattach may forbid ptrace");
 }
 
+/* io_uring's workers run none of the process's code, and a stop would fail their requests with
+ * EINTR. The filter is looked up here because reading /proc would lengthen the pause. */
+static bool needs_stop(struct thread *thread)
+{
+    struct proc_status status;
+    struct proc_stat stat;
+    error_destroy(proc_read_status(thread->id, &status));
+    if (status.state)
+        thread->filter = status.seccomp_mode ? FILTER_PRESENT : FILTER_HARMLESS;
+    return !(status.named_as_io_worker && proc_read_stat(thread->id, &stat) && stat.io_worker);
+}
+
 static struct error *seize_new_threads(struct tracee *tracee, const struct id_list *ids)
 {
     size_t known = tracee->threads.count;
@@ -104,11 +116,11 @@ static struct error *seize_new_threads(struct tracee *tracee, const struct id_li
     mask_child_signal(SIG_UNBLOCK);
     for (size_t i = 0; i < ids->count && !error; i++) {
         bool ours = false;
-        if (!find_among(tracee, known, ids->items[i]))
-            error = seize(tracee->process, ids->items[i], &ours);
+        struct thread thread = {.id = ids->items[i]};
+        if (!find_among(tracee, known, thread.id) && needs_stop(&thread))
+            error = seize(tracee->process, thread.id, &ours);
         if (ours) {
-            tracee->threads.items[tracee->threads.count] =
-                (struct thread){.id = ids->items[i], .filter = restart_find_filter(ids->items[i])};
+            tracee->threads.items[tracee->threads.count] = thread;
             __atomic_signal_fence(__ATOMIC_SEQ_CST);
             tracee->threads.count++;
         }

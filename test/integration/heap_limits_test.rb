@@ -63,6 +63,16 @@ class HeapLimitsTest < SnapshotTest
     assert_no_snapshot target, /cannot fork.*prlimit --nproc.*unchanged/
   end
 
+  def test_a_cpu_without_xsave
+    target = start_target("working.rb")
+    target.call(:work, "computing")
+    strace = ["strace", "-e", "trace=ptrace", "-o", "#{scratch}/calls"]
+    dump = snapshot(target, through: [*strace, SYSTEM_RUBY, "#{FIXTURES}/without_xsave.rb"])
+    assert_equal 1001, dump.instances("Marker").size
+    assert_match(/NT_X86_XSTATE.*ENODEV.*SETREGSET, \d+, NT_(PRFPREG|FPREGSET)/m,
+                 File.read("#{scratch}/calls"))
+  end
+
   def test_a_machine_without_room
     target = start_target("idle.rb")
     assert_no_snapshot target, /may need \d+ MB, and the machine has room for only 42 MB/,

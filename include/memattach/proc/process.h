@@ -35,6 +35,7 @@ struct proc_status {
     unsigned descriptor_capacity; /* every open descriptor is below it */
     uint64_t capabilities;
     bool shadow_stack;
+    bool named_as_io_worker; /* only a hint, since any thread can take such a name */
 };
 
 /* Of a process or a thread. */
@@ -48,6 +49,7 @@ struct proc_stat {
     double started_by; /* by clock_now(); at most a clock tick late */
     uint64_t rss_bytes;
     bool forked_only;    /* it has not called exec since it was forked */
+    bool io_worker;      /* a thread of io_uring's, which never leaves the kernel */
     bool has_run, dying; /* for a clock tick or more; killed, exiting or dead */
     int exit_signal;     /* that its parent will get */
 };

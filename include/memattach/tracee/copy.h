@@ -19,6 +19,7 @@ struct copy {
 /* All that a thread has in the CPU. */
 struct thread_context {
     struct user_regs_struct registers;
+    unsigned vector_set; /* NT_X86_XSTATE, or NT_PRFPREG on a CPU without XSAVE */
     size_t vector_bytes;
     uint8_t vectors[0x3000]; /* room for what xsave writes with AMX */
 };
