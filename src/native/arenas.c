@@ -1,19 +1,25 @@
-/* The layout is that of malloc/malloc.c and malloc/arena.c in glibc. Pages that are not resident
- * are never read, which would bring them in. */
+/* The layout is that of malloc/malloc.c and malloc/arena.c in glibc. It changes now and then, so a
+ * walk counts only if it agrees with malloc's own totals. The walk reads no page that is not
+ * resident, which would bring it in. */
 #include "memattach/native/arenas.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/elf/image.h"
+#include "memattach/native/malloc_counters.h"
+#include "memattach/proc/maps.h"
 #include "memattach/proc/pages.h"
 
 #include <string.h>
 
-#define HEAP_ALIGNMENT (UINT64_C(64) << 20) /* HEAP_MAX_SIZE */
 #define CHUNK_ALIGNMENT 16
+#define CHUNK_HEADER 16
 #define LEAST_CHUNK 32
 #define WINDOW_PAGES 64
 /* So many chunks in a row are no chance. */
 #define CONVINCING_CHUNKS 6
+/* The process runs meanwhile, so a walk may be off by this much and a fiftieth, or be repeated. */
+#define SLACK_BYTES (1 << 20)
+#define SLACK_DIVISOR 50
+#define ATTEMPTS 4
 
 enum chunk_flag {
     PREVIOUS_IN_USE = 1,
@@ -30,7 +36,10 @@ struct walk {
     int pagemap;
     double deadline;
     bool late;
+    uint64_t probe;
     struct arena_usage *usage;
+    uint64_t heap_bytes, mapped_bytes; /* as in struct malloc_counters */
+    uint64_t lost_bytes;               /* resident in a heap, but in no chunk that was found */
 
     uint64_t window; /* its address */
     bool resident[WINDOW_PAGES], copied[WINDOW_PAGES];
@@ -103,6 +112,8 @@ static bool starts_chain(struct walk *walk, uint64_t chunk, uint64_t end)
 static void walk_heap(struct walk *walk, struct range heap)
 {
     bool lost = true;
+    walk->heap_bytes += heap.end - heap.start;
+    walk->usage->has_probe |= range_has(heap, walk->probe);
     for (uint64_t chunk = heap.start; chunk < heap.end && !walk->late;) {
         uint64_t size =
             !lost || starts_chain(walk, chunk, heap.end) ? chunk_size(walk, chunk, heap.end) : 0;
@@ -116,75 +127,129 @@ static void walk_heap(struct walk *walk, struct range heap)
             !lost && (next == heap.end || (word_at(walk, next) == size &&
                                            !(word_at(walk, next + 8) & PREVIOUS_IN_USE)));
         *(is_free ? &walk->usage->free_bytes : &walk->usage->used_bytes) += bytes;
+        walk->lost_bytes += lost ? bytes : 0;
         chunk = next;
     }
 }
 
 /* Its length, if a further heap of some arena starts there. */
-static uint64_t heap_at(struct walk *walk, uint64_t address, uint64_t end, uint64_t probe)
+static uint64_t heap_at(struct walk *walk, uint64_t address, uint64_t end)
 {
     struct heap_header header;
-    if (address % HEAP_ALIGNMENT || !walk->resident[look_at(walk, address)] ||
+    if (address % GLIBC_HEAP_ALIGNMENT || !walk->resident[look_at(walk, address)] ||
         !memory_read(&walk->process->memory, address, &header, sizeof(header)) || !header.arena ||
-        header.arena % HEAP_ALIGNMENT > PAGE_BYTES || header.previous % HEAP_ALIGNMENT ||
-        !header.size || header.size % PAGE_BYTES || header.size > header.protected_size ||
-        header.protected_size > HEAP_ALIGNMENT)
+        header.arena % GLIBC_HEAP_ALIGNMENT > PAGE_BYTES ||
+        header.previous % GLIBC_HEAP_ALIGNMENT || !header.size || header.size % PAGE_BYTES ||
+        header.size > header.protected_size || header.protected_size > GLIBC_HEAP_ALIGNMENT)
         return 0;
     struct range heap = {address, MIN(address + header.size, end)};
-    walk->usage->arenas += !header.previous;
-    walk->usage->has_probe |= range_has(heap, probe);
     walk_heap(walk, heap);
     return heap.end - heap.start;
 }
 
-/* Its length, if a chunk with a mapping of its own starts there. */
+/* Its length, if a chunk with a mapping of its own starts there. From glibc 2.43 the chunk's size
+ * leaves out a last header. An aligned chunk starts further in, but this header stays. */
 static uint64_t mapped_chunk_at(struct walk *walk, uint64_t address, uint64_t end)
 {
     uint64_t header[2];
     if (!walk->resident[look_at(walk, address)] ||
         !memory_read(&walk->process->memory, address, header, sizeof(header)) || header[0] ||
-        header[1] % PAGE_BYTES != IS_MAPPED || header[1] - IS_MAPPED > end - address)
+        (header[1] & CHUNK_FLAGS) != IS_MAPPED)
         return 0;
     uint64_t size = header[1] - IS_MAPPED;
+    size += size % PAGE_BYTES ? CHUNK_HEADER : 0;
+    if (size % PAGE_BYTES || size > end - address)
+        return 0;
+    walk->mapped_bytes += size;
     walk->usage->used_bytes += resident_bytes(walk, address, address + size);
     return size;
 }
 
-static void walk_mapping(struct walk *walk, const struct mapping *mapping, uint64_t probe)
+static void walk_anonymous(struct walk *walk, struct range area)
 {
-    for (uint64_t at = mapping->start; at < mapping->end && !walk->late;) {
-        uint64_t size = heap_at(walk, at, mapping->end, probe);
-        size = size ? size : mapped_chunk_at(walk, at, mapping->end);
+    for (uint64_t at = area.start; at < area.end && !walk->late;) {
+        uint64_t size = heap_at(walk, at, area.end);
+        size = size ? size : mapped_chunk_at(walk, at, area.end);
         at += MAX(size, PAGE_BYTES);
     }
 }
 
-bool arenas_measure(const struct process *process, const struct maps *maps, uint64_t probe,
+static bool may_be_from_malloc(const struct mapping *mapping)
+{
+    return mapping->writable && !mapping->shared && !mapping->inode &&
+           (!*mapping->name || !strncmp(mapping->name, "[anon: glibc", strlen("[anon: glibc")));
+}
+
+/* A fork, madvise or mlock can split one heap or chunk into several mappings. */
+static void walk_mappings(struct walk *walk, const struct maps *maps)
+{
+    struct range area = {0};
+    VEC_EACH (mapping, &maps->list) {
+        if (!may_be_from_malloc(mapping))
+            continue;
+        if (mapping->start != area.end) {
+            walk_anonymous(walk, area);
+            area.start = mapping->start;
+        }
+        area.end = mapping->end;
+    }
+    walk_anonymous(walk, area);
+}
+
+static struct range find_brk_area(const struct maps *maps)
+{
+    struct range area = {0};
+    VEC_EACH (mapping, &maps->list)
+        if (!strcmp(mapping->name, "[heap]"))
+            area = (struct range){area.start ? area.start : mapping->start, mapping->end};
+    return area;
+}
+
+static uint64_t distance_outside(uint64_t found, uint64_t before, uint64_t after)
+{
+    uint64_t low = MIN(before, after), high = MAX(before, after);
+    return found < low ? low - found : found > high ? found - high : 0;
+}
+
+/* False unless the walk accounts for what malloc says that it has. */
+static bool walk_and_check(struct walk *walk, const struct image *libc)
+{
+    AUTO(maps_deinit) struct maps maps = {0};
+    struct malloc_counters before, after;
+    error_destroy(maps_read(&maps, walk->process->pid));
+    struct range brk_area = find_brk_area(&maps);
+    if (!malloc_counters_read(libc, brk_area, &before))
+        return false;
+
+    *walk->usage = (struct arena_usage){.arenas = before.arenas};
+    walk->heap_bytes = walk->mapped_bytes = walk->lost_bytes = 0;
+    walk->window = UINT64_C(1) << 63;
+    walk_heap(walk, (struct range){before.main_heap_start, brk_area.end});
+    walk_mappings(walk, &maps);
+    if (walk->late || !malloc_counters_read(libc, brk_area, &after))
+        return false;
+
+    uint64_t slack =
+        SLACK_BYTES + (walk->usage->used_bytes + walk->usage->free_bytes) / SLACK_DIVISOR;
+    return walk->lost_bytes <= slack &&
+           distance_outside(walk->heap_bytes, before.heap_bytes, after.heap_bytes) <= slack &&
+           distance_outside(walk->mapped_bytes, before.mapped_bytes, after.mapped_bytes) <= slack;
+}
+
+bool arenas_measure(const struct process *process, const struct image *libc, uint64_t probe,
                     double seconds, struct arena_usage *usage)
 {
     AUTO_FREE struct walk *walk = calloc(1, sizeof(*walk));
     AUTO_CLOSE int pagemap = pages_open(process->pid);
-    *usage = (struct arena_usage){.arenas = 1};
     if (!walk)
         return false;
     walk->process = process;
     walk->pagemap = pagemap;
     walk->deadline = clock_now() + seconds;
+    walk->probe = probe;
     walk->usage = usage;
-    walk->window = UINT64_C(1) << 63;
-
-    /* After a fork, the main heap can be several mappings. */
-    struct range main_heap = {0};
-    VEC_EACH (mapping, &maps->list) {
-        if (!strcmp(mapping->name, "[heap]"))
-            main_heap =
-                (struct range){main_heap.start ? main_heap.start : mapping->start, mapping->end};
-        else if (mapping->writable && !mapping->shared && !mapping->inode &&
-                 (!*mapping->name ||
-                  !strncmp(mapping->name, "[anon: glibc", strlen("[anon: glibc"))))
-            walk_mapping(walk, mapping, probe);
-    }
-    usage->has_probe |= range_has(main_heap, probe);
-    walk_heap(walk, main_heap);
-    return !walk->late && !process_has_exited(process);
+    for (int attempt = 0; attempt < ATTEMPTS && !walk->late; attempt++)
+        if (walk_and_check(walk, libc))
+            return !process_has_exited(process);
+    return false;
 }

@@ -31,8 +31,10 @@ struct memory_sentence memory_division(const struct memory_parts *parts)
     add_part(&sentence, true, parts->file_bytes, "of mapped files,");
     add_part(&sentence, true, parts->memattach_bytes, "of memattach's, and");
     add_part(&sentence, true, memory_parts_rest(parts),
-             !parts->malloc_known ? "besides. That includes all of malloc's memory, which could "
-                                    "not be measured: only glibc's can be, up to a few GB."
+             !parts->malloc_known
+                 ? "besides. That includes all of malloc's memory, whose amount is "
+                   "unknown: only glibc's can be measured, up to a few GB, and "
+                   "only if its chunks add up to its own totals."
              : !parts->heap_known ? "besides. Ruby's heap pages could not be told apart."
                                   : "besides, such as stacks.");
     return sentence;

@@ -91,14 +91,13 @@ void native_measure_memory(struct attachment *attachment)
                                  .file_bytes = resident.files,
                                  .memattach_bytes = resident.set_apart};
 
-    AUTO(maps_deinit) struct maps maps = {0};
+    const struct allocator *allocator = &attachment->plan.native->allocator;
     struct ruby_heap_pages pages = {0};
     struct arena_usage arenas;
-    error_destroy(maps_read(&maps, process->pid));
     parts.heap_known = ruby_measure_heap(&attachment->plan.vm, &pages);
     parts.heap_page_bytes = parts.heap_known ? pages.bytes : 0;
-    parts.malloc_known = attachment->plan.native->allocator.is_glibc &&
-                         arenas_measure(process, &maps, pages.first, ARENA_SECONDS, &arenas);
+    parts.malloc_known = allocator->is_glibc && arenas_measure(process, &allocator->image,
+                                                               pages.first, ARENA_SECONDS, &arenas);
     if (parts.malloc_known) {
         /* Older Rubies get their heap pages from malloc. */
         uint64_t of_pages = arenas.has_probe ? parts.heap_page_bytes : 0;

@@ -82,10 +82,8 @@ class CountsTest < LiveTest
   end
 
   on_each_build "a C extension" do |ruby|
-    headers = ruby.ask("require('rbconfig') && " \
-                       "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(':')")
-    system "cc", "-shared", "-fPIC", *headers.split(":").map { "-I#{_1}" }, "-o",
-           "#{scratch}/extension.so", "#{FIXTURES}/counts/extension.c", exception: true
+    system(*ruby.compiler, "-o", "#{scratch}/extension.so", "#{FIXTURES}/counts/extension.c",
+           exception: true)
     assert_exact start_target("counts/extension.rb", ruby:, flags: ["-I", scratch])
   end
 

@@ -177,8 +177,7 @@ class HeapSafetyTest < SnapshotTest
 
   def with_extension
     library = "#{scratch}/awkward_extension.so"
-    headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { "-I#{_1}" }
-    system("cc", "-shared", "-fPIC", *headers, "#{FIXTURES}/awkward_extension.c", "-o", library,
+    system(*SYSTEM_RUBY.compiler, "#{FIXTURES}/awkward_extension.c", "-o", library,
            exception: true)
     start_target("working.rb", flags: ["-r", library])
   end

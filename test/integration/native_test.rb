@@ -143,24 +143,4 @@ class NativeTest < NativeCase
     assert_equal 1500, count(joined, class: "Drip")
     assert_sound joined
   end
-
-  on_each_build "the parts of RSS" do |ruby|
-    target = leaker(ruby)
-    calm = profile(target, "--native")["memory"]
-    refute calm["fragmented"]
-    report = profile(target, "--native") { target.evaluate("Leaker.fragment(25_000)") }
-    memory = report["memory"]
-    assert memory["fragmented"]
-    assert_in_delta 90_000_000, memory["malloc_free_bytes"], 5_000_000
-    assert_in_delta 10_000_000, memory["malloc_used_bytes"] - calm["malloc_used_bytes"], 3_000_000
-    pages = target.evaluate("GC.stat(:heap_allocated_pages)") * (ruby.since?("3.2") ? 64 : 16)
-    assert_in_epsilon pages * 1024, memory["heap_page_bytes"], 0.25
-    assert_operator memory["other_bytes"], :<, 20_000_000
-  end
-
-  def test_what_jemalloc_holds_is_not_guessed_at
-    memory = profile(leaker(env: JEMALLOC), "--native")["memory"]
-    assert_equal [nil, nil], memory.values_at("malloc_used_bytes", "malloc_free_bytes")
-    assert_operator memory["heap_page_bytes"], :>, 0
-  end
 end

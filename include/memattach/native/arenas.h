@@ -1,7 +1,7 @@
 /* Measures glibc's malloc by walking its chunks from the outside, while the process runs. */
 #pragma once
 
-#include "memattach/proc/maps.h"
+#include "memattach/elf/image.h"
 #include "memattach/proc/process.h"
 
 /* Only resident bytes count. Small chunks in a thread's cache or a fast bin count as used. */
@@ -11,6 +11,7 @@ struct arena_usage {
     bool has_probe; /* the address that was asked about is in one of its heaps */
 };
 
-/* False if it took more than `seconds`, or the process could not be read. */
-bool arenas_measure(const struct process *process, const struct maps *maps, uint64_t probe,
+/* False if it took more than `seconds`, the process could not be read, or the chunks that were
+ * found do not add up to malloc's own totals. */
+bool arenas_measure(const struct process *process, const struct image *libc, uint64_t probe,
                     double seconds, struct arena_usage *usage);

@@ -5,7 +5,7 @@
 #include "memattach/report/json_stream.h"
 
 struct memory_sentence {
-    char text[400]; /* empty if there is nothing to say */
+    char text[512]; /* empty if there is nothing to say */
 };
 
 /* "RSS at the end was 80 MiB: 20 MiB in Ruby's heap pages, ..." */

@@ -14,12 +14,9 @@ class NativeCase < SafetyTest
     library = "#{folder}/#{File.basename(source, '.*')}.so"
     return folder if File.exist?(library)
 
-    headers = ruby.ask("require('rbconfig') && " \
-                       "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(':')")
-    compiler = source.end_with?(".c") ? %w[cc] : %w[c++ -std=c++17]
+    compiler = source.end_with?(".c") ? ruby.compiler : ["c++", "-std=c++17", *ruby.library_flags]
     FileUtils.mkdir_p(folder)
-    system(*compiler, "-O2", "-w", "-shared", "-fPIC", *headers.split(":").map { "-I#{_1}" },
-           "-o", library, "#{FIXTURES}/native/#{source}", exception: true)
+    system(*compiler, "-O2", "-w", "-o", library, "#{FIXTURES}/native/#{source}", exception: true)
     folder
   end
 

@@ -1,0 +1,18 @@
+/* The totals that glibc's malloc keeps for mallinfo(), read from the outside. */
+#pragma once
+
+#include "memattach/elf/image.h"
+
+#define GLIBC_HEAP_ALIGNMENT (UINT64_C(64) << 20) /* HEAP_MAX_SIZE */
+
+/* Address space, whether resident or not. */
+struct malloc_counters {
+    uint64_t heap_bytes;   /* system_mem, summed over the arenas */
+    uint64_t mapped_bytes; /* mmapped_mem: chunks with a mapping of their own */
+    uint64_t main_heap_start;
+    uint32_t arenas;
+};
+
+/* `brk_area` is what the kernel calls [heap]. False if the counters were not found. */
+bool malloc_counters_read(const struct image *libc, struct range brk_area,
+                          struct malloc_counters *counters);
