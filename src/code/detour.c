@@ -39,6 +39,7 @@ static uint32_t find_start(const struct flow *flow, uint32_t last)
     return FLOW_NONE;
 }
 
+/* `node` is the one that follows the hook. */
 static struct detour hooking(const struct flow *flow, uint32_t first, uint32_t node, uint32_t last)
 {
     struct detour detour = moving(flow, first, last);
@@ -69,18 +70,25 @@ static uint32_t find_last_covered(const struct flow *flow, uint32_t first)
     return FLOW_NONE;
 }
 
-bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour)
+/* Moves instructions up to `node` at least, and has the hook precede `following`. */
+static bool overwrite_several(const struct flow *flow, uint32_t node, uint32_t following,
+                              struct detour *detour)
 {
     for (uint32_t first = node; flow->whole && flow->code.items[first].movable; first--) {
         uint32_t covered = find_last_covered(flow, first), last = MAX(covered, node);
         if (covered != FLOW_NONE && last - first < DETOUR_LENGTH) {
-            *detour = hooking(flow, first, node, last);
+            *detour = hooking(flow, first, following, last);
             return true;
         }
         if (!follows_alone(flow, first))
             break;
     }
     return false;
+}
+
+bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    return overwrite_several(flow, node, node, detour);
 }
 
 static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct detour *detour)
@@ -152,7 +160,8 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
             instruction->written & REGISTER_BIT(kept))
             break;
     }
-    return detour_from_call(flow, node, detour);
+    return detour_from_call(flow, node, detour) ||
+           (flow->nodes[node].next == node + 1 && overwrite_several(flow, node, node + 1, detour));
 }
 
 bool detour_avoid_stack(struct detour *detour, enum x86_register kept, int scratch)

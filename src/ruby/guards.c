@@ -1,11 +1,12 @@
-/* The test of the GC's flags that stands before each inlined fast path (newobj_of in gc.c). */
+/* The guards: the tests of the GC's flags that stand before each inlined fast path (newobj_of in
+ * gc.c). Compilers merge, split and reorder those tests, so a guard is known by what it does. If
+ * any of its bits is set, it goes straight to the slow path for objects with write barriers, which
+ * nothing else calls but a fast path that has run out of slots. */
 #include "finders.h"
 #include "memattach/base/scope.h"
 
-/* Bits of rb_objspace_t's flags: during_gc, and those that may be tested along with it. */
-#define DURING_GC 0x20U
-#define GUARD_BITS 0x3e0U
 #define BRANCH_DISTANCE 8
+#define CHAIN_DISTANCE 16
 #define HOLDER_LIMIT 1024
 #define PARALLEL_SCRATCH 2 /* registers, with which a Ractor finds a stack to run its hook on */
 
@@ -14,6 +15,8 @@ struct search {
     const struct image *image;
     struct site_options options;
     struct addresses holders, guarded_calls;
+    struct VEC(struct holder) examined;
+    struct addresses protected_paths; /* the slow paths that have a guard before every call */
 };
 
 static void holder_deinit(struct holder *holder)
@@ -46,28 +49,49 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
     return NULL;
 }
 
-static bool tests_gc_flags(const struct x86_instruction *test)
+/* Not a test of a whole pointer, as of the freelist's head. */
+static bool tests_bits(const struct x86_instruction *test)
 {
-    uint64_t mask = test->from.value & (test->to.size == 1 ? 0xff : UINT32_MAX);
-    return (test->operation == OP_TEST || test->operation == OP_AND) &&
-           test->from.kind == OPERAND_CONSTANT && (mask & DURING_GC) && mask != DURING_GC &&
-           !(mask & ~GUARD_BITS);
+    bool tests_pointer = test->to.size == 8 && x86_is_register(&test->from, test->to.base);
+    return (test->operation == OP_TEST || test->operation == OP_AND) && !tests_pointer;
 }
 
-/* The je or jne that acts on the test at `node`, or FLOW_NONE. */
-static uint32_t branch_after(const struct flow *flow, uint32_t node)
+/* The branch that acts on bits that `node` tests, or FLOW_NONE. */
+static uint32_t branch_on_bits(const struct flow *flow, uint32_t node)
 {
-    for (int steps = 0; steps < BRANCH_DISTANCE; steps++) {
+    const struct x86_instruction *test = &flow->code.items[node];
+    bool may_test_sign = test->operation == OP_COMPARE && test->from.kind == OPERAND_CONSTANT &&
+                         !test->from.value && test->to.size == 1;
+    for (int steps = 0; steps < BRANCH_DISTANCE && (tests_bits(test) || may_test_sign); steps++) {
         node = flow->nodes[node].next;
         if (node == FLOW_NONE || flow->nodes[node].joined)
             break;
         const struct x86_instruction *instruction = &flow->code.items[node];
+        unsigned condition = instruction->condition | 1;
         if (instruction->operation == OP_BRANCH)
-            return (instruction->condition | 1) == IF_NOT_ZERO ? node : FLOW_NONE;
+            return condition == IF_NOT_SIGN || (condition == IF_NOT_ZERO && !may_test_sign)
+                       ? node
+                       : FLOW_NONE;
         if (instruction->flags != FLAGS_UNREAD || instruction->operation == OP_ADD)
             break;
     }
     return FLOW_NONE;
+}
+
+static bool is_taken_if_set(const struct x86_instruction *branch)
+{
+    return branch->condition == IF_NOT_ZERO || branch->condition == IF_SIGN;
+}
+
+/* Whether it calls something, or writes anywhere but to the stack. */
+static bool has_effect(const struct x86_instruction *instruction)
+{
+    enum x86_operation operation = instruction->operation;
+    bool only_reads = operation == OP_TEST || operation == OP_COMPARE || operation == OP_NOP ||
+                      operation == OP_PUSH;
+    const struct x86_operand *to = &instruction->to;
+    bool is_local = to->base == RSP || (to->base == RBP && (int64_t)to->value < 0);
+    return operation == OP_CALL || (to->kind == OPERAND_MEMORY && !is_local && !only_reads);
 }
 
 /* A branch that is itself the jump to the slow path has no node on that edge. */
@@ -77,57 +101,156 @@ static uint32_t edge_of(const struct holder *holder, uint32_t branch, bool taken
     return !taken ? node->next : holder->is_slow_call[branch] ? branch : node->taken;
 }
 
-/* Whether every path from `start` calls the slow path. If so, those calls are noted in `calls`. */
-static struct error *always_goes_slow(const struct holder *holder, uint32_t start,
-                                      struct addresses *calls, bool *always)
+/* Gives the calls of slow paths that `start` leads to. It gives none unless every path leads to
+ * one, with no effect on the way. */
+static struct error *find_slow_ends(const struct holder *holder, uint32_t start,
+                                    struct instructions *calls)
 {
     const struct flow *flow = &holder->flow;
     AUTO_FREE bool *reached = calloc(1, flow->code.count);
     if (!reached)
         return error_no_memory();
     TRY(flow_reach(flow, start, holder->is_slow_call, reached));
-    bool some = false, escapes = false;
+    bool is_straight = true;
     for (size_t i = 0; i < flow->code.count; i++) {
-        some |= reached[i] && holder->is_slow_call[i];
-        escapes |= reached[i] && !holder->is_slow_call[i] && flow->nodes[i].leaves;
-    }
-    *always = some && !escapes;
-    for (size_t i = 0; i < flow->code.count && *always && calls; i++)
+        const struct x86_instruction *instruction = &flow->code.items[i];
+        bool aborts = instruction->operation == OP_CALL && flow->nodes[i].next == FLOW_NONE;
         if (reached[i] && holder->is_slow_call[i])
-            TRY(addresses_add(calls, flow->code.items[i].address));
+            TRY(VEC_PUSH(calls, *instruction));
+        else if (reached[i])
+            is_straight &= !flow->nodes[i].leaves && (aborts || !has_effect(instruction));
+    }
+    calls->count = is_straight ? calls->count : 0;
     return NULL;
 }
 
-static struct error *mark_guards(struct search *search, struct holder *holder)
+static bool reach_several_paths(const struct instructions *calls)
+{
+    VEC_EACH (call, calls)
+        if (call->target != calls->items[0].target)
+            return true;
+    return false;
+}
+
+/* Gives no calls unless the branch may be a guard. A test of whether the object has write barriers
+ * goes slow if its bit is clear, and to one slow path only. */
+static struct error *examine_branch(const struct holder *holder, uint32_t node, struct guard *guard,
+                                    struct instructions *calls)
+{
+    AUTO(vec_deinit) struct instructions if_clear = {0};
+    *guard = (struct guard){.branch = holder->flow.code.items[node]};
+    guard->slow_if_taken = is_taken_if_set(&guard->branch);
+    TRY(find_slow_ends(holder, edge_of(holder, node, guard->slow_if_taken), calls));
+    TRY(find_slow_ends(holder, edge_of(holder, node, !guard->slow_if_taken), &if_clear));
+    if (calls->count && if_clear.count) {
+        calls->count = 0;
+    } else if (reach_several_paths(&if_clear)) {
+        guard->slow_if_taken = !guard->slow_if_taken;
+        SWAP(*calls, if_clear);
+    }
+    return NULL;
+}
+
+static struct error *note_guarded_calls(struct search *search, const struct holder *holder)
+{
+    for (uint32_t i = 0; i < holder->flow.code.count; i++) {
+        AUTO(vec_deinit) struct instructions calls = {0};
+        struct guard guard;
+        uint32_t branch = branch_on_bits(&holder->flow, i);
+        if (branch != FLOW_NONE)
+            TRY(examine_branch(holder, branch, &guard, &calls));
+        VEC_EACH (call, &calls)
+            TRY(addresses_add(&search->guarded_calls, call->address));
+    }
+    return NULL;
+}
+
+static uint32_t node_of(const struct holder *holder, const struct guard *guard)
+{
+    return flow_find(&holder->flow, guard->branch.address);
+}
+
+/* Of tests that follow one another, only the first is the guard. */
+static void drop_followers(struct holder *holder, const struct guard *guard)
 {
     const struct flow *flow = &holder->flow;
-    for (uint32_t i = 0; i < flow->code.count; i++) {
-        uint32_t branch = tests_gc_flags(&flow->code.items[i]) ? branch_after(flow, i) : FLOW_NONE;
-        if (branch == FLOW_NONE)
-            continue;
-        bool slow_if_taken = flow->code.items[branch].condition == IF_NOT_ZERO;
-        TRY(always_goes_slow(holder, edge_of(holder, branch, slow_if_taken), &search->guarded_calls,
-                             &holder->is_guard[branch]));
-        holder->ends_allocation[branch] |= holder->is_guard[branch];
+    uint32_t first = node_of(holder, guard), node = edge_of(holder, first, !guard->slow_if_taken);
+    for (int steps = 0; steps < CHAIN_DISTANCE && node != FLOW_NONE; steps++) {
+        const struct x86_instruction *instruction = &flow->code.items[node];
+        if (has_effect(instruction))
+            return;
+        if (holder->is_guard[node]) {
+            holder->is_guard[node] = false;
+            return;
+        }
+        if (instruction->operation == OP_BRANCH)
+            return;
+        node = instruction->operation == OP_JUMP ? flow->nodes[node].taken : flow->nodes[node].next;
     }
+}
+
+/* A later test stays a guard if some path comes to it past no other. */
+static struct error *keep_exposed_followers(struct holder *holder, const struct guards *guards)
+{
+    const struct flow *flow = &holder->flow;
+    AUTO_FREE bool *reached = calloc(1, flow->code.count);
+    if (!reached)
+        return error_no_memory();
+    TRY(flow_reach(flow, 0, holder->is_guard, reached));
+    for (uint32_t i = 0; i < flow->code.count; i++)
+        if (holder->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
+            TRY(flow_reach(flow, flow->nodes[i].next, holder->is_guard, reached));
+    VEC_EACH (guard, guards)
+        holder->is_guard[node_of(holder, guard)] |= reached[node_of(holder, guard)];
     return NULL;
 }
 
-static struct error *add_guard(struct search *search, const struct holder *holder, uint32_t branch)
+static struct error *find_guards_in(const struct search *search, struct holder *holder,
+                                    struct guards *guards)
 {
-    struct guard guard = {.branch = holder->flow.code.items[branch]};
-    guard.slow_if_taken = guard.branch.condition == IF_NOT_ZERO;
+    for (uint32_t i = 0; i < holder->flow.code.count; i++) {
+        AUTO(vec_deinit) struct instructions calls = {0};
+        struct guard guard;
+        uint32_t branch = branch_on_bits(&holder->flow, i);
+        if (branch == FLOW_NONE)
+            continue;
+        TRY(examine_branch(holder, branch, &guard, &calls));
+        VEC_EACH (call, &calls)
+            holder->is_guard[branch] |= addresses_have(&search->protected_paths, call->target);
+        if (holder->is_guard[branch])
+            TRY(VEC_PUSH(guards, guard));
+    }
+    VEC_EACH (guard, guards)
+        drop_followers(holder, guard);
+    TRY(keep_exposed_followers(holder, guards));
+    for (size_t i = 0; i < holder->flow.code.count; i++)
+        holder->ends_allocation[i] |= holder->is_guard[i];
+    return NULL;
+}
+
+static struct error *add_guard(struct search *search, const struct holder *holder,
+                               struct guard guard)
+{
     VEC_EACH (known, &search->sites->guards)
         if (known->branch.address == guard.branch.address)
             return NULL;
-
-    uint32_t fast_edge = edge_of(holder, branch, !guard.slow_if_taken);
+    uint32_t branch = node_of(holder, &guard);
     bool hooked = false;
     if (!search->options.force_slow)
-        TRY(hook_fast_path(search->sites, holder, fast_edge,
+        TRY(hook_fast_path(search->sites, holder, edge_of(holder, branch, !guard.slow_if_taken),
                            edge_of(holder, branch, guard.slow_if_taken), &hooked));
     guard.forced = !hooked;
     return VEC_PUSH(&search->sites->guards, guard);
+}
+
+static struct error *add_guards_of(struct search *search, struct holder *holder)
+{
+    AUTO(vec_deinit) struct guards guards = {0};
+    TRY(find_guards_in(search, holder, &guards));
+    VEC_EACH (guard, &guards)
+        if (holder->is_guard[node_of(holder, guard)])
+            TRY(add_guard(search, holder, *guard));
+    return NULL;
 }
 
 static struct error *add_function_of(struct search *search, uint64_t address)
@@ -140,19 +263,11 @@ static struct error *add_function_of(struct search *search, uint64_t address)
                : NULL;
 }
 
-static struct error *examine_holder(struct search *search, uint64_t start)
+/* If this is cold code, the guard is in the function that it jumps back into. */
+static struct error *add_hot_parts(struct search *search, const struct holder *holder,
+                                   struct range function)
 {
-    struct range function;
-    AUTO(holder_deinit) struct holder holder = {0};
-    image_function(search->image, start, &function);
-    TRY(holder_init(&holder, search, function));
-    TRY(mark_guards(search, &holder));
-    for (uint32_t i = 0; i < holder.flow.code.count; i++)
-        if (holder.is_guard[i])
-            TRY(add_guard(search, &holder, i));
-
-    /* If this is cold code, the guard is in the function that it jumps back into. */
-    VEC_EACH (jump, &holder.flow.code) {
+    VEC_EACH (jump, &holder->flow.code) {
         struct range other;
         if (jump->operation != OP_CALL && !range_has(function, jump->target) &&
             image_function(search->image, jump->target, &other) && other.start != jump->target &&
@@ -162,9 +277,18 @@ static struct error *examine_holder(struct search *search, uint64_t start)
     return NULL;
 }
 
-/* Objects with write barriers reach their slow path only from a guard's failure or its fast path.
- * So if no slow path has a guard before all its calls, some fast path went unnoticed. */
-static bool every_fast_path_is_known(const struct search *search)
+static struct error *examine_holder(struct search *search, uint64_t start)
+{
+    struct range function;
+    image_function(search->image, start, &function);
+    TRY(VEC_PUSH(&search->examined, (struct holder){0}));
+    struct holder *holder = &search->examined.items[search->examined.count - 1];
+    TRY(holder_init(holder, search, function));
+    TRY(note_guarded_calls(search, holder));
+    return add_hot_parts(search, holder, function);
+}
+
+static struct error *find_protected_paths(struct search *search)
 {
     VEC_EACH (slow_path, &search->sites->slow_paths) {
         size_t calls = 0, guarded = 0;
@@ -174,15 +298,23 @@ static bool every_fast_path_is_known(const struct search *search)
                 call->target == *slow_path && addresses_have(&search->guarded_calls, call->address);
         }
         if (calls && calls == guarded)
-            return true;
+            TRY(VEC_PUSH(&search->protected_paths, *slow_path));
     }
-    return false;
+    /* Some call has no guard, so some fast path went unnoticed. */
+    if (!search->protected_paths.count)
+        return error_new("its allocator has a fast path that memattach cannot find, so it would "
+                         "miss objects");
+    return NULL;
 }
 
 static void search_deinit(struct search *search)
 {
+    VEC_EACH (holder, &search->examined)
+        holder_deinit(holder);
+    vec_deinit(&search->examined);
     vec_deinit(&search->holders);
     vec_deinit(&search->guarded_calls);
+    vec_deinit(&search->protected_paths);
 }
 
 struct error *find_guards(struct ruby_sites *sites, const struct image *image,
@@ -193,8 +325,8 @@ struct error *find_guards(struct ruby_sites *sites, const struct image *image,
         TRY(add_function_of(&search, call->address));
     for (size_t i = 0; i < search.holders.count; i++)
         TRY(examine_holder(&search, search.holders.items[i]));
-    if (!every_fast_path_is_known(&search))
-        return error_new("its allocator has a fast path that memattach cannot find, so it would "
-                         "miss objects");
+    TRY(find_protected_paths(&search));
+    VEC_EACH (holder, &search.examined)
+        TRY(add_guards_of(&search, holder));
     return NULL;
 }

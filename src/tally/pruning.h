@@ -37,10 +37,3 @@ uint32_t pruning_new_owner(struct pruning *pruning, const struct samples *sample
 void pruning_commit(struct pruning *pruning, struct intern_table *row_keys,
                     struct samples *samples);
 void pruning_deinit(struct pruning *pruning);
-
-#define SWAP(a, b)                                                                                 \
-    do {                                                                                           \
-        __typeof__(a) swapped = (a);                                                               \
-        (a) = (b);                                                                                 \
-        (b) = swapped;                                                                             \
-    } while (0)

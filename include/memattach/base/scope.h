@@ -33,3 +33,10 @@ static inline void scope_fclose(FILE **file)
     if (*file)
         (void)fclose(*file);
 }
+
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __typeof__(a) swapped = (a);                                                               \
+        (a) = (b);                                                                                 \
+        (b) = swapped;                                                                             \
+    } while (0)

@@ -23,8 +23,9 @@ bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour
 /* The same, where no one instruction can be replaced: the jump overwrites several, and so the
  * attach has to wait until no thread is among them. */
 bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour);
-/* For one that runs once `node` has, while the register `kept` still has its value. As a
- * last resort the replaced instruction is a direct call, which the stub must make as a wrapper. */
+/* For one that runs once `node` has, while the register `kept` still has its value. Failing
+ * all else the replaced instruction is a direct call, which the stub must make as a wrapper; or the
+ * jump overwrites several. */
 bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept,
                   struct detour *detour);
 /* Arranges for a stub that needs no stack. False unless that leaves `scratch` spare registers

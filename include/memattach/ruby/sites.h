@@ -29,10 +29,12 @@ struct guard {
     bool forced; /* its fast path has no hook, so it has to take the slow one */
 };
 
+struct guards VEC(struct guard);
+
 struct ruby_sites {
     struct addresses slow_paths;
     struct instructions slow_calls; /* calls and tail jumps to those; each returns an object */
-    struct VEC(struct guard) guards;
+    struct guards guards;
     struct VEC(struct hook) hooks;
     bool sees_threads_end; /* every thread passes a HOOK_THREAD_END */
 };
