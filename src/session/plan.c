@@ -3,6 +3,7 @@
 #include "detours.h"
 #include "memattach/agent/native.h"
 #include "memattach/base/scope.h"
+#include "memattach/proc/mapped_file.h"
 #include "memattach/trace/trace.h"
 #include "native.h"
 #include "retry.h"
@@ -41,7 +42,9 @@ static struct error *prepare_injection(struct plan *plan, const struct settings 
                                                .stack_rate = settings->stack_rate,
                                                .seed = journal->cookie + journal->busy_mark,
                                                .has_xsave = has_xsave()};
-    TRY(stubs_write(plan, settings));
+    struct error *error = stubs_write(plan, settings);
+    plan->stubs_failed = error;
+    TRY(error);
     return plan->is_trace ? tracing_add_hooks(plan) : native_plan(plan, settings);
 }
 
@@ -61,8 +64,18 @@ static struct error *check_unpatched(const struct plan *plan)
     return NULL;
 }
 
-struct error *plan_make(struct plan *plan, const struct process *process,
-                        const struct settings *settings)
+static struct error *explain_refusal(const struct plan *plan, struct error *error)
+{
+    const struct image *image = &plan->ruby.image;
+    const struct mapping *mapping = maps_find(&plan->survey.maps, image->range.start);
+    AUTO_CLOSE int file = -1;
+    error_destroy(mapped_file_open(plan->process->pid, mapping, &file));
+    return error_prefix(ruby_explain_refusal(error, image, file),
+                        "this build of Ruby %s is not supported: ", plan->ruby.version);
+}
+
+static struct error *make(struct plan *plan, const struct process *process,
+                          const struct settings *settings)
 {
     plan->process = process;
     TRY(process_check_access(process));
@@ -87,11 +100,21 @@ struct error *plan_make(struct plan *plan, const struct process *process,
         .thread_ends = settings->native || (settings->trace && settings->trace->wants_requests),
         .thread_starts = settings->native};
     struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);
-    if (error)
-        return error_suffix(
-            error_prefix(error, "this build of Ruby %s is not supported: ", plan->ruby.version),
-            ". Optimised builds by gcc and clang work, if no debugger has set breakpoints in them");
-    return prepare_injection(plan, settings);
+    return error ? explain_refusal(plan, error) : prepare_injection(plan, settings);
+}
+
+struct error *plan_make(struct plan *plan, const struct process *process,
+                        const struct settings *settings)
+{
+    struct error *error = make(plan, process, settings);
+    if (!error || !plan->stubs_failed || settings->force_slow_path)
+        return error;
+    /* The hooks of fast paths may be what did not fit. */
+    error_destroy(error);
+    plan_deinit(plan);
+    struct settings slow = *settings;
+    slow.force_slow_path = true;
+    return make(plan, process, &slow);
 }
 
 struct error *plan_complete(struct plan *plan, struct tracee *tracee)

@@ -49,6 +49,9 @@ struct site_options {
 MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
                                          struct site_options options);
 void ruby_sites_deinit(struct ruby_sites *sites);
+/* Adds the cause and the remedy to an error of ruby_find_sites(). `file` is the image's, or -1. */
+MUST_CHECK struct error *ruby_explain_refusal(struct error *symptom, const struct image *image,
+                                              int file);
 
 /* Whether a call of a slow path gets a new displacement, or else meets a hook at its entry. */
 bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instruction *call);

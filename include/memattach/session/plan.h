@@ -20,7 +20,7 @@ struct plan {
     struct injection injection;
     struct imports *imports;    /* null unless library calls are hooked */
     struct native_plan *native; /* null without --native */
-    bool is_trace;
+    bool is_trace, stubs_failed;
 };
 
 /* What follows the ring in our mapping of the shared region. */
