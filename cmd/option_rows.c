@@ -70,8 +70,8 @@ const struct option_row option_rows[] = {
      "Default: after the lines of text, or to standard error beside JSON.",
      option_text, FIELD(summary), NULL},
     {"allow-seccomp", 0, NULL, "profile run detach check heap leaks why trace",
-     "Go ahead when the target has a seccomp filter that cannot be read, as inside most "
-     "containers.",
+     "Go ahead when the target has a seccomp filter that memattach can neither read nor try, as "
+     "from another container.",
      option_flag, FIELD(allow_seccomp), NULL},
     {"man", 0, NULL, "help", "Print the man page.", option_flag, FIELD(man), NULL},
     {"help", 'h', NULL, NULL, "Show this help.", option_flag, FIELD(help), NULL},

@@ -22,8 +22,6 @@ struct error *fork_prepare(struct fork_plan *plan, const struct process *process
     if (strcmp(own, for_children) != 0)
         return error_new("it has arranged for its children to start in another PID namespace, and "
                          "a snapshot needs a child. Take one of such a child instead");
-    /* On a descriptor that cannot be open, this only asks whether the kernel has the call. */
-    plan->lacks_close_range |= syscall(SYS_close_range, UINT_MAX, UINT_MAX, 0) != 0;
     return padding_find(&process->memory, maps, &plan->stub);
 }
 
@@ -37,13 +35,12 @@ static bool forbids(const struct remote *remote, struct system_call call)
 
 static struct error *check(struct fork_plan *plan, const struct remote *remote)
 {
-    if (remote->filters.unreadable && !plan->allow_seccomp)
-        return error_new("it has a seccomp filter that memattach cannot read, and a filter that "
-                         "forbids clone or wait4 could kill it. Docker's default allows them: pass "
-                         "--allow-seccomp if this one does, or run memattach on the host as root, "
-                         "where it reads the filter");
-    plan->lacks_close_range |=
-        forbids(remote, SYSTEM_CALL(clone, CLONE_FILES)) || forbids(remote, copy_closing_all());
+    if (!plan->allow_seccomp)
+        TRY(seccomp_require_known(&remote->filters, "clone or wait4"));
+    /* Ours is last, as the filter may be ours too. It only asks whether the kernel has the call. */
+    plan->lacks_close_range |= forbids(remote, SYSTEM_CALL(clone, CLONE_FILES)) ||
+                               forbids(remote, copy_closing_all()) ||
+                               syscall(SYS_close_range, UINT_MAX, UINT_MAX, 0) != 0;
     /* The copy inherits the filter, and makes all but the first. */
     uint64_t page = remote->stub & ~(PAGE_BYTES - 1);
     const struct system_call calls[] = {

@@ -116,11 +116,9 @@ static struct error *check(struct injection *injection, struct remote *remote, b
 {
     struct journal *journal = &injection->journal;
     TRY(check_originals(injection, remote->tracee));
-    if (remote->filters.unreadable && !allow_seccomp)
-        return error_new("it has a seccomp filter that memattach cannot read, and a filter that "
-                         "forbids memfd_create, mmap, madvise, munmap or close could kill it. "
-                         "Docker's default allows them: pass --allow-seccomp if this one does, or "
-                         "run memattach on the host as root, where it reads the filter");
+    if (!allow_seccomp)
+        TRY(seccomp_require_known(&remote->filters,
+                                  "memfd_create, mmap, madvise, munmap or close"));
     journal->header.seccomp_filters = remote->filters.count;
     for (enum step step = 0; step < STEP_COUNT; step++)
         TRY(remote_check(remote, call_for(injection, step, LIKELY_FD)));

@@ -127,8 +127,8 @@ static struct error *unmap(struct round *round, struct remote *remote,
                            const struct journal *journal)
 {
     const struct journal_header *header = &journal->header;
-    if (remote->filters.unreadable && remote->filters.count != header->seccomp_filters &&
-        !round->removal->allow_seccomp)
+    if (remote->filters.unreadable && !remote->filters.stand_in &&
+        remote->filters.count != header->seccomp_filters && !round->removal->allow_seccomp)
         return error_new("it has added a seccomp filter that memattach cannot read. If that allows "
                          "munmap, pass --allow-seccomp");
 

@@ -37,8 +37,7 @@ struct error *zombie_reap(struct remote *remote, pid_t copy, bool allow_seccomp)
         return NULL;
     if (status.state != 'Z')
         return error_of(ERROR_AGAIN, "its forked copy, process %d, has not ended yet", copy);
-    if (remote->filters.unreadable && !allow_seccomp)
-        return error_new("it has a seccomp filter that memattach cannot read. If that allows "
-                         "wait4, pass --allow-seccomp");
+    if (!allow_seccomp)
+        TRY(seccomp_require_known(&remote->filters, "wait4"));
     return remote_call(remote, zombie_reaping(status.inner_id), NULL);
 }

@@ -168,3 +168,21 @@ void cgroup_ascend(struct cgroup *cgroup)
     char *slash = cgroup_is_topmost(cgroup) ? NULL : strrchr(cgroup->folder, '/');
     *(slash ? slash : cgroup->folder) = '\0';
 }
+
+static char *read_memberships(const char *process)
+{
+    AUTO(scope_fclose) FILE *file = open_regular(process, "cgroup");
+    char *text = NULL;
+    size_t capacity = 0;
+    if (file && getdelim(&text, &capacity, '\0', file) > 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+bool cgroup_is_ours(pid_t pid)
+{
+    AUTO_FREE char *ours = read_memberships("/proc/self");
+    AUTO_FREE char *theirs = read_memberships(proc_folder_of(pid).text);
+    return ours && theirs && !strcmp(ours, theirs);
+}

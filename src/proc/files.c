@@ -79,6 +79,8 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
         status->descriptor_capacity = (unsigned)strtoul(value, NULL, 10);
     } else if (!strcmp(key, "CapEff")) {
         status->capabilities = strtoull(value, NULL, 16);
+    } else if (!strcmp(key, "CapBnd")) {
+        status->bounding_set = strtoull(value, NULL, 16);
     } else if (!strcmp(key, "Seccomp")) {
         status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
     } else if (!strcmp(key, "Seccomp_filters")) {

@@ -127,7 +127,7 @@ struct error *plan_complete(struct plan *plan, struct tracee *tracee)
     config_of(plan)->at = plan->vm.at;
     native_complete(plan, registers.fs_base);
     if (plan->is_trace)
-        tracing_complete_plan(plan, registers.fs_base);
+        tracing_complete_plan(plan, tracee, registers.fs_base);
     return NULL;
 }
 

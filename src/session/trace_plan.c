@@ -4,9 +4,12 @@
 #include "memattach/ruby/outside.h"
 #include "memattach/ruby/pauses.h"
 #include "memattach/trace/trace.h"
+#include "memattach/tracee/seccomp.h"
 #include "tracing.h"
 
 #include <string.h>
+#include <sys/resource.h>
+#include <time.h>
 
 #define ENTRY_ALIGNMENT 16
 
@@ -31,14 +34,10 @@ static struct error *configure(struct plan *plan, bool requests)
         return error_new("it has a shadow stack, which would take a traced call's return for an "
                          "attack. A plain profile works");
     const struct journal_header *journal = &plan->injection.journal.header;
-    /* A filter might kill for a call that the process never makes. From 3.1, each GC reads a clock
-     * of CPU time. */
-    trace_head_of(plan)->config = (struct trace_config){
-        .shared = journal->shared + plan->ring_bytes,
-        .cookie = journal->cookie,
-        .requests = requests,
-        .may_read_clock = !status.seccomp_mode || plan->ruby.layout.series >= 31,
-        .may_read_usage = !status.seccomp_mode};
+    trace_head_of(plan)->config =
+        (struct trace_config){.shared = journal->shared + plan->ring_bytes,
+                              .cookie = journal->cookie,
+                              .requests = requests};
     return NULL;
 }
 
@@ -169,8 +168,25 @@ struct error *tracing_add_hooks(struct plan *plan)
                           &plan->ruby.image, hooks.items, hooks.count);
 }
 
-void tracing_complete_plan(struct plan *plan, uint64_t thread_pointer)
+/* A filter might kill for a call that the process never makes. From 3.1, each GC reads a clock of
+ * CPU time. */
+static void choose_system_calls(struct plan *plan, const struct tracee *tracee)
 {
+    struct trace_config *config = &trace_head_of(plan)->config;
+    uint64_t answer = journal_data(&plan->injection.journal); /* stands for any address */
+    config->may_read_clock =
+        plan->ruby.layout.series >= 31 ||
+        seccomp_allows_all_threads(tracee,
+                                   SYSTEM_CALL(clock_gettime, CLOCK_THREAD_CPUTIME_ID, answer));
+    config->may_read_usage =
+        config->may_read_clock &&
+        seccomp_allows_all_threads(tracee, SYSTEM_CALL(getrusage, RUSAGE_THREAD, answer));
+}
+
+void tracing_complete_plan(struct plan *plan, const struct tracee *tracee, uint64_t thread_pointer)
+{
+    if (trace_head_of(plan)->config.requests)
+        choose_system_calls(plan, tracee);
     struct ruby_threads threads;
     if (ruby_find_threads(&plan->vm, thread_pointer, &threads))
         trace_head_of(plan)->config.context_thread = threads.thread_in_context;

@@ -8,7 +8,7 @@
 MUST_CHECK struct error *tracing_place_agent(struct plan *plan, const struct settings *settings);
 MUST_CHECK struct error *tracing_add_hooks(struct plan *plan);
 /* Needs the process stopped, and its frames checked. */
-void tracing_complete_plan(struct plan *plan, uint64_t thread_pointer);
+void tracing_complete_plan(struct plan *plan, const struct tracee *tracee, uint64_t thread_pointer);
 
 static inline struct trace_head *trace_head_of(const struct plan *plan)
 {

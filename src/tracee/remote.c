@@ -107,7 +107,7 @@ struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_
     if (!memory_read(&tracee->process->memory, stub, padding, sizeof(padding)) ||
         memcmp(padding, zeros, sizeof(zeros)) != 0)
         return error_of(ERROR_AGAIN, "its code changed while memattach was preparing");
-    return seccomp_read(remote->thread, &remote->filters);
+    return seccomp_read(tracee, remote->thread, &remote->filters);
 }
 
 struct error *remote_check(const struct remote *remote, struct system_call call)

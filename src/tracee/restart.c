@@ -11,7 +11,7 @@ static bool allows_restart(const struct thread *thread, const struct user_regs_s
         SYSTEM_CALL(restart_syscall, registers->rdi, registers->rsi, registers->rdx, registers->r10,
                     registers->r8, registers->r9);
     struct error *error = thread->filter == FILTER_PRESENT ? seccomp_read_programs(thread, &filters)
-                                                           : seccomp_read(thread, &filters);
+                                                           : seccomp_read(NULL, thread, &filters);
     if (!error)
         error = seccomp_check(&filters, &call, registers->rip);
     bool allowed = !error && !filters.unreadable;

@@ -1,4 +1,6 @@
 #include "memattach/tracee/seccomp.h"
+#include "memattach/base/scope.h"
+#include "stand_in.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -7,15 +9,22 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-struct error *seccomp_read(const struct thread *thread, struct seccomp_filters *filters)
+struct error *seccomp_read(const struct tracee *tracee, const struct thread *thread,
+                           struct seccomp_filters *filters)
 {
     struct proc_status status;
     TRY(proc_read_status(thread->id, &status));
     *filters = (struct seccomp_filters){.count = status.seccomp_filters};
     if (status.seccomp_mode == SECCOMP_MODE_STRICT)
         return error_new("it runs in seccomp's strict mode, where mmap would kill it");
-    return status.seccomp_mode == SECCOMP_MODE_FILTER ? seccomp_read_programs(thread, filters)
-                                                      : NULL;
+    if (status.seccomp_mode != SECCOMP_MODE_FILTER)
+        return NULL;
+    TRY(seccomp_read_programs(thread, filters));
+    if (tracee && stand_in_covers(tracee, filters->count))
+        filters->stand_in = tracee->stand_in;
+    else
+        filters->doubt = tracee && tracee->doubt ? tracee->doubt->message : "it has just added one";
+    return NULL;
 }
 
 struct error *seccomp_read_programs(const struct thread *thread, struct seccomp_filters *filters)
@@ -41,6 +50,17 @@ void seccomp_deinit(struct seccomp_filters *filters)
     VEC_EACH (program, &filters->programs)
         vec_deinit(program);
     vec_deinit(&filters->programs);
+}
+
+struct error *seccomp_require_known(const struct seccomp_filters *filters, const char *calls)
+{
+    if (!filters->unreadable || filters->stand_in)
+        return NULL;
+    return error_new("it has a seccomp filter that memattach cannot read, nor try on itself: %s. A "
+                     "filter that forbids %s could kill it. Run memattach on the host as root, "
+                     "where it reads the filter, or pass --allow-seccomp if the filter allows "
+                     "that, as Docker's default does",
+                     filters->doubt, calls);
 }
 
 static uint32_t calculate(unsigned operation, uint32_t left, uint32_t right)
@@ -134,8 +154,11 @@ struct error *seccomp_check(const struct seccomp_filters *filters, const struct 
 {
     struct seccomp_data data = {(int)call->number, AUDIT_ARCH_X86_64, after, {0}};
     memcpy(data.args, call->arguments, sizeof(data.args));
+    uint32_t tried = SECCOMP_RET_ALLOW;
+    if (filters->stand_in)
+        TRY(stand_in_try(filters->stand_in, call, &tried));
     /* The kernel obeys the lowest of the actions, taken as signed numbers. */
-    int32_t lowest = SECCOMP_RET_ALLOW;
+    int32_t lowest = (int32_t)tried;
     VEC_EACH (program, &filters->programs) {
         int32_t action = (int32_t)(run(program, &data) & SECCOMP_RET_ACTION_FULL);
         lowest = action < lowest ? action : lowest;
@@ -145,4 +168,24 @@ struct error *seccomp_check(const struct seccomp_filters *filters, const struct 
     return error_new("its seccomp filter would %s %s, which memattach needs to run in it. Allow "
                      "that call in its profile (SystemCallFilter= under systemd) and restart it",
                      lowest <= (int32_t)SECCOMP_RET_TRAP ? "kill it for" : "deny", call->name);
+}
+
+static struct error *check_thread(const struct tracee *tracee, const struct thread *thread,
+                                  const struct system_call *call)
+{
+    AUTO(seccomp_deinit) struct seccomp_filters filters = {0};
+    TRY(seccomp_read(tracee, thread, &filters));
+    TRY(seccomp_require_known(&filters, call->name));
+    return seccomp_check(&filters, call, 0);
+}
+
+bool seccomp_allows_all_threads(const struct tracee *tracee, struct system_call call)
+{
+    struct error *error = NULL;
+    VEC_EACH (thread, &tracee->threads)
+        if (!error && !thread->unfiltered)
+            error = check_thread(tracee, thread, &call);
+    bool allowed = !error;
+    error_destroy(error);
+    return allowed;
 }

@@ -2,6 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "restart.h"
+#include "stand_in.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -97,13 +98,16 @@ static struct error *seize(const struct process *process, pid_t id, bool *ours)
 
 /* io_uring's workers run none of the process's code, and a stop would fail their requests with
  * EINTR. The filter is looked up here because reading /proc would lengthen the pause. */
-static bool needs_stop(struct thread *thread)
+static bool needs_stop(const struct tracee *tracee, struct thread *thread)
 {
     struct proc_status status;
     struct proc_stat stat;
     error_destroy(proc_read_status(thread->id, &status));
-    if (status.state)
-        thread->filter = status.seccomp_mode ? FILTER_PRESENT : FILTER_HARMLESS;
+    thread->unfiltered = status.state && !status.seccomp_mode;
+    if (thread->unfiltered || stand_in_may_restart(tracee, status.seccomp_filters))
+        thread->filter = FILTER_HARMLESS;
+    else if (status.state)
+        thread->filter = FILTER_PRESENT;
     return !(status.named_as_io_worker && proc_read_stat(thread->id, &stat) && stat.io_worker);
 }
 
@@ -117,7 +121,7 @@ static struct error *seize_new_threads(struct tracee *tracee, const struct id_li
     for (size_t i = 0; i < ids->count && !error; i++) {
         bool ours = false;
         struct thread thread = {.id = ids->items[i]};
-        if (!find_among(tracee, known, thread.id) && needs_stop(&thread))
+        if (!find_among(tracee, known, thread.id) && needs_stop(tracee, &thread))
             error = seize(tracee->process, thread.id, &ours);
         if (ours) {
             tracee->threads.items[tracee->threads.count] = thread;
@@ -157,6 +161,7 @@ struct error *tracee_stop(struct tracee *tracee, const struct process *process)
     *tracee = (struct tracee){.process = process};
     tracee_release_stragglers();
     become_urgent(tracee);
+    stand_in_start(tracee);
 
     AUTO(vec_deinit) struct id_list ids = {0};
     for (int scan = 0; scan < SCAN_LIMIT; scan++) {
@@ -219,6 +224,7 @@ double tracee_resume(struct tracee *tracee)
         tracee_release_stragglers();
         clock_sleep(0.0002);
     }
+    stand_in_end(tracee);
     become_ordinary(tracee);
     vec_deinit(&tracee->threads);
     return seconds;

@@ -18,3 +18,6 @@ void cgroup_find(struct cgroup *cgroup, pid_t pid, const char *controller);
 bool cgroup_is_topmost(const struct cgroup *cgroup);
 /* Moves to the parent, or empties `folder` if that is not visible. */
 void cgroup_ascend(struct cgroup *cgroup);
+
+/* Whether the process is in the same cgroup as we are, in every hierarchy. */
+bool cgroup_is_ours(pid_t pid);

@@ -29,6 +29,7 @@ struct thread {
     int event; /* the PTRACE_EVENT_* of the last stop, or 0 */
     bool job_stopped;
     enum thread_filter filter;
+    bool unfiltered; /* it was seen to have no seccomp filter, just before the pause */
 };
 
 struct tracee {
@@ -36,6 +37,8 @@ struct tracee {
     struct VEC(struct thread) threads; /* in order of id */
     double stopped_at;
     int vain_spins;
+    struct stand_in *stand_in; /* if the process has the seccomp filter that we have */
+    struct error *doubt;       /* otherwise, why that cannot be told */
     /* Our own settings, to put back. */
     sigset_t signal_mask;
     struct sigaction child_action;
