@@ -160,6 +160,8 @@ bool detour_after(const struct flow *flow, uint32_t node, enum x86_register kept
             instruction->written & REGISTER_BIT(kept))
             break;
     }
+    if (!flow->code.items[node].movable)
+        return follows_alone(flow, node + 1) && detour_across(flow, node + 1, detour);
     return detour_from_call(flow, node, detour) ||
            (flow->nodes[node].next == node + 1 && overwrite_several(flow, node, node + 1, detour));
 }

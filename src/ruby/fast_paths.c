@@ -1,8 +1,6 @@
-/* The moment in a fast path when the new object has its flags and class (newobj_init in gc.c). */
+/* Hooks the moment in a fast path when the new object has its flags and class. */
 #include "finders.h"
 #include "memattach/base/scope.h"
-
-#define STORE_DISTANCE 12
 
 /* How many objects a path has made so far; a node has one bit for each case that can reach it. */
 enum births {
@@ -19,35 +17,10 @@ struct state {
 struct analysis {
     const struct holder *holder;
     const struct flow *flow;
-    bool *fast_only, *shared, *completes_header;
+    bool *fast_only, *shared;
+    struct header *headers;
     struct state *states; /* on entry to each node */
 };
-
-static bool stores_field(const struct x86_instruction *store, enum x86_register base, uint64_t at)
-{
-    return (store->operation == OP_MOVE || store->operation == OP_VECTOR_MOVE) &&
-           x86_is_field(&store->to) && store->to.base == base && store->to.size >= 8 &&
-           store->to.value < 16 && store->to.value <= at &&
-           at + 8 <= store->to.value + store->to.size;
-}
-
-/* Whether, with `node`, one straight run has stored both words at the start of some object. */
-static bool is_header_store(const struct flow *flow, uint32_t node)
-{
-    const struct x86_instruction *last = &flow->code.items[node];
-    enum x86_register object = last->to.base;
-    bool flags = stores_field(last, object, 0), class_word = stores_field(last, object, 8);
-    if (flags == class_word)
-        return flags;
-    for (uint32_t at = node; at && node - at < STORE_DISTANCE && !flow->nodes[at].joined; at--) {
-        const struct x86_instruction *earlier = &flow->code.items[at - 1];
-        if (!earlier->movable || earlier->target || earlier->written & REGISTER_BIT(object))
-            break;
-        if (stores_field(earlier, object, flags ? 8 : 0))
-            return true;
-    }
-    return false;
-}
 
 static struct state state_after(const struct analysis *analysis, uint32_t node)
 {
@@ -65,7 +38,7 @@ static struct state state_after(const struct analysis *analysis, uint32_t node)
         state.fetched |= (uint16_t)REGISTER_BIT(fetches ? to->base : RAX);
 
     bool calls_slow = analysis->holder->is_slow_call[node] && instruction->operation == OP_CALL;
-    if (calls_slow || analysis->completes_header[node])
+    if (calls_slow || analysis->headers[node].is_completed)
         state.births = (uint8_t)((state.births << 1 | (state.births & MORE_BIRTHS)) & 7);
     return state;
 }
@@ -105,8 +78,8 @@ static bool is_understood(const struct analysis *analysis)
         bool jumps_to_slow_path = holder->is_slow_call[i] && !holder->is_guard[i];
         if (state.births && ends && state.births != (jumps_to_slow_path ? NO_BIRTH : ONE_BIRTH))
             return false;
-        if (analysis->completes_header[i] &&
-            !(state.fetched & REGISTER_BIT(analysis->flow->code.items[i].to.base)))
+        if (analysis->headers[i].is_completed &&
+            !(state.fetched & REGISTER_BIT(analysis->headers[i].given)))
             return false;
     }
     return true;
@@ -125,8 +98,8 @@ static struct error *find_header_stores(struct analysis *analysis, uint32_t fast
         if (holder->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
             TRY(flow_reach(flow, flow->nodes[i].next, holder->is_guard, analysis->shared));
     for (uint32_t i = 0; i < flow->code.count; i++)
-        analysis->completes_header[i] =
-            analysis->fast_only[i] && !analysis->shared[i] && is_header_store(flow, i);
+        if (analysis->fast_only[i] && !analysis->shared[i])
+            TRY(find_header(holder, i, &analysis->headers[i]));
     return NULL;
 }
 
@@ -152,10 +125,10 @@ static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *
 {
     size_t known = sites->hooks.count;
     for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
-        struct hook hook = {.kind = HOOK_BIRTH, .object = analysis->flow->code.items[i].to.base};
-        if (!analysis->completes_header[i])
+        struct hook hook = {.kind = HOOK_BIRTH, .object = analysis->headers[i].object};
+        if (!analysis->headers[i].is_completed)
             continue;
-        if (!detour_after(analysis->flow, i, hook.object, &hook.detour) ||
+        if (!detour_after(analysis->flow, analysis->headers[i].last, hook.object, &hook.detour) ||
             !detour_avoid_stack(&hook.detour, hook.object, analysis->holder->scratch) ||
             moves_slow_call(sites, &hook.detour)) {
             sites->hooks.count = known;
@@ -172,13 +145,13 @@ struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *hold
                              uint32_t fast_edge, uint32_t slow_edge, bool *hooked)
 {
     size_t count = holder->flow.code.count;
-    AUTO_FREE bool *marks = calloc(3, count);
+    AUTO_FREE bool *marks = calloc(2, count);
+    AUTO_FREE struct header *headers = calloc(count, sizeof(*headers));
     AUTO_FREE struct state *states = calloc(count, sizeof(*states));
     *hooked = false;
-    if (!marks || !states)
+    if (!marks || !headers || !states)
         return error_no_memory();
-    struct analysis analysis = {holder,        &holder->flow,     marks,
-                                marks + count, marks + 2 * count, states};
+    struct analysis analysis = {holder, &holder->flow, marks, marks + count, headers, states};
     TRY(find_header_stores(&analysis, fast_edge, slow_edge));
     propagate(&analysis, fast_edge);
     return fast_edge != FLOW_NONE && is_understood(&analysis) ? add_hooks(sites, &analysis, hooked)

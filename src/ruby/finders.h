@@ -5,12 +5,23 @@
 
 /* A function that calls the allocator's slow path, and so has its fast path inlined. */
 struct holder {
+    const struct image *image;
     struct flow flow;
     bool *is_slow_call, *is_guard; /* by node; a guard's node is its branch */
     bool *ends_allocation;         /* either of those */
     int scratch;                   /* how many spare registers a hook must have */
 };
 
+/* Whether an instruction completes the header of some object. */
+struct header {
+    bool is_completed;
+    enum x86_register given;  /* has the object before that instruction */
+    uint32_t last;            /* the node after which the object is ready, */
+    enum x86_register object; /* in this register */
+};
+
+MUST_CHECK struct error *find_header(const struct holder *holder, uint32_t node,
+                                     struct header *header);
 MUST_CHECK struct error *find_thread_sites(struct ruby_sites *sites, const struct image *image,
                                            struct site_options options);
 MUST_CHECK struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image);

@@ -4,6 +4,8 @@
  *     mov qword [slot], 0         in any order, but the load before the two stores below
  *     mov [slot + 8], next
  *     mov [page + list], slot
+ *
+ * Code that is optimised for size clears the flags with `and`, or from a register.
  */
 #include "finders.h"
 #include "memattach/base/scope.h"
@@ -22,7 +24,9 @@ enum {
     REX_W = 0x48,
     REX_R = 0x04,
     REX_B = 0x01,
+    AND_CONSTANT = 0x83,
     STORE_REGISTER = 0x89,
+    LOAD_REGISTER = 0x8b,
     STORE_CONSTANT = 0xc7,
     MODE_MASK = 0xc0,
     MODE_SHORT_OFFSET = 0x40,
@@ -36,41 +40,58 @@ struct push {
 
 struct pushes VEC(struct push);
 
-/* Whether the bytes look like the two register stores, for the register numbered `slot`. */
-static bool has_stores_nearby(const uint8_t *bytes, unsigned slot)
+/* What bytes would mean as an instruction on a word at [base + offset]. */
+struct access {
+    uint8_t opcode; /* 0 if they are no such thing */
+    unsigned base, other, offset;
+};
+
+static struct access access_at(const uint8_t *at)
 {
-    bool links = false, publishes = false;
-    for (const uint8_t *at = bytes - BYTE_REACH; at < bytes + BYTE_REACH; at++) {
-        if (at[1] != STORE_REGISTER || (at[0] & 0xf8) != REX_W ||
-            (at[2] & MODE_MASK) != MODE_SHORT_OFFSET)
+    unsigned mode = at[2] & MODE_MASK;
+    if ((at[0] & 0xf8) != REX_W || mode > MODE_SHORT_OFFSET)
+        return (struct access){0};
+    return (struct access){at[1], (at[2] & 7U) | (at[0] & REX_B ? 8 : 0),
+                           (at[2] >> 3 & 7U) | (at[0] & REX_R ? 8 : 0),
+                           mode ? at[(at[2] & 7) == NEEDS_INDEX_BYTE ? 4 : 3] : 0};
+}
+
+static bool is_list_offset(uint64_t offset)
+{
+    return offset >= SMALLEST_LIST_OFFSET && offset <= LARGEST_LIST_OFFSET;
+}
+
+/* Whether the bytes around `link` look like the other three instructions of a push. */
+static bool has_push_around(const uint8_t *link)
+{
+    struct access linking = access_at(link);
+    bool clears = false, loaded[LARGEST_LIST_OFFSET + 1] = {0}, publishes = false;
+    for (const uint8_t *at = link - BYTE_REACH; at < link + BYTE_REACH; at++) {
+        struct access access = access_at(at);
+        bool stores = access.opcode == STORE_REGISTER;
+        clears |= (stores || access.opcode == STORE_CONSTANT || access.opcode == AND_CONSTANT) &&
+                  access.base == linking.base && !access.offset;
+        if (!is_list_offset(access.offset) || access.base == RSP)
             continue;
-        unsigned base = (at[2] & 7U) | (at[0] & REX_B ? 8 : 0);
-        unsigned source = (at[2] >> 3 & 7U) | (at[0] & REX_R ? 8 : 0);
-        unsigned offset = at[(at[2] & 7) == NEEDS_INDEX_BYTE ? 4 : 3];
-        links |= base == slot && offset == 8;
-        publishes |= source == slot && base != RSP && offset >= SMALLEST_LIST_OFFSET &&
-                     offset <= LARGEST_LIST_OFFSET;
+        loaded[access.offset] |= access.opcode == LOAD_REGISTER && access.other == linking.other;
+        publishes |= stores && access.other == linking.base && loaded[access.offset];
     }
-    return links && publishes;
+    return clears && publishes;
 }
 
 static struct error *find_candidates(const struct image *image, struct range code,
                                      struct addresses *functions)
 {
-    static const uint8_t zeros[5];
     const size_t margin = BYTE_REACH + 8, size = code.end - code.start;
     const uint8_t *start = size > 2 * margin ? image_bytes(image, code.start, size) : NULL;
     if (!start)
         return NULL;
     const uint8_t *end = start + size - margin;
-    for (const uint8_t *at = start + margin; (at = memchr(at, STORE_CONSTANT, (size_t)(end - at)));
+    for (const uint8_t *at = start + margin; (at = memchr(at, STORE_REGISTER, (size_t)(end - at)));
          at++) {
-        unsigned slot = (at[1] & 7U) | (at[-1] & REX_B ? 8 : 0);
-        bool indexed = (at[1] & 7) == NEEDS_INDEX_BYTE;
+        struct access link = access_at(at - 1);
         struct range function;
-        if ((at[-1] & ~REX_B) != REX_W || at[1] & ~(MODE_SHORT_OFFSET | 7) || slot == RSP ||
-            memcmp(at + 2 + indexed, zeros, at[1] & MODE_SHORT_OFFSET ? 5 : 4) != 0 ||
-            !has_stores_nearby(at, slot) ||
+        if (link.offset != 8 || link.base == RSP || !has_push_around(at - 1) ||
             !image_function(image, code.start + (uint64_t)(at - start), &function))
             continue;
         if (functions->count == CANDIDATE_LIMIT)
@@ -90,10 +111,25 @@ static bool moves_word(const struct x86_instruction *move, const struct x86_oper
     return move->operation == OP_MOVE && x86_is_field(field) && field->size == 8;
 }
 
-static bool clears_flags(const struct x86_instruction *store)
+/* Whether `operand` is sure to be 0 for `user`. */
+static bool is_zero(const struct instructions *code, const struct x86_instruction *user,
+                    const struct x86_operand *operand)
 {
-    return moves_word(store, &store->to) && !store->to.value &&
-           store->from.kind == OPERAND_CONSTANT && !store->from.value;
+    if (operand->kind != OPERAND_REGISTER)
+        return operand->kind == OPERAND_CONSTANT && !operand->value;
+    for (const struct x86_instruction *at = user;
+         at > code->items && user - at < RUN_REACH && is_plain(at - 1);)
+        if ((--at)->written & REGISTER_BIT(operand->base))
+            return at->operation == OP_XOR && x86_is_register(&at->from, operand->base) &&
+                   at->to.size >= 4;
+    return false;
+}
+
+static bool clears_flags(const struct instructions *code, const struct x86_instruction *store)
+{
+    return (store->operation == OP_MOVE || store->operation == OP_AND) &&
+           x86_is_field(&store->to) && store->to.size == 8 && !store->to.value &&
+           is_zero(code, store, &store->from);
 }
 
 struct run {
@@ -118,8 +154,7 @@ static uint64_t match_push(struct run run, enum x86_register slot)
 {
     for (const struct x86_instruction *load = run.first; load <= run.last; load++) {
         const struct x86_operand *list = &load->from;
-        if (!moves_word(load, list) || list->base == slot || list->value < SMALLEST_LIST_OFFSET ||
-            list->value > LARGEST_LIST_OFFSET)
+        if (!moves_word(load, list) || list->base == slot || !is_list_offset(list->value))
             continue;
         bool links = false, publishes = false;
         for (const struct x86_instruction *store = load + 1; store <= run.last; store++) {
@@ -149,6 +184,9 @@ static bool is_in_tight_loop(const struct instructions *code, const struct x86_i
         first--;
     while (end + 1 < code->items + code->count && goes_straight_on(end))
         end++;
+    /* The loop's test is at its end, or stands before it with nothing but its comparison. */
+    if (end->operation == OP_JUMP && first - code->items >= 2 && first[-1].operation == OP_BRANCH)
+        return end->target == first[-2].address && first[-2].operation == OP_COMPARE;
     return end->operation == OP_BRANCH && end->target >= first->address &&
            end->target <= clear->address;
 }
@@ -173,7 +211,7 @@ static struct error *examine_function(const struct image *image, struct range fu
     bool whole;
     TRY(code_decode(image, function, &code, &whole));
     VEC_EACH (clear, &code) {
-        if (!clears_flags(clear) || is_in_tight_loop(&code, clear))
+        if (!clears_flags(&code, clear) || is_in_tight_loop(&code, clear))
             continue;
         struct push push = {{.kind = undoes_move(&code, clear) ? HOOK_UNDONE_MOVE : HOOK_FREE,
                              .object = clear->to.base},

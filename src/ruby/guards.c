@@ -6,7 +6,6 @@
 #include "memattach/base/scope.h"
 
 #define BRANCH_DISTANCE 8
-#define CHAIN_DISTANCE 16
 #define HOLDER_LIMIT 1024
 #define PARALLEL_SCRATCH 2 /* registers, with which a Ractor finds a stack to run its hook on */
 
@@ -29,6 +28,7 @@ static struct error *holder_init(struct holder *holder, const struct search *sea
                                  struct range function)
 {
     TRY(flow_init(&holder->flow, search->image, function));
+    holder->image = search->image;
     holder->flow.calls_out = true; /* the slow path can run the GC, and so any code */
     holder->scratch = search->options.ractors ? PARALLEL_SCRATCH : 0;
     size_t count = holder->flow.code.count;
@@ -170,23 +170,22 @@ static uint32_t node_of(const struct holder *holder, const struct guard *guard)
     return flow_find(&holder->flow, guard->branch.address);
 }
 
-/* Of tests that follow one another, only the first is the guard. */
-static void drop_followers(struct holder *holder, const struct guard *guard)
+/* Of tests that follow one another with no effect between them, only the first is the guard. */
+static struct error *drop_followers(struct holder *holder, const struct guards *guards)
 {
     const struct flow *flow = &holder->flow;
-    uint32_t first = node_of(holder, guard), node = edge_of(holder, first, !guard->slow_if_taken);
-    for (int steps = 0; steps < CHAIN_DISTANCE && node != FLOW_NONE; steps++) {
-        const struct x86_instruction *instruction = &flow->code.items[node];
-        if (has_effect(instruction))
-            return;
-        if (holder->is_guard[node]) {
-            holder->is_guard[node] = false;
-            return;
-        }
-        if (instruction->operation == OP_BRANCH)
-            return;
-        node = instruction->operation == OP_JUMP ? flow->nodes[node].taken : flow->nodes[node].next;
-    }
+    AUTO_FREE bool *effects = calloc(2, flow->code.count);
+    if (!effects)
+        return error_no_memory();
+    bool *follows = effects + flow->code.count;
+    for (size_t i = 0; i < flow->code.count; i++)
+        effects[i] = has_effect(&flow->code.items[i]);
+    VEC_EACH (guard, guards)
+        TRY(flow_reach(flow, edge_of(holder, node_of(holder, guard), !guard->slow_if_taken),
+                       effects, follows));
+    for (size_t i = 0; i < flow->code.count; i++)
+        holder->is_guard[i] &= !follows[i];
+    return NULL;
 }
 
 /* A later test stays a guard if some path comes to it past no other. */
@@ -220,8 +219,7 @@ static struct error *find_guards_in(const struct search *search, struct holder *
         if (holder->is_guard[branch])
             TRY(VEC_PUSH(guards, guard));
     }
-    VEC_EACH (guard, guards)
-        drop_followers(holder, guard);
+    TRY(drop_followers(holder, guards));
     TRY(keep_exposed_followers(holder, guards));
     for (size_t i = 0; i < holder->flow.code.count; i++)
         holder->ends_allocation[i] |= holder->is_guard[i];

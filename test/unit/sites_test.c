@@ -116,22 +116,29 @@ static void an_image_has_symbols_imports_and_function_bounds(void **state)
 static void slow_paths_are_found_through_cold_code(void **state)
 {
     must(find_sites(false));
-    assert_int_equal(fixture.sites.slow_paths.count, 2);
+    assert_int_equal(fixture.sites.slow_paths.count, 3);
     assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_cold_code")));
     assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_one_piece")));
-    assert_int_equal(fixture.sites.slow_calls.count, 2);
+    assert_int_equal(fixture.sites.slow_calls.count, 5);
 }
 
-static void only_a_fast_path_without_room_is_forced(void **state)
+static void only_a_fast_path_that_is_not_understood_is_forced(void **state)
 {
     must(find_sites(false));
-    assert_int_equal(fixture.sites.guards.count, 2);
+    assert_int_equal(fixture.sites.guards.count, 3);
     assert_true(guard_at("at_plain_guard")->slow_if_taken);
     assert_false(guard_at("at_plain_guard")->forced);
     assert_false(guard_at("at_tight_guard")->slow_if_taken);
     assert_true(guard_at("at_tight_guard")->forced);
     assert_hook("at_birth", HOOK_BIRTH, RCX);
     assert_string_equal(ruby_hook_style(&fixture.sites), "mixed");
+}
+
+static void a_split_guard_and_a_call_that_writes_the_header_are_understood(void **state)
+{
+    must(find_sites(false));
+    assert_false(guard_at("at_split_guard")->forced);
+    assert_hook("at_initialised", HOOK_BIRTH, RAX);
 }
 
 static void the_slow_path_can_be_asked_for(void **state)
@@ -149,7 +156,9 @@ static void frees_are_told_from_what_looks_like_them(void **state)
     assert_hook("at_undone_move", HOOK_UNDONE_MOVE, R13);
     assert_null(hook_at("at_new_page"));
     assert_null(hook_at("at_other_list"));
-    assert_int_equal(fixture.sites.hooks.count, 4);
+    assert_hook("at_short_free", HOOK_FREE, RBX);
+    assert_null(hook_at("at_short_new_page"));
+    assert_int_equal(fixture.sites.hooks.count, 5);
     assert_false(hook_at("at_sweep")->detour.keep_flags);
     assert_true(hook_at("at_recycle")->detour.keep_flags);
 }
@@ -183,8 +192,8 @@ static void a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages(v
 
 static void an_allocator_with_unknown_guards_is_refused(void **state)
 {
-    overwrite(at("at_plain_guard") - 2, "\x01");
-    overwrite(at("at_tight_guard") - 7, "\x01");
+    overwrite(at("at_plain_guard"), "\x70"); /* jo */
+    overwrite(at("at_tight_guard"), "\x70");
     assert_error(find_sites(false), "would miss objects");
 }
 
@@ -222,7 +231,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_image_has_symbols_imports_and_function_bounds),
         TEST(slow_paths_are_found_through_cold_code),
-        TEST(only_a_fast_path_without_room_is_forced),
+        TEST(only_a_fast_path_that_is_not_understood_is_forced),
+        TEST(a_split_guard_and_a_call_that_writes_the_header_are_understood),
         TEST(the_slow_path_can_be_asked_for),
         TEST(frees_are_told_from_what_looks_like_them),
         TEST(a_free_across_two_pages_is_hooked_from_earlier_instructions),
