@@ -124,6 +124,7 @@ struct error *snapshot_take(const struct process *process, struct attachment *at
 
     vec_deinit(&job.running);
     vec_deinit(&job.safe_points);
+    vec_deinit(&job.allocator_entries);
     ruby_deinit(&job.ruby);
     survey_deinit(&job.survey);
     if (error && process_has_exited(process)) {

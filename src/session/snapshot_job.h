@@ -20,7 +20,8 @@ struct snapshot_job {
     struct room_guard guard;
     struct fork_plan fork;
     struct addresses safe_points;
-    bool takes_any_moment; /* also one in a GC, which the copy then finishes */
+    struct addresses allocator_entries; /* where a thread holds no lock of malloc's */
+    bool takes_any_moment;              /* also one in a GC, which the copy then finishes */
 
     /* Of the latest fork. */
     struct copy copy;

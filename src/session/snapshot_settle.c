@@ -4,10 +4,12 @@
  * One that is in a GC finishes that on the way.
  */
 #include "memattach/base/scope.h"
+#include "memattach/native/allocator.h"
 #include "snapshot_job.h"
 
 /* A thread that has neither allocated nor called the kernel for so long is only computing. */
 #define RUN_SECONDS 0.25
+#define LEAVE_SECONDS 0.02
 #define RED_ZONE_BYTES 128
 #define BREAKPOINT 0xcc
 #define STACK_SCAN_LIMIT (UINT64_C(16) << 20)
@@ -43,43 +45,77 @@ static struct error *find_safe_points(struct snapshot_job *job)
     for (size_t i = 0; i < COUNT_OF(allocators); i++)
         if (image_symbol(&ruby.image, allocators[i]))
             TRY(addresses_add(&job->safe_points, image_symbol(&ruby.image, allocators[i])));
+
+    AUTO(allocator_deinit) struct allocator allocator = {0};
+    error_destroy(allocator_find(&allocator, &ruby.image, &job->copy.maps));
+    VEC_EACH (function, &allocator.functions)
+        TRY(addresses_add(&job->allocator_entries, function->address));
     return NULL;
 }
 
-/* Exchanges the first byte at each safe point with one of `bytes`. */
-static struct error *swap_bytes(struct snapshot_job *job, uint8_t *bytes)
+struct saved_bytes VEC(uint8_t);
+
+static struct error *set_breakpoints(struct copy *copy, const struct addresses *points,
+                                     struct saved_bytes *saved)
 {
-    VEC_EACH (point, &job->safe_points) {
+    VEC_EACH (point, points) {
         uint8_t found = 0;
-        memory_read(&job->copy.process.memory, *point, &found, 1);
-        TRY(copy_write(&job->copy, *point, bytes, 1));
-        *bytes++ = found;
+        memory_read(&copy->process.memory, *point, &found, 1);
+        TRY(VEC_PUSH(saved, found));
+        TRY(copy_write(copy, *point, &(uint8_t){BREAKPOINT}, 1));
     }
     return NULL;
 }
 
-static struct error *run_on(struct snapshot_job *job, struct thread_context *thread)
+static struct error *clear_breakpoints(struct copy *copy, const struct addresses *points,
+                                       const struct saved_bytes *saved)
+{
+    for (size_t i = 0; i < saved->count; i++)
+        TRY(copy_write(copy, points->items[i], &saved->items[i], 1));
+    return NULL;
+}
+
+/* `event` is COPY_INTERRUPTED if the thread has used up its `seconds` of CPU time. */
+static struct error *run_for(struct snapshot_job *job, double seconds, enum copy_event *event)
 {
     struct copy *copy = &job->copy;
-    double limit = process_cpu_seconds(&copy->process) + RUN_SECONDS;
-    enum copy_event event = COPY_RUNNING;
-    thread->registers.orig_rax = UINT64_MAX;
-    TRY(thread_load(&copy->thread, thread));
+    double limit = process_cpu_seconds(&copy->process) + seconds;
     TRY(copy_continue(copy));
-    while (event == COPY_RUNNING) {
+    for (*event = COPY_RUNNING; *event == COPY_RUNNING;) {
         TRY(job_check(job));
         bool overdue = process_cpu_seconds(&copy->process) > limit;
         if (overdue)
             TRY(copy_interrupt(copy));
-        TRY(copy_wait(copy, &event));
-        if (event == COPY_INTERRUPTED && !overdue) { /* one that was meant for the last thread */
+        TRY(copy_wait(copy, event));
+        if (*event == COPY_INTERRUPTED && !overdue) { /* one that was meant for the last run */
             TRY(copy_continue(copy));
-            event = COPY_RUNNING;
+            *event = COPY_RUNNING;
         }
     }
+    return NULL;
+}
+
+/* A thread that only computes may do so with malloc, and musl's has one lock for all threads. The
+ * allocator's entries are no safe points for the others, because the GC calls it too. */
+static struct error *leave_allocator(struct snapshot_job *job, enum copy_event *event)
+{
+    AUTO(vec_deinit) struct saved_bytes saved = {0};
+    TRY(set_breakpoints(&job->copy, &job->allocator_entries, &saved));
+    TRY(run_for(job, LEAVE_SECONDS, event));
+    return clear_breakpoints(&job->copy, &job->allocator_entries, &saved);
+}
+
+static struct error *run_on(struct snapshot_job *job, struct thread_context *thread)
+{
+    enum copy_event event = COPY_RUNNING;
+    thread->registers.orig_rax = UINT64_MAX;
+    TRY(thread_load(&job->copy.thread, thread));
+    TRY(run_for(job, RUN_SECONDS, &event));
+    if (event == COPY_INTERRUPTED)
+        TRY(leave_allocator(job, &event));
     if (event == COPY_CRASHED)
         return error_of(ERROR_AGAIN, "a thread could not go on in the forked copy");
-    return thread_get_registers(&copy->thread, &thread->registers);
+    return thread_get_registers(&job->copy.thread, &thread->registers);
 }
 
 static struct error *note_stack(struct snapshot_job *job, const struct user_regs_struct *registers)
@@ -106,15 +142,13 @@ struct error *job_settle(struct snapshot_job *job)
     if (!job->safe_points.count)
         TRY(find_safe_points(job));
 
-    AUTO(vec_deinit) struct VEC(uint8_t) bytes = {0};
-    while (bytes.count < job->safe_points.count)
-        TRY(VEC_PUSH(&bytes, BREAKPOINT));
-    TRY(swap_bytes(job, bytes.items));
+    AUTO(vec_deinit) struct saved_bytes saved = {0};
+    TRY(set_breakpoints(&job->copy, &job->safe_points, &saved));
     VEC_EACH (thread, &job->running) {
         TRY(run_on(job, thread));
         TRY(note_stack(job, &thread->registers));
     }
     if (is_collecting(job, &job->copy.process))
         return error_of(ERROR_AGAIN, "it was collecting garbage, for too long to wait");
-    return swap_bytes(job, bytes.items);
+    return clear_breakpoints(&job->copy, &job->safe_points, &saved);
 }

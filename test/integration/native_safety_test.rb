@@ -91,6 +91,17 @@ class NativeSafetyTest < NativeCase
                     :>, 0
   end
 
+  # musl has one lock for all threads, and so has glibc with one arena.
+  def test_snapshots_are_taken_beside_a_thread_that_only_calls_malloc
+    target = leaker(env: { "MALLOC_ARENA_MAX" => "1" })
+    target.evaluate("Leaker.fragment(5000); $hog = Thread.new { Leaker.hog }; " \
+                    "Thread.pass until $hog.status == 'sleep'")
+    3.times do
+      _, errors, status = memattach("heap", "-p", target.pid, "-o", "#{scratch}/heap.json")
+      assert_equal 0, status, errors
+    end
+  end
+
   def test_ruby_1_8_is_refused
     target = own(ClassicTarget.new(ClassicTarget.built("one executable")))
     assert_refuses target, /--native needs Ruby 2\.5 or later.*unchanged/, "--native"
