@@ -60,7 +60,7 @@ static uint64_t find_description(const struct image *image, uint64_t address)
     return found;
 }
 
-bool image_function(const struct image *image, uint64_t address, struct range *function)
+static bool find_described(const struct image *image, uint64_t address, struct range *function)
 {
     uint64_t found = find_description(image, address);
     struct description description;
@@ -72,11 +72,19 @@ bool image_function(const struct image *image, uint64_t address, struct range *f
     return range_has(*function, address);
 }
 
+bool image_function(const struct image *image, uint64_t address, struct range *function)
+{
+    return find_described(image, address, function) ||
+           image_exported_function(image, address, function);
+}
+
 /* The length of the augmentation comes next, and only a pointer to handlers is ever put there. */
 bool image_function_has_handlers(const struct image *image, uint64_t address)
 {
+    struct range function;
     uint8_t length;
-    return !copy_out(image, find_description(image, address) + sizeof(struct description), &length,
+    return !find_described(image, address, &function) ||
+           !copy_out(image, find_description(image, address) + sizeof(struct description), &length,
                      sizeof(length)) ||
            length;
 }

@@ -131,6 +131,24 @@ uint64_t image_symbol(const struct image *image, const char *name)
     return 0;
 }
 
+bool image_exported_function(const struct image *image, uint64_t address, struct range *function)
+{
+    const struct segment *segment = image_segment(image, address);
+    GElf_Sym symbol;
+    for (size_t i = 0; segment && segment->executable && i < image->symbol_count; i++) {
+        if (!gelf_getsym(image->symbols, (int)i, &symbol) || symbol.st_shndx == SHN_UNDEF ||
+            GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+            continue;
+        uint64_t start = image->bias + symbol.st_value;
+        struct range bounds = {start, start + symbol.st_size};
+        if (range_has(bounds, address)) {
+            *function = bounds;
+            return true;
+        }
+    }
+    return false;
+}
+
 const char *image_import_at(const struct image *image, uint64_t slot)
 {
     if (!image->imports.count)

@@ -8,15 +8,24 @@
 
 #define FAR_JUMP_SIZE 6
 #define FUNCTION_ALIGNMENT 16
+#define INT3 0xcc
 
-/* The bytes after a function's last instruction are its own up to the next one's start. */
+/* The bytes after a function's last instruction are its own up to the next one's start. That one
+ * may have neither an unwind entry nor a symbol, as in musl, so only filler up to an aligned
+ * address will do. */
 static bool is_padding(const struct image *image, struct range range)
 {
+    uint64_t end = ROUND_UP(range.start, FUNCTION_ALIGNMENT);
+    struct x86_instruction filler;
     struct range function;
-    for (uint64_t at = range.start; at < range.end; at++)
-        if (at % FUNCTION_ALIGNMENT == 0 || image_function(image, at, &function))
+    for (uint64_t at = range.start; at < end; at = x86_end(&filler)) {
+        const uint8_t *bytes = image_bytes(image, at, end - at);
+        if (!bytes || image_function(image, at, &function) ||
+            !x86_decode(bytes, end - at, at, &filler) ||
+            (filler.operation != OP_NOP && bytes[0] != INT3))
             return false;
-    return true;
+    }
+    return range.end <= end;
 }
 
 /* How many instructions make room for `size` bytes; 0 if they cannot be moved. */

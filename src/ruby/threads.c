@@ -3,13 +3,17 @@
 #include "memattach/code/search.h"
 #include "memattach/ruby/outside.h"
 
+#include <string.h>
+
 /* Words among which each has its pointer to the other. */
 #define THREAD_WORDS 10
 #define FIRST_THREAD_FIELD 5
 #define LAST_THREAD_FIELD 9
-/* glibc's struct pthread has the values of the first 32 keys somewhere in here. */
-#define FIRST_KEY_VALUE 0x300
-#define LAST_KEY_VALUE 0x520
+/* glibc's struct pthread, to which fs:0 points, has the values of the first 32 keys in here. */
+#define GLIBC_KEY_VALUES ((struct range){0x300, 0x528})
+/* musl's has a pointer to an array of 128. */
+#define MUSL_KEY_VALUES ((struct range){0, 0x400})
+#define MUSL_GETTER_BYTES 32
 #define LEAST_BLOCKING_FIELD 0x40
 
 static bool find_links(const struct memory *memory, uint64_t thread, struct ruby_threads *threads)
@@ -34,19 +38,56 @@ static bool find_links(const struct memory *memory, uint64_t thread, struct ruby
     return false;
 }
 
+/* Where struct pthread has the pointer to the keys' values; 0 if it has the values themselves.
+ * musl's pthread_getspecific follows that pointer with no branch, and glibc's tests the key first.
+ */
+static uint32_t find_key_table(const struct image *ruby)
+{
+    uint8_t bytes[MUSL_GETTER_BYTES];
+    uint64_t function = 0, field = 0;
+    VEC_EACH (import, &ruby->imports)
+        if (!strcmp(import->name, "pthread_getspecific"))
+            memory_word(ruby->memory, import->slot, &function);
+    if (!memory_read(ruby->memory, function, bytes, sizeof(bytes)))
+        return 0;
+    struct x86_instruction step;
+    for (size_t at = 0; x86_decode(bytes + at, sizeof(bytes) - at, function + at, &step);
+         at += step.size) {
+        if (step.operation == OP_RETURN)
+            return field < PAGE_BYTES ? (uint32_t)field : 0;
+        if (step.target)
+            break;
+        if (step.operation == OP_MOVE && x86_is_field(&step.from) && step.from.value)
+            field = step.from.value;
+    }
+    return 0;
+}
+
+static bool find_thread_key(const struct image *ruby, uint64_t thread_pointer,
+                            struct ruby_threads *threads)
+{
+    uint64_t values, thread;
+    threads->key_table = find_key_table(ruby);
+    struct range offsets = threads->key_table ? MUSL_KEY_VALUES : GLIBC_KEY_VALUES;
+    if (!memory_word(ruby->memory, thread_pointer + threads->key_table, &values))
+        return false;
+    for (uint64_t at = offsets.start; at < offsets.end; at += 8) {
+        threads->own_thread = (uint32_t)at;
+        if (memory_word(ruby->memory, values + at, &thread) && thread &&
+            find_links(ruby->memory, thread, threads))
+            return true;
+    }
+    return false;
+}
+
 static bool find_own_thread(const struct ruby_vm *vm, uint64_t thread_pointer,
                             struct ruby_threads *threads)
 {
     const struct memory *memory = vm->ruby->image.memory;
     uint64_t context, thread;
-    if (vm->ruby->layout.series < 30) {
-        for (uint64_t at = FIRST_KEY_VALUE; at <= LAST_KEY_VALUE; at += 8) {
-            threads->own_thread = at;
-            if (memory_word(memory, thread_pointer + at, &thread) && thread &&
-                find_links(memory, thread, threads))
-                return true;
-        }
-    } else if (memory_word(memory, thread_pointer + vm->at.context, &context)) {
+    if (vm->ruby->layout.series < 30)
+        return find_thread_key(&vm->ruby->image, thread_pointer, threads);
+    if (memory_word(memory, thread_pointer + vm->at.context, &context)) {
         for (uint64_t at = FIRST_THREAD_FIELD * 8; at <= LAST_THREAD_FIELD * 8; at += 8)
             if (memory_word(memory, context + at, &thread) && find_links(memory, thread, threads) &&
                 threads->thread_in_context == at)

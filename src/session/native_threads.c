@@ -10,10 +10,12 @@ static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *lay
                          const struct user_regs_struct *registers)
 {
     const struct memory *memory = &plan->process->memory;
-    uint64_t top = registers->fs_base, thread, context, tag;
+    uint64_t top = registers->fs_base, values, thread, context, tag;
     bool has_context = plan->ruby.layout.series >= 30
                            ? memory_word(memory, top + plan->vm.at.context, &context)
-                           : memory_word(memory, top + layout->own_thread, &thread) && thread &&
+                           : memory_word(memory, top + layout->key_table, &values) &&
+                                 memory_word(memory, values + layout->own_thread, &thread) &&
+                                 thread &&
                                  memory_word(memory, thread + layout->context_in_thread, &context);
     if (!has_context || !context || !memory_word(memory, context + CONTEXT_TAG, &tag))
         return 0;

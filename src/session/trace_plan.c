@@ -1,6 +1,7 @@
 #include "detours.h"
 #include "memattach/base/scope.h"
 #include "memattach/code/borrowed_frame.h"
+#include "memattach/native/allocator.h"
 #include "memattach/ruby/outside.h"
 #include "memattach/ruby/pauses.h"
 #include "memattach/trace/trace.h"
@@ -150,10 +151,25 @@ static struct error *emit_entries(struct plan *plan, struct x86_code *code, stru
                 (struct probe){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer), each->first,
                                each->second, each->rank};
             uint64_t entry = emit_entry(code, head, tracer, number, wrapping);
-            TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name, .wrapper = entry}));
+            TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name,
+                                                     .wrapper = entry,
+                                                     .from_outside = each->is_inner}));
         }
     }
     return NULL;
+}
+
+/* Without an allocator that can be found, no call is taken for calloc's. */
+static void find_calloc(struct plan *plan)
+{
+    struct trace_config *config = &trace_head_of(plan)->config;
+    AUTO(allocator_deinit) struct allocator allocator = {0};
+    struct range bounds;
+    error_destroy(allocator_find(&allocator, &plan->ruby.image, &plan->survey.maps));
+    if (image_function(&allocator.image, image_symbol(&allocator.image, "calloc"), &bounds)) {
+        config->calloc_start = bounds.start;
+        config->calloc_bytes = bounds.end - bounds.start;
+    }
 }
 
 struct error *tracing_add_hooks(struct plan *plan)
@@ -161,6 +177,7 @@ struct error *tracing_add_hooks(struct plan *plan)
     struct injection *injection = &plan->injection;
     struct x86_code code = stubs_begin(injection);
     AUTO(vec_deinit) struct hook_list hooks = {0};
+    find_calloc(plan);
     TRY(hook_pauses(plan, &code));
     TRY(emit_entries(plan, &code, &hooks));
     TRY(stubs_end(injection, &code));

@@ -37,7 +37,7 @@ const struct tracer tracers[] = {
     MEMORY("realloc", MEASURE_SIZE, .first = 1),
     MEMORY("free", MEASURE_CALLS),
     MEMORY("posix_memalign", MEASURE_SIZE, .first = 2),
-    MEMORY("aligned_alloc", MEASURE_SIZE, .first = 1),
+    MEMORY("aligned_alloc", MEASURE_SIZE, .first = 1, .is_inner = true), /* of musl's memalign */
     MEMORY("memalign", MEASURE_SIZE, .first = 1),
 
     FD("read", MEASURE_TRANSFER, "__read_chk"),

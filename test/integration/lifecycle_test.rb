@@ -127,9 +127,10 @@ class LifecycleTest < SafetyTest
   end
 
   def test_ruby_is_deleted_or_replaced_on_disk
-    library = File.read("/proc/self/maps")[%r{/\S*/libruby\S*}]
+    library = SYSTEM_RUBY.ask("File.read('/proc/self/maps')")[%r{/\S*/libruby\S*}]
     skip "the system's Ruby is linked statically" unless library
-    copies = ["#{scratch}/ruby", "#{scratch}/#{RbConfig::CONFIG['LIBRUBY_SONAME']}"]
+    soname = SYSTEM_RUBY.ask("require('rbconfig') && RbConfig::CONFIG['LIBRUBY_SONAME']")
+    copies = ["#{scratch}/ruby", "#{scratch}/#{soname}"]
     [SYSTEM_RUBY.path, library].zip(copies) { |from, to| FileUtils.cp(from, to, preserve: true) }
     target = start_target("idle.rb", ruby: copies.first, env: { "LD_LIBRARY_PATH" => scratch })
     FileUtils.rm(copies)

@@ -52,8 +52,8 @@ class NativeMemoryTest < NativeCase
     assert_in_delta 100_000_000, memory["malloc_used_bytes"] - calm["malloc_used_bytes"], 3_000_000
   end
 
-  def test_a_busy_malloc_is_still_measured
-    target = leaker
+  on_each_ruby "a busy malloc is still measured", among: ON_GLIBC.first(1) do |ruby|
+    target = leaker(ruby)
     target.call(:start_storm)
     target.call(:start_garbage)
     5.times { assert_operator memory_of(target)["malloc_used_bytes"], :>, 1_000_000 }

@@ -11,7 +11,7 @@ class NativeTest < NativeCase
     end
   end
 
-  { "glibc" => {}, "jemalloc" => JEMALLOC }.each do |allocator, env|
+  { "libc" => {}, "jemalloc" => JEMALLOC }.each do |allocator, env|
     on_each_build "every kind of leak under #{allocator}" do |ruby|
       target = leaker(ruby, env:)
       assert_equal env.any?, File.read("/proc/#{target.pid}/maps").include?("libjemalloc")

@@ -11,7 +11,7 @@ class TraceTotalsTest < TraceTest
                    "recvfrom" => %w[recv recvfrom], "sendto" => %w[send sendto],
                    "recvmsg" => %w[recvmsg], "sendmsg" => %w[sendmsg], "accept4" => %w[accept],
                    "poll" => %w[poll], "ppoll" => %w[ppoll],
-                   "pselect6" => %w[select pselect] }.freeze
+                   "pselect6,select" => %w[select pselect] }.freeze
 
   on_each_build "objects, malloc and GC" do |ruby|
     target = start_calls(ruby:).tap { _1.call(:collect, 1) }
@@ -138,7 +138,7 @@ class TraceTotalsTest < TraceTest
     assert_match(/^GC: \d+ runs \(\d+ major\), .* pauses?, the longest/, text)
     assert_match(/^ +15,000 +\d+% +struct$/, text)
     assert_match(/^ +1,000 +4\.9 KiB .* 0 +pwrite$/, text)
-    refute_match(/MySQL/, text)
+    refute_match(/^MySQL/, text)
   end
 
   def test_wrong_usage
@@ -160,8 +160,9 @@ class TraceTotalsTest < TraceTest
 
   # Calls, failures and bytes. Only the main thread works; a timer thread may be waiting.
   def strace_counts(call, with_bytes)
+    name = Regexp.union(call.split(","))
     results = File.read("#{scratch}/log")
-                  .scan(/^\d+ +(?:#{call}\(|<\.\.\. #{call} resumed>).* = (-1|0x\h+|0)\b/)
+                  .scan(/^\d+ +(?:#{name}\(|<\.\.\. #{name} resumed>).* = (-1|0x\h+|0)\b/)
                   .map { Integer(_1.first) }
     [results.size, results.count(-1), with_bytes ? results.grep_v(-1).sum : 0]
   end

@@ -22,9 +22,10 @@ enum order {
     CALL_HERE,
     CALL_SEVEN,
     CALL_ACROSS_PAGES,
+    CALL_JUMPS,
 };
 
-static int (*seven)(int);
+static int (*seven)(int), (*padded_seven)(int), (*packed_seven)(int);
 
 static struct {
     int socket;
@@ -52,6 +53,8 @@ static void serve(int socket)
             answer = ((pid_t(*)(void))dlsym(library, "call_across_pages"))();
         else if (order == CALL_SEVEN)
             answer = seven(1) == 7 && !seven(0) ? parent : 0;
+        else if (order == CALL_JUMPS)
+            answer = padded_seven(1) == 7 && packed_seven(1) == 7 ? parent : 0;
         else
             answer = order == CALL_KEPT && kept ? kept() : getppid();
         if (write(socket, &answer, sizeof(answer)) != sizeof(answer))
@@ -202,6 +205,25 @@ static void a_hook_at_the_entry_sees_calls_through_pointers(void **state)
     ask(CALL_SEVEN);
 }
 
+static void a_function_without_an_unwind_entry_is_hooked(void **state)
+{
+    attach(state, "padded_seven", (uintptr_t)padded_seven);
+    ask(CALL_JUMPS);
+    assert_int_equal(calls_seen(), 1);
+    detach();
+    ask(CALL_JUMPS);
+}
+
+/* Only a near jump is short enough. */
+static void a_hook_spares_the_unnamed_function_that_follows(void **state)
+{
+    attach(state, "packed_seven", (uintptr_t)packed_seven);
+    ask(CALL_JUMPS);
+    assert_int_equal(calls_seen(), *state == stdout);
+    assert_int_equal(imports_facts(child.imports).missed_entries, *state != stdout);
+    detach();
+}
+
 static void slots_stand_in_for_an_entry_that_cannot_be_hooked(void **state)
 {
     attach(state, "getppid", (uintptr_t)seven + 2);
@@ -217,13 +239,18 @@ static void slots_stand_in_for_an_entry_that_cannot_be_hooked(void **state)
 
 int main(void)
 {
-    seven = dlsym(dlopen(RESIDENT_IMPORTER, RTLD_NOW), "seven");
+    void *resident = dlopen(RESIDENT_IMPORTER, RTLD_NOW);
+    seven = dlsym(resident, "seven");
+    padded_seven = dlsym(resident, "padded_seven");
+    packed_seven = dlsym(resident, "packed_seven");
     const struct CMUnitTest tests[] = {
         NEAR_AND_FAR(a_slot_binds_lazily_beneath_its_wrapper),
         NEAR_AND_FAR(an_address_taken_meanwhile_outlives_the_detach),
         NEAR_AND_FAR(calls_across_two_pages_are_hooked),
         NEAR_AND_FAR(libraries_come_and_go),
         NEAR_AND_FAR(a_hook_at_the_entry_sees_calls_through_pointers),
+        NEAR_AND_FAR(a_function_without_an_unwind_entry_is_hooked),
+        NEAR_AND_FAR(a_hook_spares_the_unnamed_function_that_follows),
         NEAR_AND_FAR(slots_stand_in_for_an_entry_that_cannot_be_hooked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

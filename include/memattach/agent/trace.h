@@ -15,6 +15,8 @@
 #define AT_TRACE_RETURN_ADDRESS 16
 #define AT_TRACE_WAY_OUT 24
 #define AT_TRACE_FRAME_BYTES 32
+#define AT_TRACE_CALLOC_START 40
+#define AT_TRACE_CALLOC_BYTES 48
 #define AT_WRAPPER_COOKIE 24
 #define AT_SHARED_THREADS 272
 #define AT_METER_BYTES 24
@@ -92,7 +94,8 @@ struct trace_config {
     uint64_t shared; /* the address of the `struct trace_shared` */
     uint64_t cookie;
     uint64_t return_address, way_out, frame_bytes; /* see code/borrowed_frame.h */
-    uint64_t gc_flags;                             /* the address of the byte with during_gc */
+    uint64_t calloc_start, calloc_bytes; /* musl's calls malloc, which is no second allocation */
+    uint64_t gc_flags;                   /* the address of the byte with during_gc */
     uint64_t context_thread; /* where an execution context has its Thread; 0 if unknown */
     bool requests;
     bool may_read_clock, may_read_usage; /* with system calls, for each request */
@@ -246,6 +249,8 @@ CHECK_OFFSET(AT_TRACE_COOKIE, struct trace_config, cookie);
 CHECK_OFFSET(AT_TRACE_RETURN_ADDRESS, struct trace_config, return_address);
 CHECK_OFFSET(AT_TRACE_WAY_OUT, struct trace_config, way_out);
 CHECK_OFFSET(AT_TRACE_FRAME_BYTES, struct trace_config, frame_bytes);
+CHECK_OFFSET(AT_TRACE_CALLOC_START, struct trace_config, calloc_start);
+CHECK_OFFSET(AT_TRACE_CALLOC_BYTES, struct trace_config, calloc_bytes);
 _Static_assert(sizeof(struct trace_counts) == COUNTS_BYTES, "counts");
 CHECK_OFFSET(AT_SHARED_THREADS, struct trace_shared, threads);
 CHECK_OFFSET(AT_METER_BYTES, struct meter, bytes);

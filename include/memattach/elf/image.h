@@ -56,15 +56,17 @@ const struct segment *image_segment(const struct image *image, uint64_t address)
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);
 
-/* Needed before the next two. */
+/* Needed before the next three. */
 MUST_CHECK struct error *image_load_symbols(struct image *image);
 /* The address of an exported symbol, or 0. */
 uint64_t image_symbol(const struct image *image, const char *name);
+/* The bounds of the exported function around `address`, by its symbol's size. */
+bool image_exported_function(const struct image *image, uint64_t address, struct range *function);
 /* The name of the symbol whose address a GOT slot holds, or null. */
 const char *image_import_at(const struct image *image, uint64_t slot);
 
 /* The bounds of the function, or split-off part of one, around `address`. They come from the
- * unwind tables, which stripping leaves alone. */
+ * unwind tables, which stripping leaves alone; or else, as in musl's libc, from the symbols. */
 bool image_function(const struct image *image, uint64_t address, struct range *function);
 /* Whether an exception that passes through it may run code of its own, such as a destructor. */
 bool image_function_has_handlers(const struct image *image, uint64_t address);

@@ -27,7 +27,9 @@ struct ruby_addresses {
 
 /* How a thread finds its own frames, and whether it has the GVL. All 0 if that is not known. */
 struct ruby_threads {
-    uint64_t own_thread; /* before 3.0: the offset from fs of its rb_thread_t's address */
+    /* Before 3.0, the address of a thread's rb_thread_t is the value of a pthread key. The pointer
+     * at offset `key_table` from fs leads to the values, and this one is at offset `own_thread`. */
+    uint32_t key_table, own_thread;
     uint32_t context_in_thread, thread_in_context;
     uint32_t blocking_in_thread; /* of a pointer that is set while it has let go of the GVL */
     uint64_t during_gc;          /* rb_during_gc */

@@ -17,6 +17,7 @@ struct traced_function {
     const char *name;
     enum measure measure;
     uint8_t first, second, rank;
+    bool is_inner; /* its own library calls it only from other functions that are traced */
 };
 
 /* One entry of a report. */

@@ -13,7 +13,7 @@ extern struct objects_gate gate;
 #define CALL_RUBY(result, function, ...)                                                           \
     ((result(*)(uint64_t, ...))(uintptr_t)config.at.function)(__VA_ARGS__)
 
-/* Its pthread_t, which glibc puts at the top of the stack of any thread but the first. */
+/* Its pthread_t, which glibc and musl put at the top of the stack of any thread but the first. */
 INLINE uint64_t this_thread(void)
 {
     uint64_t thread;

@@ -69,13 +69,22 @@ count_parallel_birth:
     .endr
 .endm
 
+/* Jumps if the caller is calloc, which has been counted. */
+.macro if_nested label
+    mov rax, [rsp]
+    sub rax, CONFIG(AT_TRACE_CALLOC_START)
+    cmp rax, CONFIG(AT_TRACE_CALLOC_BYTES)
+    jb \label
+.endm
+
 note_call:
+    if_nested 1f
     save_arguments
     mov edi, r10d
     mov rsi, rsp
     call on_call
     restore_arguments
-    jmp r11
+1:  jmp r11
 
 /* thread_place() and on_call(), for the two functions that are called most by far. */
 .macro note_quickly name, has_size
@@ -94,6 +103,7 @@ note_call:
     imul ecx, ecx, COUNTS_BYTES
     add r8, rcx
 .if \has_size
+    if_nested 1f
     mov rax, rdi
     shr rax, LARGEST_SIZE_BITS
     jnz note_call
