@@ -23,6 +23,7 @@ class CountsTest < LiveTest
     target = known(ruby)
     made = nil
     report = assert_exact(target) { made = target.allocated }
+    assert_equal "fast path", report["hook_style"]
     assert_includes made..(made + REQUEST_OBJECTS), report.dig("totals", "allocated")
     %w[Ticket Depot::Crate Depot::Label].each do |name|
       assert_equal target.call(:census, name), count(report, "live", class: name), name
