@@ -1,6 +1,7 @@
 #include "memattach/session/budget.h"
 #include "memattach/base/scope.h"
 #include "memattach/proc/room.h"
+#include "memattach/proc/tasks.h"
 
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #define TARGET_LEAST_BYTES (UINT64_C(4) << 20) /* for the agent's caches and the patched pages */
 #define ASSUMED_HEADROOM (UINT64_C(64) << 20)  /* under a limit that cannot be seen */
 #define SPARE_MAPPINGS 64
+#define SPARE_TASKS 2
 /* The buffers get one part in this many of the headroom; fewer if each worker takes its own. */
 #define PARTS 8
 #define PARTS_WITH_SUBPROCESSES 64
@@ -75,6 +77,20 @@ static struct error *fit_addresses(struct budget *budget, pid_t pid, const struc
     return NULL;
 }
 
+/* memattach's own threads may count against the process's limit. */
+static struct error *check_tasks(pid_t pid)
+{
+    struct task_gauge own, target;
+    task_gauge_init(&own, getpid());
+    task_gauge_init(&target, pid);
+    const char *limit = task_gauge_shortage(&target, SPARE_TASKS);
+    if (!limit || !task_gauge_shortage(&own, SPARE_TASKS))
+        return NULL;
+    return error_new("beside memattach it would have fewer than %d threads to spare under %s. "
+                     "Raise that limit, or run memattach on the host",
+                     SPARE_TASKS, limit);
+}
+
 struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *maps,
                           const struct settings *settings, struct demand demand)
 {
@@ -88,6 +104,7 @@ struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *m
                          (double)least / MEGABYTE, target.limited_by,
                          (double)target.bytes / MEGABYTE);
 
+    TRY(check_tasks(pid));
     *budget = (struct budget){.buffers = demand.most_buffers};
     TRY(fit_addresses(budget, pid, maps, demand));
     uint64_t parts = settings->subprocesses ? PARTS_WITH_SUBPROCESSES : PARTS;

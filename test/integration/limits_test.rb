@@ -60,6 +60,14 @@ class LimitsTest < SafetyTest
     assert_includes warnings(report), "cut_short"
   end
 
+  def test_memattach_does_not_keep_the_last_threads_of_a_shared_limit
+    cgroup = new_cgroup("pids")
+    target = start_churner(through: inside(cgroup))
+    File.write("#{cgroup}/pids.max", File.read("#{cgroup}/pids.current").to_i + 3)
+    assert_refuses target, /fewer than 2 threads to spare under pids\.max/, through: inside(cgroup)
+    assert_profiles target
+  end
+
   def test_the_mappings_leave_room_for_the_targets_peak
     [[], ["--native"]].each do |arguments|
       target = start_churner
