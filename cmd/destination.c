@@ -1,9 +1,11 @@
 #include "destination.h"
 
 #include "memattach/base/scope.h"
+#include "memattach/proc/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/sysmacros.h>
@@ -206,6 +208,23 @@ bool destination_is_replaced(const struct destination *destination)
 {
     return destination->file < 0 ||
            (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
+}
+
+/* See EPERM in rename(2). */
+struct error *destination_check_replacement(const struct destination *destination)
+{
+    struct stat folder;
+    struct proc_status own;
+    uid_t user = geteuid(), owner = destination->status.st_uid;
+    if (destination->file < 0 || owner == user || fstat(destination->folder, &folder) ||
+        !(folder.st_mode & S_ISVTX) || folder.st_uid == user)
+        return NULL;
+    error_destroy(proc_read_status(getpid(), &own));
+    if (!own.state || own.capabilities >> CAP_FOWNER & 1)
+        return NULL;
+    return error_new("it belongs to uid %u, and its folder lets only a file's owner replace it. "
+                     "Choose another name",
+                     owner);
 }
 
 struct error *destination_check_stream(const struct destination *destination)

@@ -177,8 +177,10 @@ static struct error *open_path(struct output *output, bool trial)
         return adopt(output, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
     TRY(about(output, destination_find(&destination, output->path, FOLLOW_LAST_LINK)));
-    if (destination_is_replaced(&destination))
+    if (destination_is_replaced(&destination)) {
+        TRY(about(output, destination_check_replacement(&destination)));
         return open_draft(output, &destination);
+    }
     TRY(about(output, destination_check_stream(&destination)));
     if (!S_ISFIFO(destination.status.st_mode) || !trial)
         return adopt(output, destination_open_stream(&destination));

@@ -56,6 +56,16 @@ class OutputPathTest < LiveTest
     assert_refused refusal, path("app/file"), command: %w[trace -p 1 --requests --summary]
   end
 
+  def test_a_file_that_cannot_be_replaced_is_refused_before_the_attach
+    File.chmod(0o1777, scratch)
+    File.chmod(0o666, precious)
+    through = %W[setpriv --reuid #{STRANGER} --regid #{STRANGER} --clear-groups]
+    _, errors, status = memattach("-p", Process.pid, "-o", precious, through:)
+    assert_equal [1, "precious"], [status, File.read(precious)]
+    assert_match(/only a file's owner replace it/, errors)
+    write_to disown("theirs".tap { File.write(path(_1), "") })
+  end
+
   def test_own_links_are_followed
     link("app/up", to: "..")
     write_to link("first", to: "app/up/app/../new")
