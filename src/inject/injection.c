@@ -206,6 +206,12 @@ static struct error *map_regions(struct injection *injection, struct remote *rem
         struct error *error = remote_call(remote, call_for(injection, step, fd), &result);
         if (error && error->system_code == EEXIST)
             error->kind = ERROR_AGAIN; /* it has mapped something there since we looked */
+        if (error && error->system_code == EINVAL && step == WIPE_DATA_ON_FORK) {
+            error_destroy(error);
+            return error_new("its kernel refuses MADV_WIPEONFORK, as gVisor does, and without that "
+                             "its forked children would write into this profile. Run it with "
+                             "another runtime, such as runc");
+        }
         TRY(error);
         if (step == CREATE_CODE || step == CREATE_SHARED) {
             fd = result;

@@ -50,7 +50,8 @@ static struct error *explain_open_failure(pid_t pid)
                         "processes in sight",
                         pid);
     if (errno == ENOSYS)
-        return error_new("pidfd_open is missing: memattach needs Linux 5.3 or later");
+        return error_new("pidfd_open is missing: memattach needs Linux 5.3 or later, and cannot "
+                         "work under gVisor, which also refuses MADV_WIPEONFORK");
 
     struct error *error = error_system("cannot open process %d", pid);
     struct proc_status status = {0};

@@ -54,6 +54,13 @@ class SandboxTest < SafetyTest
     end
   end
 
+  # The filter answers as gVisor does.
+  def test_a_kernel_without_wipe_on_fork
+    target = unprivileged { _1.call(:forbid, "einval", REMOTE_CALLS["madvise WIPEONFORK"]) }
+    assert_refuses target, /refuses MADV_WIPEONFORK, as gVisor does.*unchanged/,
+                   "--allow-seccomp", through: without_root
+  end
+
   def test_a_filter_added_while_attached_is_not_provoked
     target = unprivileged
     before = fingerprint(target)

@@ -12,6 +12,7 @@ class SharedFilterTest < SnapshotTest
   DEADLY = ["kill", ["memfd_create"], ["wait4", 2, 0x80000000]].freeze
   NAMESPACES = %w[unshare --pid --fork --mount-proc].freeze
   RUNTIME = [*NAMESPACES, "setpriv", "--bounding-set", "-sys_admin"].freeze
+  SHELL = ["sh", "-c", '"$@"; exit', "sh"].freeze # stays as the parent
   POLL = 7
   RESTART_SYSCALL = 219
 
@@ -28,6 +29,13 @@ class SharedFilterTest < SnapshotTest
     snapshot(1, through: entering(target))
     assert_empty children(target)
     assert_untouched before, target
+  end
+
+  def test_both_may_descend_from_what_the_runtime_started
+    target = start_target("idle.rb", through: [*RUNTIME, *filtered(HARMLESS), *SHELL])
+    _, errors, status = memattach("-p", target.evaluate("Process.pid"), "-d", 0.01,
+                                  through: [*entering(target), *SHELL])
+    assert_equal 0, status, errors
   end
 
   def test_a_filter_from_a_common_ancestor
@@ -84,9 +92,8 @@ class SharedFilterTest < SnapshotTest
   def test_a_filter_of_memattachs_own_does_not_even_the_count
     target = contained(HARMLESS)
     target.call(:forbid, *DEADLY)
-    shell = ["sh", "-c", '"$@"; exit', "sh"]
     assert_refused target, /neither one ancestor nor the runtime/,
-                   through: [*entering(target), *shell, *filtered(HARMLESS)]
+                   through: [*entering(target), *SHELL, *filtered(HARMLESS)]
   end
 
   def test_as_many_filters_outside_a_container_prove_nothing
