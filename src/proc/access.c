@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
 
 enum yama_scope {
@@ -18,6 +19,14 @@ static enum yama_scope read_yama_scope(void)
 {
     AUTO(scope_fclose) FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
     return file ? (enum yama_scope)(fgetc(file) - '0') : YAMA_OFF;
+}
+
+/* Reading this link takes all that tracing does, except Yama's consent. */
+static bool passes_but_for_yama(pid_t pid)
+{
+    char program[PATH_MAX];
+    proc_read_link(pid, "exe", program, sizeof(program));
+    return *program;
 }
 
 static struct error *explain_denial(pid_t pid, const struct proc_status *target)
@@ -37,10 +46,13 @@ static struct error *explain_denial(pid_t pid, const struct proc_status *target)
         return error_new("it belongs to uid %u, and memattach runs as uid %u without "
                          "CAP_SYS_PTRACE. %s",
                          target->effective_user, own.real_user, remedy);
-    if (yama != YAMA_OFF)
+    if (yama != YAMA_OFF && passes_but_for_yama(pid))
         return error_new("Yama limits tracing (kernel.yama.ptrace_scope is %d) and memattach lacks "
-                         "CAP_SYS_PTRACE. %s, or set that to 0",
-                         yama, remedy);
+                         "CAP_SYS_PTRACE. %s, or set that to 0%s",
+                         yama, remedy,
+                         yama == YAMA_DESCENDANTS
+                             ? ". A program that `memattach run` starts needs neither"
+                             : "");
     return error_new("process %d has changed its user or group, is not dumpable or has "
                      "capabilities of its own, so tracing it takes CAP_SYS_PTRACE. %s",
                      pid, remedy);

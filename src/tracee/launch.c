@@ -24,6 +24,17 @@ static void become_program(char *const *arguments, const sigset_t *signal_mask, 
     _exit(EXIT_FAILURE);
 }
 
+static struct error *explain_failed_seize(pid_t child)
+{
+    int reason = errno;
+    AUTO(process_close) struct process process = {0};
+    TRY(process_open(&process, child));
+    TRY(process_check_access(&process));
+    errno = reason;
+    return error_suffix(error_system("cannot trace it"),
+                        ". A seccomp filter or a tracer of memattach may forbid that");
+}
+
 struct error *launch_start(struct launch *launch, char *const *arguments,
                            const sigset_t *signal_mask)
 {
@@ -46,8 +57,7 @@ struct error *launch_start(struct launch *launch, char *const *arguments,
         return error_system("cannot fork");
 
     if (trace(PTRACE_SEIZE, launch->child, 0, EXECS))
-        return error_suffix(error_system("cannot trace the program, so it was not started"),
-                            ". Yama, a seccomp filter or a tracer of memattach may forbid it");
+        return error_prefix(explain_failed_seize(launch->child), "the program was not started: ");
     TRY(VEC_PUSH(&launch->followers, (struct follower){.thread.id = launch->child}));
     return write(starter, "", 1) == 1 ? NULL : error_system("cannot start the program");
 }
