@@ -77,6 +77,8 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
         status->effective_user = (uid_t)strtoul(value, NULL, 10);
     } else if (!strcmp(key, "FDSize")) {
         status->descriptor_capacity = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "VmExe")) {
+        status->program_kilobytes = strtoull(value, NULL, 10);
     } else if (!strcmp(key, "CapEff")) {
         status->capabilities = strtoull(value, NULL, 16);
     } else if (!strcmp(key, "CapBnd")) {

@@ -49,6 +49,13 @@ static bool is_exiting(const struct process *process)
     return process_has_exited(process) || !proc_read_stat(process->pid, &stat) || stat.dying;
 }
 
+static uint64_t program_kilobytes(const struct process *process)
+{
+    struct proc_status status;
+    error_destroy(proc_read_status(process->pid, &status));
+    return status.program_kilobytes;
+}
+
 static struct error *refusal(const struct attachment *attachment, struct error *error)
 {
     if (is_exiting(&attachment->process)) {
@@ -67,6 +74,7 @@ struct error *attachment_create(struct attachment **created, struct process *pro
         return error_no_memory();
     attachment->process = *process;
     attachment->settings = *settings;
+    attachment->program_kilobytes = program_kilobytes(process);
     *process = (struct process){0};
     pthread_mutex_init(&attachment->lock, NULL);
     /* If memory runs out, the process must not be the one to die. */
@@ -262,6 +270,17 @@ static enum profile_ending ending_without_patches(const struct attachment *attac
     return attachment_is_asked_to_finish(attachment) ? PROFILE_RESTORED : PROFILE_EXECED;
 }
 
+/* Patches that we may no longer read are still there, unless it runs another program, as it does
+ * after an exec of one that is setuid. */
+static struct error *check_access_remains(const struct attachment *attachment)
+{
+    struct error *denial = process_check_access(&attachment->process);
+    if (!denial || program_kilobytes(&attachment->process) == attachment->program_kilobytes)
+        return denial;
+    error_destroy(denial);
+    return NULL;
+}
+
 static struct error *restore(struct attachment *attachment)
 {
     pid_t pid = attachment->process.pid;
@@ -272,6 +291,8 @@ static struct error *restore(struct attachment *attachment)
                               .context = &last};
     struct error *error =
         is_still_patched(attachment) ? removal_run(&removal, &attachment->process) : NULL;
+    if (!error && !removal.found)
+        error = check_access_remains(attachment);
     pthread_mutex_lock(&attachment->lock);
     attachment->latest = last.milestone;
     pthread_mutex_unlock(&attachment->lock);

@@ -54,7 +54,31 @@ class PlacesTest < SafetyTest
   end
 
   def test_a_user_is_told_that_the_process_is_not_dumpable
-    assert_refuses of_nobody(dumpable: false), /not dumpable|Yama/, through: AS_NOBODY
+    assert_refuses of_nobody(dumpable: false), /not dumpable/, through: AS_NOBODY
+  end
+
+  def test_a_target_that_goes_out_of_reach_is_said_to_stay_patched
+    target = of_nobody
+    before = fingerprint(target)
+    profiler = attach(target, through: AS_NOBODY)
+    target.call(:make, 10)
+    target.evaluate("prctl(:dumpable, 0)")
+    report = profiler.report(exit_status: 1)
+    assert_equal [10, "not_restored"], [count(report, class: "Widget"), report["ending"]]
+    assert_match(/not dumpable.*sudo.*stays patched.*detach -p #{target.pid}/, profiler.errors)
+    assert_patched before, target
+    detach(target)
+    assert_untouched before, target
+  end
+
+  # A program that its user cannot read is out of reach, as one that is setuid is.
+  def test_an_exec_of_a_program_that_is_out_of_reach_is_no_failure
+    target = of_nobody
+    FileUtils.install("/bin/cat", program = "#{scratch}/cat", mode: 0o711)
+    profiler = attach(target, through: AS_NOBODY)
+    target.request(:exec, program)
+    assert_equal "execed", profiler.report["ending"]
+    assert_fails(/no permission/, "detach", "-p", target.pid, through: AS_NOBODY)
   end
 
   def test_root_in_a_container_is_told_which_capability_it_lacks

@@ -33,6 +33,7 @@ struct proc_status {
     uid_t real_user, effective_user;
     unsigned seccomp_mode, seccomp_filters;
     unsigned descriptor_capacity; /* every open descriptor is below it */
+    uint64_t program_kilobytes;   /* of the executable's code, which only an exec changes */
     uint64_t capabilities, bounding_set;
     bool shadow_stack;
     bool named_as_io_worker; /* only a hint, since any thread can take such a name */

@@ -21,6 +21,7 @@ struct attachment {
     struct settings settings;
     struct plan plan;
     char command[256], directory[PATH_MAX], name[PROC_NAME_SIZE];
+    uint64_t program_kilobytes; /* as in its proc_status at the attach */
 
     /* attachment_drain() may be called from another thread, and the lock covers what it uses. */
     pthread_mutex_t lock;
