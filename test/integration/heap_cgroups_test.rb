@@ -17,12 +17,14 @@ class HeapCgroupsTest < SnapshotTest
     snapshot(target, through:)
   end
 
-  def test_the_limit_of_a_pod_is_seen_from_inside_a_container
+  # Version 2 shows a container nothing of the cgroups above its own.
+  def test_the_limit_of_a_pod_is_seen_from_the_host_and_in_version_1_from_inside
     pod = new_cgroup("memory")
     through = in_container(new_cgroup("memory", pod))
     target = start_target("idle.rb", through:)
     leave_memory(pod, 20)
-    assert_no_snapshot(target, /its cgroup has room for only/, through:)
+    assert_no_snapshot(target, /its cgroup has room for only/)
+    assert_no_snapshot(target, /its cgroup has room for only/, through:) if VERSION == 1
   end
 
   def test_a_cgroup_that_is_mounted_nowhere_is_refused
@@ -38,7 +40,7 @@ class HeapCgroupsTest < SnapshotTest
     target = start_target("idle.rb", through: in_container(new_cgroup("memory")))
     assert target.evaluate(<<~RUBY)
       system("mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && " \
-             "touch cgroup.procs && mkfifo memory.limit_in_bytes")
+             "touch cgroup.procs && mkfifo #{MEMORY_LIMIT}")
     RUBY
     assert_no_snapshot target, /cgroup is mounted neither/,
                        through: in_container(new_cgroup("memory"))

@@ -1,29 +1,14 @@
 # frozen_string_literal: true
 
+require_relative "support/daemons"
 require_relative "support/safety_test"
 
 # Forked processes that have left the family, or that memattach may not trace.
 class HeirsTest < SafetyTest
-  LIFELINE = 9
-  DAEMONS = "#{FIXTURES}/daemons.rb".freeze
-
-  def setup
-    @theirs, @lifeline = IO.pipe
-  end
-
-  def teardown
-    [@theirs, @lifeline].each(&:close)
-    super
-  end
+  include Daemons
 
   def test_under_yama_run_restores_a_daemon
-    profiler, daemon = run_with("start_daemon", env: yama)
-    assert_equal profiler.pid, parent_of(daemon)
-    assert patched?(daemon)
-    @input.close
-    profiler.report(exit_status: 7)
-    assert_match(/also restored 1 /, profiler.errors)
-    refute patched?(daemon)
+    assert_run_restores_a_daemon env: yama
   end
 
   def test_run_reaps_orphans_and_keeps_the_programs_status
@@ -84,30 +69,6 @@ class HeirsTest < SafetyTest
     { "LD_PRELOAD" => library }
   end
 
-  # The program exits with 7 once @input is closed. Gives the profiler and the PIDs from `code`.
-  def run_with(code, *arguments, **options)
-    reader, @input = IO.pipe
-    program = [SYSTEM_RUBY, "-r", DAEMONS, "-e", "warn \"PIDs \#{#{code}}.\"; $stdin.read; exit 7"]
-    profiler = own(Profiler.new(*arguments, "--", *program,
-                                command: "run", in: reader, LIFELINE => @theirs, **options))
-    [profiler, *profiler.await(/PIDs (.*)\./)[1].split.map(&:to_i)]
-  end
-
-  def parent_of(pid) = File.read("/proc/#{pid}/status")[/^PPid:\s*(\d+)/, 1].to_i
-  def patched?(pid) = File.read("/proc/#{pid}/maps").include?("memfd:memattach")
-
   # The kernel gives a process's start in ticks of 10 ms.
   def await_a_later_clock_tick = sleep(0.02)
-
-  def named(errors, start)
-    errors.scan(/#{start} (\d+).*`memattach detach -p \1`/).flatten.map(&:to_i).sort
-  end
-
-  def assert_detach_restores(pids)
-    assert_equal(pids, pids.select { patched?(_1) })
-    pids.each do |pid|
-      detach(pid)
-      refute patched?(pid)
-    end
-  end
 end

@@ -2,9 +2,13 @@
 
 require "securerandom"
 
-# Real cgroups of version 1, below the test's own. They are removed after the test.
+# Real cgroups of the machine's version, below the test's own. They are removed after the test.
 module Cgroups
   MEGABYTE = 1 << 20
+  TOP = "/sys/fs/cgroup"
+  VERSION = File.exist?("#{TOP}/cgroup.controllers") ? 2 : 1
+  MEMORY_LIMIT = VERSION == 2 ? "memory.max" : "memory.limit_in_bytes"
+  MEMORY_USAGE = VERSION == 2 ? "memory.current" : "memory.usage_in_bytes"
 
   def teardown
     super
@@ -16,6 +20,7 @@ module Cgroups
 
   # Its folder. The name has a backslash, as many of systemd's do.
   def new_cgroup(controller, parent = own_cgroup(controller))
+    File.write("#{parent}/cgroup.subtree_control", "+#{controller}") if VERSION == 2
     folder = File.join(parent, "memattach\\x2d#{SecureRandom.hex(4)}")
     Dir.mkdir(folder)
     (@cgroups ||= []) << folder
@@ -27,23 +32,27 @@ module Cgroups
 
   # The same, with namespaces of its own for cgroups and mounts, as a container has.
   def in_container(cgroup, mounted: true)
-    steps = ["umount -R /sys/fs/cgroup"]
-    steps << "mount -t cgroup -o #{cgroup.split('/')[4]} none /sys/fs/cgroup" if mounted
+    kind = VERSION == 2 ? "cgroup2" : "cgroup -o #{cgroup.split('/')[4]}"
+    steps = ["umount -R #{TOP}"]
+    steps << "mount -t #{kind} none #{TOP}" if mounted
     [*inside(cgroup), "unshare", "--cgroup", "--mount", "sh", "-c",
      [*steps, 'exec "$@"'].join(" && "), "sh"]
   end
 
-  def leave_memory(cgroup, megabytes)
-    used = File.read("#{cgroup}/memory.usage_in_bytes").to_i
-    File.write("#{cgroup}/memory.limit_in_bytes", used + (megabytes * MEGABYTE))
+  def leave_memory(cgroup, megabytes, limit: MEMORY_LIMIT)
+    used = File.read("#{cgroup}/#{MEMORY_USAGE}").to_i
+    File.write("#{cgroup}/#{limit}", used + (megabytes * MEGABYTE))
   end
 
   private
 
+  # In version 2, only the root cgroup can both hold a process and limit its children.
   def own_cgroup(controller)
-    path = File.read("/proc/self/cgroup")[/^\d+:#{controller}:(.*)/, 1]
-    folder = "/sys/fs/cgroup/#{controller}#{path}"
-    skip "no #{controller} cgroup of version 1 can be made" unless path && File.writable?(folder)
-    folder
+    hierarchy = VERSION == 2 ? "" : controller
+    path = File.read("/proc/self/cgroup")[/^\d+:#{hierarchy}:(.*)/, 1]
+    folder = File.join(TOP, hierarchy, path.to_s)
+    usable = path && File.writable?(folder) &&
+             (VERSION == 1 || File.read("#{folder}/cgroup.subtree_control").include?(controller))
+    usable ? folder : skip("no #{controller} cgroup can be made below the test's own")
   end
 end

@@ -2,7 +2,7 @@
 
 # Tests wait for conditions. The limit only turns a hang into a failure.
 module Waiting
-  LIMIT = 60
+  LIMIT = Integer(ENV.fetch("MEMATTACH_TEST_PATIENCE", 60)) # in seconds
   Failure = Class.new(StandardError)
 
   module_function
