@@ -53,7 +53,7 @@ provide() {
 }
 
 # private_apt FOLDER TYPE SUITES ARGUMENT... runs apt-get with lists of its own in FOLDER, so that the
-# system's stay as they are. TYPE is deb or deb-src.
+# system's stay as they are. TYPE is deb or deb-src. $apt_architecture overrides the machine's.
 private_apt() {
   local state=$1 type=$2 suites=$3 suite mirror
   local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
@@ -68,6 +68,8 @@ private_apt() {
   local apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
     -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status"
     -o Dir::Cache="$state" -o Dir::Cache::Archives="$state/archives")
+  [[ -v apt_architecture ]] && apt+=(-o APT::Architecture="$apt_architecture"
+    -o APT::Architectures="$apt_architecture")
   "${apt[@]}" update
   "${apt[@]}" "$@"
 }

@@ -1,0 +1,13 @@
+# frozen_string_literal: true
+
+# What the tests in a virtual machine share. They change settings of the whole kernel.
+abort "#{$PROGRAM_NAME} is for test/platforms/machines to run" unless ENV["MEMATTACH_TEST_MACHINE"]
+
+ENV["MEMATTACH_TEST_PATIENCE"] = "300"
+
+require_relative "../../integration/support/live_test"
+
+# The machine has all that the chosen tests need, so a skip is a failure.
+class LiveTest
+  def skip(reason) = flunk("skipped: #{reason}")
+end
