@@ -27,7 +27,6 @@ if(MEMATTACH_SANITIZE OR MEMATTACH_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 add_compile_definitions(_GNU_SOURCE MEMATTACH_VERSION="${PROJECT_VERSION}")
-include_directories(include)
 
 find_package(PkgConfig REQUIRED)
 if(MEMATTACH_STATIC)
@@ -35,20 +34,58 @@ if(MEMATTACH_STATIC)
   set(BUILD_TESTING OFF) # Debian has no static cmocka
 endif()
 
-# One library a folder of src/. The arguments are all that the folder may depend on.
+# A folder of src/ that has a CMakeLists.txt is a library, with its subfolders. The arguments are all
+# that it may depend on: its headers are in an include path of their own, so no others are found.
 function(memattach_library)
-  get_filename_component(name ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
-  add_library(ma_${name} STATIC ${sources})
-  target_compile_options(ma_${name} PRIVATE "$<$<COMPILE_LANGUAGE:C>:${WARNINGS}>")
-  target_link_libraries(ma_${name} PUBLIC ${ARGN})
-  set_property(GLOBAL APPEND PROPERTY MEMATTACH_LIBRARIES ma_${name})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+  string(MAKE_C_IDENTIFIER ma_${folder} library)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+  foreach(needed ${ARGN})
+    if(needed MATCHES ^ma_ AND NOT TARGET ${needed})
+      message(FATAL_ERROR "${library} may not depend on ${needed}, which is above it")
+    endif()
+  endforeach()
+  add_library(${library} STATIC ${sources})
+  target_compile_options(${library} PRIVATE "$<$<COMPILE_LANGUAGE:C>:${WARNINGS}>")
+  target_link_libraries(${library} PUBLIC ${ARGN})
+  publish_headers(${library} PUBLIC ${folder})
+  set_property(GLOBAL APPEND PROPERTY MEMATTACH_LIBRARIES ${library})
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt)
-foreach(list_file ${folders})
-  get_filename_component(folder ${list_file} DIRECTORY)
-  add_subdirectory(${folder})
+function(publish_headers library scope folder)
+  set(link ${CMAKE_CURRENT_BINARY_DIR}/include/memattach/${folder})
+  get_filename_component(parent ${link} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/memattach/${folder} ${link} SYMBOLIC)
+  target_include_directories(${library} ${scope} ${CMAKE_CURRENT_BINARY_DIR}/include)
+endfunction()
+
+# From the bottom up: a library may depend only on those before it.
+foreach(folder
+    base
+    protocol
+    os/proc
+    os/elf
+    arch/x86_64
+    os/tracee
+    inject
+    ruby
+    agent
+    model
+    ring
+    tally
+    native
+    report
+    trace
+    trace_report
+    dashboard
+    heap
+    dump
+    session
+    leaks
+    heap_report
+    html)
+  add_subdirectory(src/${folder})
 endforeach()
 get_property(MEMATTACH_LIBRARIES GLOBAL PROPERTY MEMATTACH_LIBRARIES)
 

@@ -1,7 +1,7 @@
 #include "destination.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 
 #include "memattach/heap/reader.h"
 #include "memattach/heap_report/saved_verdict.h"
-#include "memattach/profile/merge.h"
+#include "memattach/model/merge.h"
 
 struct input {
     const char *path;

@@ -1,13 +1,12 @@
 # Each subfolder is an agent: freestanding code that runs in the target. It is linked to a flat
 # image, which C code finds between the symbols agent_NAME_image and agent_NAME_image_end.
-memattach_library(ma_base)
+add_library(ma_agent STATIC)
 
 set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-jump-tables
     -fcf-protection=none -fno-asynchronous-unwind-tables -mgeneral-regs-only -mno-red-zone
     -I${PROJECT_SOURCE_DIR}/include -nostdlib -static -no-pie
     -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_SOURCE_DIR}/agent.ld)
-file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/agent/*.h
-     ${PROJECT_SOURCE_DIR}/include/memattach/ring/*.h
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/protocol/*.h
      ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h *.h */*.h)
 
 function(memattach_agent name)
@@ -23,7 +22,7 @@ endfunction()
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.c native/*.S)
 memattach_agent(objects writer.c ${native_sources})
-memattach_agent(classic writer.c ../ruby/classic_names.c)
+memattach_agent(classic writer.c ../ruby/classic/names.c)
 memattach_agent(heap)
 file(GLOB objects_sources CONFIGURE_DEPENDS objects/*.c objects/*.S)
 memattach_agent(trace writer.c ${objects_sources})

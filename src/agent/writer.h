@@ -1,7 +1,7 @@
 /* The writer's side of ring/layout.h, for every agent whose `gate` has `lanes`. */
 #pragma once
 
-#include "memattach/agent/objects.h"
+#include "memattach/protocol/objects.h"
 
 #include <stddef.h>
 

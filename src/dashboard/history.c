@@ -1,7 +1,7 @@
 #include "history.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #include <limits.h>
 #include <string.h>

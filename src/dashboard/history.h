@@ -2,7 +2,7 @@
  * it keeps a fixed amount for each site. */
 #pragma once
 
-#include "memattach/profile/selection.h"
+#include "memattach/model/selection.h"
 
 #define TREND_POINTS 16
 

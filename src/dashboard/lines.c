@@ -1,7 +1,7 @@
 /* From a profile to the lines of the table: filtered, grouped, with their histories, and sorted. */
 #include "state.h"
 
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 
 #include <limits.h>
 #include <regex.h>

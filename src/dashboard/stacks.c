@@ -1,7 +1,7 @@
 /* The stacks of one row. They cost more to gather than the table, so they stand still. */
 #include "pager.h"
 
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 
 #define MOST_STACKS 100
 #define INNER_FRAMES 4 /* shown besides the application's */

@@ -4,7 +4,7 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/dashboard/dashboard.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 #include "memattach/report/caveats.h"
 #include "memattach/report/layout.h"
 

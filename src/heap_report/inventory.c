@@ -1,4 +1,4 @@
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 #include "parts.h"
 
 #define PATH_WIDTH 58

@@ -1,5 +1,5 @@
 #include "leaks.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 #include "memattach/report/memory_parts.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "exhibit.h"
 
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 
 #include <inttypes.h>
 #include <string.h>

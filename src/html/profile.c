@@ -2,8 +2,8 @@
 #include "prose.h"
 
 #include "memattach/html/html.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/source.h"
 
 char *profile_title(const struct profile *profile)
 {

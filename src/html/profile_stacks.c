@@ -1,8 +1,8 @@
 #include "flame.h"
 #include "profile.h"
 
-#include "memattach/profile/counts.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/source.h"
 #include "memattach/report/caveats.h"
 #include "memattach/report/titles.h"
 

@@ -1,9 +1,9 @@
 #include "profile.h"
 #include "sheet.h"
 
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
+#include "memattach/model/source.h"
 
 #include <math.h>
 

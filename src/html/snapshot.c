@@ -4,7 +4,7 @@
 #include "snapshot_groups.h"
 
 #include "memattach/html/html.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 
 #include "memattach/heap_report/saved_verdict.h"
 #include "memattach/html/html.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/source.h"
 #include "memattach/report/json_parse.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "memattach/inject/fork.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/room.h"
+#include "memattach/os/proc/headroom.h"
 #include "padding.h"
 #include "zombies.h"
 

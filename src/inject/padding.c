@@ -1,6 +1,6 @@
 #include "padding.h"
 #include "memattach/base/scope.h"
-#include "memattach/elf/image.h"
+#include "memattach/os/elf/image.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Where the stub for remote calls goes: the last bytes of an executable mapping. */
 #pragma once
 
-#include "memattach/proc/maps.h"
-#include "memattach/tracee/remote.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/tracee/remote.h"
 
 /* The stub's address if it were in this mapping, or 0 if it cannot be. */
 uint64_t padding_of(const struct mapping *mapping);

@@ -1,6 +1,6 @@
 #include "vacate.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/pages.h"
+#include "memattach/os/proc/pages.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,10 +1,10 @@
 /* Gets every thread out of code that is about to vanish. */
 #pragma once
 
-#include "memattach/elf/image.h"
 #include "memattach/inject/journal.h"
-#include "memattach/proc/maps.h"
-#include "memattach/tracee/tracee.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/tracee/tracee.h"
 
 struct vacation {
     struct range code;

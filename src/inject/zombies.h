@@ -1,7 +1,7 @@
 /* What is left of a forked copy. Only its parent can reap it, and that does not know of it. */
 #pragma once
 
-#include "memattach/tracee/remote.h"
+#include "memattach/os/tracee/remote.h"
 
 /* Appends the copies that no living memattach has: dead ones, and those about to be. */
 MUST_CHECK struct error *zombies_find(pid_t parent, struct id_list *copies);

@@ -1,5 +1,5 @@
 #include "memattach/leaks/blocks.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "memattach/leaks/capture.h"
 #include "memattach/base/scope.h"
 #include "memattach/heap/reader.h"
-#include "memattach/proc/room.h"
+#include "memattach/os/proc/headroom.h"
 
 /* To link the graph and search it, beyond what it takes once it is read. */
 #define ANALYSIS_BYTES_AN_OBJECT 32

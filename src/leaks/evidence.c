@@ -2,7 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/leaks/capture.h"
-#include "memattach/proc/room.h"
+#include "memattach/os/proc/headroom.h"
 #include "survivors.h"
 
 #include <string.h>

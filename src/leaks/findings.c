@@ -1,6 +1,6 @@
 #include "findings.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #include <string.h>
 

@@ -5,8 +5,8 @@
 #include "findings.h"
 #include "judge.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
 #include "notes.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "survivors.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 static struct error *add_site(struct census *census, struct paths *paths,
                               const struct profile_site *site)

@@ -1,1 +1,1 @@
-memattach_library(ma_code ma_proc ma_profile)
+memattach_library(ma_arch_x86_64 ma_os_proc ma_model ma_protocol)

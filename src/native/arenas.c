@@ -5,8 +5,8 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/native/malloc_counters.h"
-#include "memattach/proc/maps.h"
-#include "memattach/proc/pages.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/proc/pages.h"
 
 #include <string.h>
 

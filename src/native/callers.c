@@ -1,9 +1,9 @@
 #include "memattach/native/callers.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/elf/function_names.h"
-#include "memattach/proc/mapped_file.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/native.h"
+#include "memattach/os/elf/function_names.h"
+#include "memattach/os/proc/mapped_file.h"
 
 #include <limits.h>
 #include <string.h>

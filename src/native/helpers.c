@@ -1,6 +1,6 @@
 #include "memattach/native/helpers.h"
+#include "memattach/arch/x86_64/flow.h"
 #include "memattach/base/scope.h"
-#include "memattach/code/flow.h"
 
 #include <string.h>
 

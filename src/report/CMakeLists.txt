@@ -9,4 +9,4 @@ add_library(pprof_messages STATIC ${generated}.c)
 target_include_directories(pprof_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(pprof_messages PUBLIC PkgConfig::REPORT_LIBRARIES)
 
-memattach_library(ma_profile pprof_messages PkgConfig::REPORT_LIBRARIES)
+memattach_library(ma_model pprof_messages PkgConfig::REPORT_LIBRARIES)

@@ -3,8 +3,8 @@
 #include "text_parts.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/changes.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/changes.h"
+#include "memattach/model/counts.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 #include "json_schema.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
-#include "memattach/profile/selection.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
+#include "memattach/model/selection.h"
 #include "memattach/report/memory_parts.h"
 #include "memattach/report/reader.h"
 

@@ -2,8 +2,8 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
 
 #include <math.h>
 #include <string.h>

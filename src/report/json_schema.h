@@ -1,7 +1,7 @@
 /* The members of the saved format, which the writer and the reader share. */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 #include "memattach/report/json_stream.h"
 
 /* Raised only for a change that an older reader would misread. New members need no new version. */

@@ -2,7 +2,7 @@
 #include "json_schema.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/native.h"
 #include "memattach/report/layout.h"
 
 #include <string.h>

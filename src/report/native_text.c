@@ -2,7 +2,7 @@
 #include "text_parts.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 #include "memattach/report/memory_parts.h"
 
 #define BUSIEST_ROWS 5

@@ -7,9 +7,9 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
+#include "memattach/model/source.h"
 
 #include <string.h>
 #include <zlib.h>

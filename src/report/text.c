@@ -2,7 +2,7 @@
 #include "text_parts.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #define PEAK_ROWS 5
 #define TIMELINE_STEPS 5

@@ -1,7 +1,7 @@
 #include "text_parts.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/source.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "memattach/report/titles.h"
 
-#include "memattach/profile/selection.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/selection.h"
+#include "memattach/model/source.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,1 +1,1 @@
-memattach_library(ma_base)
+memattach_library(ma_protocol)

@@ -1,1 +1,1 @@
-memattach_library(ma_code ma_proc)
+memattach_library(ma_arch_x86_64 ma_os_proc ma_protocol)

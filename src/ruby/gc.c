@@ -1,7 +1,7 @@
 /* rb_objspace_t is in gc.c, and from 3.4 in gc/default/default.c. */
 #include "memattach/ruby/gc.h"
+#include "memattach/arch/x86_64/search.h"
 #include "memattach/base/scope.h"
-#include "memattach/code/search.h"
 #include "memattach/ruby/classic.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "memattach/arch/x86_64/getter.h"
 #include "memattach/ruby/ruby.h"
-#include "memattach/x86/getter.h"
 
 static inline struct getter_call ruby_getter(const struct ruby *ruby, uint64_t function)
 {

@@ -1,7 +1,7 @@
 /* Tells the VM's instructions apart, in the Rubies whose pc lags. Compiled code holds the address
  * of each instruction's handler, and Ruby has tables of those and of their names. */
+#include "memattach/arch/x86_64/search.h"
 #include "memattach/base/scope.h"
-#include "memattach/code/search.h"
 #include "memattach/ruby/outside.h"
 
 #include <string.h>

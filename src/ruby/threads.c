@@ -1,6 +1,6 @@
 /* Finds the links between a native thread, its rb_thread_t and its execution context. */
+#include "memattach/arch/x86_64/search.h"
 #include "memattach/base/scope.h"
-#include "memattach/code/search.h"
 #include "memattach/ruby/outside.h"
 
 #include <string.h>

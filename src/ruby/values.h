@@ -1,7 +1,7 @@
 /* Reads Strings and Arrays from a process that is running. */
 #pragma once
 
-#include "memattach/ring/layout.h"
+#include "memattach/protocol/ring.h"
 #include "memattach/ruby/ruby.h"
 
 struct ruby_array {

@@ -1,7 +1,7 @@
 #include "memattach/session/budget.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/room.h"
-#include "memattach/proc/tasks.h"
+#include "memattach/os/proc/headroom.h"
+#include "memattach/os/proc/tasks.h"
 
 #include <unistd.h>
 

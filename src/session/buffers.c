@@ -1,7 +1,7 @@
 #include "buffers.h"
-#include "memattach/agent/native.h"
-#include "memattach/agent/trace.h"
 #include "memattach/base/scope.h"
+#include "memattach/protocol/native.h"
+#include "memattach/protocol/trace.h"
 #include "memattach/trace/trace.h"
 #include "native.h"
 

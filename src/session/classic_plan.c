@@ -1,8 +1,8 @@
 #include "classic.h"
 #include "detours.h"
-#include "memattach/agent/classic.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/mapped_file.h"
+#include "memattach/os/proc/mapped_file.h"
+#include "memattach/protocol/classic.h"
 
 static uint32_t entry_for(const struct classic_entries *entries, enum hook_kind kind)
 {

@@ -1,7 +1,7 @@
 #include "detours.h"
 #include "buffers.h"
-#include "memattach/agent/agent.h"
 #include "memattach/base/scope.h"
+#include "memattach/protocol/agent.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* What the stubs of all agents have in common. */
 #pragma once
 
+#include "memattach/arch/x86_64/emit.h"
 #include "memattach/session/plan.h"
-#include "memattach/x86/emit.h"
 
 #define STUB_ALIGNMENT 64
 

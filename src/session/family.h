@@ -1,7 +1,7 @@
 /* The descendants of the profiled processes, as they come and go. */
 #pragma once
 
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/process.h"
 
 enum kinship {
     KIN_UNKNOWN,

@@ -1,7 +1,7 @@
 #include "memattach/base/scope.h"
+#include "memattach/model/native.h"
 #include "memattach/native/arenas.h"
-#include "memattach/proc/usage.h"
-#include "memattach/profile/native.h"
+#include "memattach/os/proc/usage.h"
 #include "native_state.h"
 
 #define ARENA_SECONDS 5.0

@@ -2,7 +2,7 @@
 #include "drainer.h"
 #include "family.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/merge.h"
+#include "memattach/model/merge.h"
 
 #define ATTEMPT_LIMIT 5
 

@@ -1,10 +1,10 @@
 /* The steps of a snapshot. ERROR_AGAIN from any of them means that another fork may do better. */
 #pragma once
 
+#include "headroom_guard.h"
 #include "memattach/dump/writer.h"
 #include "memattach/inject/fork.h"
 #include "memattach/session/snapshot.h"
-#include "room_guard.h"
 
 /* It points into itself, so it cannot be copied. */
 struct snapshot_job {

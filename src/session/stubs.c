@@ -1,6 +1,6 @@
 #include "stubs.h"
 #include "detours.h"
-#include "memattach/agent/objects.h"
+#include "memattach/protocol/objects.h"
 
 #define WRAPPER_FRAME 8
 #define LANE_REGISTERS (REGISTER_BIT(R10) | REGISTER_BIT(R11))

@@ -1,9 +1,9 @@
 /* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
  */
-#include "headroom.h"
 #include "holdover.h"
 #include "memattach/base/scope.h"
 #include "native.h"
+#include "own_memory.h"
 #include "readings.h"
 
 /* Over the whole attach, since an interval's ends are not the same instant for hooks and counter.

@@ -1,11 +1,11 @@
 #include "detours.h"
+#include "memattach/arch/x86_64/borrowed_frame.h"
 #include "memattach/base/scope.h"
-#include "memattach/code/borrowed_frame.h"
 #include "memattach/native/allocator.h"
+#include "memattach/os/tracee/seccomp.h"
 #include "memattach/ruby/outside.h"
 #include "memattach/ruby/pauses.h"
 #include "memattach/trace/trace.h"
-#include "memattach/tracee/seccomp.h"
 #include "tracing.h"
 
 #include <string.h>

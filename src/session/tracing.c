@@ -1,11 +1,11 @@
 #include "tracing.h"
-#include "headroom.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/proc/resources.h"
-#include "memattach/proc/usage.h"
+#include "memattach/os/proc/resources.h"
+#include "memattach/os/proc/usage.h"
 #include "memattach/ruby/features.h"
 #include "memattach/trace/reader.h"
+#include "own_memory.h"
 #include "readings.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What a session does differently for `memattach trace`. */
 #pragma once
 
-#include "memattach/agent/trace.h"
+#include "memattach/protocol/trace.h"
 #include "memattach/session/attachment.h"
 
 /* trace_plan.c: these two stand on either side of the writing of the objects agent's stubs. */

@@ -1,1 +1,1 @@
-memattach_library(ma_ring ma_ruby ma_profile)
+memattach_library(ma_ring ma_ruby ma_model)

@@ -1,7 +1,7 @@
 /* The start of an interval, for blocks. */
 #include "block_state.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 #include "pruning.h"
 
 static void restart(struct block_account *account)

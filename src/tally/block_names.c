@@ -1,8 +1,8 @@
 /* Sites and frames of blocks: those that the agent has named, and the raw ones that it could not.
  */
 #include "block_state.h"
-#include "memattach/agent/objects.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/native.h"
+#include "memattach/protocol/objects.h"
 
 #include <string.h>
 

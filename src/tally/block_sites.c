@@ -1,8 +1,8 @@
 /* Turns the accounts of blocks into a profile's sites and stacks. */
 #include "block_state.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
 
 static void add_ages(const struct block_tally *tally, struct profile_counts *rows,
                      struct profile_counts *stacks)

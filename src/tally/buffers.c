@@ -1,7 +1,7 @@
 /* The bytes that live Strings and Arrays own outside their slots. The same pass counts the
  * survivors, which a glance has no time for. */
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 #include "state.h"
 
 #include <string.h>

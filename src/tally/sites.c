@@ -1,6 +1,6 @@
 /* Turns the accounts into a profile's sites and totals. */
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 #include "state.h"
 
 #include <string.h>

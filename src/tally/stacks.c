@@ -2,7 +2,7 @@
  * site's counts go to its stacks. */
 #include "frames.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #define FIELDS (sizeof(struct profile_counts) / sizeof(uint64_t))
 #define FIELD(name) (offsetof(struct profile_counts, name) / sizeof(uint64_t))

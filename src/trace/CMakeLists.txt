@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-memattach_library(ma_profile Threads::Threads)
+memattach_library(ma_model ma_protocol Threads::Threads)

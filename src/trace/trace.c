@@ -1,7 +1,7 @@
 #include "memattach/trace/trace.h"
 #include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
-#include "memattach/profile/counts.h"
+#include "memattach/model/counts.h"
 
 #include <string.h>
 

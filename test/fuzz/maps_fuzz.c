@@ -1,7 +1,7 @@
 /* The input is /proc/PID/maps. What is accepted is in order, and any room found in it is free. */
 #include "fuzz.h"
 #include "memattach/base/memory.h"
-#include "memattach/proc/maps.h"
+#include "memattach/os/proc/maps.h"
 #include "memattach/ruby/ruby.h"
 
 #include <string.h>

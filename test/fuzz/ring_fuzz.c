@@ -2,7 +2,7 @@
  * the profiler does in between. Every profile that results must add up, and load once saved. */
 #include "../unit/ring_writer.h"
 #include "fuzz.h"
-#include "memattach/profile/merge.h"
+#include "memattach/model/merge.h"
 #include "memattach/report/reader.h"
 #include "memattach/report/report.h"
 #include "memattach/tally/tally.h"

@@ -1,6 +1,6 @@
 #include "memattach/dashboard/dashboard.h"
-#include "memattach/profile/merge.h"
-#include "memattach/profile/native.h"
+#include "memattach/model/merge.h"
+#include "memattach/model/native.h"
 #include "memattach/report/layout.h"
 #include "profiles.h"
 

@@ -1,9 +1,9 @@
 /* Hooks a forked child of the test, with our code both near its libraries and far from them. */
 #include "unit.h"
 
-#include "memattach/imports/imports.h"
+#include "memattach/arch/x86_64/emit.h"
+#include "memattach/inject/imports.h"
 #include "memattach/inject/removal.h"
-#include "memattach/x86/emit.h"
 
 #include <dlfcn.h>
 #include <sys/socket.h>

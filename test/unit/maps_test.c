@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "memattach/proc/maps.h"
+#include "memattach/os/proc/maps.h"
 
 #define ANONYMOUS(range, name) range " rw-p 00000000 00:00 0 " name "\n"
 

@@ -1,6 +1,6 @@
 #include "profiles.h"
 
-#include "memattach/profile/merge.h"
+#include "memattach/model/merge.h"
 
 #define SITES 4
 #define INTERVALS 5

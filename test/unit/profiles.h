@@ -1,7 +1,7 @@
 /* Builds profiles for tests. */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 #include "unit.h"
 
 static inline struct profile *new_profile(int pid, double started_at, double duration)

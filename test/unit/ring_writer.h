@@ -1,7 +1,7 @@
 /* Writes a ring as ring/layout.h describes it, in the agent's stead. */
 #pragma once
 
-#include "memattach/ring/layout.h"
+#include "memattach/protocol/ring.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "profiles.h"
 
-#include "memattach/profile/rows.h"
-#include "memattach/profile/source.h"
+#include "memattach/model/rows.h"
+#include "memattach/model/source.h"
 
 #define RACK "/srv/app/vendor/bundle/ruby/3.1.0/gems/rack-3.0.8/lib/rack/utils.rb"
 

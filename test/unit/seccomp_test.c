@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "memattach/tracee/seccomp.h"
+#include "memattach/os/tracee/seccomp.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>

@@ -2,7 +2,7 @@
 #include "assembly.h"
 #include "unit.h"
 
-#include "memattach/x86/emit.h"
+#include "memattach/arch/x86_64/emit.h"
 
 #include <sys/mman.h>
 

@@ -2,7 +2,7 @@
  * that docs/heap.md lists. The records are untrusted. */
 #pragma once
 
-#include "memattach/agent/heap.h"
+#include "memattach/protocol/heap.h"
 #include "memattach/tally/origins.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/inject/survey.h"
-#include "memattach/tracee/copy.h"
+#include "memattach/os/tracee/copy.h"
 
 /* Starts zeroed but for `allow_seccomp`, and serves every try at one process. */
 struct fork_plan {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/inject/journal.h"
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/process.h"
 
 struct heir_search {
     bool allow_seccomp;

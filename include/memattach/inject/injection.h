@@ -2,10 +2,10 @@
  * left in, and inject/removal.h undoes any of them. */
 #pragma once
 
-#include "memattach/elf/image.h"
 #include "memattach/inject/journal.h"
-#include "memattach/proc/maps.h"
-#include "memattach/tracee/tracee.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/tracee/tracee.h"
 
 struct injection {
     struct journal journal; /* the caller adds the patches */

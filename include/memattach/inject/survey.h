@@ -2,8 +2,8 @@
 #pragma once
 
 #include "memattach/inject/journal.h"
-#include "memattach/proc/maps.h"
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/proc/process.h"
 
 struct survey {
     struct maps maps;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memattach/heap/trend.h"
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 
 /* The strings are in the table that was given to block_log_add(). */
 struct block_site {

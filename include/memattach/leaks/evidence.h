@@ -6,7 +6,7 @@
 #include "memattach/heap/trend.h"
 #include "memattach/leaks/blocks.h"
 #include "memattach/leaks/rss.h"
-#include "memattach/session/collection.h"
+#include "memattach/session/forced_gc.h"
 #include "memattach/session/snapshot.h"
 
 struct reading {

@@ -1,9 +1,9 @@
 /* The malloc that a process uses, and its functions. */
 #pragma once
 
-#include "memattach/agent/native.h"
-#include "memattach/elf/image.h"
-#include "memattach/proc/maps.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/protocol/native.h"
 
 struct allocator_function {
     const char *name;

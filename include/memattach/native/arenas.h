@@ -1,8 +1,8 @@
 /* Measures glibc's malloc by walking its chunks from the outside, while the process runs. */
 #pragma once
 
-#include "memattach/elf/image.h"
-#include "memattach/proc/process.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/os/proc/process.h"
 
 /* Only resident bytes count. Small chunks in a thread's cache or a fast bin count as used. */
 struct arena_usage {

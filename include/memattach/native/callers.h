@@ -1,8 +1,8 @@
 /* Names the library and function that a return address lies in. */
 #pragma once
 
-#include "memattach/proc/maps.h"
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/proc/process.h"
 
 struct caller_library;
 

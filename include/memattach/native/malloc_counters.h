@@ -1,7 +1,7 @@
 /* The totals that glibc's malloc keeps for mallinfo(), read from the outside. */
 #pragma once
 
-#include "memattach/elf/image.h"
+#include "memattach/os/elf/image.h"
 
 #define GLIBC_HEAP_ALIGNMENT (UINT64_C(64) << 20) /* HEAP_MAX_SIZE */
 

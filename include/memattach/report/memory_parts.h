@@ -1,7 +1,7 @@
 /* How reports put the division of RSS. */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 #include "memattach/report/json_stream.h"
 
 struct memory_sentence {

@@ -1,7 +1,7 @@
 /* Reads saved JSON profiles, which are untrusted. */
 #pragma once
 
-#include "memattach/profile/merge.h"
+#include "memattach/model/merge.h"
 
 #include <zlib.h>
 

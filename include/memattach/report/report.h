@@ -1,7 +1,7 @@
 /* Renders a profile. */
 #pragma once
 
-#include "memattach/profile/rows.h"
+#include "memattach/model/rows.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The names of the boxes in a flame graph. */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 
 /* These stand at the root. */
 #define NATIVE_FRAME "(malloc)"

@@ -2,8 +2,8 @@
  * and then validated. */
 #pragma once
 
+#include "memattach/protocol/queue.h"
 #include "memattach/ring/backlog.h"
-#include "memattach/ring/native.h"
 
 #include <stdbool.h>
 

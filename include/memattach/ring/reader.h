@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/base/error.h"
-#include "memattach/ring/layout.h"
+#include "memattach/protocol/ring.h"
 
 #include <stdbool.h>
 #include <stddef.h>

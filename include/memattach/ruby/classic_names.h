@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memattach/base/memory.h"
-#include "memattach/ring/layout.h"
+#include "memattach/protocol/ring.h"
 
 /* ruby.h */
 enum classic_type {

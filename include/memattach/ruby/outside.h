@@ -1,7 +1,7 @@
 /* What following malloc needs to know of a VM, all read from the outside. */
 #pragma once
 
-#include "memattach/ring/layout.h"
+#include "memattach/protocol/ring.h"
 #include "memattach/ruby/vm.h"
 
 /* Comes after ruby_vm_check_frames(), in the same stop. False if some part was not found. */

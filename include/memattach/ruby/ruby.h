@@ -1,9 +1,9 @@
 /* The Ruby in a process: its image and version. */
 #pragma once
 
-#include "memattach/elf/image.h"
-#include "memattach/proc/maps.h"
-#include "memattach/ruby/abi.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/os/proc/maps.h"
+#include "memattach/protocol/ruby_abi.h"
 
 #define RUBY_SUPPORTED "1.8.7, and 2.5 to 4.0"
 

@@ -1,7 +1,7 @@
 /* Where Ruby allocates and frees objects, found by the structure of its machine code. */
 #pragma once
 
-#include "memattach/code/detour.h"
+#include "memattach/arch/x86_64/detour.h"
 
 enum hook_kind {
     HOOK_BIRTH,

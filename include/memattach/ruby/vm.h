@@ -1,7 +1,7 @@
 /* The running VM: where its variables are, and what its own counters say. */
 #pragma once
 
-#include "memattach/ruby/addresses.h"
+#include "memattach/protocol/ruby_addresses.h"
 #include "memattach/ruby/ruby.h"
 
 struct ruby_vm {

@@ -1,7 +1,7 @@
 /* One process being profiled, from the plan to its restoration. */
 #pragma once
 
-#include "memattach/proc/room.h"
+#include "memattach/os/proc/headroom.h"
 #include "memattach/session/plan.h"
 #include "memattach/tally/tally.h"
 

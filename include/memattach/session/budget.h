@@ -2,7 +2,7 @@
  * and all that is mapped into it can fill up once memattach is stopped or killed. */
 #pragma once
 
-#include "memattach/proc/maps.h"
+#include "memattach/os/proc/maps.h"
 #include "memattach/session/settings.h"
 
 /* What a kind of profile maps. */

@@ -1,7 +1,7 @@
 /* Makes a process clean, whoever patched it. */
 #pragma once
 
-#include "memattach/proc/process.h"
+#include "memattach/os/proc/process.h"
 #include "memattach/session/settings.h"
 
 struct detachment {

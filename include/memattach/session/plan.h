@@ -1,7 +1,7 @@
 /* Everything that attaching to one process will do, worked out before the process is touched. */
 #pragma once
 
-#include "memattach/imports/imports.h"
+#include "memattach/inject/imports.h"
 #include "memattach/inject/injection.h"
 #include "memattach/inject/survey.h"
 #include "memattach/ruby/classic.h"

@@ -2,8 +2,8 @@
  * any Ruby code. What a Ruby itself starts is left to `subprocesses`. */
 #pragma once
 
+#include "memattach/os/tracee/launch.h"
 #include "memattach/session/session.h"
-#include "memattach/tracee/launch.h"
 
 /* It points into itself, so it cannot be copied. */
 struct runner {

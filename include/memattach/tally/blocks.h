@@ -1,7 +1,7 @@
 /* Malloc's events in, a profile out. Its memory follows the live blocks, sites and stacks. */
 #pragma once
 
-#include "memattach/ring/native.h"
+#include "memattach/protocol/queue.h"
 #include "memattach/ruby/outside.h"
 #include "memattach/tally/tally.h"
 

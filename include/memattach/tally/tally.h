@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 #include "memattach/ring/backlog.h"
 #include "memattach/ruby/ruby.h"
 

@@ -1,7 +1,7 @@
 /* The results of `memattach trace`. Here every `ticks` of a meter is in nanoseconds. */
 #pragma once
 
-#include "memattach/profile/profile.h"
+#include "memattach/model/profile.h"
 #include "memattach/trace/clients.h"
 #include "memattach/trace/endpoints.h"
 #include "memattach/trace/tracers.h"

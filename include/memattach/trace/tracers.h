@@ -1,7 +1,7 @@
 /* The library functions that `memattach trace` watches. src/trace/tracers.c is the one list. */
 #pragma once
 
-#include "memattach/agent/trace.h"
+#include "memattach/protocol/trace.h"
 
 enum tracer_group {
     GROUP_MEMORY,

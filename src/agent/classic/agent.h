@@ -2,7 +2,7 @@
  * Ruby's threads take turns on one native thread. */
 #pragma once
 
-#include "memattach/agent/classic.h"
+#include "memattach/protocol/classic.h"
 
 #include "../writer.h"
 

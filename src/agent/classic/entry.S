@@ -1,4 +1,4 @@
-#include "memattach/agent/classic.h"
+#include "memattach/protocol/classic.h"
 
     .section .head, "ax"
     .globl config

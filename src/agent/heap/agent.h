@@ -1,7 +1,7 @@
 /* Shared by the files of the heap agent. */
 #pragma once
 
-#include "memattach/agent/heap.h"
+#include "memattach/protocol/heap.h"
 
 #include <stddef.h>
 

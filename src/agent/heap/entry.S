@@ -1,4 +1,4 @@
-#include "memattach/agent/heap.h"
+#include "memattach/protocol/heap.h"
 
     .section .head, "ax"
     .org HEAP_ENTRY_START

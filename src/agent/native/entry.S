@@ -1,5 +1,5 @@
 /* The wrappers, as imports/imports.h describes them: the true function is in r11. */
-#include "memattach/agent/native.h"
+#include "memattach/protocol/native.h"
 
     .intel_syntax noprefix
     .text

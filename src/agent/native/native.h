@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../objects/agent.h"
-#include "memattach/agent/native.h"
+#include "memattach/protocol/native.h"
 
 extern const struct native_config native_config;
 extern struct native_gate native_gate;

@@ -1,4 +1,4 @@
-#include "memattach/agent/objects.h"
+#include "memattach/protocol/objects.h"
 
     .section .head, "ax"
     .globl config

@@ -3,7 +3,7 @@
  *
  * The object is in r11. A template may change the flags and the registers that agent/objects.h
  * names for it. Whatever is unusual goes to C, which starts afresh. */
-#include "memattach/agent/objects.h"
+#include "memattach/protocol/objects.h"
 
     .intel_syntax noprefix
     .text

@@ -4,7 +4,7 @@
 
 #include "../objects/agent.h"
 
-#include "memattach/agent/trace.h"
+#include "memattach/protocol/trace.h"
 
 extern const struct trace_config trace_config;
 

@@ -1,4 +1,4 @@
-#include "memattach/agent/trace.h"
+#include "memattach/protocol/trace.h"
 
     .intel_syntax noprefix
 

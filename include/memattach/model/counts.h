@@ -1,0 +1,20 @@
+/* The figures that reports derive from `struct profile_counts`. */
+#pragma once
+
+#include "memattach/model/profile.h"
+
+/* No count, nor a sum of counts, may pass this, so that adding a few of them cannot overflow. */
+#define COUNTS_LIMIT (UINT64_C(1) << 60)
+#define SURVIVOR_AGE 2
+
+/* These three include the objects of earlier intervals. The bytes include buffers. */
+uint64_t counts_in_use(const struct profile_counts *counts);
+uint64_t counts_in_use_bytes(const struct profile_counts *counts);
+/* Live after at least two GCs. One is too few: Ruby sweeps lazily, so garbage that the latest GC
+ * found may still count as live. */
+uint64_t counts_survivors(const struct profile_counts *counts);
+
+bool counts_are_empty(const struct profile_counts *counts);
+bool counts_are_within_limit(const struct profile_counts *counts);
+/* Subtracts, and stops at 0. */
+void counts_take(struct profile_counts *counts, const struct profile_counts *part);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "memattach/model/profile.h"
+
+struct profile_list VEC(struct profile *);
+
+/* Destroys the profiles too; fits AUTO(). */
+void profile_list_deinit(struct profile_list *list);
+
+/* Adds up at least one profile. It takes them all and leaves the list empty, also on an error.
+ * Intervals of one attach (the same `pid` and `attached_at`) are joined end to end as one process.
+ * Several processes are kept in the sum's `processes`, in the order given; a single one is the
+ * result itself. */
+MUST_CHECK struct error *profile_merge(struct profile_list *parts, struct profile **sum);
+
+/* Of one process's profile, not of a sum. */
+MUST_CHECK struct error *profile_copy(const struct profile *original, struct profile **copy);

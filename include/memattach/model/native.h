@@ -1,0 +1,32 @@
+/* What --native adds to a profile.
+ *
+ * Blocks from malloc are a profile of their own, `profile->native`, so that all that selects,
+ * groups, compares and adds up objects serves them too. A block's "class" is its caller, as
+ * LIBRARY!FUNCTION, and its bytes are those that were asked for. */
+#pragma once
+
+#include "memattach/model/profile.h"
+
+#define CALLER_SEPARATOR '!'
+#define CALLER_UNKNOWN "(unknown)"
+
+struct caller_name {
+    int library_length; /* the library is that much of the class */
+    const char *function;
+};
+
+struct caller_name caller_name_of(const char *class_name);
+/* The reverse, as one of the profile's strings. */
+MUST_CHECK struct error *caller_class(struct profile *profile, const char *library,
+                                      const char *function, const char **class_name);
+
+/* Creates `profile->native` unless it is there. */
+MUST_CHECK struct error *profile_add_native(struct profile *profile);
+/* Gives that the description of `profile`, once this is complete. */
+MUST_CHECK struct error *profile_describe_native(struct profile *profile);
+
+void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part);
+/* What none of the other parts accounts for. */
+uint64_t memory_parts_rest(const struct memory_parts *parts);
+/* Whether so much is free but held that fragmentation is a likely cause of the RSS. */
+bool memory_parts_are_fragmented(const struct memory_parts *parts);

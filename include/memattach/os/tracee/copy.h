@@ -1,0 +1,65 @@
+/* A forked copy of a process, which is ours to do anything with. It dies when we do, receives no
+ * signal, and makes no system call that reaches beyond its own private memory. */
+#pragma once
+
+#include "memattach/os/proc/maps.h"
+#include "memattach/os/tracee/seccomp.h"
+
+struct copy {
+    struct process process;
+    struct thread thread;
+    uint64_t syscall_at; /* the address of a syscall instruction */
+    struct maps maps;    /* as at the fork */
+    const struct process *original;
+    struct VEC(struct mapping) released; /* what it reads there is fetched from the original */
+    bool releasing;                      /* it has yet to finish what copy_release_files() began */
+    double patience;                     /* in seconds, for one step */
+};
+
+/* All that a thread has in the CPU. */
+struct thread_context {
+    struct user_regs_struct registers;
+    unsigned vector_set; /* NT_X86_XSTATE, or NT_PRFPREG on a CPU without XSAVE */
+    size_t vector_bytes;
+    uint8_t vectors[0x3000]; /* room for what xsave writes with AMX */
+};
+
+enum copy_event {
+    COPY_RUNNING, /* the wait is over, and nothing has happened */
+    COPY_INTERRUPTED,
+    COPY_TRAPPED, /* by an int3 */
+    COPY_CRASHED,
+    /* It was about to affect the world outside, and has not. */
+    COPY_CALLED,       /* the registers have the call, and continuing makes it fail */
+    COPY_WROTE_SHARED, /* to memory that it shares with others */
+};
+
+MUST_CHECK struct error *thread_save(const struct thread *thread, struct thread_context *context);
+MUST_CHECK struct error *thread_load(const struct thread *thread,
+                                     const struct thread_context *context);
+
+/* The first two are for the pause. This takes charge of what remote_fork() made. `copy` starts
+ * zeroed, and needs copy_end() even if this fails. */
+MUST_CHECK struct error *copy_adopt(struct copy *copy, const struct process *original, pid_t id,
+                                    uint64_t syscall_at);
+/* Has it give up its descriptors, its shared memory and its read-only mappings of data files. */
+MUST_CHECK struct error *copy_release_files(struct copy *copy, bool shares_descriptors);
+/* Fails unless that has worked. It comes before any other use of the copy. */
+MUST_CHECK struct error *copy_confirm_release(struct copy *copy);
+/* Kills it, and leaves a zombie for its parent to reap. */
+void copy_end(struct copy *copy);
+
+/* The calls by which it leaves a shared table of descriptors, and replaces a mapping. */
+struct system_call copy_closing_all(void);
+struct system_call copy_blanking(uint64_t start, uint64_t size, int protection);
+
+/* Changes its registers. `result` may be null. */
+MUST_CHECK struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result);
+/* To any private memory, code included. */
+MUST_CHECK struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
+                                    size_t size);
+
+MUST_CHECK struct error *copy_continue(struct copy *copy);
+MUST_CHECK struct error *copy_interrupt(struct copy *copy);
+/* For a few hundredths of a second at most. */
+MUST_CHECK struct error *copy_wait(struct copy *copy, enum copy_event *event);

@@ -1,0 +1,40 @@
+/* System calls made by the main thread of the stopped process.
+ *
+ * The thread makes them in a stub that then restores its registers and jumps to where it was, so it
+ * needs no tracer to get home. The stub borrows zeroed padding at the end of some code. */
+#pragma once
+
+#include "memattach/os/tracee/seccomp.h"
+
+#define REMOTE_STUB_SIZE 128
+/* The stub starts with this, which marks it and names our memfds. */
+#define REMOTE_NAME "memattach"
+
+struct remote {
+    struct tracee *tracee;
+    struct thread *thread;
+    uint64_t stub;
+    struct seccomp_filters filters;
+    struct user_regs_struct home;
+    bool stub_written, stub_current, away, forks;
+    pid_t child;
+};
+
+/* Reads the thread's filters, and changes nothing. Call remote_end() even if it fails. */
+MUST_CHECK struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub);
+/* Null unless a filter is known to forbid the call. */
+MUST_CHECK struct error *remote_check(const struct remote *remote, struct system_call call);
+/* `result` may be null. */
+MUST_CHECK struct error *remote_call(struct remote *remote, struct system_call call,
+                                     uint64_t *result);
+/* Must be the only call. It sets `child`, which may happen even if it fails. The child is our
+ * tracee, sends no signal at its end, and exits at once if it is let go. `flags` are clone's. */
+MUST_CHECK struct error *remote_fork(struct remote *remote, uint64_t flags);
+/* Where the stub's syscall instruction is. */
+uint64_t remote_entry(const struct remote *remote);
+/* Brings the thread home and erases the stub. */
+MUST_CHECK struct error *remote_end(struct remote *remote);
+
+/* For a stub that a dead memattach left, whole or not. No thread may be in it when it is erased. */
+bool remote_stub_is_at(const struct memory *memory, uint64_t stub);
+MUST_CHECK struct error *remote_erase_stub(const struct tracee *tracee, uint64_t stub);

@@ -1,0 +1,78 @@
+/* The agent for Ruby 1.8.7: what the profiler and it agree on. */
+#pragma once
+
+#include "memattach/protocol/agent.h"
+
+#define CLASSIC_CONFIG_BYTES 128
+
+#ifndef __ASSEMBLER__
+
+#include "memattach/protocol/classic_addresses.h"
+#include "memattach/protocol/objects.h"
+
+struct classic_config {
+    struct classic_addresses at;
+    uint64_t seed;
+    uint32_t sample_rate;
+};
+
+/* Offsets in the image, of functions that keep every register, though not the flags. Each runs
+ * before a store, and `free` and `deferred_frees` take in rdi what is about to be stored. */
+struct classic_entries {
+    uint32_t birth, free, deferred_frees, gc, last_birth;
+};
+
+/* The start of the image. The profiler fills in `config`. */
+struct classic_head {
+    union {
+        struct classic_config config;
+        uint8_t config_room[CLASSIC_CONFIG_BYTES];
+    };
+    struct classic_entries entries;
+};
+
+_Static_assert(sizeof(struct classic_config) <= CLASSIC_CONFIG_BYTES, "config");
+
+extern const uint8_t agent_classic_image[], agent_classic_image_end[];
+
+#define CLASSIC_CLASS_CACHE 256
+#define CLASSIC_AREAS 1024
+#define CLASSIC_AREA_SHIFT 22
+#define CLASSIC_SLOT_SHIFT 5 /* no two slots start within this many bits */
+
+/* rb_newobj returns a blank slot, so a birth waits here until the next event. */
+struct classic_newborn {
+    uint64_t object; /* 0 if none waits */
+    uint64_t file, line;
+    uint64_t position; /* of the lane; once that has moved, the agent has seen to it */
+};
+
+/* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
+struct classic_gate {
+    struct ring_header *ring; /* the switch */
+    uint64_t gcs;             /* since the attach */
+    struct classic_newborn newborn;
+    uint32_t births_to_skip;
+    int64_t search_debt; /* steps spent on finding names, less those that births have earned */
+
+    struct lane lanes[1];
+
+    /* A GC can free classes and the names of files, so entries last only until the next one. */
+    struct classic_site {
+        uint64_t file, class_object;
+        uint32_t line, type;
+        uint64_t expiry; /* `gcs` plus 1 */
+    } sites[RING_ID_LIMIT];
+    struct classic_class {
+        uint64_t class_object, expiry;
+        bool is_named;
+        struct classic_text name;
+    } classes[CLASSIC_CLASS_CACHE];
+    struct classic_text file_name;
+
+    /* A bit for each slot whose birth was recorded, by areas of memory. Only used pages count. */
+    uint64_t area_numbers[CLASSIC_AREAS]; /* plus 1 */
+    uint64_t followed[CLASSIC_AREAS][1 << (CLASSIC_AREA_SHIFT - CLASSIC_SLOT_SHIFT - 6)];
+};
+
+#endif

@@ -1,0 +1,136 @@
+/* The agent that walks the heap of a forked copy: what it and memattach agree on. It never runs in
+ * the live process. */
+#pragma once
+
+#include "memattach/protocol/agent.h"
+
+/* Offsets in the image. After a fault, the second gives up the step that was under way. */
+#define HEAP_ENTRY_START 0
+#define HEAP_ENTRY_RECOVER 16
+
+#ifndef __ASSEMBLER__
+
+#include "memattach/protocol/ruby_abi.h"
+
+#define HEAP_BATCH_WORDS 0x20000
+#define HEAP_STACK_LIMIT 256
+#define HEAP_NAME_LIMIT 255
+#define HEAP_VALUE_LIMIT 0x10000
+
+/* Every Ruby that we support exports these. */
+#define EACH_HEAP_FUNCTION(X)                                                                      \
+    X(rb_attr_get)                                                                                 \
+    X(rb_class_get_superclass)                                                                     \
+    X(rb_class_path_cached)                                                                        \
+    X(rb_class_real)                                                                               \
+    X(rb_gc_mark_locations)                                                                        \
+    X(rb_gv_get)                                                                                   \
+    X(rb_hash_size)                                                                                \
+    X(rb_id2str)                                                                                   \
+    X(rb_intern)                                                                                   \
+    X(rb_ivar_foreach)                                                                             \
+    X(rb_mod_const_at)                                                                             \
+    X(rb_obj_memsize_of)                                                                           \
+    X(rb_objspace_data_type_name)                                                                  \
+    X(rb_objspace_reachable_objects_from)                                                          \
+    X(rb_objspace_reachable_objects_from_root)                                                     \
+    X(rb_protect)                                                                                  \
+    X(rb_ruby_verbose_ptr)                                                                         \
+    X(rb_str_capacity)                                                                             \
+    X(rb_struct_aref)                                                                              \
+    X(rb_sym2str)                                                                                  \
+    X(rb_thread_main)
+
+/* Each of these is 0 in some. */
+#define EACH_OPTIONAL_HEAP_FUNCTION(X)                                                             \
+    X(rb_hash_stlike_foreach)                                                                      \
+    X(rb_objspace_garbage_object_p)                                                                \
+    X(rb_objspace_markable_object_p)                                                               \
+    X(rb_st_foreach)                                                                               \
+    X(st_foreach)
+
+#define HEAP_FUNCTION_FIELD(name) uint64_t name;
+
+struct heap_config {
+    struct {
+        EACH_HEAP_FUNCTION(HEAP_FUNCTION_FIELD)
+        EACH_OPTIONAL_HEAP_FUNCTION(HEAP_FUNCTION_FIELD)
+    } functions;
+    struct ruby_layout layout;
+    uint64_t gc_flags;        /* the address of the byte with GC_FLAG_* */
+    uint64_t current_context; /* of the variable, before 3.0 */
+    uint64_t single_ractor;   /* of the variable, from 3.0 */
+    bool strings;
+    /* Of threads that were running, for which the VM does not know where the stack ends. */
+    uint32_t stack_count;
+    struct {
+        uint64_t start, end;
+    } stacks[HEAP_STACK_LIMIT];
+};
+
+/* A line is a root or an object, then its texts, its references and its labels, in that order. */
+enum heap_record_kind {
+    RECORD_ROOT = 1,   /* a text */
+    RECORD_OBJECT,     /* a struct heap_object */
+    RECORD_TEXT,       /* a text, which `detail` says is which */
+    RECORD_REFERENCES, /* addresses; there may be several such records */
+    RECORD_LABEL,      /* an address and a text, of the kind in `detail` */
+};
+
+enum heap_text {
+    TEXT_NAME,
+    TEXT_REAL_CLASS_NAME,
+    TEXT_STRUCT,
+    TEXT_VALUE,
+    TEXT_KINDS,
+};
+
+enum heap_label {
+    LABEL_VARIABLE, /* its name says what it is: @a, @@a, $a, self */
+    LABEL_CONSTANT,
+    LABEL_KEY,
+    LABEL_MEMBER,
+    LABEL_LOCAL,
+    LABEL_FIBER_LOCAL,
+    LABEL_THREAD_VARIABLE,
+    LABEL_KINDS,
+};
+
+/* `size` bytes follow, padded to a whole word. */
+struct heap_record {
+    uint16_t kind, detail;
+    uint32_t size;
+};
+
+struct heap_object {
+    uint64_t address, flags, class, memsize;
+    uint64_t measure;  /* a length, size, descriptor or superclass, by type */
+    uint64_t capacity; /* of a String */
+};
+
+enum heap_progress {
+    HEAP_WALKING,
+    HEAP_FINISHED,
+    HEAP_FAILED,
+    HEAP_OUT_OF_MEMORY,
+};
+
+/* The agent fills it and traps. */
+struct heap_batch {
+    uint32_t progress, used;
+    /* Objects for which a step faulted, so far. */
+    uint64_t unsized, unread, unlabelled;
+    uint64_t words[HEAP_BATCH_WORDS];
+};
+
+/* The start of the agent's data, all of which is zeros at first. */
+struct heap_exchange {
+    struct heap_config config;
+    struct heap_batch batch;
+};
+
+#define HEAP_DATA_BYTES (UINT64_C(6) << 20)
+
+extern const uint8_t agent_heap_image[], agent_heap_image_end[];
+
+#endif

@@ -1,0 +1,125 @@
+/* The part of the objects agent that follows malloc: what the profiler and it agree on. */
+#pragma once
+
+#define NATIVE_CONFIG_BYTES 512
+#define AT_NATIVE_MALLOC 0
+#define AT_NATIVE_MEMALIGN 8
+#define AT_NATIVE_QUEUE 16
+#define AT_NATIVE_WORD_MASK 24
+#define NEW_FRAME_WORDS 6 /* of the wrappers of `new`, with the return address */
+
+/* In the queue. */
+#define AT_QUEUE_HEAD 0
+#define AT_QUEUE_DROPPED 8
+#define AT_QUEUE_LIMIT 64
+#define AT_QUEUE_WORDS 4096
+#define QUEUE_PREFETCH_WORDS 32
+#define FREE_RECORD 1
+#define FREE_ADDRESS_FACTOR 16
+
+#ifndef __ASSEMBLER__
+
+#include "memattach/protocol/objects.h"
+#include "memattach/protocol/queue.h"
+#include "memattach/protocol/ruby_addresses.h"
+
+#define NATIVE_ALLOCATING_FUNCTIONS 10
+
+/* Where a function has its arguments, and how it gives its result. */
+enum shape {
+    SHAPE_MALLOC,
+    SHAPE_CALLOC,
+    SHAPE_REALLOC,
+    SHAPE_MEMALIGN,
+    SHAPE_POSIX_MEMALIGN,
+    SHAPE_FREE,
+    SHAPE_NEW,
+    SHAPE_ALIGNED_NEW,
+    SHAPES
+};
+
+struct native_config {
+    uint64_t malloc, memalign; /* for the wrappers of `new` */
+    uint64_t queue;
+    uint64_t word_mask; /* the queue's capacity, less 1 */
+    bool enabled, sees_threads_end;
+    struct ruby_threads threads;
+    /* A call from one of these is part of a call that is already being counted. */
+    struct {
+        uint64_t start, end;
+    } allocating[NATIVE_ALLOCATING_FUNCTIONS];
+    struct ruby_instructions instructions;
+};
+
+/* The end of the image. The profiler fills in `config`. */
+struct native_tail {
+    union {
+        struct native_config config;
+        uint8_t config_room[NATIVE_CONFIG_BYTES];
+    };
+    /* Offsets in the image. */
+    uint32_t wrappers[SHAPES];
+    uint32_t new_returns[2];
+};
+
+#define NATIVE_GENERATIONS 2048
+#define NATIVE_RECENT 4096
+
+/* The table of live threads. A thread that has ended keeps a pointer to its execution context,
+ * which the GC may free while the thread still runs destructors and calls malloc. So only a thread
+ * in this table may read its context. Its entry is its thread pointer, somewhere in the bucket of
+ * its home. */
+#define NATIVE_THREADS 8192
+#define NATIVE_THREAD_BUCKET 8
+/* In an entry. An M:N thread runs on a coroutine's stack. On its own stack, the native thread runs
+ * the scheduler, with the context of some thread that may have ended elsewhere. */
+#define THREAD_ONLY_IN_COROUTINE UINT64_C(1)
+#define OWN_STACK_DEPTH 0x100000 /* the scheduler and the start of a thread are well within it */
+
+static inline uint64_t native_thread_home(uint64_t thread)
+{
+    return thread * HASH_FACTOR >> 51;
+}
+
+_Static_assert(NATIVE_THREADS == 1 << (64 - 51), "native_thread_home");
+
+/* For a thread that runs Ruby code with its stack at `stack_address`. */
+static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_address, unsigned series)
+{
+    bool may_be_coroutine = series >= 33 && thread - stack_address >= OWN_STACK_DEPTH;
+    return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
+}
+
+/* In the data, after the objects gate. src/agent/agent.ld has this number too. */
+#define NATIVE_GATE_OFFSET 0x500000
+
+struct native_gate {
+    bool locked;                           /* covers `prints`, and writes to `recent` */
+    bool count_started, raw_count_started; /* or the very first block would stand for too many */
+    int32_t blocks_to_stack, raw_blocks_to_stack;
+    uint64_t epoch;
+    struct lane lane; /* only for names.c and random gaps */
+    /* By a hash of addresses: how many iseqs and classes have been born there. */
+    uint16_t generations[NATIVE_GENERATIONS];
+    /* Prints of sites with their ids, close enough together to stay in the CPU's caches. */
+    uint64_t recent[NATIVE_RECENT];
+    struct sightings seen;
+    /* Hashes of the sites and frames that the reader knows, by id. */
+    uint64_t prints[RING_ID_LIMIT];
+    _Alignas(64) uint64_t threads[NATIVE_THREADS];
+};
+
+_Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");
+_Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
+_Static_assert(FREE_RECORD == QUEUE_FREE && FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
+               "wrap_free");
+CHECK_OFFSET(AT_QUEUE_HEAD, struct queue, head);
+CHECK_OFFSET(AT_QUEUE_DROPPED, struct queue, dropped);
+CHECK_OFFSET(AT_QUEUE_LIMIT, struct queue, limit);
+CHECK_OFFSET(AT_QUEUE_WORDS, struct queue, words);
+CHECK_OFFSET(AT_NATIVE_QUEUE, struct native_config, queue);
+CHECK_OFFSET(AT_NATIVE_WORD_MASK, struct native_config, word_mask);
+CHECK_OFFSET(AT_NATIVE_MALLOC, struct native_config, malloc);
+CHECK_OFFSET(AT_NATIVE_MEMALIGN, struct native_config, memalign);
+
+#endif

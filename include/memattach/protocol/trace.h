@@ -1,0 +1,259 @@
+/* The agent of `memattach trace`: what the profiler and it agree on.
+ *
+ * Its image has the objects agent in it, and starts with that one's head. It counts in place, in
+ * shared memory that follows the ring, and uses the ring only to follow the objects of requests. */
+#pragma once
+
+#include "memattach/protocol/objects.h"
+
+#define TRACE_HEAD_AT 2048 /* in the image */
+#define TRACE_CONFIG_BYTES 1024
+
+/* Offsets for assembly. They are checked against the structures below. */
+#define AT_TRACE_SHARED 0
+#define AT_TRACE_COOKIE 8
+#define AT_TRACE_RETURN_ADDRESS 16
+#define AT_TRACE_WAY_OUT 24
+#define AT_TRACE_FRAME_BYTES 32
+#define AT_TRACE_CALLOC_START 40
+#define AT_TRACE_CALLOC_BYTES 48
+#define AT_WRAPPER_COOKIE 24
+#define AT_SHARED_THREADS 272
+#define AT_METER_BYTES 24
+#define COUNTS_BYTES 4128
+
+#define TRACE_THREADS 1024
+#define THREAD_HASH_SHIFT 40
+/* A larger size can only fail, and would make nonsense of the sum. */
+#define LARGEST_SIZE_BITS 47
+
+#ifndef __ASSEMBLER__
+
+#define TRACER_LIMIT 112
+#define METER_LIMIT 96
+#define OBJECT_TYPES 32
+#define TRACE_REQUESTS 2048
+#define REQUEST_LINE_BYTES 512
+
+/* What a tracer does with a call. `first` and `second` are positions of its arguments. */
+enum measure {
+    /* These see the call go in, and leave no frame. */
+    MEASURE_CALLS,
+    MEASURE_SIZE,           /* `first` bytes */
+    MEASURE_PRODUCT,        /* `first` times `second` bytes */
+    MEASURE_SENT_QUERY,     /* of the text `first`, and of the length `second` unless that is 0 */
+    MEASURE_SENT_STATEMENT, /* of a prepared one: argument 0, with the name `first` unless 0 */
+    MEASURE_PREPARATION,    /* of argument 0, with text and length as for a query */
+    MEASURE_NAMED_PREPARATION, /* with the name `first` and the text `second` */
+    MEASURE_ANSWER_USED,       /* the latest query is over */
+    /* These wrap it. */
+    MEASURE_TRANSFER, /* it returns a number of bytes, or -1 */
+    MEASURE_WAIT,     /* it returns an int, which is -1 after a failure */
+    MEASURE_QUERY,    /* like those above, but it returns when the query is over */
+    MEASURE_STATEMENT,
+    MEASURE_ANSWER,
+    MEASURE_CACHE_COMMAND, /* it returns a memcached_return_t */
+    MEASURE_CACHE_GET,     /* it returns a value, and stores that code through `first` */
+};
+
+#define FIRST_WRAPPED_MEASURE MEASURE_TRANSFER
+
+/* A query has the meter of its tracer plus one of these. */
+enum query_kind {
+    QUERY_SELECT,
+    QUERY_INSERT,
+    QUERY_UPDATE,
+    QUERY_DELETE,
+    QUERY_WITH,
+    QUERY_BEGIN,
+    QUERY_COMMIT,
+    QUERY_ROLLBACK,
+    QUERY_PREPARED, /* before the attach, so that its text was never seen */
+    QUERY_OTHER,
+    QUERY_KINDS,
+};
+
+/* A cache command is counted in its tracer's meter, and returns in that plus one of these. */
+enum cache_response {
+    RESPONSE_SUCCESS,
+    RESPONSE_NOT_FOUND,
+    RESPONSE_NOT_STORED,
+    RESPONSE_EXISTS,
+    RESPONSE_BUFFERED,
+    RESPONSE_OTHER,
+    CACHE_RESPONSES,
+};
+
+struct probe {
+    uint8_t measure, meter, first, second;
+    /* A library may do the work of one function by calling another, which has a lower rank. */
+    uint8_t rank;
+};
+
+struct trace_config {
+    uint64_t shared; /* the address of the `struct trace_shared` */
+    uint64_t cookie;
+    uint64_t return_address, way_out, frame_bytes; /* see code/borrowed_frame.h */
+    uint64_t calloc_start, calloc_bytes; /* musl's calls malloc, which is no second allocation */
+    uint64_t gc_flags;                   /* the address of the byte with during_gc */
+    uint64_t context_thread; /* where an execution context has its Thread; 0 if unknown */
+    bool requests;
+    bool may_read_clock, may_read_usage; /* with system calls, for each request */
+    struct probe probes[TRACER_LIMIT];
+};
+
+struct trace_entries {
+    struct objects_template count_birth, request_birth;
+    uint32_t parallel_birth;
+    uint32_t look_at_gc; /* it keeps every register but the flags */
+    /* With a tracer's number in r10 and the callee in r11. The second needs the borrowed frame,
+     * whose register must lead to the third. */
+    uint32_t note_call, wrap_call, call_returned;
+    /* In place of note_call, for MEASURE_CALLS and for MEASURE_SIZE of the first argument, where
+     * there are no requests. They also need the offset of the first thread's meter in r9, and so
+     * suit only functions of up to three arguments. */
+    uint32_t note_free, note_malloc;
+};
+
+struct trace_head {
+    union {
+        struct trace_config config;
+        uint8_t config_room[TRACE_CONFIG_BYTES];
+    };
+    struct trace_entries entries;
+};
+
+extern const uint8_t agent_trace_image[], agent_trace_image_end[];
+
+/* The locals of the borrowed frame. */
+struct wrapper_frame {
+    uint64_t stack_arguments[3];
+    uint64_t cookie;
+    uint64_t tracer; /* TRACER_LIMIT if the return is of no interest */
+    uint64_t started;
+    uint64_t result_at;
+};
+
+/* Times are in ticks of the CPU's time stamp counter. */
+struct meter {
+    uint64_t calls, returns, failures, bytes, ticks;
+};
+
+struct gc_meter {
+    uint64_t runs, pauses, ticks;
+    uint64_t longest; /* the one member of all these that is no sum */
+};
+
+struct trace_counts {
+    uint64_t objects[OBJECT_TYPES];
+    struct gc_meter gc;
+    struct meter meters[METER_LIMIT];
+};
+
+struct thread_usage {
+    uint64_t cpu_nanoseconds, user_microseconds, system_microseconds;
+    uint64_t minor_faults, major_faults, blocks_in, blocks_out;
+    uint64_t voluntary_switches, involuntary_switches;
+};
+
+/* The agent takes a free one, and the reader frees it once it has ended, with its members zeroed.
+ */
+struct request_record {
+    _Alignas(64) uint64_t started;
+    uint64_t ended;
+    uint32_t thread;
+    uint8_t began_unseen; /* it may have been under way at the attach */
+    uint8_t has_usage;
+    uint16_t line_length;
+    char line[REQUEST_LINE_BYTES]; /* the method, a space and the path */
+    struct thread_usage usage;
+    struct trace_counts counts;
+};
+
+struct trace_shared {
+    uint64_t objects[OBJECT_TYPES]; /* first, for the template; the rest are the threads' */
+    uint64_t unpaired_pauses;       /* whose end was not seen */
+    uint64_t lost_requests;         /* for which no record was free */
+    /* Each thread counts for itself, with no atomic instruction. Those that find no place share the
+     * last counts. */
+    uint64_t threads[TRACE_THREADS]; /* thread pointers; 0 where unused */
+    _Alignas(64) struct trace_counts counts[TRACE_THREADS + 1];
+
+    /* The rest is mapped only for requests. One bit a record. */
+    _Alignas(64) uint64_t taken[TRACE_REQUESTS / 64];
+    uint64_t ended[TRACE_REQUESTS / 64];
+    struct request_record requests[TRACE_REQUESTS];
+};
+
+/* The agent's private memory, which follows the objects agent's. */
+
+#define OPEN_CALLS 32
+#define KNOWN_STATEMENTS 8192
+#define SEARCHED_FRAMES 256
+
+/* A query or cache command that is not over. */
+struct open_call {
+    uint64_t context, subject, started;
+    uint8_t meter, rank; /* a rank of 0 means that there is none */
+};
+
+struct open_request {
+    uint64_t stack, frame, iseq, body, pc;
+    uint64_t env_at, env;
+    uint64_t ruby_thread;
+    uint32_t gc_count; /* when `iseq` was last right */
+    uint32_t defined;  /* the ids of its objects' sites that `lane` has been told */
+    bool is_in_fiber;
+    const struct lane *lane;
+    struct thread_usage usage;
+};
+
+struct thread_track {
+    /* Which request it works for, as of this context and `request_changes`. */
+    uint64_t context, changes_seen;
+    uint64_t birth_context; /* that of its last object */
+    uint64_t host_context;  /* that of its last request, for which other Fibers work too, */
+    bool interleaves;       /* unless it has had several at a time */
+    bool is_own, in_hook;
+    uint32_t request; /* plus 1 */
+
+    /* Since its last object outside a request, which is where the next one is taken to start. */
+    uint64_t outside_at;
+    uint32_t births_since_call;
+    bool has_early_calls;
+    uint32_t searched_depth;
+    uint64_t searched[SEARCHED_FRAMES]; /* hashes of frames that are no request's, oldest first */
+    struct meter early_calls[METER_LIMIT];
+};
+
+struct trace_gate {
+    struct objects_gate objects;
+    uint64_t pause_started, pause_ended, pause_ticks;
+    uint64_t pause_births; /* of the thread that began it, by then */
+    uint32_t pause_place, pause_gc_count;
+    uint64_t statements[KNOWN_STATEMENTS]; /* a hash, with a query_kind in its low bits */
+    struct open_call open_calls[TRACE_THREADS][OPEN_CALLS];
+
+    /* The rest is mapped only for requests. */
+    uint64_t request_changes;
+    uint32_t requests_used;
+    uint64_t request_contexts[TRACE_REQUESTS];
+    struct open_request requests[TRACE_REQUESTS];
+    struct thread_track threads[TRACE_THREADS];
+};
+
+_Static_assert(sizeof(struct objects_head) <= TRACE_HEAD_AT, "head");
+_Static_assert(sizeof(struct trace_config) <= TRACE_CONFIG_BYTES, "config");
+CHECK_OFFSET(AT_TRACE_SHARED, struct trace_config, shared);
+CHECK_OFFSET(AT_TRACE_COOKIE, struct trace_config, cookie);
+CHECK_OFFSET(AT_TRACE_RETURN_ADDRESS, struct trace_config, return_address);
+CHECK_OFFSET(AT_TRACE_WAY_OUT, struct trace_config, way_out);
+CHECK_OFFSET(AT_TRACE_FRAME_BYTES, struct trace_config, frame_bytes);
+CHECK_OFFSET(AT_TRACE_CALLOC_START, struct trace_config, calloc_start);
+CHECK_OFFSET(AT_TRACE_CALLOC_BYTES, struct trace_config, calloc_bytes);
+_Static_assert(sizeof(struct trace_counts) == COUNTS_BYTES, "counts");
+CHECK_OFFSET(AT_SHARED_THREADS, struct trace_shared, threads);
+CHECK_OFFSET(AT_METER_BYTES, struct meter, bytes);
+CHECK_OFFSET(AT_WRAPPER_COOKIE, struct wrapper_frame, cookie);
+
+#endif

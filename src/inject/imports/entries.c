@@ -1,0 +1,95 @@
+/* Hooks a function by replacing its first instructions with a jump. What the wrapper then calls is
+ * a copy of those, which goes on in the original. */
+#include "library.h"
+#include "memattach/arch/x86_64/flow.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define FAR_JUMP_SIZE 6
+#define FUNCTION_ALIGNMENT 16
+#define INT3 0xcc
+
+/* The bytes after a function's last instruction are its own up to the next one's start. That one
+ * may have neither an unwind entry nor a symbol, as in musl, so only filler up to an aligned
+ * address will do. */
+static bool is_padding(const struct image *image, struct range range)
+{
+    uint64_t end = ROUND_UP(range.start, FUNCTION_ALIGNMENT);
+    struct x86_instruction filler;
+    struct range function;
+    for (uint64_t at = range.start; at < end; at = x86_end(&filler)) {
+        const uint8_t *bytes = image_bytes(image, at, end - at);
+        if (!bytes || image_function(image, at, &function) ||
+            !x86_decode(bytes, end - at, at, &filler) ||
+            (filler.operation != OP_NOP && bytes[0] != INT3))
+            return false;
+    }
+    return range.end <= end;
+}
+
+/* How many instructions make room for `size` bytes; 0 if they cannot be moved. */
+static size_t count_to_move(const struct image *image, const struct flow *flow, size_t size)
+{
+    const struct x86_instruction *code = flow->code.items;
+    for (size_t i = 0; flow->whole && i < flow->code.count; i++) {
+        if (!code[i].movable || flow->nodes[i].joined)
+            return 0;
+        struct range rest = {x86_end(&code[i]), code[0].address + size};
+        if (rest.start >= rest.end)
+            return i + 1;
+        if (flow->nodes[i].next == FLOW_NONE)
+            return code[i].operation == OP_JUMP && is_padding(image, rest) ? i + 1 : 0;
+    }
+    return 0;
+}
+
+/* Gives the thunk's address. */
+static uint64_t emit_thunk(struct x86_code *code, const struct x86_instruction *moved, size_t count,
+                           uint64_t wrapper)
+{
+    uint64_t callee = x86_here(code);
+    for (size_t i = 0; i < count; i++)
+        x86_emit_moved_far(code, &moved[i]);
+    x86_emit_jump_far(code, x86_end(&moved[count - 1]));
+    uint64_t thunk = x86_here(code);
+    x86_emit_load_address(code, R11, callee);
+    x86_emit_jump(code, wrapper);
+    return thunk;
+}
+
+struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapper, bool *hooked)
+{
+    const struct image *image = &library->image;
+    struct x86_code code = library_spare_code(library);
+    bool near =
+        x86_reaches(entry, code.address) && x86_reaches(entry, code.address + code.capacity);
+    size_t size = near ? X86_JUMP_SIZE : FAR_JUMP_SIZE;
+    const uint8_t *original = image_bytes(image, entry, size);
+    struct range function;
+    *hooked = false;
+    if (!original || !image_function(image, entry, &function) || function.start != entry ||
+        !is_on_one_page(entry, size))
+        return NULL;
+
+    AUTO(flow_deinit) struct flow flow = {0};
+    TRY(flow_init(&flow, image, function));
+    size_t count = count_to_move(image, &flow, size);
+    if (!count)
+        return NULL;
+    uint64_t thunk = emit_thunk(&code, flow.code.items, count, wrapper), cell = 0;
+    if (!library_keep_code(library, &code))
+        return NULL;
+
+    struct x86_code patch = {.bytes = (uint8_t[8]){0}, .capacity = size, .address = entry};
+    if (near) {
+        x86_emit_jump(&patch, thunk);
+    } else {
+        TRY(library_add_cell(library, thunk, NULL, &cell));
+        x86_emit_jump_through(&patch, cell);
+    }
+    *hooked = !patch.failed && (near || cell);
+    return *hooked ? journal_add_patch(&library->injection->journal, ENTRY_PROLOGUE, entry,
+                                       original, patch.bytes, size)
+                   : NULL;
+}

@@ -1,0 +1,72 @@
+#include "memattach/model/profile.h"
+#include "memattach/base/scope.h"
+#include "memattach/base/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+struct error *profile_create(struct profile **profile)
+{
+    *profile = malloc(sizeof(**profile));
+    if (!*profile)
+        return error_no_memory();
+    **profile = (struct profile){.ruby_version = "",
+                                 .command = "",
+                                 .directory = "",
+                                 .hook_style = "",
+                                 .estimated_overhead = -1,
+                                 .sample_rate = 1};
+    return NULL;
+}
+
+void profile_destroy(struct profile *profile)
+{
+    if (!profile)
+        return;
+    VEC_EACH (process, &profile->processes)
+        profile_destroy(*process);
+    profile_destroy(profile->native);
+    vec_deinit(&profile->processes);
+    vec_deinit(&profile->warnings);
+    vec_deinit(&profile->timeline);
+    vec_deinit(&profile->stacks);
+    vec_deinit(&profile->frames);
+    vec_deinit(&profile->sites);
+    intern_deinit(&profile->frame_lists);
+    intern_deinit(&profile->strings);
+    free(profile);
+}
+
+void profile_release(struct profile **profile)
+{
+    profile_destroy(*profile);
+    *profile = NULL;
+}
+
+struct error *profile_text(struct profile *profile, const char *text, const char **copy)
+{
+    AUTO_FREE char *valid = text_to_utf8(text, strlen(text));
+    return valid ? intern_string(&profile->strings, valid, copy) : error_no_memory();
+}
+
+struct error *profile_warn(struct profile *profile, const char *code, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+
+    struct profile_warning warning = {0};
+    TRY(profile_text(profile, code, &warning.code));
+    TRY(profile_text(profile, message, &warning.message));
+    return VEC_PUSH(&profile->warnings, warning);
+}
+
+void profile_counts_add(struct profile_counts *sum, const struct profile_counts *counts)
+{
+    uint64_t *total = (uint64_t *)sum;
+    const uint64_t *part = (const uint64_t *)counts;
+    for (size_t i = 0; i < sizeof(*sum) / sizeof(*total); i++)
+        total[i] += part[i];
+}

@@ -1,0 +1,32 @@
+/* The command line of a process. */
+#include "memattach/base/mask.h"
+#include "memattach/base/scope.h"
+#include "memattach/os/proc/process.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* Far more than is shown, so that a secret is judged whole before the text is cut. */
+#define ARGUMENT_BYTES 8192
+
+void proc_read_command(pid_t pid, bool with_secrets, char *text, size_t size)
+{
+    char path[32], arguments[ARGUMENT_BYTES];
+    (void)snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? 0 : read(fd, arguments, sizeof(arguments));
+    size_t length = count < 0 ? 0 : (size_t)count;
+    /* A title is padded to the length of the arguments that it replaced. */
+    while (length && (!arguments[length - 1] || arguments[length - 1] == ' '))
+        length--;
+    if (!with_secrets) {
+        mask_command(arguments, length, text, size);
+        return;
+    }
+    length = MIN(length, size - 1);
+    memcpy(text, arguments, length);
+    text[length] = '\0';
+    for (size_t i = 0; i < length; i++)
+        if (!text[i])
+            text[i] = ' ';
+}

@@ -1,0 +1,215 @@
+/* The small files and folders of /proc/PID. */
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/os/proc/process.h"
+#include "memattach/os/proc/resources.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* include/linux/sched.h */
+#define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_FORKNOEXEC 0x40
+#define PF_SIGNALED 0x400
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
+    STAT_USER_TICKS = 14,
+    STAT_SYSTEM_TICKS = 15,
+    STAT_START_TICKS = 22,
+    STAT_RSS_PAGES = 24,
+    STAT_PENDING_SIGNALS = 31,
+    STAT_EXIT_SIGNAL = 38,
+};
+
+struct path {
+    char text[64];
+};
+
+static struct path path_of(pid_t pid, const char *name)
+{
+    struct path path;
+    (void)snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+    return path;
+}
+
+static size_t read_start(pid_t pid, const char *name, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open(path_of(pid, name).text, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? 0 : read(fd, text, size - 1);
+    size_t length = count < 0 ? 0 : (size_t)count;
+    text[length] = '\0';
+    return length;
+}
+
+static struct error *unreadable(pid_t pid, const char *name)
+{
+    if (errno == ENOENT || errno == ESRCH)
+        return error_of(ERROR_GONE, "process %d has exited", pid);
+    return error_system("cannot read %s", path_of(pid, name).text);
+}
+
+static void parse_status_line(const char *key, char *value, struct proc_status *status)
+{
+    if (!strcmp(key, "Name")) {
+        status->named_as_io_worker = !strncmp(value, "\tiou-", strlen("\tiou-"));
+    } else if (!strcmp(key, "State")) {
+        status->state = value[strspn(value, "\t ")];
+    } else if (!strcmp(key, "Tgid")) {
+        status->process = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "PPid")) {
+        status->parent = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "TracerPid")) {
+        status->tracer = (pid_t)strtol(value, NULL, 10);
+    } else if (!strcmp(key, "NSpid") && strchr(value, '\t')) {
+        status->inner_id = (pid_t)strtol(strrchr(value, '\t'), NULL, 10);
+    } else if (!strcmp(key, "Uid")) {
+        status->real_user = (uid_t)strtoul(value, &value, 10);
+        status->effective_user = (uid_t)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "FDSize")) {
+        status->descriptor_capacity = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "VmExe")) {
+        status->program_kilobytes = strtoull(value, NULL, 10);
+    } else if (!strcmp(key, "CapEff")) {
+        status->capabilities = strtoull(value, NULL, 16);
+    } else if (!strcmp(key, "CapBnd")) {
+        status->bounding_set = strtoull(value, NULL, 16);
+    } else if (!strcmp(key, "Seccomp")) {
+        status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "Seccomp_filters")) {
+        status->seccomp_filters = (unsigned)strtoul(value, NULL, 10);
+    } else if (!strcmp(key, "x86_Thread_features")) {
+        status->shadow_stack = strstr(value, "shstk");
+    }
+}
+
+struct error *proc_read_status(pid_t id, struct proc_status *status)
+{
+    *status = (struct proc_status){0};
+    AUTO(scope_fclose) FILE *file = fopen(path_of(id, "status").text, "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (file && getline(&line, &capacity, file) > 0) {
+        char *colon = strchr(line, ':');
+        if (colon) {
+            *colon = '\0';
+            parse_status_line(line, colon + 1, status);
+        }
+    }
+    return status->state ? NULL : unreadable(id, "status");
+}
+
+static bool read_stat_fields(pid_t pid, uint64_t *fields, char name[PROC_NAME_SIZE])
+{
+    char text[1024];
+    read_start(pid, "stat", text, sizeof(text));
+    /* The name may hold spaces and parentheses; the last parenthesis is the true end. */
+    char *opening = strchr(text, '('), *cursor = strrchr(text, ')');
+    if (!opening || !cursor || strlen(cursor) < strlen(") S "))
+        return false;
+    (void)snprintf(name, PROC_NAME_SIZE, "%.*s", (int)(cursor - opening - 1), opening + 1);
+    cursor += strlen(") S ");
+    for (size_t field = STAT_PARENT; field <= STAT_EXIT_SIGNAL; field++)
+        fields[field] = strtoull(cursor, &cursor, 10);
+    return true;
+}
+
+static uint64_t figure_after(const char *text, const char *key)
+{
+    const char *found = strstr(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+bool proc_read_resources(pid_t pid, struct proc_resources *resources)
+{
+    uint64_t fields[STAT_EXIT_SIGNAL + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    char io[512], name[PROC_NAME_SIZE];
+    read_start(pid, "io", io, sizeof(io));
+    if (!read_stat_fields(pid, fields, name) || !fields[STAT_RSS_PAGES])
+        return false;
+    *resources = (struct proc_resources){
+        fields[STAT_USER_TICKS] * tick,    fields[STAT_SYSTEM_TICKS] * tick,
+        fields[STAT_MINOR_FAULTS],         fields[STAT_MAJOR_FAULTS],
+        figure_after(io, "\nread_bytes:"), figure_after(io, "\nwrite_bytes:")};
+    return true;
+}
+
+bool proc_read_stat(pid_t pid, struct proc_stat *stat)
+{
+    uint64_t fields[STAT_EXIT_SIGNAL + 1];
+    char name[PROC_NAME_SIZE] = "";
+    if (!read_stat_fields(pid, fields, name))
+        return false;
+    double since_boot = (double)(fields[STAT_START_TICKS] + 1) / (double)sysconf(_SC_CLK_TCK);
+    *stat = (struct proc_stat){
+        .parent = (pid_t)fields[STAT_PARENT],
+        .started_by = clock_now() - (clock_since_boot() - since_boot),
+        .rss_bytes = fields[STAT_RSS_PAGES] * PAGE_BYTES,
+        .forked_only = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+        .io_worker = fields[STAT_FLAGS] & PF_IO_WORKER,
+        .has_run = fields[STAT_USER_TICKS] || fields[STAT_SYSTEM_TICKS],
+        .dying = fields[STAT_FLAGS] & (PF_EXITING | PF_SIGNALED) ||
+                 fields[STAT_PENDING_SIGNALS] & 1U << (SIGKILL - 1),
+        .exit_signal = (int)fields[STAT_EXIT_SIGNAL],
+    };
+    memcpy(stat->name, name, sizeof(name));
+    return true;
+}
+
+void proc_read_link(pid_t pid, const char *name, char *text, size_t size)
+{
+    ssize_t length = readlink(path_of(pid, name).text, text, size - 1);
+    text[MAX(length, 0)] = '\0';
+}
+
+static struct error *list_numbers(DIR *folder, struct id_list *ids)
+{
+    struct error *error = NULL;
+    ids->count = 0;
+    for (struct dirent *entry; !error && (entry = readdir(folder));)
+        if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9')
+            error = VEC_PUSH(ids, (int)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+    return error;
+}
+
+struct error *proc_list_processes(struct id_list *pids)
+{
+    DIR *folder = opendir("/proc");
+    return folder ? list_numbers(folder, pids) : error_system("cannot read /proc");
+}
+
+struct error *proc_list_possible_children(pid_t pid, struct id_list *pids)
+{
+    char name[32], number[16];
+    (void)snprintf(name, sizeof(name), "task/%d/children", pid);
+    AUTO(scope_fclose) FILE *file = fopen(path_of(pid, name).text, "re");
+    if (!file)
+        return proc_list_processes(pids);
+    for (pids->count = 0; fscanf(file, "%15s", number) == 1;)
+        TRY(VEC_PUSH(pids, (int)strtol(number, NULL, 10)));
+    return NULL;
+}
+
+size_t proc_count_threads(pid_t pid)
+{
+    /* proc_task_getattr() in fs/proc/base.c */
+    struct stat folder;
+    return stat(path_of(pid, "task").text, &folder) || folder.st_nlink < 2 ? 0
+                                                                           : folder.st_nlink - 2;
+}
+
+struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids)
+{
+    DIR *opened = opendir(path_of(pid, folder).text);
+    return opened ? list_numbers(opened, ids) : unreadable(pid, folder);
+}

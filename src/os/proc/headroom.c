@@ -1,0 +1,99 @@
+/* See proc(5), and cgroup-v1/memory.rst and cgroup-v2.rst in the kernel's admin guide. */
+#include "memattach/os/proc/headroom.h"
+#include "memattach/base/scope.h"
+#include "numbers.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#define KILOBYTE 1024
+
+void room_gauge_init(struct room_gauge *gauge, pid_t pid)
+{
+    cgroup_find(&gauge->cgroup, pid, "memory");
+}
+
+static uint64_t limit_of(const struct cgroup *cgroup)
+{
+    uint64_t limit = UINT64_MAX, other = UINT64_MAX;
+    if (cgroup->version == 1) {
+        read_number(cgroup->folder, "memory.limit_in_bytes", "", &limit);
+        /* This covers the ancestors that are not visible, though not what else they hold. */
+        if (cgroup_is_topmost(cgroup))
+            read_number(cgroup->folder, "memory.stat", "hierarchical_memory_limit ", &other);
+    } else {
+        read_number(cgroup->folder, "memory.max", "", &limit);
+        /* Above this one the process is not killed, but is slowed to a crawl. */
+        read_number(cgroup->folder, "memory.high", "", &other);
+    }
+    return MIN(limit, other);
+}
+
+static uint64_t room_in_cgroup(const struct cgroup *cgroup)
+{
+    const char *folder = cgroup->folder;
+    bool old = cgroup->version == 1;
+    uint64_t limit = limit_of(cgroup), used = 0, idle_cache = 0, busy_cache = 0;
+    if (limit >= INT64_MAX / 2)
+        return UINT64_MAX;
+
+    read_number(folder, old ? "memory.usage_in_bytes" : "memory.current", "", &used);
+    read_number(folder, "memory.stat", old ? "total_inactive_file " : "inactive_file ",
+                &idle_cache);
+    read_number(folder, "memory.stat", old ? "total_active_file " : "active_file ", &busy_cache);
+    used -= MIN(used, idle_cache + busy_cache / 2);
+    return limit - MIN(limit, used);
+}
+
+struct error *room_measure(const struct room_gauge *gauge, struct room *room)
+{
+    *room = (struct room){.limited_by = "the machine", .limit_unknown = gauge->cgroup.hidden};
+    if (!read_number("/proc", "meminfo", "MemAvailable:", &room->bytes))
+        return error_new("/proc/meminfo does not say how much memory is available");
+    room->bytes *= KILOBYTE;
+
+    for (struct cgroup cgroup = gauge->cgroup; *cgroup.folder; cgroup_ascend(&cgroup)) {
+        uint64_t bytes = room_in_cgroup(&cgroup);
+        if (bytes < room->bytes)
+            *room = (struct room){.bytes = bytes, .limited_by = "its cgroup", .in_cgroup = true};
+    }
+    return NULL;
+}
+
+static uint64_t status_bytes(pid_t pid, const char *key)
+{
+    uint64_t kilobytes = 0;
+    read_number(proc_folder_of(pid).text, "status", key, &kilobytes);
+    return kilobytes * KILOBYTE;
+}
+
+struct footprint room_footprint(pid_t pid)
+{
+    return (struct footprint){status_bytes(pid, "RssAnon:") + status_bytes(pid, "VmSwap:"),
+                              status_bytes(pid, "VmPTE:")};
+}
+
+struct address_room room_for_addresses(pid_t pid)
+{
+    uint64_t limit = soft_limit(pid, "Max address space"), peak = status_bytes(pid, "VmPeak:");
+    uint64_t data_limit = soft_limit(pid, "Max data size");
+    struct address_room room = {.bytes = limit - MIN(limit, status_bytes(pid, "VmSize:")),
+                                .bytes_at_peak = limit - MIN(limit, peak),
+                                .peak_is_above = peak > limit,
+                                .data_bytes =
+                                    data_limit - MIN(data_limit, status_bytes(pid, "VmData:")),
+                                .mapping_limit = UINT64_MAX};
+    read_number("/proc/sys/vm", "max_map_count", "", &room.mapping_limit);
+    return room;
+}
+
+struct error *room_offer_to_oom_killer(pid_t pid)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
+        return error_suffix(error_system("cannot write %s", path),
+                            ". Run memattach as its user, or with CAP_DAC_OVERRIDE");
+    return NULL;
+}

@@ -1,0 +1,41 @@
+#include "memattach/os/proc/mapped_file.h"
+#include "memattach/base/scope.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+/* The path is the process's to choose, so nothing is really opened before it is known to be the
+ * right regular file. Devices are not compared: overlayfs and btrfs show others in the maps. */
+static int open_if_same(const char *path, const struct mapping *mapping, bool check_inode)
+{
+    struct stat status;
+    AUTO_CLOSE int place = open(path, O_PATH | O_CLOEXEC);
+    if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode) ||
+        (check_inode && status.st_ino != mapping->inode))
+        return -1;
+    char link[32];
+    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
+    return open(link, O_RDONLY | O_CLOEXEC);
+}
+
+struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *file)
+{
+    char path[PATH_MAX + 32];
+    (void)snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", pid, mapping->start,
+                   mapping->end);
+    *file = open_if_same(path, mapping, false);
+
+    /* That takes a capability, and these do not. */
+    (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+    if (*file < 0)
+        *file = open_if_same(path, mapping, true);
+    (void)snprintf(path, sizeof(path), "/proc/%d/root%s", pid, mapping->name);
+    if (*file < 0)
+        *file = open_if_same(path, mapping, true);
+    if (*file < 0)
+        return error_new("the file that it has mapped as %s is unreadable, deleted or replaced. "
+                         "With CAP_SYS_ADMIN, memattach can open it all the same",
+                         mapping->name);
+    return NULL;
+}

@@ -1,0 +1,250 @@
+#include "memattach/os/tracee/copy.h"
+#include "copy_control.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "wait.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#define WAIT_SECONDS 0.02
+#define LARGEST_ERRNO 4095
+
+struct error *thread_save(const struct thread *thread, struct thread_context *context)
+{
+    struct iovec vectors = {context->vectors, sizeof(context->vectors)};
+    context->vector_set = NT_X86_XSTATE;
+    long failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
+    if (failed && errno == ENODEV) {
+        context->vector_set = NT_PRFPREG;
+        failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
+    }
+    if (failed)
+        return error_system("cannot read the registers of thread %d", thread->id);
+    context->vector_bytes = vectors.iov_len;
+    return thread_get_registers(thread, &context->registers);
+}
+
+struct error *thread_load(const struct thread *thread, const struct thread_context *context)
+{
+    struct iovec vectors = {(void *)context->vectors, context->vector_bytes};
+    if (trace(PTRACE_SETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors))
+        return error_system("cannot set the registers of thread %d", thread->id);
+    return thread_set_registers(thread, &context->registers);
+}
+
+static struct error *killed(void)
+{
+    return error_new("its forked copy was killed: by the OOM killer, by a seccomp filter or by "
+                     "hand. The kernel's log tells of the first two");
+}
+
+static struct error *request(struct copy *copy, int kind, uint64_t address, uint64_t data)
+{
+    if (trace(kind, copy->thread.id, address, data) >= 0)
+        return NULL;
+    return errno == ESRCH ? killed() : error_system("cannot control its forked copy");
+}
+
+struct error *copy_resume(struct copy *copy, int how)
+{
+    copy->thread.state = THREAD_RUNNING;
+    return request(copy, how, 0, 0);
+}
+
+struct error *copy_await_stop(struct copy *copy, double seconds)
+{
+    sigset_t child, before;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child, &before);
+    double deadline = clock_now() + seconds;
+    for (thread_poll(&copy->thread, true);
+         copy->thread.state == THREAD_RUNNING && clock_now() < deadline;
+         thread_poll(&copy->thread, true))
+        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 2000000});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return copy->thread.state == THREAD_GONE ? killed() : NULL;
+}
+
+static struct error *insist_on_stop(struct copy *copy)
+{
+    TRY(copy_await_stop(copy, copy->patience));
+    if (copy->thread.state == THREAD_RUNNING)
+        return error_of(copy->patience < COPY_PATIENCE_SECONDS ? ERROR_AGAIN : ERROR_FAILED,
+                        "its forked copy did not respond for %g s", copy->patience);
+    return NULL;
+}
+
+struct error *copy_adopt(struct copy *copy, const struct process *original, pid_t id,
+                         uint64_t syscall_at)
+{
+    *copy = (struct copy){.thread = {.id = id},
+                          .original = original,
+                          .syscall_at = syscall_at,
+                          .patience = PAUSE_PATIENCE_SECONDS};
+    /* Until this option is set it stays in the stub, which ends it if we die. */
+    TRY(insist_on_stop(copy));
+    TRY(request(copy, PTRACE_SETOPTIONS, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD));
+    return process_open(&copy->process, id);
+}
+
+void copy_end(struct copy *copy)
+{
+    /* While we trace it, its PID stays its own. The second way needs no CAP_KILL. */
+    pid_t id = copy->thread.id;
+    if (id && copy->thread.state != THREAD_GONE &&
+        (!kill(id, SIGKILL) || !trace(PTRACE_KILL, id, 0, 0))) {
+        int status = 0;
+        while (waitpid(id, &status, __WALL) < 0 ? errno == EINTR : WIFSTOPPED(status))
+            continue;
+    }
+    process_close(&copy->process);
+    maps_deinit(&copy->maps);
+    vec_deinit(&copy->released);
+    *copy = (struct copy){0};
+}
+
+static bool touches_shared(const struct copy *copy, uint64_t start, uint64_t size)
+{
+    VEC_EACH (mapping, &copy->maps.list)
+        if (mapping->shared && start < mapping->end && mapping->start < start + size)
+            return true;
+    return false;
+}
+
+struct error *copy_examine_signal(struct copy *copy, enum copy_event *event)
+{
+    siginfo_t signal = {0};
+    TRY(request(copy, PTRACE_GETSIGINFO, 0, (uintptr_t)&signal));
+    /* Signals for the whole process group arrive here too. */
+    bool is_fault =
+        signal.si_code > 0 && (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
+                               signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
+    if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
+        *event = COPY_TRAPPED;
+    uint64_t address = (uintptr_t)signal.si_addr;
+    bool fetched = false;
+    if (is_fault)
+        TRY(copy_fetch_pages(copy, address, &fetched));
+    if (is_fault && !fetched)
+        *event = touches_shared(copy, address, 1) ? COPY_WROTE_SHARED : COPY_CRASHED;
+    return NULL;
+}
+
+/* From the syscall instruction that it is at. A call that was skipped may report its exit first. */
+static struct error *make_call(struct copy *copy, struct user_regs_struct *registers)
+{
+    registers->orig_rax = UINT64_MAX;
+    TRY(thread_set_registers(&copy->thread, registers));
+    for (bool entered = false;;) {
+        struct __ptrace_syscall_info stop = {0};
+        TRY(copy_resume(copy, PTRACE_SYSCALL));
+        TRY(insist_on_stop(copy));
+        TRY(request(copy, PTRACE_GET_SYSCALL_INFO, sizeof(stop), (uintptr_t)&stop));
+        if (entered && stop.op == PTRACE_SYSCALL_INFO_EXIT)
+            return thread_get_registers(&copy->thread, registers);
+        enum copy_event event = COPY_RUNNING;
+        if (copy->thread.state == THREAD_SIGNALLED)
+            TRY(copy_examine_signal(copy, &event));
+        if (event != COPY_RUNNING)
+            return error_new("its forked copy cannot run the stub");
+        entered |= stop.op == PTRACE_SYSCALL_INFO_ENTRY;
+    }
+}
+
+struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(&copy->thread, &registers));
+    registers.rip = copy->syscall_at;
+    load_system_call(&registers, &call);
+    TRY(make_call(copy, &registers));
+    if (result)
+        *result = registers.rax;
+    if (registers.rax < (uint64_t)-LARGEST_ERRNO)
+        return NULL;
+    errno = (int)-(long)registers.rax;
+    return error_system("%s failed in its forked copy", call.name);
+}
+
+struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes, size_t size)
+{
+    if (process_write(&copy->process, address, bytes, size))
+        return NULL;
+    const struct tracee tracee = {.process = &copy->process};
+    for (size_t at = 0; at < size; at += 8)
+        TRY(tracee_poke(&tracee, address + at, (const char *)bytes + at, MIN(size - at, 8)));
+    return NULL;
+}
+
+/* What malloc needs, the clocks by which the GC times itself, and the end of a signal handler. */
+static bool is_harmless(const struct copy *copy, const struct user_regs_struct *call)
+{
+    switch (call->orig_rax) {
+    case SYS_mmap:
+        return call->r10 & MAP_ANONYMOUS;
+    case SYS_madvise:
+    case SYS_mprotect:
+    case SYS_mremap:
+        return !touches_shared(copy, call->rdi, MAX(call->rsi, 1));
+    case SYS_brk:
+    case SYS_clock_gettime:
+    case SYS_getrusage:
+    case SYS_munmap:
+    case SYS_rt_sigreturn:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static struct error *examine_call(struct copy *copy, enum copy_event *event)
+{
+    struct user_regs_struct registers;
+    TRY(thread_get_registers(&copy->thread, &registers));
+    if (is_harmless(copy, &registers)) {
+        registers.rip -= SYSCALL_SIZE;
+        registers.rax = registers.orig_rax;
+        return make_call(copy, &registers);
+    }
+    if (registers.orig_rax == SYS_futex && ((int)registers.rsi & FUTEX_CMD_MASK) == FUTEX_WAKE) {
+        registers.rax = 0; /* there is no other thread to wake */
+        return thread_set_registers(&copy->thread, &registers);
+    }
+    *event = COPY_CALLED;
+    return NULL;
+}
+
+/* Under this request the kernel reports each system call, and does not make it. */
+struct error *copy_continue(struct copy *copy)
+{
+    return copy_resume(copy, PTRACE_SYSEMU);
+}
+
+struct error *copy_interrupt(struct copy *copy)
+{
+    return request(copy, PTRACE_INTERRUPT, 0, 0);
+}
+
+struct error *copy_wait(struct copy *copy, enum copy_event *event)
+{
+    *event = COPY_RUNNING;
+    TRY(copy_await_stop(copy, WAIT_SECONDS));
+    if (copy->thread.state == THREAD_RUNNING)
+        return NULL;
+    if (copy->thread.state == THREAD_STOPPED)
+        *event = COPY_INTERRUPTED;
+    else if (copy->thread.state == THREAD_SIGNALLED)
+        TRY(copy_examine_signal(copy, event));
+    else
+        TRY(examine_call(copy, event));
+    return *event == COPY_RUNNING ? copy_continue(copy) : NULL;
+}

@@ -1,0 +1,266 @@
+#include "memattach/os/tracee/remote.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "restart.h"
+#include "wait.h"
+
+#include <errno.h>
+#include <linux/rseq.h>
+#include <string.h>
+#include <sys/ptrace.h>
+
+#define SYSCALL_SIZE 2
+#define TRY_LIMIT 64
+#define FORK_SECONDS 30 /* it copies page tables: some hundredths of a second a gigabyte */
+#define LARGEST_ERRNO 4095
+#define GET_RSEQ_CONFIGURATION 0x420f /* Linux 5.13 */
+
+struct stub {
+    char name[16];
+    uint8_t code[REMOTE_STUB_SIZE - 16];
+};
+
+/* Each value is the last 8 bytes of its load, and the address of home follows the jump. The child
+ * of a fork, whose result is 0, must not go there too: it goes back to make the call exit. */
+extern const struct stub remote_stub_template;
+__asm__(".pushsection .rodata\n"
+        ".globl remote_stub_template\n"
+        "remote_stub_template:\n"
+        "  .asciz \"" REMOTE_NAME "\"\n"
+        "  .org remote_stub_template + 14\n"
+        "1:mov $60, %al\n"
+        "  syscall\n"
+        "  mov %eax, %ecx\n"
+        "  jrcxz 1b\n"
+        "  .irp name, rax, rcx, r11, rdi, rsi, rdx, r10, r8, r9\n"
+        "  movabs $0, %\\name\n"
+        "  .endr\n"
+        "  jmp *0(%rip)\n"
+        "  .org remote_stub_template + 128\n"
+        ".popsection\n");
+#define CHILD_TEST_SIZE 4
+#define NOP 0x90
+#define LOAD_SIZE 10
+#define JUMP_SIZE 6
+
+static struct stub stub_leading_to(struct user_regs_struct home, bool forks)
+{
+    /* The kernel restarts an interrupted call on the way out of a stop, which the stub bypasses. */
+    long result = (long)home.orig_rax >= 0 ? -(long)home.rax : 0;
+    if (result == RESTART_SYS || result == RESTART_NO_INTERRUPT || result == RESTART_NO_HANDLER ||
+        result == RESTART_BLOCK) {
+        home.rax = result == RESTART_BLOCK ? SYS_restart_syscall : home.orig_rax;
+        home.rip -= SYSCALL_SIZE;
+    }
+    const uint64_t values[] = {home.rax, home.rcx, home.r11, home.rdi, home.rsi,
+                               home.rdx, home.r10, home.r8,  home.r9};
+    struct stub stub = remote_stub_template;
+    uint8_t *end = stub.code + SYSCALL_SIZE + CHILD_TEST_SIZE;
+    if (!forks)
+        memset(stub.code + SYSCALL_SIZE, NOP, CHILD_TEST_SIZE);
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        end += LOAD_SIZE;
+        memcpy(end - sizeof(values[i]), &values[i], sizeof(values[i]));
+    }
+    memcpy(end + JUMP_SIZE, &home.rip, sizeof(home.rip));
+    return stub;
+}
+
+uint64_t remote_entry(const struct remote *remote)
+{
+    return remote->stub + offsetof(struct stub, code);
+}
+
+bool remote_stub_is_at(const struct memory *memory, uint64_t stub)
+{
+    uint64_t word;
+    return memory_word(memory, stub, &word) && !memcmp(&word, REMOTE_NAME, sizeof(word));
+}
+
+struct error *remote_erase_stub(const struct tracee *tracee, uint64_t stub)
+{
+    /* Backwards, so that the mark is the last to go. */
+    for (uint64_t at = stub + REMOTE_STUB_SIZE; at > stub; at -= 8)
+        TRY(tracee_poke(tracee, at - 8, &(uint64_t){0}, 8));
+    return NULL;
+}
+
+/* Sent elsewhere, a thread in a restartable sequence would miss the abort that it is due. */
+static bool in_restartable_sequence(const struct remote *remote)
+{
+    const struct memory *memory = &remote->tracee->process->memory;
+    uint64_t area = 0, current;
+    struct rseq_cs sequence;
+    return (long)remote->home.orig_rax < 0 &&
+           trace(GET_RSEQ_CONFIGURATION, remote->thread->id, sizeof(area), (uintptr_t)&area) > 0 &&
+           memory_word(memory, area + offsetof(struct rseq, rseq_cs), &current) &&
+           memory_read(memory, current, &sequence, sizeof(sequence)) &&
+           remote->home.rip - sequence.start_ip < sequence.post_commit_offset;
+}
+
+struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub)
+{
+    static const uint8_t zeros[REMOTE_STUB_SIZE];
+    uint8_t padding[REMOTE_STUB_SIZE];
+    *remote = (struct remote){
+        .tracee = tracee, .thread = tracee_thread(tracee, tracee->process->pid), .stub = stub};
+    if (!memory_read(&tracee->process->memory, stub, padding, sizeof(padding)) ||
+        memcmp(padding, zeros, sizeof(zeros)) != 0)
+        return error_of(ERROR_AGAIN, "its code changed while memattach was preparing");
+    return seccomp_read(tracee, remote->thread, &remote->filters);
+}
+
+struct error *remote_check(const struct remote *remote, struct system_call call)
+{
+    return seccomp_check(&remote->filters, &call, remote_entry(remote) + SYSCALL_SIZE);
+}
+
+static struct error *write_stub(struct remote *remote)
+{
+    TRY(thread_settle(remote->tracee, remote->thread));
+    TRY(thread_get_registers(remote->thread, &remote->home));
+    if (in_restartable_sequence(remote))
+        return error_of(ERROR_AGAIN, "its main thread is in a restartable sequence");
+    struct stub stub = stub_leading_to(remote->home, remote->forks);
+    remote->stub_written = true;
+    for (size_t at = 0; at < sizeof(stub); at += 8)
+        TRY(tracee_poke(remote->tracee, remote->stub + at, (const char *)&stub + at, 8));
+    remote->stub_current = true;
+    return NULL;
+}
+
+/* Only a stop on the signal path leads through the kernel's own restart of an interrupted call. */
+static struct error *come_home(struct remote *remote)
+{
+    if (remote->thread->state != THREAD_SIGNALLED)
+        TRY(thread_settle(remote->tracee, remote->thread));
+    TRY(thread_set_registers(remote->thread, &remote->home));
+    remote->away = false;
+    return NULL;
+}
+
+static struct error *run_to_next_stop(struct remote *remote)
+{
+    struct thread *thread = remote->thread;
+    double deadline = clock_now() + FORK_SECONDS;
+    struct error *error = thread_run_to_system_call(remote->tracee, thread);
+    while (error && remote->forks && thread->state == THREAD_RUNNING && clock_now() < deadline) {
+        error_destroy(error);
+        error = thread_await(remote->tracee, thread, true);
+    }
+    unsigned long child = 0;
+    if (!error && thread->event == PTRACE_EVENT_CLONE &&
+        !trace(PTRACE_GETEVENTMSG, thread->id, 0, (uintptr_t)&child))
+        remote->child = (pid_t)child;
+    return error;
+}
+
+/* `made` stays false if a signal came first. */
+static struct error *try_call(struct remote *remote, const struct system_call *call, bool *made,
+                              uint64_t *result)
+{
+    struct thread *thread = remote->thread;
+    struct user_regs_struct registers = remote->home;
+    registers.rip = remote_entry(remote);
+    load_system_call(&registers, call);
+    TRY(thread_set_registers(thread, &registers));
+    remote->away = true;
+
+    /* An interrupt left over from an earlier stop may come before the entry and the exit. */
+    for (int steps = 0, stops = 0; stops < 2; steps++) {
+        if (steps == TRY_LIMIT)
+            return error_of(ERROR_AGAIN, "thread %d keeps being stopped", thread->id);
+        TRY(run_to_next_stop(remote));
+        if (thread->state == THREAD_SIGNALLED)
+            return NULL;
+        stops += thread->state == THREAD_IN_KERNEL && !thread->event;
+    }
+    TRY(thread_get_registers(thread, &registers));
+    *made = true;
+    *result = registers.rax;
+    return NULL;
+}
+
+static bool has_pending_sigsys(const struct thread *thread)
+{
+    siginfo_t queued[32] = {0};
+    struct __ptrace_peeksiginfo_args range = {.nr = COUNT_OF(queued)};
+    long count = trace(PTRACE_PEEKSIGINFO, thread->id, (uintptr_t)&range, (uintptr_t)queued);
+    while (count-- > 0)
+        if (queued[count].si_signo == SIGSYS)
+            return true;
+    return false;
+}
+
+/* A filter that could not be read may answer with SIGSYS, which is ours and must not arrive. */
+static struct error *withhold_sigsys(struct remote *remote, const struct system_call *call)
+{
+    struct thread *thread = remote->thread;
+    TRY(thread_run_to_system_call(remote->tracee, thread));
+    if (thread->state == THREAD_SIGNALLED && thread->signal == SIGSYS)
+        thread->signal = 0;
+    return error_new("its seccomp filter forbids %s, which memattach needs to run in it",
+                     call->name);
+}
+
+static const char *remedy_for(const struct remote *remote, int reason)
+{
+    if (reason == EMFILE)
+        return ". It needs one spare descriptor: raise its limit with prlimit --nofile";
+    if (reason == ENOMEM || reason == EAGAIN)
+        return ". It is at a limit on its memory or mappings: see prlimit and vm.max_map_count";
+    if (reason == EEXIST)
+        return "";
+    if (remote->filters.unreadable)
+        return ". Its seccomp filter probably forbids that call";
+    return reason == EACCES || reason == EPERM ? ". SELinux or AppArmor may forbid that" : "";
+}
+
+struct error *remote_call(struct remote *remote, struct system_call call, uint64_t *result)
+{
+    TRY(remote_check(remote, call));
+    uint64_t value = 0;
+    bool made = false;
+    for (int tries = 0; !made; tries++) {
+        if (tries == TRY_LIMIT)
+            return error_of(ERROR_AGAIN, "the process gets signals without pause");
+        if (!remote->stub_current)
+            TRY(write_stub(remote));
+        TRY(try_call(remote, &call, &made, &value));
+        if (!made) {
+            TRY(come_home(remote));
+            remote->stub_current = false;
+        }
+    }
+    if (result)
+        *result = value;
+    if (value == (uint64_t)call.number && remote->filters.unreadable &&
+        has_pending_sigsys(remote->thread))
+        return withhold_sigsys(remote, &call);
+    if (value < (uint64_t)-LARGEST_ERRNO)
+        return NULL;
+    int reason = errno = (int)-(long)value;
+    struct error *error = error_system("%s failed in the process", call.name);
+    return error_suffix(error, "%s", remedy_for(remote, reason));
+}
+
+struct error *remote_fork(struct remote *remote, uint64_t flags)
+{
+    remote->forks = true;
+    if (trace(PTRACE_SETOPTIONS, remote->thread->id, 0,
+              PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE))
+        return error_system("cannot follow a fork");
+    struct error *error = remote_call(remote, SYSTEM_CALL(clone, flags), NULL);
+    if (error && error->system_code != RESTART_NO_INTERRUPT)
+        return error;
+    error_destroy(error);
+    return remote->child ? NULL : error_of(ERROR_AGAIN, "a signal arrived during the fork");
+}
+
+struct error *remote_end(struct remote *remote)
+{
+    seccomp_deinit(&remote->filters);
+    if (remote->away)
+        TRY(come_home(remote));
+    return remote->stub_written ? remote_erase_stub(remote->tracee, remote->stub) : NULL;
+}

@@ -1,0 +1,181 @@
+#include "headroom_guard.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MEGABYTE 1e6
+#define WALK_BYTES (UINT64_C(16) << 20)
+/* Of the process's private memory: the part that it is expected to write to while the copy lives,
+ * and the part that is kept in reserve, since a larger copy takes longer to die. */
+#define EXPECTED_SHARE 16
+#define RESERVE_SHARE 16
+#define FASTEST_BYTES_A_SECOND 8e9
+#define SHORTEST_NAP 0.001
+#define LONGEST_NAP 0.05
+#define OWN_TASKS 2   /* the copy, and the guard's thread, which may count against the same limit */
+#define SPARE_TASKS 2 /* that the process can always start */
+#define WAKING_SIGNAL SIGURG
+
+static struct error *measure(const struct room_guard *guard, struct room *room)
+{
+    struct room own;
+    TRY(room_measure(&guard->target, room));
+    TRY(room_measure(&guard->own, &own));
+    if (own.in_cgroup && own.bytes < room->bytes &&
+        strcmp(guard->own.cgroup.folder, guard->target.cgroup.folder) != 0)
+        *room = (struct room){.bytes = own.bytes, .limited_by = "memattach's cgroup"};
+    return NULL;
+}
+
+struct error *room_guard_init(struct room_guard *guard, pid_t pid)
+{
+    struct room room;
+    struct footprint footprint = room_footprint(pid);
+    *guard = (struct room_guard){.reserve =
+                                     ROOM_LEAST_RESERVE + footprint.private_bytes / RESERVE_SHARE};
+    room_gauge_init(&guard->target, pid);
+    room_gauge_init(&guard->own, getpid());
+    task_gauge_init(&guard->tasks, pid);
+    uint64_t needed = guard->reserve + WALK_BYTES + footprint.table_bytes +
+                      footprint.private_bytes / EXPECTED_SHARE;
+    TRY(room_measure(&guard->target, &room));
+    if (room.limit_unknown)
+        return error_new("its memory cgroup is mounted neither here nor in its own container, so "
+                         "a forked copy could exceed a limit that memattach cannot see. Run "
+                         "memattach on the host, mount the cgroup at /sys/fs/cgroup, or use "
+                         "`memattach leaks -p %d --no-snapshot --gc`, which needs no copy",
+                         pid);
+    if (room.bytes >= needed)
+        return NULL;
+    return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
+                     "some memory or raise the limit for a minute, or use `memattach leaks -p %d "
+                     "--no-snapshot --gc`, "
+                     "which needs no copy",
+                     (double)needed / MEGABYTE, room.limited_by, (double)room.bytes / MEGABYTE,
+                     pid);
+}
+
+struct error *room_guard_check_tasks(const struct room_guard *guard)
+{
+    const char *limit = task_gauge_shortage(&guard->tasks, OWN_TASKS + SPARE_TASKS);
+    if (!limit)
+        return NULL;
+    return error_new("it cannot fork and still have threads to spare: fewer than %d are left under "
+                     "%s. Raise that limit for a minute, or use `memattach leaks -p %d "
+                     "--no-snapshot --gc`, which needs no copy",
+                     OWN_TASKS + SPARE_TASKS, limit, guard->tasks.pid);
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* The dead copy counts as a task until the owner has had it reaped, so the owner must not stay in
+ * a write. A signal whose handler lacks SA_RESTART ends that. */
+static void wake_owner(const struct room_guard *guard)
+{
+    sigaction(WAKING_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    pthread_kill(guard->owner, WAKING_SIGNAL);
+}
+
+/* Counting may mean reading all of /proc, which is too slow for the shortest naps. */
+static const char *look_at_tasks(struct room_guard *guard)
+{
+    if (clock_now() < guard->tasks_counted_at + LONGEST_NAP / 2)
+        return NULL;
+    const char *limit = task_gauge_shortage(&guard->tasks, SPARE_TASKS);
+    guard->tasks_counted_at = clock_now();
+    guard->short_of_tasks = limit;
+    return limit;
+}
+
+/* Gives the seconds until the next look, for which the memory is sure to last. */
+static double look(struct room_guard *guard)
+{
+    if (guard->short_of_tasks)
+        wake_owner(guard);
+    if (guard->shortage)
+        return guard->short_of_tasks ? SHORTEST_NAP : LONGEST_NAP;
+    struct room room = {0};
+    const char *limit = look_at_tasks(guard);
+    error_destroy(measure(guard, &room));
+    if (!limit && room.bytes >= guard->reserve)
+        return MIN(
+            MAX((double)(room.bytes - guard->reserve) / FASTEST_BYTES_A_SECOND, SHORTEST_NAP),
+            LONGEST_NAP);
+    guard->shortage = limit ? limit : room.limited_by;
+    syscall(SYS_pidfd_send_signal, guard->copy, SIGKILL, NULL, 0);
+    return SHORTEST_NAP;
+}
+
+static void *keep_watch(void *argument)
+{
+    struct room_guard *guard = argument;
+    pthread_mutex_lock(&guard->lock);
+    while (guard->running) {
+        double nap = look(guard), end = clock_now() + nap;
+        struct timespec until = {(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
+        pthread_cond_clockwait(&guard->stopped, &guard->lock, CLOCK_MONOTONIC, &until);
+    }
+    pthread_mutex_unlock(&guard->lock);
+    return NULL;
+}
+
+struct error *room_guard_start(struct room_guard *guard, const struct process *copy)
+{
+    guard->copy = fcntl(copy->pidfd, F_DUPFD_CLOEXEC, 0);
+    if (guard->copy < 0)
+        return error_system("cannot keep watch on its forked copy");
+    pthread_mutex_init(&guard->lock, NULL);
+    pthread_cond_init(&guard->stopped, NULL);
+    sigset_t mask;
+    sigfillset(&mask);
+    pthread_sigmask(SIG_BLOCK, &mask, &guard->signal_mask);
+    guard->running = true;
+    guard->owner = pthread_self();
+    int failure = pthread_create(&guard->thread, NULL, keep_watch, guard);
+    /* Ctrl-Z would stop the guard too, so it waits. */
+    mask = guard->signal_mask;
+    if (!failure)
+        sigaddset(&mask, SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    if (!failure)
+        return NULL;
+    guard->running = false;
+    close(guard->copy);
+    errno = failure;
+    return error_system("cannot start a thread");
+}
+
+struct error *room_guard_check(const struct room_guard *guard)
+{
+    const char *shortage = guard->shortage;
+    if (!shortage)
+        return NULL;
+    if (guard->short_of_tasks)
+        return error_new("it was running out of threads under %s, so the forked copy was given up. "
+                         "Raise that limit, or try when the process is less busy",
+                         shortage);
+    return error_new("%s was running out of memory, so the forked copy was given up. Free some "
+                     "memory or raise the limit, try when the process is less busy, and keep the "
+                     "output off tmpfs",
+                     shortage);
+}
+
+void room_guard_stop(struct room_guard *guard)
+{
+    if (!guard->running)
+        return;
+    pthread_mutex_lock(&guard->lock);
+    guard->running = false;
+    pthread_cond_signal(&guard->stopped);
+    pthread_mutex_unlock(&guard->lock);
+    pthread_join(guard->thread, NULL);
+    close(guard->copy);
+    pthread_sigmask(SIG_SETMASK, &guard->signal_mask, NULL);
+}

@@ -1,2 +1,0 @@
-pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET GLOBAL capstone)
-memattach_library(ma_base PkgConfig::CAPSTONE)
