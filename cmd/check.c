@@ -29,7 +29,7 @@ static int compare_sites(const void *left, const void *right)
 static struct error *list_sites(struct finding *finding)
 {
     static const char *const purposes[] = {
-        [HOOK_BIRTH] = "allocation, fast path",
+        [HOOK_ALLOCATION] = "allocation, fast path",
         [HOOK_SLOW_PATH] = "allocation, slow path",
         [HOOK_FREE] = "free",
         [HOOK_UNDONE_MOVE] = "free",
@@ -37,7 +37,7 @@ static struct error *list_sites(struct finding *finding)
         [HOOK_THREAD_END] = "a thread ends",
         [HOOK_DEFERRED_FREES] = "free",
         [HOOK_GC] = "counts GCs",
-        [HOOK_LAST_BIRTH] = "reads the newest object's class",
+        [HOOK_LAST_ALLOCATION] = "reads the newest object's class",
     };
     const struct ruby_sites *sites = &finding->plan->sites;
     uint64_t bias = finding->plan->ruby.image.bias;

@@ -89,7 +89,7 @@ static void collect_if_allowed(struct watch *watch)
 {
     PROGRESS(progress, "waiting for a major GC");
     if (watch->options->gc)
-        notice_error(session_collect(watch->session));
+        notice_error(session_force_gc(watch->session));
 }
 
 /* Leaves `profile` null for an interval that has passed with no Ruby in it. */
@@ -144,7 +144,7 @@ static void tell_progress(struct watch *watch)
     }
     for (size_t i = 0; i < session_count(watch->session); i++) {
         const struct attachment *attachment = session_attachment(watch->session, i);
-        objects += attachment->latest.facts.births * attachment->settings.sample_rate;
+        objects += attachment->latest.facts.allocations * attachment->settings.sample_rate;
     }
     progress_update(&watch->progress, watch->options->duration, "%s%s objects",
                     watch->options->sample_rate > 1 ? "~" : "", figure_count(objects).text);

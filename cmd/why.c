@@ -12,7 +12,7 @@
 #define SITE_SECONDS 10
 
 /* Only a profile knows where objects are born. */
-static struct error *watch_births(struct watch *watch, int pid)
+static struct error *watch_allocations(struct watch *watch, int pid)
 {
     TRY(watch_attach(watch, &pid, 1));
     notice("attached to process %d, to see for %g s where objects are born; Ctrl-C ends that early",
@@ -44,7 +44,7 @@ static struct error *read_process(const struct options *given, int pid, struct h
         notice_snapshot_sites(&result);
         return NULL;
     }
-    TRY(watch_births(&watch, pid));
+    TRY(watch_allocations(&watch, pid));
     struct attachment *attachment = session_attachment(watch.session, 0);
     TRY_SLOW("taking a snapshot",
              capture_heap(&attachment->process, attachment, &how, heap, &result));

@@ -1,4 +1,4 @@
-/* The writer's side of ring/layout.h, for every agent whose `gate` has `lanes`. */
+/* The writer's side of ring/layout.h, for every agent whose `state` has `lanes`. */
 #pragma once
 
 #include "memattach/protocol/objects.h"
@@ -14,8 +14,8 @@
 #define AT(type, address) (*(const type *)(uintptr_t)(address))
 #define WORD(address) AT(uint64_t, address)
 
-#define MAIN_LANE (&gate.lanes[0])
-#define FREE_LANE (&gate.lanes[RING_FREE_LANE])
+#define MAIN_LANE (&state.lanes[0])
+#define FREE_LANE (&state.lanes[RING_FREE_LANE])
 
 struct text {
     const char *bytes;

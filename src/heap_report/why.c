@@ -24,9 +24,10 @@ static void put_example(struct table *table, const struct heap *heap, uint32_t n
 static void put_absence(struct page *page, const struct why *why)
 {
     if (why->kind == WHY_SITE && !why->heap->sites.entries.count)
-        page_paragraph(page, STYLE_WARNING,
-                       "The snapshot does not say where any object was born. `memattach why "
-                       "FILE:LINE -p PID` watches births first, and then takes one that does.");
+        page_paragraph(
+            page, STYLE_WARNING,
+            "The snapshot does not say where any object was born. `memattach why "
+            "FILE:LINE -p PID` watches allocations first, and then takes one that does.");
     else if (why->kind == WHY_ADDRESS)
         page_paragraph(page, STYLE_PLAIN, "No object is at that address in this snapshot.");
     VEC_EACH (name, &why->near_names)

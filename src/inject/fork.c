@@ -107,5 +107,5 @@ struct error *fork_finish(struct fork_plan *plan, struct copy *copy)
         plan->lacks_close_range = true;
         error->kind = ERROR_AGAIN;
     }
-    return error ? error : room_offer_to_oom_killer(copy->process.pid);
+    return error ? error : process_offer_to_oom_killer(copy->process.pid);
 }

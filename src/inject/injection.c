@@ -34,10 +34,10 @@ struct error *injection_init(struct injection *injection, const struct process *
 
     uint64_t low = near.end > REL32_REACH ? near.end - REL32_REACH : 0;
     uint64_t high = near.start + REL32_REACH;
-    header->start = maps_find_room(maps, JOURNAL_BYTES + sizes.code + sizes.data, low, high);
-    uint64_t shared = maps_find_room(maps, sizes.shared + SHARED_ALIGNMENT, 0, low);
+    header->start = maps_find_gap(maps, JOURNAL_BYTES + sizes.code + sizes.data, low, high);
+    uint64_t shared = maps_find_gap(maps, sizes.shared + SHARED_ALIGNMENT, 0, low);
     if (!shared)
-        shared = maps_find_room(maps, sizes.shared + SHARED_ALIGNMENT, high, UINT64_MAX);
+        shared = maps_find_gap(maps, sizes.shared + SHARED_ALIGNMENT, high, UINT64_MAX);
     header->shared = ROUND_UP(shared, SHARED_ALIGNMENT);
     if (!header->start || !header->shared)
         return error_new("it has no free addresses within 2 GB of the code to be patched");
@@ -231,8 +231,9 @@ static struct error *vacate_prologues(const struct journal *journal, struct trac
         return NULL;
     AUTO(maps_deinit) struct maps maps = {0};
     TRY(maps_read(&maps, tracee->process->pid));
-    struct vacation vacation = {.maps = &maps, .trust_signal_masks = true, .prologues = journal};
-    TRY(vacate(tracee, &vacation, &vacant));
+    struct stack_scan stack_scan = {
+        .maps = &maps, .trust_signal_masks = true, .prologues = journal};
+    TRY(vacate(tracee, &stack_scan, &vacant));
     return vacant ? NULL : error_of(ERROR_AGAIN, "a thread stays in the code to be patched");
 }
 

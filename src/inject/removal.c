@@ -115,11 +115,11 @@ static struct error *clear_out(struct round *round, struct range code,
                                const struct journal *journal)
 {
     bool vacant;
-    struct vacation vacation = {.code = code,
-                                .journal = journal,
-                                .maps = &round->survey.maps,
-                                .trust_signal_masks = round->number >= WARY_ROUNDS};
-    TRY(vacate(&round->tracee, &vacation, &vacant));
+    struct stack_scan stack_scan = {.code = code,
+                                    .journal = journal,
+                                    .maps = &round->survey.maps,
+                                    .trust_signal_masks = round->number >= WARY_ROUNDS};
+    TRY(vacate(&round->tracee, &stack_scan, &vacant));
     return vacant ? NULL : error_of(ERROR_AGAIN, "a thread is still inside memattach's code");
 }
 

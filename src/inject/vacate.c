@@ -30,7 +30,7 @@ enum {
 
 struct scan {
     struct tracee *tracee;
-    const struct vacation *vacation;
+    const struct stack_scan *stack_scan;
     const struct thread *thread;
     int pagemap;
     uint64_t rip, rsp;
@@ -46,7 +46,7 @@ static struct error *redirect_wrapper(struct scan *scan, uint64_t cookie_at, uin
     scan->occupied |= scan->screening;
     if (scan->screening)
         return NULL;
-    VEC_EACH (entry, &scan->vacation->journal->entries) {
+    VEC_EACH (entry, &scan->stack_scan->journal->entries) {
         if (entry->kind != ENTRY_WRAPPER_RETURN)
             continue;
         uint64_t slot = cookie_at - entry->replacement[0] - 8, found = below;
@@ -65,19 +65,19 @@ static struct error *redirect_wrapper(struct scan *scan, uint64_t cookie_at, uin
     return NULL;
 }
 
-static bool is_inside(const struct vacation *vacation, uint64_t address)
+static bool is_inside(const struct stack_scan *stack_scan, uint64_t address)
 {
-    if (vacation->prologues)
-        VEC_EACH (entry, &vacation->prologues->entries)
+    if (stack_scan->prologues)
+        VEC_EACH (entry, &stack_scan->prologues->entries)
             if (entry->kind == ENTRY_PROLOGUE && address > entry->address &&
                 address < entry->address + entry->size)
                 return true;
     /* At the return address of a borrowed frame, a thread is one instruction from the code. */
-    if (vacation->journal)
-        VEC_EACH (entry, &vacation->journal->entries)
+    if (stack_scan->journal)
+        VEC_EACH (entry, &stack_scan->journal->entries)
             if (entry->kind == ENTRY_WRAPPER_RETURN && entry->address == address)
                 return true;
-    return range_has(vacation->code, address);
+    return range_has(stack_scan->code, address);
 }
 
 static bool is_saved_rip(const uint64_t *word)
@@ -90,7 +90,7 @@ static bool is_saved_rip(const uint64_t *word)
  * which tells them apart. */
 static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip)
 {
-    bool in_code = is_inside(scan->vacation, *rip);
+    bool in_code = is_inside(scan->stack_scan, *rip);
     bool other_stack = !range_has(scan->stack, rip[FRAME_RSP]);
     uint64_t blocked;
     if (!in_code && !other_stack)
@@ -100,7 +100,7 @@ static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip
         return NULL;
     TRY(thread_blocked_signals(scan->thread, &blocked));
     bool live = blocked & ~rip[FRAME_MASK];
-    scan->occupied |= in_code && (live || !scan->vacation->trust_signal_masks);
+    scan->occupied |= in_code && (live || !scan->stack_scan->trust_signal_masks);
     if (live && other_stack)
         scan->interrupted_stack = rip[FRAME_RSP];
     return NULL;
@@ -122,7 +122,7 @@ static bool deserves_look(const uint64_t *words, uint32_t cookie, uint32_t busy_
 
 static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end, bool *readable)
 {
-    const struct journal *journal = scan->vacation->journal;
+    const struct journal *journal = scan->stack_scan->journal;
     const struct memory *memory = &scan->tracee->process->memory;
     uint64_t cookie = journal ? journal->header.cookie : 0;
     uint64_t busy_mark = journal ? journal->header.busy_mark : 0;
@@ -157,7 +157,7 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
 static struct error *scan_stack(struct scan *scan, uint64_t top)
 {
     /* A stack that is newer than the maps ends at the next guard page, or sooner. */
-    const struct mapping *mapping = maps_find(scan->vacation->maps, top);
+    const struct mapping *mapping = maps_find(scan->stack_scan->maps, top);
     uint64_t first_page = top / PAGE_BYTES * PAGE_BYTES, end = first_page + STACK_SCAN_LIMIT;
     if (mapping && mapping->writable)
         end = MIN(end, mapping->end);
@@ -195,7 +195,7 @@ static struct error *locate_thread(struct scan *scan)
 
 static struct error *examine_stacks(struct scan *scan)
 {
-    scan->occupied = is_inside(scan->vacation, scan->rip);
+    scan->occupied = is_inside(scan->stack_scan, scan->rip);
     scan->interrupted_stack = scan->rsp;
     for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
         TRY(scan_stack(scan, scan->interrupted_stack));
@@ -261,14 +261,14 @@ static struct error *screen(struct screening *screening, struct scan common)
     return NULL;
 }
 
-struct error *vacate(struct tracee *tracee, const struct vacation *vacation, bool *vacant)
+struct error *vacate(struct tracee *tracee, const struct stack_scan *stack_scan, bool *vacant)
 {
     AUTO_CLOSE int pagemap = pages_open(tracee->process->pid);
     struct screening screening = {0};
-    struct error *error =
-        screen(&screening,
-               (struct scan){
-                   .tracee = tracee, .vacation = vacation, .pagemap = pagemap, .screening = true});
+    struct error *error = screen(&screening, (struct scan){.tracee = tracee,
+                                                           .stack_scan = stack_scan,
+                                                           .pagemap = pagemap,
+                                                           .screening = true});
     *vacant = true;
     for (size_t i = 0; i < screening.scans.count && !error; i++) {
         struct scan *scan = &screening.scans.items[i];

@@ -6,7 +6,7 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/tracee/tracee.h"
 
-struct vacation {
+struct stack_scan {
     struct range code;
     const struct journal *journal; /* for its wrappers and marks; null for a stub */
     const struct maps *maps;
@@ -18,5 +18,5 @@ struct vacation {
 
 /* Nudges threads that are in the code, and points wrappers' return addresses out of it. `vacant`
  * is false if some thread can still get there. Nothing may lead into the code any more. */
-MUST_CHECK struct error *vacate(struct tracee *tracee, const struct vacation *vacation,
+MUST_CHECK struct error *vacate(struct tracee *tracee, const struct stack_scan *stack_scan,
                                 bool *vacant);

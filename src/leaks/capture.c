@@ -22,16 +22,16 @@ static ssize_t feed(void *cookie, const char *bytes, size_t size)
 /* In the target's own container, what we take could have the target killed. */
 static struct error *finish_if_room(struct heap_reader *reader, uint64_t objects)
 {
-    struct room_gauge gauge;
-    struct room room;
-    uint64_t needed = objects * ANALYSIS_BYTES_AN_OBJECT + ROOM_LEAST_RESERVE;
-    room_gauge_init(&gauge, getpid());
-    TRY(room_measure(&gauge, &room));
-    if (room.bytes >= needed)
+    struct headroom_gauge gauge;
+    struct headroom headroom;
+    uint64_t needed = objects * ANALYSIS_BYTES_AN_OBJECT + HEADROOM_LEAST_RESERVE;
+    headroom_gauge_init(&gauge, getpid());
+    TRY(headroom_measure(&gauge, &headroom));
+    if (headroom.bytes >= needed)
         return heap_reader_finish(reader);
     return error_new("memattach needs %.0f MB more for that, and has room for only %.0f MB. Write "
                      "one to a file with `memattach heap`, and look at it elsewhere",
-                     (double)needed / 1e6, (double)room.bytes / 1e6);
+                     (double)needed / 1e6, (double)headroom.bytes / 1e6);
 }
 
 struct error *capture_heap(const struct process *process, struct attachment *attachment,

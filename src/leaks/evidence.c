@@ -54,9 +54,9 @@ static struct reading *begin_reading(struct trail *trail, const struct attachmen
 {
     struct reading *reading = &trail->readings[trail->count];
     census_deinit(&reading->census);
-    trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
+    trail->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
     *reading = (struct reading){clock_now(), trail->allocated,
-                                .anon_bytes = room_footprint(trail->pid).private_bytes};
+                                .anon_bytes = process_footprint(trail->pid).private_bytes};
     rss_log_add(&trail->rss, reading->time, reading->anon_bytes, attachment->latest.counters.gcs);
     return reading;
 }
@@ -116,9 +116,9 @@ static struct error *take_snapshot(struct evidence *evidence, struct trail *trai
 
 static void ask_for_major(struct trail *trail, struct attachment *attachment)
 {
-    if (trail->cannot_collect || trail->collection.stage != COLLECTION_NONE)
+    if (trail->cannot_collect || trail->forced_gc.stage != FORCED_GC_NONE)
         return;
-    struct error *error = collection_start(&trail->collection, attachment);
+    struct error *error = forced_gc_start(&trail->forced_gc, attachment);
     trail->cannot_collect = error;
     if (error)
         attachment->settings.notify("%s", error->message);
@@ -219,12 +219,12 @@ struct error *evidence_gather(struct evidence *evidence)
         struct trail *trail = NULL;
         TRY(find_trail(evidence, attachment, &trail));
         trail->last_seen = now;
-        trail->allocated = attachment->latest.facts.births * attachment->settings.sample_rate;
-        rss_log_add(&trail->rss, now, room_footprint(trail->pid).private_bytes,
+        trail->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
+        rss_log_add(&trail->rss, now, process_footprint(trail->pid).private_bytes,
                     attachment->latest.counters.gcs);
         if (trail->by_profile)
             TRY(read_after_major(evidence, trail, attachment));
-        collection_advance(&trail->collection, attachment);
+        forced_gc_advance(&trail->forced_gc, attachment);
     }
     forget_passing(evidence, now);
     return now < evidence->next_round ? NULL : take_round(evidence);
@@ -249,7 +249,7 @@ struct error *evidence_conclude(struct evidence *evidence)
         struct attachment *attachment = session_attachment(evidence->session, i);
         struct trail *trail = NULL;
         TRY(find_trail(evidence, attachment, &trail));
-        collection_withdraw(&trail->collection, attachment);
+        forced_gc_withdraw(&trail->forced_gc, attachment);
         trail->cannot_collect = true; /* its GC would come too late */
     }
     return fresh ? NULL : take_round(evidence);

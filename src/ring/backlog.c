@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum sink_call {
-    CALL_BIRTHS,
+    CALL_ALLOCATIONS,
     CALL_FREES,
     CALL_DEFINE,
     CALL_OTHER
@@ -37,9 +37,10 @@ static struct error *keep_call(struct backlog *backlog, union call_head head, co
     return backlog_append(backlog, head.word, rest, bytes);
 }
 
-static struct error *keep_births(void *backlog, unsigned lane, const uint64_t *words, size_t count)
+static struct error *keep_allocations(void *backlog, unsigned lane, const uint64_t *words,
+                                      size_t count)
 {
-    union call_head head = {.call = CALL_BIRTHS, .lane = (uint8_t)lane};
+    union call_head head = {.call = CALL_ALLOCATIONS, .lane = (uint8_t)lane};
     return keep_call(backlog, head, words, count * 8);
 }
 
@@ -71,7 +72,8 @@ static struct error *keep_other(void *backlog, unsigned lane, enum ring_record r
 
 struct error *ring_set_aside(struct ring_reader *reader, struct backlog *backlog, uint64_t *bytes)
 {
-    static const struct ring_sink sink = {keep_births, keep_frees, keep_definition, keep_other};
+    static const struct ring_sink sink = {keep_allocations, keep_frees, keep_definition,
+                                          keep_other};
     return ring_drain(reader, &sink, backlog, false, bytes);
 }
 
@@ -80,8 +82,8 @@ static struct error *replay_call(union call_head head, const uint64_t *words,
 {
     struct ring_definition definition;
     switch (head.call) {
-    case CALL_BIRTHS:
-        return sink->births(context, head.lane, words, head.words);
+    case CALL_ALLOCATIONS:
+        return sink->allocations(context, head.lane, words, head.words);
     case CALL_FREES:
         return sink->frees(context, words, head.words);
     case CALL_DEFINE:

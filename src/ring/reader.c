@@ -207,12 +207,12 @@ static struct error *read_some(struct ring_reader *reader, struct lane *lane, ui
     lane->position += run * 8;
     return kind == RING_FREED || lane->number == RING_FREE_LANE
                ? reader->sink->frees(reader->context, words, run)
-               : reader->sink->births(reader->context, lane->number, words, run);
+               : reader->sink->allocations(reader->context, lane->number, words, run);
 }
 
-/* Reads births as far as each lane may go, and tells how far the frees may then be read. */
-static struct error *read_births(struct ring_reader *reader, uint32_t *busy, bool unordered,
-                                 uint64_t *frees_end)
+/* Reads allocations as far as each lane may go, and tells how far the frees may then be read. */
+static struct error *read_allocations(struct ring_reader *reader, uint32_t *busy, bool unordered,
+                                      uint64_t *frees_end)
 {
     const struct lane *frees = &reader->lanes[RING_FREE_LANE];
     *frees_end = frees->published;
@@ -245,25 +245,25 @@ struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sin
     if (__atomic_load_n(&reader->ring->inquiry.taken, __ATOMIC_RELAXED) == reader->answered)
         drop_answer(reader);
 
-    /* Frees first: the birth of whatever they free is then sure to be seen as well. And the first
-     * lane last, for the frees in it from before a second Ractor started. */
+    /* Frees first: the allocation of whatever they free is then sure to be seen as well. And the
+     * first lane last, for the frees in it from before a second Ractor started. */
     TRY(look_at(reader, RING_FREE_LANE));
     uint32_t busy = 0;
-    for (unsigned number = RING_BIRTH_LANES; number--;) {
+    for (unsigned number = RING_ALLOCATION_LANES; number--;) {
         TRY(look_at(reader, number));
         busy |= (uint32_t)(reader->lanes[number].position < reader->lanes[number].published)
                 << number;
     }
 
     struct lane *frees = &reader->lanes[RING_FREE_LANE];
-    TRY(read_births(reader, &busy, false, &frees_end));
+    TRY(read_allocations(reader, &busy, false, &frees_end));
     while (frees->position < frees->published) {
         while (frees->position < frees_end)
             TRY(read_some(reader, frees, frees_end));
-        TRY(read_births(reader, &busy, false, &frees_end));
+        TRY(read_allocations(reader, &busy, false, &frees_end));
     }
     if (last)
-        TRY(read_births(reader, &busy, true, &frees_end));
+        TRY(read_allocations(reader, &busy, true, &frees_end));
     *bytes = total_position(reader) - before;
     return NULL;
 }

@@ -3,14 +3,14 @@
 #include "memattach/base/scope.h"
 
 /* How many objects a path has made so far; a node has one bit for each case that can reach it. */
-enum births {
-    NO_BIRTH = 1,
-    ONE_BIRTH = 2,
-    MORE_BIRTHS = 4,
+enum allocations {
+    NO_ALLOCATION = 1,
+    ONE_ALLOCATION = 2,
+    MORE_ALLOCATIONS = 4,
 };
 
 struct state {
-    uint8_t births;
+    uint8_t allocations;
     uint16_t fetched; /* registers that, on all paths, hold a result of a load or a call */
 };
 
@@ -39,7 +39,8 @@ static struct state state_after(const struct analysis *analysis, uint32_t node)
 
     bool calls_slow = analysis->holder->is_slow_call[node] && instruction->operation == OP_CALL;
     if (calls_slow || analysis->headers[node].is_completed)
-        state.births = (uint8_t)((state.births << 1 | (state.births & MORE_BIRTHS)) & 7);
+        state.allocations =
+            (uint8_t)((state.allocations << 1 | (state.allocations & MORE_ALLOCATIONS)) & 7);
     return state;
 }
 
@@ -48,18 +49,18 @@ static bool merge_into(struct analysis *analysis, uint32_t node, struct state st
     if (node == FLOW_NONE)
         return false;
     struct state *known = &analysis->states[node], before = *known;
-    known->fetched = before.births ? before.fetched & state.fetched : state.fetched;
-    known->births |= state.births;
-    return known->births != before.births || known->fetched != before.fetched;
+    known->fetched = before.allocations ? before.fetched & state.fetched : state.fetched;
+    known->allocations |= state.allocations;
+    return known->allocations != before.allocations || known->fetched != before.fetched;
 }
 
 static void propagate(struct analysis *analysis, uint32_t fast_edge)
 {
-    merge_into(analysis, fast_edge, (struct state){NO_BIRTH, 0});
+    merge_into(analysis, fast_edge, (struct state){NO_ALLOCATION, 0});
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
-            if (!analysis->states[i].births || analysis->holder->is_guard[i])
+            if (!analysis->states[i].allocations || analysis->holder->is_guard[i])
                 continue;
             struct state state = state_after(analysis, i);
             changed |= merge_into(analysis, analysis->flow->nodes[i].next, state);
@@ -76,7 +77,8 @@ static bool is_understood(const struct analysis *analysis)
         struct state state = analysis->states[i];
         bool ends = analysis->flow->nodes[i].leaves || holder->is_guard[i];
         bool jumps_to_slow_path = holder->is_slow_call[i] && !holder->is_guard[i];
-        if (state.births && ends && state.births != (jumps_to_slow_path ? NO_BIRTH : ONE_BIRTH))
+        if (state.allocations && ends &&
+            state.allocations != (jumps_to_slow_path ? NO_ALLOCATION : ONE_ALLOCATION))
             return false;
         if (analysis->headers[i].is_completed &&
             !(state.fetched & REGISTER_BIT(analysis->headers[i].given)))
@@ -125,7 +127,7 @@ static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *
 {
     size_t known = sites->hooks.count;
     for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
-        struct hook hook = {.kind = HOOK_BIRTH, .object = analysis->headers[i].object};
+        struct hook hook = {.kind = HOOK_ALLOCATION, .object = analysis->headers[i].object};
         if (!analysis->headers[i].is_completed)
             continue;
         if (!detour_after(analysis->flow, analysis->headers[i].last, hook.object, &hook.detour) ||

@@ -78,7 +78,7 @@ struct error *attachment_create(struct attachment **created, struct process *pro
     *process = (struct process){0};
     pthread_mutex_init(&attachment->lock, NULL);
     /* If memory runs out, the process must not be the one to die. */
-    error_destroy(room_offer_to_oom_killer(getpid()));
+    error_destroy(process_offer_to_oom_killer(getpid()));
     struct error *error = make_plan(attachment);
     return error ? refusal(attachment, error) : NULL;
 }
@@ -156,7 +156,7 @@ struct error *attachment_start(struct attachment *attachment)
     take_usage_readings(attachment);
     attachment->attached = attachment->interval_start = attachment->latest;
     buffers_open(attachment);
-    headroom_start(attachment);
+    own_memory_start(attachment);
     proc_read_command(pid, attachment->settings.strings, attachment->command,
                       sizeof(attachment->command));
     proc_read_link(pid, "cwd", attachment->directory, sizeof(attachment->directory));
@@ -173,7 +173,7 @@ void attachment_destroy(struct attachment *attachment)
     tally_destroy(attachment->tally);
     ring_reader_destroy(attachment->reader);
     error_destroy(attachment->read_error);
-    free(attachment->last_birth);
+    free(attachment->last_allocation);
     free(attachment->tracing);
     vec_deinit(&attachment->timeline);
     plan_deinit(&attachment->plan);
@@ -223,7 +223,7 @@ bool attachment_tick(struct attachment *attachment)
     bool readable = !attachment->read_error;
     pthread_mutex_unlock(&attachment->lock);
     add_moment(attachment, false);
-    return readable && headroom_lasts(attachment);
+    return readable && own_memory_lasts(attachment);
 }
 
 static uint64_t events_dropped(const struct attachment *attachment)
@@ -260,7 +260,7 @@ static void take_last_vm_readings(void *context)
 {
     struct last_readings *last = context;
     take_vm_readings(last->attachment, &last->milestone);
-    classic_copy_last_birth(last->attachment);
+    classic_copy_last_allocation(last->attachment);
 }
 
 static enum profile_ending ending_without_patches(const struct attachment *attachment)
@@ -329,7 +329,7 @@ struct error *attachment_finish(struct attachment *attachment)
 
     pthread_mutex_lock(&attachment->lock);
     drain_locked(attachment, true);
-    error_keep_first(&attachment->read_error, classic_count_last_birth(attachment));
+    error_keep_first(&attachment->read_error, classic_count_last_allocation(attachment));
     take_tally_readings(attachment);
     pthread_mutex_unlock(&attachment->lock);
     add_moment(attachment, true);

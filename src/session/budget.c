@@ -15,20 +15,20 @@
 #define PARTS 8
 #define PARTS_WITH_SUBPROCESSES 64
 
-static struct error *measure(pid_t pid, struct room *room)
+static struct error *measure(pid_t pid, struct headroom *headroom)
 {
-    struct room_gauge gauge;
-    room_gauge_init(&gauge, pid);
-    TRY(room_measure(&gauge, room));
-    if (room->limit_unknown && room->bytes > ASSUMED_HEADROOM)
-        *room = (struct room){.bytes = ASSUMED_HEADROOM,
-                              .limited_by = "a cgroup that memattach cannot see"};
+    struct headroom_gauge gauge;
+    headroom_gauge_init(&gauge, pid);
+    TRY(headroom_measure(&gauge, headroom));
+    if (headroom->limit_unknown && headroom->bytes > ASSUMED_HEADROOM)
+        *headroom = (struct headroom){.bytes = ASSUMED_HEADROOM,
+                                      .limited_by = "a cgroup that memattach cannot see"};
     return NULL;
 }
 
 struct error *budget_check_own_headroom(void)
 {
-    struct room own;
+    struct headroom own;
     TRY(measure(getpid(), &own));
     if (own.bytes >= OWN_LEAST_BYTES)
         return NULL;
@@ -59,21 +59,22 @@ static struct error *lacks(const char *limit, const char *option, uint64_t neede
 static struct error *fit_addresses(struct budget *budget, pid_t pid, const struct maps *maps,
                                    struct demand demand)
 {
-    struct address_room room = room_for_addresses(pid);
-    if (maps->list.count + SPARE_MAPPINGS > room.mapping_limit)
+    struct address_headroom headroom = headroom_for_addresses(pid);
+    if (maps->list.count + SPARE_MAPPINGS > headroom.mapping_limit)
         return error_new("it has %zu mappings of the %lu that it may have, and memattach needs "
                          "three. Raise the sysctl vm.max_map_count",
-                         maps->list.count, room.mapping_limit);
-    if (demand.private_bytes > room.data_bytes / 2)
-        return lacks("RLIMIT_DATA", "data", demand.private_bytes, room.data_bytes / 2);
+                         maps->list.count, headroom.mapping_limit);
+    if (demand.private_bytes > headroom.data_bytes / 2)
+        return lacks("RLIMIT_DATA", "data", demand.private_bytes, headroom.data_bytes / 2);
 
     uint64_t fixed = demand.private_bytes + demand.other_bytes;
     uint64_t least = fixed + demand.least_buffers;
     /* A peak above the limit is from before that was set, and tells nothing. */
-    uint64_t spare = room.peak_is_above ? room.bytes / 2 : room.bytes_at_peak;
+    uint64_t spare = headroom.peak_is_above ? headroom.bytes / 2 : headroom.bytes_at_peak;
     if (least > spare)
         return lacks("RLIMIT_AS", "as", least, spare);
-    limit_buffers(budget, room.peak_is_above ? 0 : MAX(spare / 2, least) - fixed, "its RLIMIT_AS");
+    limit_buffers(budget, headroom.peak_is_above ? 0 : MAX(spare / 2, least) - fixed,
+                  "its RLIMIT_AS");
     return NULL;
 }
 
@@ -94,7 +95,7 @@ static struct error *check_tasks(pid_t pid)
 struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *maps,
                           const struct settings *settings, struct demand demand)
 {
-    struct room target, own;
+    struct headroom target, own;
     TRY(measure(pid, &target));
     TRY(measure(getpid(), &own));
     uint64_t least = TARGET_LEAST_BYTES + demand.least_buffers;

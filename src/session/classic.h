@@ -10,5 +10,5 @@ MUST_CHECK struct error *classic_plan(struct plan *plan, const struct settings *
 /* The agent records an object only at the next event, so the last one is left to us. The first of
  * these needs the process stopped and unpatched; the second, the lock and the ring read to its end.
  * For any other Ruby they do nothing. */
-void classic_copy_last_birth(struct attachment *attachment);
-MUST_CHECK struct error *classic_count_last_birth(struct attachment *attachment);
+void classic_copy_last_allocation(struct attachment *attachment);
+MUST_CHECK struct error *classic_count_last_allocation(struct attachment *attachment);

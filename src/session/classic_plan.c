@@ -7,14 +7,14 @@
 static uint32_t entry_for(const struct classic_entries *entries, enum hook_kind kind)
 {
     switch (kind) {
-    case HOOK_BIRTH:
-        return entries->birth;
+    case HOOK_ALLOCATION:
+        return entries->allocation;
     case HOOK_DEFERRED_FREES:
         return entries->deferred_frees;
     case HOOK_GC:
         return entries->gc;
-    case HOOK_LAST_BIRTH:
-        return entries->last_birth;
+    case HOOK_LAST_ALLOCATION:
+        return entries->last_allocation;
     default:
         return entries->free;
     }
@@ -47,7 +47,7 @@ struct error *classic_plan(struct plan *plan, const struct settings *settings)
                      "this build of Ruby %s is not supported: ", plan->ruby.version));
 
     TRY(place_agent(plan, settings, agent_classic_image, agent_classic_image_end,
-                    sizeof(struct classic_gate)));
+                    sizeof(struct classic_state)));
     struct injection *injection = &plan->injection;
     const struct journal *journal = &injection->journal;
     ((struct classic_head *)injection->code)->config = (struct classic_config){
@@ -56,7 +56,7 @@ struct error *classic_plan(struct plan *plan, const struct settings *settings)
     /* Ruby does not count its GCs, so the agent does. */
     plan->vm = (struct ruby_vm){
         .ruby = &plan->ruby,
-        .at = {.gc_count = journal_data(journal) + offsetof(struct classic_gate, gcs),
+        .at = {.gc_count = journal_data(journal) + offsetof(struct classic_state, gcs),
                .counters = {plan->classic.counter}}};
     return write_stubs(plan);
 }

@@ -8,10 +8,10 @@
 #define RED_ZONE 128
 
 struct error *place_agent(struct plan *plan, const struct settings *settings, const uint8_t *image,
-                          const uint8_t *image_end, size_t gate_size)
+                          const uint8_t *image_end, size_t state_size)
 {
     struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(gate_size, PAGE_BYTES), 0};
+    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(state_size, PAGE_BYTES), 0};
     uint64_t shared_bytes = 0;
     TRY(buffers_plan(plan, settings, sizes.data, &shared_bytes));
     sizes.shared = shared_bytes;

@@ -14,7 +14,7 @@
 /* Starts the plan's injection, with an agent's image as its first code. */
 MUST_CHECK struct error *place_agent(struct plan *plan, const struct settings *settings,
                                      const uint8_t *image, const uint8_t *image_end,
-                                     size_t gate_size);
+                                     size_t state_size);
 /* Stubs go after that. */
 struct x86_code stubs_begin(const struct injection *injection);
 MUST_CHECK struct error *stubs_end(struct injection *injection, const struct x86_code *code);

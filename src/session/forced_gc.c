@@ -14,10 +14,10 @@ struct state {
 };
 
 /* False unless the VM is the one that we attached to, and is not about to shut down. */
-static bool read_state(const struct collection *collection, const struct attachment *attachment,
+static bool read_state(const struct forced_gc *forced_gc, const struct attachment *attachment,
                        struct state *state)
 {
-    const struct gc_triggers *at = &collection->triggers;
+    const struct gc_triggers *at = &forced_gc->triggers;
     const struct memory *memory = &attachment->process.memory;
     *state = (struct state){0};
     return journal_is_in(&attachment->plan.injection.journal, memory) &&
@@ -30,63 +30,62 @@ static bool read_state(const struct collection *collection, const struct attachm
 }
 
 /* Ruby would answer each request with a minor GC, and keep the request for later. */
-static bool refuses_major(const struct collection *collection, const struct attachment *attachment)
+static bool refuses_major(const struct forced_gc *forced_gc, const struct attachment *attachment)
 {
     uint8_t allowed;
-    return collection->stage == COLLECTION_MARKING && collection->triggers.allows_major &&
-           memory_read(&attachment->process.memory, collection->triggers.allows_major, &allowed,
+    return forced_gc->stage == FORCED_GC_MARKING && forced_gc->triggers.allows_major &&
+           memory_read(&attachment->process.memory, forced_gc->triggers.allows_major, &allowed,
                        sizeof(allowed)) &&
            !allowed;
 }
 
-static void take_back(struct collection *collection, struct state *state)
+static void take_back(struct forced_gc *forced_gc, struct state *state)
 {
-    if (collection->added_at == state->counters.gcs)
-        state->bytes -= MIN(state->bytes, collection->added);
-    else if (collection->added)
-        state->limit = MIN(state->limit, collection->limit);
-    collection->added = 0;
+    if (forced_gc->added_at == state->counters.gcs)
+        state->bytes -= MIN(state->bytes, forced_gc->added);
+    else if (forced_gc->added)
+        state->limit = MIN(state->limit, forced_gc->limit);
+    forced_gc->added = 0;
     state->reasons &= ~(uint32_t)GC_MAJOR_BY_FORCE;
 }
 
-static bool is_stage_over(const struct collection *collection, const struct state *state)
+static bool is_stage_over(const struct forced_gc *forced_gc, const struct state *state)
 {
-    return collection->stage == COLLECTION_MARKING
-               ? state->counters.major_gcs > collection->major_gcs
-               : state->counters.gcs > collection->gcs;
+    return forced_gc->stage == FORCED_GC_MARKING ? state->counters.major_gcs > forced_gc->major_gcs
+                                                 : state->counters.gcs > forced_gc->gcs;
 }
 
-static void press(struct collection *collection, struct state *state)
+static void press(struct forced_gc *forced_gc, struct state *state)
 {
-    take_back(collection, state);
-    if (is_stage_over(collection, state)) {
-        collection->stage =
-            collection->stage == COLLECTION_MARKING ? COLLECTION_SWEEPING : COLLECTION_NONE;
-        collection->gcs = state->counters.gcs;
+    take_back(forced_gc, state);
+    if (is_stage_over(forced_gc, state)) {
+        forced_gc->stage =
+            forced_gc->stage == FORCED_GC_MARKING ? FORCED_GC_SWEEPING : FORCED_GC_NONE;
+        forced_gc->gcs = state->counters.gcs;
     }
-    if (collection->stage == COLLECTION_NONE)
+    if (forced_gc->stage == FORCED_GC_NONE)
         return;
-    if (collection->stage == COLLECTION_MARKING)
+    if (forced_gc->stage == FORCED_GC_MARKING)
         state->reasons |= GC_MAJOR_BY_FORCE;
     /* Ruby first finishes a sweep that is under way, and what that frees comes off the count. */
-    collection->limit = state->limit;
-    collection->added = 2 * state->limit;
-    collection->added_at = state->counters.gcs;
-    state->bytes += collection->added;
+    forced_gc->limit = state->limit;
+    forced_gc->added = 2 * state->limit;
+    forced_gc->added_at = state->counters.gcs;
+    state->bytes += forced_gc->added;
 }
 
 /* In a pause, since the process could otherwise free the objspace or exec under our hands. If the
  * pause fails, the next call tries again. */
-static void change(struct collection *collection, struct attachment *attachment,
-                   void (*how)(struct collection *, struct state *))
+static void change(struct forced_gc *forced_gc, struct attachment *attachment,
+                   void (*how)(struct forced_gc *, struct state *))
 {
-    const struct gc_triggers *at = &collection->triggers;
+    const struct gc_triggers *at = &forced_gc->triggers;
     const struct process *process = &attachment->process;
     struct tracee tracee;
     struct state state;
     struct error *error = tracee_stop(&tracee, process);
-    if (!error && read_state(collection, attachment, &state)) {
-        how(collection, &state);
+    if (!error && read_state(forced_gc, attachment, &state)) {
+        how(forced_gc, &state);
         process_write(process, at->malloc_limit, &state.limit, sizeof(state.limit));
         process_write(process, at->major_reasons, &state.reasons, sizeof(state.reasons));
         process_write(process, at->malloc_bytes, &state.bytes, sizeof(state.bytes));
@@ -96,85 +95,83 @@ static void change(struct collection *collection, struct attachment *attachment,
     error_destroy(error);
 }
 
-static bool has_flag(const struct collection *collection, const struct attachment *attachment,
+static bool has_flag(const struct forced_gc *forced_gc, const struct attachment *attachment,
                      uint8_t flag)
 {
     struct state state;
-    return read_state(collection, attachment, &state) && state.flags & flag;
+    return read_state(forced_gc, attachment, &state) && state.flags & flag;
 }
 
-static const char *obstacle(const struct collection *collection,
-                            const struct attachment *attachment)
+static const char *obstacle(const struct forced_gc *forced_gc, const struct attachment *attachment)
 {
-    if (refuses_major(collection, attachment))
+    if (refuses_major(forced_gc, attachment))
         return "it has turned major GCs off with GC.config(rgengc_allow_full_mark: false)";
-    if (has_flag(collection, attachment, GC_FLAG_DISABLED))
+    if (has_flag(forced_gc, attachment, GC_FLAG_DISABLED))
         return "it has disabled its GC";
-    return has_flag(collection, attachment, GC_FLAG_DURING) ? "its GC takes too long"
-                                                            : "it is idle";
+    return has_flag(forced_gc, attachment, GC_FLAG_DURING) ? "its GC takes too long" : "it is idle";
 }
 
-static struct error *not_collected(const struct collection *collection,
+static struct error *not_collected(const struct forced_gc *forced_gc,
                                    const struct attachment *attachment)
 {
     return error_new("process %d did not %s the major GC that --gc asked for, as %s. So its live "
                      "counts include old garbage, which `memattach heap` leaves out",
                      attachment->process.pid,
-                     collection->stage == COLLECTION_MARKING ? "start" : "finish",
-                     obstacle(collection, attachment));
+                     forced_gc->stage == FORCED_GC_MARKING ? "start" : "finish",
+                     obstacle(forced_gc, attachment));
 }
 
-struct error *collection_start(struct collection *collection, struct attachment *attachment)
+struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *attachment)
 {
-    struct gc_triggers triggers = collection->triggers;
+    struct gc_triggers triggers = forced_gc->triggers;
     struct state state;
     if (!triggers.flags)
         TRY(error_prefix(ruby_find_gc_triggers(&attachment->plan.vm, &triggers),
                          "--gc cannot force a GC in process %d: ", attachment->process.pid));
-    collection->triggers = triggers;
-    if (!read_state(collection, attachment, &state))
+    forced_gc->triggers = triggers;
+    if (!read_state(forced_gc, attachment, &state))
         return NULL;
-    collection->stage = COLLECTION_MARKING;
-    collection->major_gcs = state.counters.major_gcs;
-    if (refuses_major(collection, attachment)) {
-        struct error *error = not_collected(collection, attachment);
-        collection->stage = COLLECTION_NONE;
+    forced_gc->stage = FORCED_GC_MARKING;
+    forced_gc->major_gcs = state.counters.major_gcs;
+    if (refuses_major(forced_gc, attachment)) {
+        struct error *error = not_collected(forced_gc, attachment);
+        forced_gc->stage = FORCED_GC_NONE;
         return error;
     }
-    change(collection, attachment, press);
+    change(forced_gc, attachment, press);
     return NULL;
 }
 
-static void give_up(struct collection *collection, struct attachment *attachment)
+static void give_up(struct forced_gc *forced_gc, struct attachment *attachment)
 {
-    struct error *error = not_collected(collection, attachment);
+    struct error *error = not_collected(forced_gc, attachment);
     attachment->settings.notify("%s", error->message);
     error_destroy(error);
-    collection_withdraw(collection, attachment);
+    forced_gc_withdraw(forced_gc, attachment);
 }
 
-void collection_advance(struct collection *collection, struct attachment *attachment)
+void forced_gc_advance(struct forced_gc *forced_gc, struct attachment *attachment)
 {
     struct state state;
-    if (collection->stage == COLLECTION_NONE)
+    if (forced_gc->stage == FORCED_GC_NONE)
         return;
-    if (!read_state(collection, attachment, &state))
-        collection->stage = COLLECTION_NONE;
-    else if (!is_stage_over(collection, &state) && refuses_major(collection, attachment))
-        give_up(collection, attachment);
+    if (!read_state(forced_gc, attachment, &state))
+        forced_gc->stage = FORCED_GC_NONE;
+    else if (!is_stage_over(forced_gc, &state) && refuses_major(forced_gc, attachment))
+        give_up(forced_gc, attachment);
     else if (!(state.flags & GC_FLAG_DURING) &&
-             (is_stage_over(collection, &state) || state.bytes <= state.limit))
-        change(collection, attachment, press);
+             (is_stage_over(forced_gc, &state) || state.bytes <= state.limit))
+        change(forced_gc, attachment, press);
 }
 
-void collection_withdraw(struct collection *collection, struct attachment *attachment)
+void forced_gc_withdraw(struct forced_gc *forced_gc, struct attachment *attachment)
 {
-    if (collection->stage != COLLECTION_NONE)
-        change(collection, attachment, take_back);
-    collection->stage = COLLECTION_NONE;
+    if (forced_gc->stage != FORCED_GC_NONE)
+        change(forced_gc, attachment, take_back);
+    forced_gc->stage = FORCED_GC_NONE;
 }
 
-static void await_all(const struct session *session, struct collection *collections)
+static void await_all(const struct session *session, struct forced_gc *collections)
 {
     double start = clock_now(), last_sign = start;
     for (bool waiting = true;
@@ -183,31 +180,31 @@ static void await_all(const struct session *session, struct collection *collecti
         waiting = false;
         for (size_t i = 0; i < session_count(session); i++) {
             struct attachment *attachment = session_attachment(session, i);
-            collection_advance(&collections[i], attachment);
-            waiting |= collections[i].stage != COLLECTION_NONE;
-            if (collections[i].stage != COLLECTION_NONE &&
+            forced_gc_advance(&collections[i], attachment);
+            waiting |= collections[i].stage != FORCED_GC_NONE;
+            if (collections[i].stage != FORCED_GC_NONE &&
                 has_flag(&collections[i], attachment, GC_FLAG_DURING))
                 last_sign = clock_now();
         }
     }
 }
 
-struct error *session_collect(struct session *session)
+struct error *session_force_gc(struct session *session)
 {
-    AUTO_FREE struct collection *collections =
+    AUTO_FREE struct forced_gc *collections =
         calloc(session_count(session) + 1, sizeof(*collections));
     if (!collections)
         return error_no_memory();
     for (size_t i = 0; i < session_count(session); i++) {
         struct attachment *attachment = session_attachment(session, i);
-        struct error *error = collection_start(&collections[i], attachment);
+        struct error *error = forced_gc_start(&collections[i], attachment);
         if (error)
             attachment->settings.notify("%s", error->message);
         error_destroy(error);
     }
     await_all(session, collections);
     for (size_t i = 0; i < session_count(session); i++)
-        if (collections[i].stage != COLLECTION_NONE)
+        if (collections[i].stage != FORCED_GC_NONE)
             give_up(&collections[i], session_attachment(session, i));
     return NULL;
 }

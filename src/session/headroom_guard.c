@@ -20,46 +20,46 @@
 #define SPARE_TASKS 2 /* that the process can always start */
 #define WAKING_SIGNAL SIGURG
 
-static struct error *measure(const struct room_guard *guard, struct room *room)
+static struct error *measure(const struct headroom_guard *guard, struct headroom *headroom)
 {
-    struct room own;
-    TRY(room_measure(&guard->target, room));
-    TRY(room_measure(&guard->own, &own));
-    if (own.in_cgroup && own.bytes < room->bytes &&
+    struct headroom own;
+    TRY(headroom_measure(&guard->target, headroom));
+    TRY(headroom_measure(&guard->own, &own));
+    if (own.in_cgroup && own.bytes < headroom->bytes &&
         strcmp(guard->own.cgroup.folder, guard->target.cgroup.folder) != 0)
-        *room = (struct room){.bytes = own.bytes, .limited_by = "memattach's cgroup"};
+        *headroom = (struct headroom){.bytes = own.bytes, .limited_by = "memattach's cgroup"};
     return NULL;
 }
 
-struct error *room_guard_init(struct room_guard *guard, pid_t pid)
+struct error *headroom_guard_init(struct headroom_guard *guard, pid_t pid)
 {
-    struct room room;
-    struct footprint footprint = room_footprint(pid);
-    *guard = (struct room_guard){.reserve =
-                                     ROOM_LEAST_RESERVE + footprint.private_bytes / RESERVE_SHARE};
-    room_gauge_init(&guard->target, pid);
-    room_gauge_init(&guard->own, getpid());
+    struct headroom headroom;
+    struct footprint footprint = process_footprint(pid);
+    *guard = (struct headroom_guard){.reserve = HEADROOM_LEAST_RESERVE +
+                                                footprint.private_bytes / RESERVE_SHARE};
+    headroom_gauge_init(&guard->target, pid);
+    headroom_gauge_init(&guard->own, getpid());
     task_gauge_init(&guard->tasks, pid);
     uint64_t needed = guard->reserve + WALK_BYTES + footprint.table_bytes +
                       footprint.private_bytes / EXPECTED_SHARE;
-    TRY(room_measure(&guard->target, &room));
-    if (room.limit_unknown)
+    TRY(headroom_measure(&guard->target, &headroom));
+    if (headroom.limit_unknown)
         return error_new("its memory cgroup is mounted neither here nor in its own container, so "
                          "a forked copy could exceed a limit that memattach cannot see. Run "
                          "memattach on the host, mount the cgroup at /sys/fs/cgroup, or use "
                          "`memattach leaks -p %d --no-snapshot --gc`, which needs no copy",
                          pid);
-    if (room.bytes >= needed)
+    if (headroom.bytes >= needed)
         return NULL;
     return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
                      "some memory or raise the limit for a minute, or use `memattach leaks -p %d "
                      "--no-snapshot --gc`, "
                      "which needs no copy",
-                     (double)needed / MEGABYTE, room.limited_by, (double)room.bytes / MEGABYTE,
-                     pid);
+                     (double)needed / MEGABYTE, headroom.limited_by,
+                     (double)headroom.bytes / MEGABYTE, pid);
 }
 
-struct error *room_guard_check_tasks(const struct room_guard *guard)
+struct error *headroom_guard_check_tasks(const struct headroom_guard *guard)
 {
     const char *limit = task_gauge_shortage(&guard->tasks, OWN_TASKS + SPARE_TASKS);
     if (!limit)
@@ -77,14 +77,14 @@ static void do_nothing(int signal)
 
 /* The dead copy counts as a task until the owner has had it reaped, so the owner must not stay in
  * a write. A signal whose handler lacks SA_RESTART ends that. */
-static void wake_owner(const struct room_guard *guard)
+static void wake_owner(const struct headroom_guard *guard)
 {
     sigaction(WAKING_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
     pthread_kill(guard->owner, WAKING_SIGNAL);
 }
 
 /* Counting may mean reading all of /proc, which is too slow for the shortest naps. */
-static const char *look_at_tasks(struct room_guard *guard)
+static const char *look_at_tasks(struct headroom_guard *guard)
 {
     if (clock_now() < guard->tasks_counted_at + LONGEST_NAP / 2)
         return NULL;
@@ -95,27 +95,27 @@ static const char *look_at_tasks(struct room_guard *guard)
 }
 
 /* Gives the seconds until the next look, for which the memory is sure to last. */
-static double look(struct room_guard *guard)
+static double look(struct headroom_guard *guard)
 {
     if (guard->short_of_tasks)
         wake_owner(guard);
     if (guard->shortage)
         return guard->short_of_tasks ? SHORTEST_NAP : LONGEST_NAP;
-    struct room room = {0};
+    struct headroom headroom = {0};
     const char *limit = look_at_tasks(guard);
-    error_destroy(measure(guard, &room));
-    if (!limit && room.bytes >= guard->reserve)
+    error_destroy(measure(guard, &headroom));
+    if (!limit && headroom.bytes >= guard->reserve)
         return MIN(
-            MAX((double)(room.bytes - guard->reserve) / FASTEST_BYTES_A_SECOND, SHORTEST_NAP),
+            MAX((double)(headroom.bytes - guard->reserve) / FASTEST_BYTES_A_SECOND, SHORTEST_NAP),
             LONGEST_NAP);
-    guard->shortage = limit ? limit : room.limited_by;
+    guard->shortage = limit ? limit : headroom.limited_by;
     syscall(SYS_pidfd_send_signal, guard->copy, SIGKILL, NULL, 0);
     return SHORTEST_NAP;
 }
 
 static void *keep_watch(void *argument)
 {
-    struct room_guard *guard = argument;
+    struct headroom_guard *guard = argument;
     pthread_mutex_lock(&guard->lock);
     while (guard->running) {
         double nap = look(guard), end = clock_now() + nap;
@@ -126,7 +126,7 @@ static void *keep_watch(void *argument)
     return NULL;
 }
 
-struct error *room_guard_start(struct room_guard *guard, const struct process *copy)
+struct error *headroom_guard_start(struct headroom_guard *guard, const struct process *copy)
 {
     guard->copy = fcntl(copy->pidfd, F_DUPFD_CLOEXEC, 0);
     if (guard->copy < 0)
@@ -152,7 +152,7 @@ struct error *room_guard_start(struct room_guard *guard, const struct process *c
     return error_system("cannot start a thread");
 }
 
-struct error *room_guard_check(const struct room_guard *guard)
+struct error *headroom_guard_check(const struct headroom_guard *guard)
 {
     const char *shortage = guard->shortage;
     if (!shortage)
@@ -167,7 +167,7 @@ struct error *room_guard_check(const struct room_guard *guard)
                      shortage);
 }
 
-void room_guard_stop(struct room_guard *guard)
+void headroom_guard_stop(struct headroom_guard *guard)
 {
     if (!guard->running)
         return;

@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-struct room_guard {
-    struct room_gauge target, own;
+struct headroom_guard {
+    struct headroom_gauge target, own;
     uint64_t reserve;
     struct task_gauge tasks;
     double tasks_counted_at;
@@ -26,11 +26,12 @@ struct room_guard {
 };
 
 /* Fails unless there is likely to be room for a copy of the process. */
-MUST_CHECK struct error *room_guard_init(struct room_guard *guard, pid_t pid);
+MUST_CHECK struct error *headroom_guard_init(struct headroom_guard *guard, pid_t pid);
 /* For before each fork. Fails unless the copy would leave the process tasks to spare. */
-MUST_CHECK struct error *room_guard_check_tasks(const struct room_guard *guard);
-MUST_CHECK struct error *room_guard_start(struct room_guard *guard, const struct process *copy);
+MUST_CHECK struct error *headroom_guard_check_tasks(const struct headroom_guard *guard);
+MUST_CHECK struct error *headroom_guard_start(struct headroom_guard *guard,
+                                              const struct process *copy);
 /* Null unless it has given the copy up. */
-MUST_CHECK struct error *room_guard_check(const struct room_guard *guard);
+MUST_CHECK struct error *headroom_guard_check(const struct headroom_guard *guard);
 /* Does nothing if it is not running. */
-void room_guard_stop(struct room_guard *guard);
+void headroom_guard_stop(struct headroom_guard *guard);

@@ -22,10 +22,10 @@ static bool may_grow(const struct attachment *attachment)
         return true;
     if (bytes >= MOST_BYTES)
         return false;
-    struct room room = {0};
-    error_destroy(room_measure(&attachment->own_room, &room));
-    return room.bytes >
-           ROOM_LEAST_RESERVE + bytes + attachment->plan.injection.journal.header.shared_size;
+    struct headroom headroom = {0};
+    error_destroy(headroom_measure(&attachment->own_headroom, &headroom));
+    return headroom.bytes >
+           HEADROOM_LEAST_RESERVE + bytes + attachment->plan.injection.journal.header.shared_size;
 }
 
 void holdover_begin(struct attachment *attachment, struct holdover *holdover)

@@ -10,33 +10,33 @@
 #define FASTEST_BYTES_A_SECOND 1e9
 #define LONGEST_WAIT 1.0
 
-void headroom_start(struct attachment *attachment)
+void own_memory_start(struct attachment *attachment)
 {
-    room_gauge_init(&attachment->own_room, getpid());
+    headroom_gauge_init(&attachment->own_headroom, getpid());
 }
 
-bool headroom_lasts(struct attachment *attachment)
+bool own_memory_lasts(struct attachment *attachment)
 {
-    struct room room = {.bytes = UINT64_MAX};
-    if (clock_now() < attachment->room_due_at)
+    struct headroom headroom = {.bytes = UINT64_MAX};
+    if (clock_now() < attachment->headroom_due_at)
         return true;
-    struct error *error = room_measure(&attachment->own_room, &room);
-    uint64_t reserve = LEAST_RESERVE + room_footprint(getpid()).private_bytes / RESERVE_SHARE;
-    attachment->ran_out_of_room = !error && room.bytes < reserve;
+    struct error *error = headroom_measure(&attachment->own_headroom, &headroom);
+    uint64_t reserve = LEAST_RESERVE + process_footprint(getpid()).private_bytes / RESERVE_SHARE;
+    attachment->ran_out_of_headroom = !error && headroom.bytes < reserve;
     error_destroy(error);
-    if (attachment->ran_out_of_room)
+    if (attachment->ran_out_of_headroom)
         attachment->settings.notify("ending the profile of process %d, as memory is running out",
                                     attachment->process.pid);
     else
-        attachment->room_due_at =
+        attachment->headroom_due_at =
             clock_now() +
-            MIN((double)(room.bytes - reserve) / FASTEST_BYTES_A_SECOND, LONGEST_WAIT);
-    return !attachment->ran_out_of_room;
+            MIN((double)(headroom.bytes - reserve) / FASTEST_BYTES_A_SECOND, LONGEST_WAIT);
+    return !attachment->ran_out_of_headroom;
 }
 
-struct error *headroom_warn(const struct attachment *attachment, struct profile *profile)
+struct error *own_memory_warn(const struct attachment *attachment, struct profile *profile)
 {
-    if (!attachment->ran_out_of_room)
+    if (!attachment->ran_out_of_headroom)
         return NULL;
     return profile_warn(profile, "cut_short",
                         "Recording ended early, because memory was running out where memattach "

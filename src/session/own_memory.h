@@ -3,8 +3,8 @@
 
 #include "memattach/session/attachment.h"
 
-void headroom_start(struct attachment *attachment);
+void own_memory_start(struct attachment *attachment);
 /* At each tick. False once the profile has to end. */
-bool headroom_lasts(struct attachment *attachment);
-MUST_CHECK struct error *headroom_warn(const struct attachment *attachment,
-                                       struct profile *profile);
+bool own_memory_lasts(struct attachment *attachment);
+MUST_CHECK struct error *own_memory_warn(const struct attachment *attachment,
+                                         struct profile *profile);

@@ -28,12 +28,12 @@ static bool has_xsave(void)
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
-    size_t gate = settings->native ? NATIVE_GATE_OFFSET + sizeof(struct native_gate)
-                                   : sizeof(struct objects_gate);
+    size_t state = settings->native ? NATIVE_STATE_OFFSET + sizeof(struct native_state)
+                                    : sizeof(struct objects_state);
     plan->is_trace = settings->trace;
     TRY(plan->is_trace
             ? tracing_place_agent(plan, settings)
-            : place_agent(plan, settings, agent_objects_image, agent_objects_image_end, gate));
+            : place_agent(plan, settings, agent_objects_image, agent_objects_image_end, state));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
     const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,

@@ -79,7 +79,7 @@ void add_moment(struct attachment *attachment, bool forced)
     uint64_t major = MIN(gcs, now->counters.major_gcs - start->counters.major_gcs);
     struct profile_moment moment = {now->time - start->time,
                                     attachment->rss_bytes,
-                                    (now->facts.births - start->facts.births) * rate,
+                                    (now->facts.allocations - start->facts.allocations) * rate,
                                     now->facts.live * rate,
                                     gcs - major,
                                     major};

@@ -17,7 +17,7 @@ struct error *job_check(struct snapshot_job *job)
     const struct snapshot_options *options = job->options;
     if (options->keep_going && !options->keep_going(options->context))
         return error_new("it was interrupted");
-    return job->copy.thread.id ? room_guard_check(&job->guard) : NULL;
+    return job->copy.thread.id ? headroom_guard_check(&job->guard) : NULL;
 }
 
 static struct error *prepare(struct snapshot_job *job)
@@ -33,13 +33,13 @@ static struct error *prepare(struct snapshot_job *job)
                          job->ruby.version, process->pid);
     TRY(ruby_vm_locate(&job->vm, &job->ruby));
     TRY(job_configure(job));
-    return room_guard_init(&job->guard, process->pid);
+    return headroom_guard_init(&job->guard, process->pid);
 }
 
 static void forget_fork(struct snapshot_job *job)
 {
     copy_end(&job->copy);
-    room_guard_stop(&job->guard);
+    headroom_guard_stop(&job->guard);
     origins_destroy(job->origins);
     job->origins = NULL;
     job->running.count = 0;
@@ -67,9 +67,9 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
     error_destroy(reap(job));
     if (!job->takes_any_moment && is_collecting(job, job->process))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
-    TRY(room_guard_check_tasks(&job->guard));
+    TRY(headroom_guard_check_tasks(&job->guard));
     TRY(job_fork(job));
-    TRY(room_guard_start(&job->guard, &job->copy.process));
+    TRY(headroom_guard_start(&job->guard, &job->copy.process));
     TRY(fork_finish(&job->fork, &job->copy));
     TRY(job_await_answer(job));
     job->result->has_sites = job->origins;
@@ -90,7 +90,7 @@ static struct error *try_until_done(struct snapshot_job *job, FILE *out)
         forget_fork(job);
         if (error && job->guard.shortage) {
             error_destroy(error);
-            return room_guard_check(&job->guard);
+            return headroom_guard_check(&job->guard);
         }
         if (!error || error->kind != ERROR_AGAIN)
             return error;

@@ -17,7 +17,7 @@ struct snapshot_job {
     struct ruby ruby;
     struct ruby_vm vm;
     struct heap_config config;
-    struct room_guard guard;
+    struct headroom_guard guard;
     struct fork_plan fork;
     struct addresses safe_points;
     struct addresses allocator_entries; /* where a thread holds no lock of malloc's */

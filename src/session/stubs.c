@@ -17,7 +17,7 @@ struct route {
 struct writer {
     struct x86_code code;
     struct journal *journal;
-    struct route birth, free;
+    struct route allocation, free;
     const struct objects_entries *entries;
     uint64_t single_ractor;
     uint64_t way_out; /* of a wrapper, in Ruby's own code */
@@ -47,7 +47,8 @@ static void emit_template_part(struct x86_code *code, const struct objects_templ
 }
 
 /* hold_lane needs r10 and r11, so what they hold waits in spare registers. */
-static void emit_parallel_birth(struct writer *writer, enum x86_register object, unsigned spare)
+static void emit_parallel_allocation(struct writer *writer, enum x86_register object,
+                                     unsigned spare)
 {
     struct x86_code *code = &writer->code;
     const struct objects_template *source = &writer->entries->hold_lane;
@@ -64,7 +65,7 @@ static void emit_parallel_birth(struct writer *writer, enum x86_register object,
     }
     emit_template_part(code, source, source->start, source->done);
     x86_emit_copy(code, R11, REGISTER_BIT(object) & LANE_REGISTERS ? homes[object] : object);
-    x86_emit_call(code, writer->birth.parallel);
+    x86_emit_call(code, writer->allocation.parallel);
     emit_template_part(code, source, source->rare, source->end);
     for (enum x86_register name = R10; name <= R11; name++)
         if (homes[name] != name)
@@ -78,8 +79,8 @@ static struct prelude emit_prelude(struct writer *writer, const struct route *ro
     uint64_t start = x86_here(code);
     if (!route->parallel)
         return (struct prelude){0, resume};
-    if (route == &writer->birth)
-        emit_parallel_birth(writer, object, spare);
+    if (route == &writer->allocation)
+        emit_parallel_allocation(writer, object, spare);
     else
         emit_agent_call(code, route->parallel, object);
     x86_emit_jump(code, resume);
@@ -170,7 +171,7 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    const struct route *route = hook->kind == HOOK_BIRTH ? &writer->birth : &writer->free;
+    const struct route *route = hook->kind == HOOK_ALLOCATION ? &writer->allocation : &writer->free;
     uint32_t function = function_for(writer->entries, hook->kind);
     if (function)
         return emit_call_stub(code, hook, code->address + function);
@@ -208,12 +209,12 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     uint64_t resume = x86_here(code);
     x86_emit_stack_step(code, WRAPPER_FRAME);
     x86_emit_return(code);
-    struct prelude prelude = emit_prelude(writer, &writer->birth, RAX, LANE_REGISTERS, resume);
+    struct prelude prelude = emit_prelude(writer, &writer->allocation, RAX, LANE_REGISTERS, resume);
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     *start = x86_here(code);
     TRY(emit_framed_call(writer, slow_path));
-    emit_hook(writer, &writer->birth, prelude, RAX, LANE_REGISTERS, NULL);
+    emit_hook(writer, &writer->allocation, prelude, RAX, LANE_REGISTERS, NULL);
     return NULL;
 }
 
@@ -223,7 +224,7 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    struct prelude prelude = emit_prelude(writer, &writer->birth, hook->object, detour->spare,
+    struct prelude prelude = emit_prelude(writer, &writer->allocation, hook->object, detour->spare,
                                           x86_end(&detour->moved[detour->count - 1]));
     uint64_t return_address = x86_end(&detour->moved[0]), constant = x86_here(code);
     x86_emit_bytes(code, &return_address, sizeof(return_address));
@@ -234,7 +235,7 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
     TRY(emit_framed_call(writer, detour->moved[0].target));
     x86_emit_stack_step(code, WRAPPER_FRAME + sizeof(return_address));
     emit_moved(code, detour, 1, detour->count);
-    emit_hook(writer, &writer->birth, prelude, hook->object, detour->spare, NULL);
+    emit_hook(writer, &writer->allocation, prelude, hook->object, detour->spare, NULL);
     return NULL;
 }
 
@@ -291,24 +292,25 @@ static struct writer writer_for(struct plan *plan, const struct settings *settin
     struct injection *injection = &plan->injection;
     const struct objects_entries *entries =
         &((const struct objects_head *)injection->code)->entries;
-    uint64_t code = journal_code(&injection->journal), gate = journal_data(&injection->journal);
+    uint64_t code = journal_code(&injection->journal), state = journal_data(&injection->journal);
     unsigned series = plan->ruby.layout.series;
     bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
-    uint32_t parallel_birth = sampling       ? entries->parallel_sampled_birth
-                              : series >= 32 ? entries->parallel_birth_3_2
-                                             : entries->parallel_birth_3_0;
+    uint32_t parallel_allocation = sampling       ? entries->parallel_sampled_allocation
+                                   : series >= 32 ? entries->parallel_allocation_3_2
+                                                  : entries->parallel_allocation_3_0;
     return (struct writer){
         .code = stubs_begin(injection),
         .journal = &injection->journal,
-        .birth = {sampling       ? entries->sampled_birth
-                  : series >= 32 ? entries->birth_3_2
-                  : series >= 30 ? entries->birth_3_0
-                                 : entries->birth_2_5,
-                  BIRTH_TEMPLATE_REGISTERS, gate + offsetof(struct objects_gate, birth_registers),
-                  ractors ? code + parallel_birth : 0,
-                  sampling ? gate + offsetof(struct objects_gate, births_to_skip) : 0},
+        .allocation = {sampling       ? entries->sampled_allocation
+                       : series >= 32 ? entries->allocation_3_2
+                       : series >= 30 ? entries->allocation_3_0
+                                      : entries->allocation_2_5,
+                       ALLOCATION_TEMPLATE_REGISTERS,
+                       state + offsetof(struct objects_state, allocation_registers),
+                       ractors ? code + parallel_allocation : 0,
+                       sampling ? state + offsetof(struct objects_state, allocations_to_skip) : 0},
         .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
-                 gate + offsetof(struct objects_gate, free_registers),
+                 state + offsetof(struct objects_state, free_registers),
                  ractors && !sampling ? code + entries->parallel_free : 0, 0},
         .entries = entries,
         .single_ractor = plan->vm.at.single_ractor,

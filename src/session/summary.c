@@ -11,12 +11,12 @@
 static struct error *compare_with_vm(const struct attachment *attachment, struct profile *profile)
 {
     const struct milestone *start = &attachment->attached, *end = &attachment->latest;
-    uint64_t rate = attachment->settings.sample_rate, seen = end->facts.births * rate;
+    uint64_t rate = attachment->settings.sample_rate, seen = end->facts.allocations * rate;
     uint64_t counted = end->counters.allocated - start->counters.allocated;
     uint64_t slack = ruby_counter_slack(&attachment->plan.vm, &end->counters);
     /* Sampling scatters, and each lane begins and ends within a gap. */
     if (rate > 1)
-        slack += (end->counters.parallel ? 3 * RING_BIRTH_LANES : 10) * rate + seen / 10;
+        slack += (end->counters.parallel ? 3 * RING_ALLOCATION_LANES : 10) * rate + seen / 10;
     if (counted > seen + moves_in_counter(attachment) + slack && !end->dropped)
         return profile_warn(profile, "incomplete",
                             "This profile is incomplete: the VM counted %lu allocations since the "
@@ -48,7 +48,7 @@ static struct error *warn_about_counts(const struct attachment *attachment, stru
                          "memattach's buffers had %.0f%% of their usual size, to fit %s, so they "
                          "filled sooner.",
                          budget->share * 100, budget->limited_by));
-    TRY(headroom_warn(attachment, profile));
+    TRY(own_memory_warn(attachment, profile));
     if (attachment->read_error)
         TRY(profile_warn(profile, "cut_short", "Recording ended early: %s.",
                          attachment->read_error->message));

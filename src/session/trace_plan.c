@@ -45,15 +45,15 @@ static struct error *configure(struct plan *plan, bool requests)
 struct error *tracing_place_agent(struct plan *plan, const struct settings *settings)
 {
     bool requests = settings->trace->wants_requests;
-    size_t gate =
-        requests ? sizeof(struct trace_gate) : offsetof(struct trace_gate, request_changes);
-    TRY(place_agent(plan, settings, agent_trace_image, agent_trace_image_end, gate));
+    size_t state =
+        requests ? sizeof(struct trace_state) : offsetof(struct trace_state, request_changes);
+    TRY(place_agent(plan, settings, agent_trace_image, agent_trace_image_end, state));
 
     struct objects_entries *entries = &((struct objects_head *)plan->injection.code)->entries;
     const struct trace_entries *own = &trace_head_of(plan)->entries;
-    entries->birth_2_5 = entries->birth_3_0 = entries->birth_3_2 =
-        requests ? own->request_birth : own->count_birth;
-    entries->parallel_birth_3_0 = entries->parallel_birth_3_2 = own->parallel_birth;
+    entries->allocation_2_5 = entries->allocation_3_0 = entries->allocation_3_2 =
+        requests ? own->request_allocation : own->count_allocation;
+    entries->parallel_allocation_3_0 = entries->parallel_allocation_3_2 = own->parallel_allocation;
     if (!requests)
         drop_free_hooks(&plan->sites);
     return configure(plan, requests);

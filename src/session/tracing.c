@@ -230,7 +230,7 @@ struct error *tracing_conclude(struct attachment *attachment)
     TRY(warn_about_gc(attachment, timed, gcs, trace->notes));
     TRY(warn_about_objects(attachment, &process, trace->notes));
     TRY(warn_about_calls(attachment, trace->notes));
-    TRY(headroom_warn(attachment, trace->notes));
+    TRY(own_memory_warn(attachment, trace->notes));
     if (attachment->ending != PROFILE_EXITED && attachment->ending != PROFILE_EXECED)
         return NULL;
     return profile_warn(trace->notes, "ended",

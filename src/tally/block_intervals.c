@@ -107,9 +107,9 @@ static struct error *prune(struct block_tally *tally)
 void block_tally_start_interval(struct block_tally *tally)
 {
     for (size_t i = 0; i < tally->live.capacity; i++)
-        tally->live.places[i].birth |= BORN_EARLIER;
+        tally->live.places[i].allocation |= ALLOCATED_EARLIER;
     for (size_t i = 0; i < RECENT_REALLOCS; i++)
-        tally->reallocs[i].block.birth |= BORN_EARLIER;
+        tally->reallocs[i].block.allocation |= ALLOCATED_EARLIER;
     VEC_EACH (row, &tally->rows)
         restart(row);
     VEC_EACH (stack, &tally->stacks)

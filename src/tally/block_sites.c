@@ -9,9 +9,9 @@ static void add_ages(const struct block_tally *tally, struct profile_counts *row
 {
     for (size_t i = 0; i < tally->live.capacity; i++) {
         const struct block *block = &tally->live.places[i];
-        if (!block->address || block->birth & BORN_EARLIER)
+        if (!block->address || block->allocation & ALLOCATED_EARLIER)
             continue;
-        unsigned age = age_at(tally->gcs, block->birth);
+        unsigned age = age_at(tally->gcs, block->allocation);
         uint32_t row = block->owner;
         if (row & OWNER_IS_SAMPLE) {
             const struct sample *sample = &tally->samples.items[row & ~OWNER_IS_SAMPLE];

@@ -10,7 +10,7 @@
 struct block {
     uint64_t address; /* 0 in an empty place */
     uint64_t size;
-    uint32_t owner, birth; /* as in a live entry */
+    uint32_t owner, allocation; /* as in a live entry */
 };
 
 struct block_table {

@@ -54,7 +54,7 @@ static void count_free(struct block_account *account, const struct block *block,
                        uint64_t weight)
 {
     struct profile_counts *counts = &account->counts;
-    if (block->birth & BORN_EARLIER) {
+    if (block->allocation & ALLOCATED_EARLIER) {
         counts->earlier_live -= weight;
         counts->earlier_bytes -= weight * block->size;
         return;
@@ -84,7 +84,7 @@ static bool end_block(struct block_tally *tally, uint64_t address, struct reallo
     if (!block_table_take(&tally->live, address, &end->block))
         return false;
     uint32_t owner = end->block.owner;
-    end->age = age_at(tally->gcs, end->block.birth);
+    end->age = age_at(tally->gcs, end->block.allocation);
     end->sample = (struct sample){.row = owner};
     if (owner & OWNER_IS_SAMPLE) {
         struct sample *sample = &tally->samples.items[owner & ~OWNER_IS_SAMPLE];
@@ -129,8 +129,8 @@ static struct error *undo_realloc(struct block_tally *tally, uint64_t address)
     return NULL;
 }
 
-static void count_birth(uint32_t peak_serial, struct block_account *account, uint64_t size,
-                        uint64_t weight)
+static void count_allocation(uint32_t peak_serial, struct block_account *account, uint64_t size,
+                             uint64_t weight)
 {
     keep_block_peak(peak_serial, account);
     account->counts.allocated += weight;
@@ -164,7 +164,7 @@ static struct error *sample_stack(struct block_tally *tally, struct block_stack 
     sample->weight = MIN(stack.weight, WEIGHT_LIMIT);
     names->stacks.items[sample->stack].samples++;
     names->stacks.items[sample->stack].weight_ever += sample->weight;
-    count_birth(tally->peak_serial, &tally->stacks.items[sample->stack], size, sample->weight);
+    count_allocation(tally->peak_serial, &tally->stacks.items[sample->stack], size, sample->weight);
     return NULL;
 }
 
@@ -178,13 +178,14 @@ static struct error *add_block(struct block_tally *tally, uint64_t address, uint
     tally->facts.implied_frees += end_block(tally, address, &unseen);
     if (stack.weight && stack.count)
         TRY(sample_stack(tally, stack, size, &sample));
-    count_birth(tally->peak_serial, &tally->rows.items[row], size, 1);
+    count_allocation(tally->peak_serial, &tally->rows.items[row], size, 1);
     tally->resident_bytes += size;
     if (tally->resident_bytes > tally->peak_bytes) {
         tally->peak_bytes = tally->resident_bytes;
         tally->peak_serial++;
     }
-    return keep_block(tally, (struct block){address, size, 0, tally->gcs & ~BORN_EARLIER}, sample);
+    return keep_block(tally, (struct block){address, size, 0, tally->gcs & ~ALLOCATED_EARLIER},
+                      sample);
 }
 
 static struct error *add_named_block(struct block_tally *tally, enum queue_record record,

@@ -33,8 +33,8 @@ static void measure_region(struct tally *tally, const struct memory *memory,
         if (!entry->owner)
             continue;
         uint32_t row = row_of(tally, entry);
-        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->birth) >= SURVIVOR_AGE)
-            add_bytes(&tally->row_survivors, row, entry->birth & BORN_EARLIER, 1);
+        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->allocation) >= SURVIVOR_AGE)
+            add_bytes(&tally->row_survivors, row, entry->allocation & ALLOCATED_EARLIER, 1);
         unsigned type = ((const struct row_key *)intern_key(&tally->row_keys, row))->type;
         if (!ruby_type_has_buffer(&tally->layout, type))
             continue;
@@ -46,7 +46,7 @@ static void measure_region(struct tally *tally, const struct memory *memory,
 
         uint64_t bytes = ruby_buffer_bytes(&tally->layout, &copy[offset / 8]);
         const struct sample *sample = sample_of(tally, entry);
-        bool earlier = entry->birth & BORN_EARLIER;
+        bool earlier = entry->allocation & ALLOCATED_EARLIER;
         add_bytes(&tally->row_buffers, row, earlier, bytes);
         if (sample)
             add_bytes(&tally->stack_buffers, sample->stack, earlier, bytes * sample->weight);
@@ -69,9 +69,10 @@ bool tally_measure_buffers(struct tally *tally, const struct memory *memory, siz
 struct error *tally_add_object(struct tally *tally, const struct ring_definition *definition,
                                const char *texts, uint64_t address, const uint64_t *slot)
 {
-    uint64_t birth = (address & RING_ADDRESS_MASK) | (uint64_t)definition->id << RING_ADDRESS_BITS;
+    uint64_t allocation = (address & RING_ADDRESS_MASK) | (uint64_t)definition->id
+                                                              << RING_ADDRESS_BITS;
     TRY(learn_definition(tally, 0, definition, texts));
-    TRY(count_births(tally, 0, &birth, 1));
+    TRY(count_allocations(tally, 0, &allocation, 1));
     const struct live_entry *entry = find_live(tally, address);
     if (entry)
         add_bytes(&tally->row_buffers, row_of(tally, entry), false,

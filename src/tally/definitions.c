@@ -66,7 +66,7 @@ struct error *learn_definition(void *context, unsigned lane_number,
                                const struct ring_definition *definition, const char *texts)
 {
     struct tally *tally = context;
-    if (lane_number >= RING_BIRTH_LANES)
+    if (lane_number >= RING_ALLOCATION_LANES)
         return NULL;
     if (tally->rows.count + tally->frame_keys.entries.count > ROW_LIMIT ||
         tally->texts.bytes > TEXT_BYTES_LIMIT)
@@ -165,8 +165,8 @@ struct error *learn_stack(struct tally *tally, struct lane_state *lane, uint64_t
 
     struct stack *stack = &tally->stacks.items[sample.stack];
     keep_peak(tally->peak_serial, &stack->account);
-    *(entry->birth & BORN_EARLIER ? &stack->account.earlier : &stack->account.allocated) +=
-        sample.weight;
+    *(entry->allocation & ALLOCATED_EARLIER ? &stack->account.earlier
+                                            : &stack->account.allocated) += sample.weight;
     stack->weight_ever += sample.weight;
     stack->samples++;
     return NULL;

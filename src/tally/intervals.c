@@ -13,7 +13,7 @@ static void mark_what_stays(const struct tally *tally, struct pruning *pruning)
         pruning->rows[i].stays = !i || tally->rows.items[i].earlier;
     for (size_t i = 0; i < tally->stacks.count; i++)
         pruning->stacks[i].stays = tally->stacks.items[i].account.earlier;
-    for (size_t i = 0; i < RING_BIRTH_LANES; i++)
+    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++)
         for (size_t id = 0; tally->lanes[i].rows && id < RING_ID_LIMIT; id++)
             pruning->rows[tally->lanes[i].rows[id]].stays = true;
 }
@@ -37,7 +37,7 @@ static void renumber(struct tally *tally, struct pruning *pruning)
             entry->owner = pruning_new_owner(pruning, &tally->samples, entry->owner);
         }
     }
-    for (size_t i = 0; i < RING_BIRTH_LANES; i++) {
+    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++) {
         uint32_t *rows = tally->lanes[i].rows;
         for (size_t id = 0; rows && id < RING_ID_LIMIT; id++)
             if (rows[id]) /* most of its pages have never been written */
@@ -67,7 +67,7 @@ void tally_start_interval(struct tally *tally)
 {
     VEC_EACH (region, &tally->live.regions)
         for (uint32_t i = 0; *region && i < (*region)->capacity; i++)
-            (*region)->entries[i].birth |= BORN_EARLIER;
+            (*region)->entries[i].allocation |= ALLOCATED_EARLIER;
     VEC_EACH (row, &tally->rows)
         restart(row);
     VEC_EACH (stack, &tally->stacks) {

@@ -13,7 +13,7 @@
 
 struct live_entry {
     uint32_t owner; /* 0 if the slot is empty */
-    uint32_t birth;
+    uint32_t allocation;
 };
 
 struct region {

@@ -1,4 +1,4 @@
-/* Births, frees and moves: the code that runs for every event. */
+/* Allocations, frees and moves: the code that runs for every event. */
 #include "state.h"
 
 static void unfollow(const struct tally *tally, uint64_t address)
@@ -7,21 +7,21 @@ static void unfollow(const struct tally *tally, uint64_t address)
         __atomic_fetch_sub(ring_followed(tally->ring, address), 1, __ATOMIC_RELAXED);
 }
 
-static inline void debit(const struct tally *tally, struct account *account, uint32_t birth,
+static inline void debit(const struct tally *tally, struct account *account, uint32_t allocation,
                          uint64_t weight)
 {
     keep_peak(tally->peak_serial, account);
-    if (birth & BORN_EARLIER)
+    if (allocation & ALLOCATED_EARLIER)
         account->earlier -= weight;
     else /* It has not survived the GC that frees it. */
-        account->freed_by_age[age_at(tally->gcs - 1, birth)] += weight;
+        account->freed_by_age[age_at(tally->gcs - 1, allocation)] += weight;
 }
 
 static uint32_t retire_sample(struct tally *tally, const struct live_entry *entry)
 {
     uint32_t index = entry->owner & ~OWNER_IS_SAMPLE;
     struct sample *sample = &tally->samples.items[index];
-    debit(tally, &tally->stacks.items[sample->stack].account, entry->birth, sample->weight);
+    debit(tally, &tally->stacks.items[sample->stack].account, entry->allocation, sample->weight);
     sample->weight = tally->unused_sample;
     tally->unused_sample = index + 1;
     return sample->row;
@@ -32,7 +32,7 @@ static inline void retire(struct tally *tally, struct region *region, struct liv
 {
     uint32_t row = entry->owner & OWNER_IS_SAMPLE ? retire_sample(tally, entry) : entry->owner;
     struct account *account = &tally->rows.items[row];
-    debit(tally, account, entry->birth, 1);
+    debit(tally, account, entry->allocation, 1);
     tally->resident_bytes -= account->slot_size;
     tally->facts.live--;
     entry->owner = 0;
@@ -69,13 +69,13 @@ static inline struct error *vacate_slot(struct tally *tally, uint64_t address, u
     return NULL;
 }
 
-/* How many births from the first on go to an empty slot of a recent region. From Ruby 3.2 they
+/* How many allocations from the first on go to an empty slot of a recent region. From Ruby 3.2 they
  * alternate between regions, so a loop for each region would mostly be mispredicted. */
-static size_t count_ordinary_births(struct tally *tally, const uint32_t *rows,
-                                    const uint64_t *words, size_t count)
+static size_t count_ordinary_allocations(struct tally *tally, const uint32_t *rows,
+                                         const uint64_t *words, size_t count)
 {
     struct account *accounts = tally->rows.items;
-    uint32_t birth = tally->gcs & ~BORN_EARLIER, peak_serial = tally->peak_serial;
+    uint32_t allocation = tally->gcs & ~ALLOCATED_EARLIER, peak_serial = tally->peak_serial;
     uint64_t bytes = 0;
     size_t done = 0;
     for (; done < count; done++) {
@@ -89,7 +89,7 @@ static size_t count_ordinary_births(struct tally *tally, const uint32_t *rows,
         if (entry->owner)
             break;
         bytes += account->slot_size;
-        *entry = (struct live_entry){row, birth};
+        *entry = (struct live_entry){row, allocation};
         keep_peak(peak_serial, account);
         account->allocated++;
         region->live++;
@@ -98,7 +98,7 @@ static size_t count_ordinary_births(struct tally *tally, const uint32_t *rows,
     return done;
 }
 
-struct error *count_births(void *context, unsigned lane, const uint64_t *words, size_t count)
+struct error *count_allocations(void *context, unsigned lane, const uint64_t *words, size_t count)
 {
     struct tally *tally = context;
     const uint32_t *rows = tally->lanes[lane].rows;
@@ -110,9 +110,9 @@ struct error *count_births(void *context, unsigned lane, const uint64_t *words, 
         struct region *region;
         TRY(vacate_slot(tally, words[i] & RING_ADDRESS_MASK, tally->rows.items[row].slot_size,
                         &region));
-        done = count_ordinary_births(tally, rows, words + i, count - i);
+        done = count_ordinary_allocations(tally, rows, words + i, count - i);
         tally->facts.live += done;
-        tally->facts.births += done;
+        tally->facts.allocations += done;
     }
     return NULL;
 }
@@ -150,12 +150,12 @@ static size_t count_frees_in(struct tally *tally, struct region *region, const u
     struct account *accounts = tally->rows.items;
     uint32_t peak_serial = tally->peak_serial, young_count = 0;
     /* Most objects die in their first GC, have no stack, and leave nothing to undo. */
-    uint32_t young = tally->sample_rate == 1 ? (tally->gcs - 1) & ~BORN_EARLIER : UINT32_MAX;
+    uint32_t young = tally->sample_rate == 1 ? (tally->gcs - 1) & ~ALLOCATED_EARLIER : UINT32_MAX;
     uint64_t bytes = 0;
     size_t done = 0;
     do {
         struct live_entry *entry = &region->entries[slot_of(&shape, words[done])];
-        if ((int32_t)entry->owner > 0 && entry->birth == young) {
+        if ((int32_t)entry->owner > 0 && entry->allocation == young) {
             struct account *account = &accounts[entry->owner];
             keep_peak(peak_serial, account);
             account->freed_by_age[0]++;

@@ -8,7 +8,8 @@ void origins_resolve(struct live_entry *entries, const struct tally *tally,
 {
     for (uint32_t i = 0; i < region->capacity; i++) {
         const struct live_entry *entry = &region->entries[i];
-        entries[i] = (struct live_entry){row_of(tally, entry), entry->birth & ~BORN_EARLIER};
+        entries[i] =
+            (struct live_entry){row_of(tally, entry), entry->allocation & ~ALLOCATED_EARLIER};
     }
 }
 
@@ -57,6 +58,6 @@ bool origins_find(struct origins *origins, uint64_t address, struct origin *orig
         return false;
     const struct live_entry *entry = region_entry(region, address);
     *origin = origins->rows.items[entry->owner];
-    origin->generation = entry->birth;
+    origin->generation = entry->allocation;
     return entry->owner;
 }

@@ -151,7 +151,7 @@ struct error *pruning_keep_stacks(struct pruning *pruning)
         if (pruning->stacks[i].stays)
             TRY(keep_stack(pruning, i, i < first_whole ? MIN(depth, SHORT_STACK) : depth));
     }
-    for (size_t i = 0; i < RING_BIRTH_LANES; i++)
+    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++)
         TRY(keep_frames_of_lane(pruning, &pruning->tally->lanes[i]));
     return NULL;
 }
@@ -179,7 +179,7 @@ static void renumber_frames(const struct pruning *pruning, struct lane_state *la
 void pruning_commit(struct pruning *pruning, struct intern_table *row_keys, struct samples *samples)
 {
     struct tally *tally = pruning->tally;
-    for (size_t i = 0; i < RING_BIRTH_LANES; i++)
+    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++)
         renumber_frames(pruning, &tally->lanes[i]);
     SWAP(*row_keys, pruning->row_keys);
     SWAP(*samples, pruning->kept_samples);

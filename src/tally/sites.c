@@ -23,11 +23,11 @@ static struct profile_counts counts_of(const struct tally *tally, struct account
 static void add_live(struct profile_counts *counts, const struct live_entry *entry, uint32_t gcs,
                      uint64_t slot_size, uint64_t weight)
 {
-    if (entry->birth & BORN_EARLIER) {
+    if (entry->allocation & ALLOCATED_EARLIER) {
         counts->earlier_bytes += slot_size * weight;
     } else {
         counts->live_bytes += slot_size * weight;
-        counts->live_by_age[age_at(gcs, entry->birth)] += weight;
+        counts->live_by_age[age_at(gcs, entry->allocation)] += weight;
     }
 }
 

@@ -6,9 +6,10 @@
 
 /* In a live entry. */
 #define OWNER_IS_SAMPLE                                                                            \
-    0x80000000U                  /* the rest is an index in `samples`, and otherwise in `rows`     \
-                                  */
-#define BORN_EARLIER 0x80000000U /* than this interval; the rest is the number of GCs by then */
+    0x80000000U /* the rest is an index in `samples`, and otherwise in `rows`                      \
+                 */
+#define ALLOCATED_EARLIER                                                                          \
+    0x80000000U /* than this interval; the rest is the number of GCs by then */
 
 /* Recursive code has no end of distinct stacks, so each interval has a budget for its new ones. */
 #define STACK_BYTES_LIMIT (UINT64_C(64) << 20)
@@ -75,7 +76,7 @@ struct tally {
 
     /* The keys of rows and stacks have the same ids as those. */
     struct intern_table texts, row_keys, frame_keys, frame_lists, stack_keys;
-    struct lane_state lanes[RING_BIRTH_LANES];
+    struct lane_state lanes[RING_ALLOCATION_LANES];
     size_t inherited_stacks, inherited_list_bytes; /* from earlier intervals */
 
     /* Two for each row or stack: the buffers of this interval's objects, and of earlier ones. */
@@ -113,10 +114,10 @@ static inline uint64_t new_stack_bytes(const struct tally *tally, size_t overhea
            (tally->stacks.count - tally->inherited_stacks) * overhead;
 }
 
-/* The number of GCs since `birth`, as an index in the counts by age. */
-static inline unsigned age_at(uint32_t gcs, uint32_t birth)
+/* The number of GCs since `allocation`, as an index in the counts by age. */
+static inline unsigned age_at(uint32_t gcs, uint32_t allocation)
 {
-    int32_t age = (int32_t)((gcs - birth) << 1) >> 1;
+    int32_t age = (int32_t)((gcs - allocation) << 1) >> 1;
     return age <= 0 ? 0 : age < PROFILE_AGES ? (unsigned)age : PROFILE_AGES - 1;
 }
 
@@ -139,8 +140,8 @@ static inline void keep_peak(uint32_t peak_serial, struct account *account)
 }
 
 /* objects.c */
-MUST_CHECK struct error *count_births(void *context, unsigned lane, const uint64_t *words,
-                                      size_t count);
+MUST_CHECK struct error *count_allocations(void *context, unsigned lane, const uint64_t *words,
+                                           size_t count);
 MUST_CHECK struct error *count_frees(void *context, const uint64_t *words, size_t count);
 MUST_CHECK struct error *count_move(struct tally *tally, uint64_t from, uint64_t to,
                                     uint32_t slot_size);

@@ -27,7 +27,7 @@ void tally_destroy(struct tally *tally)
 {
     if (!tally)
         return;
-    for (size_t i = 0; i < RING_BIRTH_LANES; i++) {
+    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++) {
         free(tally->lanes[i].rows);
         vec_deinit(&tally->lanes[i].stack);
     }
@@ -50,7 +50,7 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
                                  uint64_t payload, uint64_t next)
 {
     struct tally *tally = context;
-    struct lane_state *lane = &tally->lanes[lane_number % RING_BIRTH_LANES];
+    struct lane_state *lane = &tally->lanes[lane_number % RING_ALLOCATION_LANES];
     switch (record) {
     case RING_FRAME:
         return learn_frame(lane, payload);
@@ -85,7 +85,8 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
                      "overwritten it");
 }
 
-static const struct ring_sink sink = {count_births, count_frees, learn_definition, count_other};
+static const struct ring_sink sink = {count_allocations, count_frees, learn_definition,
+                                      count_other};
 
 struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
 {

@@ -160,10 +160,11 @@ static struct error *adopt_warnings(struct trace *trace, const struct profile *p
                 TRY(profile_warn(trace->notes, adopted[i], "%s", warning->message));
     if (!profile->dropped)
         return NULL;
-    return profile_warn(trace->notes, "dropped",
-                        "%lu births and frees were dropped because memattach fell behind, so what "
-                        "each endpoint retains is uncertain. The other counts are whole.",
-                        profile->dropped);
+    return profile_warn(
+        trace->notes, "dropped",
+        "%lu allocations and frees were dropped because memattach fell behind, so what "
+        "each endpoint retains is uncertain. The other counts are whole.",
+        profile->dropped);
 }
 
 static struct error *warn_about_requests(struct trace *trace)

@@ -8,7 +8,7 @@
 
 static void check_room(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high)
 {
-    uint64_t room = maps_find_room(maps, size, low, high);
+    uint64_t room = maps_find_gap(maps, size, low, high);
     if (!room)
         return;
     REQUIRE(room % PAGE_BYTES == 0 && room >= low && room < high && size <= high - room);

@@ -11,7 +11,7 @@
 #define PROFILE_LIMIT 4
 
 enum step {
-    STEP_BIRTH,
+    STEP_ALLOCATION,
     STEP_FREE,
     STEP_MOVE,
     STEP_DEFINE,
@@ -126,14 +126,14 @@ static void check_profile(struct run *run)
 
 static void take_step(struct run *run)
 {
-    static const unsigned lanes[] = {0, 1, RING_BIRTH_LANES - 1, RING_FREE_LANE};
+    static const unsigned lanes[] = {0, 1, RING_ALLOCATION_LANES - 1, RING_FREE_LANE};
     struct ring_writer *writer = &run->writer;
     uint64_t choice = take(run, 1), first;
     unsigned lane = lanes[choice >> 6];
     switch ((enum step)((choice & 0x3f) % STEPS)) {
-    case STEP_BIRTH:
+    case STEP_ALLOCATION:
         first = take_address(run);
-        writer_birth(writer, lane, first, take(run, 1));
+        writer_allocation(writer, lane, first, take(run, 1));
         break;
     case STEP_FREE:
         writer_word(writer, lane, take_address(run) | RING_FREED);

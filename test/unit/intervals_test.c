@@ -133,7 +133,7 @@ static void make_without_stack(struct rig *rig, uint64_t thing)
     if (rig->blocks)
         put_block(rig, QUEUE_BLOCK, thing);
     else
-        assert_true(writer_birth(&rig->writer, 0, address_of(thing), SITE_ID));
+        assert_true(writer_allocation(&rig->writer, 0, address_of(thing), SITE_ID));
 }
 
 static void begin_stack(struct rig *rig, uint64_t thing)

@@ -60,11 +60,11 @@ static void room_is_out_of_the_way_of_heap_and_stack(void **state)
     AUTO(maps_deinit) struct maps maps = {0};
     must(parse(&maps, ANONYMOUS("10000-20000", "[heap]") ANONYMOUS("900000-910000", "")
                           ANONYMOUS("a20000-a30000", "") ANONYMOUS("5000000-5010000", "[stack]")));
-    assert_int_equal(maps_find_room(&maps, 0x10000, 0, UINT64_MAX), 0x990000);
+    assert_int_equal(maps_find_gap(&maps, 0x10000, 0, UINT64_MAX), 0x990000);
     /* Failing that, as far from either as can be. */
-    assert_int_equal(maps_find_room(&maps, 0x200000, 0, 0xa00000), 0x6ff000);
-    assert_int_equal(maps_find_room(&maps, 0x200000, 0x900000, UINT64_MAX), 0xa31000);
-    assert_int_equal(maps_find_room(&maps, 0x200000, 0x900000, 0xb00000), 0);
+    assert_int_equal(maps_find_gap(&maps, 0x200000, 0, 0xa00000), 0x6ff000);
+    assert_int_equal(maps_find_gap(&maps, 0x200000, 0x900000, UINT64_MAX), 0xa31000);
+    assert_int_equal(maps_find_gap(&maps, 0x200000, 0x900000, 0xb00000), 0);
 }
 
 static void our_own_code_is_in_our_own_maps(void **state)

@@ -64,8 +64,8 @@ static inline bool writer_word(struct ring_writer *writer, unsigned lane, uint64
     return writer_put(writer, lane, &word, 1);
 }
 
-static inline bool writer_birth(struct ring_writer *writer, unsigned lane, uint64_t address,
-                                uint64_t id)
+static inline bool writer_allocation(struct ring_writer *writer, unsigned lane, uint64_t address,
+                                     uint64_t id)
 {
     return writer_word(writer, lane, address | id << RING_ADDRESS_BITS);
 }

@@ -130,7 +130,7 @@ static void only_a_fast_path_that_is_not_understood_is_forced(void **state)
     assert_false(guard_at("at_plain_guard")->forced);
     assert_false(guard_at("at_tight_guard")->slow_if_taken);
     assert_true(guard_at("at_tight_guard")->forced);
-    assert_hook("at_birth", HOOK_BIRTH, RCX);
+    assert_hook("at_allocation", HOOK_ALLOCATION, RCX);
     assert_string_equal(ruby_hook_style(&fixture.sites), "mixed");
 }
 
@@ -138,13 +138,13 @@ static void a_split_guard_and_a_call_that_writes_the_header_are_understood(void 
 {
     must(find_sites(false));
     assert_false(guard_at("at_split_guard")->forced);
-    assert_hook("at_initialised", HOOK_BIRTH, RAX);
+    assert_hook("at_initialised", HOOK_ALLOCATION, RAX);
 }
 
 static void the_slow_path_can_be_asked_for(void **state)
 {
     must(find_sites(true));
-    assert_null(hook_at("at_birth"));
+    assert_null(hook_at("at_allocation"));
     assert_string_equal(ruby_hook_style(&fixture.sites), "forced slow path");
 }
 

@@ -72,7 +72,7 @@ static void allocate(struct model *model, unsigned slot, unsigned lane)
     int site = (int)pick(model, SITES);
     model->taken[slot] = true;
     if (follow_frees(model, lane, slot) && define(model, lane, site) &&
-        note(model, writer_birth(&model->writer, lane, address_of(slot), site % IDS))) {
+        note(model, writer_allocation(&model->writer, lane, address_of(slot), site % IDS))) {
         model->owners[slot] = site + 1;
         model->allocated[site]++;
     }
@@ -105,7 +105,8 @@ static void drain(struct model *model, bool last)
     must(tally_drain(model->tally, model->reader, last, &bytes));
 }
 
-/* Only a free orders two births at one address, so when frees can be lost, a slot keeps its lane.
+/* Only a free orders two allocations at one address, so when frees can be lost, a slot keeps its
+ * lane.
  */
 static void take_step(struct model *model, bool lossy)
 {
@@ -125,13 +126,13 @@ static void take_step(struct model *model, bool lossy)
 static void set_aside_and_replay(struct model *model, bool lossy)
 {
     AUTO(vec_deinit) struct backlog backlog = {0};
-    uint64_t births = tally_facts(model->tally)->births, bytes;
+    uint64_t allocations = tally_facts(model->tally)->allocations, bytes;
     for (int pieces = 0; pieces < 3; pieces++) {
         for (unsigned steps = pick(model, 4000); steps--;)
             take_step(model, lossy);
         must(ring_set_aside(model->reader, &backlog, &bytes));
     }
-    assert_int_equal(tally_facts(model->tally)->births, births);
+    assert_int_equal(tally_facts(model->tally)->allocations, allocations);
     must(tally_replay(model->tally, &backlog));
 }
 
@@ -242,7 +243,7 @@ static void an_inquiry_from_before_a_halt_is_answered_on_the_way_there(void **st
     allocate(&model, 1, 0);
     drain(&model, false);
     assert_int_equal(model.writer.ring->inquiry.answered, 1);
-    assert_int_equal(tally_facts(model.tally)->births, 1);
+    assert_int_equal(tally_facts(model.tally)->allocations, 1);
 }
 
 static void an_inquiry_from_after_a_halt_waits_for_its_end(void **state)

@@ -32,7 +32,7 @@ struct trail {
     double longest_pause;
     uint64_t major_gcs, gcs_at_major; /* as last seen */
     bool major_is_unread;
-    struct collection collection;
+    struct forced_gc forced_gc;
     bool cannot_collect;
 };
 

@@ -19,7 +19,7 @@ struct classic_config {
 /* Offsets in the image, of functions that keep every register, though not the flags. Each runs
  * before a store, and `free` and `deferred_frees` take in rdi what is about to be stored. */
 struct classic_entries {
-    uint32_t birth, free, deferred_frees, gc, last_birth;
+    uint32_t allocation, free, deferred_frees, gc, last_allocation;
 };
 
 /* The start of the image. The profiler fills in `config`. */
@@ -40,20 +40,20 @@ extern const uint8_t agent_classic_image[], agent_classic_image_end[];
 #define CLASSIC_AREA_SHIFT 22
 #define CLASSIC_SLOT_SHIFT 5 /* no two slots start within this many bits */
 
-/* rb_newobj returns a blank slot, so a birth waits here until the next event. */
-struct classic_newborn {
+/* rb_newobj returns a blank slot, so an allocation waits here until the next event. */
+struct classic_new_object {
     uint64_t object; /* 0 if none waits */
     uint64_t file, line;
     uint64_t position; /* of the lane; once that has moved, the agent has seen to it */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
-struct classic_gate {
+struct classic_state {
     struct ring_header *ring; /* the switch */
     uint64_t gcs;             /* since the attach */
-    struct classic_newborn newborn;
-    uint32_t births_to_skip;
-    int64_t search_debt; /* steps spent on finding names, less those that births have earned */
+    struct classic_new_object new_object;
+    uint32_t allocations_to_skip;
+    int64_t search_debt; /* steps spent on finding names, less those that allocations have earned */
 
     struct lane lanes[1];
 
@@ -70,7 +70,8 @@ struct classic_gate {
     } classes[CLASSIC_CLASS_CACHE];
     struct classic_text file_name;
 
-    /* A bit for each slot whose birth was recorded, by areas of memory. Only used pages count. */
+    /* A bit for each slot whose allocation was recorded, by areas of memory. Only used pages count.
+     */
     uint64_t area_numbers[CLASSIC_AREAS]; /* plus 1 */
     uint64_t followed[CLASSIC_AREAS][1 << (CLASSIC_AREA_SHIFT - CLASSIC_SLOT_SHIFT - 6)];
 };

@@ -90,10 +90,10 @@ static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_addre
     return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
 }
 
-/* In the data, after the objects gate. src/agent/agent.ld has this number too. */
-#define NATIVE_GATE_OFFSET 0x500000
+/* In the data, after the objects state. src/agent/agent.ld has this number too. */
+#define NATIVE_STATE_OFFSET 0x500000
 
-struct native_gate {
+struct native_state {
     bool locked;                           /* covers `prints`, and writes to `recent` */
     bool count_started, raw_count_started; /* or the very first block would stand for too many */
     int32_t blocks_to_stack, raw_blocks_to_stack;
@@ -109,7 +109,7 @@ struct native_gate {
     _Alignas(64) uint64_t threads[NATIVE_THREADS];
 };
 
-_Static_assert(sizeof(struct objects_gate) <= NATIVE_GATE_OFFSET, "gate");
+_Static_assert(sizeof(struct objects_state) <= NATIVE_STATE_OFFSET, "state");
 _Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
 _Static_assert(FREE_RECORD == QUEUE_FREE && FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
                "wrap_free");

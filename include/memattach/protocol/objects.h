@@ -1,4 +1,4 @@
-/* The agent that records births and frees: what the profiler and it agree on. */
+/* The agent that records allocations and frees: what the profiler and it agree on. */
 #pragma once
 
 #include "memattach/protocol/agent.h"
@@ -7,7 +7,7 @@
 
 #define OBJECTS_CONFIG_BYTES 256
 #define LANE_STACK_BYTES 0x10000
-#define GATE_STACK_BYTES (RING_BIRTH_LANES * LANE_STACK_BYTES)
+#define STATE_STACK_BYTES (RING_ALLOCATION_LANES * LANE_STACK_BYTES)
 
 /* The cache's keys and entries, for C and assembly alike. */
 #define PC_IS_INNERMOST 1
@@ -31,10 +31,10 @@
 #define AT_SHARED 144
 #define AT_CACHE 152
 #define AT_CACHE_MASK 160
-#define AT_BIRTHS_TO_STACK 164
+#define AT_ALLOCATIONS_TO_STACK 164
 #define AT_FREE_LIMIT 168
 #define AT_SYNCED 176
-#define AT_BIRTHS_TO_SKIP 196
+#define AT_ALLOCATIONS_TO_SKIP 196
 #define AT_OWNER 200
 #define AT_LOCKED 208
 #define AT_THREAD_STACK 232
@@ -43,7 +43,7 @@
 #define AT_STACK 8704
 #define AT_RING_DROPPED 144 /* of the first lane, in the ring */
 #define LANE_SHIFT 7
-#define GATE_REGIONS 64
+#define STATE_REGIONS 64
 
 /* Assembly cannot read ruby/abi.h, so these too are checked below. */
 #define ABI_CONTEXT_STACK_WORDS 8
@@ -78,17 +78,19 @@ struct objects_template {
 };
 
 /* The registers that templates change, by their bits: rsi, rdi and r8 to r11; r10 and r11. */
-#define BIRTH_TEMPLATE_REGISTERS 0x0fc0U
+#define ALLOCATION_TEMPLATE_REGISTERS 0x0fc0U
 #define FREE_TEMPLATE_REGISTERS 0x0c00U
 
 struct objects_entries {
     /* While one Ractor runs, and its lock makes them exclusive. */
-    struct objects_template birth_2_5, birth_3_0, birth_3_2; /* each from that version on */
-    struct objects_template sampled_birth, free, sampled_free;
-    /* Once several run, this takes a lane and its stack for a birth. It changes only r10 and r11.
-     * In its room, the stub puts the object in r11 and calls one of the functions that follow. */
+    struct objects_template allocation_2_5, allocation_3_0,
+        allocation_3_2; /* each from that version on */
+    struct objects_template sampled_allocation, free, sampled_free;
+    /* Once several run, this takes a lane and its stack for an allocation. It changes only r10 and
+     * r11. In its room, the stub puts the object in r11 and calls one of the functions that follow.
+     */
     struct objects_template hold_lane;
-    uint32_t parallel_birth_3_0, parallel_birth_3_2, parallel_sampled_birth;
+    uint32_t parallel_allocation_3_0, parallel_allocation_3_2, parallel_sampled_allocation;
     /* Functions that keep every register but the flags. Each takes an object in rdi. */
     uint32_t parallel_free, undone_move;
     uint32_t thread_start, thread_end; /* the first takes an address on the stack instead */
@@ -107,12 +109,12 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 
 extern const uint8_t agent_objects_image[], agent_objects_image_end[];
 
-#define GATE_WATCHED_BITS 0x40000
-#define GATE_ISEQ_PRINTS 0x4000
-#define GATE_HINTS 256
-#define GATE_SPARE_CACHE 1024
-#define GATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_BIRTH_LANES - 1) * GATE_SPARE_CACHE)
-#define GATE_VECTOR_BYTES 2752 /* what xsave writes, up to AVX-512 */
+#define STATE_WATCHED_BITS 0x40000
+#define STATE_ISEQ_FINGERPRINTS 0x4000
+#define STATE_HINTS 256
+#define STATE_SPARE_CACHE 1024
+#define STATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_ALLOCATION_LANES - 1) * STATE_SPARE_CACHE)
+#define STATE_VECTOR_BYTES 2752 /* what xsave writes, up to AVX-512 */
 
 /* A site or frame that the reader knows. Its id is its place in the cache. */
 struct cache_entry {
@@ -121,8 +123,8 @@ struct cache_entry {
     uint64_t tag;
     uint8_t marks;
     uint16_t gc_count; /* when it was made */
-    /* While it is a new site: the stacks that it has had, and the births before its next. */
-    uint8_t stacks, births_to_stack;
+    /* While it is a new site: the stacks that it has had, and the allocations before its next. */
+    uint8_t stacks, allocations_to_stack;
 };
 
 /* The writer's side of a lane. Zeros mean that it has no room. */
@@ -131,17 +133,17 @@ struct lane {
     uint64_t *limit;
     struct ring_lane *shared;
     struct cache_entry *cache;
-    uint32_t cache_mask;     /* of the places that are in use, in bytes */
-    int32_t births_to_stack; /* that are still to pass without one */
-    uint64_t *free_limit;    /* for the free template: `limit`, or less */
-    uint64_t synced;         /* the position of the frees that the reader has been told to await */
+    uint32_t cache_mask;          /* of the places that are in use, in bytes */
+    int32_t allocations_to_stack; /* that are still to pass without one */
+    uint64_t *free_limit;         /* for the free template: `limit`, or less */
+    uint64_t synced; /* the position of the frees that the reader has been told to await */
     uint64_t block_position;
     uint32_t gc_count; /* as last recorded */
-    int32_t births_to_skip;
+    int32_t allocations_to_skip;
     uint64_t owner; /* the thread that keeps it locked for good, or 0 */
     bool locked;
 
-    bool has_lost; /* a record, which may have been the birth of a class or iseq */
+    bool has_lost; /* a record, which may have been the allocation of a class or iseq */
     bool vectors_saved;
     uint32_t returns;       /* of keys that the cache had dropped, */
     uint64_t returns_since; /* since this position */
@@ -150,35 +152,36 @@ struct lane {
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
-struct objects_gate {
+struct objects_state {
     struct ring_header *ring; /* the switch */
     uint64_t saved_stack_pointer;
-    uint16_t *followed;     /* the ring's, once an object has been sampled */
-    int32_t births_to_skip; /* for the exclusive stubs, which count it down */
-    /* Where stubs keep registers. A read barrier can free an object in the midst of a birth. */
-    _Alignas(64) uint64_t birth_registers[6];
+    uint16_t *followed;          /* the ring's, once an object has been sampled */
+    int32_t allocations_to_skip; /* for the exclusive stubs, which count it down */
+    /* Where stubs keep registers. A read barrier can free an object in the midst of an allocation.
+     */
+    _Alignas(64) uint64_t allocation_registers[6];
     uint64_t free_registers[2];
 
     struct lane lanes[RING_LANES];
-    uint8_t hints[GATE_HINTS]; /* by thread: the lane that was last free for it */
+    uint8_t hints[STATE_HINTS]; /* by thread: the lane that was last free for it */
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
-    } regions[GATE_REGIONS];
-    /* Ruby survives a stack overflow, but not one that leaves a newborn object half made. So a
-     * birth adds nothing to the thread's own stack. An exclusive birth has all of this one, and a
-     * parallel birth its lane's share. A signal handler may run here too. */
-    uint8_t stack[GATE_STACK_BYTES];
+    } regions[STATE_REGIONS];
+    /* Ruby survives a stack overflow, but not one that leaves a new_object object half made. So a
+     * allocation adds nothing to the thread's own stack. An exclusive allocation has all of this
+     * one, and a parallel allocation its lane's share. A signal handler may run here too. */
+    uint8_t stack[STATE_STACK_BYTES];
 
     /* By a hash of addresses: the classes that some cache may know, and for an iseq a bit for each
      * slice of the caches that may. Slices that are 64 apart share a bit. */
-    uint64_t known_classes[GATE_WATCHED_BITS / 64], iseq_slices[GATE_ISEQ_PRINTS];
+    uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];
     uint32_t ghosts[1 << 12]; /* hashes of keys that a cache has dropped */
     struct sightings named;
     /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
      * are quick to search. */
-    _Alignas(64) struct cache_entry caches[GATE_CACHE_ENTRIES];
-    _Alignas(8) uint16_t iseq_prints[GATE_CACHE_ENTRIES];
-    _Alignas(64) uint8_t vectors[RING_BIRTH_LANES][GATE_VECTOR_BYTES];
+    _Alignas(64) struct cache_entry caches[STATE_CACHE_ENTRIES];
+    _Alignas(8) uint16_t iseq_fingerprints[STATE_CACHE_ENTRIES];
+    _Alignas(64) uint8_t vectors[RING_ALLOCATION_LANES][STATE_VECTOR_BYTES];
 };
 
 #define CHECK_OFFSET(offset, type, member)                                                         \
@@ -189,24 +192,24 @@ CHECK_OFFSET(AT_ENTRY_PC, struct cache_entry, pc);
 CHECK_OFFSET(AT_ENTRY_ISEQ, struct cache_entry, iseq);
 CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
 CHECK_OFFSET(AT_ENTRY_MARKS, struct cache_entry, marks);
-CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_gate, saved_stack_pointer);
-CHECK_OFFSET(AT_FOLLOWED, struct objects_gate, followed);
-CHECK_OFFSET(AT_CURSOR, struct objects_gate, lanes[0].cursor);
-CHECK_OFFSET(AT_LIMIT, struct objects_gate, lanes[0].limit);
-CHECK_OFFSET(AT_SHARED, struct objects_gate, lanes[0].shared);
-CHECK_OFFSET(AT_CACHE, struct objects_gate, lanes[0].cache);
-CHECK_OFFSET(AT_CACHE_MASK, struct objects_gate, lanes[0].cache_mask);
-CHECK_OFFSET(AT_BIRTHS_TO_STACK, struct objects_gate, lanes[0].births_to_stack);
-CHECK_OFFSET(AT_FREE_LIMIT, struct objects_gate, lanes[0].free_limit);
-CHECK_OFFSET(AT_SYNCED, struct objects_gate, lanes[0].synced);
-CHECK_OFFSET(AT_BIRTHS_TO_SKIP, struct objects_gate, lanes[0].births_to_skip);
-CHECK_OFFSET(AT_OWNER, struct objects_gate, lanes[0].owner);
-CHECK_OFFSET(AT_LOCKED, struct objects_gate, lanes[0].locked);
-CHECK_OFFSET(AT_THREAD_STACK, struct objects_gate, lanes[0].thread_stack);
+CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_state, saved_stack_pointer);
+CHECK_OFFSET(AT_FOLLOWED, struct objects_state, followed);
+CHECK_OFFSET(AT_CURSOR, struct objects_state, lanes[0].cursor);
+CHECK_OFFSET(AT_LIMIT, struct objects_state, lanes[0].limit);
+CHECK_OFFSET(AT_SHARED, struct objects_state, lanes[0].shared);
+CHECK_OFFSET(AT_CACHE, struct objects_state, lanes[0].cache);
+CHECK_OFFSET(AT_CACHE_MASK, struct objects_state, lanes[0].cache_mask);
+CHECK_OFFSET(AT_ALLOCATIONS_TO_STACK, struct objects_state, lanes[0].allocations_to_stack);
+CHECK_OFFSET(AT_FREE_LIMIT, struct objects_state, lanes[0].free_limit);
+CHECK_OFFSET(AT_SYNCED, struct objects_state, lanes[0].synced);
+CHECK_OFFSET(AT_ALLOCATIONS_TO_SKIP, struct objects_state, lanes[0].allocations_to_skip);
+CHECK_OFFSET(AT_OWNER, struct objects_state, lanes[0].owner);
+CHECK_OFFSET(AT_LOCKED, struct objects_state, lanes[0].locked);
+CHECK_OFFSET(AT_THREAD_STACK, struct objects_state, lanes[0].thread_stack);
 CHECK_OFFSET(AT_RING_DROPPED, struct ring_header, lanes[0].dropped);
-CHECK_OFFSET(AT_HINTS, struct objects_gate, hints);
-CHECK_OFFSET(AT_REGIONS, struct objects_gate, regions);
-CHECK_OFFSET(AT_STACK, struct objects_gate, stack);
+CHECK_OFFSET(AT_HINTS, struct objects_state, hints);
+CHECK_OFFSET(AT_REGIONS, struct objects_state, regions);
+CHECK_OFFSET(AT_STACK, struct objects_state, stack);
 _Static_assert(sizeof(struct cache_entry) == CACHE_ENTRY_BYTES, "entry");
 _Static_assert(sizeof(struct lane) == 1 << LANE_SHIFT, "lane");
 

@@ -6,14 +6,14 @@
  * to be had, it counts a drop.
  *
  * While one Ractor runs, its lock orders all events, and they go to the first lane. With several,
- * births go to any lane that is not in use, and frees, which the VM's lock serialises, to one of
- * their own. A birth in a place that has had a free is then preceded by a SYNC. */
+ * allocations go to any lane that is not in use, and frees, which the VM's lock serialises, to one
+ * of their own. An allocation in a place that has had a free is then preceded by a SYNC. */
 #pragma once
 
 /* Added to an address, this makes it a free in any lane. */
 #define RING_FREED 1
 #define RING_FOLLOWED_BYTES 0x40000
-#define RING_BIRTH_LANES 32
+#define RING_ALLOCATION_LANES 32
 
 #ifndef __ASSEMBLER__
 
@@ -26,8 +26,8 @@
 #define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES)
 #define RING_HEADER_BLOCKS 5
 
-#define RING_FREE_LANE RING_BIRTH_LANES
-#define RING_LANES (RING_BIRTH_LANES + 1)
+#define RING_FREE_LANE RING_ALLOCATION_LANES
+#define RING_LANES (RING_ALLOCATION_LANES + 1)
 
 #define RING_ID_LIMIT 0x8000 /* of definitions; each lane has ids of its own */
 #define RING_TEXT_LIMIT 4096
@@ -35,7 +35,7 @@
 #define RING_FOLLOWED_COUNTS (RING_FOLLOWED_BYTES / 2)
 
 /* A word with its low three bits clear is an object's address: in the lane of frees a free, and
- * elsewhere a birth, with the id of its site above the address. */
+ * elsewhere an allocation, with the id of its site above the address. */
 #define RING_ADDRESS_BITS 47
 #define RING_ADDRESS_MASK ((UINT64_C(1) << RING_ADDRESS_BITS) - 1)
 #define RING_KIND_MASK 7

@@ -103,8 +103,8 @@ struct trace_config {
 };
 
 struct trace_entries {
-    struct objects_template count_birth, request_birth;
-    uint32_t parallel_birth;
+    struct objects_template count_allocation, request_allocation;
+    uint32_t parallel_allocation;
     uint32_t look_at_gc; /* it keeps every register but the flags */
     /* With a tracer's number in r10 and the callee in r11. The second needs the borrowed frame,
      * whose register must lead to the third. */
@@ -211,25 +211,25 @@ struct open_request {
 struct thread_track {
     /* Which request it works for, as of this context and `request_changes`. */
     uint64_t context, changes_seen;
-    uint64_t birth_context; /* that of its last object */
-    uint64_t host_context;  /* that of its last request, for which other Fibers work too, */
-    bool interleaves;       /* unless it has had several at a time */
+    uint64_t allocation_context; /* that of its last object */
+    uint64_t host_context;       /* that of its last request, for which other Fibers work too, */
+    bool interleaves;            /* unless it has had several at a time */
     bool is_own, in_hook;
     uint32_t request; /* plus 1 */
 
     /* Since its last object outside a request, which is where the next one is taken to start. */
     uint64_t outside_at;
-    uint32_t births_since_call;
+    uint32_t allocations_since_call;
     bool has_early_calls;
     uint32_t searched_depth;
     uint64_t searched[SEARCHED_FRAMES]; /* hashes of frames that are no request's, oldest first */
     struct meter early_calls[METER_LIMIT];
 };
 
-struct trace_gate {
-    struct objects_gate objects;
+struct trace_state {
+    struct objects_state objects;
     uint64_t pause_started, pause_ended, pause_ticks;
-    uint64_t pause_births; /* of the thread that began it, by then */
+    uint64_t pause_allocations; /* of the thread that began it, by then */
     uint32_t pause_place, pause_gc_count;
     uint64_t statements[KNOWN_STATEMENTS]; /* a hash, with a query_kind in its low bits */
     struct open_call open_calls[TRACE_THREADS][OPEN_CALLS];

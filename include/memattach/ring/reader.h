@@ -11,7 +11,7 @@
 /* Runs of words come straight from the reader's copy, and hold only addresses, ids and RING_FREED.
  */
 struct ring_sink {
-    struct error *(*births)(void *context, unsigned lane, const uint64_t *words, size_t count);
+    struct error *(*allocations)(void *context, unsigned lane, const uint64_t *words, size_t count);
     struct error *(*frees)(void *context, const uint64_t *words, size_t count);
     /* The id is below RING_ID_LIMIT, and the texts have their stated lengths. */
     struct error *(*define)(void *context, unsigned lane, const struct ring_definition *definition,

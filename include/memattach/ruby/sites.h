@@ -4,16 +4,16 @@
 #include "memattach/arch/x86_64/detour.h"
 
 enum hook_kind {
-    HOOK_BIRTH,
+    HOOK_ALLOCATION,
     HOOK_SLOW_PATH, /* at its entry, in place of the redirection of each call */
     HOOK_FREE,
     HOOK_UNDONE_MOVE,  /* a free, where a T_MOVED slot is one that its object has left again */
     HOOK_THREAD_START, /* its "object" is the stack pointer */
     HOOK_THREAD_END,
     /* Only in Ruby 1.8.7. */
-    HOOK_DEFERRED_FREES, /* of a list of objects that await their finalizers */
-    HOOK_GC,             /* it starts or ends */
-    HOOK_LAST_BIRTH,     /* the last chance to read the class of the newest object */
+    HOOK_DEFERRED_FREES,  /* of a list of objects that await their finalizers */
+    HOOK_GC,              /* it starts or ends */
+    HOOK_LAST_ALLOCATION, /* the last chance to read the class of the newest object */
 };
 
 struct hook {

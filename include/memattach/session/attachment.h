@@ -29,17 +29,17 @@ struct attachment {
     struct tally *tally;
     struct native_reading *native; /* null without --native */
     struct error *read_error;
-    struct holdover *holdover;     /* while a profile is being taken */
-    struct last_birth *last_birth; /* for Ruby 1.8.7 */
-    struct tracing *tracing;       /* for `memattach trace` */
+    struct holdover *holdover;               /* while a profile is being taken */
+    struct last_allocation *last_allocation; /* for Ruby 1.8.7 */
+    struct tracing *tracing;                 /* for `memattach trace` */
 
     struct milestone attached, interval_start, latest;
     struct VEC(struct profile_moment) timeline;
     double moment_spacing, longest_pause;
     uint64_t rss_bytes;
-    struct room_gauge own_room; /* memattach's */
-    double room_due_at;         /* when that is next measured */
-    bool ran_out_of_room;
+    struct headroom_gauge own_headroom; /* memattach's */
+    double headroom_due_at;             /* when that is next measured */
+    bool ran_out_of_headroom;
     size_t workers; /* Ruby children that are not being profiled */
     bool live, buffers_measured;
     bool counted_to_the_end; /* the VM's counter was read just as the hooks went */

@@ -8,11 +8,11 @@
 #include "memattach/session/session.h"
 
 /* It starts zeroed, and serves one attachment any number of times. */
-struct collection {
+struct forced_gc {
     enum {
-        COLLECTION_NONE,
-        COLLECTION_MARKING,  /* the major GC has yet to start */
-        COLLECTION_SWEEPING, /* and now the next one, by which its garbage has gone */
+        FORCED_GC_NONE,
+        FORCED_GC_MARKING,  /* the major GC has yet to start */
+        FORCED_GC_SWEEPING, /* and now the next one, by which its garbage has gone */
     } stage;
     struct gc_triggers triggers;
     uint64_t gcs, major_gcs; /* when the stage began */
@@ -22,12 +22,12 @@ struct collection {
 };
 
 /* Each may pause the process for a moment. */
-MUST_CHECK struct error *collection_start(struct collection *collection,
-                                          struct attachment *attachment);
-/* Call it often. The stage is back at COLLECTION_NONE once the collection is over. */
-void collection_advance(struct collection *collection, struct attachment *attachment);
+MUST_CHECK struct error *forced_gc_start(struct forced_gc *forced_gc,
+                                         struct attachment *attachment);
+/* Call it often. The stage is back at FORCED_GC_NONE once the collection is over. */
+void forced_gc_advance(struct forced_gc *forced_gc, struct attachment *attachment);
 /* Takes back whatever the process has not acted on. */
-void collection_withdraw(struct collection *collection, struct attachment *attachment);
+void forced_gc_withdraw(struct forced_gc *forced_gc, struct attachment *attachment);
 
 /* Has every process collect, waits a little for that, and tells the user of those that do not. */
-MUST_CHECK struct error *session_collect(struct session *session);
+MUST_CHECK struct error *session_force_gc(struct session *session);

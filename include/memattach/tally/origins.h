@@ -11,7 +11,7 @@
 struct origin {
     const char *file; /* lasts as long as the origins */
     uint32_t line;
-    uint32_t generation; /* the number of GCs by its birth */
+    uint32_t generation; /* the number of GCs by its allocation */
 };
 
 struct origins;

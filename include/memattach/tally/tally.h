@@ -10,7 +10,7 @@ struct tally;
 
 /* What the events say besides the counts. */
 struct tally_facts {
-    uint64_t births, moves, undone_moves; /* records, not scaled by any sample rate */
+    uint64_t allocations, moves, undone_moves; /* records, not scaled by any sample rate */
     uint64_t live;
     uint64_t implied_frees;          /* an address was used again with no free before */
     uint64_t vm_allocated, vm_moves; /* the agent's last copies of the VM's counters */

@@ -7,11 +7,11 @@
 #include "../writer.h"
 
 extern const struct classic_config config;
-extern struct classic_gate gate;
+extern struct classic_state state;
 
 /* sites.c */
 
 /* Tells the reader first if the site is new. False if the ring has no room for that. */
-bool find_site(struct ring_header *ring, struct classic_newborn newborn, uint64_t *id);
-/* To be called for each birth. */
+bool find_site(struct ring_header *ring, struct classic_new_object new_object, uint64_t *id);
+/* To be called for each allocation. */
 void earn_search_steps(void);

@@ -4,11 +4,11 @@
 
 #define AREA_PROBES 16
 
-HOOK void on_birth(void);
+HOOK void on_allocation(void);
 HOOK void on_free(uint64_t object);
 HOOK void on_deferred_frees(uint64_t first);
 HOOK void on_gc(void);
-HOOK void on_last_birth(void);
+HOOK void on_last_allocation(void);
 
 /* The word with this slot's bit, or null if the heap is too large for it to have one. */
 INLINE uint64_t *followed_word(uint64_t object)
@@ -16,11 +16,11 @@ INLINE uint64_t *followed_word(uint64_t object)
     uint64_t number = (object >> CLASSIC_AREA_SHIFT) + 1;
     for (uint64_t probe = 0; probe < AREA_PROBES; probe++) {
         uint64_t area = (number + probe) % CLASSIC_AREAS;
-        if (!gate.area_numbers[area])
-            gate.area_numbers[area] = number;
-        if (gate.area_numbers[area] == number)
-            return &gate.followed[area]
-                                 [object % (1 << CLASSIC_AREA_SHIFT) >> CLASSIC_SLOT_SHIFT >> 6];
+        if (!state.area_numbers[area])
+            state.area_numbers[area] = number;
+        if (state.area_numbers[area] == number)
+            return &state.followed[area]
+                                  [object % (1 << CLASSIC_AREA_SHIFT) >> CLASSIC_SLOT_SHIFT >> 6];
     }
     return NULL;
 }
@@ -30,10 +30,10 @@ INLINE uint64_t followed_bit(uint64_t object)
     return UINT64_C(1) << (object >> CLASSIC_SLOT_SHIFT) % 64;
 }
 
-static bool put_birth(struct ring_header *ring)
+static bool put_allocation(struct ring_header *ring)
 {
-    uint64_t id, object = gate.newborn.object;
-    if (!find_site(ring, gate.newborn, &id) ||
+    uint64_t id, object = state.new_object.object;
+    if (!find_site(ring, state.new_object, &id) ||
         !put_word(MAIN_LANE, ring, object | id << RING_ADDRESS_BITS))
         return false;
     uint64_t *followed = followed_word(object);
@@ -45,12 +45,12 @@ static bool put_birth(struct ring_header *ring)
 /* Null if the agent is switched off. */
 INLINE struct ring_header *begin_event(void)
 {
-    struct ring_header *ring = gate.ring;
-    if (ring && gate.newborn.object) {
-        if (!put_birth(ring))
+    struct ring_header *ring = state.ring;
+    if (ring && state.new_object.object) {
+        if (!put_allocation(ring))
             count_drop(MAIN_LANE, ring);
         /* The profiler may look at any moment, so nothing else is written before this. */
-        __atomic_store_n(&gate.newborn.object, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&state.new_object.object, 0, __ATOMIC_RELAXED);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
     }
     return ring;
@@ -61,17 +61,17 @@ INLINE bool is_sampled(void)
 {
     if (config.sample_rate == 1)
         return true;
-    if (gate.births_to_skip) {
-        gate.births_to_skip--;
+    if (state.allocations_to_skip) {
+        state.allocations_to_skip--;
         return false;
     }
     bool started = MAIN_LANE->random;
-    gate.births_to_skip = random_gap(MAIN_LANE, config.seed, config.sample_rate) - 1;
+    state.allocations_to_skip = random_gap(MAIN_LANE, config.seed, config.sample_rate) - 1;
     return started;
 }
 
 /* The place is found as ruby_set_current_source() does. While Ruby parses, there is no node. */
-void on_birth(void)
+void on_allocation(void)
 {
     if (!begin_event())
         return;
@@ -80,15 +80,15 @@ void on_birth(void)
         return;
     uint64_t node = WORD(config.at.current_node), flags = node ? WORD(node) : 0;
     if ((flags & CLASSIC_TYPE_MASK) == CLASSIC_NODE) {
-        gate.newborn.file = WORD(node + CLASSIC_NODE_FILE);
-        gate.newborn.line = (uint32_t)(flags >> CLASSIC_LINE_SHIFT >>
-                                       __builtin_ctzl(config.at.naming.singleton_flag));
+        state.new_object.file = WORD(node + CLASSIC_NODE_FILE);
+        state.new_object.line = (uint32_t)(flags >> CLASSIC_LINE_SHIFT >>
+                                           __builtin_ctzl(config.at.naming.singleton_flag));
     } else {
-        gate.newborn.file = WORD(config.at.source_file);
-        gate.newborn.line = AT(uint32_t, config.at.source_line);
+        state.new_object.file = WORD(config.at.source_file);
+        state.new_object.line = AT(uint32_t, config.at.source_line);
     }
-    gate.newborn.position = position_of(MAIN_LANE);
-    __atomic_store_n(&gate.newborn.object, WORD(config.at.freelist), __ATOMIC_RELEASE);
+    state.new_object.position = position_of(MAIN_LANE);
+    __atomic_store_n(&state.new_object.object, WORD(config.at.freelist), __ATOMIC_RELEASE);
 }
 
 /* Each sweep pushes every free slot anew, and those of a large heap would fill the ring. */
@@ -122,17 +122,17 @@ void on_gc(void)
 {
     struct ring_header *ring = begin_event();
     if (ring && !AT(uint8_t, config.at.during_gc))
-        put_record(MAIN_LANE, ring, RING_GC, ++gate.gcs);
+        put_record(MAIN_LANE, ring, RING_GC, ++state.gcs);
 }
 
-void on_last_birth(void)
+void on_last_allocation(void)
 {
     begin_event();
 }
 
 uint64_t lane_number(const struct lane *lane)
 {
-    return (uint64_t)(lane - gate.lanes);
+    return (uint64_t)(lane - state.lanes);
 }
 
 uint64_t vm_allocated(void)

@@ -17,7 +17,7 @@ enum {
     DATA_POINTER = 32,
 };
 
-struct heap_gate {
+struct heap_state {
     struct heap_exchange exchange;
     struct heap_record *references; /* the last record, if more can be added to it */
     void **step;                    /* where to go after a fault */
@@ -31,11 +31,11 @@ struct heap_gate {
     uint64_t borrowed_type[16];                   /* an rb_data_type_t */
 };
 
-_Static_assert(sizeof(struct heap_gate) + 0x10000 <= HEAP_DATA_BYTES, "a stack follows the gate");
+_Static_assert(sizeof(struct heap_state) + 0x10000 <= HEAP_DATA_BYTES, "a stack follows the state");
 
-extern struct heap_gate gate;
-#define config (gate.exchange.config)
-#define batch (gate.exchange.batch)
+extern struct heap_state state;
+#define config (state.exchange.config)
+#define batch (state.exchange.batch)
 
 /* Calls a function of the VM. All take and give words. */
 #define VM(name, ...) call_vm(config.functions.name, (const uint64_t[3]){__VA_ARGS__})

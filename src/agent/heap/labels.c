@@ -109,7 +109,7 @@ static void label_members(uint64_t object)
     for (; is_object(class) && type_of(members) != TYPE_ARRAY;
          class = VM(rb_class_get_superclass, class))
         if (type_of(class) == TYPE_CLASS)
-            members = VM(rb_attr_get, class, gate.members_id);
+            members = VM(rb_attr_get, class, state.members_id);
 
     for (uint64_t i = 0; type_of(members) == TYPE_ARRAY && i < array_length(members); i++) {
         uint64_t value = VM(rb_struct_aref, object, i << 1 | 1);
@@ -142,7 +142,7 @@ static int label_fiber_local(uint64_t id, uint64_t value, uint64_t unused)
 
 static void label_fiber_locals(uint64_t context)
 {
-    uint64_t table = gate.locals_in_context ? word_at(context + gate.locals_in_context) : 0;
+    uint64_t table = state.locals_in_context ? word_at(context + state.locals_in_context) : 0;
     if (config.layout.series < 30) {
         each_entry(table, label_fiber_local, 0);
         return;
@@ -166,8 +166,8 @@ static void label_data(uint64_t object)
             label(LABEL_VARIABLE, text_from("self"), word_at(data + BLOCK_SELF));
     } else if (text_is(name, "VM/thread") && context_of(object)) {
         label_fiber_locals(context_of(object));
-    } else if (text_is(name, "fiber") && gate.context_in_fiber) {
-        label_fiber_locals(data + gate.context_in_fiber);
+    } else if (text_is(name, "fiber") && state.context_in_fiber) {
+        label_fiber_locals(data + state.context_in_fiber);
     }
 }
 
@@ -194,25 +194,25 @@ void put_labels(uint64_t object)
  * from 4.0, some serial numbers, and then the table of fiber-locals. */
 static void learn_context(void)
 {
-    uint64_t thread = word_at(gate.main_thread + DATA_POINTER);
-    uint64_t context = context_of(gate.main_thread), at = CONTEXT_FRAME;
+    uint64_t thread = word_at(state.main_thread + DATA_POINTER);
+    uint64_t context = context_of(state.main_thread), at = CONTEXT_FRAME;
     while (word_at(context + at) != thread)
         if ((at += 8) > CONTEXT_SEARCH_BYTES)
             return;
     uint64_t offset = context - word_at(context + at - 8);
-    gate.context_in_fiber = offset < FIBER_BYTES ? offset : 0;
+    state.context_in_fiber = offset < FIBER_BYTES ? offset : 0;
     do
         at += 8;
     while (word_at(context + at) && word_at(context + at) < LOWEST_ADDRESS);
-    gate.locals_in_context = at;
+    state.locals_in_context = at;
 }
 
 void prepare_labels(void)
 {
-    gate.members_id = VM(rb_intern, (uintptr_t) "__members__");
+    state.members_id = VM(rb_intern, (uintptr_t) "__members__");
     learn_context();
     /* If malloc is locked in this copy, it is better to find out before anything is written. */
-    VM(rb_mod_const_at, word_at(gate.main_thread + OBJECT_CLASS), 0);
+    VM(rb_mod_const_at, word_at(state.main_thread + OBJECT_CLASS), 0);
 }
 
 /* The getters of Ruby's punctuation variables compute something, and these few warn or open files.

@@ -30,16 +30,16 @@ static void *map_zeros(uint64_t size)
 
 static void grow_pending(void)
 {
-    size_t old = gate.pending_bytes;
-    gate.pending_bytes = old ? old * 2 : FIRST_PENDING_BYTES;
-    gate.pending = old ? memory_call(__NR_mremap, (uintptr_t)gate.pending, old, gate.pending_bytes,
-                                     MREMAP_MAYMOVE)
-                       : map_zeros(gate.pending_bytes);
+    size_t old = state.pending_bytes;
+    state.pending_bytes = old ? old * 2 : FIRST_PENDING_BYTES;
+    state.pending = old ? memory_call(__NR_mremap, (uintptr_t)state.pending, old,
+                                      state.pending_bytes, MREMAP_MAYMOVE)
+                        : map_zeros(state.pending_bytes);
 }
 
 bool is_met(uint64_t address)
 {
-    const uint64_t *bits = address >> ADDRESS_BITS ? NULL : gate.met[address >> ZONE_SHIFT];
+    const uint64_t *bits = address >> ADDRESS_BITS ? NULL : state.met[address >> ZONE_SHIFT];
     uint64_t index = address % ZONE_BYTES / 8;
     return bits && address % 8 == 0 && bits[index / 64] >> index % 64 & 1;
 }
@@ -63,12 +63,12 @@ bool meet(uint64_t object)
     if (object >> ADDRESS_BITS || is_garbage(object))
         return false;
 
-    uint64_t **bits = &gate.met[object >> ZONE_SHIFT], index = object % ZONE_BYTES / 8;
+    uint64_t **bits = &state.met[object >> ZONE_SHIFT], index = object % ZONE_BYTES / 8;
     if (!*bits)
         *bits = map_zeros(ZONE_BYTES / 8 / 8);
     (*bits)[index / 64] |= UINT64_C(1) << index % 64;
-    if (gate.pending_count * 8 == gate.pending_bytes)
+    if (state.pending_count * 8 == state.pending_bytes)
         grow_pending();
-    gate.pending[gate.pending_count++] = object;
+    state.pending[state.pending_count++] = object;
     return true;
 }

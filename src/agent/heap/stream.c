@@ -5,7 +5,7 @@ void send_batch(void)
 {
     __asm__ volatile("int3" ::: "memory");
     batch.used = 0;
-    gate.references = NULL;
+    state.references = NULL;
 }
 
 void finish(enum heap_progress progress)
@@ -32,38 +32,38 @@ void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *add
         *end++ = *address;
     __asm__ volatile("rep movsb" : "+D"(end), "+S"(bytes.bytes), "+c"(count)::"memory");
     batch.used += (uint32_t)words;
-    gate.references = NULL;
+    state.references = NULL;
 }
 
 void put_reference(uint64_t address)
 {
     if (batch.used + 2 > HEAP_BATCH_WORDS)
         send_batch();
-    if (!gate.references) {
-        gate.references = (struct heap_record *)&batch.words[batch.used++];
-        *gate.references = (struct heap_record){.kind = RECORD_REFERENCES};
+    if (!state.references) {
+        state.references = (struct heap_record *)&batch.words[batch.used++];
+        *state.references = (struct heap_record){.kind = RECORD_REFERENCES};
     }
     batch.words[batch.used++] = address;
-    gate.references->size += 8;
+    state.references->size += 8;
 }
 
 __attribute__((noinline)) bool attempt(void (*step)(uint64_t), uint64_t argument)
 {
-    void *place[5], **outer = gate.step;
+    void *place[5], **outer = state.step;
     if (__builtin_setjmp(place)) {
-        gate.step = outer;
+        state.step = outer;
         return false;
     }
-    gate.step = place;
+    state.step = place;
     __asm__ volatile("" ::: "memory");
     step(argument);
-    gate.step = outer;
+    state.step = outer;
     return true;
 }
 
 void give_up_step(void)
 {
-    if (!gate.step)
+    if (!state.step)
         finish(HEAP_FAILED);
-    __builtin_longjmp(gate.step, 1);
+    __builtin_longjmp(state.step, 1);
 }

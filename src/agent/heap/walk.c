@@ -14,12 +14,12 @@ static void set_word(uint64_t address, uint64_t value)
 static void take_over(void)
 {
     *(uint8_t *)pointer_to(config.gc_flags) |= GC_FLAG_DISABLED;
-    gate.main_thread = VM(rb_thread_main, 0);
+    state.main_thread = VM(rb_thread_main, 0);
     if (config.current_context)
-        set_word(config.current_context, context_of(gate.main_thread));
+        set_word(config.current_context, context_of(state.main_thread));
     if (config.single_ractor)
         set_word(config.single_ractor,
-                 word_at(word_at(gate.main_thread + DATA_POINTER) + THREAD_RACTOR));
+                 word_at(word_at(state.main_thread + DATA_POINTER) + THREAD_RACTOR));
 }
 
 void follow_root(const char *category, uint64_t object, const char **last)
@@ -49,20 +49,20 @@ static void follow_if_new(uint64_t object, const char **last)
  * This comes late so that these roots are left with what nothing else holds. */
 static void follow_running_stacks(void)
 {
-    uint64_t field = gate.main_thread + data_type_offset(), own_type = word_at(field);
+    uint64_t field = state.main_thread + data_type_offset(), own_type = word_at(field);
     const char *last = NULL;
-    gate.borrowed_type[0] = word_at(own_type);
-    gate.borrowed_type[1] = (uintptr_t)mark_stacks;
-    set_word(field, (uintptr_t)gate.borrowed_type);
-    VM(rb_objspace_reachable_objects_from, gate.main_thread, (uintptr_t)follow_if_new,
+    state.borrowed_type[0] = word_at(own_type);
+    state.borrowed_type[1] = (uintptr_t)mark_stacks;
+    set_word(field, (uintptr_t)state.borrowed_type);
+    VM(rb_objspace_reachable_objects_from, state.main_thread, (uintptr_t)follow_if_new,
        (uintptr_t)&last);
     set_word(field, own_type);
 }
 
 static void describe_pending(void)
 {
-    while (gate.pending_count)
-        describe(gate.pending[--gate.pending_count]);
+    while (state.pending_count)
+        describe(state.pending[--state.pending_count]);
 }
 
 static uint64_t walk(uint64_t unused)

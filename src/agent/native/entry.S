@@ -5,7 +5,7 @@
     .text
 
 .macro pass_if_off
-    cmp qword ptr [rip + gate], 0
+    cmp qword ptr [rip + state], 0
     je pass
 .endm
 

@@ -40,7 +40,7 @@ __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t siz
     struct key key;
     if (UNLIKELY(!queue) || UNLIKELY(!address))
         return address;
-    if (UNLIKELY(size >= ALWAYS_STACKED_BYTES) || UNLIKELY(native_gate.blocks_to_stack <= 0) ||
+    if (UNLIKELY(size >= ALWAYS_STACKED_BYTES) || UNLIKELY(native_state.blocks_to_stack <= 0) ||
         UNLIKELY(!find_frames(own_context((uintptr_t)return_slot), &frame, &end)) ||
         UNLIKELY(!find_place(frame, end, &key)))
         return record_block_slowly(address, size, return_slot, queue);
@@ -56,6 +56,6 @@ __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t siz
             return record_block_slowly(address, size, return_slot, queue);
     } while (UNLIKELY(!move_head(queue, &head, 2)));
     commit_block(room_at(queue, head, 2), QUEUE_BLOCK, address, size, id);
-    native_gate.blocks_to_stack--; /* threads may race here, which only moves a sample */
+    native_state.blocks_to_stack--; /* threads may race here, which only moves a sample */
     return address;
 }

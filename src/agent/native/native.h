@@ -6,11 +6,11 @@
 #include "memattach/protocol/native.h"
 
 extern const struct native_config native_config;
-extern struct native_gate native_gate;
+extern struct native_state native_state;
 
 INLINE struct queue *open_queue(void)
 {
-    bool is_on = __atomic_load_n(&gate.ring, __ATOMIC_RELAXED);
+    bool is_on = __atomic_load_n(&state.ring, __ATOMIC_RELAXED);
     return is_on ? (struct queue *)(uintptr_t)native_config.queue : NULL;
 }
 
@@ -93,14 +93,14 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
 
 INLINE uint16_t *generation_of(uint64_t object)
 {
-    return &native_gate.generations[(object >> 3) % NATIVE_GENERATIONS];
+    return &native_state.generations[(object >> 3) % NATIVE_GENERATIONS];
 }
 
-/* It changes once the iseq's address has held another. Births that --sample skips go unnoticed, so
- * there it changes with every GC. */
+/* It changes once the iseq's address has held another. Allocations that --sample skips go
+ * unnoticed, so there it changes with every GC. */
 INLINE uint64_t native_print(struct key key)
 {
-    uint64_t age = *generation_of(key.iseq) + native_gate.epoch;
+    uint64_t age = *generation_of(key.iseq) + native_state.epoch;
     if (UNLIKELY(config.sample_rate > 1))
         age += gc_count();
     uint64_t print =
@@ -118,7 +118,7 @@ INLINE uint64_t native_place(uint64_t print)
 
 INLINE uint64_t *recent_place(uint64_t print)
 {
-    return &native_gate.recent[(print >> 40) % NATIVE_RECENT];
+    return &native_state.recent[(print >> 40) % NATIVE_RECENT];
 }
 
 /* QUEUE_SITE_IDS or more if it is not there. */
@@ -132,7 +132,7 @@ _Static_assert(QUEUE_SITE_IDS == 1 << 14 && RING_ID_LIMIT == 2 * QUEUE_SITE_IDS,
 /* Whether a site with this hash has not had a stack lately. */
 INLINE bool is_first_sight(uint64_t hash)
 {
-    return count_sighting(&native_gate.seen, hash) == 0;
+    return count_sighting(&native_state.seen, hash) == 0;
 }
 
 /* Sets the record and the site, and puts names and a stack as needed; or else leaves it raw. */

@@ -19,11 +19,11 @@ static uint32_t weight_of(const struct request *request, uint64_t frame)
     uint64_t hash = (WORD(frame + FRAME_PC) + request->caller * HASH_FACTOR) * HASH_FACTOR;
     if (is_first_sight(hash) || request->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
         return 1;
-    if (native_gate.raw_blocks_to_stack-- > 0)
+    if (native_state.raw_blocks_to_stack-- > 0)
         return 0;
-    bool started = native_gate.raw_count_started;
-    native_gate.raw_count_started = true;
-    native_gate.raw_blocks_to_stack = native_stack_gap();
+    bool started = native_state.raw_count_started;
+    native_state.raw_count_started = true;
+    native_state.raw_blocks_to_stack = native_stack_gap();
     return started ? config.stack_rate : 0;
 }
 

@@ -17,10 +17,10 @@ INLINE bool has_gvl(uint64_t context)
 INLINE bool try_lock(void)
 {
     if (UNLIKELY(!runs_one_ractor()))
-        return !__atomic_exchange_n(&native_gate.locked, true, __ATOMIC_ACQUIRE);
-    if (UNLIKELY(__atomic_load_n(&native_gate.locked, __ATOMIC_RELAXED)))
+        return !__atomic_exchange_n(&native_state.locked, true, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(__atomic_load_n(&native_state.locked, __ATOMIC_RELAXED)))
         return false;
-    __atomic_store_n(&native_gate.locked, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&native_state.locked, true, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return true;
 }
@@ -38,13 +38,13 @@ INLINE bool find_known_site(struct request *request)
     uint64_t id = recent_id(print);
     if (id >= QUEUE_SITE_IDS) {
         id = native_place(print);
-        if (native_gate.prints[id] != print && native_gate.prints[id ^= 1] != print)
+        if (native_state.prints[id] != print && native_state.prints[id ^= 1] != print)
             return false;
         __atomic_store_n(recent_place(print), (print & RECENT_PRINT_BITS) | id, __ATOMIC_RELEASE);
     }
-    if (native_gate.blocks_to_stack <= 0 || request->size >= ALWAYS_STACKED_BYTES)
+    if (native_state.blocks_to_stack <= 0 || request->size >= ALWAYS_STACKED_BYTES)
         return false;
-    native_gate.blocks_to_stack--;
+    native_state.blocks_to_stack--;
     request->record = QUEUE_BLOCK;
     request->site = id;
     return true;
@@ -89,7 +89,7 @@ INLINE bool start_request(struct request *request, struct queue *queue, uint64_t
 INLINE void end_request(const struct request *request)
 {
     if (request->locked)
-        __atomic_store_n(&native_gate.locked, false, __ATOMIC_RELEASE);
+        __atomic_store_n(&native_state.locked, false, __ATOMIC_RELEASE);
 }
 
 INLINE void put_block(const struct request *request, uint64_t address)

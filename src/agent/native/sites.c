@@ -7,7 +7,7 @@
 int32_t native_stack_gap(void)
 {
     uint32_t rate = config.stack_rate;
-    uint32_t gap = rate ? random_gap(&native_gate.lane, config.seed, rate) : INT32_MAX;
+    uint32_t gap = rate ? random_gap(&native_state.lane, config.seed, rate) : INT32_MAX;
     return (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;
 }
 
@@ -20,19 +20,19 @@ void native_forget(uint64_t object)
 void native_forget_everything(void)
 {
     if (native_config.enabled)
-        __atomic_fetch_add(&native_gate.epoch, UINT64_C(1) << 32, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&native_state.epoch, UINT64_C(1) << 32, __ATOMIC_RELAXED);
 }
 
 /* The id that has this print, or else the one to replace. */
 static uint64_t id_for(uint64_t print, uint64_t first_id, bool *known)
 {
     uint64_t id = first_id + native_place(print);
-    const uint64_t *prints = native_gate.prints;
+    const uint64_t *prints = native_state.prints;
     id ^= (prints[id] & ~PRINT_STATE) != print;
     *known = (prints[id] & ~PRINT_STATE) == print;
     if (*known || !prints[id ^ 1])
         return *known ? id : id ^ 1;
-    return prints[id] ? id ^ (random_gap(&native_gate.lane, config.seed, 1024) & 1) : id;
+    return prints[id] ? id ^ (random_gap(&native_state.lane, config.seed, 1024) & 1) : id;
 }
 
 static bool put_names(struct queue *queue, uint64_t id, uint64_t caller,
@@ -65,16 +65,16 @@ static bool define(struct queue *queue, uint64_t id, uint64_t print, uint64_t ca
                    struct description *description)
 {
     bool passed = description->marks & MARK_PASS;
-    __atomic_store_n(recent_place(native_gate.prints[id]), 0, __ATOMIC_RELAXED);
+    __atomic_store_n(recent_place(native_state.prints[id]), 0, __ATOMIC_RELAXED);
     if (!passed && !put_names(queue, id, caller, description))
         return false;
-    native_gate.prints[id] = print | (passed ? PRINT_IS_PASSED : 0);
+    native_state.prints[id] = print | (passed ? PRINT_IS_PASSED : 0);
     return true;
 }
 
 static bool is_passed(uint64_t id)
 {
-    return (native_gate.prints[id] & PRINT_STATE) == PRINT_IS_PASSED;
+    return (native_state.prints[id] & PRINT_STATE) == PRINT_IS_PASSED;
 }
 
 /* False if the queue is full. */
@@ -113,7 +113,7 @@ static void put_stack(struct request *request, const struct visit *visit, uint32
 /* How many blocks this one's stack stands for; 0 if it gets none. */
 static uint32_t weight_of(const struct request *request, bool is_new)
 {
-    uint64_t *print = &native_gate.prints[request->site];
+    uint64_t *print = &native_state.prints[request->site];
     uint32_t rate = config.stack_rate;
     if (is_new && rate > SECOND_STACK_AFTER)
         *print |= SECOND_STACK_AFTER;
@@ -121,11 +121,11 @@ static uint32_t weight_of(const struct request *request, bool is_new)
         return 1;
     if (*print & PRINT_STATE)
         return --*print & PRINT_STATE ? 0 : SECOND_STACK_AFTER;
-    if (native_gate.blocks_to_stack-- > 0)
+    if (native_state.blocks_to_stack-- > 0)
         return 0;
-    bool started = native_gate.count_started || rate == 1;
-    native_gate.count_started = true;
-    native_gate.blocks_to_stack = native_stack_gap();
+    bool started = native_state.count_started || rate == 1;
+    native_state.count_started = true;
+    native_state.blocks_to_stack = native_stack_gap();
     return started ? rate : 0;
 }
 
@@ -142,8 +142,8 @@ void name_request(struct request *request)
     if (queue->head + QUEUE_LONGEST_RECORD > queue->limit || objects_may_be_moving())
         return;
     /* At a function's entry, no vector register holds anything. */
-    native_gate.lane.vectors_saved = true;
-    struct visit visit = {.lane = &native_gate.lane, .exclusive = runs_one_ractor()};
+    native_state.lane.vectors_saved = true;
+    struct visit visit = {.lane = &native_state.lane, .exclusive = runs_one_ractor()};
 
     for (uint64_t frame = request->innermost; frame < request->end; frame += config.at.frame_size) {
         if (!runs_ruby_code(frame))

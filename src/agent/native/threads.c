@@ -4,14 +4,14 @@
 uint64_t *find_thread_entry(uint64_t thread)
 {
     for (uint64_t i = 0, home = native_thread_home(thread); i < NATIVE_THREAD_BUCKET; i++)
-        if ((native_gate.threads[home ^ i] & ~THREAD_ONLY_IN_COROUTINE) == thread)
-            return &native_gate.threads[home ^ i];
+        if ((native_state.threads[home ^ i] & ~THREAD_ONLY_IN_COROUTINE) == thread)
+            return &native_state.threads[home ^ i];
     return NULL;
 }
 
 void note_thread_start(uint64_t stack_address)
 {
-    if (!gate.ring || !native_config.sees_threads_end)
+    if (!state.ring || !native_config.sees_threads_end)
         return;
     uint64_t thread = this_thread(), *entry = find_thread_entry(thread);
     uint64_t value = native_thread_entry(thread, stack_address, config.layout.series);
@@ -19,7 +19,7 @@ void note_thread_start(uint64_t stack_address)
         *entry = value;
     uint64_t home = native_thread_home(thread);
     for (uint64_t i = 0; !entry && i < NATIVE_THREAD_BUCKET; i++)
-        if (__sync_bool_compare_and_swap(&native_gate.threads[home ^ i], 0, value))
+        if (__sync_bool_compare_and_swap(&native_state.threads[home ^ i], 0, value))
             return;
 }
 
@@ -33,7 +33,7 @@ void note_allocating_thread(uint64_t context)
 
 void note_thread_end(void)
 {
-    uint64_t *entry = gate.ring ? find_thread_entry(this_thread()) : NULL;
+    uint64_t *entry = state.ring ? find_thread_entry(this_thread()) : NULL;
     if (entry)
         __atomic_store_n(entry, 0, __ATOMIC_RELAXED);
 }

@@ -29,7 +29,7 @@ uint64_t *find_thread_entry(uint64_t thread);
 INLINE bool may_read_context(uint64_t stack_pointer)
 {
     uint64_t thread = this_thread();
-    if (LIKELY(native_gate.threads[native_thread_home(thread)] == thread))
+    if (LIKELY(native_state.threads[native_thread_home(thread)] == thread))
         return true;
     const uint64_t *entry = find_thread_entry(thread);
     return entry && (*entry == thread || thread - stack_pointer >= OWN_STACK_DEPTH);

@@ -8,7 +8,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 extern const struct objects_config config;
-extern struct objects_gate gate;
+extern struct objects_state state;
 
 #define CALL_RUBY(result, function, ...)                                                           \
     ((result(*)(uint64_t, ...))(uintptr_t)config.at.function)(__VA_ARGS__)
@@ -36,7 +36,7 @@ INLINE bool runs_one_ractor(void)
 
 INLINE uint64_t *last_free_near(uint64_t object)
 {
-    return &gate.regions[(object >> 16) % GATE_REGIONS].position;
+    return &state.regions[(object >> 16) % STATE_REGIONS].position;
 }
 
 INLINE uint32_t gc_count(void)
@@ -139,7 +139,7 @@ INLINE bool has_iseq(uint64_t frame)
 
 /* definitions.c */
 
-/* One birth's way through the slow part of the agent. */
+/* One allocation's way through the slow part of the agent. */
 struct visit {
     struct lane *lane;
     struct ring_header *ring;
@@ -203,7 +203,7 @@ uint32_t name_marks(const struct visit *visit, uint64_t class_object);
 /* Must end every visit. */
 void restore_vectors(struct lane *lane);
 
-/* stacks.c, births.c and frees.c: the slow parts of the hooks */
+/* stacks.c, allocations.c and frees.c: the slow parts of the hooks */
 
 /* False if the frame is left out of stacks. */
 bool key_of_frame(uint64_t frame, bool innermost, struct key *key, uint64_t *method);
@@ -211,8 +211,8 @@ void plan_next_stack(struct lane *lane);
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object);
 /* Makes the reader take the free of this address first. False if the ring has no room. */
 bool follow_frees(const struct visit *visit, uint64_t object);
-void record_exclusive_birth(uint64_t object);
-void record_sampled_birth(uint64_t object);
-void record_parallel_birth(uint64_t object, struct lane *lane);
+void record_exclusive_allocation(uint64_t object);
+void record_sampled_allocation(uint64_t object);
+void record_parallel_allocation(uint64_t object, struct lane *lane);
 void record_free(uint64_t object);
 void record_undone_move(uint64_t object);

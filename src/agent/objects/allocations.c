@@ -1,4 +1,4 @@
-/* Everything that a birth can need. */
+/* Everything that an allocation can need. */
 #include "agent.h"
 
 static struct cache_entry *site_of(const struct visit *visit, uint64_t object)
@@ -31,8 +31,8 @@ bool follow_frees(const struct visit *visit, uint64_t object)
     return true;
 }
 
-static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t object,
-                         bool exclusive)
+static void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t object,
+                              bool exclusive)
 {
     if (is_shut_out(lane, ring))
         return;
@@ -47,7 +47,7 @@ static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t o
     if (word) {
         if (config.sample_rate > 1) {
             __atomic_fetch_add(ring_followed(ring, object), 1, __ATOMIC_RELAXED);
-            gate.followed = ring->followed;
+            state.followed = ring->followed;
         }
         if (site->marks & MARK_CODE)
             forget_predecessor(object);
@@ -61,29 +61,29 @@ static void record_birth(struct lane *lane, struct ring_header *ring, uint64_t o
     restore_vectors(lane);
 }
 
-void record_exclusive_birth(uint64_t object)
+void record_exclusive_allocation(uint64_t object)
 {
-    record_birth(MAIN_LANE, gate.ring, object, true);
+    record_allocation(MAIN_LANE, state.ring, object, true);
 }
 
 /* The first call only starts the count, or the very first object would stand for too many. */
-static bool is_sampled(struct lane *lane, int32_t *births_to_skip)
+static bool is_sampled(struct lane *lane, int32_t *allocations_to_skip)
 {
     bool started = lane->random;
-    *births_to_skip = (int32_t)random_gap(lane, config.seed, config.sample_rate) - 1;
+    *allocations_to_skip = (int32_t)random_gap(lane, config.seed, config.sample_rate) - 1;
     return started;
 }
 
-void record_sampled_birth(uint64_t object)
+void record_sampled_allocation(uint64_t object)
 {
-    if (is_sampled(MAIN_LANE, &gate.births_to_skip))
-        record_exclusive_birth(object);
+    if (is_sampled(MAIN_LANE, &state.allocations_to_skip))
+        record_exclusive_allocation(object);
 }
 
-void record_parallel_birth(uint64_t object, struct lane *lane)
+void record_parallel_allocation(uint64_t object, struct lane *lane)
 {
-    if (lane->births_to_skip > 0)
-        lane->births_to_skip--;
-    else if (config.sample_rate == 1 || is_sampled(lane, &lane->births_to_skip))
-        record_birth(lane, gate.ring, object, false);
+    if (lane->allocations_to_skip > 0)
+        lane->allocations_to_skip--;
+    else if (config.sample_rate == 1 || is_sampled(lane, &lane->allocations_to_skip))
+        record_allocation(lane, state.ring, object, false);
 }

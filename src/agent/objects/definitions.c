@@ -11,7 +11,8 @@ void ready_cache(struct lane *lane)
 {
     if (!lane->cache) {
         uint64_t number = lane_number(lane);
-        lane->cache = gate.caches + (number ? RING_ID_LIMIT + (number - 1) * GATE_SPARE_CACHE : 0);
+        lane->cache =
+            state.caches + (number ? RING_ID_LIMIT + (number - 1) * STATE_SPARE_CACHE : 0);
         lane->cache_mask = (FIRST_CACHE - 1) * CACHE_ENTRY_BYTES;
         plan_next_stack(lane);
     }
@@ -34,7 +35,7 @@ static uint32_t *ghost_of(struct key key, uint32_t *print)
 {
     uint64_t hash = (key.pc + key.tag + key.iseq * 3) * HASH_FACTOR;
     *print = (uint32_t)(hash >> 20);
-    return &gate.ghosts[hash >> 52];
+    return &state.ghosts[hash >> 52];
 }
 
 /* Code that is made and thrown away misses too, but more room helps only keys that come back. */
@@ -46,7 +47,7 @@ static void note_miss(struct lane *lane, struct key key, const struct cache_entr
     *ghost = print;
     if (lane->returns < RETURNS_JUDGED)
         return;
-    uint32_t largest = (lane == MAIN_LANE ? RING_ID_LIMIT : GATE_SPARE_CACHE) * CACHE_ENTRY_BYTES;
+    uint32_t largest = (lane == MAIN_LANE ? RING_ID_LIMIT : STATE_SPARE_CACHE) * CACHE_ENTRY_BYTES;
     if (position_of(lane) - lane->returns_since < RETURNS_JUDGED * BYTES_FOR_A_RETURN)
         lane->cache_mask = (lane->cache_mask * 2 + CACHE_ENTRY_BYTES) % largest;
     lane->returns = 0;
@@ -73,7 +74,8 @@ static struct cache_entry *entry_for(struct lane *lane, struct key key)
     return evicted;
 }
 
-/* Births that are skipped make nothing forgotten, so a sampled entry lasts only until the next GC.
+/* Allocations that are skipped make nothing forgotten, so a sampled entry lasts only until the next
+ * GC.
  */
 static bool is_current(const struct cache_entry *entry, struct key key)
 {
@@ -98,7 +100,7 @@ static struct cache_entry *define(const struct visit *visit, struct cache_entry 
 /* More than once, as a line may have several keys. */
 static bool is_new_site(struct key key, const struct description *description)
 {
-    return count_sighting(&gate.named, hash_of_site(key.tag, description)) < MOST_SIGHTINGS;
+    return count_sighting(&state.named, hash_of_site(key.tag, description)) < MOST_SIGHTINGS;
 }
 
 struct cache_entry *find_site(const struct visit *visit, struct key key, uint64_t frame)

@@ -6,7 +6,7 @@ static struct lane *lane_for_frees(void)
     return runs_one_ractor() ? MAIN_LANE : FREE_LANE;
 }
 
-static void order_births_after(const struct lane *lane, uint64_t object)
+static void order_allocations_after(const struct lane *lane, uint64_t object)
 {
     if (lane == FREE_LANE)
         *last_free_near(object) = position_of(lane);
@@ -14,7 +14,7 @@ static void order_births_after(const struct lane *lane, uint64_t object)
 
 static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from, uint64_t to)
 {
-    /* No birth announces a class or iseq that arrives by compaction. */
+    /* No allocation announces a class or iseq that arrives by compaction. */
     forget_predecessor(to);
     uint64_t *words = reserve(lane, ring, 2);
     if (!words)
@@ -25,7 +25,7 @@ static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from,
     words[0] = RING_MOVE | from << RING_PAYLOAD_SHIFT;
     words[1] = to | size << RING_ADDRESS_BITS;
     publish(lane, words + 2);
-    order_births_after(lane, to);
+    order_allocations_after(lane, to);
     return true;
 }
 
@@ -45,11 +45,11 @@ static bool prepare(struct lane *lane, struct ring_header *ring)
     if (is_shut_out(lane, ring))
         return false;
     if (lane == MAIN_LANE)
-        ready_cache(lane); /* the birth template relies on that wherever there is room */
-    /* Every lane's next birth then waits for this record, and so gets the right age. */
+        ready_cache(lane); /* the allocation template relies on that wherever there is room */
+    /* Every lane's next allocation then waits for this record, and so gets the right age. */
     if (note_gc(lane, ring) && lane == FREE_LANE)
-        for (size_t i = 0; i < GATE_REGIONS; i++)
-            gate.regions[i].position = position_of(lane);
+        for (size_t i = 0; i < STATE_REGIONS; i++)
+            state.regions[i].position = position_of(lane);
     return true;
 }
 
@@ -63,13 +63,13 @@ static bool is_freed_by_exit(uint64_t object)
 
 static void conclude(struct lane *lane, uint64_t object)
 {
-    order_births_after(lane, object);
+    order_allocations_after(lane, object);
     lane->free_limit = lane->limit;
 }
 
 void record_free(uint64_t object)
 {
-    struct ring_header *ring = gate.ring;
+    struct ring_header *ring = state.ring;
     struct lane *lane = lane_for_frees();
     if ((ring && is_freed_by_exit(object)) || !prepare(lane, ring))
         return;
@@ -82,7 +82,7 @@ void record_free(uint64_t object)
 
 void record_undone_move(uint64_t object)
 {
-    struct ring_header *ring = gate.ring;
+    struct ring_header *ring = state.ring;
     struct lane *lane = lane_for_frees();
     if (!prepare(lane, ring))
         return;

@@ -3,7 +3,7 @@
 
 uint64_t lane_number(const struct lane *lane)
 {
-    return (uint64_t)(lane - gate.lanes);
+    return (uint64_t)(lane - state.lanes);
 }
 
 uint64_t vm_allocated(void)

@@ -6,7 +6,7 @@
 
 static uint8_t *vector_area(const struct lane *lane)
 {
-    return gate.vectors[lane - gate.lanes];
+    return state.vectors[lane - state.lanes];
 }
 
 /* The hooks stand in the middle of functions, and Ruby's code may use any vector register. */

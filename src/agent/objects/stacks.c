@@ -86,7 +86,7 @@ static void put_stack(const struct visit *visit, uint64_t object, uint32_t weigh
 void plan_next_stack(struct lane *lane)
 {
     uint32_t gap = config.stack_rate ? random_gap(lane, config.seed, config.stack_rate) : INT32_MAX;
-    lane->births_to_stack = (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;
+    lane->allocations_to_stack = (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;
 }
 
 static uint32_t early_gap(uint32_t stacks)
@@ -95,19 +95,20 @@ static uint32_t early_gap(uint32_t stacks)
     return gap < config.stack_rate ? gap : config.stack_rate;
 }
 
-/* How many objects this birth's stack stands for; 0 if it gets none. */
-static uint32_t weight_of_birth(struct lane *lane, struct cache_entry *site)
+/* How many objects this allocation's stack stands for; 0 if it gets none. */
+static uint32_t weight_of_allocation(struct lane *lane, struct cache_entry *site)
 {
     if (!(site->marks & MARK_NEW)) {
-        if (lane->births_to_stack-- > 0)
+        if (lane->allocations_to_stack-- > 0)
             return 0;
         plan_next_stack(lane);
         return config.stack_rate;
     }
-    if (site->births_to_stack--)
+    if (site->allocations_to_stack--)
         return 0;
     uint32_t weight = early_gap(site->stacks++);
-    site->births_to_stack = (uint8_t)(random_gap(lane, config.seed, early_gap(site->stacks)) - 1);
+    site->allocations_to_stack =
+        (uint8_t)(random_gap(lane, config.seed, early_gap(site->stacks)) - 1);
     if (site->stacks == FIRST_STACKS)
         set_marks(site, site->marks & ~(uint32_t)MARK_NEW);
     return weight;
@@ -115,7 +116,7 @@ static uint32_t weight_of_birth(struct lane *lane, struct cache_entry *site)
 
 void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object)
 {
-    uint32_t weight = weight_of_birth(visit->lane, site);
+    uint32_t weight = weight_of_allocation(visit->lane, site);
     if (weight)
         put_stack(visit, object, weight);
 }

@@ -1,4 +1,4 @@
-/* The common case of a birth and of a free. While one Ractor runs, the profiler copies a template
+/* The common case of an allocation and of a free. While one Ractor runs, the profiler copies a template
  * into each stub, where it runs with no call and no stack.
  *
  * The object is in r11. A template may change the flags and the registers that agent/objects.h
@@ -8,7 +8,7 @@
     .intel_syntax noprefix
     .text
 
-#define GATE(offset) [rip + gate + offset]
+#define STATE(offset) [rip + state + offset]
 #define LANE(offset) [\lane + offset]
 #define CONFIG(offset) [rip + config + offset]
 
@@ -55,9 +55,9 @@ define \name\()_rare
     jne \otherwise
 .endm
 
-/* Records the birth in a lane, or goes to `name`_slow. `lane` plus an offset in the gate's first
- * lane is that field's address. Its rare cases are in birth_detours. */
-.macro record_birth name, lane, thread_local, slots_vary
+/* Records the allocation in a lane, or goes to `name`_slow. `lane` plus an offset in the state's first
+ * lane is that field's address. Its rare cases are in allocation_detours. */
+.macro record_allocation name, lane, thread_local, slots_vary
     mov r10, LANE(AT_CURSOR)
     cmp r10, LANE(AT_LIMIT)
     jae \name\()_slow
@@ -112,7 +112,7 @@ define \name\()_rare
     add rdi, LANE(AT_CACHE)
     expect_key \name\()_other_place
 \name\()_found:
-    dec dword ptr LANE(AT_BIRTHS_TO_STACK)
+    dec dword ptr LANE(AT_ALLOCATIONS_TO_STACK)
     js \name\()_slow
 
     sub rdi, LANE(AT_CACHE)
@@ -122,7 +122,7 @@ define \name\()_rare
     append \lane, r11, r10, r10w
 .endm
 
-.macro birth_detours name, thread_local
+.macro allocation_detours name, thread_local
 \name\()_imemo:
     movzx edi, word ptr [r11]
     and edi, IMEMO_KIND_BITS
@@ -147,24 +147,24 @@ define \name\()_rare
     jmp \name\()_skip_frame
 .endm
 
-.macro birth name, thread_local, slots_vary
+.macro allocation name, thread_local, slots_vary
 define \name\()_start
-    record_birth .L\name, rip+gate, \thread_local, \slots_vary
-    mov GATE(AT_FREE_LIMIT), r10
+    record_allocation .L\name, rip+state, \thread_local, \slots_vary
+    mov STATE(AT_FREE_LIMIT), r10
     leave_room \name, 80
-    birth_detours .L\name, \thread_local
+    allocation_detours .L\name, \thread_local
 .L\name\()_slow:
     lea rsi, [rip + \name\()_done]
-    lea r8, [rip + record_exclusive_birth]
+    lea r8, [rip + record_exclusive_allocation]
     {disp32} jmp call_on_own_stack
 define \name\()_end
 .endm
 
-    birth birth_2_5, 0, 0
-    birth birth_3_0, 1, 0
-    birth birth_3_2, 1, 1
+    allocation allocation_2_5, 0, 0
+    allocation allocation_3_0, 1, 0
+    allocation allocation_3_2, 1, 1
 
-/* An atomic instruction is a large part of a birth, so the first few threads each keep a lane. */
+/* An atomic instruction is a large part of an allocation, so the first few threads each keep a lane. */
 #define OWNED_LANES 8
 #define LANE_BYTES (1 << LANE_SHIFT)
 
@@ -181,11 +181,11 @@ define \name\()_end
     jnz \otherwise
 .endm
 
-/* r10 is a `lane` as record_birth takes it. The thread tries the lane that it had last, and then
+/* r10 is a `lane` as record_allocation takes it. The thread tries the lane that it had last, and then
  * each from the highest down. It is known by its thread pointer. */
 define hold_lane_start
     hint_index r11
-    lea r10, GATE(0)
+    lea r10, STATE(0)
     movzx r11d, byte ptr [r10 + r11 + AT_HINTS]
     shl r11d, LANE_SHIFT
     jz .Lsearch /* which is also the hint of a new thread */
@@ -196,9 +196,9 @@ define hold_lane_start
     try_lock .Lsearch
     jmp .Lheld
 .Lsearch:
-    lea r10, GATE(RING_BIRTH_LANES * LANE_BYTES)
+    lea r10, STATE(RING_ALLOCATION_LANES * LANE_BYTES)
 .Lnext_lane:
-    lea r11, GATE(0)
+    lea r11, STATE(0)
     cmp r10, r11
     je .Lno_lane
     sub r10, LANE_BYTES
@@ -208,7 +208,7 @@ define hold_lane_start
     cmp byte ptr [r10 + AT_LOCKED], 0
     jne .Lnext_lane
     try_lock .Lnext_lane
-    lea r11, GATE((RING_BIRTH_LANES - OWNED_LANES) * LANE_BYTES)
+    lea r11, STATE((RING_ALLOCATION_LANES - OWNED_LANES) * LANE_BYTES)
     cmp r10, r11
     jb .Lfound
     mov r11, fs:0
@@ -216,9 +216,9 @@ define hold_lane_start
 .Lfound:
     mov [r10 + AT_THREAD_STACK], rax /* the lane is ours, and has this word to spare for now */
     hint_index rax
-    lea r11, GATE(AT_HINTS)
+    lea r11, STATE(AT_HINTS)
     add rax, r11
-    lea r11, GATE(0)
+    lea r11, STATE(0)
     neg r11
     add r11, r10
     shr r11d, LANE_SHIFT
@@ -233,7 +233,7 @@ define hold_lane_start
     jmp .Lreleased
 .Lheld:
     mov [r10 + AT_THREAD_STACK], rsp
-    lea r11, GATE(0)
+    lea r11, STATE(0)
     sub r11, r10
     imul r11, r11, 1 - LANE_STACK_BYTES / LANE_BYTES
     lea rsp, [r10 + r11 + AT_STACK + LANE_STACK_BYTES]
@@ -264,63 +264,63 @@ define \name
 .L\name\()_slow:
     mov rdi, r11
     lea rsi, [rax + AT_CURSOR]
-    lea rax, [rip + record_parallel_birth]
+    lea rax, [rip + record_parallel_allocation]
     call call_keeping_registers
     jmp .L\name\()_return
 .endm
 
-.macro parallel_birth name, slots_vary
+.macro parallel_allocation name, slots_vary
     begin_parallel \name
     mov edi, r11d
     shr edi, 16 - 6 /* last_free_near(), where each region has a cache line */
-    and edi, (GATE_REGIONS - 1) << 6
-    lea r9, GATE(AT_REGIONS)
+    and edi, (STATE_REGIONS - 1) << 6
+    lea r9, STATE(AT_REGIONS)
     mov rdi, [r9 + rdi]
     cmp rdi, [rax + AT_SYNCED]
     ja .L\name\()_slow
-    record_birth .L\name, rax, 1, \slots_vary
+    record_allocation .L\name, rax, 1, \slots_vary
     end_parallel \name
-    birth_detours .L\name, 1
+    allocation_detours .L\name, 1
 .endm
 
-    parallel_birth parallel_birth_3_0, 0
-    parallel_birth parallel_birth_3_2, 1
+    parallel_allocation parallel_allocation_3_0, 0
+    parallel_allocation parallel_allocation_3_2, 1
 
-    begin_parallel parallel_sampled_birth
-    dec dword ptr [rax + AT_BIRTHS_TO_SKIP]
-    js .Lparallel_sampled_birth_slow
-    end_parallel parallel_sampled_birth
+    begin_parallel parallel_sampled_allocation
+    dec dword ptr [rax + AT_ALLOCATIONS_TO_SKIP]
+    js .Lparallel_sampled_allocation_slow
+    end_parallel parallel_sampled_allocation
 
 /* For the objects that the stub's countdown picks. */
-define sampled_birth_start
-    lea rsi, [rip + sampled_birth_done]
-    lea r8, [rip + record_sampled_birth]
+define sampled_allocation_start
+    lea rsi, [rip + sampled_allocation_done]
+    lea r8, [rip + record_sampled_allocation]
     {disp32} jmp call_on_own_stack
-    leave_room sampled_birth, 80
-define sampled_birth_end
+    leave_room sampled_allocation, 80
+define sampled_allocation_end
 
-/* A birth lowers the limit for frees, so that C sees the first of each run, and with it any new GC. */
+/* An allocation lowers the limit for frees, so that C sees the first of each run, and with it any new GC. */
 define free_start
-    mov r10, GATE(AT_CURSOR)
-    cmp r10, GATE(AT_FREE_LIMIT)
+    mov r10, STATE(AT_CURSOR)
+    cmp r10, STATE(AT_FREE_LIMIT)
     jae 1f
     cmp byte ptr [r11], ABI_TYPE_MOVED /* which has no other flag in that byte */
     je 1f
     or r11, RING_FREED
-    append rip+gate, r11, r10, r10w
+    append rip+state, r11, r10, r10w
     leave_room free, 48
 1:  lea r10, [rip + free_done]
     {disp32} jmp call_record_free
 define free_end
 
-/* ring_followed(), where a gate that is still or again zeroed gives a low address. */
+/* ring_followed(), where a state that is still or again zeroed gives a low address. */
 define sampled_free_start
     cmp byte ptr [r11], ABI_TYPE_MOVED /* any move may overwrite a followed object */
     je 1f
     mov r10d, r11d
     shr r10d, 4
     and r10d, RING_FOLLOWED_BYTES - 2
-    add r10, GATE(AT_FOLLOWED)
+    add r10, STATE(AT_FOLLOWED)
     cmp r10, RING_FOLLOWED_BYTES
     jb sampled_free_done
     cmp word ptr [r10], 0
@@ -330,15 +330,15 @@ define sampled_free_start
     {disp32} jmp call_record_free
 define sampled_free_end
 
-/* Calls the function in r8 with r11, on the gate's stack, and goes on at rsi. */
+/* Calls the function in r8 with r11, on the state's stack, and goes on at rsi. */
 define call_on_own_stack
-    mov GATE(AT_SAVED_STACK_POINTER), rsp
-    lea rsp, GATE(AT_STACK + GATE_STACK_BYTES)
+    mov STATE(AT_SAVED_STACK_POINTER), rsp
+    lea rsp, STATE(AT_STACK + STATE_STACK_BYTES)
     xchg rax, r8
     mov rdi, r11
     call call_keeping_registers
     mov rax, r8
-    mov rsp, GATE(AT_SAVED_STACK_POINTER)
+    mov rsp, STATE(AT_SAVED_STACK_POINTER)
     jmp rsi
 
 /* Calls record_free with r11, and goes on at r10. The sweeper has called deeper than this. */
@@ -354,7 +354,7 @@ define call_record_free
     jmp r10
 
     .section .head.constants, "a"
-    .balign 16 /* every birth loads both, so neither may straddle a cache line */
+    .balign 16 /* every allocation loads both, so neither may straddle a cache line */
 hash_factor:
     .quad HASH_FACTOR
 imemo_tag:

@@ -8,10 +8,10 @@
 
 extern const struct trace_config trace_config;
 
-#define GATE ((struct trace_gate *)hide_origin(&gate))
+#define STATE ((struct trace_state *)hide_origin(&state))
 #define SHARED ((struct trace_shared *)(uintptr_t)trace_config.shared)
 
-/* The compiler must not take `gate` to end where the objects agent's part does. */
+/* The compiler must not take `state` to end where the objects agent's part does. */
 INLINE void *hide_origin(void *pointer)
 {
     __asm__("" : "+r"(pointer));
@@ -78,8 +78,8 @@ enum query_kind statement_kind(uint64_t handle, uint64_t name);
 
 /* requests.c */
 
-void count_birth(uint64_t object, struct lane *lane);
-void count_exclusive_birth(uint64_t object);
+void count_allocation(uint64_t object, struct lane *lane);
+void count_exclusive_allocation(uint64_t object);
 /* The request that this thread works for, or null. */
 struct request_record *current_request(uint32_t place);
 /* Where a call that takes time is counted besides. It may find that the request has ended. */

@@ -24,7 +24,7 @@ static struct open_call *open_call(const struct meters *meters)
     if (meters->place == TRACE_THREADS)
         return NULL;
     uint64_t context = config.layout.series >= 30 ? current_context(true) : 0;
-    struct open_call *calls = GATE->open_calls[meters->place], *oldest = calls;
+    struct open_call *calls = STATE->open_calls[meters->place], *oldest = calls;
     for (struct open_call *call = calls; call < calls + OPEN_CALLS; call++) {
         if (call->context == context)
             return call;
@@ -92,7 +92,7 @@ static __attribute__((noinline)) void on_database_call(const struct probe *probe
 void on_call(uint32_t tracer, const uint64_t *arguments)
 {
     const struct probe *probe = &trace_config.probes[tracer];
-    if (!gate.ring)
+    if (!state.ring)
         return;
     if (UNLIKELY(probe->measure > MEASURE_PRODUCT)) {
         on_database_call(probe, arguments);
@@ -134,7 +134,7 @@ static bool begin_wrapped_call(const struct probe *probe, const uint64_t *argume
 
 void on_wrapped_call(uint32_t tracer, const uint64_t *arguments, struct wrapper_frame *frame)
 {
-    bool counted = gate.ring && begin_wrapped_call(&trace_config.probes[tracer], arguments, frame);
+    bool counted = state.ring && begin_wrapped_call(&trace_config.probes[tracer], arguments, frame);
     frame->tracer = counted ? tracer : TRACER_LIMIT;
     frame->started = ticks_now();
 }
@@ -164,7 +164,7 @@ static enum cache_response end_cache_call(const struct meters *meters, const str
 
 void on_return(const struct wrapper_frame *frame, uint64_t result)
 {
-    if (!gate.ring || frame->tracer >= TRACER_LIMIT)
+    if (!state.ring || frame->tracer >= TRACER_LIMIT)
         return;
     uint64_t ticks = ticks_between(frame->started, ticks_now());
     const struct probe *probe = &trace_config.probes[frame->tracer];

@@ -11,45 +11,45 @@
 trace_config:
     .zero TRACE_CONFIG_BYTES
     /* struct trace_entries */
-    .irp name, count_birth, request_birth
+    .irp name, count_allocation, request_allocation
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
-    .long count_parallel_birth, look_at_gc
+    .long count_parallel_allocation, look_at_gc
     .long note_call, wrap_call, call_returned, note_free, note_malloc
 
     .text
 
 /* Two templates, as in objects/templates.S. */
-count_birth_start:
-    mov r10, [rip + gate]
+count_allocation_start:
+    mov r10, [rip + state]
     test r10, r10
-    jz count_birth_done
+    jz count_allocation_done
     mov r10, CONFIG(AT_TRACE_SHARED)
     movzx r11d, byte ptr [r11]
     and r11d, 0x1f /* TYPE_MASK */
     inc qword ptr [r10 + r11 * 8]
-count_birth_done:
+count_allocation_done:
     .fill 80, 1, 0xcc
-count_birth_rare:
-count_birth_end:
+count_allocation_rare:
+count_allocation_end:
 
-request_birth_start:
-    lea rsi, [rip + request_birth_done]
-    lea r8, [rip + count_exclusive_birth]
+request_allocation_start:
+    lea rsi, [rip + request_allocation_done]
+    lea r8, [rip + count_exclusive_allocation]
     {disp32} jmp call_on_own_stack
-request_birth_done:
+request_allocation_done:
     .fill 80, 1, 0xcc
-request_birth_rare:
-request_birth_end:
+request_allocation_rare:
+request_allocation_end:
 
 /* For hold_lane in objects/templates.S. */
-count_parallel_birth:
+count_parallel_allocation:
     .irp name, rax, rsi, rdi
     push \name
     .endr
     mov rdi, r11
     lea rsi, [r10 + AT_CURSOR]
-    lea rax, [rip + count_birth]
+    lea rax, [rip + count_allocation]
     call call_keeping_registers
     .irp name, rdi, rsi, rax
     pop \name
@@ -90,7 +90,7 @@ note_call:
 .macro note_quickly name, has_size
     .balign 64
 \name:
-    cmp qword ptr [rip + gate], 0
+    cmp qword ptr [rip + state], 0
     je 1f
     mov rax, fs:0
     movabs rcx, HASH_FACTOR

@@ -3,21 +3,21 @@
 #include "agent.h"
 
 /* A thread that allocates this much with no I/O is not about to start a request. */
-#define BIRTHS_WORTH_TIMING 4096
+#define ALLOCATIONS_WORTH_TIMING 4096
 #define METHOD_BYTES 24
 /* By default a Thread has twice this, and a Fiber half. */
 #define THREAD_STACK_WORDS 0x10000
 
 static struct thread_track *state_of(uint32_t place)
 {
-    return trace_config.requests && place < TRACE_THREADS ? &GATE->threads[place] : NULL;
+    return trace_config.requests && place < TRACE_THREADS ? &STATE->threads[place] : NULL;
 }
 
 /* Its number plus 1, or 0. */
 static uint32_t request_of(uint64_t context)
 {
-    for (uint32_t i = 0, used = GATE->requests_used; i < used && context; i++)
-        if (GATE->request_contexts[i] == context)
+    for (uint32_t i = 0, used = STATE->requests_used; i < used && context; i++)
+        if (STATE->request_contexts[i] == context)
             return i + 1;
     return 0;
 }
@@ -31,7 +31,7 @@ static uint64_t ruby_thread_of(uint64_t context)
  * where requests run in Fibers, it may as well be the server's. */
 static void find_request(struct thread_track *thread, uint64_t context)
 {
-    thread->changes_seen = __atomic_load_n(&GATE->request_changes, __ATOMIC_ACQUIRE);
+    thread->changes_seen = __atomic_load_n(&STATE->request_changes, __ATOMIC_ACQUIRE);
     thread->context = context;
     thread->request = request_of(context);
     thread->is_own = thread->request;
@@ -40,12 +40,12 @@ static void find_request(struct thread_track *thread, uint64_t context)
     if (thread->is_own || !context || thread->interleaves)
         return;
     uint32_t host = request_of(thread->host_context);
-    thread->request = host && !GATE->requests[host - 1].is_in_fiber ? host : 0;
+    thread->request = host && !STATE->requests[host - 1].is_in_fiber ? host : 0;
 }
 
 INLINE void update(struct thread_track *thread, uint64_t context)
 {
-    if (UNLIKELY(thread->context != context || thread->changes_seen != GATE->request_changes))
+    if (UNLIKELY(thread->context != context || thread->changes_seen != STATE->request_changes))
         find_request(thread, context);
 }
 
@@ -53,11 +53,11 @@ INLINE void update(struct thread_track *thread, uint64_t context)
 static uint64_t context_for_call(const struct thread_track *thread)
 {
     uint64_t context = current_context(config.layout.series >= 30);
-    if (config.layout.series >= 30 || context == thread->birth_context)
+    if (config.layout.series >= 30 || context == thread->allocation_context)
         return context;
     uint32_t request = request_of(context);
     bool is_ours = request && state_of(SHARED->requests[request - 1].thread) == thread;
-    return is_ours ? context : thread->birth_context;
+    return is_ours ? context : thread->allocation_context;
 }
 
 struct request_record *current_request(uint32_t place)
@@ -71,8 +71,8 @@ struct request_record *current_request(uint32_t place)
 
 static void announce_change(struct thread_track *thread, uint32_t number, uint64_t context)
 {
-    GATE->request_contexts[number] = context;
-    __atomic_fetch_add(&GATE->request_changes, 1, __ATOMIC_RELEASE);
+    STATE->request_contexts[number] = context;
+    __atomic_fetch_add(&STATE->request_changes, 1, __ATOMIC_RELEASE);
     thread->searched_depth = 0;
     find_request(thread, thread->context);
 }
@@ -85,7 +85,7 @@ static void end_request(struct thread_track *thread, uint32_t place, uint32_t nu
     record->has_usage = record->has_usage && !thread->interleaves && record->thread == place &&
                         read_usage(&record->usage);
     uint64_t *used = (uint64_t *)&record->usage;
-    const uint64_t *before = (const uint64_t *)&GATE->requests[number].usage;
+    const uint64_t *before = (const uint64_t *)&STATE->requests[number].usage;
     for (size_t i = 0; i < sizeof(record->usage) / sizeof(*used); i++)
         used[i] -= before[i];
     announce_change(thread, number, 0);
@@ -116,9 +116,9 @@ struct meter *request_meters(uint32_t place)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     update(thread, context_for_call(thread));
     if (thread->is_own && thread->context == current_context(config.layout.series >= 30) &&
-        has_surely_returned(&GATE->requests[thread->request - 1], thread->context))
+        has_surely_returned(&STATE->requests[thread->request - 1], thread->context))
         end_request(thread, place, thread->request - 1);
-    thread->births_since_call = 0;
+    thread->allocations_since_call = 0;
     thread->has_early_calls |= !thread->request;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;
@@ -190,18 +190,18 @@ static __attribute__((noinline)) void begin_request(struct thread_track *thread,
                                                     const struct rack_call *call, bool is_first)
 {
     uint32_t host = request_of(thread->host_context);
-    if (host && GATE->requests[host - 1].env == WORD(call->env_at))
+    if (host && STATE->requests[host - 1].env == WORD(call->env_at))
         return; /* a middleware has passed it on to a Fiber */
     uint32_t number = take_record();
     if (number == TRACE_REQUESTS) {
         __atomic_fetch_add(&SHARED->lost_requests, 1, __ATOMIC_RELAXED);
         return;
     }
-    for (uint32_t used; (used = GATE->requests_used) <= number;)
-        (void)__sync_bool_compare_and_swap(&GATE->requests_used, used, number + 1);
+    for (uint32_t used; (used = STATE->requests_used) <= number;)
+        (void)__sync_bool_compare_and_swap(&STATE->requests_used, used, number + 1);
 
     uint64_t context = thread->context, iseq = WORD(call->frame + FRAME_ISEQ);
-    struct open_request *request = &GATE->requests[number];
+    struct open_request *request = &STATE->requests[number];
     *request = (struct open_request){.stack = WORD(context + CONTEXT_STACK),
                                      .frame = call->frame,
                                      .iseq = iseq,
@@ -227,11 +227,11 @@ static __attribute__((noinline)) void switch_context(struct thread_track *thread
     find_request(thread, context);
     /* With M:N scheduling, one native thread runs several of Ruby's. */
     if (thread->request && !thread->is_own &&
-        GATE->requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
+        STATE->requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
         thread->interleaves = true;
         thread->request = 0;
     }
-    thread->birth_context = context;
+    thread->allocation_context = context;
     thread->searched_depth = 0;
     thread->outside_at = 0;
     if (thread->has_early_calls)
@@ -245,15 +245,16 @@ static void look_for_request(struct thread_track *thread, uint32_t place, bool i
         begin_request(thread, place, &call, is_first);
         return;
     }
-    thread->outside_at = thread->births_since_call < BIRTHS_WORTH_TIMING ? ticks_now() : 0;
-    thread->births_since_call += thread->outside_at != 0;
+    thread->outside_at =
+        thread->allocations_since_call < ALLOCATIONS_WORTH_TIMING ? ticks_now() : 0;
+    thread->allocations_since_call += thread->outside_at != 0;
     if (thread->has_early_calls)
         forget_early_calls(thread);
 }
 
-void count_birth(uint64_t object, struct lane *lane)
+void count_allocation(uint64_t object, struct lane *lane)
 {
-    if (!gate.ring)
+    if (!state.ring)
         return;
     uint32_t place = thread_place(), type = WORD(object) & TYPE_MASK;
     add(place, &SHARED->counts[place].objects[type], 1);
@@ -264,11 +265,11 @@ void count_birth(uint64_t object, struct lane *lane)
 
     thread->in_hook = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    bool is_first = !thread->birth_context;
-    if (UNLIKELY(thread->birth_context != context))
+    bool is_first = !thread->allocation_context;
+    if (UNLIKELY(thread->allocation_context != context))
         switch_context(thread, context);
     update(thread, context);
-    if (thread->is_own && UNLIKELY(!is_under_way(&GATE->requests[thread->request - 1], context)))
+    if (thread->is_own && UNLIKELY(!is_under_way(&STATE->requests[thread->request - 1], context)))
         end_request(thread, place, thread->request - 1);
     if (!thread->is_own)
         look_for_request(thread, place, is_first);
@@ -280,15 +281,15 @@ void count_birth(uint64_t object, struct lane *lane)
     thread->in_hook = false;
 }
 
-void count_exclusive_birth(uint64_t object)
+void count_exclusive_allocation(uint64_t object)
 {
-    count_birth(object, MAIN_LANE);
+    count_allocation(object, MAIN_LANE);
 }
 
 /* A thread that is killed, or whose last act is a request, makes no further object. */
 void note_thread_end(void)
 {
-    uint32_t place = gate.ring ? thread_place() : TRACE_THREADS;
+    uint32_t place = state.ring ? thread_place() : TRACE_THREADS;
     struct thread_track *thread = state_of(place);
     if (!thread)
         return;
@@ -296,10 +297,10 @@ void note_thread_end(void)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     uint64_t context = current_context(config.layout.series >= 30);
     uint64_t ruby_thread = ruby_thread_of(context);
-    for (uint32_t i = 0, used = GATE->requests_used; i < used; i++) {
-        uint64_t other = GATE->request_contexts[i];
+    for (uint32_t i = 0, used = STATE->requests_used; i < used; i++) {
+        uint64_t other = STATE->request_contexts[i];
         if (other == context ||
-            (other && ruby_thread && GATE->requests[i].ruby_thread == ruby_thread))
+            (other && ruby_thread && STATE->requests[i].ruby_thread == ruby_thread))
             end_request(thread, place, i);
     }
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

@@ -20,12 +20,12 @@ static __attribute__((noinline)) bool define_site(struct lane *lane, uint32_t re
                                          .type = site < SLOT_SIZES ? 0 : (uint16_t)type,
                                          .slot_size = (uint16_t)size};
     struct text texts[RING_TEXTS] = {[RING_FILE] = {record->line, record->line_length}};
-    return put_definition(lane, gate.ring, &definition, texts);
+    return put_definition(lane, state.ring, &definition, texts);
 }
 
-INLINE bool put_birth(struct lane *lane, uint32_t number, uint64_t object)
+INLINE bool put_allocation(struct lane *lane, uint32_t number, uint64_t object)
 {
-    struct open_request *request = &GATE->requests[number];
+    struct open_request *request = &STATE->requests[number];
     uint64_t type = WORD(object) & TYPE_MASK;
     uint64_t size = config.layout.slots_vary ? slot_size(object) : SMALLEST_SLOT;
     uint32_t site = site_for(type, size);
@@ -37,11 +37,11 @@ INLINE bool put_birth(struct lane *lane, uint32_t number, uint64_t object)
     request->defined |= 1U << site;
 
     if (UNLIKELY(*last_free_near(object) > lane->synced) &&
-        !follow_frees(&(struct visit){.lane = lane, .ring = gate.ring}, object))
+        !follow_frees(&(struct visit){.lane = lane, .ring = state.ring}, object))
         return false;
     if (UNLIKELY(gc_count() != lane->gc_count))
-        note_gc(lane, gate.ring);
-    uint64_t *word = lane->cursor < lane->limit ? lane->cursor : reserve(lane, gate.ring, 1);
+        note_gc(lane, state.ring);
+    uint64_t *word = lane->cursor < lane->limit ? lane->cursor : reserve(lane, state.ring, 1);
     if (!word)
         return false;
     *word = object | (uint64_t)(number * SITES_OF_A_REQUEST + site) << RING_ADDRESS_BITS;
@@ -52,6 +52,6 @@ INLINE bool put_birth(struct lane *lane, uint32_t number, uint64_t object)
 
 void follow_object(struct lane *lane, uint32_t request, uint64_t object)
 {
-    if (!put_birth(lane, request, object))
-        count_drop(lane, gate.ring);
+    if (!put_allocation(lane, request, object))
+        count_drop(lane, state.ring);
 }

@@ -8,7 +8,7 @@
 
 #define KILOBYTE 1024
 
-void room_gauge_init(struct room_gauge *gauge, pid_t pid)
+void headroom_gauge_init(struct headroom_gauge *gauge, pid_t pid)
 {
     cgroup_find(&gauge->cgroup, pid, "memory");
 }
@@ -29,7 +29,7 @@ static uint64_t limit_of(const struct cgroup *cgroup)
     return MIN(limit, other);
 }
 
-static uint64_t room_in_cgroup(const struct cgroup *cgroup)
+static uint64_t headroom_in_cgroup(const struct cgroup *cgroup)
 {
     const char *folder = cgroup->folder;
     bool old = cgroup->version == 1;
@@ -45,17 +45,19 @@ static uint64_t room_in_cgroup(const struct cgroup *cgroup)
     return limit - MIN(limit, used);
 }
 
-struct error *room_measure(const struct room_gauge *gauge, struct room *room)
+struct error *headroom_measure(const struct headroom_gauge *gauge, struct headroom *headroom)
 {
-    *room = (struct room){.limited_by = "the machine", .limit_unknown = gauge->cgroup.hidden};
-    if (!read_number("/proc", "meminfo", "MemAvailable:", &room->bytes))
+    *headroom =
+        (struct headroom){.limited_by = "the machine", .limit_unknown = gauge->cgroup.hidden};
+    if (!read_number("/proc", "meminfo", "MemAvailable:", &headroom->bytes))
         return error_new("/proc/meminfo does not say how much memory is available");
-    room->bytes *= KILOBYTE;
+    headroom->bytes *= KILOBYTE;
 
     for (struct cgroup cgroup = gauge->cgroup; *cgroup.folder; cgroup_ascend(&cgroup)) {
-        uint64_t bytes = room_in_cgroup(&cgroup);
-        if (bytes < room->bytes)
-            *room = (struct room){.bytes = bytes, .limited_by = "its cgroup", .in_cgroup = true};
+        uint64_t bytes = headroom_in_cgroup(&cgroup);
+        if (bytes < headroom->bytes)
+            *headroom =
+                (struct headroom){.bytes = bytes, .limited_by = "its cgroup", .in_cgroup = true};
     }
     return NULL;
 }
@@ -67,27 +69,27 @@ static uint64_t status_bytes(pid_t pid, const char *key)
     return kilobytes * KILOBYTE;
 }
 
-struct footprint room_footprint(pid_t pid)
+struct footprint process_footprint(pid_t pid)
 {
     return (struct footprint){status_bytes(pid, "RssAnon:") + status_bytes(pid, "VmSwap:"),
                               status_bytes(pid, "VmPTE:")};
 }
 
-struct address_room room_for_addresses(pid_t pid)
+struct address_headroom headroom_for_addresses(pid_t pid)
 {
     uint64_t limit = soft_limit(pid, "Max address space"), peak = status_bytes(pid, "VmPeak:");
     uint64_t data_limit = soft_limit(pid, "Max data size");
-    struct address_room room = {.bytes = limit - MIN(limit, status_bytes(pid, "VmSize:")),
-                                .bytes_at_peak = limit - MIN(limit, peak),
-                                .peak_is_above = peak > limit,
-                                .data_bytes =
-                                    data_limit - MIN(data_limit, status_bytes(pid, "VmData:")),
-                                .mapping_limit = UINT64_MAX};
-    read_number("/proc/sys/vm", "max_map_count", "", &room.mapping_limit);
-    return room;
+    struct address_headroom headroom = {.bytes = limit - MIN(limit, status_bytes(pid, "VmSize:")),
+                                        .bytes_at_peak = limit - MIN(limit, peak),
+                                        .peak_is_above = peak > limit,
+                                        .data_bytes = data_limit -
+                                                      MIN(data_limit, status_bytes(pid, "VmData:")),
+                                        .mapping_limit = UINT64_MAX};
+    read_number("/proc/sys/vm", "max_map_count", "", &headroom.mapping_limit);
+    return headroom;
 }
 
-struct error *room_offer_to_oom_killer(pid_t pid)
+struct error *process_offer_to_oom_killer(pid_t pid)
 {
     char path[64];
     (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);

@@ -103,7 +103,7 @@ const char *mapping_file_name(const struct mapping *mapping)
     return slash ? slash + 1 : mapping->name;
 }
 
-uint64_t maps_find_room(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high)
+uint64_t maps_find_gap(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high)
 {
     uint64_t best = 0, best_spare = 0, last_resort = 0;
     for (size_t i = 0; i < maps->list.count; i++) {

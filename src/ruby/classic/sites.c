@@ -102,8 +102,8 @@ static struct error *hook_before(const struct search *search, const struct flow 
     const struct hook *other = hook_replacing(search, &hook.detour);
     if (!other)
         return VEC_PUSH(&search->sites->hooks, hook);
-    bool covered =
-        kind == HOOK_LAST_BIRTH || hooked_address(&other->detour) == hooked_address(&hook.detour);
+    bool covered = kind == HOOK_LAST_ALLOCATION ||
+                   hooked_address(&other->detour) == hooked_address(&hook.detour);
     return covered ? NULL : not_understood(search, &flow->code.items[node]);
 }
 
@@ -123,7 +123,7 @@ static struct error *hook_store(const struct search *search, const struct flow *
     if (store->rip_target == search->at->deferred_final_list)
         return hook_before(search, flow, node, HOOK_DEFERRED_FREES, from->base);
     if (holders.second & REGISTER_BIT(from->base))
-        return hook_before(search, flow, node, HOOK_BIRTH, RDI);
+        return hook_before(search, flow, node, HOOK_ALLOCATION, RDI);
     return hook_before(search, flow, node, HOOK_FREE, from->base);
 }
 
@@ -205,7 +205,7 @@ static struct error *hook_erasure(const struct search *search, struct range func
                          has_hook(search, HOOK_FREE, callee);
         if ((erases_flags(instruction) || (delegates && instruction->movable)) &&
             detour_before(&flow, node, &detour))
-            TRY(hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI));
+            TRY(hook_before(search, &flow, node, HOOK_LAST_ALLOCATION, RDI));
         else if (delegates)
             TRY(hook_erasure(search, callee, false));
     }
@@ -219,7 +219,7 @@ static struct error *hook_exit(const struct search *search, struct range functio
     TRY(flow_init(&flow, search->image, function));
     for (uint32_t node = 0; node < flow.code.count; node++)
         if (flow.code.items[node].movable && flow.code.items[node].size >= X86_JUMP_SIZE)
-            return hook_before(search, &flow, node, HOOK_LAST_BIRTH, RDI);
+            return hook_before(search, &flow, node, HOOK_LAST_ALLOCATION, RDI);
     return error_new("its way out cannot be hooked");
 }
 
@@ -235,7 +235,8 @@ struct error *classic_find_sites(struct ruby_sites *sites, const struct image *i
     TRY(hook_stores(&search, at->freelist));
     TRY(hook_stores(&search, at->deferred_final_list));
     TRY(hook_stores(&search, at->during_gc));
-    if (!has_hook(&search, HOOK_BIRTH, allocator) || !has_hook(&search, HOOK_FREE, image->range) ||
+    if (!has_hook(&search, HOOK_ALLOCATION, allocator) ||
+        !has_hook(&search, HOOK_FREE, image->range) ||
         !has_hook(&search, HOOK_DEFERRED_FREES, image->range) ||
         !has_hook(&search, HOOK_GC, image->range))
         return error_new("its allocator or garbage collector is not as expected");

@@ -5,38 +5,39 @@
 #include "memattach/os/proc/cgroup.h"
 
 /* What memattach always leaves free. */
-#define ROOM_LEAST_RESERVE (UINT64_C(32) << 20)
+#define HEADROOM_LEAST_RESERVE (UINT64_C(32) << 20)
 
-struct room_gauge {
+struct headroom_gauge {
     struct cgroup cgroup;
 };
 
-struct room {
+struct headroom {
     uint64_t bytes;
     const char *limited_by; /* "the machine" or "its cgroup" */
     bool in_cgroup;
     bool limit_unknown; /* its cgroup is not visible, so `bytes` is only the machine's figure */
 };
 
-void room_gauge_init(struct room_gauge *gauge, pid_t pid);
-MUST_CHECK struct error *room_measure(const struct room_gauge *gauge, struct room *room);
+void headroom_gauge_init(struct headroom_gauge *gauge, pid_t pid);
+MUST_CHECK struct error *headroom_measure(const struct headroom_gauge *gauge,
+                                          struct headroom *headroom);
 
 struct footprint {
     uint64_t private_bytes; /* which a fork shares until one side writes to them */
     uint64_t table_bytes;   /* of page tables, which it copies at once */
 };
 
-struct footprint room_footprint(pid_t pid);
+struct footprint process_footprint(pid_t pid);
 
 /* What a process's own limits leave. Each is very large where there is no limit. */
-struct address_room {
+struct address_headroom {
     uint64_t bytes, bytes_at_peak; /* under RLIMIT_AS */
     bool peak_is_above;
     uint64_t data_bytes; /* under RLIMIT_DATA */
     uint64_t mapping_limit;
 };
 
-struct address_room room_for_addresses(pid_t pid);
+struct address_headroom headroom_for_addresses(pid_t pid);
 
 /* Makes the process the OOM killer's first choice. */
-MUST_CHECK struct error *room_offer_to_oom_killer(pid_t pid);
+MUST_CHECK struct error *process_offer_to_oom_killer(pid_t pid);

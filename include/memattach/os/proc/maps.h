@@ -32,4 +32,4 @@ const char *mapping_file_name(const struct mapping *mapping);
 
 /* An address for `size` free bytes between `low` and `high`, out of the way of the heap, the stack
  * and the kernel's next choices; 0 if there is none. */
-uint64_t maps_find_room(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high);
+uint64_t maps_find_gap(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high);
