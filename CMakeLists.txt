@@ -80,8 +80,9 @@ foreach(folder
     trace_report
     dashboard
     heap
-    dump
     session
+    target
+    snapshot
     leaks
     heap_report
     html)

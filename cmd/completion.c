@@ -3,7 +3,7 @@
 #include "command.h"
 
 #include "memattach/base/text.h"
-#include "memattach/session/listing.h"
+#include "memattach/target/listing.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
 #include "memattach/leaks/capture.h"
 #include "memattach/report/layout.h"
 #include "memattach/session/session.h"
-#include "memattach/session/snapshot.h"
+#include "memattach/snapshot/snapshot.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/report/json_stream.h"
 #include "memattach/report/layout.h"
-#include "memattach/session/listing.h"
+#include "memattach/target/listing.h"
 
 static const char *const state_names[] = {
     [PATCH_UNKNOWN] = "no permission",

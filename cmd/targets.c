@@ -1,7 +1,7 @@
 #include "targets.h"
 #include "notice.h"
 
-#include "memattach/session/listing.h"
+#include "memattach/target/listing.h"
 
 struct error *targets_choose(const struct options *options, struct pid_list *pids)
 {

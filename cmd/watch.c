@@ -6,7 +6,7 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/report/layout.h"
-#include "memattach/session/forced_gc.h"
+#include "memattach/target/forced_gc.h"
 
 #include <errno.h>
 #include <malloc.h>

@@ -3,7 +3,7 @@
 
 #include "watch.h"
 
-#include "memattach/session/snapshot.h"
+#include "memattach/snapshot/snapshot.h"
 
 /* A signal cancels the snapshot, and stays for watch_wait() to read. */
 struct snapshot_options watch_snapshot_options(struct watch *watch);

@@ -1,1 +1,1 @@
-memattach_library(ma_heap ma_session)
+memattach_library(ma_heap ma_snapshot ma_target)

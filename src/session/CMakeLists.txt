@@ -1,3 +1,6 @@
 find_package(Threads REQUIRED)
-memattach_library(ma_inject ma_native ma_ruby ma_agent ma_tally ma_trace ma_dump ma_heap
+memattach_library(ma_inject ma_native ma_ruby ma_agent ma_tally ma_trace
                   Threads::Threads)
+file(GLOB_RECURSE probes CONFIGURE_DEPENDS ../probes/*.c)
+target_sources(ma_session PRIVATE ${probes})
+publish_headers(ma_session PUBLIC probes)

@@ -1,16 +1,16 @@
 #include "memattach/session/attachment.h"
+#include "../probes/calls/tracing.h"
+#include "../probes/malloc/native.h"
+#include "../probes/objects/classic.h"
 #include "buffers.h"
-#include "classic.h"
 #include "holdover.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/heirs.h"
 #include "memattach/inject/removal.h"
-#include "native.h"
 #include "own_memory.h"
 #include "readings.h"
 #include "retry.h"
-#include "tracing.h"
 
 #include <string.h>
 #include <unistd.h>

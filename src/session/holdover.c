@@ -1,6 +1,6 @@
 #include "holdover.h"
+#include "../probes/malloc/native.h"
 #include "memattach/base/scope.h"
-#include "native.h"
 
 #define MOST_BYTES (UINT64_C(256) << 20)
 /* So few that they need no look at the free memory, and can be counted under the lock. */

@@ -1,14 +1,14 @@
 #include "memattach/session/plan.h"
-#include "classic.h"
+#include "../probes/calls/tracing.h"
+#include "../probes/malloc/native.h"
+#include "../probes/objects/classic.h"
 #include "detours.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/protocol/native.h"
 #include "memattach/trace/trace.h"
-#include "native.h"
 #include "retry.h"
 #include "stubs.h"
-#include "tracing.h"
 
 #include <cpuid.h>
 

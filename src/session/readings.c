@@ -1,8 +1,8 @@
 #include "readings.h"
+#include "../probes/calls/tracing.h"
+#include "../probes/malloc/native.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "native.h"
-#include "tracing.h"
 
 #include <string.h>
 

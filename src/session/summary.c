@@ -1,8 +1,8 @@
 /* An attachment's profile: the tally's counts, with all that is known about how far to trust them.
  */
+#include "../probes/malloc/native.h"
 #include "holdover.h"
 #include "memattach/base/scope.h"
-#include "native.h"
 #include "own_memory.h"
 #include "readings.h"
 

@@ -1,7 +1,7 @@
 /* The input is what a target has written into the records of its requests, and into its counts.
  * Whatever that is, each report must come out as text or as valid JSON. */
 #include "fuzz.h"
-#include "memattach/trace/reader.h"
+#include "memattach/probes/trace_reader.h"
 #include "memattach/trace_report/trace_report.h"
 
 #include <jansson.h>

@@ -1,5 +1,5 @@
 #include "memattach/base/scope.h"
-#include "memattach/dump/writer.h"
+#include "memattach/snapshot/writer.h"
 
 #include <jansson.h>
 #include <setjmp.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memattach/heap/graph.h"
-#include "memattach/session/snapshot.h"
+#include "memattach/snapshot/snapshot.h"
 
 /* As snapshot_take(). `heap` starts zeroed, and needs heap_deinit() also after an error. */
 MUST_CHECK struct error *capture_heap(const struct process *process, struct attachment *attachment,

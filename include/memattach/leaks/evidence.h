@@ -6,8 +6,8 @@
 #include "memattach/heap/trend.h"
 #include "memattach/leaks/blocks.h"
 #include "memattach/leaks/rss.h"
-#include "memattach/session/forced_gc.h"
-#include "memattach/session/snapshot.h"
+#include "memattach/snapshot/snapshot.h"
+#include "memattach/target/forced_gc.h"
 
 struct reading {
     double time;         /* a clock_now() */

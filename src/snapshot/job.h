@@ -2,9 +2,9 @@
 #pragma once
 
 #include "headroom_guard.h"
-#include "memattach/dump/writer.h"
 #include "memattach/inject/fork.h"
-#include "memattach/session/snapshot.h"
+#include "memattach/snapshot/snapshot.h"
+#include "memattach/snapshot/writer.h"
 
 /* It points into itself, so it cannot be copied. */
 struct snapshot_job {

@@ -1,5 +1,5 @@
+#include "../../session/detours.h"
 #include "classic.h"
-#include "detours.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/protocol/classic.h"

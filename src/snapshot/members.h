@@ -2,7 +2,7 @@
  * A failed write shows in the file's error flag. */
 #pragma once
 
-#include "memattach/dump/writer.h"
+#include "memattach/snapshot/writer.h"
 
 /* Each starts with `before`, which holds the comma and the key. */
 void put_address(FILE *file, const char *before, uint64_t address);

@@ -1,4 +1,4 @@
-#include "detours.h"
+#include "../../session/detours.h"
 #include "memattach/arch/x86_64/borrowed_frame.h"
 #include "memattach/base/scope.h"
 #include "memattach/native/allocator.h"

@@ -1,9 +1,9 @@
 /* Gets the sites of objects from another memattach that is profiling the process. The two meet in
  * the ring, which works from any namespace, and neither the process nor the profiler waits for us.
  */
+#include "job.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "snapshot_job.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,9 +3,9 @@
  * call. That is usually microseconds away, and nothing that it does can be seen outside the copy.
  * One that is in a GC finishes that on the way.
  */
+#include "job.h"
 #include "memattach/base/scope.h"
 #include "memattach/native/allocator.h"
-#include "snapshot_job.h"
 
 /* A thread that has neither allocated nor called the kernel for so long is only computing. */
 #define RUN_SECONDS 0.25

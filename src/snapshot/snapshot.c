@@ -1,8 +1,8 @@
+#include "job.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
 #include "memattach/ruby/classic.h"
-#include "snapshot_job.h"
 
 #define PATIENCE_SECONDS 5
 /* For so long, only a moment between two GCs will do. Later the copy may finish one. */

@@ -1,7 +1,7 @@
 /* Runs the heap agent in the copy, and writes what it sends. */
+#include "job.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/gc.h"
-#include "snapshot_job.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "memattach/session/listing.h"
+#include "memattach/target/listing.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/survey.h"
 #include "memattach/ruby/ruby.h"

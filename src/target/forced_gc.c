@@ -1,4 +1,4 @@
-#include "memattach/session/forced_gc.h"
+#include "memattach/target/forced_gc.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 

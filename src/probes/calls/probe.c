@@ -1,12 +1,12 @@
-#include "tracing.h"
+#include "../../session/own_memory.h"
+#include "../../session/readings.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/resources.h"
 #include "memattach/os/proc/usage.h"
+#include "memattach/probes/trace_reader.h"
 #include "memattach/ruby/features.h"
-#include "memattach/trace/reader.h"
-#include "own_memory.h"
-#include "readings.h"
+#include "tracing.h"
 
 #include <string.h>
 

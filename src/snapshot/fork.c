@@ -1,8 +1,8 @@
 /* The one step of a snapshot that the process takes part in. */
+#include "../session/readings.h"
+#include "job.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "readings.h"
-#include "snapshot_job.h"
 
 #include <errno.h>
 

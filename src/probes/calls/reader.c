@@ -1,6 +1,6 @@
-#include "memattach/trace/reader.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/probes/trace_reader.h"
 
 #include <string.h>
 

@@ -1,1 +1,0 @@
-memattach_library(ma_report ma_ruby ma_tally)

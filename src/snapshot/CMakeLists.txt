@@ -1,0 +1,1 @@
+memattach_library(ma_session ma_report ma_heap)
