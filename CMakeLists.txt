@@ -85,7 +85,8 @@ foreach(folder
     snapshot
     leaks
     heap_report
-    html)
+    html
+    cli)
   add_subdirectory(src/${folder})
 endforeach()
 get_property(MEMATTACH_LIBRARIES GLOBAL PROPERTY MEMATTACH_LIBRARIES)

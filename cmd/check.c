@@ -1,7 +1,7 @@
-#include "command.h"
-#include "notice.h"
-#include "output.h"
-#include "targets.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/report/json_stream.h"

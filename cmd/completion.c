@@ -1,6 +1,6 @@
 /* Completion for shells. Their scripts only pass the words on, so the tables of commands and
  * options stay the one place that knows them. */
-#include "command.h"
+#include "memattach/cli/command.h"
 
 #include "memattach/base/text.h"
 #include "memattach/target/listing.h"

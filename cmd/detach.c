@@ -1,7 +1,7 @@
-#include "command.h"
-#include "notice.h"
-#include "progress.h"
-#include "targets.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/progress.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/session/detach.h"
 

@@ -1,8 +1,8 @@
-#include "command.h"
-#include "notice.h"
-#include "output.h"
-#include "targets.h"
-#include "watch_snapshot.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
+#include "memattach/cli/targets.h"
+#include "memattach/cli/snapshots.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"

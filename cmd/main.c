@@ -1,7 +1,7 @@
-#include "command.h"
-#include "help.h"
-#include "notice.h"
-#include "output.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/help.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-#include "command.h"
-#include "notice.h"
-#include "output.h"
-#include "targets.h"
-#include "view.h"
-#include "watch.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
+#include "memattach/cli/targets.h"
+#include "memattach/cli/view.h"
+#include "memattach/cli/run_loop.h"
 
 static void announce(const struct watch *watch)
 {

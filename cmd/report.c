@@ -1,6 +1,6 @@
-#include "command.h"
-#include "input.h"
-#include "output.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/input.h"
+#include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"

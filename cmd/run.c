@@ -1,7 +1,7 @@
-#include "command.h"
-#include "notice.h"
-#include "targets.h"
-#include "watch.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/targets.h"
+#include "memattach/cli/run_loop.h"
 
 #include "memattach/base/mask.h"
 #include "memattach/session/runner.h"

@@ -1,7 +1,7 @@
 /* ncurses writes to a file in memory, because it would wait for ever on a terminal that has stopped
  * (Ctrl-S, a dead SSH link). So the modes and the size of the real one are looked after here. */
 #include "terminal.h"
-#include "output.h"
+#include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
 

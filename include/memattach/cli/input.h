@@ -2,7 +2,7 @@
  * input. It is opened once, because a pipe can be read only once. */
 #pragma once
 
-#include "options.h"
+#include "memattach/cli/options.h"
 
 #include "memattach/heap/reader.h"
 #include "memattach/heap_report/saved_verdict.h"

@@ -1,8 +1,8 @@
-#include "watch.h"
-#include "command.h"
-#include "notice.h"
-#include "output.h"
-#include "targets.h"
+#include "memattach/cli/run_loop.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/report/layout.h"

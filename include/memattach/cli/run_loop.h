@@ -1,8 +1,8 @@
 /* What the commands that profile have in common: signals, the clock, and writing the result. */
 #pragma once
 
-#include "options.h"
-#include "progress.h"
+#include "memattach/cli/options.h"
+#include "memattach/cli/progress.h"
 
 #include "memattach/session/session.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "command.h"
+#include "memattach/cli/command.h"
 
 /* With null, the list of commands and the help of the default one. */
 void help_print(const struct command *command);

@@ -1,6 +1,6 @@
-#include "view.h"
-#include "notice.h"
-#include "output.h"
+#include "memattach/cli/view.h"
+#include "memattach/cli/notice.h"
+#include "memattach/cli/output.h"
 #include "terminal.h"
 
 #include "memattach/base/clock.h"

@@ -1,4 +1,4 @@
-#include "notice.h"
+#include "memattach/cli/notice.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"

@@ -2,8 +2,8 @@
  * and FIFOs are written in place. */
 #pragma once
 
-#include "options.h"
-#include "progress.h"
+#include "memattach/cli/options.h"
+#include "memattach/cli/progress.h"
 
 struct output {
     FILE *file;

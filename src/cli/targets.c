@@ -1,5 +1,5 @@
-#include "targets.h"
-#include "notice.h"
+#include "memattach/cli/targets.h"
+#include "memattach/cli/notice.h"
 
 #include "memattach/target/listing.h"
 

@@ -1,7 +1,7 @@
 /* A subcommand. Each is defined in a file of its own and listed in main.c. */
 #pragma once
 
-#include "options.h"
+#include "memattach/cli/options.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* Parsers for `struct option_row`. The comment gives the type of the field. */
 #pragma once
 
-#include "options.h"
+#include "memattach/cli/options.h"
 
 typedef struct error *option_parser(const struct option_row *row, const char *text, void *field);
 

@@ -1,5 +1,5 @@
-#include "progress.h"
-#include "notice.h"
+#include "memattach/cli/progress.h"
+#include "memattach/cli/notice.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/report/layout.h"

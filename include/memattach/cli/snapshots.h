@@ -1,7 +1,7 @@
 /* Snapshots that are taken while a watch holds the signals. */
 #pragma once
 
-#include "watch.h"
+#include "memattach/cli/run_loop.h"
 
 #include "memattach/snapshot/snapshot.h"
 

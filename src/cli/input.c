@@ -1,5 +1,5 @@
-#include "input.h"
-#include "progress.h"
+#include "memattach/cli/input.h"
+#include "memattach/cli/progress.h"
 
 #include "memattach/base/mask.h"
 #include "memattach/report/reader.h"

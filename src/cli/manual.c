@@ -1,5 +1,5 @@
 /* The man page, from the tables of commands, options and keys. */
-#include "help.h"
+#include "memattach/cli/help.h"
 
 #include "memattach/dashboard/dashboard.h"
 

@@ -1,7 +1,7 @@
 /* From the command line to the processes and settings that it means. */
 #pragma once
 
-#include "options.h"
+#include "memattach/cli/options.h"
 
 #include "memattach/session/settings.h"
 

@@ -1,6 +1,6 @@
-#include "output.h"
+#include "memattach/cli/output.h"
 #include "destination.h"
-#include "notice.h"
+#include "memattach/cli/notice.h"
 
 #include "memattach/html/html.h"
 

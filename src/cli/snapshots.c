@@ -1,5 +1,5 @@
-#include "watch_snapshot.h"
-#include "notice.h"
+#include "memattach/cli/snapshots.h"
+#include "memattach/cli/notice.h"
 
 #include <poll.h>
 

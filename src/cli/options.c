@@ -1,5 +1,5 @@
-#include "command.h"
-#include "output.h"
+#include "memattach/cli/command.h"
+#include "memattach/cli/output.h"
 
 #include <ctype.h>
 #include <getopt.h>

@@ -1,7 +1,7 @@
 /* What a terminal shows while a profile runs. */
 #pragma once
 
-#include "watch.h"
+#include "memattach/cli/run_loop.h"
 
 #include "memattach/dashboard/dashboard.h"
 
