@@ -1,8 +1,8 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
-#include "memattach/cli/targets.h"
 #include "memattach/cli/snapshots.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"
@@ -20,27 +20,28 @@ static void warn_of_pauses(const struct options *options)
            options->duration > 0 ? "up to 9 times" : "now and then");
 }
 
-/* `options` are the watch's, whose duration this may lengthen. */
-static struct error *gather(struct watch *watch, struct options *options, struct evidence *evidence)
+/* `options` are the loop's, whose duration this may lengthen. */
+static struct error *gather(struct run_loop *loop, struct options *options,
+                            struct evidence *evidence)
 {
     const char *reading = options->no_snapshot ? "counting survivors" : "taking snapshots";
-    for (bool over = false; watch->active && !over;) {
+    for (bool over = false; loop->active && !over;) {
         TRY_SLOW(reading, evidence_gather(evidence));
-        uint32_t signal = watch_wait(watch, -1).ssi_signo;
+        uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
         if (signal == SIGTSTP) /* only here, where the target is not stopped */
             (void)raise(SIGSTOP);
         else if (signal)
             break;
-        double soon = clock_now() - watch->started + OVERTIME_STEP;
+        double soon = clock_now() - loop->started + OVERTIME_STEP;
         if (soon > options->duration && evidence_needs_overtime(evidence)) {
             if (options->duration == evidence->duration)
                 notice(
                     "snapshots are slow, so this goes on until there are enough; Ctrl-C ends it");
             options->duration = soon;
         }
-        TRY(watch_advance(watch, &over));
+        TRY(run_loop_advance(loop, &over));
     }
-    progress_end(&watch->progress);
+    progress_end(&loop->progress);
     TRY_SLOW(reading, evidence_conclude(evidence));
     return NULL;
 }
@@ -74,27 +75,27 @@ static struct error *run_leaks(const struct options *given, int *status)
 {
     struct options copy = *given, *options = &copy;
     AUTO(vec_deinit) struct pid_list pids = {0};
-    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options, &pids));
-    TRY(watch_init(&watch, options, (const int[]){SIGTSTP, 0}));
+    TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
-    TRY(watch_attach(&watch, pids.items, pids.count));
-    size_t count = session_count(watch.session);
+    TRY(run_loop_attach(&loop, pids.items, pids.count));
+    size_t count = session_count(loop.session);
     notice("attached to %zu process%s%s", count, count == 1 ? "" : "es",
            options->duration > 0 ? "" : "; Ctrl-C gives the verdict, which needs 10 s or more");
-    watch_start_clock(&watch);
+    run_loop_start_clock(&loop);
 
     AUTO(evidence_deinit)
-    struct evidence evidence = {.session = watch.session,
-                                .snapshot = watch_snapshot_options(&watch),
+    struct evidence evidence = {.session = loop.session,
+                                .snapshot = run_loop_snapshot_options(&loop),
                                 .duration = options->duration,
                                 .no_snapshot = options->no_snapshot};
     evidence.snapshot.strings = false; /* a verdict shows no contents */
-    struct error *error = gather(&watch, options, &evidence);
-    struct error *unrestored = session_finish(watch.session);
+    struct error *error = gather(&loop, options, &evidence);
+    struct error *unrestored = session_finish(loop.session);
     if (!error)
         error = write_verdict(options, &evidence, status);
-    return watch_outcome(error, unrestored);
+    return run_loop_outcome(error, unrestored);
 }
 
 const struct command leaks_command = {

@@ -1,15 +1,15 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
+#include "memattach/cli/run_loop.h"
 #include "memattach/cli/targets.h"
 #include "memattach/cli/view.h"
-#include "memattach/cli/run_loop.h"
 
-static void announce(const struct watch *watch)
+static void announce(const struct run_loop *loop)
 {
-    const struct attachment *first = session_attachment(watch->session, 0);
-    size_t count = session_count(watch->session);
-    const char *ending = watch->options->duration > 0 ? "" : "; Ctrl-C ends the profile";
+    const struct attachment *first = session_attachment(loop->session, 0);
+    size_t count = session_count(loop->session);
+    const char *ending = loop->options->duration > 0 ? "" : "; Ctrl-C ends the profile";
     if (count == 1)
         notice("attached to process %d (Ruby %s)%s", first->process.pid, first->plan.ruby.version,
                ending);
@@ -17,13 +17,13 @@ static void announce(const struct watch *watch)
         notice("attached to %zu processes%s", count, ending);
 }
 
-static struct error *watch_until_done(struct watch *watch, struct view *view)
+static struct error *run_loop_until_done(struct run_loop *loop, struct view *view)
 {
-    TRY(view_open(view, watch));
-    for (bool over = false; watch->active && !over;) {
+    TRY(view_open(view, loop));
+    for (bool over = false; loop->active && !over;) {
         TRY(view_wait(view, &over));
         if (!over)
-            TRY(watch_advance(watch, &over));
+            TRY(run_loop_advance(loop, &over));
     }
     return NULL;
 }
@@ -32,19 +32,19 @@ static struct error *run_profile(const struct options *options, int *status)
 {
     (void)status;
     AUTO(vec_deinit) struct pid_list pids = {0};
-    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options, &pids));
-    TRY(watch_init(&watch, options, (const int[]){VIEW_SIGNALS, 0}));
-    TRY(watch_attach(&watch, pids.items, pids.count));
-    announce(&watch);
-    watch_start_clock(&watch);
+    TRY(run_loop_init(&loop, options, (const int[]){VIEW_SIGNALS, 0}));
+    TRY(run_loop_attach(&loop, pids.items, pids.count));
+    announce(&loop);
+    run_loop_start_clock(&loop);
 
     struct view view = {0};
-    struct error *error = watch_until_done(&watch, &view);
-    struct error *unrestored = watch_restore(&watch);
+    struct error *error = run_loop_until_done(&loop, &view);
+    struct error *unrestored = run_loop_restore(&loop);
     if (!output_is_a_file(options)) /* a file need not wait for the terminal */
         view_close(&view);
-    struct error *at_end = watch_report(&watch, unrestored);
+    struct error *at_end = run_loop_report(&loop, unrestored);
     view_close(&view);
     if (error && at_end)
         notice_error(error);

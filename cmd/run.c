@@ -1,7 +1,7 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
-#include "memattach/cli/targets.h"
 #include "memattach/cli/run_loop.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/mask.h"
 #include "memattach/session/runner.h"
@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 
 /* The terminal sends its signals to the program too, and they must not arrive twice. */
-static void wait_and_pass_on(struct watch *watch, const struct runner *runner)
+static void wait_and_pass_on(struct run_loop *loop, const struct runner *runner)
 {
-    struct signalfd_siginfo signal = watch_wait(watch, -1);
+    struct signalfd_siginfo signal = run_loop_wait(loop, -1);
     int number = (int)signal.ssi_signo;
     if (signal.ssi_code == SI_KERNEL && (number == SIGTTIN || number == SIGTTOU))
         (void)raise(SIGSTOP); /* the shell must see its background job stop */
@@ -22,32 +22,32 @@ static void wait_and_pass_on(struct watch *watch, const struct runner *runner)
         kill(runner->launch.child, number);
 }
 
-static struct error *profile_program(struct watch *watch, struct runner *runner)
+static struct error *profile_program(struct run_loop *loop, struct runner *runner)
 {
     siginfo_t ending;
     for (bool over = false; !over && !launch_has_ended(&runner->launch, &ending);) {
-        wait_and_pass_on(watch, runner);
+        wait_and_pass_on(loop, runner);
         bool was_waiting = !runner->attached;
         TRY(runner_poll(runner));
         if (was_waiting)
-            watch_start_clock(watch);
-        TRY(watch_advance(watch, &over));
+            run_loop_start_clock(loop);
+        TRY(run_loop_advance(loop, &over));
         TRY(runner_poll(runner));
     }
     return NULL;
 }
 
-static struct error *conclude(struct watch *watch, struct runner *runner)
+static struct error *conclude(struct run_loop *loop, struct runner *runner)
 {
     runner_let_go(runner);
     /* A whole command in quotes, or a variable's assignment, may stand in the program's place. */
     char masked[PATH_MAX];
-    const char *given = watch->options->operands.items[0];
+    const char *given = loop->options->operands.items[0];
     mask_command(given, strlen(given), masked, sizeof(masked));
-    const char *program = watch->options->strings ? given : masked;
+    const char *program = loop->options->strings ? given : masked;
     TRY(launch_failure(&runner->launch, program));
     if (runner->attached)
-        TRY(watch_conclude(watch));
+        TRY(run_loop_conclude(loop));
     if (runner->refused)
         return error_new("%s ran a Ruby that could not be profiled", program);
     return runner->attached ? NULL : error_new("%s ran no Ruby, so there is no profile", program);
@@ -71,24 +71,24 @@ static int exit_as(const siginfo_t *ending)
 
 static struct error *run_program(const struct options *options, int *status)
 {
-    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
     AUTO(runner_deinit) struct runner runner = {0};
     struct settings settings = targets_settings(options);
     (void)signal(SIGCHLD, SIG_DFL);
-    TRY(watch_init(&watch, options, (const int[]){SIGCHLD, SIGWINCH, SIGTTIN, SIGTTOU, 0}));
-    TRY(runner_start(&runner, watch.session, &settings, options->operands.items,
-                     &watch.original_mask));
-    watch_start_clock(&watch);
+    TRY(run_loop_init(&loop, options, (const int[]){SIGCHLD, SIGWINCH, SIGTTIN, SIGTTOU, 0}));
+    TRY(runner_start(&runner, loop.session, &settings, options->operands.items,
+                     &loop.original_mask));
+    run_loop_start_clock(&loop);
 
-    struct error *error = profile_program(&watch, &runner);
-    error_keep_first(&error, conclude(&watch, &runner));
+    struct error *error = profile_program(&loop, &runner);
+    error_keep_first(&error, conclude(&loop, &runner));
     *status = error ? STATUS_FAILED : STATUS_DONE;
     notice_error(error);
     (void)fflush(stdout);
 
     siginfo_t ending;
     while (notice_error(runner_poll(&runner)), !launch_has_ended(&runner.launch, &ending))
-        wait_and_pass_on(&watch, &runner);
+        wait_and_pass_on(&loop, &runner);
     int program_status = exit_as(&ending);
     *status = program_status ? program_status : *status;
     return NULL;

@@ -1,8 +1,8 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
-#include "memattach/cli/targets.h"
 #include "memattach/cli/run_loop.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/trace_report/trace_report.h"
@@ -32,16 +32,16 @@ static struct error *list_requests(struct listing_of_requests *listing, struct t
     return output_flush(listing->output.file, listing->output.path);
 }
 
-static struct error *watch_until_done(struct watch *watch, struct listing_of_requests *listing)
+static struct error *run_loop_until_done(struct run_loop *loop, struct listing_of_requests *listing)
 {
-    for (bool over = false; watch->active && !over;) {
-        uint32_t signal = watch_wait(watch, -1).ssi_signo;
+    for (bool over = false; loop->active && !over;) {
+        uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
         if (signal == SIGTSTP) /* only here, where the target is not stopped */
             (void)raise(SIGSTOP);
         else if (signal)
             break;
-        TRY(watch_advance(watch, &over));
-        TRY(list_requests(listing, watch->options->trace));
+        TRY(run_loop_advance(loop, &over));
+        TRY(list_requests(listing, loop->options->trace));
     }
     return NULL;
 }
@@ -116,7 +116,7 @@ static struct error *run_trace(const struct options *given, int *status)
     struct options options = *given;
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(trace_release) struct trace *trace = NULL;
-    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
     AUTO(listing_deinit) struct listing_of_requests listing = {.report = options.report};
     TRY(check_summary(&options));
     TRY(targets_choose(&options, &pids));
@@ -128,19 +128,19 @@ static struct error *run_trace(const struct options *given, int *status)
     TRY(output_open(&listing.output, options.output, pids.items[0], clock_wall()));
     progress_end(&listing.output.progress); /* it is open all along, not slow */
     listing.report.colour = output_has_colour(listing.output.file);
-    TRY(watch_init(&watch, &options, (const int[]){SIGTSTP, 0}));
-    TRY(watch_attach(&watch, pids.items, pids.count));
-    announce(&options, watch.session);
-    watch_start_clock(&watch);
+    TRY(run_loop_init(&loop, &options, (const int[]){SIGTSTP, 0}));
+    TRY(run_loop_attach(&loop, pids.items, pids.count));
+    announce(&options, loop.session);
+    run_loop_start_clock(&loop);
     if (options.requests && !output_is_a_file(&options)) /* their lines are progress enough */
-        progress_end(&watch.progress);
+        progress_end(&loop.progress);
 
-    struct error *error = watch_until_done(&watch, &listing);
-    progress_end(&watch.progress);
-    struct error *unrestored = session_finish(watch.session);
+    struct error *error = run_loop_until_done(&loop, &listing);
+    progress_end(&loop.progress);
+    struct error *unrestored = session_finish(loop.session);
     if (!error)
-        error = conclude(&options, watch.session, &listing);
-    return watch_outcome(error, unrestored);
+        error = conclude(&options, loop.session, &listing);
+    return run_loop_outcome(error, unrestored);
 }
 
 const struct command trace_command = {

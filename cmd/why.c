@@ -2,8 +2,8 @@
 #include "memattach/cli/input.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
-#include "memattach/cli/targets.h"
 #include "memattach/cli/snapshots.h"
+#include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
 #include "memattach/heap_report/heap_report.h"
@@ -12,16 +12,16 @@
 #define SITE_SECONDS 10
 
 /* Only a profile knows where objects are born. */
-static struct error *watch_allocations(struct watch *watch, int pid)
+static struct error *run_loop_allocations(struct run_loop *loop, int pid)
 {
-    TRY(watch_attach(watch, &pid, 1));
+    TRY(run_loop_attach(loop, &pid, 1));
     notice("attached to process %d, to see for %g s where objects are born; Ctrl-C ends that early",
-           pid, watch->options->duration);
-    watch_start_clock(watch);
-    for (bool over = false; watch->active && !over && !watch_wait(watch, -1).ssi_signo;)
-        TRY(watch_advance(watch, &over));
-    progress_end(&watch->progress);
-    return session_count(watch->session)
+           pid, loop->options->duration);
+    run_loop_start_clock(loop);
+    for (bool over = false; loop->active && !over && !run_loop_wait(loop, -1).ssi_signo;)
+        TRY(run_loop_advance(loop, &over));
+    progress_end(&loop->progress);
+    return session_count(loop->session)
                ? NULL
                : error_of(ERROR_GONE, "process %d ended before the snapshot", pid);
 }
@@ -34,21 +34,21 @@ static struct error *read_process(const struct options *given, int pid, struct h
     if (options.duration == 0 && why_target_of(options.operands.items[0]) == WHY_SITE &&
         !snapshot_profiler(&process))
         options.duration = SITE_SECONDS;
-    AUTO(watch_deinit) struct watch watch = {0};
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
     struct snapshot_result result;
-    TRY(watch_init(&watch, &options, (const int[]){0}));
-    struct snapshot_options how = watch_snapshot_options(&watch);
+    TRY(run_loop_init(&loop, &options, (const int[]){0}));
+    struct snapshot_options how = run_loop_snapshot_options(&loop);
     if (options.duration == 0) {
         notice("pausing process %d for a moment, to take a snapshot", pid);
         TRY_SLOW("taking a snapshot", capture_heap(&process, NULL, &how, heap, &result));
         notice_snapshot_sites(&result);
         return NULL;
     }
-    TRY(watch_allocations(&watch, pid));
-    struct attachment *attachment = session_attachment(watch.session, 0);
+    TRY(run_loop_allocations(&loop, pid));
+    struct attachment *attachment = session_attachment(loop.session, 0);
     TRY_SLOW("taking a snapshot",
              capture_heap(&attachment->process, attachment, &how, heap, &result));
-    return session_finish(watch.session);
+    return session_finish(loop.session);
 }
 
 static struct error *read_heap(const struct options *options, struct heap *heap, int *pid)

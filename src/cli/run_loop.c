@@ -20,7 +20,8 @@ static bool is_ignored(int signal)
     return !sigaction(signal, NULL, &action) && action.sa_handler == SIG_IGN;
 }
 
-struct error *watch_init(struct watch *watch, const struct options *options, const int *signals)
+struct error *run_loop_init(struct run_loop *loop, const struct options *options,
+                            const int *signals)
 {
     sigset_t caught;
     sigemptyset(&caught);
@@ -33,70 +34,70 @@ struct error *watch_init(struct watch *watch, const struct options *options, con
             sigaddset(&caught, also_fatal[i]);
     for (; *signals; signals++)
         sigaddset(&caught, *signals);
-    sigprocmask(SIG_BLOCK, &caught, &watch->original_mask);
+    sigprocmask(SIG_BLOCK, &caught, &loop->original_mask);
 
-    watch->options = options;
-    watch->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (watch->signals < 0)
+    loop->options = options;
+    loop->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (loop->signals < 0)
         return error_system("cannot wait for signals");
     struct settings settings = targets_settings(options);
-    return session_create(&watch->session, &settings);
+    return session_create(&loop->session, &settings);
 }
 
-void watch_deinit(struct watch *watch)
+void run_loop_deinit(struct run_loop *loop)
 {
-    progress_end(&watch->progress);
-    session_release(&watch->session);
-    if (watch->options)
-        close(watch->signals);
+    progress_end(&loop->progress);
+    session_release(&loop->session);
+    if (loop->options)
+        close(loop->signals);
 }
 
-struct error *watch_attach(struct watch *watch, const int *pids, size_t count)
+struct error *run_loop_attach(struct run_loop *loop, const int *pids, size_t count)
 {
     PROGRESS(progress, "preparing to attach");
-    return session_attach(watch->session, pids, count);
+    return session_attach(loop->session, pids, count);
 }
 
-void watch_start_clock(struct watch *watch)
+void run_loop_start_clock(struct run_loop *loop)
 {
-    if (!watch->options->command->runs_program) /* whose standard error is its own */
-        progress_begin(&watch->progress, watch->options->trace ? "tracing" : "profiling");
-    watch->started = clock_now();
-    watch->next_tick = watch->started + TICK_SECONDS;
-    watch->next_interval = watch->started + watch->options->interval;
-    watch->active = true;
+    if (!loop->options->command->runs_program) /* whose standard error is its own */
+        progress_begin(&loop->progress, loop->options->trace ? "tracing" : "profiling");
+    loop->started = clock_now();
+    loop->next_tick = loop->started + TICK_SECONDS;
+    loop->next_interval = loop->started + loop->options->interval;
+    loop->active = true;
 }
 
-struct signalfd_siginfo watch_wait(struct watch *watch, int fd)
+struct signalfd_siginfo run_loop_wait(struct run_loop *loop, int fd)
 {
-    const struct options *options = watch->options;
-    double now = clock_now(),
-           until = watch->next_tick > now ? watch->next_tick : now + TICK_SECONDS;
-    if (options->duration > 0 && watch->started + options->duration > now)
-        until = MIN(until, watch->started + options->duration);
-    struct pollfd sources[] = {{watch->signals, POLLIN, 0}, {fd, POLLIN, 0}};
+    const struct options *options = loop->options;
+    double now = clock_now(), until = loop->next_tick > now ? loop->next_tick : now + TICK_SECONDS;
+    if (options->duration > 0 && loop->started + options->duration > now)
+        until = MIN(until, loop->started + options->duration);
+    struct pollfd sources[] = {{loop->signals, POLLIN, 0}, {fd, POLLIN, 0}};
     ppoll(sources, COUNT_OF(sources), &(struct timespec){.tv_nsec = (long)((until - now) * 1e9)},
           NULL);
 
     notice_flush(false);
     struct signalfd_siginfo signal;
-    if (read(watch->signals, &signal, sizeof(signal)) != sizeof(signal))
+    if (read(loop->signals, &signal, sizeof(signal)) != sizeof(signal))
         signal = (struct signalfd_siginfo){0};
     return signal;
 }
 
-static void collect_if_allowed(struct watch *watch)
+static void collect_if_allowed(struct run_loop *loop)
 {
     PROGRESS(progress, "waiting for a major GC");
-    if (watch->options->gc)
-        notice_error(session_force_gc(watch->session));
+    if (loop->options->gc)
+        notice_error(session_force_gc(loop->session));
 }
 
 /* Leaves `profile` null for an interval that has passed with no Ruby in it. */
-static struct error *take_profile(struct watch *watch, bool end_interval, struct profile **profile)
+static struct error *take_profile(struct run_loop *loop, bool end_interval,
+                                  struct profile **profile)
 {
-    struct error *error = session_profile(watch->session, end_interval, profile);
-    if (!error || error->kind != ERROR_GONE || watch->options->interval == 0)
+    struct error *error = session_profile(loop->session, end_interval, profile);
+    if (!error || error->kind != ERROR_GONE || loop->options->interval == 0)
         return error;
     error_destroy(error);
     return NULL;
@@ -109,92 +110,92 @@ static bool is_output_gone(const struct options *options, const struct error *er
     return !output_is_a_file(options) && (code == EPIPE || code == EIO || code == EBADF);
 }
 
-static struct error *write_interval(struct watch *watch)
+static struct error *write_interval(struct run_loop *loop)
 {
     AUTO(profile_release) struct profile *profile = NULL;
     PROGRESS(progress, "making the report");
-    TRY(take_profile(watch, true, &profile));
-    struct error *error = profile ? output_profile(watch->options, profile) : NULL;
-    if (!error || is_output_gone(watch->options, error))
+    TRY(take_profile(loop, true, &profile));
+    struct error *error = profile ? output_profile(loop->options, profile) : NULL;
+    if (!error || is_output_gone(loop->options, error))
         return error;
-    watch->lost_intervals++;
+    loop->lost_intervals++;
     notice_error(error_suffix(error, ". This interval is lost, and profiling goes on"));
     return NULL;
 }
 
-static struct error *write_last_profile(struct watch *watch)
+static struct error *write_last_profile(struct run_loop *loop)
 {
     AUTO(profile_release) struct profile *profile = NULL;
     PROGRESS(progress, "making the report");
-    TRY(take_profile(watch, false, &profile));
+    TRY(take_profile(loop, false, &profile));
     if (profile)
-        TRY(output_profile(watch->options, profile));
-    if (!watch->lost_intervals)
+        TRY(output_profile(loop->options, profile));
+    if (!loop->lost_intervals)
         return NULL;
-    return error_new("%zu interval%s could not be written", watch->lost_intervals,
-                     watch->lost_intervals == 1 ? "" : "s");
+    return error_new("%zu interval%s could not be written", loop->lost_intervals,
+                     loop->lost_intervals == 1 ? "" : "s");
 }
 
-static void tell_progress(struct watch *watch)
+static void tell_progress(struct run_loop *loop)
 {
     uint64_t objects = 0;
-    if (watch->options->trace) { /* its objects are counted elsewhere */
-        progress_update(&watch->progress, watch->options->duration, "%s", "");
+    if (loop->options->trace) { /* its objects are counted elsewhere */
+        progress_update(&loop->progress, loop->options->duration, "%s", "");
         return;
     }
-    for (size_t i = 0; i < session_count(watch->session); i++) {
-        const struct attachment *attachment = session_attachment(watch->session, i);
+    for (size_t i = 0; i < session_count(loop->session); i++) {
+        const struct attachment *attachment = session_attachment(loop->session, i);
         objects += attachment->latest.facts.allocations * attachment->settings.sample_rate;
     }
-    progress_update(&watch->progress, watch->options->duration, "%s%s objects",
-                    watch->options->sample_rate > 1 ? "~" : "", figure_count(objects).text);
+    progress_update(&loop->progress, loop->options->duration, "%s%s objects",
+                    loop->options->sample_rate > 1 ? "~" : "", figure_count(objects).text);
 }
 
-struct error *watch_advance(struct watch *watch, bool *over)
+struct error *run_loop_advance(struct run_loop *loop, bool *over)
 {
-    const struct options *options = watch->options;
+    const struct options *options = loop->options;
     double now = clock_now();
-    *over = (options->duration > 0 && now >= watch->started + options->duration) ||
-            session_is_asked_to_finish(watch->session);
-    if (*over || now < watch->next_tick)
+    *over = (options->duration > 0 && now >= loop->started + options->duration) ||
+            session_is_asked_to_finish(loop->session);
+    if (*over || now < loop->next_tick)
         return NULL;
-    watch->next_tick = now + TICK_SECONDS;
-    watch->active = session_tick(watch->session);
-    if (watch->active)
-        tell_progress(watch);
+    loop->next_tick = now + TICK_SECONDS;
+    loop->active = session_tick(loop->session);
+    if (loop->active)
+        tell_progress(loop);
 
     /* The last interval is written at the end, and should not be a sliver. */
     bool is_last = options->duration > 0 &&
-                   watch->next_interval > watch->started + options->duration - TICK_SECONDS;
-    if (options->interval == 0 || now < watch->next_interval || is_last || !watch->active)
+                   loop->next_interval > loop->started + options->duration - TICK_SECONDS;
+    if (options->interval == 0 || now < loop->next_interval || is_last || !loop->active)
         return NULL;
-    while (watch->next_interval <= now)
-        watch->next_interval += options->interval;
-    collect_if_allowed(watch);
-    TRY(write_interval(watch));
+    while (loop->next_interval <= now)
+        loop->next_interval += options->interval;
+    collect_if_allowed(loop);
+    TRY(write_interval(loop));
     malloc_trim(0); /* or our RSS would stay that of the largest interval */
     return NULL;
 }
 
-struct error *watch_restore(struct watch *watch)
+struct error *run_loop_restore(struct run_loop *loop)
 {
-    progress_end(&watch->progress);
-    collect_if_allowed(watch);
+    progress_end(&loop->progress);
+    collect_if_allowed(loop);
     PROGRESS(progress, "restoring");
-    return session_finish(watch->session);
+    return session_finish(loop->session);
 }
 
-struct error *watch_conclude(struct watch *watch)
+struct error *run_loop_conclude(struct run_loop *loop)
 {
-    return watch_report(watch, watch_restore(watch));
+    return run_loop_report(loop, run_loop_restore(loop));
 }
 
-struct error *watch_report(struct watch *watch, struct error *unrestored)
+struct error *run_loop_report(struct run_loop *loop, struct error *unrestored)
 {
-    return watch_outcome(write_last_profile(watch), unrestored);
+    return run_loop_outcome(write_last_profile(loop), unrestored);
 }
 
-struct error *watch_outcome(struct error *unwritten, struct error *unrestored)
+struct error *run_loop_outcome(struct error *unwritten, struct error *unrestored)
 {
     if (!unrestored)
         return error_suffix(unwritten, ". Nothing of memattach's is left in the target");

@@ -3,17 +3,17 @@
 
 #include <poll.h>
 
-static bool has_no_signal(void *watch)
+static bool has_no_signal(void *loop)
 {
-    return poll(&(struct pollfd){((struct watch *)watch)->signals, POLLIN, 0}, 1, 0) <= 0;
+    return poll(&(struct pollfd){((struct run_loop *)loop)->signals, POLLIN, 0}, 1, 0) <= 0;
 }
 
-struct snapshot_options watch_snapshot_options(struct watch *watch)
+struct snapshot_options run_loop_snapshot_options(struct run_loop *loop)
 {
-    return (struct snapshot_options){.strings = watch->options->strings,
-                                     .allow_seccomp = watch->options->allow_seccomp,
+    return (struct snapshot_options){.strings = loop->options->strings,
+                                     .allow_seccomp = loop->options->allow_seccomp,
                                      .keep_going = has_no_signal,
-                                     .context = watch};
+                                     .context = loop};
 }
 
 void notice_snapshot_sites(const struct snapshot_result *result)

@@ -18,10 +18,10 @@ static void show_notice(void *context, const char *text)
     view->stale = true;
 }
 
-struct error *view_open(struct view *view, struct watch *watch)
+struct error *view_open(struct view *view, struct run_loop *loop)
 {
-    const struct options *options = watch->options;
-    *view = (struct view){.watch = watch, .options = options->report};
+    const struct options *options = loop->options;
+    *view = (struct view){.loop = loop, .options = options->report};
     if (!options->top_given) /* the table scrolls */
         view->options.top = 0;
     /* The reports of intervals may need the screen themselves. */
@@ -55,14 +55,14 @@ static void measure_buffers(struct view *view)
     double start = clock_now();
     if (start < view->next_measure)
         return;
-    for (size_t i = 0; i < session_count(view->watch->session); i++)
-        attachment_measure_buffers(session_attachment(view->watch->session, i));
+    for (size_t i = 0; i < session_count(view->loop->session); i++)
+        attachment_measure_buffers(session_attachment(view->loop->session, i));
     view->next_measure = start + (clock_now() - start) * REST_FACTOR;
 }
 
 static struct error *refresh_figures(struct view *view)
 {
-    struct session *session = view->watch->session;
+    struct session *session = view->loop->session;
     struct profile *profile = NULL;
     if (clock_now() < view->next_refresh || dashboard_is_paused(view->dashboard) ||
         !session_count(session))
@@ -77,10 +77,10 @@ static struct error *refresh_figures(struct view *view)
         profile_release(&profile);
         return error;
     }
-    TRY(dashboard_feed(view->dashboard, profile, start - view->watch->started));
+    TRY(dashboard_feed(view->dashboard, profile, start - view->loop->started));
     double wait = MAX(REFRESH_SECONDS, (clock_now() - start) * REST_FACTOR / 2);
     /* On whole seconds from the attach, so that the clock on the screen does not drift. */
-    view->next_refresh = view->watch->started + (double)(long)(start + wait - view->watch->started);
+    view->next_refresh = view->loop->started + (double)(long)(start + wait - view->loop->started);
     view->stale = true;
     return NULL;
 }
@@ -88,7 +88,7 @@ static struct error *refresh_figures(struct view *view)
 static struct error *open_stacks(struct view *view)
 {
     AUTO(profile_release) struct profile *profile = NULL;
-    TRY(session_profile(view->watch->session, false, &profile));
+    TRY(session_profile(view->loop->session, false, &profile));
     struct profile *given = profile;
     profile = NULL;
     return dashboard_open_stacks(view->dashboard, given);
@@ -99,9 +99,9 @@ static struct error *save(struct view *view)
     const char *name = dashboard_file_name(view->dashboard);
     AUTO(profile_release) struct profile *whole = NULL;
     AUTO(output_deinit) struct output output = {0};
-    struct report_options report = view->watch->options->report;
+    struct report_options report = view->loop->options->report;
     report.format = output_format_of(name);
-    TRY(session_profile(view->watch->session, false, &whole));
+    TRY(session_profile(view->loop->session, false, &whole));
     const struct profile *profile = dashboard_subject(view->dashboard, whole);
     TRY(output_create(&output, name, profile->pid, clock_wall()));
     TRY(output_render(&output, profile, report));
@@ -149,12 +149,12 @@ static void stop(struct view *view)
 
 struct error *view_wait(struct view *view, bool *quit)
 {
-    uint32_t signal = watch_wait(view->watch, view->dashboard ? terminal_input() : -1).ssi_signo;
+    uint32_t signal = run_loop_wait(view->loop, view->dashboard ? terminal_input() : -1).ssi_signo;
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU)
         stop(view);
     else if (signal && signal != SIGWINCH && signal != SIGCONT)
         *quit = true;
-    if (!view->dashboard || *quit || clock_now() < view->watch->started + FIRST_REFRESH_SECONDS)
+    if (!view->dashboard || *quit || clock_now() < view->loop->started + FIRST_REFRESH_SECONDS)
         return NULL;
     if (signal == SIGCONT)
         terminal_resume();

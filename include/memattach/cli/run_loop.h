@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-struct watch {
+struct run_loop {
     const struct options *options;
     struct session *session;
     sigset_t original_mask;
@@ -22,22 +22,22 @@ struct watch {
 
 /* From here on, `signals` (ending with 0) and those that end a program wait to be read, so none
  * can strike in the midst of an attach. `watch` starts zeroed. */
-MUST_CHECK struct error *watch_init(struct watch *watch, const struct options *options,
-                                    const int *signals);
+MUST_CHECK struct error *run_loop_init(struct run_loop *loop, const struct options *options,
+                                       const int *signals);
 /* Restores whatever is still attached. */
-void watch_deinit(struct watch *watch);
+void run_loop_deinit(struct run_loop *loop);
 
-MUST_CHECK struct error *watch_attach(struct watch *watch, const int *pids, size_t count);
-void watch_start_clock(struct watch *watch);
+MUST_CHECK struct error *run_loop_attach(struct run_loop *loop, const int *pids, size_t count);
+void run_loop_start_clock(struct run_loop *loop);
 /* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Gives the signal, or zeros. */
-struct signalfd_siginfo watch_wait(struct watch *watch, int fd);
+struct signalfd_siginfo run_loop_wait(struct run_loop *loop, int fd);
 /* Does what is due: the session's tick, an interval's profile. `over` tells that the duration has
  * passed, or that `memattach detach` has asked for the end. */
-MUST_CHECK struct error *watch_advance(struct watch *watch, bool *over);
+MUST_CHECK struct error *run_loop_advance(struct run_loop *loop, bool *over);
 /* Restores the targets, and then writes the report whatever else has failed. */
-MUST_CHECK struct error *watch_conclude(struct watch *watch);
+MUST_CHECK struct error *run_loop_conclude(struct run_loop *loop);
 /* Its two halves. The second takes over the error of the first. */
-MUST_CHECK struct error *watch_restore(struct watch *watch);
-MUST_CHECK struct error *watch_report(struct watch *watch, struct error *unrestored);
+MUST_CHECK struct error *run_loop_restore(struct run_loop *loop);
+MUST_CHECK struct error *run_loop_report(struct run_loop *loop, struct error *unrestored);
 /* Takes over both, and gives the one to end with. It tells the user of the other. */
-MUST_CHECK struct error *watch_outcome(struct error *unwritten, struct error *unrestored);
+MUST_CHECK struct error *run_loop_outcome(struct error *unwritten, struct error *unrestored);

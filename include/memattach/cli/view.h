@@ -6,18 +6,18 @@
 #include "memattach/dashboard/dashboard.h"
 
 struct view {
-    struct watch *watch;
+    struct run_loop *loop;
     struct dashboard *dashboard; /* null if there is no view */
     struct report_options options;
     double next_refresh, next_measure;
     bool stale; /* the screen is behind the dashboard */
 };
 
-/* Shows nothing unless we are in the foreground of a terminal. `view` starts zeroed, and the watch
+/* Shows nothing unless we are in the foreground of a terminal. `view` starts zeroed, and the loop
  * must hold the VIEW_SIGNALS. */
 #define VIEW_SIGNALS SIGWINCH, SIGTSTP, SIGCONT, SIGTTIN, SIGTTOU
-MUST_CHECK struct error *view_open(struct view *view, struct watch *watch);
-/* Waits as watch_wait() does, then obeys keys and signals and redraws if that is due. */
+MUST_CHECK struct error *view_open(struct view *view, struct run_loop *loop);
+/* Waits as run_loop_wait() does, then obeys keys and signals and redraws if that is due. */
 MUST_CHECK struct error *view_wait(struct view *view, bool *quit);
 /* Gives the terminal back. If that has stopped, this waits for it or for a signal, so restore the
  * target first. */
