@@ -110,7 +110,7 @@ class HtmlTest < Minitest::Test
 
   def test_hostile_names_stay_text
     saved = JSON.generate(hostile_profile).gsub("</script>") { MARKUP.to_json[1..-2] }
-    show(saved)
+    show(saved, "--strings") # masking would cut the markup in the command line short
     assert_only_text
     [".subject", "h1", ".warning", ".tables", ".boxes", "#text"].each do |part|
       assert_includes browser.text(part), MARKUP[0, 23], part
