@@ -1,6 +1,6 @@
 /* Why a Ruby's hook sites were not found, as far as that can be told. */
+#include "memattach/arch/sites.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/sites.h"
 
 #include <unistd.h>
 

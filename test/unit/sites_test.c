@@ -1,7 +1,7 @@
 /* On fixtures/allocator, whose labels say what is to be found where. */
 #include "unit.h"
 
-#include "memattach/ruby/sites.h"
+#include "memattach/arch/sites.h"
 #include "memattach/ruby/vm.h"
 
 #define BASE UINT64_C(0x10000000)

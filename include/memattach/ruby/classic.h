@@ -2,8 +2,8 @@
  * the later ones: one native thread, one global freelist, and a tree of nodes for code. */
 #pragma once
 
+#include "memattach/arch/sites.h"
 #include "memattach/protocol/classic_addresses.h"
-#include "memattach/ruby/sites.h"
 #include "memattach/ruby/vm.h"
 
 #define CLASSIC_VERSION "1.8.7"
@@ -19,10 +19,6 @@ MUST_CHECK struct error *classic_choose_layout(struct ruby *ruby);
 /* `file` is the open file that the image was mapped from, for its symbol table. */
 MUST_CHECK struct error *classic_locate(struct classic_addresses *at, const struct ruby *ruby,
                                         int file);
-
-/* `sites` starts zeroed, and gets only hooks. */
-MUST_CHECK struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
-                                            const struct classic_addresses *at);
 
 /* As ruby_vm_read(), ruby_name_internal() and ruby_buffer_bytes() of what is not shared. */
 bool classic_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters);

@@ -1,2 +1,5 @@
 pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET GLOBAL capstone)
-memattach_library(ma_os_elf PkgConfig::CAPSTONE)
+memattach_library(ma_os_elf ma_protocol PkgConfig::CAPSTONE)
+foreach(header sites.h pauses.h)
+  publish_headers(ma_arch_x86_64 PUBLIC arch/${header})
+endforeach()

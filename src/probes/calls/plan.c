@@ -1,10 +1,11 @@
 #include "../../session/detours.h"
+#include "memattach/arch/pauses.h"
 #include "memattach/arch/x86_64/borrowed_frame.h"
 #include "memattach/base/scope.h"
 #include "memattach/native/allocator.h"
 #include "memattach/os/tracee/seccomp.h"
+#include "memattach/ruby/gc.h"
 #include "memattach/ruby/outside.h"
-#include "memattach/ruby/pauses.h"
 #include "memattach/trace/trace.h"
 #include "tracing.h"
 
@@ -77,8 +78,9 @@ static struct error *hook_pauses(struct plan *plan, struct x86_code *code)
 {
     struct trace_head *head = trace_head_of(plan);
     AUTO(vec_deinit) struct pause_sites sites = {0};
-    TRY(ruby_find_pauses(&sites, &plan->vm, &plan->sites));
-    head->config.gc_flags = sites.flags;
+    TRY(ruby_find_gc_flags(&plan->vm, &head->config.gc_flags));
+    TRY(ruby_find_pauses(&sites, &plan->ruby.image, head->config.gc_flags - plan->vm.objspace,
+                         &plan->sites));
     VEC_EACH (site, &sites.list)
         TRY(hook_pause_site(&plan->injection.journal, code, site,
                             code->address + head->entries.look_at_gc));

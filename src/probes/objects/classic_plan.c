@@ -43,7 +43,10 @@ static struct error *locate(struct plan *plan)
 struct error *classic_plan(struct plan *plan, const struct settings *settings)
 {
     TRY(locate(plan));
-    TRY(error_prefix(classic_find_sites(&plan->sites, &plan->ruby.image, &plan->classic),
+    const struct classic_addresses *at = &plan->classic;
+    struct classic_variables variables = {at->freelist, at->deferred_final_list, at->during_gc,
+                                          CLASSIC_NEXT_FREE};
+    TRY(error_prefix(classic_find_sites(&plan->sites, &plan->ruby.image, &variables),
                      "this build of Ruby %s is not supported: ", plan->ruby.version));
 
     TRY(place_agent(plan, settings, agent_classic_image, agent_classic_image_end,

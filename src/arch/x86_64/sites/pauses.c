@@ -1,8 +1,8 @@
 /* gc_enter and gc_exit in gc.c are inlined. Each changes the bit in memory, or in a register that
  * is stored a few instructions later. */
-#include "memattach/ruby/pauses.h"
+#include "memattach/arch/pauses.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/gc.h"
+#include "memattach/protocol/ruby_abi.h"
 
 #include <string.h>
 
@@ -228,13 +228,11 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->returned);
 }
 
-struct error *ruby_find_pauses(struct pause_sites *sites, const struct ruby_vm *vm,
-                               const struct ruby_sites *taken)
+struct error *ruby_find_pauses(struct pause_sites *sites, const struct image *image,
+                               uint64_t flags_offset, const struct ruby_sites *taken)
 {
-    const struct image *image = &vm->ruby->image;
-    TRY(ruby_find_gc_flags(vm, &sites->flags));
     AUTO(search_deinit)
-    struct search search = {sites, image, taken, sites->flags - vm->objspace, {0}};
+    struct search search = {sites, image, taken, flags_offset, {0}};
     AUTO(vec_deinit) struct addresses functions = {0};
     VEC_EACH (segment, &image->segments)
         if (segment->executable)

@@ -2,15 +2,13 @@
  * short to replace, so the flag is looked at in the first suitable places after each. */
 #pragma once
 
-#include "memattach/ruby/sites.h"
-#include "memattach/ruby/vm.h"
+#include "memattach/arch/sites.h"
 
 struct pause_sites {
     /* Each has one instruction, which follows its hook. It may be a direct call. */
     struct VEC(struct detour) list;
-    uint64_t flags; /* the address of the byte with during_gc */
 };
 
 /* `sites` starts zeroed, and gets none of the instructions that `taken` changes or moves. */
-MUST_CHECK struct error *ruby_find_pauses(struct pause_sites *sites, const struct ruby_vm *vm,
-                                          const struct ruby_sites *taken);
+MUST_CHECK struct error *ruby_find_pauses(struct pause_sites *sites, const struct image *image,
+                                          uint64_t flags_offset, const struct ruby_sites *taken);

@@ -1,7 +1,7 @@
 /* The parts of ruby_find_sites(). */
 #pragma once
 
-#include "memattach/ruby/sites.h"
+#include "memattach/arch/sites.h"
 
 /* A function that calls the allocator's slow path, and so has its fast path inlined. */
 struct holder {

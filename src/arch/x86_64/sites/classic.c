@@ -3,15 +3,15 @@
  * The variable is static and its address is never taken, so all of them can be found. A hook on the
  * one in rb_newobj sees every caller, whether it comes directly, through a PLT or a GOT, or from a
  * library that is loaded later; and each inlined copy of rb_newobj has a store of its own. */
+#include "memattach/arch/sites.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/classic.h"
 
 #define LONGEST_CONSTANT 4
 
 struct search {
     struct ruby_sites *sites;
     const struct image *image;
-    const struct classic_addresses *at;
+    const struct classic_variables *at;
 };
 
 /* The registers that may hold the first free slot, and those that may hold the second. */
@@ -31,7 +31,7 @@ static bool writes_operand(const struct x86_instruction *instruction)
 }
 
 static struct holders pass(struct holders before, const struct x86_instruction *instruction,
-                           uint64_t freelist)
+                           const struct classic_variables *at)
 {
     const struct x86_operand *to = &instruction->to, *from = &instruction->from;
     struct holders after = {before.first & ~instruction->written,
@@ -39,13 +39,13 @@ static struct holders pass(struct holders before, const struct x86_instruction *
     if (instruction->operation != OP_MOVE)
         return after;
     unsigned source = from->kind == OPERAND_REGISTER ? REGISTER_BIT(from->base) : 0;
-    if (is_variable(to, freelist))
+    if (is_variable(to, at->freelist))
         return (struct holders){source, 0};
     if (to->kind != OPERAND_REGISTER)
         return after;
-    if (is_variable(from, freelist) || before.first & source)
+    if (is_variable(from, at->freelist) || before.first & source)
         after.first |= REGISTER_BIT(to->base);
-    if (before.second & source || (x86_is_field(from) && from->value == CLASSIC_NEXT_FREE &&
+    if (before.second & source || (x86_is_field(from) && from->value == at->next_free &&
                                    before.first & REGISTER_BIT(from->base)))
         after.second |= REGISTER_BIT(to->base);
     return after;
@@ -60,12 +60,13 @@ static bool merge(struct holders *holders, uint32_t node, struct holders more)
     return holders[node].first != before.first || holders[node].second != before.second;
 }
 
-static void trace_holders(const struct flow *flow, uint64_t freelist, struct holders *holders)
+static void trace_holders(const struct flow *flow, const struct classic_variables *at,
+                          struct holders *holders)
 {
     for (bool grew = true; grew;) {
         grew = false;
         for (uint32_t node = 0; node < flow->code.count; node++) {
-            struct holders after = pass(holders[node], &flow->code.items[node], freelist);
+            struct holders after = pass(holders[node], &flow->code.items[node], at);
             grew |= merge(holders, flow->nodes[node].next, after);
             grew |= merge(holders, flow->nodes[node].taken, after);
         }
@@ -137,7 +138,7 @@ static struct error *hook_function(const struct search *search, struct range fun
     AUTO_FREE struct holders *holders = calloc(flow.code.count + 1, sizeof(*holders));
     if (!holders)
         return error_no_memory();
-    trace_holders(&flow, search->at->freelist, holders);
+    trace_holders(&flow, search->at, holders);
 
     for (uint32_t node = 0; node < flow.code.count; node++) {
         const struct x86_instruction *instruction = &flow.code.items[node];
@@ -224,7 +225,7 @@ static struct error *hook_exit(const struct search *search, struct range functio
 }
 
 struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
-                                 const struct classic_addresses *at)
+                                 const struct classic_variables *at)
 {
     struct range allocator, recycler, finisher;
     TRY(find_function(image, "rb_newobj", &allocator));

@@ -45,9 +45,18 @@ struct site_options {
     bool thread_ends, thread_starts; /* hook these if possible; the second needs the first */
 };
 
+/* The addresses of the variables in Ruby 1.8.7's gc.c whose stores are hooked. */
+struct classic_variables {
+    uint64_t freelist, deferred_final_list, during_gc;
+    uint64_t next_free; /* the offset in a free slot of the link to the next */
+};
+
 /* `sites` starts zeroed. */
 MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
                                          struct site_options options);
+/* The same for Ruby 1.8.7, which gets only hooks. */
+MUST_CHECK struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
+                                            const struct classic_variables *at);
 void ruby_sites_deinit(struct ruby_sites *sites);
 /* Adds the cause and the remedy to an error of ruby_find_sites(). `file` is the image's, or -1. */
 MUST_CHECK struct error *ruby_explain_refusal(struct error *symptom, const struct image *image,
