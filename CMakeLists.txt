@@ -72,14 +72,13 @@ foreach(folder
     ruby
     agent
     model
+    analysis
     ring
     tally
     native
     report
-    trace
     trace_report
     dashboard
-    heap
     session
     target
     snapshot

@@ -4,7 +4,7 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 #include "memattach/report/layout.h"
 #include "memattach/session/plan.h"
 

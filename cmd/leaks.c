@@ -6,6 +6,7 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/html/html.h"
+#include "memattach/leaks/gatherer.h"
 
 #include <string.h>
 
@@ -22,19 +23,19 @@ static void warn_of_pauses(const struct options *options)
 
 /* `options` are the loop's, whose duration this may lengthen. */
 static struct error *gather(struct run_loop *loop, struct options *options,
-                            struct evidence *evidence)
+                            struct gatherer *gatherer)
 {
     const char *reading = options->no_snapshot ? "counting survivors" : "taking snapshots";
     for (bool over = false; loop->active && !over;) {
-        TRY_SLOW(reading, evidence_gather(evidence));
+        TRY_SLOW(reading, gatherer_tick(gatherer));
         uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
         if (signal == SIGTSTP) /* only here, where the target is not stopped */
             (void)raise(SIGSTOP);
         else if (signal)
             break;
         double soon = clock_now() - loop->started + OVERTIME_STEP;
-        if (soon > options->duration && evidence_needs_overtime(evidence)) {
-            if (options->duration == evidence->duration)
+        if (soon > options->duration && gatherer_needs_overtime(gatherer)) {
+            if (options->duration == gatherer->duration)
                 notice(
                     "snapshots are slow, so this goes on until there are enough; Ctrl-C ends it");
             options->duration = soon;
@@ -42,11 +43,11 @@ static struct error *gather(struct run_loop *loop, struct options *options,
         TRY(run_loop_advance(loop, &over));
     }
     progress_end(&loop->progress);
-    TRY_SLOW(reading, evidence_conclude(evidence));
+    TRY_SLOW(reading, gatherer_finish(gatherer));
     return NULL;
 }
 
-static struct error *write_verdict(const struct options *options, const struct evidence *evidence,
+static struct error *write_verdict(const struct options *options, const struct gatherer *gatherer,
                                    int *status)
 {
     static const int statuses[] = {[OUTCOME_CLEAN] = STATUS_DONE,
@@ -56,9 +57,9 @@ static struct error *write_verdict(const struct options *options, const struct e
     AUTO(verdict_deinit) struct verdict verdict = {0};
     AUTO(output_deinit) struct output output = {0};
     struct report_options report = options->report;
-    TRY_SLOW("making the report", session_profile(evidence->session, false, &profile));
+    TRY_SLOW("making the report", session_profile(gatherer->session, false, &profile));
     TRY_SLOW("weighing the evidence",
-             verdict_init(&verdict, evidence, profile, options->subprocesses));
+             verdict_init(&verdict, &gatherer->evidence, profile, options->subprocesses));
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     report.colour = output_has_colour(output.file);
     TRY(report.format == REPORT_HTML ? html_write_verdict(output.file, &verdict)
@@ -85,16 +86,16 @@ static struct error *run_leaks(const struct options *given, int *status)
            options->duration > 0 ? "" : "; Ctrl-C gives the verdict, which needs 10 s or more");
     run_loop_start_clock(&loop);
 
-    AUTO(evidence_deinit)
-    struct evidence evidence = {.session = loop.session,
+    AUTO(gatherer_deinit)
+    struct gatherer gatherer = {.session = loop.session,
                                 .snapshot = run_loop_snapshot_options(&loop),
                                 .duration = options->duration,
-                                .no_snapshot = options->no_snapshot};
-    evidence.snapshot.strings = false; /* a verdict shows no contents */
-    struct error *error = gather(&loop, options, &evidence);
+                                .evidence.no_snapshot = options->no_snapshot};
+    gatherer.snapshot.strings = false; /* a verdict shows no contents */
+    struct error *error = gather(&loop, options, &gatherer);
     struct error *unrestored = session_finish(loop.session);
     if (!error)
-        error = write_verdict(options, &evidence, status);
+        error = write_verdict(options, &gatherer, status);
     return run_loop_outcome(error, unrestored);
 }
 

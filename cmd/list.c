@@ -3,7 +3,7 @@
 #include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 #include "memattach/report/layout.h"
 #include "memattach/target/listing.h"
 

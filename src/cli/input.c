@@ -2,7 +2,7 @@
 #include "memattach/cli/progress.h"
 
 #include "memattach/base/mask.h"
-#include "memattach/report/reader.h"
+#include "memattach/model/profile_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -91,8 +91,8 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
     PROGRESS(progress, "reading %s", name_of(input));
     /* By its name, a file that is too large is refused unread. */
     size_t first = profiles->count;
-    TRY(input->can_reopen ? with_remedy(reader_load(input->path, profiles))
-                          : named(input, reader_read(input->file, profiles)));
+    TRY(input->can_reopen ? with_remedy(profiles_load(input->path, profiles))
+                          : named(input, profiles_read(input->file, profiles)));
     for (size_t i = first; !strings && i < profiles->count; i++)
         TRY(mask_profile(profiles->items[i]));
     return NULL;

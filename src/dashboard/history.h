@@ -2,7 +2,7 @@
  * it keeps a fixed amount for each site. */
 #pragma once
 
-#include "memattach/model/selection.h"
+#include "memattach/analysis/selection.h"
 
 #define TREND_POINTS 16
 

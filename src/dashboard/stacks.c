@@ -11,7 +11,7 @@
 static int compare_paths(const void *left, const void *right, void *order)
 {
     const struct selected_path *a = left, *b = right;
-    int result = rows_compare_counts(&a->counts, &b->counts, *(enum rows_order *)order);
+    int result = counts_compare(&a->counts, &b->counts, *(enum rows_order *)order);
     return result ? result : COMPARE(a->stack, b->stack);
 }
 
@@ -106,13 +106,13 @@ static void write_stacks(const struct dashboard *dashboard, struct pager *pager)
     const struct row *row = dashboard->opened_row;
     const struct profile *profile = dashboard->opened.selection.profile;
     enum rows_order order = dashboard->opened.rows.order;
-    double whole = (double)MAX(1, rows_weight(&row->counts, order));
+    double whole = (double)MAX(1, counts_weight(&row->counts, order));
     write_counts(pager, "In all: ", row->estimated, &row->counts);
     for (size_t i = 0; i < MIN(dashboard->stacks.count, MOST_STACKS); i++) {
         const struct selected_path *path = &dashboard->stacks.items[i];
         char share[40];
         (void)snprintf(share, sizeof(share), "%s: ",
-                       figure_share((double)rows_weight(&path->counts, order) / whole).text);
+                       figure_share((double)counts_weight(&path->counts, order) / whole).text);
         pager_next(pager);
         write_counts(pager, share, path->estimated, &path->counts);
         if (!row->site)

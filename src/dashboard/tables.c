@@ -27,7 +27,7 @@ static struct figure figure_in(const struct dashboard *dashboard, const struct l
     const struct profile_counts *counts = &line->row->counts;
     double amount = column == ORDER_RATE
                         ? line->rate
-                        : (double)rows_weight(counts, order_for_rows(dashboard, column));
+                        : (double)counts_weight(counts, order_for_rows(dashboard, column));
     return figure_about(line->row->estimated, column == ORDER_BYTES ? figure_bytes : figure_count,
                         amount);
 }
@@ -130,8 +130,8 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
         if (columns.width[ORDER_TREND]) /* in reverse, bars would hang from the top */
             draw_trend(canvas, y, columns.x[ORDER_TREND], INK_MEMORY, line->floors,
                        subject_track(dashboard)->points, 0,
-                       (double)rows_weight(&line->row->counts,
-                                           dashboard->native ? ROWS_MOST_BYTES : ROWS_MOST_LIVE) *
+                       (double)counts_weight(&line->row->counts,
+                                             dashboard->native ? ROWS_MOST_BYTES : ROWS_MOST_LIVE) *
                            LEAST_TREND_SHARE);
         if (line->row->site)
             canvas_put(canvas, y, columns.names_x, name_x - columns.names_x - 1, ink, "%s",

@@ -1,1 +1,1 @@
-memattach_library(ma_report ma_leaks)
+memattach_library(ma_report)

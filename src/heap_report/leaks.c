@@ -1,5 +1,5 @@
 #include "leaks.h"
-#include "memattach/report/memory_parts.h"
+#include "memattach/model/profile_schema.h"
 
 #include <math.h>
 #include <string.h>
@@ -116,19 +116,19 @@ static json_t *json_finding(const struct verdict *verdict, const struct finding 
 
 static json_t *json_process(const struct verdict_process *process)
 {
-    const struct trail *trail = process->trail;
-    return json_pack("{sisosssbsosososfsf}", "pid", trail->pid, "command",
-                     json_text(trail->command), "verdict", outcomes[process->outcome], "idle",
-                     process->idle, "allocated", json_count(trail->allocated), "snapshots",
-                     json_count(trail->snapshots), "readings", json_count(trail->count),
-                     "longest_snapshot_pause_seconds", trail->longest_pause, "rss_bytes_per_minute",
-                     round(process->rss_per_minute));
+    const struct series *series = process->series;
+    return json_pack("{sisosssbsosososfsf}", "pid", series->pid, "command",
+                     json_text(series->command), "verdict", outcomes[process->outcome], "idle",
+                     process->idle, "allocated", json_count(series->allocated), "snapshots",
+                     json_count(series->snapshots), "readings", json_count(series->count),
+                     "longest_snapshot_pause_seconds", series->longest_pause,
+                     "rss_bytes_per_minute", round(process->rss_per_minute));
 }
 
-static json_t *json_readings(const struct verdict *verdict, const struct trail *trail)
+static json_t *json_readings(const struct verdict *verdict, const struct series *series)
 {
     json_t *list = json_array();
-    for (const struct reading *at = trail->readings; at < trail->readings + trail->count; at++)
+    for (const struct reading *at = series->readings; at < series->readings + series->count; at++)
         list = json_appended(list, json_pack("{sfsoso}", "seconds", seconds_into(verdict, at->time),
                                              "anonymous_rss_bytes", json_count(at->anon_bytes),
                                              "object_bytes", json_count(at->census.bytes)));
@@ -182,8 +182,9 @@ static struct error *write_json(FILE *file, const struct verdict *verdict,
     json_stream_close(&stream, ']');
     json_stream_open(&stream, "processes", '[');
     VEC_EACH (process, &verdict->processes)
-        json_stream_put(&stream, NULL,
-                        json_joined(json_process(process), json_readings(verdict, process->trail)));
+        json_stream_put(
+            &stream, NULL,
+            json_joined(json_process(process), json_readings(verdict, process->series)));
     json_stream_close(&stream, ']');
     json_stream_open(&stream, "notes", '[');
     VEC_EACH (note, &verdict->notes)

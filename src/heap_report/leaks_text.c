@@ -27,8 +27,8 @@ static void put_summary(struct page *page, const struct verdict *verdict)
     size_t snapshots = 0, growing = 0;
     double pause = profile->longest_pause_seconds;
     VEC_EACH (process, &verdict->processes) {
-        snapshots += process->trail->snapshots;
-        pause = MAX(pause, process->trail->longest_pause);
+        snapshots += process->series->snapshots;
+        pause = MAX(pause, process->series->longest_pause);
     }
     VEC_EACH (finding, &verdict->findings)
         growing += finding->status == FINDING_GROWING;

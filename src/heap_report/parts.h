@@ -3,7 +3,7 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/heap_report/heap_report.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 #include "memattach/report/layout.h"
 
 #define HEAP_REPORT_VERSION 1

@@ -1,7 +1,7 @@
 #include "memattach/heap_report/saved_verdict.h"
 #include "memattach/base/gzip.h"
 #include "memattach/base/text.h"
-#include "memattach/report/json_parse.h"
+#include "memattach/model/json_parse.h"
 #include "parts.h"
 
 #include <errno.h>

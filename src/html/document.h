@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/base/scope.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 #include "memattach/report/layout.h"
 
 /* Starts zeroed. After a failure the calls below do nothing, and document_write() returns it. */

@@ -1,6 +1,6 @@
 #include "exhibit.h"
 
-#include "memattach/heap/dominators.h"
+#include "memattach/analysis/dominators.h"
 
 #include <string.h>
 

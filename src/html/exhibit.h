@@ -4,7 +4,7 @@
 
 #include "document.h"
 
-#include "memattach/heap/inventory.h"
+#include "memattach/analysis/inventory.h"
 
 #define GROUP_MOST_MEMBERS 25
 

@@ -6,8 +6,8 @@
 #include "memattach/heap_report/saved_verdict.h"
 #include "memattach/html/html.h"
 #include "memattach/model/counts.h"
+#include "memattach/model/json_parse.h"
 #include "memattach/model/source.h"
-#include "memattach/report/json_parse.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "memattach/leaks/capture.h"
 #include "memattach/base/scope.h"
-#include "memattach/heap/reader.h"
+#include "memattach/model/heap_reader.h"
 #include "memattach/os/proc/headroom.h"
 
 /* To link the graph and search it, beyond what it takes once it is read. */

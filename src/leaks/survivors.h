@@ -1,7 +1,7 @@
 /* The profile's survivors as a census, in which each file and line is a path of one step. */
 #pragma once
 
-#include "memattach/heap/census.h"
+#include "memattach/analysis/census.h"
 #include "memattach/session/attachment.h"
 
 /* `census` starts zeroed. */

@@ -1,4 +1,4 @@
-pkg_check_modules(REPORT_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL jansson libprotobuf-c zlib)
+pkg_check_modules(REPORT_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/pprof.pb-c)
@@ -9,4 +9,4 @@ add_library(pprof_messages STATIC ${generated}.c)
 target_include_directories(pprof_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(pprof_messages PUBLIC PkgConfig::REPORT_LIBRARIES)
 
-memattach_library(ma_model pprof_messages PkgConfig::REPORT_LIBRARIES)
+memattach_library(ma_analysis pprof_messages PkgConfig::REPORT_LIBRARIES)

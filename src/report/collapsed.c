@@ -47,7 +47,7 @@ static struct error *put_rows(FILE *file, const struct selection *selection, enu
     AUTO(rows_deinit) struct rows rows = {0};
     TRY(rows_init(&rows, selection, ROWS_BY_STACK, order));
     VEC_EACH (row, &rows.list) {
-        uint64_t weight = rows_weight(&row->counts, rows.order);
+        uint64_t weight = counts_weight(&row->counts, rows.order);
         if (!weight || ferror(file))
             break;
         (void)fputs(root, file);

@@ -1,9 +1,9 @@
 /* Two profiles compared, as text or JSON. */
-#include "json_schema.h"
+#include "memattach/model/profile_schema.h"
 #include "text_parts.h"
 
+#include "memattach/analysis/changes.h"
 #include "memattach/base/scope.h"
-#include "memattach/model/changes.h"
 #include "memattach/model/counts.h"
 
 #include <string.h>
@@ -63,8 +63,8 @@ static void add_change_cell(struct table *table, const struct change *change,
                             const struct measure *measure)
 {
     table_cell(table, "%s%s", change->estimated ? "~" : "",
-               figure_change(rows_weight(change->before, measure->order),
-                             rows_weight(change->after, measure->order), measure->format)
+               figure_change(counts_weight(change->before, measure->order),
+                             counts_weight(change->after, measure->order), measure->format)
                    .text);
 }
 
@@ -80,9 +80,9 @@ static void print_totals(struct page *page, const struct comparison *comparison)
          measure++) {
         table_cell(&table, "%s", measure->title);
         table_cell(&table, "%s%s", side(comparison, &comparison->before)->estimated ? "~" : "",
-                   measure->format(rows_weight(totals.before, measure->order)).text);
+                   measure->format(counts_weight(totals.before, measure->order)).text);
         table_cell(&table, "%s%s", side(comparison, &comparison->after)->estimated ? "~" : "",
-                   measure->format(rows_weight(totals.after, measure->order)).text);
+                   measure->format(counts_weight(totals.after, measure->order)).text);
         add_change_cell(&table, &totals, measure);
     }
     page_blank(page);
@@ -187,8 +187,8 @@ static json_t *difference(const struct profile_counts *from, const struct profil
 {
     json_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(measures); i++) {
-        json_int_t value =
-            (json_int_t)(rows_weight(to, measures[i].order) - rows_weight(from, measures[i].order));
+        json_int_t value = (json_int_t)(counts_weight(to, measures[i].order) -
+                                        counts_weight(from, measures[i].order));
         object = json_joined(object, json_pack("{sI}", measures[i].key, value));
     }
     return json_joined(object,

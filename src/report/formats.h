@@ -21,5 +21,3 @@ MUST_CHECK struct error *write_text(FILE *file, const struct view *view);
 MUST_CHECK struct error *write_pprof(FILE *file, const struct view *view);
 MUST_CHECK struct error *write_collapsed(FILE *file, const struct view *view);
 MUST_CHECK struct error *write_speedscope(FILE *file, const struct view *view);
-MUST_CHECK struct error *write_json(FILE *file, const struct profile *profile,
-                                    enum rows_order order);

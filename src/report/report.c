@@ -1,6 +1,7 @@
 #include "formats.h"
 
 #include "memattach/base/scope.h"
+#include "memattach/model/profile_file.h"
 
 struct error *view_init(struct view *view, const struct profile *profile,
                         const struct report_options *options)
@@ -30,7 +31,7 @@ struct error *report_write(FILE *file, const struct profile *profile,
         [REPORT_SPEEDSCOPE] = write_speedscope,
     };
     if (options->format == REPORT_JSON)
-        return write_json(file, profile, options->sort);
+        return profile_save(file, profile, options->sort);
     AUTO(view_deinit) struct view view = {0};
     TRY(view_init(&view, profile, options));
     return writers[options->format](file, &view);

@@ -3,7 +3,7 @@
 #include "memattach/report/titles.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 
 #include <string.h>
 
@@ -29,7 +29,7 @@ struct shared_frames {
 
 static uint64_t weight_of(const struct profile_counts *counts, size_t measure)
 {
-    return measure <= ROWS_MOST_BYTES ? rows_weight(counts, (enum rows_order)measure)
+    return measure <= ROWS_MOST_BYTES ? counts_weight(counts, (enum rows_order)measure)
                                       : counts->allocated_bytes;
 }
 

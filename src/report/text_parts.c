@@ -65,7 +65,7 @@ size_t text_rows_to_show(const struct view *view, const struct rows *rows, size_
                          size_t *count)
 {
     *count = rows->list.count;
-    while (most && *count && !rows_weight(&rows->list.items[*count - 1].counts, rows->order))
+    while (most && *count && !counts_weight(&rows->list.items[*count - 1].counts, rows->order))
         --*count;
     size_t shown = most ? MIN(*count, most) : *count;
     return view->options->top ? MIN(shown, view->options->top) : shown;

@@ -1,6 +1,6 @@
 #include "memattach/report/titles.h"
 
-#include "memattach/model/selection.h"
+#include "memattach/analysis/selection.h"
 #include "memattach/model/source.h"
 
 #include <stdio.h>

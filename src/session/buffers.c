@@ -1,9 +1,9 @@
 #include "buffers.h"
 #include "../probes/malloc/native.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/trace.h"
 #include "memattach/protocol/native.h"
 #include "memattach/protocol/trace.h"
-#include "memattach/trace/trace.h"
 
 /* Touching these spares the target the faults. Only a reader that falls behind makes it use more.
  */

@@ -4,9 +4,9 @@
 #include "../probes/objects/classic.h"
 #include "detours.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/trace.h"
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/protocol/native.h"
-#include "memattach/trace/trace.h"
 #include "retry.h"
 #include "stubs.h"
 

@@ -1,1 +1,1 @@
-memattach_library(ma_session ma_report ma_heap)
+memattach_library(ma_session ma_report ma_model)

@@ -1,1 +1,1 @@
-memattach_library(ma_report ma_trace)
+memattach_library(ma_report)

@@ -1,6 +1,6 @@
 #include "formats.h"
 #include "memattach/base/text.h"
-#include "memattach/report/json_stream.h"
+#include "memattach/model/json_stream.h"
 
 #include <string.h>
 

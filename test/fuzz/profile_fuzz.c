@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "memattach/dashboard/dashboard.h"
 #include "memattach/html/html.h"
-#include "memattach/report/reader.h"
+#include "memattach/model/profile_file.h"
 #include "memattach/report/report.h"
 #include "rendered.h"
 
@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO(profile_list_deinit) struct profile_list parts = {0};
     AUTO(profile_release) struct profile *profile = NULL;
-    struct error *error = reader_parse((const char *)data, size, &parts);
+    struct error *error = profiles_parse((const char *)data, size, &parts);
     if (!error)
         error = profile_merge(&parts, &profile);
     if (error) {
@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (options.format == REPORT_HTML)
             check_page(text);
         if (options.format == REPORT_JSON)
-            error_destroy(reader_parse(text, length, &parts));
+            error_destroy(profiles_parse(text, length, &parts));
     }
     browse(profile, &options, 1 + (int)(size % 130));
     profile = NULL;

@@ -3,7 +3,7 @@
 #include "../unit/ring_writer.h"
 #include "fuzz.h"
 #include "memattach/model/merge.h"
-#include "memattach/report/reader.h"
+#include "memattach/model/profile_file.h"
 #include "memattach/report/report.h"
 #include "memattach/tally/tally.h"
 
@@ -121,7 +121,7 @@ static void check_profile(struct run *run)
     must(report_write(file, profile, &(struct report_options){.format = REPORT_JSON}));
     (void)fclose(file);
     AUTO(profile_list_deinit) struct profile_list loaded = {0};
-    must(reader_parse(text, size, &loaded));
+    must(profiles_parse(text, size, &loaded));
 }
 
 static void take_step(struct run *run)

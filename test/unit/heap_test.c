@@ -1,8 +1,8 @@
+#include "memattach/analysis/dominators.h"
+#include "memattach/analysis/inventory.h"
+#include "memattach/analysis/why.h"
 #include "memattach/base/scope.h"
-#include "memattach/heap/dominators.h"
-#include "memattach/heap/inventory.h"
-#include "memattach/heap/reader.h"
-#include "memattach/heap/why.h"
+#include "memattach/model/heap_reader.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 #include "profiles.h"
 
+#include "memattach/model/profile_file.h"
 #include "memattach/report/layout.h"
-#include "memattach/report/reader.h"
 #include "memattach/report/report.h"
 
 #define CAPTURE(call)                                                                              \
@@ -94,7 +94,7 @@ static void json_is_read_back_the_same(void **state)
         AUTO(profile_release) struct profile *profile = random_profile(&seed, (int)round % 7);
         AUTO(profile_list_deinit) struct profile_list read = {0};
         AUTO_FREE char *saved = CAPTURE(report_write(file, profile, &options));
-        must(reader_parse(saved, strlen(saved), &read));
+        must(profiles_parse(saved, strlen(saved), &read));
         assert_memory_equal(&read.items[0]->totals, &profile->totals, sizeof(profile->totals));
         AUTO_FREE char *again = CAPTURE(report_write(file, read.items[0], &options));
         assert_string_equal(again, saved);
@@ -109,7 +109,7 @@ static void json_cut_anywhere_is_called_truncated(void **state)
         CAPTURE(report_write(file, profile, &(struct report_options){.format = REPORT_JSON}));
     for (size_t size = 1; size < strlen(saved) - 1; size++) {
         AUTO(profile_list_deinit) struct profile_list read = {0};
-        struct error *error = reader_parse(saved, size, &read);
+        struct error *error = profiles_parse(saved, size, &read);
         if (!error || !strstr(error->message, "truncated"))
             fail_msg("at %zu bytes: %s", size, error ? error->message : "no error");
         error_destroy(error);

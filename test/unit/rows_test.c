@@ -1,6 +1,6 @@
 #include "profiles.h"
 
-#include "memattach/model/rows.h"
+#include "memattach/analysis/rows.h"
 #include "memattach/model/source.h"
 
 #define RACK "/srv/app/vendor/bundle/ruby/3.1.0/gems/rack-3.0.8/lib/rack/utils.rb"
@@ -69,7 +69,7 @@ static void expect_rows(void **state, const char *focus, const char *ignore, enu
     char text[1024] = "", *end = text;
     VEC_EACH (row, &rows.list) {
         end += sprintf(end, "%s%s=%s%ju", end > text ? " " : "", row->name,
-                       row->estimated ? "~" : "", rows_weight(&row->counts, order));
+                       row->estimated ? "~" : "", counts_weight(&row->counts, order));
         if (row->caller)
             end += sprintf(end, "<%s@%.2f", row->caller->method, row->caller_share);
     }

@@ -1,4 +1,4 @@
-#include "memattach/trace/trace.h"
+#include "memattach/model/trace.h"
 #include "unit.h"
 
 static const char *name_of(struct endpoints *endpoints, const char *line)

@@ -1,5 +1,5 @@
+#include "memattach/analysis/trend.h"
 #include "memattach/base/scope.h"
-#include "memattach/heap/trend.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

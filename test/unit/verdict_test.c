@@ -1,7 +1,7 @@
 /* Verdicts on made-up evidence: one holder and the RSS, each a function of time. */
 #include "unit.h"
 
-#include "memattach/leaks/verdict.h"
+#include "memattach/analysis/judge.h"
 
 #include <math.h>
 
@@ -64,9 +64,9 @@ static double jobs(const struct story *story, double time)
     return 100 + (age(story, time) < story->period / 2 ? 50 : 0);
 }
 
-static void add_reading(struct trail *trail, uint32_t path, double time, uint64_t entries)
+static void add_reading(struct series *series, uint32_t path, double time, uint64_t entries)
 {
-    struct reading *reading = &trail->readings[trail->count++];
+    struct reading *reading = &series->readings[series->count++];
     struct census *census = &reading->census;
     *reading = (struct reading){.time = time, .allocated = (uint64_t)(time * 1e5)};
     while (census->totals.count <= path)
@@ -78,20 +78,20 @@ static void add_reading(struct trail *trail, uint32_t path, double time, uint64_
 
 static enum outcome outcome_of(struct story story)
 {
-    AUTO(evidence_deinit) struct evidence evidence = {.duration = SECONDS};
+    AUTO(evidence_deinit) struct evidence evidence = {0};
     AUTO(verdict_deinit) struct verdict verdict = {0};
     uint32_t path = 0;
     must(paths_extend(&evidence.paths, (struct step){.label = "$cache", .name = "Hash"}, &path));
-    must(VEC_PUSH(&evidence.trails,
-                  (struct trail){.pid = 7, .last_seen = SECONDS, .allocated = 2000000}));
-    struct trail *trail = evidence.trails.items;
+    must(VEC_PUSH(&evidence.series,
+                  (struct series){.pid = 7, .last_seen = SECONDS, .allocated = 2000000}));
+    struct series *series = evidence.series.items;
     for (size_t i = 0; i < COUNT_OF(moments); i++) {
         double time = moments[i] * SECONDS / 8;
-        add_reading(trail, path, time, (uint64_t)story.entries(&story, time));
+        add_reading(series, path, time, (uint64_t)story.entries(&story, time));
     }
     for (int tick = 0; tick <= SECONDS * TICKS_A_SECOND; tick++) {
         double time = (double)tick / TICKS_A_SECOND;
-        rss_log_add(&trail->rss, time, (uint64_t)(story.rss_mib(&story, time) * MIB),
+        rss_log_add(&series->rss, time, (uint64_t)(story.rss_mib(&story, time) * MIB),
                     (uint64_t)(time / story.period + story.phase));
     }
     const struct profile profile = {0};

@@ -4,8 +4,8 @@
 
 #include "memattach/cli/options.h"
 
-#include "memattach/heap/reader.h"
 #include "memattach/heap_report/saved_verdict.h"
+#include "memattach/model/heap_reader.h"
 #include "memattach/model/merge.h"
 
 struct input {

@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "memattach/heap/growth.h"
-#include "memattach/heap/inventory.h"
-#include "memattach/heap/why.h"
-#include "memattach/leaks/verdict.h"
+#include "memattach/analysis/growth.h"
+#include "memattach/analysis/inventory.h"
+#include "memattach/analysis/judge.h"
+#include "memattach/analysis/why.h"
 #include "memattach/report/report.h"
 
 MUST_CHECK struct error *heap_report_inventory(FILE *file, const struct inventory *inventory,

@@ -1,7 +1,7 @@
 /* A snapshot straight into memory, with no file between. */
 #pragma once
 
-#include "memattach/heap/graph.h"
+#include "memattach/model/heap.h"
 #include "memattach/snapshot/snapshot.h"
 
 /* As snapshot_take(). `heap` starts zeroed, and needs heap_deinit() also after an error. */

@@ -18,3 +18,18 @@ bool counts_are_empty(const struct profile_counts *counts);
 bool counts_are_within_limit(const struct profile_counts *counts);
 /* Subtracts, and stops at 0. */
 void counts_take(struct profile_counts *counts, const struct profile_counts *part);
+
+/* What sites and rows can be sorted by. */
+enum rows_order {
+    ROWS_MOST_ALLOCATED,
+    ROWS_MOST_LIVE,
+    ROWS_MOST_BYTES, /* live bytes, with buffers */
+    ROWS_MOST_SURVIVORS,
+    ROWS_MOST_AT_PEAK,
+};
+
+/* The figure that an order sorts by. */
+uint64_t counts_weight(const struct profile_counts *counts, enum rows_order order);
+/* For qsort: the heaviest first. */
+int counts_compare(const struct profile_counts *a, const struct profile_counts *b,
+                   enum rows_order order);

@@ -120,3 +120,9 @@ MUST_CHECK struct error *profile_text(struct profile *profile, const char *text,
 MUST_CHECK struct error *profile_warn(struct profile *profile, const char *code, const char *format,
                                       ...) PRINTF_LIKE(3, 4);
 void profile_counts_add(struct profile_counts *sum, const struct profile_counts *counts);
+
+/* Indexes in `profile->frames`, innermost first. A null stack has none. */
+const uint32_t *profile_stack_frames(const struct profile *profile,
+                                     const struct profile_stack *stack, size_t *count);
+/* The method with its owner where that is known, else the label. */
+const char *profile_frame_name(const struct profile_frame *frame);

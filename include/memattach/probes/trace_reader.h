@@ -1,7 +1,7 @@
 /* Reads what the agent counts. The target can write anything there, so all is copied first. */
 #pragma once
 
-#include "memattach/trace/trace.h"
+#include "memattach/model/trace.h"
 
 struct trace_reader {
     struct trace_shared *shared;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "memattach/model/profile.h"
-#include "memattach/report/json_stream.h"
 
 struct memory_sentence {
     char text[512]; /* empty if there is nothing to say */
@@ -12,7 +11,3 @@ struct memory_sentence {
 struct memory_sentence memory_division(const struct memory_parts *parts);
 /* That fragmentation is likely, and what to try. */
 struct memory_sentence memory_advice(const struct memory_parts *parts);
-
-/* A part that is not known is null. */
-json_t *memory_to_json(const struct memory_parts *parts);
-MUST_CHECK struct error *memory_from_json(const json_t *object, struct memory_parts *parts);

@@ -1,7 +1,7 @@
 /* Renders a profile. */
 #pragma once
 
-#include "memattach/model/rows.h"
+#include "memattach/analysis/rows.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
  * happens in the copy, which is gone when this returns. */
 #pragma once
 
-#include "memattach/heap/gaps.h"
+#include "memattach/model/heap_gaps.h"
 #include "memattach/session/attachment.h"
 
 struct snapshot_options {

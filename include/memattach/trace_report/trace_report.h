@@ -1,8 +1,8 @@
 /* Renders a trace as text or JSON. Failed writes are left in the stream's error flag. */
 #pragma once
 
+#include "memattach/model/trace.h"
 #include "memattach/report/report.h"
-#include "memattach/trace/trace.h"
 
 /* One line for each. In text, `is_first` puts the titles above them. */
 MUST_CHECK struct error *trace_report_requests(FILE *file, const struct trace_requests *requests,

@@ -3,7 +3,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
 #include "memattach/model/native.h"
-#include "memattach/model/selection.h"
 
 #include <string.h>
 

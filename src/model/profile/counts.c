@@ -44,3 +44,26 @@ void counts_take(struct profile_counts *counts, const struct profile_counts *par
     for (size_t i = 0; i < MEMBERS; i++)
         members[i] -= MIN(members[i], parts[i]);
 }
+
+uint64_t counts_weight(const struct profile_counts *counts, enum rows_order order)
+{
+    switch (order) {
+    case ROWS_MOST_LIVE:
+        return counts_in_use(counts);
+    case ROWS_MOST_BYTES:
+        return counts_in_use_bytes(counts);
+    case ROWS_MOST_SURVIVORS:
+        return counts_survivors(counts);
+    case ROWS_MOST_AT_PEAK:
+        return counts->peak_bytes;
+    default:
+        return counts->allocated;
+    }
+}
+
+int counts_compare(const struct profile_counts *a, const struct profile_counts *b,
+                   enum rows_order order)
+{
+    int result = COMPARE(counts_weight(b, order), counts_weight(a, order));
+    return result ? result : COMPARE(b->allocated_bytes, a->allocated_bytes);
+}

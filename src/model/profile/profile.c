@@ -70,3 +70,15 @@ void profile_counts_add(struct profile_counts *sum, const struct profile_counts 
     for (size_t i = 0; i < sizeof(*sum) / sizeof(*total); i++)
         total[i] += part[i];
 }
+
+const uint32_t *profile_stack_frames(const struct profile *profile,
+                                     const struct profile_stack *stack, size_t *count)
+{
+    *count = stack ? intern_key_size(&profile->frame_lists, stack->frames) / sizeof(uint32_t) : 0;
+    return stack ? intern_key(&profile->frame_lists, stack->frames) : NULL;
+}
+
+const char *profile_frame_name(const struct profile_frame *frame)
+{
+    return *frame->method ? frame->method : frame->label;
+}

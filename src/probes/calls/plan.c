@@ -2,11 +2,11 @@
 #include "memattach/arch/pauses.h"
 #include "memattach/arch/x86_64/borrowed_frame.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/trace.h"
 #include "memattach/native/allocator.h"
 #include "memattach/os/tracee/seccomp.h"
 #include "memattach/ruby/gc.h"
 #include "memattach/ruby/outside.h"
-#include "memattach/trace/trace.h"
 #include "tracing.h"
 
 #include <string.h>

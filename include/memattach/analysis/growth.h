@@ -1,0 +1,50 @@
+/* What changed over some snapshots, by holder. A holder is the last object on a path that stays in
+ * place while what is below it multiplies or swells. Each object counts towards exactly one. */
+#pragma once
+
+#include "memattach/analysis/census.h"
+#include "memattach/analysis/trend.h"
+
+/* The objects of one class, or of one class and site, in each snapshot. */
+struct growth_part {
+    const char *class_name, *file;
+    uint32_t line;
+    uint64_t objects[TREND_MOST_READINGS], bytes[TREND_MOST_READINGS];
+};
+
+/* What grew most comes first. */
+struct growth_parts VEC(struct growth_part);
+
+struct growth_holder {
+    uint32_t path;
+    enum trend trend;
+    struct path_total totals[TREND_MOST_READINGS]; /* `ends` and `length` are the holder's own */
+    struct growth_parts classes, sites;
+};
+
+struct growth_input {
+    const struct paths *paths;
+    const struct census *censuses[TREND_MOST_READINGS];
+    struct trend_clock clock;
+    /* Only the clock's count is known, so whatever ends larger than it began is growing. */
+    bool timeless;
+};
+
+struct growth {
+    /* Those that changed or took in new objects. What grew most comes first. */
+    struct VEC(struct growth_holder) holders;
+    struct growth_parts classes;
+    /* In all the holders that grew too little to be judged one by one. */
+    double slight_bytes[TREND_MOST_READINGS];
+    /* In those that came or went meanwhile, as a holder does when a shorter path turns up. */
+    double shifting_bytes[TREND_MOST_READINGS];
+};
+
+/* `growth` starts zeroed, and needs growth_deinit() also after an error. */
+MUST_CHECK struct error *growth_init(struct growth *growth, const struct growth_input *input);
+void growth_deinit(struct growth *growth);
+
+static inline int64_t growth_of(uint64_t before, uint64_t after)
+{
+    return (int64_t)after - (int64_t)before;
+}

@@ -1,0 +1,30 @@
+/* What one snapshot holds. Bytes are Ruby's `memsize`, which includes spare capacity. */
+#pragma once
+
+#include "memattach/analysis/census.h"
+
+struct inventory_row {
+    const char *class_name;
+    const char *file; /* null in a row of a class */
+    uint32_t line;
+    uint64_t objects, bytes;
+};
+
+struct inventory_holder {
+    uint32_t path;
+    uint64_t objects, bytes; /* that would be freed with it */
+    uint64_t shared_bytes;   /* of its members that something else holds too */
+};
+
+/* It points into the heap. Rows are of reachable objects, and the largest come first. */
+struct inventory {
+    struct paths paths;
+    struct census census;
+    struct inventory_rows VEC(struct inventory_row) classes, sites;
+    struct VEC(struct inventory_holder) holders;
+    uint64_t objects, bytes, garbage_objects, garbage_bytes;
+};
+
+/* `inventory` starts zeroed, and needs inventory_deinit() also after an error. */
+MUST_CHECK struct error *inventory_init(struct inventory *inventory, const struct heap *heap);
+void inventory_deinit(struct inventory *inventory);

@@ -1,0 +1,63 @@
+/* Paths from the roots, made of names and classes only. Like objects share a path, and a path means
+ * the same in every snapshot, whatever has become of the addresses. */
+#pragma once
+
+#include "memattach/model/heap.h"
+
+/* Past this many, objects count towards the nearest path that is known. */
+#define PATHS_LIMIT 500000
+#define PATHS_STACK_LABEL "(stack)"
+
+enum step_kind {
+    STEP_OBJECT,
+    STEP_ROOT,   /* a group of roots */
+    STEP_MODULE, /* a class or module that its own name leads to */
+    STEP_THREAD, /* a thread that is alive */
+};
+
+/* The last step of a path. A path's id is above its parent's, and 0 is the empty path. */
+struct step {
+    uint32_t parent;
+    enum step_kind kind;
+    const char *label; /* as on an edge, or "" */
+    const char *name;  /* the class of the object, or the name of the module or roots */
+    bool repeats;      /* longer paths that repeat this step, as in a linked list, end here too */
+    bool on_stack;     /* only running code holds it */
+    bool is_text;      /* its length is in bytes */
+};
+
+/* A zeroed one is empty. Equal texts have equal pointers. */
+struct paths {
+    struct VEC(struct step) steps;
+    struct intern_table texts, keys;
+    struct VEC(uint32_t) path_of_key;
+};
+
+void paths_deinit(struct paths *paths);
+
+/* Gives each node its shortest path, or HEAP_NONE for garbage, in a malloc'ed array. Constants and
+ * globals are preferred to threads, those to the VM's internals, and those to stacks. An object
+ * that Ruby code cannot see has the path of its owner. */
+MUST_CHECK struct error *paths_assign(struct paths *paths, const struct heap *heap,
+                                      uint32_t **path_of_node);
+
+/* The path that goes on from `step.parent`, which may be an earlier one if the step repeats. */
+MUST_CHECK struct error *paths_extend(struct paths *paths, struct step step, uint32_t *path);
+
+/* Whether the node is one that its path ends at, and not merely a part of one. */
+bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *heap, uint32_t node);
+
+/* What is on one path of one snapshot. */
+struct path_total {
+    uint32_t ends;    /* the objects that it ends at */
+    uint32_t born;    /* those of them whose site is known */
+    uint64_t objects; /* with their hidden parts, but for the VM's inline caches */
+    uint64_t bytes;   /* that those use */
+    uint64_t length;  /* the sum of the lengths of Strings, Arrays, Hashes and Queues */
+    uint64_t head;    /* where it ends at one Array or Hash: the address of its first member */
+};
+
+/* As a holder: "Shop::BUS -> @subscribers -> [:price_changed]". It is malloc'ed, or null. */
+char *paths_holder(const struct paths *paths, uint32_t path);
+/* In full, with the lengths from `totals`: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". */
+char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals);

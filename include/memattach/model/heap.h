@@ -1,0 +1,102 @@
+/* A snapshot in memory: 32 bytes for an object and 8 for a reference. It includes garbage. */
+#pragma once
+
+#include "memattach/base/intern.h"
+#include "memattach/model/heap_gaps.h"
+
+#define HEAP_NONE UINT32_MAX
+
+enum heap_type {
+    HEAP_OTHER,
+    HEAP_ROOT, /* a group of roots, such as "vm"; not an object */
+    HEAP_CLASS,
+    HEAP_MODULE,
+    HEAP_ICLASS,
+    HEAP_STRING,
+    HEAP_ARRAY,
+    HEAP_HASH,
+    HEAP_IMEMO,
+    HEAP_DATA,
+};
+
+/* What many objects have in common. */
+struct heap_kind {
+    const char *name;     /* the real class, or as in "(imemo: env)" */
+    const char *own_name; /* of a class, a module or a group of roots; else "" */
+    const char *detail;   /* the type of an imemo, the struct of a DATA, or else the type */
+    enum heap_type type;
+    bool hidden; /* Ruby code cannot see it */
+    bool shared; /* a String or an Array whose contents are in another object */
+};
+
+struct heap_node {
+    uint64_t address, bytes;
+    uint32_t length; /* of a String, an Array or a Hash; it stops at UINT32_MAX */
+    uint32_t first_edge, kind;
+    uint32_t site; /* or HEAP_NONE */
+};
+
+enum {
+    HEAP_NO_LABEL,
+    HEAP_CLASS_LABEL
+};
+
+struct heap_edge {
+    uint32_t to;
+    uint32_t label; /* id in `labels`: "@name", "$name", "NAME", "[:key]", "self" and so on */
+};
+
+struct heap_site {
+    uint32_t file, line; /* the file is an id in `texts` */
+};
+
+struct heap_value {
+    uint32_t node;
+    const char *text; /* the start of a String's contents */
+};
+
+/* Texts are valid UTF-8, and may hold control characters. */
+struct heap {
+    /* The last node is `root`, which refers to each group of roots. */
+    struct VEC(struct heap_node) nodes;
+    struct VEC(struct heap_edge) edges;
+    struct VEC(struct heap_kind) kinds;
+    struct VEC(struct heap_value) values; /* in the order of nodes */
+    struct intern_table texts, labels, sites;
+    uint32_t root;
+    uint64_t bytes;    /* of all objects */
+    uint64_t dangling; /* references to objects that the file does not have */
+    struct heap_gaps gaps;
+};
+
+void heap_deinit(struct heap *heap);
+
+static inline const struct heap_kind *heap_kind_of(const struct heap *heap, uint32_t node)
+{
+    return &heap->kinds.items[heap->nodes.items[node].kind];
+}
+
+static inline uint32_t heap_edges_end(const struct heap *heap, uint32_t node)
+{
+    return node == heap->root ? (uint32_t)heap->edges.count
+                              : heap->nodes.items[node + 1].first_edge;
+}
+
+#define HEAP_EACH_EDGE(edge, heap, node)                                                           \
+    for (const struct heap_edge *                                                                  \
+             edge = (heap)->edges.items + (heap)->nodes.items[node].first_edge,                    \
+            *edge##_end = (heap)->edges.items + heap_edges_end(heap, node);                        \
+         edge < edge##_end; edge++)
+
+static inline bool heap_is_module(const struct heap_kind *kind)
+{
+    return kind->type == HEAP_CLASS || kind->type == HEAP_MODULE;
+}
+
+/* Null, with `line` 0, if the snapshot does not say where the object was born. */
+const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line);
+/* Null unless contents were asked for, and the snapshot has them. */
+const char *heap_value_of(const struct heap *heap, uint32_t node);
+/* The bytes without the spare capacity of a large String, Array or Hash. Capacity doubles now and
+ * then, and so hides steady growth. */
+uint64_t heap_used_bytes(const struct heap *heap, uint32_t node);

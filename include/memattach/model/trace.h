@@ -1,0 +1,85 @@
+/* The results of `memattach trace`. Here every `ticks` of a meter is in nanoseconds. */
+#pragma once
+
+#include "memattach/model/clients.h"
+#include "memattach/model/endpoints.h"
+#include "memattach/model/profile.h"
+#include "memattach/model/tracers.h"
+
+#include <pthread.h>
+
+#define DISK_BLOCK_BYTES 512 /* the unit of a thread_usage's blocks */
+
+enum usage_detail {
+    USAGE_UNKNOWN,
+    USAGE_CPU_TIME,
+    USAGE_OF_PROCESS, /* all but the switches */
+    USAGE_OF_THREAD,
+};
+
+/* What is known of a process and of a request alike. */
+struct trace_span {
+    int pid;
+    double started_at, seconds; /* the first is since 1970 */
+    struct trace_counts counts;
+    struct thread_usage usage;
+    enum usage_detail usage_detail;
+    struct clients clients; /* as of its end */
+};
+
+struct trace_request {
+    struct trace_span span;
+    char line[REQUEST_LINE_BYTES]; /* the method, a space and the path, in any encoding */
+    size_t line_length;
+    uint32_t thread;
+    bool partial; /* it was under way at the attach or the detach */
+};
+
+struct trace_process {
+    struct trace_span span;
+    char ruby_version[16], command[256];
+    uint64_t vm_allocated, major_gcs, rss_before, rss_after;
+    double longest_pause_seconds;
+};
+
+struct trace_requests VEC(struct trace_request);
+
+struct trace {
+    bool wants_requests;
+    bool shows_secrets;                         /* paths are not masked */
+    struct VEC(struct trace_process) processes; /* those that are finished with */
+    struct profile *notes;                      /* only for its warnings */
+
+    /* Requests come from the thread that reads the rings, and the lock covers the rest. */
+    pthread_mutex_t lock;
+    struct trace_requests unwritten;
+    struct endpoints endpoints;
+    uint64_t requests, unlisted_requests;
+};
+
+MUST_CHECK struct error *trace_create(struct trace **trace, bool wants_requests);
+/* For AUTO(). */
+void trace_release(struct trace **trace);
+
+MUST_CHECK struct error *trace_add_request(struct trace *trace,
+                                           const struct trace_request *request);
+/* The name of the endpoint for a request's line. It lasts as long as the trace. */
+MUST_CHECK struct error *trace_name_endpoint(void *trace, const char *line, size_t size,
+                                             const char **name);
+/* Exchanges the requests that have ended, in the order of their ends, for an empty list. */
+void trace_take_requests(struct trace *trace, struct trace_requests *requests);
+
+/* Once all processes are finished with. `profile` is theirs, with endpoints for files. */
+MUST_CHECK struct error *trace_conclude(struct trace *trace, const struct profile *profile);
+/* The sum of all processes, with the first one's PID and names. */
+void trace_sum(const struct trace *trace, struct trace_process *sum);
+
+void trace_counts_add(struct trace_counts *sum, const struct trace_counts *counts);
+uint64_t trace_objects(const struct trace_counts *counts);
+/* Of both kinds of database. */
+struct meter trace_queries(const struct trace_counts *counts);
+
+static inline double trace_seconds(uint64_t nanoseconds)
+{
+    return (double)nanoseconds / 1e9;
+}

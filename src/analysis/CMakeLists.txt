@@ -1,0 +1,1 @@
+memattach_library(ma_model)

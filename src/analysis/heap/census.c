@@ -1,0 +1,121 @@
+#include "memattach/analysis/census.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+struct row_key {
+    uint32_t path, site;
+    const char *class_name;
+};
+
+/* A Queue's length is that of its hidden Array. Once popped, that one shares a longer one. */
+struct hidden_lengths {
+    uint64_t own, shared;
+};
+
+static struct error *find_row(struct census *census, struct paths *paths, const struct heap *heap,
+                              struct intern_table *keys, const struct row_key *key, uint32_t *id)
+{
+    TRY(intern(keys, key, sizeof(*key), id));
+    if (*id < census->rows.count)
+        return NULL;
+    struct census_row row = {.path = key->path};
+    const char *file = heap_site_of(heap, key->site, &row.line);
+    if (file)
+        TRY(intern_string(&paths->texts, file, &row.file));
+    TRY(intern_string(&paths->texts, key->class_name, &row.class_name));
+    return VEC_PUSH(&census->rows, row);
+}
+
+static void add_to_total(struct path_total *total, const struct heap_kind *kind, bool is_end,
+                         const struct heap_node *node, struct hidden_lengths *hidden)
+{
+    bool has_length =
+        kind->type == HEAP_STRING || kind->type == HEAP_ARRAY || kind->type == HEAP_HASH;
+    total->ends += is_end;
+    total->born += is_end && node->site != HEAP_NONE;
+    if (has_length && is_end)
+        total->length += node->length;
+    else if (kind->type == HEAP_ARRAY && kind->hidden)
+        *(kind->shared ? &hidden->shared : &hidden->own) += node->length;
+}
+
+/* These fill for as long as a program finds new ways through its code. */
+static bool is_inline_cache(const struct heap_kind *kind)
+{
+    static const char *const details[] = {"callcache", "callinfo", "constcache", "VM/cc_table"};
+    for (size_t i = 0; kind->hidden && i < COUNT_OF(details); i++)
+        if (!strcmp(kind->detail, details[i]))
+            return true;
+    return false;
+}
+
+static uint64_t head_of(const struct heap *heap, uint32_t node)
+{
+    enum heap_type type = heap_kind_of(heap, node)->type;
+    if (type == HEAP_ARRAY || type == HEAP_HASH)
+        HEAP_EACH_EDGE (edge, heap, node)
+            if (edge->label != HEAP_CLASS_LABEL)
+                return heap->nodes.items[edge->to].address;
+    return 0;
+}
+
+static void take_hidden_lengths(struct census *census, const struct paths *paths,
+                                const struct hidden_lengths *lengths)
+{
+    for (size_t path = 0; path < census->totals.count; path++)
+        if (strstr(paths->steps.items[path].name, "Queue") && !census->totals.items[path].length)
+            census->totals.items[path].length =
+                lengths[path].shared ? lengths[path].shared : lengths[path].own;
+}
+
+struct error *census_init(struct census *census, struct paths *paths, const struct heap *heap,
+                          const uint32_t *path_of_node)
+{
+    AUTO(intern_deinit) struct intern_table keys = {0};
+    AUTO_FREE struct hidden_lengths *hidden_lengths =
+        calloc(paths->steps.count, sizeof(*hidden_lengths));
+    census->totals.items = calloc(paths->steps.count, sizeof(*census->totals.items));
+    if (!census->totals.items || !hidden_lengths)
+        return error_no_memory();
+    census->totals.count = census->totals.capacity = paths->steps.count;
+    census->gaps = heap->gaps;
+    for (uint32_t i = 0; i < heap->root; i++) {
+        const struct heap_node *node = &heap->nodes.items[i];
+        const struct heap_kind *kind = heap_kind_of(heap, i);
+        uint32_t path = path_of_node[i], row = 0;
+        if (path == HEAP_NONE || kind->type == HEAP_ROOT)
+            continue;
+        uint64_t bytes = heap_used_bytes(heap, i);
+        TRY(find_row(census, paths, heap, &keys, &(struct row_key){path, node->site, kind->name},
+                     &row));
+        census->rows.items[row].objects++;
+        census->rows.items[row].bytes += bytes;
+        if (!is_inline_cache(kind)) {
+            census->totals.items[path].objects++;
+            census->totals.items[path].bytes += bytes;
+        }
+        struct path_total *total = &census->totals.items[path];
+        bool is_end = paths_end_at(paths, path, heap, i);
+        add_to_total(total, kind, is_end, node, &hidden_lengths[path]);
+        if (is_end)
+            total->head = total->ends == 1 ? head_of(heap, i) : 0;
+        census->objects++;
+        census->bytes += bytes;
+    }
+    take_hidden_lengths(census, paths, hidden_lengths);
+    return NULL;
+}
+
+struct error *census_take(struct census *census, struct paths *paths, const struct heap *heap)
+{
+    AUTO_FREE uint32_t *path_of_node = NULL;
+    TRY(paths_assign(paths, heap, &path_of_node));
+    return census_init(census, paths, heap, path_of_node);
+}
+
+void census_deinit(struct census *census)
+{
+    vec_deinit(&census->totals);
+    vec_deinit(&census->rows);
+}

@@ -1,0 +1,31 @@
+/* Which paths are holders, which holder each other path counts towards, and how each holder went.
+ */
+#pragma once
+
+#include "memattach/analysis/growth.h"
+
+struct place {
+    uint32_t owner;     /* the path of its holder, or of something nearer to that */
+    uint32_t newcomers; /* among its children */
+    uint32_t holder;    /* its index in the result, plus 1 */
+    enum trend trend;
+    bool is_link; /* one of the first few of a linked list that grows */
+};
+
+struct holding {
+    const struct growth_input *input;
+    const struct step *steps;
+    size_t last, path_count;
+    struct place *places;
+    struct path_total *sums; /* a row of readings for each path */
+};
+
+/* `holding` starts zeroed, and needs holding_deinit() also after an error. There must be a path. */
+MUST_CHECK struct error *holding_init(struct holding *holding, const struct growth_input *input);
+void holding_deinit(struct holding *holding);
+
+/* For a holder, with all that counts towards it. */
+static inline struct path_total *sums_of(const struct holding *holding, size_t path)
+{
+    return &holding->sums[path * (holding->last + 1)];
+}

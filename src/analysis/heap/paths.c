@@ -1,0 +1,144 @@
+#include "memattach/analysis/paths.h"
+#include "memattach/base/scope.h"
+
+#include <string.h>
+
+#define MOST_STEPS 48
+#define MOST_REPEATS 3
+
+void paths_deinit(struct paths *paths)
+{
+    vec_deinit(&paths->steps);
+    vec_deinit(&paths->path_of_key);
+    intern_deinit(&paths->texts);
+    intern_deinit(&paths->keys);
+}
+
+/* The earlier path that stands for this one, or HEAP_NONE. */
+static uint32_t fold(const struct paths *paths, const struct step *step)
+{
+    uint32_t nearest = HEAP_NONE, repeats = 0, depth = 0;
+    for (uint32_t at = step->parent; at; at = paths->steps.items[at].parent, depth++) {
+        const struct step *earlier = &paths->steps.items[at];
+        if (earlier->label == step->label && earlier->name == step->name &&
+            earlier->kind == STEP_OBJECT && !repeats++)
+            nearest = at;
+    }
+    return repeats >= MOST_REPEATS ? nearest : depth >= MOST_STEPS ? step->parent : HEAP_NONE;
+}
+
+struct error *paths_extend(struct paths *paths, struct step step, uint32_t *path)
+{
+    if (!paths->steps.count)
+        TRY(VEC_PUSH(&paths->steps, (struct step){.kind = STEP_ROOT, .label = "", .name = ""}));
+    uint64_t key[] = {step.parent | (uint64_t)step.kind << 32, (uintptr_t)step.label,
+                      (uintptr_t)step.name};
+    uint32_t id;
+    if (intern_find(&paths->keys, key, sizeof(key), &id)) {
+        *path = paths->path_of_key.items[id];
+        return NULL;
+    }
+    *path = paths->keys.entries.count >= PATHS_LIMIT ? step.parent : fold(paths, &step);
+    if (*path == HEAP_NONE) {
+        *path = (uint32_t)paths->steps.count;
+        step.on_stack |= paths->steps.items[step.parent].on_stack;
+        TRY(VEC_PUSH(&paths->steps, step));
+    } else {
+        paths->steps.items[*path].repeats = true;
+    }
+    if (paths->keys.entries.count >= PATHS_LIMIT)
+        return NULL;
+    TRY(VEC_PUSH(&paths->path_of_key, *path));
+    return intern(&paths->keys, key, sizeof(key), &id);
+}
+
+bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *heap, uint32_t node)
+{
+    const struct step *step = &paths->steps.items[path];
+    const struct heap_kind *kind = heap_kind_of(heap, node);
+    return !strcmp(step->name, step->kind == STEP_MODULE ? kind->own_name : kind->name);
+}
+
+static bool is_constant(const struct step *step)
+{
+    return !strncmp(step->label, "::", 2);
+}
+
+static void put_length(FILE *out, uint64_t length)
+{
+    if (length >= 1000)
+        put_length(out, length / 1000);
+    (void)fprintf(out, length >= 1000 ? ",%03u" : "%u", (unsigned)(length % 1000));
+}
+
+static void put_class(FILE *out, const struct step *step, const struct path_total *total)
+{
+    (void)fputs(step->name, out);
+    if (total && total->ends == 1 && total->length && step->kind == STEP_OBJECT) {
+        (void)fputs(" (", out);
+        put_length(out, total->length);
+        (void)fputs(step->is_text ? " bytes)" : ")", out);
+    }
+}
+
+/* A named step shows its class only where the next has no name to tell what it is a part of. A
+ * place on a stack is no name. */
+static void put_step(FILE *out, const struct step *step, const struct step *next,
+                     const struct path_total *total, bool in_full)
+{
+    if (*step->label) {
+        (void)fputs(step->label + (is_constant(step) && !ftell(out) ? strlen("::") : 0), out);
+        bool is_nameless = !strcmp(step->label, PATHS_STACK_LABEL) && *step->name != '(';
+        if (is_nameless || (next ? !*next->label : in_full)) {
+            (void)fputs(next || is_nameless ? " -> " : ": ", out);
+            put_class(out, step, total);
+        }
+    } else {
+        put_class(out, step, total);
+    }
+    if (step->repeats && step->kind == STEP_OBJECT)
+        (void)fputs(" (and so on)", out);
+}
+
+/* Whether the path up to here goes without saying, given the next step. */
+static bool is_implied(const struct step *step, const struct step *next)
+{
+    if (next->kind == STEP_MODULE || next->kind == STEP_THREAD)
+        return true;
+    if (step->kind == STEP_ROOT)
+        return *next->label == '$';
+    return step->kind == STEP_MODULE && is_constant(next) && !strcmp(step->name, "Object");
+}
+
+static char *render(const struct paths *paths, uint32_t path, const struct path_total *totals)
+{
+    const struct step *steps = paths->steps.items;
+    uint32_t ids[MOST_STEPS + 1] = {path};
+    size_t count = 1;
+    for (uint32_t at = path; steps[at].parent && !is_implied(&steps[steps[at].parent], &steps[at]);)
+        at = ids[count++] = steps[at].parent;
+
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    for (size_t i = count; i--;) {
+        const struct step *step = &steps[ids[i]];
+        if (i + 1 < count && !(is_constant(step) && steps[ids[i + 1]].kind == STEP_MODULE))
+            (void)fputs(" -> ", out);
+        put_step(out, step, i ? &steps[ids[i - 1]] : NULL, totals ? &totals[ids[i]] : NULL, totals);
+    }
+    (void)fclose(out);
+    return text;
+}
+
+char *paths_holder(const struct paths *paths, uint32_t path)
+{
+    return path ? render(paths, path, NULL) : strdup("(roots)");
+}
+
+char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals)
+{
+    return path ? render(paths, path, totals) : strdup("(roots)");
+}

@@ -1,0 +1,212 @@
+#include "memattach/analysis/rows.h"
+#include "memattach/base/scope.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
+#define FNV_PRIME UINT64_C(0x100000001b3)
+
+struct frame_facts {
+    uint64_t hash; /* the same for a like frame in any profile */
+    bool in_application;
+};
+
+struct grouper {
+    struct rows *rows;
+    const struct profile *profile;
+    struct frame_facts *frames;
+    struct intern_table callers; /* of a row's key, a file and a line */
+    struct VEC(uint64_t) caller_weights;
+};
+
+static int compare_rows(const void *left, const void *right, void *order)
+{
+    const struct row *a = left, *b = right;
+    int result = counts_compare(&a->counts, &b->counts, *(enum rows_order *)order);
+    if (!result)
+        result = strverscmp(a->name, b->name);
+    if (!result && a->site)
+        result = strcmp(a->site->class_name, b->site->class_name);
+    return result ? result : COMPARE(a->key, b->key);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    do
+        hash = (hash ^ (uint8_t)*text) * FNV_PRIME;
+    while (*text++);
+    return hash;
+}
+
+static struct error *study_frames(struct grouper *grouper)
+{
+    const struct profile *profile = grouper->profile;
+    grouper->frames = calloc(profile->frames.count + 1, sizeof(*grouper->frames));
+    if (!grouper->frames)
+        return error_no_memory();
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct profile_frame *frame = &profile->frames.items[i];
+        struct source source = source_of(frame->file, profile->directory);
+        uint64_t hash = hash_text(FNV_BASIS, profile_frame_name(frame));
+        grouper->frames[i].hash = (hash_text(hash, source.short_path) ^ frame->line) * FNV_PRIME;
+        grouper->frames[i].in_application = source.origin == SOURCE_APPLICATION && !frame->is_c;
+    }
+    return NULL;
+}
+
+static uint64_t hash_stack(const struct grouper *grouper, const struct profile_stack *stack)
+{
+    if (!stack)
+        return 0;
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(grouper->profile, stack, &count);
+    uint64_t hash = FNV_BASIS + stack->cut;
+    for (size_t i = 0; i < count; i++)
+        hash = ((hash << 5 | hash >> 59) ^ grouper->frames[frames[i]].hash) * FNV_PRIME;
+    return hash;
+}
+
+/* A key starts with the row's name and a NUL. Returns its size, or -1. */
+static int make_key(const struct grouper *grouper, const struct profile_site *site,
+                    const struct profile_stack *stack, char **key)
+{
+    if (grouper->rows->by == ROWS_BY_CLASS)
+        return asprintf(key, "%s", site->class_name);
+    struct source source = source_of(site->file, grouper->profile->directory);
+    if (grouper->rows->by == ROWS_BY_GEM)
+        return asprintf(key, "%.*s", source.owner_length, source.owner);
+    if (grouper->rows->by == ROWS_BY_FILE)
+        return asprintf(key, "%s", source.short_path);
+    char line[16] = "";
+    if (site->line || strcmp(site->file, PROFILE_NO_FILE) != 0)
+        (void)snprintf(line, sizeof(line), ":%u", site->line);
+    return asprintf(key, "%s%s%c%016" PRIx64 "%s", source.short_path, line, '\0',
+                    hash_stack(grouper, stack), site->class_name);
+}
+
+static struct error *add(struct grouper *grouper, const struct selected_path *path)
+{
+    struct rows *rows = grouper->rows;
+    char *key;
+    int size = make_key(grouper, path->site, path->stack, &key);
+    if (size < 0)
+        return error_no_memory();
+    uint32_t id = 0;
+    struct error *error = intern(&rows->keys, key, (size_t)size, &id);
+    free(key);
+    TRY(error);
+    if (id == rows->list.count) {
+        bool is_place = rows->by == ROWS_BY_SITE || rows->by == ROWS_BY_STACK;
+        TRY(VEC_PUSH(&rows->list, (struct row){.name = intern_key(&rows->keys, id),
+                                               .site = is_place ? path->site : NULL,
+                                               .stack = path->stack,
+                                               .key = id}));
+    }
+    profile_counts_add(&rows->list.items[id].counts, &path->counts);
+    rows->list.items[id].estimated |= path->estimated;
+    rows->key_of_site[path->site - grouper->profile->sites.items] = id;
+    return NULL;
+}
+
+static const struct profile_frame *nearest_application_frame(const struct grouper *grouper,
+                                                             const struct selected_path *path)
+{
+    const struct profile *profile = grouper->profile;
+    if (source_of(path->site->file, profile->directory).origin == SOURCE_APPLICATION)
+        return NULL;
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
+    for (size_t i = 0; i < count; i++)
+        if (grouper->frames[frames[i]].in_application)
+            return &profile->frames.items[frames[i]];
+    return NULL;
+}
+
+static struct error *weigh_caller(struct grouper *grouper, const struct selected_path *path)
+{
+    uint64_t weight = counts_weight(&path->counts, grouper->rows->order);
+    const struct profile_frame *frame = weight ? nearest_application_frame(grouper, path) : NULL;
+    if (!frame || !grouper->rows->list.count)
+        return NULL;
+    struct row *row = &grouper->rows->list.items[grouper->rows->key_of_site[path->stack->site]];
+    uint64_t key[] = {row->key, (uintptr_t)frame->file, frame->line};
+    uint32_t id = 0;
+    TRY(intern(&grouper->callers, key, sizeof(key), &id));
+    if (id == grouper->caller_weights.count)
+        TRY(VEC_PUSH(&grouper->caller_weights, 0));
+    weight = grouper->caller_weights.items[id] += weight;
+    uint64_t whole = MAX(weight, counts_weight(&row->counts, grouper->rows->order));
+    if ((double)weight / (double)whole > row->caller_share) {
+        row->caller = frame;
+        row->caller_share = (double)weight / (double)whole;
+    }
+    return NULL;
+}
+
+static struct error *group(struct grouper *grouper, const struct selection *selection)
+{
+    enum rows_grouping by = grouper->rows->by;
+    if (by == ROWS_BY_SITE || by == ROWS_BY_STACK)
+        TRY(study_frames(grouper));
+    if (by == ROWS_BY_STACK) {
+        VEC_EACH (path, &selection->paths)
+            TRY(add(grouper, path));
+        return NULL;
+    }
+    VEC_EACH (site, &selection->sites)
+        TRY(add(grouper, &(struct selected_path){site->site, NULL, site->counts, site->estimated}));
+    if (by == ROWS_BY_SITE)
+        VEC_EACH (path, &selection->paths)
+            TRY(weigh_caller(grouper, path));
+    return NULL;
+}
+
+static void grouper_deinit(struct grouper *grouper)
+{
+    free(grouper->frames);
+    intern_deinit(&grouper->callers);
+    vec_deinit(&grouper->caller_weights);
+}
+
+struct error *rows_init(struct rows *rows, const struct selection *selection, enum rows_grouping by,
+                        enum rows_order order)
+{
+    rows->by = by == ROWS_BY_DEFAULT ? ROWS_BY_SITE : by;
+    rows->order = order;
+    AUTO(grouper_deinit) struct grouper grouper = {.rows = rows, .profile = selection->profile};
+    rows->key_of_site = calloc(selection->profile->sites.count + 1, sizeof(uint32_t));
+    if (!rows->key_of_site)
+        return error_no_memory();
+    TRY(group(&grouper, selection));
+    if (!rows->list.count)
+        return NULL;
+
+    qsort_r(rows->list.items, rows->list.count, sizeof(struct row), compare_rows, &order);
+    rows->position_of_key = calloc(rows->list.count, sizeof(uint32_t));
+    if (!rows->position_of_key)
+        return error_no_memory();
+    for (uint32_t i = 0; i < rows->list.count; i++)
+        rows->position_of_key[rows->list.items[i].key] = i;
+    return NULL;
+}
+
+const struct row *rows_find(const struct rows *rows, const struct rows *others,
+                            const struct row *row)
+{
+    uint32_t id;
+    bool found = intern_find(&rows->keys, intern_key(&others->keys, row->key),
+                             intern_key_size(&others->keys, row->key), &id);
+    return found ? &rows->list.items[rows->position_of_key[id]] : NULL;
+}
+
+void rows_deinit(struct rows *rows)
+{
+    vec_deinit(&rows->list);
+    intern_deinit(&rows->keys);
+    free(rows->position_of_key);
+    free(rows->key_of_site);
+    *rows = (struct rows){0};
+}

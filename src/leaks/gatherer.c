@@ -1,0 +1,243 @@
+#include "memattach/leaks/gatherer.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/leaks/capture.h"
+#include "memattach/os/proc/headroom.h"
+#include "survivors.h"
+
+#include <string.h>
+
+#define INTERVALS (TREND_MOST_READINGS - 1)
+#define OPEN_ENDED_SPACING 2.5
+#define LEAST_SPACING 0.25
+#define MOST_FAILURES 2
+#define OVERTIME_SECONDS 30
+
+void gatherer_deinit(struct gatherer *gatherer)
+{
+    evidence_deinit(&gatherer->evidence);
+    vec_deinit(&gatherer->processes);
+}
+
+static struct gathering *state_of(const struct gatherer *gatherer, const struct series *series)
+{
+    return &gatherer->processes.items[series - gatherer->evidence.series.items];
+}
+
+static struct error *find_series(struct gatherer *gatherer, const struct attachment *attachment,
+                                 struct series **found)
+{
+    VEC_EACH (series, &gatherer->evidence.series)
+        if (series->pid == attachment->process.pid &&
+            series->attached == attachment->attached.time) {
+            *found = series;
+            return NULL;
+        }
+    struct proc_stat stat = {0};
+    (void)proc_read_stat(attachment->process.pid, &stat);
+    TRY(VEC_PUSH(&gatherer->evidence.series,
+                 (struct series){.pid = attachment->process.pid,
+                                 .parent = stat.parent,
+                                 .attached = attachment->attached.time,
+                                 .by_profile = gatherer->evidence.no_snapshot}));
+    TRY(VEC_PUSH(&gatherer->processes,
+                 (struct gathering){.major_gcs = attachment->attached.counters.major_gcs}));
+    *found = &gatherer->evidence.series.items[gatherer->evidence.series.count - 1];
+    memcpy((*found)->command, attachment->command, sizeof((*found)->command));
+    return NULL;
+}
+
+static struct reading *begin_reading(struct series *series, const struct attachment *attachment)
+{
+    struct reading *reading = &series->readings[series->count];
+    census_deinit(&reading->census);
+    series->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
+    *reading = (struct reading){clock_now(), series->allocated,
+                                .anon_bytes = process_footprint(series->pid).private_bytes};
+    rss_log_add(&series->rss, reading->time, reading->anon_bytes, attachment->latest.counters.gcs);
+    return reading;
+}
+
+static bool may_go_on(const struct gatherer *gatherer)
+{
+    const struct snapshot_options *options = &gatherer->snapshot;
+    return !options->keep_going || options->keep_going(options->context);
+}
+
+static void note_failure(const struct gatherer *gatherer, struct series *series,
+                         const struct attachment *attachment, struct error *error)
+{
+    if (error->kind != ERROR_GONE && may_go_on(gatherer)) {
+        series->by_profile =
+            ++state_of(gatherer, series)->failed_snapshots >= MOST_FAILURES && !series->count;
+        attachment->settings.notify("%s%s", error->message,
+                                    series->by_profile ? ". Going on with the profile alone" : "");
+    }
+    error_destroy(error);
+}
+
+static struct error *take_snapshot(struct gatherer *gatherer, struct series *series,
+                                   struct attachment *attachment)
+{
+    AUTO(heap_deinit) struct heap heap = {0};
+    struct snapshot_result result;
+    struct reading *reading = begin_reading(series, attachment);
+    struct error *error =
+        capture_heap(&attachment->process, attachment, &gatherer->snapshot, &heap, &result);
+    if (error) {
+        note_failure(gatherer, series, attachment, error);
+        return NULL;
+    }
+    reading->time = result.time;
+    series->snapshots++;
+    series->longest_pause = MAX(series->longest_pause, result.pause_seconds);
+    TRY(census_take(&reading->census, &gatherer->evidence.paths, &heap));
+    series_keep_reading(series);
+    return NULL;
+}
+
+static void ask_for_major(struct gathering *state, struct attachment *attachment)
+{
+    if (state->cannot_force_gc || state->forced_gc.stage != FORCED_GC_NONE)
+        return;
+    struct error *error = forced_gc_start(&state->forced_gc, attachment);
+    state->cannot_force_gc = error;
+    if (error)
+        attachment->settings.notify("%s", error->message);
+    error_destroy(error);
+}
+
+static struct error *read_blocks(struct gatherer *gatherer, struct series *series,
+                                 struct attachment *attachment)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    const char *path = attachment->plan.ruby.path, *slash = strrchr(path, '/');
+    (void)snprintf(series->blocks.ruby_library, sizeof(series->blocks.ruby_library), "%s",
+                   slash ? slash + 1 : path);
+    TRY(attachment_profile(attachment, TALLY_SITES, false, &profile));
+    const struct ruby_counters *counters = &attachment->latest.counters;
+    struct block_reading reading = {clock_now(), .gcs = counters->gcs,
+                                    .major_gcs = counters->major_gcs};
+    return block_log_add(&series->blocks, &gatherer->evidence.paths.texts, reading,
+                         profile->native);
+}
+
+static double spacing(const struct gatherer *gatherer)
+{
+    if (gatherer->duration > 0)
+        return MAX(gatherer->duration / INTERVALS, LEAST_SPACING);
+    return MAX((clock_now() - gatherer->evidence.started) / INTERVALS, OPEN_ENDED_SPACING);
+}
+
+static struct error *take_round(struct gatherer *gatherer)
+{
+    /* Even steps could fall in time with a job that runs on a timer, and hide its swings. */
+    static const double jitter[INTERVALS] = {0, -0.12, 0.16, -0.05, 0.2, -0.18, 0.08, -0.1};
+    double start = clock_now();
+    for (size_t i = 0; i < session_count(gatherer->session) && may_go_on(gatherer); i++) {
+        struct attachment *attachment = session_attachment(gatherer->session, i);
+        struct series *series = NULL;
+        TRY(find_series(gatherer, attachment, &series));
+        if (attachment->settings.native)
+            TRY(read_blocks(gatherer, series, attachment));
+        if (!series->by_profile && attachment_tick(attachment))
+            TRY(take_snapshot(gatherer, series, attachment));
+        if (series->by_profile && attachment->settings.gc)
+            ask_for_major(state_of(gatherer, series), attachment);
+    }
+    double now = clock_now(), step = spacing(gatherer);
+    size_t next = ++gatherer->rounds;
+    double due = gatherer->duration > 0
+                     ? gatherer->evidence.started + step * ((double)next + jitter[next % INTERVALS])
+                     : start + step;
+    /* Snapshots take the machine's CPU, so they rest for at least half as long as they ran. */
+    gatherer->next_round = MAX(due, MAX(now + (now - start) / 2, start + step / 2));
+    gatherer->last_round = now;
+    return NULL;
+}
+
+/* Ruby sweeps lazily, so what a major GC found dead has gone only when the next GC starts. */
+static struct error *read_after_major(struct gatherer *gatherer, struct series *series,
+                                      struct attachment *attachment)
+{
+    struct gathering *state = state_of(gatherer, series);
+    const struct ruby_counters *counters = &attachment->latest.counters;
+    if (counters->major_gcs != state->major_gcs && !state->major_is_unread) {
+        state->gcs_at_major = counters->gcs;
+        state->major_is_unread = true;
+    }
+    state->major_gcs = counters->major_gcs;
+    if (!state->major_is_unread || counters->gcs == state->gcs_at_major)
+        return NULL;
+    state->major_is_unread = false;
+    if (series->count &&
+        clock_now() - series->readings[series->count - 1].time < spacing(gatherer) / 4)
+        return NULL;
+    TRY(survivors_take(&begin_reading(series, attachment)->census, &gatherer->evidence.paths,
+                       attachment));
+    series_keep_reading(series);
+    return NULL;
+}
+
+static void forget_short_lived(struct gatherer *gatherer, double now)
+{
+    size_t kept = 0;
+    VEC_EACH (series, &gatherer->evidence.series) {
+        bool is_first = series == gatherer->evidence.series.items;
+        if (is_first || series->last_seen == now || series->count >= TREND_LEAST_READINGS) {
+            gatherer->processes.items[kept] = *state_of(gatherer, series);
+            gatherer->evidence.series.items[kept++] = *series;
+        } else {
+            series_deinit(series);
+            gatherer->evidence.short_lived++;
+        }
+    }
+    gatherer->evidence.series.count = gatherer->processes.count = kept;
+}
+
+struct error *gatherer_tick(struct gatherer *gatherer)
+{
+    double now = clock_now();
+    if (!gatherer->rounds)
+        gatherer->evidence.started = now;
+    for (size_t i = 0; i < session_count(gatherer->session); i++) {
+        struct attachment *attachment = session_attachment(gatherer->session, i);
+        struct series *series = NULL;
+        TRY(find_series(gatherer, attachment, &series));
+        series->last_seen = now;
+        series->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
+        rss_log_add(&series->rss, now, process_footprint(series->pid).private_bytes,
+                    attachment->latest.counters.gcs);
+        if (series->by_profile)
+            TRY(read_after_major(gatherer, series, attachment));
+        forced_gc_advance(&state_of(gatherer, series)->forced_gc, attachment);
+    }
+    forget_short_lived(gatherer, now);
+    return now < gatherer->next_round ? NULL : take_round(gatherer);
+}
+
+bool gatherer_needs_overtime(const struct gatherer *gatherer)
+{
+    double overtime = clock_now() - gatherer->evidence.started - gatherer->duration;
+    bool takes_snapshots = false;
+    VEC_EACH (series, &gatherer->evidence.series)
+        takes_snapshots |= !series->by_profile;
+    if (!takes_snapshots || gatherer->duration < TREND_ENOUGH_READINGS * LEAST_SPACING)
+        return false;
+    return gatherer->rounds <
+           (overtime < OVERTIME_SECONDS ? TREND_ENOUGH_READINGS : TREND_LEAST_READINGS);
+}
+
+struct error *gatherer_finish(struct gatherer *gatherer)
+{
+    bool fresh = clock_now() - gatherer->last_round < spacing(gatherer) / 4;
+    for (size_t i = 0; i < session_count(gatherer->session); i++) {
+        struct attachment *attachment = session_attachment(gatherer->session, i);
+        struct series *series = NULL;
+        TRY(find_series(gatherer, attachment, &series));
+        struct gathering *state = state_of(gatherer, series);
+        forced_gc_withdraw(&state->forced_gc, attachment);
+        state->cannot_force_gc = true; /* its GC would come too late */
+    }
+    return fresh ? NULL : take_round(gatherer);
+}

@@ -1,0 +1,33 @@
+/* One line of a snapshot. */
+#pragma once
+
+#include "memattach/base/vec.h"
+#include "memattach/model/heap_gaps.h"
+#include "scanner.h"
+
+struct labelled {
+    uint64_t address;
+    struct span label;
+};
+
+struct line_counts {
+    uint64_t objects, roots;
+};
+
+/* The spans point into the line. */
+struct record {
+    uint64_t address, class_address, superclass, bytes, length, line, format_version;
+    struct span type, detail, name, real_class_name, file, value;
+    struct line_counts counts; /* of the whole snapshot, in its last line */
+    bool shared, singleton, is_header, is_trailer;
+};
+
+/* Kept from line to line, for their room. */
+struct record_lists {
+    struct VEC(uint64_t) references;
+    struct VEC(struct labelled) labels;
+};
+
+/* The line ends as a scanner needs it to, and is overwritten. memattach's own add to `gaps`. */
+MUST_CHECK struct error *record_parse(struct record *record, struct record_lists *lists,
+                                      struct heap_gaps *gaps, char *line);

@@ -1,2 +1,0 @@
-find_package(Threads REQUIRED)
-memattach_library(ma_model ma_protocol Threads::Threads)
