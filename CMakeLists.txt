@@ -73,9 +73,8 @@ foreach(folder
     agent
     model
     analysis
-    ring
     tally
-    native
+    malloc
     report
     trace_report
     dashboard

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-memattach_library(ma_inject ma_native ma_ruby ma_agent ma_tally ma_model
+memattach_library(ma_inject ma_malloc ma_ruby ma_agent ma_tally ma_model
                   Threads::Threads)
 file(GLOB_RECURSE probes CONFIGURE_DEPENDS ../probes/*.c)
 target_sources(ma_session PRIVATE ${probes})

@@ -2,7 +2,7 @@
 #include "../probes/malloc/native.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/trace.h"
-#include "memattach/protocol/native.h"
+#include "memattach/protocol/malloc.h"
 #include "memattach/protocol/trace.h"
 
 /* Touching these spares the target the faults. Only a reader that falls behind makes it use more.

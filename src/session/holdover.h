@@ -2,8 +2,8 @@
  * which for a large profile takes longer than they last. */
 #pragma once
 
-#include "memattach/ring/backlog.h"
 #include "memattach/session/attachment.h"
+#include "memattach/tally/ring/backlog.h"
 
 struct held_events {
     struct backlog objects, blocks;

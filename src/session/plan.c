@@ -6,7 +6,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/trace.h"
 #include "memattach/os/proc/mapped_file.h"
-#include "memattach/protocol/native.h"
+#include "memattach/protocol/malloc.h"
 #include "retry.h"
 #include "stubs.h"
 

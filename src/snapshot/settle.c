@@ -5,7 +5,7 @@
  */
 #include "job.h"
 #include "memattach/base/scope.h"
-#include "memattach/native/allocator.h"
+#include "memattach/malloc/allocator.h"
 
 /* A thread that has neither allocated nor called the kernel for so long is only computing. */
 #define RUN_SECONDS 0.25

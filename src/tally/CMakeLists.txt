@@ -1,1 +1,1 @@
-memattach_library(ma_ring ma_ruby ma_model)
+memattach_library(ma_protocol ma_ruby ma_model)

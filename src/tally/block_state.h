@@ -2,8 +2,8 @@
 #pragma once
 
 #include "block_table.h"
-#include "memattach/ring/queue_reader.h"
 #include "memattach/tally/blocks.h"
+#include "memattach/tally/ring/queue_reader.h"
 #include "state.h"
 
 #define RECENT_REALLOCS 64

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "memattach/model/profile.h"
-#include "memattach/ring/backlog.h"
 #include "memattach/ruby/ruby.h"
+#include "memattach/tally/ring/backlog.h"
 
 struct tally;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "memattach/native/callers.h"
-#include "memattach/native/helpers.h"
+#include "memattach/malloc/callers.h"
+#include "memattach/malloc/helpers.h"
 #include "memattach/tally/blocks.h"
 #include "native.h"
 

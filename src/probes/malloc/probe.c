@@ -1,6 +1,6 @@
 #include "memattach/base/scope.h"
+#include "memattach/malloc/arenas.h"
 #include "memattach/model/native.h"
-#include "memattach/native/arenas.h"
 #include "memattach/os/proc/usage.h"
 #include "native_state.h"
 

@@ -1,6 +1,6 @@
 /* Sites and stacks of the blocks that are allocated under the GVL. A site is a place in Ruby's code
  * together with a caller of malloc. Its first block gets a stack, as does its eighth. */
-#include "native.h"
+#include "agent.h"
 
 #define SECOND_STACK_AFTER 7
 

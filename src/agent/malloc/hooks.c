@@ -1,6 +1,6 @@
 /* The short way to record a block, for a site that the reader knows. It reads only the thread's own
  * frames, so it needs neither the GVL nor the lock. Each instruction here shows in the overhead. */
-#include "whereabouts.h"
+#include "thread_state.h"
 
 uint64_t native_record_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memattach/base/vec.h"
-#include "memattach/ring/reader.h"
+#include "memattach/tally/ring/reader.h"
 
 struct backlog VEC(uint64_t);
 

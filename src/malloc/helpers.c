@@ -1,4 +1,4 @@
-#include "memattach/native/helpers.h"
+#include "memattach/malloc/helpers.h"
 #include "memattach/arch/x86_64/flow.h"
 #include "memattach/base/scope.h"
 

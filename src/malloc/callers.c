@@ -1,4 +1,4 @@
-#include "memattach/native/callers.h"
+#include "memattach/malloc/callers.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/native.h"

@@ -2,7 +2,7 @@
  * block is counted under that caller, so the agent needs the size of their frames. */
 #pragma once
 
-#include "memattach/native/allocator.h"
+#include "memattach/malloc/allocator.h"
 
 struct helper_call {
     uint64_t return_address;

@@ -3,7 +3,7 @@
 
 #include "memattach/os/elf/image.h"
 #include "memattach/os/proc/maps.h"
-#include "memattach/protocol/native.h"
+#include "memattach/protocol/malloc.h"
 
 struct allocator_function {
     const char *name;

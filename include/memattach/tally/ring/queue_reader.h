@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/protocol/queue.h"
-#include "memattach/ring/backlog.h"
+#include "memattach/tally/ring/backlog.h"
 
 #include <stdbool.h>
 

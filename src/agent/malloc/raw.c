@@ -1,6 +1,6 @@
 /* Blocks from a thread that has no GVL, is inside the GC or is not Ruby's. Objects may be moving,
  * so this asks Ruby for no names. */
-#include "native.h"
+#include "agent.h"
 
 #define SITE_FRAMES 3 /* the first may be Ruby's built-in code */
 

@@ -1,5 +1,5 @@
 /* Keeps the table of live threads. A thread changes only its own entry. */
-#include "whereabouts.h"
+#include "thread_state.h"
 
 uint64_t *find_thread_entry(uint64_t thread)
 {

@@ -1,7 +1,7 @@
 /* Who has called an allocating function, and on which of Ruby's threads. */
 #pragma once
 
-#include "native.h"
+#include "agent.h"
 
 #define HELPER_DEPTH_LIMIT 8
 

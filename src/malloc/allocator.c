@@ -1,4 +1,4 @@
-#include "memattach/native/allocator.h"
+#include "memattach/malloc/allocator.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The layout is that of malloc/malloc.c and malloc/arena.c in glibc. It changes now and then, so a
  * walk counts only if it agrees with malloc's own totals. The walk reads no page that is not
  * resident, which would bring it in. */
-#include "memattach/native/arenas.h"
+#include "memattach/malloc/arenas.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/native/malloc_counters.h"
+#include "memattach/malloc/counters.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/proc/pages.h"
 

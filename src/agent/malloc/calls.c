@@ -1,5 +1,5 @@
 /* The long way to record a block, which takes the lock and may ask Ruby for names. */
-#include "whereabouts.h"
+#include "thread_state.h"
 
 typedef uint64_t allocator(uint64_t, uint64_t, uint64_t);
 

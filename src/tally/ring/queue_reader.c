@@ -1,4 +1,4 @@
-#include "memattach/ring/queue_reader.h"
+#include "memattach/tally/ring/queue_reader.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

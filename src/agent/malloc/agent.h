@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../objects/agent.h"
-#include "memattach/protocol/native.h"
+#include "memattach/protocol/malloc.h"
 
 extern const struct native_config native_config;
 extern struct native_state native_state;

@@ -1,4 +1,4 @@
-#include "memattach/ring/reader.h"
+#include "memattach/tally/ring/reader.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

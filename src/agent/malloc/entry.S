@@ -1,5 +1,5 @@
 /* The wrappers, as imports/imports.h describes them: the true function is in r11. */
-#include "memattach/protocol/native.h"
+#include "memattach/protocol/malloc.h"
 
     .intel_syntax noprefix
     .text

@@ -1,4 +1,4 @@
-#include "memattach/ring/backlog.h"
+#include "memattach/tally/ring/backlog.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

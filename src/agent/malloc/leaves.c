@@ -1,6 +1,6 @@
 /* From 2.6 to 3.2, a leaf instruction advances pc after its body, and any other does so before. A
  * block may therefore come from the instruction at pc or from the one before, on another line. */
-#include "native.h"
+#include "agent.h"
 
 #define NO_INSTRUCTION (-1)
 
