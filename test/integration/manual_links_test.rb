@@ -3,7 +3,7 @@
 require "minitest/autorun"
 
 # The manual's links.
-class TreeTest < Minitest::Test
+class ManualLinksTest < Minitest::Test
   ROOT = File.expand_path("../..", __dir__)
 
   def text_of(path) = File.read(path, encoding: "UTF-8")
@@ -13,7 +13,7 @@ class TreeTest < Minitest::Test
   end
 
   def test_every_link_leads_somewhere
-    Dir["#{ROOT}/{README,docs/*}.md"].each do |page|
+    Dir["#{ROOT}/{README,docs/**/*}.md"].each do |page|
       text_of(page).scan(/\]\((?!http)([^)#]*)#?([^)]*)\)/) do |file, anchor|
         linked = file.empty? ? page : File.expand_path(file, File.dirname(page))
         assert_path_exists linked, page
