@@ -4,13 +4,15 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/fixtures/allocator allocator)
 add_subdirectory(${PROJECT_SOURCE_DIR}/fixtures/importer importer)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+add_custom_target(unit_tests)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
   target_link_libraries(${name} PRIVATE ${MEMATTACH_LIBRARIES} PkgConfig::CMOCKA)
+  add_dependencies(unit_tests ${name})
   add_test(NAME unit/${name} COMMAND ${name})
-  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 120)
+  set_tests_properties(unit/${name} PROPERTIES LABELS unit TIMEOUT 600)
 endforeach()
 
 add_dependencies(sites_test allocator_image)
@@ -26,8 +28,23 @@ foreach(script ${integration_tests})
   get_filename_component(name ${script} NAME_WE)
   add_test(NAME integration/${name} COMMAND ruby ${script} --verbose)
   set_tests_properties(integration/${name} PROPERTIES LABELS integration TIMEOUT 1500
-                       ENVIRONMENT MEMATTACH=$<TARGET_FILE:memattach>)
+                       ENVIRONMENT "MEMATTACH=$<TARGET_FILE:memattach>;MT_NO_PLUGINS=1")
 endforeach()
+
+# ctest starts the costliest tests first, so that no long one is left to run alone at the end.
+foreach(name faults leak_kinds leaks leaks_shop native_leaks counts)
+  set_tests_properties(integration/${name}_test PROPERTIES COST 1000)
+endforeach()
+
+# As a test, this build runs while the integration tests wait. -Og compiles much faster than -O2.
+if(NOT MEMATTACH_SANITIZE)
+  add_test(NAME sanitized COMMAND ${CMAKE_CTEST_COMMAND}
+           --build-and-test ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/sanitized
+           --build-generator ${CMAKE_GENERATOR} --build-noclean --build-target unit_tests
+           --build-options -DMEMATTACH_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-Og
+           --test-command ${CMAKE_CTEST_COMMAND} -L unit --output-on-failure --no-tests=error)
+  set_tests_properties(sanitized PROPERTIES COST 2000 TIMEOUT 1500)
+endif()
 
 if(MEMATTACH_FUZZ)
   add_subdirectory(fuzz)

@@ -8,8 +8,7 @@ class CounterTest < NativeCase
 
   # The VM counts a move at once, and the hooks see it when the old slot is swept.
   with_compaction "a detach in the midst of a compaction" do |ruby|
-    target = fragmented(ruby, flags: ["-I", extension(ruby, "../counts/stopper.c")])
-    target.evaluate("require 'stopper.so'")
+    target = fragmented(ruby, flags: ["-r", Compiled.library("counts/stopper.c", "-O2", ruby:)])
     report = profile(target) do
       target.request(:compact)
       wait_until("it has moved its objects") { states(target) == ["T"] }
@@ -35,7 +34,7 @@ class CounterTest < NativeCase
     end
 
     with_compaction "a #{command} that misses fewer objects than were moved" do |ruby|
-      skip "a trace cannot tell this Ruby's moves" if command == "trace" && !ruby.since?("3.0")
+      not_applicable "a trace cannot tell 2.7's moves" if command == "trace" && !ruby.since?("3.0")
       target = fragmented(ruby)
       lost = ruby.since?("4.0") ? 3 * COUNTER_BATCH : 20
       original = code_of(target)

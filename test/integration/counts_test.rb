@@ -53,9 +53,9 @@ class CountsTest < LiveTest
     assert_exact target, :work_in_threads
   end
 
-  { "--yjit" => "YJIT", "--zjit" => "ZJIT" }.each do |flag, jit|
+  { "YJIT" => "--yjit", "ZJIT" => "--zjit" }.each do |jit, flag|
     on_each_build jit do |ruby|
-      skip_without ruby, flag, jit
+      needs_jit ruby, jit
       assert_exact known(ruby, flags: [flag])
       assert_exact known(ruby, flags: [flag]).tap { _1.call(:work) }
     end
@@ -69,7 +69,7 @@ class CountsTest < LiveTest
   end
 
   on_each_build "jemalloc" do |ruby|
-    target = known(ruby, env: { "LD_PRELOAD" => "libjemalloc.so.2" })
+    target = known(ruby, env: JEMALLOC)
     assert_includes File.read("/proc/#{target.pid}/maps"), "libjemalloc"
     assert_exact target
   end
@@ -83,9 +83,8 @@ class CountsTest < LiveTest
   end
 
   on_each_build "a C extension" do |ruby|
-    system(*ruby.compiler, "-o", "#{scratch}/extension.so", "#{FIXTURES}/counts/extension.c",
-           exception: true)
-    assert_exact start_target("counts/extension.rb", ruby:, flags: ["-I", scratch])
+    folder = File.dirname(Compiled.library("counts/extension.c", ruby:))
+    assert_exact start_target("counts/extension.rb", ruby:, flags: ["-I", folder])
   end
 
   on_each_build "library code agrees with Ruby's own tracer" do |ruby|
@@ -100,6 +99,7 @@ class CountsTest < LiveTest
   end
 
   def test_rubocop_runs_as_it_would_and_is_counted_exactly
+    needs_glibc SYSTEM_RUBY, "Debian's RuboCop"
     target = start_target("idle.rb", chdir: File.dirname(FIXTURES))
     lint = <<~RUBY
       require "rubocop"

@@ -3,9 +3,9 @@
 require_relative "support/safety_test"
 
 # strace kills memattach at one of its system calls, or makes that call fail. Each test tries a
-# sample of the calls, drawn by minitest's seed; with MEMATTACH_TEST_FAULTS=all it tries every one.
+# sample of the calls, drawn by minitest's seed. MEMATTACH_TEST_FAULTS is its size, or "all".
 class FaultsTest < SafetyTest
-  SAMPLE = ENV["MEMATTACH_TEST_FAULTS"] == "all" ? 1_000_000 : 20
+  SAMPLE = ENV.fetch("MEMATTACH_TEST_FAULTS", 20).then { _1 == "all" ? 1_000_000 : Integer(_1) }
   INFALLIBLE = %w[rt_sigreturn brk getpid].freeze # They have no way to return an error.
   Call = Struct.new(:name, :ordinal, :text, :during_stop)
 

@@ -35,8 +35,8 @@ class HeapBusyTest < SnapshotTest
 
   def test_a_jit_and_threads_that_share_native_ones
     ruby = RUBIES.max_by(&:version)
-    skip "Ruby #{ruby.version} has no M:N threads" unless ruby.since?("3.3")
-    flags = ruby.ask("defined?(RubyVM::YJIT)").empty? ? [] : ["--yjit"]
+    not_applicable "Ruby #{ruby.version} has no M:N threads" unless ruby.since?("3.3")
+    flags = ruby.jit?("YJIT") ? ["--yjit"] : []
     target = start_target("working.rb", ruby:, flags:, env: { "RUBY_MN_THREADS" => "1" })
     %w[allocating computing].each { target.call(:work, _1) }
     assert_snapshots target, markers: 1002

@@ -63,7 +63,8 @@ class HeapFilesTest < SnapshotTest
     before = fingerprint(target)
     snapshot(target)
     assert_untouched before, target
-    held = File.readlines("/proc/locks").grep(/ WRITE #{target.pid} /).map { _1.split[1] }
+    # A line is repeated if another process takes a lock between two reads.
+    held = File.read("/proc/locks").scan(/(\w+) +\w+ +WRITE #{target.pid} (\S+)/).uniq.map(&:first)
     assert_equal({ "FLOCK" => 4, "POSIX" => 1 }, held.tally)
   end
 

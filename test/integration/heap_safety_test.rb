@@ -176,9 +176,7 @@ class HeapSafetyTest < SnapshotTest
   end
 
   def with_extension
-    library = "#{scratch}/awkward_extension.so"
-    system(*SYSTEM_RUBY.compiler, "#{FIXTURES}/awkward_extension.c", "-o", library,
-           exception: true)
+    library = Compiled.library("awkward_extension.c", ruby: SYSTEM_RUBY)
     start_target("working.rb", flags: ["-r", library])
   end
 end

@@ -63,11 +63,7 @@ class HeirsTest < SafetyTest
 
   private
 
-  def yama
-    library = "#{scratch}/yama.so"
-    system("cc", "-shared", "-fPIC", "-o", library, "#{FIXTURES}/yama.c", exception: true)
-    { "LD_PRELOAD" => library }
-  end
+  def yama = { "LD_PRELOAD" => Compiled.library("yama.c") }
 
   # The kernel gives a process's start in ticks of 10 ms.
   def await_a_later_clock_tick = sleep(0.02)

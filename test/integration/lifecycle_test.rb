@@ -128,7 +128,7 @@ class LifecycleTest < SafetyTest
 
   def test_ruby_is_deleted_or_replaced_on_disk
     library = SYSTEM_RUBY.ask("File.read('/proc/self/maps')")[%r{/\S*/libruby\S*}]
-    skip "the system's Ruby is linked statically" unless library
+    not_applicable "the system's Ruby is linked statically" unless library
     soname = SYSTEM_RUBY.ask("require('rbconfig') && RbConfig::CONFIG['LIBRUBY_SONAME']")
     copies = ["#{scratch}/ruby", "#{scratch}/#{soname}"]
     [SYSTEM_RUBY.path, library].zip(copies) { |from, to| FileUtils.cp(from, to, preserve: true) }

@@ -49,6 +49,7 @@ class NativeLeaksTest < NativeCase
   end
 
   def test_fragmentation_is_named_with_its_remedy
+    needs_glibc SYSTEM_RUBY, "measuring fragmentation"
     target = leaker.tap { _1.evaluate("Leaker.fragment(25_000)") }
     assert_match(/fragmentation is a likely cause.*jemalloc/m,
                  hunt(:inconclusive, target, "--native", "-d", "1")["text"].join(" "))

@@ -45,9 +45,9 @@ class NativeLinesTest < LiveTest
     assert_lines target
   end
 
-  { "--yjit" => "YJIT", "--zjit" => "ZJIT" }.each do |flag, jit|
+  { "YJIT" => "--yjit", "ZJIT" => "--zjit" }.each do |jit, flag|
     on_each_build jit do |ruby|
-      skip_without ruby, flag, jit
+      needs_jit ruby, jit
       assert_lines start_target("native/lines.rb", ruby:, flags: [flag])
     end
   end

@@ -24,6 +24,7 @@ class NativeTest < NativeCase
     end
 
     define_method("test_new_and_delete_under_#{allocator}") do
+      needs_glibc SYSTEM_RUBY, "Debian's C++ runtime"
       target = leaker(flags: ["-I", extension(SYSTEM_RUBY, "plus.cpp"), "-rplus"], env:)
       report = profile(target, "--native") { assert target.call(:plus), "bad_alloc was lost" }
       assert_marked report, target, :plus, library: "plus.so"
@@ -46,7 +47,7 @@ class NativeTest < NativeCase
   end
 
   on_each_build "M:N threads and YJIT", since: "3.3", needs: "M:N threads" do |ruby|
-    flags = ruby.ask("defined?(RubyVM::YJIT)").empty? ? [] : %w[--yjit --yjit-call-threshold=1]
+    flags = ruby.jit?("YJIT") ? %w[--yjit --yjit-call-threshold=1] : []
     assert_exact leaker(ruby, flags:, env: { "RUBY_MN_THREADS" => "1" })
   end
 

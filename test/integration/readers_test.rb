@@ -12,7 +12,7 @@ class ReadersTest < Minitest::Test
 
   def setup
     super
-    return if ENV.key?("CI") || File.directory?(SPEEDSCOPE)
+    return if File.directory?(SPEEDSCOPE)
 
     skip "the readers are large; `test/setup readers` installs them"
   end
@@ -67,7 +67,6 @@ class ReadersTest < Minitest::Test
 
   # The total of each frame, from the table in speedscope's sandwich view.
   def speedscope(saved, name)
-    assert_path_exists SPEEDSCOPE, "run `test/setup readers`"
     output_of("report", save(saved), "-o", name)
     content = [File.binread(path(name))].pack("m0")
     save("speedscope.loadFileFromBase64(#{name.to_json}, #{content.to_json})", "load.js")

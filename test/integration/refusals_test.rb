@@ -32,7 +32,7 @@ class RefusalsTest < SafetyTest
 
   def libruby_of(target)
     line = File.foreach("/proc/#{target.pid}/maps").find { _1.include?("/libruby") }
-    skip "the system's Ruby has no shared library" unless line
+    not_applicable "the system's Ruby has no shared library" unless line
     Library.new(line.hex, line.split.last)
   end
 end

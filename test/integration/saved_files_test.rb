@@ -31,8 +31,7 @@ class SavedFilesTest < SnapshotTest
   end
 
   def test_a_lack_of_memory_is_not_blamed_on_the_file
-    preload = "#{scratch}/scarce_memory.so"
-    system("cc", "-shared", "-fPIC", "-o", preload, "#{FIXTURES}/scarce_memory.c", exception: true)
+    preload = Compiled.library("scarce_memory.c")
     saved = %w[profiles verdicts].map { File.read("#{FIXTURES}/#{_1}/v1.json") }
     [snapshot_text, *saved].each do |text|
       file = write(Zlib.gzip(text))

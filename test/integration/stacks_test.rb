@@ -43,7 +43,7 @@ class StacksTest < LiveTest
   on_each_ruby("stacks equal caller_locations") { assert_true_stacks stacks(_1), _1 }
 
   on_each_build "stacks equal caller_locations under YJIT" do |ruby|
-    skip_without ruby, "--yjit", "YJIT"
+    needs_jit ruby, "YJIT"
     assert_true_stacks stacks(ruby, flags: %w[--yjit --yjit-call-threshold=1]), ruby
   end
 

@@ -42,7 +42,7 @@ class TraceQueriesTest < TraceTest
 
   def test_memcached_with_a_client_that_is_loaded_later
     own(Servers.memcached(@folder, @port))
-    library = TraceTest.extension("cc", "trace/cache.c", "-lmemcached")
+    library = Compiled.library("trace/cache.c", "-O2", "-lmemcached", ruby: SYSTEM_RUBY)
     report = trace(@target) do
       @target.call(:require, library)
       wait_until("the client is hooked") { patched_pages(library).positive? }

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "support/servers"
 require_relative "support/tracer"
 
 # `memattach trace --requests`, on every Ruby and under real servers.
@@ -12,7 +13,7 @@ class TraceRequestsTest < TraceTest
   on_each_build("each kind of application and server") { assert_finds_requests(_1) }
 
   on_each_build "the same with YJIT" do |ruby|
-    skip "this Ruby has no YJIT" if ruby.ask("defined?(RubyVM::YJIT)").empty?
+    needs_jit ruby, "YJIT"
     assert_finds_requests(ruby, flags: %w[--yjit --yjit-call-threshold=2])
   end
 
@@ -158,7 +159,7 @@ class TraceRequestsTest < TraceTest
   SERVERS.each do |name, command|
     define_method("test_#{name}") do
       needs_servers
-      port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
+      port = Servers.free_port
       server = own(Child.new(*format(command, port).split, chdir: "#{FIXTURES}/shop"))
       visit = ->(path) { Net::HTTP.start("127.0.0.1", port, nil) { _1.get(path).value } }
       wait_until("it serves") { serves?(visit) }

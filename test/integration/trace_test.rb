@@ -95,7 +95,7 @@ class TraceTotalsTest < TraceTest
   end
 
   def test_jemalloc_is_still_the_allocator
-    target = start_calls(env: { "LD_PRELOAD" => "libjemalloc.so.2" })
+    target = start_calls(env: JEMALLOC)
     report = trace(target) { target.call(:make_buffers, 3000, 9999) && target.gc }
     assert_includes 30_000_000..35_000_000, report.dig("memory", "malloc", "bytes")
     assert_equal 2, target.evaluate("full_gc")

@@ -55,7 +55,8 @@ class TraceUnwindingTest < TraceTest
   private
 
   def start_reading_target(ruby)
-    library = TraceTest.extension("c++", "trace/unwinding.cc", "-fnon-call-exceptions")
+    library = Compiled.library("trace/unwinding.cc", "-O2", "-fnon-call-exceptions",
+                               ruby: SYSTEM_RUBY)
     start_target("idle.rb", ruby:).tap { _1.call(:require, library) }
   end
 

@@ -42,8 +42,7 @@ class UringTest < SnapshotTest
   def with_blocked_request(polled)
     release = Gem::Version.new(File.read("/proc/sys/kernel/osrelease")[/\d+\.\d+/])
     skip "the workers are threads from Linux 5.12" if release < Gem::Version.new("5.12")
-    library = "#{scratch}/uring.so"
-    system("cc", "-shared", "-fPIC", "#{FIXTURES}/uring.c", "-o", library, exception: true)
+    library = Compiled.library("uring.c")
     File.mkfifo(fifo)
     target = start_target("uring.rb")
     skip "io_uring is turned off" if target.call(:start_opening, library, fifo, polled).negative?

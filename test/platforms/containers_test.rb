@@ -61,7 +61,6 @@ class ContainersTest < NativeCase
   end
 
   from_each_place "native" do
-    File.chmod(0o755, BUILT)
     target = contained("native/leaks.rb", flags: ["-I", extension(RUBY, "leaker.c")])
     before = fingerprint(target)
     report = watch(target, "--native") { target.call(:work) }

@@ -1,10 +1,6 @@
 # frozen_string_literal: true
 
-require "fileutils"
-require "minitest"
-require "open3"
-require "tmpdir"
-require_relative "target"
+require_relative "compiled"
 
 # A running fixtures/classic, which stands in for Ruby 1.8.7.
 class ClassicTarget < Target
@@ -17,32 +13,22 @@ class ClassicTarget < Target
     "no optimisation" => [false, %w[-O0]]
   }.freeze
 
-  FOLDER = Dir.mktmpdir("memattach").tap { |folder| Minitest.after_run { FileUtils.rm_rf(folder) } }
-
   # The folder that has `ruby`, and perhaps the `libruby.so` that it loads from beside itself.
   def self.built(name)
-    (@built ||= {})[name] ||= Dir.mktmpdir("build", FOLDER).tap { build(*BUILDS.fetch(name), _1) }
-  end
-
-  def self.build(shared, flags, folder)
-    runtime = %w[classes.c gc.c]
+    shared, flags = BUILDS.fetch(name)
+    folder = name.tr(" ", "-")
+    runtime = %w[classic/classes.c classic/gc.c]
     if shared
-      compile("#{folder}/libruby.so", *runtime, *flags, "-shared", "-fPIC")
-      runtime = ["-L#{folder}", "-lruby", "-Wl,-rpath,$ORIGIN"]
+      Compiled.file("#{folder}/libruby.so", "cc", *runtime, *flags, "-shared", "-fPIC")
+      runtime = ["-L#{Compiled::FOLDER}/#{folder}", "-lruby", "-Wl,-rpath,$ORIGIN"]
     end
-    compile("#{folder}/ruby", "program.c", *runtime, *flags, "-rdynamic", "-ldl")
+    File.dirname(Compiled.file("#{folder}/ruby", "cc", "classic/program.c", *runtime, *flags,
+                               "-rdynamic", "-ldl"))
   end
 
-  def self.extension
-    @extension ||= compile("#{FOLDER}/extension.so", "extension.c", "-O2", "-shared", "-fPIC")
+  def initialize(folder)
+    super(Compiled.library("classic/extension.c", "-O2"), ruby: "#{folder}/ruby")
   end
-
-  def self.compile(output, *arguments)
-    messages, status = Open3.capture2e("cc", *arguments, "-o", output, chdir: "#{FIXTURES}/classic")
-    status.success? ? output : raise(Failure, messages)
-  end
-
-  def initialize(folder) = super(self.class.extension, ruby: "#{folder}/ruby")
 
   # Keeps it allocating during the block, and gives the number of objects that it found damaged.
   def churning

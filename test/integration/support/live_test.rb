@@ -1,9 +1,10 @@
 # frozen_string_literal: true
 
-require "minitest/autorun"
+require_relative "compiled"
 require_relative "fingerprint"
 require_relative "profiler"
 require_relative "shop"
+require_relative "skips"
 require_relative "target"
 
 # The base of tests on live processes. Whatever a test starts is ended after it.
@@ -11,12 +12,13 @@ class LiveTest < Minitest::Test
   include Waiting
 
   COUNTER_BATCH = 5000 # Ruby 4.0 adds to its allocation counter in batches.
+  JEMALLOC = { "LD_PRELOAD" => "libjemalloc.so.2" }.freeze
 
-  # Defines a test for each Ruby. Those older than `since` skip it, for want of what it `needs`.
+  # Defines a test for each Ruby. Those older than `since` lack what it `needs`.
   def self.on_each_ruby(name, since: nil, needs: nil, among: RUBIES, &body)
     among.each do |ruby|
       define_method("test_#{name}_on_#{ruby.name}".gsub(/\W+/, "_")) do
-        skip "Ruby #{ruby.version} has no #{needs}" if since && !ruby.since?(since)
+        not_applicable "Ruby #{ruby.version} has no #{needs}" if since && !ruby.since?(since)
         instance_exec(ruby, &body)
       end
     end
@@ -34,8 +36,19 @@ class LiveTest < Minitest::Test
 
   def own(child) = child.tap { (@children ||= []) << child }
   def scratch = @scratch ||= Dir.mktmpdir("memattach").tap { File.chmod(0o755, _1) }
-  def start_target(...) = own(Target.new(...))
-  def start_shop(...) = own(Shop.new(...))
+
+  def needs_jit(ruby, name) = ruby.jit?(name) || not_applicable("#{ruby.name} has no #{name}")
+  def needs_glibc(ruby, what) = ruby.musl? && not_applicable("#{what} needs glibc")
+
+  def start_target(fixture, ruby: SYSTEM_RUBY, **options)
+    needs_glibc ruby, "Debian's jemalloc" if options[:env] == JEMALLOC
+    own(Target.new(fixture, ruby:, **options))
+  end
+
+  def start_shop(...)
+    needs_glibc SYSTEM_RUBY, "Debian's Puma"
+    own(Shop.new(...))
+  end
 
   # A Profiler whose hooks are live. A target is a process id, or has one.
   def attach(target, *arguments, **options)

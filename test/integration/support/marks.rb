@@ -30,11 +30,5 @@ module Marks
     end
   end
 
-  def skip_without(ruby, flag, jit)
-    enabled = IO.popen([ruby.path, flag, "-e", "print RubyVM::#{jit}.enabled?"], err: File::NULL,
-                       &:read)
-    skip "#{jit} is not built into this Ruby" unless enabled == "true"
-  end
-
   def line_of(target, text) = File.readlines(target.file).index { _1.include?(text) } + 1
 end

@@ -4,21 +4,10 @@ require_relative "safety_test"
 
 # The base of tests on --native, whose target is fixtures/native/leaks.rb.
 class NativeCase < SafetyTest
-  JEMALLOC = { "LD_PRELOAD" => "libjemalloc.so.2" }.freeze
   SOURCE = File.readlines("#{FIXTURES}/native/leaks.rb").freeze
-  BUILT = Dir.mktmpdir("memattach").tap { |folder| Minitest.after_run { FileUtils.rm_rf(folder) } }
 
-  # The folder that has the extension, which is built once for each Ruby.
-  def extension(ruby, source)
-    folder = "#{BUILT}/#{ruby.name}"
-    library = "#{folder}/#{File.basename(source, '.*')}.so"
-    return folder if File.exist?(library)
-
-    compiler = source.end_with?(".c") ? ruby.compiler : ["c++", "-std=c++17", *ruby.library_flags]
-    FileUtils.mkdir_p(folder)
-    system(*compiler, "-O2", "-w", "-o", library, "#{FIXTURES}/native/#{source}", exception: true)
-    folder
-  end
+  # Compiles a file of fixtures/native, and gives the folder that has all of this Ruby's extensions.
+  def extension(ruby, source) = File.dirname(Compiled.library("native/#{source}", "-O2", ruby:))
 
   def leaker(ruby = SYSTEM_RUBY, flags: [], **options)
     start_target("native/leaks.rb", ruby:, flags: ["-I", extension(ruby, "leaker.c"), *flags],

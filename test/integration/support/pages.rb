@@ -11,7 +11,7 @@ module Pages
   def browser = Pages.browser
 
   def open_page(file, **options)
-    unless ENV.key?("CI") || system("command -v chromium >/dev/null;")
+    unless system("command -v chromium >/dev/null;")
       skip "Chromium is large; `test/setup readers` installs it"
     end
     browser.visit(file, **options)

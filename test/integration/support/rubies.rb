@@ -10,14 +10,18 @@ TestRuby = Struct.new(:name, :path) do
   def platform = @platform ||= ask("RUBY_PLATFORM")
   def musl? = platform.end_with?("musl")
   def to_s = path
+  def compiler = musl? ? %w[musl-gcc -Wl,--eh-frame-hdr] : "cc"
 
-  # The command that compiles C into a library which this Ruby can load.
-  def compiler = [*(musl? ? %w[musl-gcc -Wl,--eh-frame-hdr] : "cc"), *library_flags]
+  def include_flags
+    @include_flags ||= ask("require('rbconfig') && " \
+                           "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(':')")
+                       .split(":").map { "-I#{_1}" }
+  end
 
-  def library_flags
-    headers = ask("require('rbconfig') && " \
-                  "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(':')")
-    ["-shared", "-fPIC", *headers.split(":").map { "-I#{_1}" }]
+  # `name` is YJIT or ZJIT, which a build may leave out.
+  def jit?(name)
+    IO.popen([path, "--disable-gems", "--#{name.downcase}", "-e", "print RubyVM::#{name}.enabled?"],
+             err: File::NULL, &:read) == "true"
   end
 end
 

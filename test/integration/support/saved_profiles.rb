@@ -2,10 +2,10 @@
 
 require "fileutils"
 require "json"
-require "minitest/autorun"
 require "open3"
 require "tmpdir"
 require_relative "progress"
+require_relative "skips"
 
 # For tests of what memattach does with files: a scratch folder, and profiles with known counts.
 module SavedProfiles

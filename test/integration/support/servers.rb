@@ -12,7 +12,15 @@ module Servers
 
   module_function
 
-  def free_port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
+  # A socket stays bound to the port without listening. The kernel then gives the port to no other
+  # test, and a server can still bind it, as all of them set SO_REUSEADDR.
+  def free_port
+    socket = Socket.new(:INET, :STREAM)
+    socket.setsockopt(:SOCKET, :REUSEADDR, true)
+    socket.bind(Addrinfo.tcp("127.0.0.1", 0))
+    (@reservations ||= []) << socket
+    socket.local_address.ip_port
+  end
 
   def postgres(folder, port)
     programs = Dir["/usr/lib/postgresql/*/bin"].max_by { _1[/\d+/].to_i }

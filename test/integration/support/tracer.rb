@@ -26,19 +26,8 @@ end
 
 # The base of tests of `memattach trace`.
 class TraceTest < SafetyTest
-  BUILDS = Dir.mktmpdir("memattach").tap { |folder| Minitest.after_run { FileUtils.rm_rf(folder) } }
-
-  # The path of a fixture that is built as an extension, with the system Ruby's headers.
-  def self.extension(compiler, source, *flags)
-    library = "#{BUILDS}/#{File.basename(source, '.*')}.so"
-    headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { "-I#{_1}" }
-    File.exist?(library) or system(compiler, "-O2", "-shared", "-fPIC", *headers, "-o", library,
-                                   "#{FIXTURES}/#{source}", *flags, exception: true)
-    library
-  end
-
   def needs_servers
-    return if ENV.key?("CI") || %w[/usr/sbin/mariadbd /usr/bin/unicorn].all? { File.exist?(_1) }
+    return if %w[/usr/sbin/mariadbd /usr/bin/unicorn].all? { File.exist?(_1) }
 
     skip "the servers are large; `test/setup servers` installs them"
   end

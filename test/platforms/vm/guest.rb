@@ -4,10 +4,6 @@
 abort "#{$PROGRAM_NAME} is for test/platforms/machines to run" unless ENV["MEMATTACH_TEST_MACHINE"]
 
 ENV["MEMATTACH_TEST_PATIENCE"] = "300"
+ENV["MEMATTACH_TEST_STRICT"] = "1"
 
 require_relative "../../integration/support/live_test"
-
-# The machine has all that the chosen tests need, so a skip is a failure.
-class LiveTest
-  def skip(reason) = flunk("skipped: #{reason}")
-end
