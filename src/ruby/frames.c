@@ -2,6 +2,7 @@
 #include "getters.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/vm.h"
+#include "values.h"
 
 #include <string.h>
 
@@ -10,7 +11,6 @@
 #define FRAMES_CHECKED 4
 #define STACK_WORDS_LIMIT (UINT64_C(1) << 32)
 #define STATIC_TLS_REACH (UINT64_C(1) << 20)
-#define LABEL_LIMIT 4096
 #define BODY_REACH 256
 
 struct stack {
@@ -30,23 +30,15 @@ static bool read_stack(const struct memory *memory, uint64_t context, struct sta
 
 static bool has_sound_label(const struct ruby_vm *vm, uint64_t iseq)
 {
-    const struct ruby_layout *layout = &vm->ruby->layout;
     struct getter_call call = ruby_getter(vm->ruby, vm->at.iseq_label);
     struct getter_result label;
-    uint64_t slot[SMALLEST_SLOT / 8];
+    struct ruby_contents bytes;
+    char text[RING_TEXT_LIMIT];
     call.argument = iseq;
-    if (!getter_run(&call, &label) || !memory_read(call.memory, label.value, slot, sizeof(slot)) ||
-        (slot[0] & TYPE_MASK) != TYPE_STRING)
-        return false;
-
-    bool embedded = !(slot[0] & STRING_NOT_EMBEDDED);
-    uint64_t start = embedded ? label.value + layout->embedded_bytes : slot[STRING_POINTER / 8];
-    uint64_t length = embedded && layout->length_in_flags
-                          ? slot[0] >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
-                          : slot[STRING_LENGTH / 8];
-    char text[LABEL_LIMIT];
-    return length && length <= sizeof(text) && memory_read(call.memory, start, text, length) &&
-           !memchr(text, '\0', length);
+    return getter_run(&call, &label) && ruby_find_string(vm->ruby, label.value, &bytes) &&
+           bytes.length && bytes.length <= sizeof(text) &&
+           memory_read(call.memory, bytes.address, text, bytes.length) &&
+           !memchr(text, '\0', bytes.length);
 }
 
 static bool is_sound_code(const struct ruby_vm *vm, uint64_t iseq)
@@ -129,7 +121,7 @@ struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer)
     struct stack stack;
     if (!find_context(vm, thread_pointer, &stack))
         return error_of(ERROR_AGAIN, "its main thread runs no Ruby code that memattach can find");
-    if (vm->ruby->layout.series >= 30) {
+    if (vm->ruby->layout.context_is_thread_local) {
         if (thread_pointer - vm->at.context > STATIC_TLS_REACH)
             return error_new("it loaded Ruby with dlopen, so each thread has Ruby's state in a "
                              "different place. Link the program with libruby, or preload that");
@@ -140,7 +132,8 @@ struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer)
         uint64_t oldest = 0;
         vm->at.frame_size = size;
         if (frames_fit(vm, stack, size, &oldest) && oldest) {
-            vm->at.body_parent = vm->ruby->layout.series >= 34 ? find_parent_field(vm, oldest) : 0;
+            vm->at.body_parent =
+                vm->ruby->layout.eval_takes_outer_label ? find_parent_field(vm, oldest) : 0;
             return NULL;
         }
     }

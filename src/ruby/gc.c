@@ -9,7 +9,7 @@
 /* How far rgengc.need_major_gc may be after profile.count. */
 #define NEAREST_REASONS 0x20
 #define FARTHEST_REASONS 0x80
-#define CONFIG_BEFORE_FLAGS 4 /* gc_config.full_mark, from 3.4 */
+#define CONFIG_BEFORE_FLAGS 4 /* gc_config.full_mark */
 #define LARGEST_LIMIT (UINT64_C(1) << 40)
 
 /* rb_during_gc returns one bit of the last field that it reads. */
@@ -76,18 +76,15 @@ static uint64_t find_major_reasons(const struct ruby_vm *vm)
     return 0;
 }
 
-/* Before the flags stand the limit and the bytes; in 4.0 the bytes, a second count and the limit.
+/* The flags were found in the code, so their offset confirms the layout of the words before them.
  */
 static void find_malloc_words(const struct ruby_vm *vm, struct gc_triggers *triggers)
 {
-    uint64_t words = (triggers->flags - vm->objspace) / 8;
-    if (vm->ruby->layout.series < 40 && words == 2) {
-        triggers->malloc_limit = vm->objspace;
-        triggers->malloc_bytes = vm->objspace + 8;
-    } else if (vm->ruby->layout.series == 40 && words == 3) {
-        triggers->malloc_bytes = vm->objspace;
-        triggers->malloc_limit = vm->objspace + 16;
-    }
+    const struct ruby_layout *layout = &vm->ruby->layout;
+    if ((triggers->flags - vm->objspace) / 8 != layout->gc_flags / 8)
+        return;
+    triggers->malloc_bytes = vm->objspace + layout->malloc_bytes;
+    triggers->malloc_limit = vm->objspace + layout->malloc_limit;
 }
 
 struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers *triggers)
@@ -98,7 +95,7 @@ struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers
         TRY(ruby_find_gc_flags(vm, &triggers->flags));
         find_malloc_words(vm, triggers);
         triggers->major_reasons = find_major_reasons(vm);
-        if (vm->ruby->layout.series >= 34 && triggers->flags % 8 == CONFIG_BEFORE_FLAGS)
+        if (vm->ruby->layout.has_gc_config && triggers->flags % 8 == CONFIG_BEFORE_FLAGS)
             triggers->allows_major = triggers->flags - CONFIG_BEFORE_FLAGS;
     }
     if (triggers->major_reasons &&

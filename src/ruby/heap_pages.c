@@ -26,7 +26,7 @@ static bool is_list(const struct ruby *ruby, uint64_t items, uint64_t count,
                     struct ruby_heap_pages *pages)
 {
     const struct memory *memory = ruby->image.memory;
-    uint64_t page_size = ruby->layout.slots_vary ? HEAP_PAGE_MASK + 1 : 0x4000;
+    uint64_t page_size = ruby->layout.heap_page_bytes;
     if (count < 2 || count > PAGE_COUNT_LIMIT)
         return false;
     *pages = (struct ruby_heap_pages){count * page_size, page_listed_at(memory, items, page_size)};
@@ -41,10 +41,11 @@ static bool find_list(const struct ruby_vm *vm, struct ruby_heap_pages *pages)
     size_t size = MIN(sizeof(words), vm->at.gc_count - vm->objspace);
     size_t known = memory->read(memory, vm->objspace, words, size) / 8;
     for (size_t i = 0; i + 1 < known; i++) {
-        /* From 3.4 it is an rb_darray, which starts with its size and capacity. */
-        if (vm->ruby->layout.series >= 34 ? memory_word(memory, words[i], &count) &&
-                                                is_list(vm->ruby, words[i] + 16, count, pages)
-                                          : is_list(vm->ruby, words[i], words[i + 1], pages))
+        /* An rb_darray starts with its size and capacity. */
+        if (vm->ruby->layout.page_list_is_darray
+                ? memory_word(memory, words[i], &count) &&
+                      is_list(vm->ruby, words[i] + 16, count, pages)
+                : is_list(vm->ruby, words[i], words[i + 1], pages))
             return true;
     }
     return false;

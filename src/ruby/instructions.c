@@ -10,44 +10,44 @@
 #define FIRST_TRACE_NAME "trace_nop"
 #define NAMES_BYTES 2048 /* hold all the names before FIRST_TRACE_NAME */
 
-/* The instructions that may call malloc, and the series in which insns.def has each as a leaf. */
+/* The instructions that may call malloc, each with its group of leaves or 0. */
 static const struct {
     const char *name;
-    uint8_t first_leaf, last_leaf;
+    uint8_t leaf_group;
 } allocating[] = {
-    {"getblockparam", 26, 32},
-    {"getblockparamproxy", 26, 32},
-    {"getspecial", 26, 32},
-    {"putstring", 26, 32},
-    {"tostring", 26, 32},
-    {"anytostring", 26, 32},
-    {"intern", 26, 32},
-    {"newarray", 26, 32},
-    {"newarraykwsplat", 26, 32},
-    {"duparray", 26, 32},
-    {"duphash", 26, 32},
-    {"opt_minus", 26, 32},
-    {"opt_mult", 26, 32},
-    {"opt_plus", 27, 32},
-    {"setinstancevariable", 26, 26},
-    {"concatstrings", 26, 26},
-    {"toregexp", 26, 26},
-    {"opt_ltlt", 26, 26},
-    {"setclassvariable", 0, 0},
-    {"setconstant", 0, 0},
-    {"concatarray", 0, 0},
-    {"splatarray", 0, 0},
-    {"newhash", 0, 0},
-    {"opt_aset", 0, 0},
-    {"opt_aset_with", 0, 0},
+    {"getblockparam", LEAVES_LITERALS},
+    {"getblockparamproxy", LEAVES_LITERALS},
+    {"getspecial", LEAVES_LITERALS},
+    {"putstring", LEAVES_LITERALS},
+    {"tostring", LEAVES_LITERALS},
+    {"anytostring", LEAVES_LITERALS},
+    {"intern", LEAVES_LITERALS},
+    {"newarray", LEAVES_LITERALS},
+    {"newarraykwsplat", LEAVES_LITERALS},
+    {"duparray", LEAVES_LITERALS},
+    {"duphash", LEAVES_LITERALS},
+    {"opt_minus", LEAVES_LITERALS},
+    {"opt_mult", LEAVES_LITERALS},
+    {"opt_plus", LEAVES_PLUS},
+    {"setinstancevariable", LEAVES_WRITES},
+    {"concatstrings", LEAVES_WRITES},
+    {"toregexp", LEAVES_WRITES},
+    {"opt_ltlt", LEAVES_WRITES},
+    {"setclassvariable", 0},
+    {"setconstant", 0},
+    {"concatarray", 0},
+    {"splatarray", 0},
+    {"newhash", 0},
+    {"opt_aset", 0},
+    {"opt_aset_with", 0},
 };
 
-static uint8_t traits_of(const char *name, unsigned series)
+static uint8_t traits_of(const char *name, unsigned leaf_groups)
 {
     for (size_t i = 0; i < COUNT_OF(allocating); i++) {
         if (strcmp(name, allocating[i].name) != 0)
             continue;
-        bool is_leaf = series >= allocating[i].first_leaf && series <= allocating[i].last_leaf;
+        bool is_leaf = allocating[i].leaf_group & leaf_groups;
         return INSTRUCTION_ALLOCATES | (is_leaf ? INSTRUCTION_IS_LEAF : 0) |
                (strcmp(name, "opt_plus") ? 0 : INSTRUCTION_COPIES);
     }
@@ -66,7 +66,7 @@ static uint32_t read_traits(const struct ruby *ruby, uint8_t *traits)
             break;
         if (!strcmp(name, FIRST_TRACE_NAME))
             return opcode;
-        traits[opcode] = traits_of(name, ruby->layout.series);
+        traits[opcode] = traits_of(name, ruby->layout.leaf_groups);
         name += size;
         left -= size;
     }

@@ -8,15 +8,18 @@ static const char *imemo_name(const struct ruby_layout *layout, unsigned kind)
 {
     static const char *const common[] = {"env",  "cref", "svar", "throw_data", "ifunc",
                                          "memo", "ment", "iseq", "tmpbuf"};
-    static const char *const until_3_4[] = {"ast", "parser_strterm", "callinfo", "callcache",
-                                            "constcache"};
-    static const char *const from_4_0[] = {"cvar_entry", "callinfo", "callcache", "constcache",
-                                           "fields"};
-    if (kind < COUNT_OF(common))
-        return common[kind];
-    kind -= (unsigned)COUNT_OF(common);
-    return kind >= COUNT_OF(from_4_0) ? "other"
-                                      : (layout->series < 40 ? until_3_4 : from_4_0)[kind];
+    static const char *const late[] = {[IMEMO_OTHER] = "other",
+                                       [IMEMO_AST] = "ast",
+                                       [IMEMO_PARSER_STRTERM] = "parser_strterm",
+                                       [IMEMO_CVAR_ENTRY] = "cvar_entry",
+                                       [IMEMO_CALLINFO] = "callinfo",
+                                       [IMEMO_CALLCACHE] = "callcache",
+                                       [IMEMO_CONSTCACHE] = "constcache",
+                                       [IMEMO_FIELDS] = "fields"};
+    _Static_assert(COUNT_OF(common) + sizeof(layout->late_imemos) > IMEMO_KIND_MASK >> IMEMO_SHIFT,
+                   "every kind has a name");
+    return kind < COUNT_OF(common) ? common[kind]
+                                   : late[layout->late_imemos.in_order[kind - COUNT_OF(common)]];
 }
 
 void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size)

@@ -8,9 +8,7 @@ enum {
     BODY_PATH = 8,
     BODY_LABEL = 10,
     BODY_FIRST_LINE = 11,
-    BODY_LINES = 14,          /* insns_info; one word later from 2.6 to 3.1 */
-    BODY_LINE_COUNT_2_5 = 25, /* insns_info_size */
-    BODY_READ = 26,
+    BODY_READ = 26, /* covers body_lines and body_line_count */
 };
 
 /* From insns_info. */
@@ -48,13 +46,14 @@ static uint64_t rank_at(const struct memory *memory, uint64_t table, uint64_t po
            (uint64_t)__builtin_popcountl(block.bits[word] << (63 - position % 64));
 }
 
-/* 2.5 has a sorted list of positions, lines and events. */
-static uint32_t line_in_list(const struct memory *memory, const uint64_t *body, uint64_t position)
+/* The older form is a list of positions, lines and events, sorted by position. */
+static uint32_t line_in_list(const struct memory *memory, uint64_t list, uint32_t count,
+                             uint64_t position)
 {
     uint32_t entry[3], line = 0;
-    for (uint64_t low = 0, high = (uint32_t)body[BODY_LINE_COUNT_2_5]; low < high;) {
+    for (uint64_t low = 0, high = count; low < high;) {
         uint64_t middle = (low + high) / 2;
-        if (!memory_read(memory, body[BODY_LINES] + middle * sizeof(entry), entry, sizeof(entry)))
+        if (!memory_read(memory, list + middle * sizeof(entry), entry, sizeof(entry)))
             return 0;
         if (entry[0] <= position) {
             line = entry[1];
@@ -69,11 +68,12 @@ static uint32_t line_in_list(const struct memory *memory, const uint64_t *body, 
 static uint32_t line_at(const struct ruby *ruby, const uint64_t *body, uint64_t position)
 {
     const struct memory *memory = ruby->image.memory;
-    unsigned series = ruby->layout.series;
-    if (series == 25)
-        return line_in_list(memory, body, position);
-    const uint64_t *lines = body + BODY_LINES + (series <= 31);
-    uint64_t count = (uint32_t)lines[LINES_COUNT], entry_size = series >= 31 ? 12 : 8;
+    const struct ruby_layout *layout = &ruby->layout;
+    const uint64_t *lines = body + layout->body_lines / 8;
+    if (layout->body_line_count)
+        return line_in_list(memory, lines[0], (uint32_t)body[layout->body_line_count / 8],
+                            position);
+    uint64_t count = (uint32_t)lines[LINES_COUNT], entry_size = layout->line_entry_bytes;
     uint64_t rank = count > 1 ? rank_at(memory, lines[LINES_RANKS], position) : count;
     uint32_t line;
     return rank && rank <= count &&
@@ -85,11 +85,11 @@ static uint32_t line_at(const struct ruby *ruby, const uint64_t *body, uint64_t 
 /* The path is a String, or the first element of an Array. */
 static uint64_t path_in(const struct ruby *ruby, uint64_t object)
 {
-    struct ruby_array array;
+    struct ruby_contents array;
     uint64_t path;
-    if (!ruby_read_array(ruby, object, &array))
+    if (!ruby_find_array(ruby, object, &array))
         return object;
-    return memory_word(ruby->image.memory, array.items, &path) ? path : 0;
+    return memory_word(ruby->image.memory, array.address, &path) ? path : 0;
 }
 
 bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
@@ -106,7 +106,7 @@ bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool i
     bool at_instruction = ruby->layout.pc_lags && innermost && position < words;
     place->line = line_at(ruby, body, position - (position && !at_instruction));
     if (!place->line)
-        place->line = (uint32_t)(body[BODY_FIRST_LINE] >> (ruby->layout.series <= 31));
+        place->line = (uint32_t)(body[BODY_FIRST_LINE] >> ruby->layout.first_line_is_fixnum);
     return ruby_read_string(ruby, path_in(ruby, body[BODY_PATH]), place->file,
                             &place->file_length) &&
            ruby_read_string(ruby, body[BODY_LABEL], place->label, &place->label_length);

@@ -1,6 +1,5 @@
 #include "memattach/ruby/ruby.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/classic.h"
 
 #include <string.h>
 
@@ -70,36 +69,6 @@ struct error *ruby_find(struct ruby *ruby, const struct memory *memory, const st
     }
     return error_new("it is not a Ruby process: no x86-64 CRuby is mapped in it. `memattach list` "
                      "shows the Ruby processes in sight");
-}
-
-struct error *ruby_choose_layout(struct ruby *ruby)
-{
-    if (!strcmp(ruby->version, CLASSIC_VERSION))
-        return classic_choose_layout(ruby);
-    char *rest;
-    unsigned long major = strtoul(ruby->version, &rest, 10);
-    unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
-    bool known = (major == 2 && minor >= 5 && minor <= 7) || (major == 3 && minor <= 4) ||
-                 (major == 4 && minor == 0);
-    if (!known)
-        return error_new("it runs Ruby %s, and this memattach knows the internals of Ruby %s. %s",
-                         ruby->version, RUBY_SUPPORTED,
-                         major >= 4 ? "Look for a newer memattach" : "Upgrade Ruby to profile it");
-
-    uint16_t series = (uint16_t)(major * 10 + minor);
-    ruby->layout = (struct ruby_layout){
-        .series = series,
-        .undefined = series >= 32 ? 0x24 : 0x34,
-        .embedded_bytes = series >= 32 ? 24 : 16,
-        .length_in_flags = series < 32,
-        .slots_vary = series >= 32,
-        .pc_lags = series >= 26 && series <= 32,
-        .moved_to = series >= 30 ? 16 : 8,
-        .singleton_flag = series >= 34 ? 0x2000 : 0x1000,
-        .shared_flag = series >= 34 ? 0x1000 : 0x4000,
-        .array_root_flag = series >= 27 ? 0x1000000 : 0x20000,
-    };
-    return NULL;
 }
 
 void ruby_deinit(struct ruby *ruby)

@@ -85,7 +85,7 @@ static bool find_own_thread(const struct ruby_vm *vm, uint64_t thread_pointer,
 {
     const struct memory *memory = vm->ruby->image.memory;
     uint64_t context, thread;
-    if (vm->ruby->layout.series < 30)
+    if (!vm->ruby->layout.context_is_thread_local)
         return find_thread_key(&vm->ruby->image, thread_pointer, threads);
     if (memory_word(memory, thread_pointer + vm->at.context, &context)) {
         for (uint64_t at = FIRST_THREAD_FIELD * 8; at <= LAST_THREAD_FIELD * 8; at += 8)

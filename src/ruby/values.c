@@ -1,32 +1,35 @@
 #include "values.h"
 #include "memattach/base/scope.h"
 
-bool ruby_read_string(const struct ruby *ruby, uint64_t string, char *text, uint16_t *size)
+static bool read_slot(const struct ruby *ruby, uint64_t object, enum ruby_type type, uint64_t *slot)
 {
-    const struct ruby_layout *layout = &ruby->layout;
-    uint64_t slot[SMALLEST_SLOT / 8];
-    if (!memory_read(ruby->image.memory, string, slot, sizeof(slot)) ||
-        (slot[0] & TYPE_MASK) != TYPE_STRING)
-        return false;
-    bool embedded = !(slot[0] & STRING_NOT_EMBEDDED);
-    uint64_t start = embedded ? string + layout->embedded_bytes : slot[STRING_POINTER / 8];
-    uint64_t length = embedded && layout->length_in_flags
-                          ? slot[0] >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
-                          : slot[STRING_LENGTH / 8];
-    *size = (uint16_t)MIN(length, RING_TEXT_LIMIT);
-    return memory_read(ruby->image.memory, start, text, *size);
+    return memory_read(ruby->image.memory, object, slot, SMALLEST_SLOT) &&
+           (slot[0] & TYPE_MASK) == type;
 }
 
-bool ruby_read_array(const struct ruby *ruby, uint64_t object, struct ruby_array *array)
+bool ruby_find_string(const struct ruby *ruby, uint64_t string, struct ruby_contents *bytes)
 {
     uint64_t slot[SMALLEST_SLOT / 8];
-    if (!memory_read(ruby->image.memory, object, slot, sizeof(slot)) ||
-        (slot[0] & TYPE_MASK) != TYPE_ARRAY)
+    if (!read_slot(ruby, string, TYPE_STRING, slot))
         return false;
-    uint64_t mask = ruby->layout.slots_vary ? 0x7f : 3; /* RARRAY_EMBED_LEN_MASK */
-    *array = slot[0] & ARRAY_EMBEDDED
-                 ? (struct ruby_array){object + ARRAY_EMBEDDED_ITEMS,
-                                       slot[0] >> ARRAY_EMBEDDED_LENGTH_SHIFT & mask}
-                 : (struct ruby_array){slot[ARRAY_POINTER / 8], slot[ARRAY_LENGTH / 8]};
+    *bytes = ruby_string_contents(&ruby->layout, string, slot);
     return true;
+}
+
+bool ruby_find_array(const struct ruby *ruby, uint64_t array, struct ruby_contents *items)
+{
+    uint64_t slot[SMALLEST_SLOT / 8];
+    if (!read_slot(ruby, array, TYPE_ARRAY, slot))
+        return false;
+    *items = ruby_array_contents(&ruby->layout, array, slot);
+    return true;
+}
+
+bool ruby_read_string(const struct ruby *ruby, uint64_t string, char *text, uint16_t *size)
+{
+    struct ruby_contents bytes;
+    if (!ruby_find_string(ruby, string, &bytes))
+        return false;
+    *size = (uint16_t)MIN(bytes.length, RING_TEXT_LIMIT);
+    return memory_read(ruby->image.memory, bytes.address, text, *size);
 }

@@ -14,36 +14,32 @@
 #define OBJSPACE_WORDS 256
 #define POOL_WORDS_LIMIT 48
 #define FEWEST_POOLS 3
-#define MINOR_GCS_BEFORE_SUM 5 /* words */
-#define COUNTER_BATCH 1024
+#define GC_COUNT_WORDS 16 /* hold all from minor_gc_count to count */
 #define RACTOR_ALLOWANCE 64
-
-/* Bytes from profile.count to members of rcompactor. */
-#define TOTAL_MOVED 0x478       /* from 3.4 */
-#define MOVED_BY_TYPE_2_7 0x170 /* moved_count_table */
 
 static struct error *find_functions(struct ruby_vm *vm)
 {
+    bool locks = vm->ruby->layout.class_names_need_lock;
     const struct {
         const char *name;
         uint64_t *address;
-        unsigned only_series; /* 0 for all */
+        bool is_needed;
     } wanted[] = {
-        {"rb_gc_count", &vm->gc_count_getter, 0},
-        {"rb_errinfo", &vm->context_getter, 0},
-        {"rb_iseq_path", &vm->at.iseq_path, 0},
-        {"rb_iseq_label", &vm->at.iseq_label, 0},
-        {"rb_iseq_line_no", &vm->at.iseq_line_no, 0},
-        {"rb_iseq_first_lineno", &vm->at.iseq_first_lineno, 0},
-        {"rb_class_real", &vm->at.class_real, 0},
-        {"rb_class_path_cached", &vm->at.class_path_cached, 0},
-        {"rb_class_get_superclass", &vm->at.class_get_superclass, 0},
-        {"rb_id2str", &vm->at.id2str, 0},
-        {"rb_vm_lock_enter_body_nb", &vm->at.lock_vm, 32},
-        {"rb_vm_lock_leave_body", &vm->at.unlock_vm, 32},
+        {"rb_gc_count", &vm->gc_count_getter, true},
+        {"rb_errinfo", &vm->context_getter, true},
+        {"rb_iseq_path", &vm->at.iseq_path, true},
+        {"rb_iseq_label", &vm->at.iseq_label, true},
+        {"rb_iseq_line_no", &vm->at.iseq_line_no, true},
+        {"rb_iseq_first_lineno", &vm->at.iseq_first_lineno, true},
+        {"rb_class_real", &vm->at.class_real, true},
+        {"rb_class_path_cached", &vm->at.class_path_cached, true},
+        {"rb_class_get_superclass", &vm->at.class_get_superclass, true},
+        {"rb_id2str", &vm->at.id2str, true},
+        {"rb_vm_lock_enter_body_nb", &vm->at.lock_vm, locks},
+        {"rb_vm_lock_leave_body", &vm->at.unlock_vm, locks},
     };
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-        if (wanted[i].only_series && wanted[i].only_series != vm->ruby->layout.series)
+        if (!wanted[i].is_needed)
             continue;
         *wanted[i].address = image_symbol(&vm->ruby->image, wanted[i].name);
         if (!*wanted[i].address)
@@ -110,42 +106,41 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
                                      "garbage collector than Ruby's own");
     vm->at.gc_count = count.address;
     vm->objspace = count.base;
-    vm->at.total_moved = ruby->layout.series >= 34 ? count.address + TOTAL_MOVED : 0;
-    if (ruby->layout.series <= 32)
-        vm->at.counters[0] = vm->objspace + OBJSPACE_COUNTER;
-    else
+    vm->at.total_moved = ruby->layout.total_moved ? count.address + ruby->layout.total_moved : 0;
+    if (ruby->layout.counts_by_pool)
         find_pool_counters(vm, count.value);
-    return ruby->layout.series >= 30 ? find_single_ractor(vm) : NULL;
+    else
+        vm->at.counters[0] = vm->objspace + OBJSPACE_COUNTER;
+    return ruby->layout.has_ractors ? find_single_ractor(vm) : NULL;
 }
 
 /* The counts of minor and major GCs stand side by side, a little before their sum, which a GC that
- * is starting raises first. Compaction has put a count between them in 2.7, and another in 3.0. */
+ * is starting raises first. */
 static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
-    unsigned series = vm->ruby->layout.series;
-    size_t distance = MINOR_GCS_BEFORE_SUM + (series >= 30 ? 2U : series >= 27 ? 1U : 0U);
-    uint64_t words[MINOR_GCS_BEFORE_SUM + 3];
+    size_t distance = vm->ruby->layout.minor_gcs_before_count / sizeof(uint64_t);
+    uint64_t words[GC_COUNT_WORDS];
     if (memory_read(vm->ruby->image.memory, vm->at.gc_count - distance * sizeof(words[0]), words,
-                    sizeof(words)) &&
+                    (distance + 1) * sizeof(words[0])) &&
         words[distance] - words[0] - words[1] <= 1) {
         counters->gcs = words[distance];
         counters->major_gcs = words[1];
     }
 }
 
-/* 2.7 keeps no total, only a table that each compaction starts afresh. */
 static void read_moves(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
     const struct memory *memory = vm->ruby->image.memory;
     uint64_t moved[TYPE_MASK];
+    uint16_t by_type = vm->ruby->layout.moves_by_type;
     uint8_t flags;
     counters->pending_moves = 0;
     if (vm->at.total_moved && memory_word(memory, vm->at.total_moved, moved))
         counters->moves = moved[0];
-    if (vm->ruby->layout.series == 27 &&
+    if (by_type &&
         memory_read(memory, vm->at.counters[0] - GC_FLAGS_BEFORE_COUNTER, &flags, sizeof(flags)) &&
         flags & GC_FLAG_COMPACTING &&
-        memory_read(memory, vm->at.gc_count + MOVED_BY_TYPE_2_7, moved, sizeof(moved)))
+        memory_read(memory, vm->at.gc_count + by_type, moved, sizeof(moved)))
         for (size_t type = 0; type < COUNT_OF(moved); type++)
             counters->pending_moves += moved[type];
 }
@@ -176,15 +171,14 @@ bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
 
 bool ruby_counts_moves(const struct ruby_vm *vm)
 {
-    return vm->ruby->layout.series == 27 || vm->ruby->layout.series >= 34;
+    return vm->ruby->layout.moves_by_type || vm->ruby->layout.total_moved;
 }
 
 uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters)
 {
     /* Each Ractor may be in the midst of an allocation when the hooks come and when they go. */
-    unsigned series = vm->ruby->layout.series;
     uint64_t each = 2;
-    for (size_t i = 0; series >= 40 && i < RUBY_COUNTER_LIMIT; i++)
-        each += vm->at.counters[i] ? COUNTER_BATCH : 0;
+    for (size_t i = 0; i < RUBY_COUNTER_LIMIT; i++)
+        each += vm->at.counters[i] ? vm->ruby->layout.counter_batch : 0;
     return each * (counters->parallel ? RACTOR_ALLOWANCE : 1);
 }

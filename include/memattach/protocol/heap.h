@@ -43,11 +43,8 @@
 
 /* Each of these is 0 in some. */
 #define EACH_OPTIONAL_HEAP_FUNCTION(X)                                                             \
-    X(rb_hash_stlike_foreach)                                                                      \
     X(rb_objspace_garbage_object_p)                                                                \
-    X(rb_objspace_markable_object_p)                                                               \
-    X(rb_st_foreach)                                                                               \
-    X(st_foreach)
+    X(rb_objspace_markable_object_p)
 
 #define HEAP_FUNCTION_FIELD(name) uint64_t name;
 

@@ -5,7 +5,7 @@
 
 #include "memattach/protocol/ring.h"
 
-#define OBJECTS_CONFIG_BYTES 256
+#define OBJECTS_CONFIG_BYTES 384
 #define LANE_STACK_BYTES 0x10000
 #define STATE_STACK_BYTES (RING_ALLOCATION_LANES * LANE_STACK_BYTES)
 

@@ -1,9 +1,8 @@
-/* What is known about the VM's structures, from Ruby's headers. The agent includes this too.
- * What varies between builds of one series is not here: it is derived from the process. */
+/* The offsets and flags that are the same in every Ruby from 2.5 on. What varies by release series
+ * is in ruby_layout.h, and what varies by build is in ruby_addresses.h. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "memattach/protocol/ruby_layout.h"
 
 /* include/ruby/internal/value_type.h */
 enum ruby_type {
@@ -33,9 +32,9 @@ enum {
     IMEMO_ISEQ = 0x7000 | TYPE_IMEMO,
 };
 
-/* Byte offsets, the same from 2.5 to 4.0. */
+/* Byte offsets. */
 enum {
-    /* include/ruby/internal/core/{rbasic,rstring,rarray}.h */
+    /* include/ruby/internal/core/{rbasic,rstring,rarray,rdata,rfile}.h */
     OBJECT_CLASS = 8,
     STRING_LENGTH = 16,
     STRING_POINTER = 24,
@@ -44,6 +43,8 @@ enum {
     ARRAY_CAPACITY = 24,
     ARRAY_POINTER = 32,
     ARRAY_EMBEDDED_ITEMS = 16,
+    DATA_POINTER = 32,
+    FILE_POINTER = 16,
     /* vm_core.h: rb_execution_context_t, rb_control_frame_t, rb_iseq_t and its body */
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
@@ -116,18 +117,4 @@ enum {
     GC_MAJOR_BY_FORCE = 0x08,
     GC_MAJOR_BY_OLD_MALLOC = 0x20,
     GC_MAJOR_REASONS = 0xff,
-};
-
-/* What differs from one series to the next. */
-struct ruby_layout {
-    uint16_t series;         /* 31 is 3.1 */
-    uint8_t undefined;       /* Qundef, the largest of the small special constants */
-    uint8_t embedded_bytes;  /* where an embedded String's bytes start */
-    bool length_in_flags;    /* of an embedded String */
-    bool slots_vary;         /* in size */
-    bool pc_lags;            /* an instruction that calls nothing allocates before it advances pc */
-    uint8_t moved_to;        /* where a T_MOVED slot has its destination */
-    uint32_t singleton_flag; /* of a class */
-    uint32_t shared_flag;    /* of a String or Array that points into another's buffer */
-    uint32_t array_root_flag; /* of that other Array, whose capacity is then its length */
 };

@@ -7,11 +7,10 @@
 #include "memattach/ruby/vm.h"
 
 #define CLASSIC_VERSION "1.8.7"
-#define CLASSIC_SERIES 18
 
 static inline bool ruby_is_classic(const struct ruby_layout *layout)
 {
-    return layout->series == CLASSIC_SERIES;
+    return layout->is_classic;
 }
 
 /* ERROR_AGAIN from these two means that Ruby is still starting. Neither needs a stop. */

@@ -5,8 +5,6 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/protocol/ruby_abi.h"
 
-#define RUBY_SUPPORTED "1.8.7, and 2.5 to 4.0"
-
 struct ruby {
     struct image image;
     char version[16];
@@ -24,6 +22,8 @@ MUST_CHECK struct error *ruby_find(struct ruby *ruby, const struct memory *memor
  * is still starting. */
 MUST_CHECK struct error *ruby_choose_layout(struct ruby *ruby);
 void ruby_deinit(struct ruby *ruby);
+/* The layout of a version such as "3.1.2" or "3.1". False if the table has no such series. */
+bool ruby_layout_of(const char *version, struct ruby_layout *layout);
 
 /* What stands for the class of an object that has none: "(imemo: env)", "(hidden Array)". */
 void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/protocol/heap.h"
+#include "memattach/protocol/ruby_values.h"
 
 #include <stddef.h>
 
@@ -10,12 +11,6 @@
 /* Objects that have been met are bits, in a map for each 256 MB of addresses. */
 #define ADDRESS_BITS 47
 #define ZONE_SHIFT 28
-
-/* include/ruby/internal/{special_consts,core/rdata}.h */
-enum {
-    STATIC_SYMBOL = 0x0c,
-    DATA_POINTER = 32,
-};
 
 struct heap_state {
     struct heap_exchange exchange;
@@ -58,7 +53,7 @@ static inline uint64_t word_at(uint64_t address)
 
 static inline bool is_object(uint64_t value)
 {
-    return !(value & IMMEDIATE_MASK) && value > config.layout.undefined;
+    return ruby_is_object(&config.layout, value);
 }
 
 static inline unsigned type_of(uint64_t value)
@@ -75,12 +70,9 @@ struct text {
 struct text text_of(uint64_t string);
 struct text text_from(const char *name);
 bool text_is(struct text text, const char *name);
-uint64_t array_length(uint64_t array);
-uint64_t array_item(uint64_t array, uint64_t index);
+struct ruby_contents items_of(uint64_t array);
 /* The name of a T_DATA's type, which may be empty. */
 struct text struct_name(uint64_t data);
-/* The offset of a typed T_DATA's pointer to its type. */
-uint64_t data_type_offset(void);
 uint64_t context_of(uint64_t thread);
 
 /* stream.c */

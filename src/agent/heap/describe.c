@@ -1,8 +1,6 @@
 /* One object's records. A C extension's function that crashes costs only its own part of them. */
 #include "agent.h"
 
-#define FILE_POINTER 16
-
 static void measure(uint64_t argument)
 {
     struct heap_object *object = pointer_to(argument);
@@ -16,7 +14,7 @@ static void measure(uint64_t argument)
         object->measure = text_of(VM(rb_sym2str, address)).size;
         break;
     case TYPE_ARRAY:
-        object->measure = array_length(address);
+        object->measure = items_of(address).length;
         break;
     case TYPE_HASH:
         object->measure = VM(rb_hash_size, address) >> 1;
@@ -27,9 +25,8 @@ static void measure(uint64_t argument)
         object->measure = VM(rb_class_get_superclass, address);
         break;
     case TYPE_FILE: {
-        /* rb_io_t in include/ruby/io.h gained its first member in 3.0. */
         uint64_t io = word_at(address + FILE_POINTER);
-        object->measure = io ? word_at(io + (config.layout.series >= 30 ? 16 : 8)) : UINT64_MAX;
+        object->measure = io ? word_at(io + config.layout.io_descriptor) : UINT64_MAX;
         break;
     }
     }

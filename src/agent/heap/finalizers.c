@@ -1,44 +1,35 @@
-/* From 3.4 the GC marks finalizers itself, and leaves them out of the roots that it reports. Its
- * table of them is one of the st_tables that the objspace points to, known by its entries. */
+/* Where the GC leaves finalizers out of the roots that it reports, this finds its table of them:
+ * one of the st_tables that the objspace points to, recognised by its entries. */
 #include "agent.h"
 
 #define OBJSPACE_WORDS 128
 #define HAS_FINALIZER 0x80 /* RUBY_FL_FINALIZE */
-#define DELETED_HASH UINT64_MAX
+#define LARGEST_ENTRY_POWER 40
 
-/* include/ruby/st.h and st.c */
-struct table {
-    uint8_t entry_power, bin_power, size_index;
-    uint32_t rebuilds;
-    uint64_t type, count, bins, first, end, entries;
-};
-
-struct entry {
-    uint64_t hash, key, value;
-};
-
-static void follow_if_finalizers(uint64_t address)
+static bool looks_like_table(const struct ruby_table *table)
 {
-    const struct table *table = pointer_to(address);
-    if (table->entry_power > 40 || table->end > UINT64_C(1) << table->entry_power ||
-        table->first > table->end || table->count > table->end - table->first)
+    return table->entry_power <= LARGEST_ENTRY_POWER &&
+           table->end <= UINT64_C(1) << table->entry_power && table->first <= table->end &&
+           table->count <= table->end - table->first;
+}
+
+static void follow_if_finalizers(uint64_t table)
+{
+    if (!looks_like_table(pointer_to(table)))
         return;
-    const struct entry *entries = pointer_to(table->entries);
     const char *last = NULL;
-    for (uint64_t i = table->first; i < table->end; i++) {
-        if (entries[i].hash == DELETED_HASH)
-            continue;
-        if (!is_object(entries[i].key) || !(word_at(entries[i].key) & HAS_FINALIZER) ||
-            type_of(entries[i].value) != TYPE_ARRAY)
+    for (struct ruby_entries each = ruby_table_entries(table); ruby_next_entry(&each);) {
+        if (!is_object(each.key) || !(word_at(each.key) & HAS_FINALIZER) ||
+            type_of(each.value) != TYPE_ARRAY)
             return;
-        follow_root("finalizers", entries[i].value, &last);
+        follow_root("finalizers", each.value, &last);
     }
 }
 
 void follow_finalizers(void)
 {
     uint64_t first = config.gc_flags & ~UINT64_C(7);
-    for (uint64_t i = 0; config.layout.series >= 34 && i < OBJSPACE_WORDS; i++) {
+    for (uint64_t i = 0; config.layout.gc_hides_finalizers && i < OBJSPACE_WORDS; i++) {
         uint64_t word = word_at(first + i * 8);
         if (word > UINT16_MAX && !(word & 7) && !(word >> ADDRESS_BITS))
             attempt(follow_if_finalizers, word);

@@ -4,13 +4,9 @@
 
 enum {
     ST_CONTINUE = 0,
-    /* internal.h: struct RHash in 2.5 and 2.6, and the flags of 2.6's two forms */
-    HASH_TABLE = 16,
-    HASH_IS_LARGE = 0x8000,
-    HASH_BOUND_SHIFT = 20,
-    HASH_BOUND_MASK = 0xf,
-    CONSTANT_VALUE = 8, /* rb_const_entry_t in constant.h */
-    ID_SCOPE_SHIFT = 4, /* id.h */
+    STATIC_SYMBOL = 0x0c, /* special_consts.h */
+    CONSTANT_VALUE = 8,   /* rb_const_entry_t in constant.h */
+    ID_SCOPE_SHIFT = 4,   /* id.h */
     /* vm_core.h: rb_env_t, the words between its locals and its ep, and struct rb_block */
     ENV_ISEQ = 8,
     ENV_POINTER = 16,
@@ -45,41 +41,18 @@ static struct text id_text(uint64_t id)
     return id ? text_of(VM(rb_id2str, id)) : (struct text){0};
 }
 
-static void each_entry(uint64_t table, int (*visit)(uint64_t, uint64_t, uint64_t),
-                       uint64_t argument)
+static bool is_symbol(uint64_t value)
 {
-    if (table && config.functions.rb_st_foreach)
-        VM(rb_st_foreach, table, (uintptr_t)visit, argument);
-    else if (table)
-        VM(st_foreach, table, (uintptr_t)visit, argument);
-}
-
-static int label_pair(uint64_t key, uint64_t value, uint64_t kind)
-{
-    if (is_object(value) && ((uint8_t)key == STATIC_SYMBOL || type_of(key) == TYPE_SYMBOL) &&
-        meet(value))
-        label((enum heap_label)kind, text_of(VM(rb_sym2str, key)), value);
-    return ST_CONTINUE;
-}
-
-static void label_small_hash(uint64_t hash, enum heap_label kind)
-{
-    const struct {
-        uint64_t hash, key, value;
-    } *entries = pointer_to(word_at(hash + HASH_TABLE));
-    for (uint64_t i = 0; entries && i < (word_at(hash) >> HASH_BOUND_SHIFT & HASH_BOUND_MASK); i++)
-        label_pair(entries[i].key, entries[i].value, kind);
+    return (uint8_t)value == STATIC_SYMBOL || type_of(value) == TYPE_SYMBOL;
 }
 
 /* rb_hash_foreach would look keys up again, and so call their `eql?`. */
 static void label_pairs(uint64_t hash, enum heap_label kind)
 {
-    if (config.functions.rb_hash_stlike_foreach)
-        VM(rb_hash_stlike_foreach, hash, (uintptr_t)label_pair, kind);
-    else if (config.layout.series == 25 || word_at(hash) & HASH_IS_LARGE)
-        each_entry(word_at(hash + HASH_TABLE), label_pair, kind);
-    else
-        label_small_hash(hash, kind);
+    for (struct ruby_entries each = ruby_hash_entries(&config.layout, hash);
+         ruby_next_entry(&each);)
+        if (is_object(each.value) && is_symbol(each.key) && meet(each.value))
+            label(kind, text_of(VM(rb_sym2str, each.key)), each.value);
 }
 
 static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
@@ -93,13 +66,14 @@ static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
     return ST_CONTINUE;
 }
 
-static int label_constant(uint64_t id, uint64_t entry, uint64_t unused)
+static void label_constants(uint64_t module)
 {
-    (void)unused;
-    uint64_t value = word_at(entry + CONSTANT_VALUE);
-    if (is_met(value))
-        label(LABEL_CONSTANT, id_text(id), value);
-    return ST_CONTINUE;
+    uint64_t table = VM(rb_mod_const_at, module, 0);
+    for (struct ruby_entries each = ruby_table_entries(table); ruby_next_entry(&each);) {
+        uint64_t value = word_at(each.value + CONSTANT_VALUE);
+        if (is_met(value))
+            label(LABEL_CONSTANT, id_text(each.key), value);
+    }
 }
 
 /* rb_struct_members would store what it finds in a subclass. */
@@ -111,47 +85,45 @@ static void label_members(uint64_t object)
         if (type_of(class) == TYPE_CLASS)
             members = VM(rb_attr_get, class, state.members_id);
 
-    for (uint64_t i = 0; type_of(members) == TYPE_ARRAY && i < array_length(members); i++) {
+    if (type_of(members) != TYPE_ARRAY)
+        return;
+    struct ruby_contents names = items_of(members);
+    for (uint64_t i = 0; i < names.length; i++) {
         uint64_t value = VM(rb_struct_aref, object, i << 1 | 1);
         if (is_met(value))
-            label(LABEL_MEMBER, text_of(VM(rb_sym2str, array_item(members, i))), value);
+            label(LABEL_MEMBER, text_of(VM(rb_sym2str, word_at(names.address + i * 8))), value);
     }
 }
 
 static void label_locals(uint64_t env)
 {
-    /* local_table in the iseq's body, which vm_core.h has changed twice. */
-    unsigned series = config.layout.series, offset = series == 25  ? 0x78
-                                                     : series < 32 ? 0x98
-                                                                   : 0x90;
     uint64_t iseq = word_at(env + ENV_ISEQ), locals = word_at(env + ENV_LOCALS);
-    uint64_t names = iseq ? word_at(word_at(iseq + ISEQ_BODY) + offset) : 0;
+    uint64_t names = iseq ? word_at(word_at(iseq + ISEQ_BODY) + config.layout.body_local_names) : 0;
     uint64_t end = word_at(env + ENV_POINTER) - ENV_DATA_WORDS * 8UL;
     for (uint64_t at = 0; names && locals + at < end; at += 8)
         if (is_met(word_at(locals + at)))
             label(LABEL_LOCAL, id_text(word_at(names + at)), word_at(locals + at));
 }
 
-static int label_fiber_local(uint64_t id, uint64_t value, uint64_t unused)
+static void label_fiber_local(uint64_t id, uint64_t value)
 {
-    (void)unused;
     if (is_object(value) && meet(value))
         label(LABEL_FIBER_LOCAL, id_text(id), value);
-    return ST_CONTINUE;
 }
 
 static void label_fiber_locals(uint64_t context)
 {
     uint64_t table = state.locals_in_context ? word_at(context + state.locals_in_context) : 0;
-    if (config.layout.series < 30) {
-        each_entry(table, label_fiber_local, 0);
+    if (!config.layout.fiber_locals_by_id) {
+        for (struct ruby_entries each = ruby_table_entries(table); ruby_next_entry(&each);)
+            label_fiber_local(each.key, each.value);
         return;
     }
     const struct id_table *ids = pointer_to(table);
     for (int i = 0; ids && i < ids->capacity; i++)
         if (ids->items[i].serial)
-            label_fiber_local((uint64_t)ids->items[i].serial << ID_SCOPE_SHIFT, ids->items[i].value,
-                              0);
+            label_fiber_local((uint64_t)ids->items[i].serial << ID_SCOPE_SHIFT,
+                              ids->items[i].value);
 }
 
 static void label_data(uint64_t object)
@@ -180,7 +152,7 @@ void put_labels(uint64_t object)
         return;
 
     if (type == TYPE_CLASS || type == TYPE_MODULE)
-        each_entry(VM(rb_mod_const_at, object, 0), label_constant, 0);
+        label_constants(object);
     VM(rb_ivar_foreach, object, (uintptr_t)label_variable, object);
     if (type == TYPE_HASH)
         label_pairs(object, LABEL_KEY);

@@ -49,7 +49,7 @@ static void follow_if_new(uint64_t object, const char **last)
  * This comes late so that these roots are left with what nothing else holds. */
 static void follow_running_stacks(void)
 {
-    uint64_t field = state.main_thread + data_type_offset(), own_type = word_at(field);
+    uint64_t field = state.main_thread + config.layout.data_type, own_type = word_at(field);
     const char *last = NULL;
     state.borrowed_type[0] = word_at(own_type);
     state.borrowed_type[1] = (uintptr_t)mark_stacks;

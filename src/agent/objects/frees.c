@@ -33,9 +33,10 @@ static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from,
 static uint64_t destination_of(uint64_t object)
 {
     uint64_t flags = WORD(object);
-    bool marked = config.layout.moved_to == OBJECT_CLASS
-                      ? config.layout.series == 27 && flags == TYPE_MOVED
-                      : WORD(object + OBJECT_CLASS) == config.layout.undefined;
+    bool marked =
+        config.layout.moved_to == OBJECT_CLASS
+            ? flags == TYPE_MOVED
+            : config.layout.moved_to && WORD(object + OBJECT_CLASS) == config.layout.undefined;
     return (flags & TYPE_MASK) == TYPE_MOVED && marked ? WORD(object + config.layout.moved_to) : 0;
 }
 

@@ -3,26 +3,20 @@
 
 #include "agent.h"
 
+#include "memattach/protocol/ruby_values.h"
+
 static inline unsigned type_of(uint64_t value)
 {
-    bool on_heap = !(value & IMMEDIATE_MASK) && value > config.layout.undefined;
-    return on_heap ? WORD(value) & TYPE_MASK : 0;
+    return ruby_is_object(&config.layout, value) ? WORD(value) & TYPE_MASK : 0;
 }
 
 static inline struct text text_of(uint64_t string)
 {
     if (type_of(string) != TYPE_STRING)
         return (struct text){0};
-    uint64_t flags = WORD(string);
-    bool embedded = !(flags & STRING_NOT_EMBEDDED);
-    uint64_t length = embedded && config.layout.length_in_flags
-                          ? flags >> STRING_EMBEDDED_LENGTH_SHIFT & STRING_EMBEDDED_LENGTH_MASK
-                          : WORD(string + STRING_LENGTH);
-    uint64_t bytes =
-        embedded ? string + config.layout.embedded_bytes : WORD(string + STRING_POINTER);
-    return (struct text){&AT(char, bytes), !bytes                     ? 0
-                                           : length < RING_TEXT_LIMIT ? length
-                                                                      : RING_TEXT_LIMIT};
+    struct ruby_contents bytes = ruby_string_contents(&config.layout, string, &WORD(string));
+    uint64_t length = bytes.length < RING_TEXT_LIMIT ? bytes.length : RING_TEXT_LIMIT;
+    return (struct text){&AT(char, bytes.address), bytes.address ? length : 0};
 }
 
 static inline bool starts_with(struct text text, const char *start)

@@ -8,64 +8,30 @@
 
 #define KEYS_SEARCHED 512
 
-/* vm_core.h, internal/hash.h and include/ruby/st.h. */
+/* vm_core.h */
 enum {
     FRAME_IS_METHOD_BODY = 0x40, /* VM_FRAME_FLAG_BMETHOD */
     BODY_PARAMETERS = 20,
     BODY_REQUIRED_PARAMETERS = 24,
     ISEQ_KIND_METHOD = 1,
     ISEQ_KIND_BLOCK = 2,
-    HASH_TABLE_POINTER = 16, /* through 3.2; from 3.3 either kind of table is in the slot */
-    HASH_LARGE_TABLE = 24,
-    HASH_SMALL_TABLE = 32,
-    HASH_IS_LARGE = 0x8000,
-    HASH_SMALL_BOUND_SHIFT = 20,
-    HASH_SMALL_BOUND_MASK = 0xf,
-    TABLE_START = 32,
-    TABLE_BOUND = 40,
-    TABLE_ENTRIES = 48,
 };
-
-/* Each entry ends with its key and its value. One of three words starts with the key's hash, which
- * is all ones once it is deleted. */
-struct entries {
-    const uint64_t *words;
-    uint64_t count, width;
-};
-
-static struct entries entries_of(uint64_t hash)
-{
-    unsigned series = config.layout.series;
-    bool is_large = series < 26 || WORD(hash) & HASH_IS_LARGE;
-    uint64_t table = series < 33 ? WORD(hash + HASH_TABLE_POINTER)
-                                 : hash + (is_large ? HASH_LARGE_TABLE : HASH_SMALL_TABLE);
-    if (!table)
-        return (struct entries){0};
-    if (!is_large)
-        return (struct entries){&WORD(table),
-                                WORD(hash) >> HASH_SMALL_BOUND_SHIFT & HASH_SMALL_BOUND_MASK,
-                                series == 26 ? 3 : 2};
-    uint64_t start = WORD(table + TABLE_START), count = WORD(table + TABLE_BOUND) - start;
-    return (struct entries){&WORD(WORD(table + TABLE_ENTRIES)) + 3 * start,
-                            count < KEYS_SEARCHED ? count : KEYS_SEARCHED, 3};
-}
 
 #define IS_TEXT(text, literal) ((text).length == sizeof(literal) - 1 && starts_with(text, literal))
 
 static bool read_env(uint64_t env, struct rack_call *call)
 {
-    struct entries entries = entries_of(env);
+    struct ruby_entries each = ruby_hash_entries(&config.layout, env);
+    each.left = each.left < KEYS_SEARCHED ? each.left : KEYS_SEARCHED;
     bool has_path = false;
-    for (const uint64_t *entry = entries.words; entries.count--; entry += entries.width) {
-        if (entries.width == 3 && entry[0] == UINT64_MAX)
-            continue;
-        struct text key = text_of(entry[entries.width - 2]);
+    while (ruby_next_entry(&each)) {
+        struct text key = text_of(each.key);
         struct text *field = IS_TEXT(key, "REQUEST_METHOD") ? &call->method
                              : IS_TEXT(key, "PATH_INFO")    ? &call->path_info
                              : IS_TEXT(key, "SCRIPT_NAME")  ? &call->script_name
                                                             : NULL;
         if (field)
-            *field = text_of(entry[entries.width - 1]);
+            *field = text_of(each.value);
         has_path |= field && field != &call->method;
     }
     return has_path && call->method.length;

@@ -47,9 +47,9 @@ struct error *classic_choose_layout(struct ruby *ruby)
         word_at(image, metaclass) & (STOCK_SINGLETON_FLAG | STOCK_SINGLETON_FLAG << 1);
     if (__builtin_popcount(singleton) != 1)
         return not_started();
-    ruby->layout = (struct ruby_layout){.series = CLASSIC_SERIES,
-                                        .singleton_flag = singleton,
-                                        .shared_flag = singleton << SHARED_FLAG_SHIFT};
+    ruby->layout = (struct ruby_layout){.is_classic = true,
+                                        .singleton_flag = (uint16_t)singleton,
+                                        .shared_flag = (uint16_t)(singleton << SHARED_FLAG_SHIFT)};
     return NULL;
 }
 
