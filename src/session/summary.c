@@ -61,7 +61,7 @@ static struct error *warn_about_counts(const struct attachment *attachment, stru
 
     /* The compactors of 2.7 to 3.1 overwrite dead objects without freeing them. */
     bool compacts = facts->moves || (end->counters.gcs != start->counters.gcs &&
-                                     attachment->plan.ruby.layout.series == 27);
+                                     attachment->plan.ruby.layout.compacts_outside_gc);
     if (facts->implied_frees && !end->dropped && !compacts)
         TRY(profile_warn(profile, "missed_frees",
                          "%lu objects were freed unseen, so live counts may be too high.",

@@ -7,8 +7,6 @@
 
 /* include/ruby/internal/fl_type.h */
 enum {
-    FLAG_PROMOTED = 0x20,
-    FLAG_PROMOTED_TWICE = 0x60, /* the age was two bits through 3.2 */
     FLAG_FROZEN = 0x800,
 };
 
@@ -152,7 +150,7 @@ struct error *put_object_end(const struct dump_writer *writer)
     }
     if (object->memsize)
         put_number(file, ", \"memsize\":", object->memsize);
-    uint64_t old = writer->layout->series >= 33 ? FLAG_PROMOTED : FLAG_PROMOTED_TWICE;
+    uint64_t old = writer->layout->promoted_flags;
     /* Even when empty: the sheap gem finds a size only if a comma follows it. */
     put(file, (object->flags & old) == old ? ", \"flags\":{\"old\":true}" : ", \"flags\":{}");
     return NULL;

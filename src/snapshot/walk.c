@@ -55,7 +55,7 @@ static struct error *load_agent(struct walk *walk)
                   SYSTEM_CALL(mmap, exchange_of(walk), HEAP_DATA_BYTES, PROT_READ | PROT_WRITE,
                               kind | MAP_FIXED, no_file),
                   NULL));
-    job->config.current_context = job->ruby.layout.series < 30 ? job->vm.at.context : 0;
+    job->config.current_context = job->ruby.layout.context_is_thread_local ? 0 : job->vm.at.context;
     TRY(copy_write(copy, exchange_of(walk), &job->config, sizeof(job->config)));
     return copy_write(copy, walk->code, agent_heap_image,
                       (size_t)(agent_heap_image_end - agent_heap_image));

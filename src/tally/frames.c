@@ -24,7 +24,7 @@ static bool starts_with(const struct tally *tally, uint32_t text, const char *st
 /* From 4.0, Ruby shows its own built-in Ruby code as it shows C methods. */
 static bool is_built_in(const struct tally *tally, uint32_t frame)
 {
-    return tally->layout.series >= 40 &&
+    return tally->layout.hides_builtins &&
            starts_with(tally, key_of(tally, frame)->file, "<internal:");
 }
 
@@ -32,7 +32,7 @@ static bool is_built_in(const struct tally *tally, uint32_t frame)
 static bool is_clause(const struct tally *tally, uint32_t frame)
 {
     uint32_t label = key_of(tally, frame)->label;
-    return tally->layout.series >= 34 &&
+    return tally->layout.hides_rescue_frames &&
            (starts_with(tally, label, "rescue in ") || starts_with(tally, label, "ensure in "));
 }
 
@@ -41,7 +41,7 @@ static bool stands_in_for_c(const struct tally *tally, uint32_t frame)
 {
     const struct frame_key *key = key_of(tally, frame);
     const char *label = intern_key(&tally->texts, key->label);
-    return tally->layout.series == 34 &&
+    return tally->layout.hides_jit_builtins &&
            ((starts_with(tally, key->file, "<internal:array>") &&
              (!strcmp(label, "each") || !strcmp(label, "map") || !strcmp(label, "select"))) ||
             (starts_with(tally, key->file, "<internal:numeric>") && !strcmp(label, "downto")));

@@ -46,8 +46,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t words = MIN(size / 8, QUEUE_LONGEST_RECORD), bytes = 0;
     memset(queue.words, 0, 2 * QUEUE_LONGEST_RECORD * 8UL);
     memcpy(queue.words, data, words * 8);
-    must(block_tally_create(&tally, &queue, QUEUE_WORDS, &(struct ruby_layout){.series = 40},
-                            (struct block_namer){name_caller, read_place, NULL}));
+    must(block_tally_create(
+        &tally, &queue, QUEUE_WORDS,
+        &(struct ruby_layout){.hides_builtins = true, .hides_rescue_frames = true},
+        (struct block_namer){name_caller, read_place, NULL}));
     for (uint64_t half = 1; half <= 2; half++) {
         queue.head = words * half / 2;
         bool sound = half == 1 && size % 2

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-static const struct ruby_layout layout = {.series = 31, .undefined = 0x34};
+static const struct ruby_layout layout = {.promoted_flags = 0x60, .undefined = 0x34};
 static struct heap_batch batch;
 
 static void add(enum heap_record_kind kind, unsigned detail, const void *bytes, size_t size)

@@ -47,7 +47,7 @@ static int with_objects(void **state)
                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     must(ring_reader_create(&rig->reader, rig->writer.ring));
     ring_reader_open(rig->reader, RING_BYTES);
-    must(tally_create(&rig->objects, &(struct ruby_layout){.series = 31}, 1, rig->writer.ring));
+    must(tally_create(&rig->objects, &(struct ruby_layout){0}, 1, rig->writer.ring));
     return 0;
 }
 
@@ -56,8 +56,7 @@ static int with_blocks(void **state)
     with_objects(state);
     struct rig *rig = *state;
     rig->queue = (struct queue *)((char *)rig->writer.ring + RING_BYTES);
-    must(block_tally_create(&rig->blocks, rig->queue, QUEUE_WORDS,
-                            &(struct ruby_layout){.series = 31},
+    must(block_tally_create(&rig->blocks, rig->queue, QUEUE_WORDS, &(struct ruby_layout){0},
                             (struct block_namer){name_caller, read_place, NULL}));
     return 0;
 }

@@ -179,7 +179,7 @@ static struct model model_of(unsigned seed)
     struct model model = {seed, {ring}};
     must(ring_reader_create(&model.reader, ring));
     ring_reader_open(model.reader, RING_BYTES);
-    must(tally_create(&model.tally, &(struct ruby_layout){.series = 31}, 1, ring));
+    must(tally_create(&model.tally, &(struct ruby_layout){0}, 1, ring));
     return model;
 }
 

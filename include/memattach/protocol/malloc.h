@@ -84,9 +84,10 @@ static inline uint64_t native_thread_home(uint64_t thread)
 _Static_assert(NATIVE_THREADS == 1 << (64 - 51), "native_thread_home");
 
 /* For a thread that runs Ruby code with its stack at `stack_address`. */
-static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_address, unsigned series)
+static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_address,
+                                           bool has_mn_threads)
 {
-    bool may_be_coroutine = series >= 33 && thread - stack_address >= OWN_STACK_DEPTH;
+    bool may_be_coroutine = has_mn_threads && thread - stack_address >= OWN_STACK_DEPTH;
     return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
 }
 

@@ -133,7 +133,7 @@ bool objects_may_be_moving(void)
 {
     uint64_t flags = config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER;
     return ((int (*)(void))(uintptr_t)native_config.threads.during_gc)() ||
-           (config.layout.series == 27 && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
+           (config.layout.compacts_outside_gc && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
 }
 
 void name_request(struct request *request)

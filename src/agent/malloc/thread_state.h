@@ -42,7 +42,7 @@ INLINE uint64_t own_context(uint64_t stack_pointer)
     uint64_t values;
     if (UNLIKELY(!may_read_context(stack_pointer)))
         return 0;
-    if (LIKELY(config.layout.series >= 30))
+    if (LIKELY(config.layout.context_is_thread_local))
         return current_context(true);
     __asm__ volatile("mov %%fs:(%1), %0" : "=r"(values) : "r"((uint64_t)threads->key_table));
     uint64_t thread = WORD(values + threads->own_thread);

@@ -14,7 +14,7 @@ void note_thread_start(uint64_t stack_address)
     if (!state.ring || !native_config.sees_threads_end)
         return;
     uint64_t thread = this_thread(), *entry = find_thread_entry(thread);
-    uint64_t value = native_thread_entry(thread, stack_address, config.layout.series);
+    uint64_t value = native_thread_entry(thread, stack_address, config.layout.has_mn_threads);
     if (entry && *entry != thread)
         *entry = value;
     uint64_t home = native_thread_home(thread);

@@ -37,7 +37,8 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
     if (is_shut_out(lane, ring))
         return;
     ready_cache(lane);
-    struct visit visit = {lane, ring, current_context(config.layout.series >= 30), exclusive};
+    struct visit visit = {lane, ring, current_context(config.layout.context_is_thread_local),
+                          exclusive};
     note_allocating_thread(visit.context);
     bool in_order = follow_frees(&visit, object);
     note_gc(lane, ring);

@@ -57,7 +57,7 @@ static bool prepare(struct lane *lane, struct ring_header *ring)
 /* Through 3.2, Ruby frees live objects that wrap C data when it exits. They were not garbage. */
 static bool is_freed_by_exit(uint64_t object)
 {
-    return config.layout.series <= 32 && (WORD(object) & TYPE_MASK) == TYPE_ZOMBIE &&
+    return config.layout.frees_data_at_exit && (WORD(object) & TYPE_MASK) == TYPE_ZOMBIE &&
            (AT(uint8_t, config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER) & GC_FLAGS_AT_EXIT) ==
                GC_FLAGS_AT_EXIT;
 }

@@ -23,7 +23,7 @@ static struct open_call *open_call(const struct meters *meters)
 {
     if (meters->place == TRACE_THREADS)
         return NULL;
-    uint64_t context = config.layout.series >= 30 ? current_context(true) : 0;
+    uint64_t context = config.layout.context_is_thread_local ? current_context(true) : 0;
     struct open_call *calls = STATE->open_calls[meters->place], *oldest = calls;
     for (struct open_call *call = calls; call < calls + OPEN_CALLS; call++) {
         if (call->context == context)

@@ -52,8 +52,8 @@ INLINE void update(struct thread_track *thread, uint64_t context)
 /* Before 3.0 there is only the context of the GVL's holder, which need not be this thread. */
 static uint64_t context_for_call(const struct thread_track *thread)
 {
-    uint64_t context = current_context(config.layout.series >= 30);
-    if (config.layout.series >= 30 || context == thread->allocation_context)
+    uint64_t context = current_context(config.layout.context_is_thread_local);
+    if (config.layout.context_is_thread_local || context == thread->allocation_context)
         return context;
     uint32_t request = request_of(context);
     bool is_ours = request && state_of(SHARED->requests[request - 1].thread) == thread;
@@ -115,7 +115,8 @@ struct meter *request_meters(uint32_t place)
     thread->in_hook = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     update(thread, context_for_call(thread));
-    if (thread->is_own && thread->context == current_context(config.layout.series >= 30) &&
+    if (thread->is_own &&
+        thread->context == current_context(config.layout.context_is_thread_local) &&
         has_surely_returned(&STATE->requests[thread->request - 1], thread->context))
         end_request(thread, place, thread->request - 1);
     thread->allocations_since_call = 0;
@@ -259,7 +260,7 @@ void count_allocation(uint64_t object, struct lane *lane)
     uint32_t place = thread_place(), type = WORD(object) & TYPE_MASK;
     add(place, &SHARED->counts[place].objects[type], 1);
     struct thread_track *thread = state_of(place);
-    uint64_t context = current_context(config.layout.series >= 30);
+    uint64_t context = current_context(config.layout.context_is_thread_local);
     if (!thread || !context || !WORD(context + CONTEXT_FRAME))
         return;
 
@@ -295,7 +296,7 @@ void note_thread_end(void)
         return;
     thread->in_hook = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    uint64_t context = current_context(config.layout.series >= 30);
+    uint64_t context = current_context(config.layout.context_is_thread_local);
     uint64_t ruby_thread = ruby_thread_of(context);
     for (uint32_t i = 0, used = STATE->requests_used; i < used; i++) {
         uint64_t other = STATE->request_contexts[i];

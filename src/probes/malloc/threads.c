@@ -11,7 +11,7 @@ static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *lay
 {
     const struct memory *memory = &plan->process->memory;
     uint64_t top = registers->fs_base, values, thread, context, tag;
-    bool has_context = plan->ruby.layout.series >= 30
+    bool has_context = plan->ruby.layout.context_is_thread_local
                            ? memory_word(memory, top + plan->vm.at.context, &context)
                            : memory_word(memory, top + layout->key_table, &values) &&
                                  memory_word(memory, values + layout->own_thread, &thread) &&
@@ -31,7 +31,7 @@ static uint64_t entry_for(const struct plan *plan, const struct thread *thread,
     if (thread->id == plan->process->pid)
         return registers->fs_base;
     uint64_t tag = config->sees_threads_end ? live_tag(plan, &config->threads, registers) : 0;
-    return tag ? native_thread_entry(registers->fs_base, tag, plan->ruby.layout.series) : 0;
+    return tag ? native_thread_entry(registers->fs_base, tag, plan->ruby.layout.has_mn_threads) : 0;
 }
 
 struct error *native_enter_threads(const struct plan *plan, const struct tracee *tracee)
