@@ -77,13 +77,12 @@ foreach(folder
     malloc
     report
     trace_report
-    dashboard
     session
     target
     snapshot
     leaks
     heap_report
-    html
+    render
     cli)
   add_subdirectory(src/${folder})
 endforeach()

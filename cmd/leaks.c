@@ -5,8 +5,8 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/html/html.h"
 #include "memattach/leaks/gatherer.h"
+#include "memattach/render/html.h"
 
 #include <string.h>
 

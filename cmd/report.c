@@ -3,7 +3,7 @@
 #include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/html/html.h"
+#include "memattach/render/html.h"
 
 static struct error *report_profiles(const struct options *options, struct input *first)
 {

@@ -1,7 +1,7 @@
 /* The man page, from the tables of commands, options and keys. */
 #include "memattach/cli/help.h"
 
-#include "memattach/dashboard/dashboard.h"
+#include "memattach/render/dashboard.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "destination.h"
 #include "memattach/cli/notice.h"
 
-#include "memattach/html/html.h"
+#include "memattach/render/html.h"
 
 #include <errno.h>
 #include <fcntl.h>

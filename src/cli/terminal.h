@@ -2,7 +2,7 @@
  * so: what the terminal has not taken yet is kept, and sent later. There is one for the process. */
 #pragma once
 
-#include "memattach/dashboard/dashboard.h"
+#include "memattach/render/dashboard.h"
 
 /* False, with nothing changed, if standard output is no terminal of ours that can show a screen. */
 bool terminal_open(void);

@@ -1,8 +1,8 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
 #include "fuzz.h"
-#include "memattach/dashboard/dashboard.h"
-#include "memattach/html/html.h"
 #include "memattach/model/profile_file.h"
+#include "memattach/render/dashboard.h"
+#include "memattach/render/html.h"
 #include "memattach/report/report.h"
 #include "rendered.h"
 

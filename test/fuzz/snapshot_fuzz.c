@@ -1,7 +1,7 @@
 /* Whatever the reader accepts must go through every analysis, and come out as text that fits. */
 #include "fuzz.h"
-#include "memattach/html/html.h"
 #include "memattach/model/heap_reader.h"
+#include "memattach/render/html.h"
 #include "rendered.h"
 
 static bool read_heap(struct heap *heap, const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* Whatever is accepted as a saved leak verdict must stay text, in a terminal and in a page. */
 #include "fuzz.h"
 #include "memattach/heap_report/saved_verdict.h"
-#include "memattach/html/html.h"
+#include "memattach/render/html.h"
 #include "rendered.h"
 
 #include <sys/mman.h>

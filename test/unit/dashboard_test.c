@@ -1,6 +1,6 @@
-#include "memattach/dashboard/dashboard.h"
 #include "memattach/model/merge.h"
 #include "memattach/model/native.h"
+#include "memattach/render/dashboard.h"
 #include "memattach/report/layout.h"
 #include "profiles.h"
 

@@ -3,7 +3,7 @@
 
 #include "memattach/cli/run_loop.h"
 
-#include "memattach/dashboard/dashboard.h"
+#include "memattach/render/dashboard.h"
 
 struct view {
     struct run_loop *loop;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "memattach/dashboard/canvas.h"
+#include "memattach/render/canvas.h"
 #include "memattach/report/report.h"
 
 struct dashboard;

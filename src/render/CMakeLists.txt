@@ -2,8 +2,8 @@ memattach_library(ma_heap_report ma_report m)
 
 # Debian has no flame graph library, so npm fetches the locked one into the build folder.
 set(libraries ${CMAKE_CURRENT_BINARY_DIR}/node_modules)
-configure_file(page/package.json package.json COPYONLY)
-configure_file(page/package-lock.json package-lock.json COPYONLY)
+configure_file(html/page/package.json package.json COPYONLY)
+configure_file(html/page/package-lock.json package-lock.json COPYONLY)
 if(${CMAKE_CURRENT_BINARY_DIR}/package-lock.json IS_NEWER_THAN ${libraries}/.package-lock.json)
   message(STATUS "Fetching the flame graph library with npm")
   execute_process(COMMAND npm ci --prefer-offline --ignore-scripts --no-audit --no-fund
@@ -21,10 +21,10 @@ if(${CMAKE_CURRENT_BINARY_DIR}/package-lock.json IS_NEWER_THAN ${libraries}/.pac
 endif()
 
 set(shell ${CMAKE_CURRENT_BINARY_DIR}/shell.html)
-file(GLOB parts CONFIGURE_DEPENDS page/* ${libraries}/.package-lock.json)
+file(GLOB parts CONFIGURE_DEPENDS html/page/* ${libraries}/.package-lock.json)
 add_custom_command(OUTPUT ${shell} DEPENDS ${parts} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DLIBRARIES=${libraries} -DOUTPUT=${shell}
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/page/bundle.cmake)
-configure_file(shell.S.in shell.S @ONLY)
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/html/page/bundle.cmake)
+configure_file(html/shell.S.in shell.S @ONLY)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/shell.S PROPERTIES OBJECT_DEPENDS ${shell})
-target_sources(ma_html PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shell.S ${shell})
+target_sources(ma_render PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shell.S ${shell})

@@ -3,8 +3,8 @@
 #include "history.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/dashboard/dashboard.h"
 #include "memattach/model/counts.h"
+#include "memattach/render/dashboard.h"
 #include "memattach/report/caveats.h"
 #include "memattach/report/layout.h"
 

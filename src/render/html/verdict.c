@@ -4,10 +4,10 @@
 #include "sheet.h"
 
 #include "memattach/heap_report/saved_verdict.h"
-#include "memattach/html/html.h"
 #include "memattach/model/counts.h"
 #include "memattach/model/json_parse.h"
 #include "memattach/model/source.h"
+#include "memattach/render/html.h"
 
 #include <math.h>
 #include <string.h>

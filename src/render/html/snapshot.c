@@ -3,8 +3,8 @@
 #include "sheet.h"
 #include "snapshot_groups.h"
 
-#include "memattach/html/html.h"
 #include "memattach/model/source.h"
+#include "memattach/render/html.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "profile.h"
 #include "prose.h"
 
-#include "memattach/html/html.h"
 #include "memattach/model/counts.h"
 #include "memattach/model/source.h"
+#include "memattach/render/html.h"
 
 char *profile_title(const struct profile *profile)
 {

@@ -1,4 +1,4 @@
-#include "memattach/dashboard/canvas.h"
+#include "memattach/render/canvas.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 #include "memattach/report/layout.h"

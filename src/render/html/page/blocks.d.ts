@@ -1,4 +1,4 @@
-// What the C side of src/html writes into a page, and the part of the libraries that is used.
+// What the C side of src/render/html writes into a page, and the part of the libraries that is used.
 
 type Unit =
   | "text"
