@@ -8,25 +8,26 @@
 #include "memattach/report/layout.h"
 #include "memattach/session/plan.h"
 
-struct patch_site {
-    uint64_t offset; /* as objdump shows it */
-    const char *kind, *purpose;
-};
-
 struct finding {
     int pid;
     const struct plan *plan;
     const char *obstacle; /* or null */
-    struct VEC(struct patch_site) sites;
 };
 
-static int compare_sites(const void *left, const void *right)
+/* As objdump shows it. */
+static uint64_t offset_of(const struct plan *plan, const struct patch_site *site)
 {
-    return COMPARE(((const struct patch_site *)left)->offset,
-                   ((const struct patch_site *)right)->offset);
+    return site->address - plan->ruby.image.bias;
 }
 
-static struct error *list_sites(struct finding *finding)
+static const char *patch_of(const struct patch_site *site)
+{
+    return site->patch == ENTRY_JUMP     ? "jump"
+           : site->patch == ENTRY_BRANCH ? "branch"
+                                         : "displacement";
+}
+
+static const char *purpose_of(const struct patch_site *site)
 {
     static const char *const purposes[] = {
         [HOOK_ALLOCATION] = "allocation, fast path",
@@ -39,21 +40,7 @@ static struct error *list_sites(struct finding *finding)
         [HOOK_GC] = "counts GCs",
         [HOOK_LAST_ALLOCATION] = "reads the newest object's class",
     };
-    const struct ruby_sites *sites = &finding->plan->sites;
-    uint64_t bias = finding->plan->ruby.image.bias;
-    VEC_EACH (call, &sites->slow_calls)
-        if (ruby_redirects_call(sites, call))
-            TRY(VEC_PUSH(&finding->sites, (struct patch_site){call->address - bias, "displacement",
-                                                              "allocation, slow path"}));
-    VEC_EACH (hook, &sites->hooks)
-        TRY(VEC_PUSH(&finding->sites, (struct patch_site){hook->detour.moved[0].address - bias,
-                                                          "jump", purposes[hook->kind]}));
-    VEC_EACH (guard, &sites->guards)
-        if (guard->forced)
-            TRY(VEC_PUSH(&finding->sites, (struct patch_site){guard->branch.address - bias,
-                                                              "branch", "forces the slow path"}));
-    VEC_SORT(&finding->sites, compare_sites);
-    return NULL;
+    return site->patch == ENTRY_BRANCH ? "forces the slow path" : purposes[site->hook];
 }
 
 static bool is_planned(const struct finding *finding)
@@ -71,20 +58,20 @@ static struct error *write_text(FILE *file, const struct finding *finding)
     if (is_planned(finding)) {
         const struct journal *journal = &plan->injection.journal;
         page_paragraph(
-            &page, STYLE_PLAIN, "Allocator hooks: %s. Attaching maps %s and patches %zu sites:",
-            ruby_hook_style(&plan->sites),
+            &page, STYLE_PLAIN,
+            "Allocator hooks: %s. Attaching maps %s and patches %zu sites:", plan->sites.style,
             figure_bytes(journal_end(journal) - journal->header.start + journal->header.shared_size)
                 .text,
-            finding->sites.count);
+            plan->sites.patches.count);
         page_blank(&page);
         struct table table = {.page = &page};
         table_column(&table, COLUMN_FIGURE, "OFFSET");
         table_column(&table, COLUMN_NAME, "PATCH");
         table_column(&table, COLUMN_NAME, "FOR");
-        VEC_EACH (site, &finding->sites) {
-            table_cell(&table, "%#lx", site->offset);
-            table_cell(&table, "%s", site->kind);
-            table_cell(&table, "%s", site->purpose);
+        VEC_EACH (site, &plan->sites.patches) {
+            table_cell(&table, "%#lx", offset_of(plan, site));
+            table_cell(&table, "%s", patch_of(site));
+            table_cell(&table, "%s", purpose_of(site));
         }
         table_print(&table);
         page_blank(&page);
@@ -101,16 +88,18 @@ static struct error *write_json(FILE *file, const struct finding *finding)
 {
     const struct plan *plan = finding->plan;
     json_t *sites = json_array();
-    VEC_EACH (site, &finding->sites)
-        sites = json_appended(sites, json_pack("{so ss ss}", "offset", json_count(site->offset),
-                                               "patch", site->kind, "for", site->purpose));
+    if (is_planned(finding))
+        VEC_EACH (site, &plan->sites.patches)
+            sites = json_appended(sites, json_pack("{so ss ss}", "offset",
+                                                   json_count(offset_of(plan, site)), "patch",
+                                                   patch_of(site), "for", purpose_of(site)));
     json_t *ruby = *plan->ruby.path ? json_pack("{ss so}", "version", plan->ruby.version, "path",
                                                 json_text(plan->ruby.path))
                                     : json_null();
     json_auto_t *object = json_pack(
         "{si sb so so ss? so}", "pid", finding->pid, "ready", !finding->obstacle, "obstacle",
         finding->obstacle ? json_text(finding->obstacle) : json_null(), "ruby", ruby, "hook_style",
-        is_planned(finding) ? ruby_hook_style(&plan->sites) : NULL, "sites", sites);
+        is_planned(finding) ? plan->sites.style : NULL, "sites", sites);
     if (!object)
         return error_no_memory();
     json_dumpf(object, file, JSON_ENSURE_ASCII);
@@ -129,11 +118,9 @@ static struct error *check(const struct options *options, int pid, FILE *file, i
     if (!obstacle)
         obstacle = plan_rehearse(&plan, &settings);
 
-    struct finding finding = {pid, &plan, obstacle ? obstacle->message : NULL, {0}};
-    struct error *error = is_planned(&finding) ? list_sites(&finding) : NULL;
-    if (!error)
-        error = (options->report.format == REPORT_JSON ? write_json : write_text)(file, &finding);
-    vec_deinit(&finding.sites);
+    struct finding finding = {pid, &plan, obstacle ? obstacle->message : NULL};
+    struct error *error =
+        (options->report.format == REPORT_JSON ? write_json : write_text)(file, &finding);
     (void)fflush(file);
     *status = obstacle ? STATUS_FAILED : *status;
     notice_error(error_suffix(error_prefix(obstacle, "cannot profile process %d: ", pid),

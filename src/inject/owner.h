@@ -4,7 +4,7 @@
  * in every namespace, and reading it trusts the process with nothing. */
 #pragma once
 
-#include "memattach/inject/journal.h"
+#include "memattach/protocol/journal.h"
 
 /* Call both from the main thread. */
 MUST_CHECK struct error *owner_map(int fd, size_t size, struct shared_header **shared);

@@ -1,10 +1,10 @@
 /* Gets every thread out of code that is about to vanish. */
 #pragma once
 
-#include "memattach/inject/journal.h"
 #include "memattach/os/elf/image.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/tracee/tracee.h"
+#include "memattach/protocol/journal.h"
 
 struct stack_scan {
     struct range code;

@@ -1,4 +1,5 @@
 /* Why a Ruby's hook sites were not found, as far as that can be told. */
+#include "memattach/ruby/refusal.h"
 #include "memattach/arch/sites.h"
 #include "memattach/base/scope.h"
 

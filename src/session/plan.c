@@ -2,13 +2,13 @@
 #include "../probes/calls/tracing.h"
 #include "../probes/malloc/native.h"
 #include "../probes/objects/classic.h"
-#include "detours.h"
+#include "buffers.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/trace.h"
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/protocol/malloc.h"
+#include "memattach/ruby/refusal.h"
 #include "retry.h"
-#include "stubs.h"
 
 #include <cpuid.h>
 
@@ -24,6 +24,53 @@ static bool has_xsave(void)
     unsigned eax, ebx, ecx = 0, edx;
     __get_cpuid(1, &eax, &ebx, &ecx, &edx);
     return ecx & bit_OSXSAVE;
+}
+
+struct error *place_agent(struct plan *plan, const struct settings *settings, const uint8_t *image,
+                          const uint8_t *image_end, size_t state_size)
+{
+    struct injection *injection = &plan->injection;
+    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(state_size, PAGE_BYTES), 0};
+    uint64_t shared_bytes = 0;
+    TRY(buffers_plan(plan, settings, sizes.data, &shared_bytes));
+    sizes.shared = shared_bytes;
+    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
+                       sizes));
+    injection->code_used = (size_t)(image_end - image);
+    memcpy(injection->code, image, injection->code_used);
+    return NULL;
+}
+
+static struct error *stubs_write(struct plan *plan, const struct settings *settings)
+{
+    struct injection *injection = &plan->injection;
+    const struct objects_entries *entries =
+        &((const struct objects_head *)injection->code)->entries;
+    uint64_t state = journal_data(&injection->journal);
+    unsigned series = plan->ruby.layout.series;
+    bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
+    uint32_t parallel_allocation = sampling       ? entries->parallel_sampled_allocation
+                                   : series >= 32 ? entries->parallel_allocation_3_2
+                                                  : entries->parallel_allocation_3_0;
+    struct hook_targets targets = {
+        .functions = {[HOOK_UNDONE_MOVE] = entries->undone_move,
+                      [HOOK_THREAD_START] = entries->thread_start,
+                      [HOOK_THREAD_END] = entries->thread_end},
+        .allocation = {sampling       ? entries->sampled_allocation
+                       : series >= 32 ? entries->allocation_3_2
+                       : series >= 30 ? entries->allocation_3_0
+                                      : entries->allocation_2_5,
+                       ractors ? parallel_allocation : 0,
+                       state + offsetof(struct objects_state, allocation_registers),
+                       sampling ? state + offsetof(struct objects_state, allocations_to_skip) : 0},
+        .free = {sampling ? entries->sampled_free : entries->free,
+                 ractors && !sampling ? entries->parallel_free : 0,
+                 state + offsetof(struct objects_state, free_registers), 0},
+        .hold_lane = entries->hold_lane,
+        .single_ractor = plan->vm.at.single_ractor,
+    };
+    return stubs_write_hooks(injection_stub_area(injection), &plan->ruby.image, &plan->sites,
+                             &targets);
 }
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
@@ -97,6 +144,7 @@ static struct error *make(struct plan *plan, const struct process *process,
     struct site_options options = {
         .force_slow = settings->force_slow_path,
         .ractors = plan->vm.at.single_ractor,
+        .skip_frees = settings->trace && !settings->trace->wants_requests,
         .thread_ends = settings->native || (settings->trace && settings->trace->wants_requests),
         .thread_starts = settings->native};
     struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);

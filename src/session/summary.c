@@ -101,7 +101,7 @@ static struct error *describe(const struct attachment *attachment, struct profil
     TRY(profile_text(profile, plan->ruby.version, &profile->ruby_version));
     TRY(profile_text(profile, attachment->command, &profile->command));
     TRY(profile_text(profile, attachment->directory, &profile->directory));
-    TRY(profile_text(profile, ruby_hook_style(&plan->sites), &profile->hook_style));
+    TRY(profile_text(profile, plan->sites.style, &profile->hook_style));
     VEC_EACH (moment, &attachment->timeline)
         TRY(VEC_PUSH(&profile->timeline, *moment));
     return warn_about_counts(attachment, profile);

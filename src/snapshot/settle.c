@@ -41,7 +41,7 @@ static struct error *find_safe_points(struct snapshot_job *job)
     /* Without them a thread may run into a GC, which only costs another try. */
     error_destroy(ruby_find_sites(&sites, &ruby.image, (struct site_options){.force_slow = true}));
     VEC_EACH (guard, &sites.guards)
-        TRY(addresses_add(&job->safe_points, guard->branch.address));
+        TRY(addresses_add(&job->safe_points, *guard));
     for (size_t i = 0; i < COUNT_OF(allocators); i++)
         if (image_symbol(&ruby.image, allocators[i]))
             TRY(addresses_add(&job->safe_points, image_symbol(&ruby.image, allocators[i])));

@@ -1,7 +1,7 @@
 /* The input is a mapped Ruby. Whatever is found in it must be something that could be patched.
  * The seed is built from fixtures/allocator. */
+#include "../../src/arch/x86_64/sites/hooks.h"
 #include "fuzz.h"
-#include "memattach/arch/sites.h"
 #include "memattach/arch/x86_64/emit.h"
 #include "memattach/ruby/vm.h"
 
@@ -38,13 +38,13 @@ static void find_sites(const struct image *image, bool force_slow)
     if (!accepted(ruby_find_sites(
             &sites, image, (struct site_options){.force_slow = force_slow, .ractors = true})))
         return;
-    VEC_EACH (hook, &sites.hooks)
+    VEC_EACH (hook, &sites.hooks->hooks)
         check_hook(image, hook);
-    VEC_EACH (guard, &sites.guards) {
+    VEC_EACH (guard, &sites.hooks->guards) {
         check_instruction(image, &guard->branch);
         REQUIRE(guard->branch.operation == OP_BRANCH && (guard->forced || !force_slow));
     }
-    VEC_EACH (call, &sites.slow_calls) {
+    VEC_EACH (call, &sites.hooks->slow_calls) {
         check_instruction(image, call);
         REQUIRE(call->size >= X86_JUMP_SIZE && addresses_have(&sites.slow_paths, call->target));
     }

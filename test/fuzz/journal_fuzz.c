@@ -1,6 +1,6 @@
 /* The input is a mapping with our name. A journal that is accepted must be safe to act on. */
 #include "fuzz.h"
-#include "memattach/inject/journal.h"
+#include "memattach/protocol/journal.h"
 
 #define START UINT64_C(0x10000000)
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "memattach/inject/journal.h"
+#include "memattach/protocol/journal.h"
 
 #include <linux/futex.h>
 

@@ -1,7 +1,7 @@
 /* On fixtures/allocator, whose labels say what is to be found where. */
 #include "unit.h"
 
-#include "memattach/arch/sites.h"
+#include "../../src/arch/x86_64/sites/hooks.h"
 #include "memattach/ruby/vm.h"
 
 #define BASE UINT64_C(0x10000000)
@@ -73,7 +73,7 @@ static struct error *find_sites(bool force_slow)
 /* The hook that runs just before the labelled instruction. */
 static const struct hook *hook_at(const char *label)
 {
-    VEC_EACH (hook, &fixture.sites.hooks) {
+    VEC_EACH (hook, &fixture.sites.hooks->hooks) {
         const struct x86_instruction *moved = hook->detour.moved;
         size_t before = hook->detour.hook_at;
         if ((before ? x86_end(&moved[before - 1]) : moved->address) == at(label))
@@ -84,7 +84,7 @@ static const struct hook *hook_at(const char *label)
 
 static const struct guard *guard_at(const char *label)
 {
-    VEC_EACH (guard, &fixture.sites.guards)
+    VEC_EACH (guard, &fixture.sites.hooks->guards)
         if (guard->branch.address == at(label))
             return guard;
     fail_msg("no guard %s", label);
@@ -116,22 +116,22 @@ static void an_image_has_symbols_imports_and_function_bounds(void **state)
 static void slow_paths_are_found_through_cold_code(void **state)
 {
     must(find_sites(false));
-    assert_int_equal(fixture.sites.slow_paths.count, 3);
-    assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_cold_code")));
-    assert_true(addresses_have(&fixture.sites.slow_paths, at("slow_path_in_one_piece")));
-    assert_int_equal(fixture.sites.slow_calls.count, 5);
+    assert_int_equal(fixture.sites.hooks->slow_paths.count, 3);
+    assert_true(addresses_have(&fixture.sites.hooks->slow_paths, at("slow_path_in_cold_code")));
+    assert_true(addresses_have(&fixture.sites.hooks->slow_paths, at("slow_path_in_one_piece")));
+    assert_int_equal(fixture.sites.hooks->slow_calls.count, 5);
 }
 
 static void only_a_fast_path_that_is_not_understood_is_forced(void **state)
 {
     must(find_sites(false));
-    assert_int_equal(fixture.sites.guards.count, 3);
+    assert_int_equal(fixture.sites.hooks->guards.count, 3);
     assert_true(guard_at("at_plain_guard")->slow_if_taken);
     assert_false(guard_at("at_plain_guard")->forced);
     assert_false(guard_at("at_tight_guard")->slow_if_taken);
     assert_true(guard_at("at_tight_guard")->forced);
     assert_hook("at_allocation", HOOK_ALLOCATION, RCX);
-    assert_string_equal(ruby_hook_style(&fixture.sites), "mixed");
+    assert_string_equal(fixture.sites.style, "mixed");
 }
 
 static void a_split_guard_and_a_call_that_writes_the_header_are_understood(void **state)
@@ -145,7 +145,7 @@ static void the_slow_path_can_be_asked_for(void **state)
 {
     must(find_sites(true));
     assert_null(hook_at("at_allocation"));
-    assert_string_equal(ruby_hook_style(&fixture.sites), "forced slow path");
+    assert_string_equal(fixture.sites.style, "forced slow path");
 }
 
 static void frees_are_told_from_what_looks_like_them(void **state)
@@ -158,7 +158,7 @@ static void frees_are_told_from_what_looks_like_them(void **state)
     assert_null(hook_at("at_other_list"));
     assert_hook("at_short_free", HOOK_FREE, RBX);
     assert_null(hook_at("at_short_new_page"));
-    assert_int_equal(fixture.sites.hooks.count, 5);
+    assert_int_equal(fixture.sites.hooks->hooks.count, 5);
     assert_false(hook_at("at_sweep")->detour.keep_flags);
     assert_true(hook_at("at_recycle")->detour.keep_flags);
 }
@@ -185,8 +185,8 @@ static void a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages(v
     must(find_sites(true));
     assert_hook("slow_path_in_one_piece", HOOK_SLOW_PATH, RAX);
     assert_null(hook_at("slow_path_in_cold_code"));
-    VEC_EACH (call, &fixture.sites.slow_calls)
-        assert_int_equal(ruby_redirects_call(&fixture.sites, call),
+    VEC_EACH (call, &fixture.sites.hooks->slow_calls)
+        assert_int_equal(redirects_call(fixture.sites.hooks, call),
                          call->address != at("at_slow_call"));
 }
 

@@ -1,47 +1,44 @@
 /* Where Ruby allocates and frees objects, found by the structure of its machine code. */
 #pragma once
 
-#include "memattach/arch/x86_64/detour.h"
+#include "memattach/arch/x86_64/search.h"
+#include "memattach/os/elf/image.h"
+#include "memattach/protocol/journal.h"
 
 enum hook_kind {
     HOOK_ALLOCATION,
-    HOOK_SLOW_PATH, /* at its entry, in place of the redirection of each call */
+    HOOK_SLOW_PATH, /* the allocator's slow path has returned an object */
     HOOK_FREE,
     HOOK_UNDONE_MOVE,  /* a free, where a T_MOVED slot is one that its object has left again */
     HOOK_THREAD_START, /* its "object" is the stack pointer */
     HOOK_THREAD_END,
+    HOOK_GC, /* a GC may have started or ended */
     /* Only in Ruby 1.8.7. */
     HOOK_DEFERRED_FREES,  /* of a list of objects that await their finalizers */
-    HOOK_GC,              /* it starts or ends */
     HOOK_LAST_ALLOCATION, /* the last chance to read the class of the newest object */
+    HOOK_KIND_COUNT,
 };
 
-struct hook {
-    enum hook_kind kind;
-    enum x86_register object;
-    struct detour detour;
+/* An instruction that will be patched. ENTRY_BRANCH makes an allocation take the slow path. */
+struct patch_site {
+    uint64_t address;
+    enum entry_kind patch;
+    enum hook_kind hook;
 };
-
-/* The branch between the allocator's fast and slow paths. */
-struct guard {
-    struct x86_instruction branch;
-    bool slow_if_taken;
-    bool forced; /* its fast path has no hook, so it has to take the slow one */
-};
-
-struct guards VEC(struct guard);
 
 struct ruby_sites {
-    struct addresses slow_paths;
-    struct instructions slow_calls; /* calls and tail jumps to those; each returns an object */
-    struct guards guards;
-    struct VEC(struct hook) hooks;
-    bool sees_threads_end; /* every thread passes a HOOK_THREAD_END */
+    struct VEC(struct patch_site) patches; /* in order of address */
+    /* The branches between the allocator's fast and slow paths. No object is half made there. */
+    struct addresses guards;
+    const char *style;        /* "fast path", "forced slow path" or "mixed" */
+    bool sees_threads_end;    /* every thread passes a HOOK_THREAD_END */
+    struct hook_sites *hooks; /* the port's own description, for stubs_write_hooks() */
 };
 
 struct site_options {
     bool force_slow;                 /* hook no fast path */
     bool ractors;                    /* this Ruby can allocate on several threads at once */
+    bool skip_frees;                 /* leave out HOOK_FREE, but not HOOK_UNDONE_MOVE */
     bool thread_ends, thread_starts; /* hook these if possible; the second needs the first */
 };
 
@@ -51,19 +48,14 @@ struct classic_variables {
     uint64_t next_free; /* the offset in a free slot of the link to the next */
 };
 
-/* `sites` starts zeroed. */
+/* For each of these three, `sites` starts zeroed. */
 MUST_CHECK struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
                                          struct site_options options);
-/* The same for Ruby 1.8.7, which gets only hooks. */
+/* For Ruby 1.8.7. A port that does not support it returns an error that says so. */
 MUST_CHECK struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
                                             const struct classic_variables *at);
+/* A HOOK_GC soon after each store that sets or clears during_gc, whose byte is at `flags_offset` in
+ * the objspace. It leaves alone every instruction that `taken` uses. */
+MUST_CHECK struct error *ruby_find_pauses(struct ruby_sites *sites, const struct image *image,
+                                          uint64_t flags_offset, const struct ruby_sites *taken);
 void ruby_sites_deinit(struct ruby_sites *sites);
-/* Adds the cause and the remedy to an error of ruby_find_sites(). `file` is the image's, or -1. */
-MUST_CHECK struct error *ruby_explain_refusal(struct error *symptom, const struct image *image,
-                                              int file);
-
-/* Whether a call of a slow path gets a new displacement, or else meets a hook at its entry. */
-bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instruction *call);
-
-/* "fast path", "forced slow path" or "mixed". */
-const char *ruby_hook_style(const struct ruby_sites *sites);

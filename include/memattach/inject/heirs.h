@@ -2,8 +2,8 @@
  * they now are. */
 #pragma once
 
-#include "memattach/inject/journal.h"
 #include "memattach/os/proc/process.h"
+#include "memattach/protocol/journal.h"
 
 struct heir_search {
     bool allow_seccomp;

@@ -2,8 +2,7 @@
  * left in, and inject/removal.h undoes any of them. */
 #pragma once
 
-#include "memattach/inject/journal.h"
-#include "memattach/os/elf/image.h"
+#include "memattach/arch/stubs.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/tracee/tracee.h"
 
@@ -15,6 +14,11 @@ struct injection {
     uint64_t stub;                        /* for remote calls */
     struct shared_header *shared;         /* our own mapping, once applied */
 };
+
+static inline struct stub_area injection_stub_area(struct injection *injection)
+{
+    return (struct stub_area){&injection->journal, injection->code, &injection->code_used};
+}
 
 struct injection_sizes {
     uint64_t code, data, shared; /* multiples of the page size */

@@ -1,9 +1,9 @@
 /* What any memattach, living or dead, has put into a process. Taking stock changes nothing. */
 #pragma once
 
-#include "memattach/inject/journal.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/proc/process.h"
+#include "memattach/protocol/journal.h"
 
 struct survey {
     struct maps maps;

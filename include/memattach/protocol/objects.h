@@ -77,10 +77,6 @@ struct objects_template {
     uint32_t start, done, rare, end;
 };
 
-/* The registers that templates change, by their bits: rsi, rdi and r8 to r11; r10 and r11. */
-#define ALLOCATION_TEMPLATE_REGISTERS 0x0fc0U
-#define FREE_TEMPLATE_REGISTERS 0x0c00U
-
 struct objects_entries {
     /* While one Ractor runs, and its lock makes them exclusive. */
     struct objects_template allocation_2_5, allocation_3_0,

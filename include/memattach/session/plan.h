@@ -29,6 +29,11 @@ static inline void *plan_after_ring(const struct plan *plan)
     return (char *)plan->injection.shared + plan->ring_bytes;
 }
 
+/* Starts the plan's injection, with an agent's image as its first code. */
+MUST_CHECK struct error *place_agent(struct plan *plan, const struct settings *settings,
+                                     const uint8_t *image, const uint8_t *image_end,
+                                     size_t state_size);
+
 /* `plan` starts zeroed, and after a failure holds what was found so far. */
 MUST_CHECK struct error *plan_make(struct plan *plan, const struct process *process,
                                    const struct settings *settings);

@@ -8,19 +8,6 @@
 #define BATCH 64
 #define SHORT_JUMP_REACH 130
 
-bool addresses_have(const struct addresses *addresses, uint64_t address)
-{
-    VEC_EACH (known, addresses)
-        if (*known == address)
-            return true;
-    return false;
-}
-
-struct error *addresses_add(struct addresses *addresses, uint64_t address)
-{
-    return addresses_have(addresses, address) ? NULL : VEC_PUSH(addresses, address);
-}
-
 struct error *code_decode(const struct image *image, struct range range, struct instructions *list,
                           bool *whole)
 {
@@ -34,20 +21,6 @@ struct error *code_decode(const struct image *image, struct range range, struct 
     }
     *whole = at == size;
     return NULL;
-}
-
-uint64_t code_find_bytes(const struct image *image, const void *bytes, size_t size, bool executable)
-{
-    VEC_EACH (segment, &image->segments) {
-        if (segment->writable || (executable && !segment->executable))
-            continue;
-        uint64_t length = segment->range.end - segment->range.start;
-        const uint8_t *start = image_bytes(image, segment->range.start, length);
-        const uint8_t *match = start ? memmem(start, length, bytes, size) : NULL;
-        if (match)
-            return segment->range.start + (uint64_t)(match - start);
-    }
-    return 0;
 }
 
 static struct error *add_candidate(const struct image *image, uint64_t address,

@@ -1,6 +1,3 @@
-#include "../../session/detours.h"
-#include "memattach/arch/pauses.h"
-#include "memattach/arch/x86_64/borrowed_frame.h"
 #include "memattach/base/scope.h"
 #include "memattach/malloc/allocator.h"
 #include "memattach/model/trace.h"
@@ -13,20 +10,7 @@
 #include <sys/resource.h>
 #include <time.h>
 
-#define ENTRY_ALIGNMENT 16
-
 struct hook_list VEC(struct import_hook);
-
-/* Only the objects of requests are followed to their end. The hooks on undone moves stay, because
- * the VM counts those as allocations. */
-static void drop_free_hooks(struct ruby_sites *sites)
-{
-    size_t kept = 0;
-    VEC_EACH (hook, &sites->hooks)
-        if (hook->kind != HOOK_FREE)
-            sites->hooks.items[kept++] = *hook;
-    sites->hooks.count = kept;
-}
 
 static struct error *configure(struct plan *plan, bool requests)
 {
@@ -55,59 +39,35 @@ struct error *tracing_place_agent(struct plan *plan, const struct settings *sett
     entries->allocation_2_5 = entries->allocation_3_0 = entries->allocation_3_2 =
         requests ? own->request_allocation : own->count_allocation;
     entries->parallel_allocation_3_0 = entries->parallel_allocation_3_2 = own->parallel_allocation;
-    if (!requests)
-        drop_free_hooks(&plan->sites);
     return configure(plan, requests);
 }
 
-static struct error *hook_pause_site(struct journal *journal, struct x86_code *code,
-                                     const struct detour *site, uint64_t function)
-{
-    const struct x86_instruction *replaced = &site->moved[0];
-    struct hook hook = {HOOK_GC, RDI, *site};
-    if (replaced->operation != OP_CALL)
-        return add_jump(journal, site, emit_call_stub(code, &hook, function));
-    struct x86_code patch = PATCH_AT(x86_end(replaced) - sizeof(int32_t));
-    x86_emit_displacement(&patch, x86_here(code));
-    x86_emit_call(code, function);
-    x86_emit_jump(code, replaced->target);
-    return add_patch(journal, ENTRY_DISPLACEMENT, replaced, &patch);
-}
-
-static struct error *hook_pauses(struct plan *plan, struct x86_code *code)
+static struct error *hook_pauses(struct plan *plan)
 {
     struct trace_head *head = trace_head_of(plan);
-    AUTO(vec_deinit) struct pause_sites sites = {0};
+    const struct image *ruby = &plan->ruby.image;
+    AUTO(ruby_sites_deinit) struct ruby_sites sites = {0};
     TRY(ruby_find_gc_flags(&plan->vm, &head->config.gc_flags));
-    TRY(ruby_find_pauses(&sites, &plan->ruby.image, head->config.gc_flags - plan->vm.objspace,
-                         &plan->sites));
-    VEC_EACH (site, &sites.list)
-        TRY(hook_pause_site(&plan->injection.journal, code, site,
-                            code->address + head->entries.look_at_gc));
-    return NULL;
+    TRY(ruby_find_pauses(&sites, ruby, head->config.gc_flags - plan->vm.objspace, &plan->sites));
+    return stubs_write_hooks(
+        injection_stub_area(&plan->injection), ruby, &sites,
+        &(struct hook_targets){.functions[HOOK_GC] = head->entries.look_at_gc});
 }
 
-/* Builds the borrowed frame, unless the switch is off. */
-static struct error *emit_frame(struct plan *plan, struct x86_code *code, uint64_t *start)
+static struct error *write_frame(struct plan *plan, uint64_t *entry)
 {
     struct trace_head *head = trace_head_of(plan);
-    struct journal *journal = &plan->injection.journal;
-    struct borrowed_frame frame;
-    TRY(borrowed_frame_find(&frame, &plan->ruby.image, sizeof(struct wrapper_frame)));
+    uint64_t code = journal_code(&plan->injection.journal);
+    struct call_frame frame = {.locals = sizeof(struct wrapper_frame),
+                               .cookie_offset = AT_WRAPPER_COOKIE,
+                               .body = code + head->entries.wrap_call,
+                               .returned = code + head->entries.call_returned};
+    TRY(stubs_write_call_frame(injection_stub_area(&plan->injection), &plan->ruby.image, &frame));
     head->config.return_address = frame.return_address;
-    head->config.way_out = frame.way_out;
+    head->config.way_out = frame.epilogue;
     head->config.frame_bytes = frame.bytes;
-
-    uint64_t pass = x86_here(code);
-    x86_emit_jump_to_register(code, R11);
-    *start = x86_here(code);
-    x86_emit_test_word_at(code, journal_data(journal));
-    x86_emit_branch(code, IF_ZERO, pass);
-    for (size_t i = 0; i < frame.prologue_length; i++)
-        x86_emit_bytes(code, frame.prologue[i].bytes, frame.prologue[i].size);
-    x86_emit_load_address(code, frame.link, code->address + head->entries.call_returned);
-    x86_emit_jump(code, code->address + head->entries.wrap_call);
-    return journal_add_wrapper(journal, frame.return_address, frame.way_out, AT_WRAPPER_COOKIE);
+    *entry = frame.entry;
+    return NULL;
 }
 
 /* 0 if there is none for this function. */
@@ -121,29 +81,26 @@ static uint32_t quick_entry(const struct trace_head *head, const struct tracer *
                                             : 0;
 }
 
-static uint64_t emit_entry(struct x86_code *code, const struct trace_head *head,
-                           const struct tracer *tracer, uint32_t number, uint64_t wrapping)
+static struct error *write_entry(struct plan *plan, const struct tracer *tracer, uint32_t number,
+                                 uint64_t wrapping, uint64_t *entry)
 {
+    const struct trace_head *head = trace_head_of(plan);
     const struct probe *probe = &head->config.probes[number];
     uint32_t quick = quick_entry(head, tracer, probe);
-    x86_emit_alignment(code, ENTRY_ALIGNMENT);
-    uint64_t start = x86_here(code);
-    x86_emit_constant(code, R10, number);
-    if (quick)
-        x86_emit_constant(code, R9,
-                          (uint32_t)(offsetof(struct trace_shared, counts[0].meters) +
-                                     probe->meter * sizeof(struct meter)));
-    x86_emit_jump(code, probe->measure >= FIRST_WRAPPED_MEASURE
-                            ? wrapping
-                            : code->address + (quick ? quick : head->entries.note_call));
-    return start;
+    size_t meter =
+        offsetof(struct trace_shared, counts[0].meters) + probe->meter * sizeof(struct meter);
+    uint64_t noting =
+        journal_code(&plan->injection.journal) + (quick ? quick : head->entries.note_call);
+    return stubs_write_numbered_entry(injection_stub_area(&plan->injection),
+                                      probe->measure >= FIRST_WRAPPED_MEASURE ? wrapping : noting,
+                                      number, quick ? (uint32_t)meter : 0, entry);
 }
 
-static struct error *emit_entries(struct plan *plan, struct x86_code *code, struct hook_list *hooks)
+static struct error *write_entries(struct plan *plan, struct hook_list *hooks)
 {
     struct trace_head *head = trace_head_of(plan);
-    uint64_t wrapping = 0;
-    TRY(emit_frame(plan, code, &wrapping));
+    uint64_t wrapping = 0, entry = 0;
+    TRY(write_frame(plan, &wrapping));
     EACH_TRACER (tracer) {
         for (const struct traced_function *each = tracer->functions; each->name; each++) {
             uint32_t number = (uint32_t)hooks->count;
@@ -152,7 +109,7 @@ static struct error *emit_entries(struct plan *plan, struct x86_code *code, stru
             head->config.probes[number] =
                 (struct probe){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer), each->first,
                                each->second, each->rank};
-            uint64_t entry = emit_entry(code, head, tracer, number, wrapping);
+            TRY(write_entry(plan, tracer, number, wrapping, &entry));
             TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name,
                                                      .wrapper = entry,
                                                      .from_outside = each->is_inner}));
@@ -177,12 +134,10 @@ static void find_calloc(struct plan *plan)
 struct error *tracing_add_hooks(struct plan *plan)
 {
     struct injection *injection = &plan->injection;
-    struct x86_code code = stubs_begin(injection);
     AUTO(vec_deinit) struct hook_list hooks = {0};
     find_calloc(plan);
-    TRY(hook_pauses(plan, &code));
-    TRY(emit_entries(plan, &code, &hooks));
-    TRY(stubs_end(injection, &code));
+    TRY(hook_pauses(plan));
+    TRY(write_entries(plan, &hooks));
     return imports_create(&plan->imports, injection, plan->process, &plan->survey.maps,
                           &plan->ruby.image, hooks.items, hooks.count);
 }

@@ -1,35 +1,20 @@
-#include "../../session/detours.h"
 #include "classic.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/protocol/classic.h"
 
-static uint32_t entry_for(const struct classic_entries *entries, enum hook_kind kind)
-{
-    switch (kind) {
-    case HOOK_ALLOCATION:
-        return entries->allocation;
-    case HOOK_DEFERRED_FREES:
-        return entries->deferred_frees;
-    case HOOK_GC:
-        return entries->gc;
-    case HOOK_LAST_ALLOCATION:
-        return entries->last_allocation;
-    default:
-        return entries->free;
-    }
-}
-
 static struct error *write_stubs(struct plan *plan)
 {
     struct injection *injection = &plan->injection;
     const struct classic_entries *entries = &((struct classic_head *)injection->code)->entries;
-    struct x86_code code = stubs_begin(injection);
-    VEC_EACH (hook, &plan->sites.hooks) {
-        uint64_t stub = emit_call_stub(&code, hook, code.address + entry_for(entries, hook->kind));
-        TRY(add_jump(&injection->journal, &hook->detour, stub));
-    }
-    return stubs_end(injection, &code);
+    struct hook_targets targets = {
+        .functions = {[HOOK_ALLOCATION] = entries->allocation,
+                      [HOOK_FREE] = entries->free,
+                      [HOOK_DEFERRED_FREES] = entries->deferred_frees,
+                      [HOOK_GC] = entries->gc,
+                      [HOOK_LAST_ALLOCATION] = entries->last_allocation}};
+    return stubs_write_hooks(injection_stub_area(injection), &plan->ruby.image, &plan->sites,
+                             &targets);
 }
 
 static struct error *locate(struct plan *plan)

@@ -6,19 +6,10 @@
 #include "memattach/os/elf/image.h"
 
 struct instructions VEC(struct x86_instruction);
-struct addresses VEC(uint64_t);
-
-bool addresses_have(const struct addresses *addresses, uint64_t address);
-/* Does nothing if it is there already. */
-MUST_CHECK struct error *addresses_add(struct addresses *addresses, uint64_t address);
 
 /* Appends the instructions of `range`, up to the first that cannot be decoded. */
 MUST_CHECK struct error *code_decode(const struct image *image, struct range range,
                                      struct instructions *list, bool *whole);
-
-/* The first address of these bytes in a read-only segment, executable or not as asked; or 0. */
-uint64_t code_find_bytes(const struct image *image, const void *bytes, size_t size,
-                         bool executable);
 
 /* Appends each instruction that calls, jumps to or takes an address inside `target`, apart from
  * those that lie in it themselves. */

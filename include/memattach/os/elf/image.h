@@ -15,6 +15,12 @@ static inline bool range_has(struct range range, uint64_t address)
     return address >= range.start && address < range.end;
 }
 
+struct addresses VEC(uint64_t);
+
+bool addresses_have(const struct addresses *addresses, uint64_t address);
+/* Does nothing if it is there already. */
+MUST_CHECK struct error *addresses_add(struct addresses *addresses, uint64_t address);
+
 struct segment {
     struct range range; /* the part that comes from the file */
     uint64_t offset;
@@ -55,6 +61,9 @@ void image_deinit(struct image *image);
 const struct segment *image_segment(const struct image *image, uint64_t address);
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);
+/* The first address of these bytes in a read-only segment, or only in an executable one; or 0. */
+uint64_t code_find_bytes(const struct image *image, const void *bytes, size_t size,
+                         bool executable);
 
 /* Needed before the next three. */
 MUST_CHECK struct error *image_load_symbols(struct image *image);

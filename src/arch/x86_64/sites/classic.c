@@ -3,13 +3,13 @@
  * The variable is static and its address is never taken, so all of them can be found. A hook on the
  * one in rb_newobj sees every caller, whether it comes directly, through a PLT or a GOT, or from a
  * library that is loaded later; and each inlined copy of rb_newobj has a store of its own. */
-#include "memattach/arch/sites.h"
+#include "finders.h"
 #include "memattach/base/scope.h"
 
 #define LONGEST_CONSTANT 4
 
 struct search {
-    struct ruby_sites *sites;
+    struct hook_sites *sites;
     const struct image *image;
     const struct classic_variables *at;
 };
@@ -224,7 +224,7 @@ static struct error *hook_exit(const struct search *search, struct range functio
     return error_new("its way out cannot be hooked");
 }
 
-struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
+struct error *find_classic_sites(struct hook_sites *sites, const struct image *image,
                                  const struct classic_variables *at)
 {
     struct range allocator, recycler, finisher;

@@ -105,16 +105,8 @@ static struct error *find_header_stores(struct analysis *analysis, uint32_t fast
     return NULL;
 }
 
-static bool has_hook_at(const struct ruby_sites *sites, uint64_t address)
-{
-    VEC_EACH (hook, &sites->hooks)
-        if (hook->detour.moved[0].address == address)
-            return true;
-    return false;
-}
-
 /* A copy of a jump to the slow path would not be redirected along with the original. */
-static bool moves_slow_call(const struct ruby_sites *sites, const struct detour *detour)
+static bool moves_slow_call(const struct hook_sites *sites, const struct detour *detour)
 {
     for (size_t i = 0; i < detour->count; i++)
         if (addresses_have(&sites->slow_paths, detour->moved[i].target))
@@ -122,7 +114,7 @@ static bool moves_slow_call(const struct ruby_sites *sites, const struct detour 
     return false;
 }
 
-static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *analysis,
+static struct error *add_hooks(struct hook_sites *sites, const struct analysis *analysis,
                                bool *hooked)
 {
     size_t known = sites->hooks.count;
@@ -143,7 +135,7 @@ static struct error *add_hooks(struct ruby_sites *sites, const struct analysis *
     return NULL;
 }
 
-struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *holder,
+struct error *hook_fast_path(struct hook_sites *sites, const struct holder *holder,
                              uint32_t fast_edge, uint32_t slow_edge, bool *hooked)
 {
     size_t count = holder->flow.code.count;

@@ -1,7 +1,7 @@
-/* The parts of ruby_find_sites(). */
+/* The parts of arch/sites.h. */
 #pragma once
 
-#include "memattach/arch/sites.h"
+#include "hooks.h"
 
 /* A function that calls the allocator's slow path, and so has its fast path inlined. */
 struct holder {
@@ -20,14 +20,20 @@ struct header {
     enum x86_register object; /* in this register */
 };
 
+bool has_hook_at(const struct hook_sites *sites, uint64_t address);
+
 MUST_CHECK struct error *find_header(const struct holder *holder, uint32_t node,
                                      struct header *header);
-MUST_CHECK struct error *find_thread_sites(struct ruby_sites *sites, const struct image *image,
+MUST_CHECK struct error *find_thread_sites(struct hook_sites *sites, const struct image *image,
                                            struct site_options options);
-MUST_CHECK struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image);
-MUST_CHECK struct error *find_guards(struct ruby_sites *sites, const struct image *image,
+MUST_CHECK struct error *find_slow_paths(struct hook_sites *sites, const struct image *image);
+MUST_CHECK struct error *find_guards(struct hook_sites *sites, const struct image *image,
                                      struct site_options options);
 /* Adds no hook, and clears `hooked`, unless every allocation behind the guard gets exactly one. */
-MUST_CHECK struct error *hook_fast_path(struct ruby_sites *sites, const struct holder *holder,
+MUST_CHECK struct error *hook_fast_path(struct hook_sites *sites, const struct holder *holder,
                                         uint32_t fast_edge, uint32_t slow_edge, bool *hooked);
-MUST_CHECK struct error *find_frees(struct ruby_sites *sites, const struct image *image);
+MUST_CHECK struct error *find_frees(struct hook_sites *sites, const struct image *image);
+MUST_CHECK struct error *find_classic_sites(struct hook_sites *sites, const struct image *image,
+                                            const struct classic_variables *at);
+MUST_CHECK struct error *find_pauses(struct hook_sites *sites, const struct image *image,
+                                     uint64_t flags_offset, const struct hook_sites *taken);

@@ -230,7 +230,7 @@ static struct error *examine_function(const struct image *image, struct range fu
     return NULL;
 }
 
-struct error *find_frees(struct ruby_sites *sites, const struct image *image)
+struct error *find_frees(struct hook_sites *sites, const struct image *image)
 {
     AUTO(vec_deinit) struct addresses functions = {0};
     AUTO(vec_deinit) struct pushes pushes = {0};

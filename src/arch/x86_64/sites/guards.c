@@ -10,7 +10,7 @@
 #define PARALLEL_SCRATCH 2 /* registers, with which a Ractor finds a stack to run its hook on */
 
 struct search {
-    struct ruby_sites *sites;
+    struct hook_sites *sites;
     const struct image *image;
     struct site_options options;
     struct addresses holders, guarded_calls;
@@ -315,7 +315,7 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->protected_paths);
 }
 
-struct error *find_guards(struct ruby_sites *sites, const struct image *image,
+struct error *find_guards(struct hook_sites *sites, const struct image *image,
                           struct site_options options)
 {
     AUTO(search_deinit) struct search search = {.sites = sites, image, options};

@@ -1,6 +1,8 @@
-/* gc_enter and gc_exit in gc.c are inlined. Each changes the bit in memory, or in a register that
- * is stored a few instructions later. */
-#include "memattach/arch/pauses.h"
+/* Where the GC stops the program and lets it go on. gc_enter and gc_exit in gc.c are inlined, and
+ * change during_gc in memory, or in a register that is stored a few instructions later. Those
+ * stores are too short to replace, so each hook replaces the first suitable instruction after one,
+ * which may be a direct call. */
+#include "finders.h"
 #include "memattach/base/scope.h"
 #include "memattach/protocol/ruby_abi.h"
 
@@ -15,9 +17,9 @@
 #define EVENT_GC_EXIT 0x4000000
 
 struct search {
-    struct pause_sites *sites;
+    struct hook_sites *sites;
     const struct image *image;
-    const struct ruby_sites *taken;
+    const struct hook_sites *taken;
     uint64_t offset;           /* of the flags in the objspace */
     struct addresses returned; /* the functions whose callers have been seen to */
 };
@@ -105,7 +107,7 @@ static uint32_t find_store(const struct flow *flow, uint32_t change, uint64_t of
     return FLOW_NONE;
 }
 
-static bool is_free(const struct ruby_sites *taken, uint64_t address)
+static bool is_free(const struct hook_sites *taken, uint64_t address)
 {
     bool is_free = true;
     VEC_EACH (hook, &taken->hooks)
@@ -126,14 +128,13 @@ static bool can_hook(const struct search *search, const struct x86_instruction *
            is_free(search->taken, instruction->address);
 }
 
-static struct error *add_site(struct pause_sites *sites, const struct flow *flow, uint32_t node)
+static struct error *add_site(struct hook_sites *sites, const struct flow *flow, uint32_t node)
 {
-    VEC_EACH (known, &sites->list)
-        if (known->moved[0].address == flow->code.items[node].address)
-            return NULL;
-    return VEC_PUSH(&sites->list, (struct detour){.moved = {flow->code.items[node]},
-                                                  .count = 1,
-                                                  .keep_flags = flow_needs_flags(flow, node)});
+    struct detour detour = {
+        .moved = {flow->code.items[node]}, .count = 1, .keep_flags = flow_needs_flags(flow, node)};
+    return has_hook_at(sites, detour.moved[0].address)
+               ? NULL
+               : VEC_PUSH(&sites->hooks, (struct hook){HOOK_GC, RDI, detour});
 }
 
 /* Hooks the first place on each way on from `node`. `leaves` is set if one has none. */
@@ -228,8 +229,8 @@ static void search_deinit(struct search *search)
     vec_deinit(&search->returned);
 }
 
-struct error *ruby_find_pauses(struct pause_sites *sites, const struct image *image,
-                               uint64_t flags_offset, const struct ruby_sites *taken)
+struct error *find_pauses(struct hook_sites *sites, const struct image *image,
+                          uint64_t flags_offset, const struct hook_sites *taken)
 {
     AUTO(search_deinit)
     struct search search = {sites, image, taken, flags_offset, {0}};

@@ -1,26 +1,113 @@
+/* Runs the finders, and describes what they found in terms that need no instructions. */
 #include "finders.h"
+#include "memattach/base/scope.h"
 
-struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
-                              struct site_options options)
+bool has_hook_at(const struct hook_sites *sites, uint64_t address)
+{
+    VEC_EACH (hook, &sites->hooks)
+        if (hook->detour.moved[0].address == address)
+            return true;
+    return false;
+}
+
+static struct error *begin(struct ruby_sites *sites)
+{
+    sites->hooks = calloc(1, sizeof(*sites->hooks));
+    return sites->hooks ? NULL : error_no_memory();
+}
+
+static int compare_patches(const void *left, const void *right)
+{
+    return COMPARE(((const struct patch_site *)left)->address,
+                   ((const struct patch_site *)right)->address);
+}
+
+static struct error *add_patch_site(struct ruby_sites *sites, const struct x86_instruction *at,
+                                    enum entry_kind patch, enum hook_kind hook)
+{
+    return VEC_PUSH(&sites->patches, (struct patch_site){at->address, patch, hook});
+}
+
+static struct error *describe(struct ruby_sites *sites)
+{
+    const struct hook_sites *found = sites->hooks;
+    size_t forced = 0;
+    VEC_EACH (guard, &found->guards) {
+        TRY(addresses_add(&sites->guards, guard->branch.address));
+        if (guard->forced)
+            TRY(add_patch_site(sites, &guard->branch, ENTRY_BRANCH, HOOK_SLOW_PATH));
+        forced += guard->forced;
+    }
+    VEC_EACH (call, &found->slow_calls)
+        if (redirects_call(found, call))
+            TRY(add_patch_site(sites, call, ENTRY_DISPLACEMENT, HOOK_SLOW_PATH));
+    VEC_EACH (hook, &found->hooks)
+        TRY(add_patch_site(sites, hook->detour.moved, ENTRY_JUMP, hook->kind));
+    VEC_SORT(&sites->patches, compare_patches);
+    sites->style = !forced                         ? "fast path"
+                   : forced == found->guards.count ? "forced slow path"
+                                                   : "mixed";
+    sites->sees_threads_end = found->sees_threads_end;
+    return NULL;
+}
+
+static void drop_frees(struct hook_sites *sites)
+{
+    size_t kept = 0;
+    VEC_EACH (hook, &sites->hooks)
+        if (hook->kind != HOOK_FREE)
+            sites->hooks.items[kept++] = *hook;
+    sites->hooks.count = kept;
+}
+
+static struct error *find_sites(struct hook_sites *sites, const struct image *image,
+                                struct site_options options)
 {
     TRY(find_slow_paths(sites, image));
     TRY(find_guards(sites, image, options));
     TRY(find_frees(sites, image));
+    if (options.skip_frees)
+        drop_frees(sites);
     return options.thread_ends ? find_thread_sites(sites, image, options) : NULL;
+}
+
+struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *image,
+                              struct site_options options)
+{
+    TRY(begin(sites));
+    struct error *error = find_sites(sites->hooks, image, options);
+    /* Even after an error, a snapshot can use the guards that were found. */
+    error_keep_first(&error, describe(sites));
+    return error;
+}
+
+struct error *classic_find_sites(struct ruby_sites *sites, const struct image *image,
+                                 const struct classic_variables *at)
+{
+    TRY(begin(sites));
+    TRY(find_classic_sites(sites->hooks, image, at));
+    return describe(sites);
+}
+
+struct error *ruby_find_pauses(struct ruby_sites *sites, const struct image *image,
+                               uint64_t flags_offset, const struct ruby_sites *taken)
+{
+    TRY(begin(sites));
+    TRY(find_pauses(sites->hooks, image, flags_offset, taken->hooks));
+    return describe(sites);
 }
 
 void ruby_sites_deinit(struct ruby_sites *sites)
 {
-    vec_deinit(&sites->slow_paths);
-    vec_deinit(&sites->slow_calls);
+    struct hook_sites *found = sites->hooks;
+    if (found) {
+        vec_deinit(&found->slow_paths);
+        vec_deinit(&found->slow_calls);
+        vec_deinit(&found->guards);
+        vec_deinit(&found->hooks);
+    }
+    free(found);
+    vec_deinit(&sites->patches);
     vec_deinit(&sites->guards);
-    vec_deinit(&sites->hooks);
-}
-
-const char *ruby_hook_style(const struct ruby_sites *sites)
-{
-    size_t forced = 0;
-    VEC_EACH (guard, &sites->guards)
-        forced += guard->forced;
-    return !forced ? "fast path" : forced == sites->guards.count ? "forced slow path" : "mixed";
+    *sites = (struct ruby_sites){0};
 }

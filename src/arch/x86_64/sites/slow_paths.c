@@ -8,7 +8,7 @@
 #define OWNER_DEPTH 3
 
 /* The message is often in a piece of cold code, which has no return, or is entered midway. */
-static struct error *add_owners(struct ruby_sites *sites, const struct image *image,
+static struct error *add_owners(struct hook_sites *sites, const struct image *image,
                                 uint64_t address, int depth)
 {
     struct range function;
@@ -45,7 +45,7 @@ static struct error *add_owners(struct ruby_sites *sites, const struct image *im
     return NULL;
 }
 
-bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instruction *call)
+bool redirects_call(const struct hook_sites *sites, const struct x86_instruction *call)
 {
     VEC_EACH (hook, &sites->hooks)
         if (hook->kind == HOOK_SLOW_PATH && hook->detour.moved[0].address == call->target)
@@ -54,12 +54,12 @@ bool ruby_redirects_call(const struct ruby_sites *sites, const struct x86_instru
 }
 
 /* A displacement that lies across two pages cannot be changed in one write. */
-static struct error *hook_entries_as_needed(struct ruby_sites *sites, const struct image *image)
+static struct error *hook_entries_as_needed(struct hook_sites *sites, const struct image *image)
 {
     VEC_EACH (call, &sites->slow_calls) {
         struct range function;
         if (is_on_one_page(x86_end(call) - sizeof(int32_t), sizeof(int32_t)) ||
-            !ruby_redirects_call(sites, call) || !image_function(image, call->target, &function))
+            !redirects_call(sites, call) || !image_function(image, call->target, &function))
             continue;
         AUTO(flow_deinit) struct flow flow = {0};
         struct hook hook = {.kind = HOOK_SLOW_PATH, .object = RAX};
@@ -70,7 +70,7 @@ static struct error *hook_entries_as_needed(struct ruby_sites *sites, const stru
     return NULL;
 }
 
-struct error *find_slow_paths(struct ruby_sites *sites, const struct image *image)
+struct error *find_slow_paths(struct hook_sites *sites, const struct image *image)
 {
     uint64_t message = code_find_bytes(image, MESSAGE, sizeof(MESSAGE), false);
     AUTO(vec_deinit) struct instructions references = {0};

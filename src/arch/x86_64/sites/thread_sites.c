@@ -62,7 +62,7 @@ static bool plan_hook(const struct flow *flow, uint32_t node, struct hook *hook)
 }
 
 /* Clears `complete` unless every way out of the function gets a hook. */
-static struct error *hook_ends(struct ruby_sites *sites, const struct flow *flow,
+static struct error *hook_ends(struct hook_sites *sites, const struct flow *flow,
                                const struct addresses *branches, bool *complete)
 {
     AUTO_FREE bool *is_hooked = calloc(flow->code.count, sizeof(*is_hooked));
@@ -83,7 +83,7 @@ static struct error *hook_ends(struct ruby_sites *sites, const struct flow *flow
     return NULL;
 }
 
-struct error *find_thread_sites(struct ruby_sites *sites, const struct image *image,
+struct error *find_thread_sites(struct hook_sites *sites, const struct image *image,
                                 struct site_options options)
 {
     AUTO(vec_deinit) struct instructions references = {0};

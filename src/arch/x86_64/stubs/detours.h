@@ -1,8 +1,9 @@
 /* What the stubs of all agents have in common. */
 #pragma once
 
+#include "../sites/hooks.h"
+#include "memattach/arch/stubs.h"
 #include "memattach/arch/x86_64/emit.h"
-#include "memattach/session/plan.h"
 
 #define STUB_ALIGNMENT 64
 
@@ -11,13 +12,9 @@
         .bytes = (uint8_t[8]){0}, .capacity = 8, .address = (place)                                \
     }
 
-/* Starts the plan's injection, with an agent's image as its first code. */
-MUST_CHECK struct error *place_agent(struct plan *plan, const struct settings *settings,
-                                     const uint8_t *image, const uint8_t *image_end,
-                                     size_t state_size);
-/* Stubs go after that. */
-struct x86_code stubs_begin(const struct injection *injection);
-MUST_CHECK struct error *stubs_end(struct injection *injection, const struct x86_code *code);
+/* The unused part of the area, which area_keep() marks as used unless the writing has failed. */
+struct x86_code area_code(struct stub_area area);
+MUST_CHECK struct error *area_keep(struct stub_area area, const struct x86_code *code);
 
 /* On the thread's own stack, below its red zone. */
 void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object);
@@ -32,6 +29,9 @@ uint64_t emit_call_stub(struct x86_code *code, const struct hook *hook, uint64_t
 MUST_CHECK struct error *add_patch(struct journal *journal, enum entry_kind kind,
                                    const struct x86_instruction *instruction,
                                    const struct x86_code *patch);
+/* Journals a new target for a direct call or jump. */
+MUST_CHECK struct error *add_displacement(struct journal *journal,
+                                          const struct x86_instruction *call, uint64_t target);
 /* Journals the jump from a hook's site to its stub. */
 MUST_CHECK struct error *add_jump(struct journal *journal, const struct detour *detour,
                                   uint64_t stub);

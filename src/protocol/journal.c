@@ -1,4 +1,4 @@
-#include "memattach/inject/journal.h"
+#include "memattach/protocol/journal.h"
 
 #include <linux/futex.h>
 #include <string.h>

@@ -1,38 +1,21 @@
 #include "detours.h"
-#include "buffers.h"
-#include "memattach/base/scope.h"
-#include "memattach/protocol/agent.h"
 
 #include <string.h>
 
 #define RED_ZONE 128
 
-struct error *place_agent(struct plan *plan, const struct settings *settings, const uint8_t *image,
-                          const uint8_t *image_end, size_t state_size)
+struct x86_code area_code(struct stub_area area)
 {
-    struct injection *injection = &plan->injection;
-    struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(state_size, PAGE_BYTES), 0};
-    uint64_t shared_bytes = 0;
-    TRY(buffers_plan(plan, settings, sizes.data, &shared_bytes));
-    sizes.shared = shared_bytes;
-    TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
-                       sizes));
-    injection->code_used = (size_t)(image_end - image);
-    memcpy(injection->code, image, injection->code_used);
+    return (struct x86_code){area.code, *area.used, area.journal->header.code_size,
+                             journal_code(area.journal), false};
+}
+
+struct error *area_keep(struct stub_area area, const struct x86_code *code)
+{
+    if (code->failed)
+        return error_new("it has too many hook sites, or they are too far apart");
+    *area.used = code->size;
     return NULL;
-}
-
-struct x86_code stubs_begin(const struct injection *injection)
-{
-    /* Their speed varies with their place in a page, which the agent's size should not decide. */
-    return (struct x86_code){injection->code, ROUND_UP(injection->code_used, PAGE_BYTES),
-                             AGENT_CODE_BYTES, journal_code(&injection->journal), false};
-}
-
-struct error *stubs_end(struct injection *injection, const struct x86_code *code)
-{
-    injection->code_used = code->size;
-    return code->failed ? error_new("it has too many hook sites, or they are too far apart") : NULL;
 }
 
 void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object)
@@ -96,6 +79,14 @@ struct error *add_patch(struct journal *journal, enum entry_kind kind,
     return journal_add_patch(journal, kind, patch->address,
                              instruction->bytes + (patch->address - instruction->address),
                              patch->bytes, patch->size);
+}
+
+struct error *add_displacement(struct journal *journal, const struct x86_instruction *call,
+                               uint64_t target)
+{
+    struct x86_code patch = PATCH_AT(x86_end(call) - sizeof(int32_t));
+    x86_emit_displacement(&patch, target);
+    return add_patch(journal, ENTRY_DISPLACEMENT, call, &patch);
 }
 
 struct error *add_jump(struct journal *journal, const struct detour *detour, uint64_t stub)

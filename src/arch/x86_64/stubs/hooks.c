@@ -1,26 +1,20 @@
-#include "stubs.h"
+/* The stubs that hook sites jump to. */
 #include "detours.h"
-#include "memattach/protocol/objects.h"
+#include "memattach/base/scope.h"
 
 #define WRAPPER_FRAME 8
 #define LANE_REGISTERS (REGISTER_BIT(R10) | REGISTER_BIT(R11))
 
-/* How one kind of event reaches the agent. */
-struct route {
-    struct objects_template exclusive;
-    unsigned registers; /* those that the template changes */
-    uint64_t saved;     /* where they are kept meanwhile */
-    uint64_t parallel;  /* the function for when several Ractors run, or 0 to use the template */
-    uint64_t countdown; /* of events to skip, or 0 */
-};
+/* The registers that the templates in agent/objects_templates.S change. */
+#define FREE_REGISTERS LANE_REGISTERS
+#define ALLOCATION_REGISTERS                                                                       \
+    (REGISTER_BIT(RSI) | REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9) | LANE_REGISTERS)
 
 struct writer {
     struct x86_code code;
     struct journal *journal;
-    struct route allocation, free;
-    const struct objects_entries *entries;
-    uint64_t single_ractor;
-    uint64_t way_out; /* of a wrapper, in Ruby's own code */
+    const struct hook_targets *targets;
+    uint64_t epilogue; /* code in Ruby that pops a wrapper's frame and returns */
 };
 
 /* What comes before a hook, out of line. */
@@ -51,7 +45,7 @@ static void emit_parallel_allocation(struct writer *writer, enum x86_register ob
                                      unsigned spare)
 {
     struct x86_code *code = &writer->code;
-    const struct objects_template *source = &writer->entries->hold_lane;
+    const struct objects_template *source = &writer->targets->hold_lane;
     enum x86_register homes[] = {[R10] = R10, [R11] = R11};
     spare &= ~REGISTER_BIT(object);
     unsigned others = spare & ~LANE_REGISTERS;
@@ -65,33 +59,31 @@ static void emit_parallel_allocation(struct writer *writer, enum x86_register ob
     }
     emit_template_part(code, source, source->start, source->done);
     x86_emit_copy(code, R11, REGISTER_BIT(object) & LANE_REGISTERS ? homes[object] : object);
-    x86_emit_call(code, writer->allocation.parallel);
+    x86_emit_call(code, code->address + writer->targets->allocation.parallel);
     emit_template_part(code, source, source->rare, source->end);
     for (enum x86_register name = R10; name <= R11; name++)
         if (homes[name] != name)
             x86_emit_copy(code, name, homes[name]);
 }
 
-static struct prelude emit_prelude(struct writer *writer, const struct route *route,
+static struct prelude emit_prelude(struct writer *writer, const struct hook_route *route,
                                    enum x86_register object, unsigned spare, uint64_t resume)
 {
     struct x86_code *code = &writer->code;
     uint64_t start = x86_here(code);
     if (!route->parallel)
         return (struct prelude){0, resume};
-    if (route == &writer->allocation)
+    if (route == &writer->targets->allocation)
         emit_parallel_allocation(writer, object, spare);
     else
-        emit_agent_call(code, route->parallel, object);
+        emit_agent_call(code, code->address + route->parallel, object);
     x86_emit_jump(code, resume);
     return (struct prelude){start, resume};
 }
 
-static void emit_for_registers(struct x86_code *code, const struct route *route, unsigned spare,
-                               bool save)
+static void emit_for_registers(struct x86_code *code, unsigned registers, uint64_t slot, bool save)
 {
-    uint64_t slot = route->saved;
-    for (unsigned rest = route->registers & ~spare; rest; rest &= rest - 1, slot += 8) {
+    for (unsigned rest = registers; rest; rest &= rest - 1, slot += 8) {
         enum x86_register name = LOWEST_REGISTER(rest);
         if (save)
             x86_emit_store(code, slot, name);
@@ -101,25 +93,27 @@ static void emit_for_registers(struct x86_code *code, const struct route *route,
 }
 
 /* Ends with the tail of `detour`, or without one in a jump to where the prelude resumes. */
-static void emit_hook(struct writer *writer, const struct route *route, struct prelude prelude,
+static void emit_hook(struct writer *writer, const struct hook_route *route, struct prelude prelude,
                       enum x86_register object, unsigned spare, const struct detour *detour)
 {
     struct x86_code *code = &writer->code;
     const struct objects_template *source = &route->exclusive;
+    unsigned live =
+        (route == &writer->targets->free ? FREE_REGISTERS : ALLOCATION_REGISTERS) & ~spare;
     if (prelude.parallel) {
-        x86_emit_test_word_at(code, writer->single_ractor);
+        x86_emit_test_word_at(code, writer->targets->single_ractor);
         x86_emit_branch(code, IF_ZERO, prelude.parallel);
     }
     if (route->countdown) {
         x86_emit_count_down(code, route->countdown);
         x86_emit_branch(code, IF_NOT_SIGN, prelude.resume);
     }
-    emit_for_registers(code, route, spare, true);
+    emit_for_registers(code, live, route->saved, true);
     x86_emit_copy(code, R11, object);
     emit_template_part(code, source, source->start, source->done);
 
     size_t rare = code->size + (source->rare - source->done);
-    emit_for_registers(code, route, spare, false);
+    emit_for_registers(code, live, route->saved, false);
     if (detour)
         emit_tail(code, detour);
     else
@@ -131,7 +125,7 @@ static void emit_hook(struct writer *writer, const struct route *route, struct p
 }
 
 /* A stub whose hook follows a branch, on both its edges. The one that jumps is the usual one. */
-static uint64_t emit_forked_stub(struct writer *writer, const struct route *route,
+static uint64_t emit_forked_stub(struct writer *writer, const struct hook_route *route,
                                  const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
@@ -152,29 +146,12 @@ static uint64_t emit_forked_stub(struct writer *writer, const struct route *rout
     return start;
 }
 
-/* 0 for a kind of hook that has a template instead. */
-static uint32_t function_for(const struct objects_entries *entries, enum hook_kind kind)
-{
-    switch (kind) {
-    case HOOK_UNDONE_MOVE:
-        return entries->undone_move;
-    case HOOK_THREAD_START:
-        return entries->thread_start;
-    case HOOK_THREAD_END:
-        return entries->thread_end;
-    default:
-        return 0;
-    }
-}
-
 static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    const struct route *route = hook->kind == HOOK_ALLOCATION ? &writer->allocation : &writer->free;
-    uint32_t function = function_for(writer->entries, hook->kind);
-    if (function)
-        return emit_call_stub(code, hook, code->address + function);
+    const struct hook_route *route =
+        hook->kind == HOOK_ALLOCATION ? &writer->targets->allocation : &writer->targets->free;
     if (detour->on_both_edges)
         return emit_forked_stub(writer, route, hook);
 
@@ -190,7 +167,7 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
     return start;
 }
 
-/* The frame is the one that inject/journal.h describes. It is erased on the way out, so that a
+/* The frame is the one that protocol/journal.h describes. It is erased on the way out, so that a
  * detach finds only live ones. */
 static struct error *emit_framed_call(struct writer *writer, uint64_t function)
 {
@@ -198,7 +175,7 @@ static struct error *emit_framed_call(struct writer *writer, uint64_t function)
     x86_emit_push_word_at(code,
                           writer->journal->header.start + offsetof(struct journal_header, cookie));
     x86_emit_call(code, function);
-    TRY(journal_add_wrapper(writer->journal, x86_here(code), writer->way_out, 0));
+    TRY(journal_add_wrapper(writer->journal, x86_here(code), writer->epilogue, 0));
     x86_emit_clear_stack_word(code, 0);
     return NULL;
 }
@@ -209,12 +186,13 @@ static struct error *emit_wrapper(struct writer *writer, uint64_t slow_path, uin
     uint64_t resume = x86_here(code);
     x86_emit_stack_step(code, WRAPPER_FRAME);
     x86_emit_return(code);
-    struct prelude prelude = emit_prelude(writer, &writer->allocation, RAX, LANE_REGISTERS, resume);
+    struct prelude prelude =
+        emit_prelude(writer, &writer->targets->allocation, RAX, LANE_REGISTERS, resume);
 
     x86_emit_alignment(code, STUB_ALIGNMENT);
     *start = x86_here(code);
     TRY(emit_framed_call(writer, slow_path));
-    emit_hook(writer, &writer->allocation, prelude, RAX, LANE_REGISTERS, NULL);
+    emit_hook(writer, &writer->targets->allocation, prelude, RAX, LANE_REGISTERS, NULL);
     return NULL;
 }
 
@@ -224,8 +202,9 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    struct prelude prelude = emit_prelude(writer, &writer->allocation, hook->object, detour->spare,
-                                          x86_end(&detour->moved[detour->count - 1]));
+    struct prelude prelude =
+        emit_prelude(writer, &writer->targets->allocation, hook->object, detour->spare,
+                     x86_end(&detour->moved[detour->count - 1]));
     uint64_t return_address = x86_end(&detour->moved[0]), constant = x86_here(code);
     x86_emit_bytes(code, &return_address, sizeof(return_address));
 
@@ -235,27 +214,26 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
     TRY(emit_framed_call(writer, detour->moved[0].target));
     x86_emit_stack_step(code, WRAPPER_FRAME + sizeof(return_address));
     emit_moved(code, detour, 1, detour->count);
-    emit_hook(writer, &writer->allocation, prelude, hook->object, detour->spare, NULL);
+    emit_hook(writer, &writer->targets->allocation, prelude, hook->object, detour->spare, NULL);
     return NULL;
 }
 
-static struct error *wrap_slow_paths(struct writer *writer, const struct plan *plan)
+static struct error *wrap_slow_paths(struct writer *writer, const struct image *ruby,
+                                     const struct hook_sites *sites)
 {
     static const uint8_t pop_frame_and_return[] = {0x48, 0x83, 0xc4, WRAPPER_FRAME, 0xc3};
-    writer->way_out = code_find_bytes(&plan->ruby.image, pop_frame_and_return,
-                                      sizeof(pop_frame_and_return), true);
-    if (!writer->way_out)
+    writer->epilogue =
+        code_find_bytes(ruby, pop_frame_and_return, sizeof(pop_frame_and_return), true);
+    if (!writer->epilogue)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
-    VEC_EACH (slow_path, &plan->sites.slow_paths) {
+    VEC_EACH (slow_path, &sites->slow_paths) {
         uint64_t wrapper = 0;
-        VEC_EACH (call, &plan->sites.slow_calls) {
-            if (call->target != *slow_path || !ruby_redirects_call(&plan->sites, call))
+        VEC_EACH (call, &sites->slow_calls) {
+            if (call->target != *slow_path || !redirects_call(sites, call))
                 continue;
             if (!wrapper)
                 TRY(emit_wrapper(writer, *slow_path, &wrapper));
-            struct x86_code patch = PATCH_AT(x86_end(call) - sizeof(int32_t));
-            x86_emit_displacement(&patch, wrapper);
-            TRY(add_patch(writer->journal, ENTRY_DISPLACEMENT, call, &patch));
+            TRY(add_displacement(writer->journal, call, wrapper));
         }
     }
     return NULL;
@@ -287,52 +265,48 @@ static struct error *force_guard(struct journal *journal, const struct guard *gu
     return add_patch(journal, ENTRY_BRANCH, branch, &patch);
 }
 
-static struct writer writer_for(struct plan *plan, const struct settings *settings)
+/* A call that is replaced keeps its return address, so its stub only runs the hook and jumps on. */
+static struct error *write_function_hook(struct writer *writer, const struct hook *hook,
+                                         uint64_t function)
 {
-    struct injection *injection = &plan->injection;
-    const struct objects_entries *entries =
-        &((const struct objects_head *)injection->code)->entries;
-    uint64_t code = journal_code(&injection->journal), state = journal_data(&injection->journal);
-    unsigned series = plan->ruby.layout.series;
-    bool sampling = settings->sample_rate > 1, ractors = plan->vm.at.single_ractor;
-    uint32_t parallel_allocation = sampling       ? entries->parallel_sampled_allocation
-                                   : series >= 32 ? entries->parallel_allocation_3_2
-                                                  : entries->parallel_allocation_3_0;
-    return (struct writer){
-        .code = stubs_begin(injection),
-        .journal = &injection->journal,
-        .allocation = {sampling       ? entries->sampled_allocation
-                       : series >= 32 ? entries->allocation_3_2
-                       : series >= 30 ? entries->allocation_3_0
-                                      : entries->allocation_2_5,
-                       ALLOCATION_TEMPLATE_REGISTERS,
-                       state + offsetof(struct objects_state, allocation_registers),
-                       ractors ? code + parallel_allocation : 0,
-                       sampling ? state + offsetof(struct objects_state, allocations_to_skip) : 0},
-        .free = {sampling ? entries->sampled_free : entries->free, FREE_TEMPLATE_REGISTERS,
-                 state + offsetof(struct objects_state, free_registers),
-                 ractors && !sampling ? code + entries->parallel_free : 0, 0},
-        .entries = entries,
-        .single_ractor = plan->vm.at.single_ractor,
-    };
+    struct x86_code *code = &writer->code;
+    const struct x86_instruction *replaced = hook->detour.moved;
+    if (replaced->operation != OP_CALL)
+        return add_jump(writer->journal, &hook->detour, emit_call_stub(code, hook, function));
+    uint64_t stub = x86_here(code);
+    x86_emit_call(code, function);
+    x86_emit_jump(code, replaced->target);
+    return add_displacement(writer->journal, replaced, stub);
 }
 
-struct error *stubs_write(struct plan *plan, const struct settings *settings)
+static struct error *write_hook(struct writer *writer, const struct hook *hook)
 {
-    struct writer writer = writer_for(plan, settings);
-    TRY(wrap_slow_paths(&writer, plan));
-    VEC_EACH (hook, &plan->sites.hooks) {
-        uint64_t stub = 0;
-        if (hook->kind == HOOK_SLOW_PATH)
-            TRY(emit_entry_wrapper(&writer, &hook->detour, &stub));
-        else if (hook->detour.moved[0].operation == OP_CALL)
-            TRY(emit_calling_stub(&writer, hook, &stub));
-        else
-            stub = emit_stub(&writer, hook);
-        TRY(add_jump(writer.journal, &hook->detour, stub));
-    }
-    VEC_EACH (guard, &plan->sites.guards)
+    uint32_t function = writer->targets->functions[hook->kind];
+    uint64_t stub = 0;
+    if (function)
+        return write_function_hook(writer, hook, writer->code.address + function);
+    if (hook->kind == HOOK_SLOW_PATH)
+        TRY(emit_entry_wrapper(writer, &hook->detour, &stub));
+    else if (hook->detour.moved[0].operation == OP_CALL)
+        TRY(emit_calling_stub(writer, hook, &stub));
+    else
+        stub = emit_stub(writer, hook);
+    return add_jump(writer->journal, &hook->detour, stub);
+}
+
+struct error *stubs_write_hooks(struct stub_area area, const struct image *ruby,
+                                const struct ruby_sites *sites, const struct hook_targets *targets)
+{
+    const struct hook_sites *found = sites->hooks;
+    struct writer writer = {area_code(area), area.journal, targets, 0};
+    /* A stub's speed varies with its place in a page, which the agent's size should not decide. */
+    writer.code.size = ROUND_UP(writer.code.size, PAGE_BYTES);
+    if (found->slow_paths.count)
+        TRY(wrap_slow_paths(&writer, ruby, found));
+    VEC_EACH (hook, &found->hooks)
+        TRY(write_hook(&writer, hook));
+    VEC_EACH (guard, &found->guards)
         if (guard->forced)
-            TRY(force_guard(writer.journal, guard));
-    return stubs_end(&plan->injection, &writer.code);
+            TRY(force_guard(area.journal, guard));
+    return area_keep(area, &writer.code);
 }
