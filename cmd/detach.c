@@ -28,11 +28,8 @@ static struct error *run_detach(const struct options *options, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     struct settings settings = targets_settings(options);
     TRY(targets_choose(options, &pids));
-    VEC_EACH (pid, &pids) {
-        struct error *error = detach_from(*pid, &settings);
-        *status = error ? STATUS_FAILED : *status;
-        notice_error(error);
-    }
+    VEC_EACH (pid, &pids)
+        command_fail(status, detach_from(*pid, &settings));
     return NULL;
 }
 

@@ -16,7 +16,6 @@
 #include <string.h>
 
 #define OUTPUT_BUFFER_BYTES (1 << 18)
-#define TICK_SECONDS 0.05
 
 static volatile sig_atomic_t interrupted, output_fd = -1;
 
@@ -34,6 +33,11 @@ static bool keep_going(void *context)
 {
     (void)context;
     return !interrupted;
+}
+
+static struct error *check_interruption(int pid)
+{
+    return interrupted ? error_new("the snapshot of process %d was interrupted", pid) : NULL;
 }
 
 /* Dying would be harmless, but would leave the copy's zombie. */
@@ -80,8 +84,7 @@ static struct error *write_snapshot(const struct options *options, const struct 
         error = write_page(output.file, &heap, pid);
     output_fd = -1;
     TRY(error);
-    if (interrupted)
-        return error_new("the snapshot of process %d was interrupted", pid);
+    TRY(check_interruption(pid));
     TRY(output_commit(&output));
 
     notice("took a snapshot of process %d: %s objects, %s. The longest pause was %.1f ms", pid,
@@ -103,28 +106,20 @@ static struct error *write_at_once(const struct options *options, int pid)
     return write_snapshot(options, &process, NULL);
 }
 
-static struct error *write_after_profile(const struct options *options, int pid)
+static struct error *write_after_profile(const struct options *given, int pid)
 {
-    AUTO(session_release) struct session *session = NULL;
-    struct settings settings = targets_settings(options);
-    settings.sample_rate = 1;
-    settings.stack_rate = 0;
-    TRY(session_create(&session, &settings));
-    TRY_SLOW("preparing to attach", session_attach(session, &pid, 1));
-    notice("attached to process %d; the snapshot follows in %g s, or at Ctrl-C", pid,
-           options->duration);
-    PROGRESS(progress, "profiling");
-    progress_update(&progress, options->duration, "%s", "");
-    for (double end = clock_now() + options->duration; !interrupted && clock_now() < end;) {
-        clock_sleep(TICK_SECONDS);
-        if (!session_tick(session))
-            return error_new("process %d has exited or was detached before the snapshot", pid);
-    }
-    progress_end(&progress);
-    interrupted = 0;
-    struct attachment *attachment = session_attachment(session, 0);
-    struct error *error = write_snapshot(options, &attachment->process, attachment);
-    error_keep_first(&error, session_finish(session));
+    struct options options = *given;
+    options.stack_rate = 0;
+    AUTO(run_loop_deinit) struct run_loop loop = {0};
+    TRY(check_interruption(pid));
+    TRY(run_loop_init(&loop, &options, (const int[]){0}));
+    struct error *error = profile_before_snapshot(&loop, pid);
+    sigprocmask(SIG_SETMASK, &loop.original_mask,
+                NULL); /* only interrupt() can end a stalled write */
+    TRY(error);
+    struct attachment *attachment = session_attachment(loop.session, 0);
+    error = write_snapshot(&options, &attachment->process, attachment);
+    error_keep_first(&error, session_finish(loop.session));
     return error;
 }
 
@@ -138,12 +133,9 @@ static struct error *run_heap(const struct options *options, int *status)
                                      "given to -o");
     TRY(targets_choose(options, &pids));
     catch_signals();
-    for (size_t i = 0; i < pids.count; i++) {
-        struct error *error = options->duration > 0 ? write_after_profile(options, pids.items[i])
-                                                    : write_at_once(options, pids.items[i]);
-        *status = error ? STATUS_FAILED : *status;
-        notice_error(error);
-    }
+    VEC_EACH (pid, &pids)
+        command_fail(status, options->duration > 0 ? write_after_profile(options, *pid)
+                                                   : write_at_once(options, *pid));
     return NULL;
 }
 

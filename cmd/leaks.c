@@ -10,8 +10,6 @@
 
 #include <string.h>
 
-#define OVERTIME_STEP 0.05
-
 static void warn_of_pauses(const struct options *options)
 {
     if (options->no_snapshot)
@@ -21,26 +19,19 @@ static void warn_of_pauses(const struct options *options)
            options->duration > 0 ? "up to 9 times" : "now and then");
 }
 
-/* `options` are the loop's, whose duration this may lengthen. */
-static struct error *gather(struct run_loop *loop, struct options *options,
-                            struct gatherer *gatherer)
+static struct error *gather(struct run_loop *loop, struct gatherer *gatherer)
 {
-    const char *reading = options->no_snapshot ? "counting survivors" : "taking snapshots";
-    for (bool over = false; loop->active && !over;) {
+    const char *reading = loop->options->no_snapshot ? "counting survivors" : "taking snapshots";
+    for (bool has_warned = false; run_loop_continues(loop);) {
         TRY_SLOW(reading, gatherer_tick(gatherer));
-        uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
-        if (signal == SIGTSTP) /* only here, where the target is not stopped */
-            (void)raise(SIGSTOP);
-        else if (signal)
-            break;
-        double soon = clock_now() - loop->started + OVERTIME_STEP;
-        if (soon > options->duration && gatherer_needs_overtime(gatherer)) {
-            if (options->duration == gatherer->duration)
-                notice(
-                    "snapshots are slow, so this goes on until there are enough; Ctrl-C ends it");
-            options->duration = soon;
+        loop->in_overtime = gatherer_needs_overtime(gatherer);
+        if (loop->in_overtime && !has_warned &&
+            clock_now() > loop->started + loop->options->duration) {
+            notice("snapshots are slow, so this runs past --duration until it has enough; Ctrl-C "
+                   "ends it");
+            has_warned = true;
         }
-        TRY(run_loop_advance(loop, &over));
+        TRY(run_loop_step(loop));
     }
     progress_end(&loop->progress);
     TRY_SLOW(reading, gatherer_finish(gatherer));
@@ -72,19 +63,15 @@ static struct error *write_verdict(const struct options *options, const struct g
     return NULL;
 }
 
-static struct error *run_leaks(const struct options *given, int *status)
+static struct error *run_leaks(const struct options *options, int *status)
 {
-    struct options copy = *given, *options = &copy;
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options, &pids));
     TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
-    TRY(run_loop_attach(&loop, pids.items, pids.count));
-    size_t count = session_count(loop.session);
-    notice("attached to %zu process%s%s", count, count == 1 ? "" : "es",
-           options->duration > 0 ? "" : "; Ctrl-C gives the verdict, which needs 10 s or more");
-    run_loop_start_clock(&loop);
+    TRY(run_loop_start(&loop, pids.items, pids.count,
+                       "Ctrl-C gives the verdict, which needs 10 s or more"));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,
@@ -92,7 +79,7 @@ static struct error *run_leaks(const struct options *given, int *status)
                                 .duration = options->duration,
                                 .evidence.no_snapshot = options->no_snapshot};
     gatherer.snapshot.strings = false; /* a verdict shows no contents */
-    struct error *error = gather(&loop, options, &gatherer);
+    struct error *error = gather(&loop, &gatherer);
     struct error *unrestored = session_finish(loop.session);
     if (!error)
         error = write_verdict(options, &gatherer, status);

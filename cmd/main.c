@@ -4,7 +4,6 @@
 #include "memattach/cli/output.h"
 
 #include <signal.h>
-#include <string.h>
 
 /* In the order of --help. X(name) stands for `const struct command name_command`. */
 // clang-format off
@@ -28,15 +27,6 @@
 #define ADDRESS(name) &name##_command,
 EACH_COMMAND(DECLARE)
 const struct command *const commands[] = {EACH_COMMAND(ADDRESS) NULL};
-
-const struct command *command_find(const char *name)
-{
-    for (const struct command *const *command = commands; *command; command++)
-        if (!strcmp((*command)->name, name) ||
-            ((*command)->alias && !strcmp((*command)->alias, name)))
-            return *command;
-    return NULL;
-}
 
 static struct error *run(struct options *options, int argc, char **argv, int *status)
 {

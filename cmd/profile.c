@@ -5,25 +5,12 @@
 #include "memattach/cli/targets.h"
 #include "memattach/cli/view.h"
 
-static void announce(const struct run_loop *loop)
-{
-    const struct attachment *first = session_attachment(loop->session, 0);
-    size_t count = session_count(loop->session);
-    const char *ending = loop->options->duration > 0 ? "" : "; Ctrl-C ends the profile";
-    if (count == 1)
-        notice("attached to process %d (Ruby %s)%s", first->process.pid, first->plan.ruby.version,
-               ending);
-    else
-        notice("attached to %zu processes%s", count, ending);
-}
-
-static struct error *run_loop_until_done(struct run_loop *loop, struct view *view)
+static struct error *profile_until_done(struct run_loop *loop, struct view *view)
 {
     TRY(view_open(view, loop));
-    for (bool over = false; loop->active && !over;) {
-        TRY(view_wait(view, &over));
-        if (!over)
-            TRY(run_loop_advance(loop, &over));
+    while (run_loop_continues(loop)) {
+        TRY(view_wait(view, &loop->is_ending));
+        TRY(run_loop_advance(loop));
     }
     return NULL;
 }
@@ -35,12 +22,10 @@ static struct error *run_profile(const struct options *options, int *status)
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options, &pids));
     TRY(run_loop_init(&loop, options, (const int[]){VIEW_SIGNALS, 0}));
-    TRY(run_loop_attach(&loop, pids.items, pids.count));
-    announce(&loop);
-    run_loop_start_clock(&loop);
+    TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the profile"));
 
     struct view view = {0};
-    struct error *error = run_loop_until_done(&loop, &view);
+    struct error *error = profile_until_done(&loop, &view);
     struct error *unrestored = run_loop_restore(&loop);
     if (!output_is_a_file(options)) /* a file need not wait for the terminal */
         view_close(&view);

@@ -25,13 +25,13 @@ static void wait_and_pass_on(struct run_loop *loop, const struct runner *runner)
 static struct error *profile_program(struct run_loop *loop, struct runner *runner)
 {
     siginfo_t ending;
-    for (bool over = false; !over && !launch_has_ended(&runner->launch, &ending);) {
+    while (!loop->is_ending && !launch_has_ended(&runner->launch, &ending)) {
         wait_and_pass_on(loop, runner);
         bool was_waiting = !runner->attached;
         TRY(runner_poll(runner));
         if (was_waiting)
             run_loop_start_clock(loop);
-        TRY(run_loop_advance(loop, &over));
+        TRY(run_loop_advance(loop));
         TRY(runner_poll(runner));
     }
     return NULL;
@@ -47,7 +47,7 @@ static struct error *conclude(struct run_loop *loop, struct runner *runner)
     const char *program = loop->options->strings ? given : masked;
     TRY(launch_failure(&runner->launch, program));
     if (runner->attached)
-        TRY(run_loop_conclude(loop));
+        TRY(run_loop_report(loop, run_loop_restore(loop)));
     if (runner->refused)
         return error_new("%s ran a Ruby that could not be profiled", program);
     return runner->attached ? NULL : error_new("%s ran no Ruby, so there is no profile", program);
@@ -82,8 +82,7 @@ static struct error *run_program(const struct options *options, int *status)
 
     struct error *error = profile_program(&loop, &runner);
     error_keep_first(&error, conclude(&loop, &runner));
-    *status = error ? STATUS_FAILED : STATUS_DONE;
-    notice_error(error);
+    command_fail(status, error);
     (void)fflush(stdout);
 
     siginfo_t ending;

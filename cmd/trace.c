@@ -8,40 +8,34 @@
 #include "memattach/trace_report/trace_report.h"
 
 /* Where the requests go, as they end. */
-struct listing_of_requests {
+struct request_log {
     struct output output;
     struct report_options report;
     struct trace_requests batch;
     bool has_begun;
 };
 
-static void listing_deinit(struct listing_of_requests *listing)
+static void request_log_deinit(struct request_log *log)
 {
-    output_deinit(&listing->output);
-    vec_deinit(&listing->batch);
+    output_deinit(&log->output);
+    vec_deinit(&log->batch);
 }
 
-static struct error *list_requests(struct listing_of_requests *listing, struct trace *trace)
+static struct error *log_requests(struct request_log *log, struct trace *trace)
 {
-    trace_take_requests(trace, &listing->batch);
-    if (!listing->batch.count)
+    trace_take_requests(trace, &log->batch);
+    if (!log->batch.count)
         return NULL;
-    TRY(trace_report_requests(listing->output.file, &listing->batch, !listing->has_begun,
-                              &listing->report));
-    listing->has_begun = true;
-    return output_flush(listing->output.file, listing->output.path);
+    TRY(trace_report_requests(log->output.file, &log->batch, !log->has_begun, &log->report));
+    log->has_begun = true;
+    return output_flush(log->output.file, log->output.path);
 }
 
-static struct error *run_loop_until_done(struct run_loop *loop, struct listing_of_requests *listing)
+static struct error *trace_until_done(struct run_loop *loop, struct request_log *log)
 {
-    for (bool over = false; loop->active && !over;) {
-        uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
-        if (signal == SIGTSTP) /* only here, where the target is not stopped */
-            (void)raise(SIGSTOP);
-        else if (signal)
-            break;
-        TRY(run_loop_advance(loop, &over));
-        TRY(list_requests(listing, loop->options->trace));
+    while (run_loop_continues(loop)) {
+        TRY(run_loop_step(loop));
+        TRY(log_requests(log, loop->options->trace));
     }
     return NULL;
 }
@@ -65,19 +59,19 @@ static struct error *save_summary(const struct options *options)
 }
 
 static struct error *conclude(const struct options *options, struct session *session,
-                              struct listing_of_requests *listing)
+                              struct request_log *log)
 {
     AUTO(profile_release) struct profile *profile = NULL;
     TRY(session_profile(session, false, &profile));
     TRY(trace_conclude(options->trace, profile));
-    TRY(list_requests(listing, options->trace));
+    TRY(log_requests(log, options->trace));
 
     /* Lines of JSON are all alike, so their summary has to go elsewhere. */
     enum report_format format = options->report.format;
     bool is_apart = options->summary || (options->requests && format == REPORT_JSON);
     if (!is_apart)
-        TRY(write_summary(listing->output.file, format, options));
-    TRY(output_commit(&listing->output));
+        TRY(write_summary(log->output.file, format, options));
+    TRY(output_commit(&log->output));
     if (is_apart && !options->summary)
         return write_summary(stderr, REPORT_TEXT, options);
     if (is_apart || options->output || format != REPORT_TEXT)
@@ -99,17 +93,6 @@ static struct error *check_summary(const struct options *options)
     return output_check(&check);
 }
 
-static void announce(const struct options *options, const struct session *session)
-{
-    const struct attachment *first = session_attachment(session, 0);
-    const char *ending = options->duration > 0 ? "" : "; Ctrl-C ends the trace";
-    if (session_count(session) == 1)
-        notice("attached to process %d (Ruby %s)%s", first->process.pid, first->plan.ruby.version,
-               ending);
-    else
-        notice("attached to %zu processes%s", session_count(session), ending);
-}
-
 static struct error *run_trace(const struct options *given, int *status)
 {
     (void)status;
@@ -117,7 +100,7 @@ static struct error *run_trace(const struct options *given, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(run_loop_deinit) struct run_loop loop = {0};
-    AUTO(listing_deinit) struct listing_of_requests listing = {.report = options.report};
+    AUTO(request_log_deinit) struct request_log log = {.report = options.report};
     TRY(check_summary(&options));
     TRY(targets_choose(&options, &pids));
     TRY(trace_create(&trace, options.requests));
@@ -125,21 +108,19 @@ static struct error *run_trace(const struct options *given, int *status)
     options.trace = trace;
     options.stack_rate = 0;
     /* A FIFO waits here for its reader, while Ctrl-C still ends us. */
-    TRY(output_open(&listing.output, options.output, pids.items[0], clock_wall()));
-    progress_end(&listing.output.progress); /* it is open all along, not slow */
-    listing.report.colour = output_has_colour(listing.output.file);
+    TRY(output_open(&log.output, options.output, pids.items[0], clock_wall()));
+    progress_end(&log.output.progress); /* it is open all along, not slow */
+    log.report.colour = output_has_colour(log.output.file);
     TRY(run_loop_init(&loop, &options, (const int[]){SIGTSTP, 0}));
-    TRY(run_loop_attach(&loop, pids.items, pids.count));
-    announce(&options, loop.session);
-    run_loop_start_clock(&loop);
+    TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the trace"));
     if (options.requests && !output_is_a_file(&options)) /* their lines are progress enough */
         progress_end(&loop.progress);
 
-    struct error *error = run_loop_until_done(&loop, &listing);
+    struct error *error = trace_until_done(&loop, &log);
     progress_end(&loop.progress);
     struct error *unrestored = session_finish(loop.session);
     if (!error)
-        error = conclude(&options, loop.session, &listing);
+        error = conclude(&options, loop.session, &log);
     return run_loop_outcome(error, unrestored);
 }
 

@@ -11,21 +11,6 @@
 
 #define SITE_SECONDS 10
 
-/* Only a profile knows where objects are born. */
-static struct error *run_loop_allocations(struct run_loop *loop, int pid)
-{
-    TRY(run_loop_attach(loop, &pid, 1));
-    notice("attached to process %d, to see for %g s where objects are born; Ctrl-C ends that early",
-           pid, loop->options->duration);
-    run_loop_start_clock(loop);
-    for (bool over = false; loop->active && !over && !run_loop_wait(loop, -1).ssi_signo;)
-        TRY(run_loop_advance(loop, &over));
-    progress_end(&loop->progress);
-    return session_count(loop->session)
-               ? NULL
-               : error_of(ERROR_GONE, "process %d ended before the snapshot", pid);
-}
-
 static struct error *read_process(const struct options *given, int pid, struct heap *heap)
 {
     struct options options = *given;
@@ -44,7 +29,7 @@ static struct error *read_process(const struct options *given, int pid, struct h
         notice_snapshot_sites(&result);
         return NULL;
     }
-    TRY(run_loop_allocations(&loop, pid));
+    TRY(profile_before_snapshot(&loop, pid));
     struct attachment *attachment = session_attachment(loop.session, 0);
     TRY_SLOW("taking a snapshot",
              capture_heap(&attachment->process, attachment, &how, heap, &result));

@@ -52,20 +52,29 @@ void run_loop_deinit(struct run_loop *loop)
         close(loop->signals);
 }
 
-struct error *run_loop_attach(struct run_loop *loop, const int *pids, size_t count)
+struct error *run_loop_start(struct run_loop *loop, const int *pids, size_t count,
+                             const char *how_to_end)
 {
-    PROGRESS(progress, "preparing to attach");
-    return session_attach(loop->session, pids, count);
+    TRY_SLOW("preparing to attach", session_attach(loop->session, pids, count));
+    const struct attachment *first = session_attachment(loop->session, 0);
+    const char *hint = loop->options->duration > 0 ? "" : how_to_end, *gap = *hint ? "; " : "";
+    if (session_count(loop->session) == 1)
+        notice("attached to process %d (Ruby %s)%s%s", first->process.pid, first->plan.ruby.version,
+               gap, hint);
+    else
+        notice("attached to %zu processes%s%s", session_count(loop->session), gap, hint);
+    run_loop_start_clock(loop);
+    return NULL;
 }
 
 void run_loop_start_clock(struct run_loop *loop)
 {
-    if (!loop->options->command->runs_program) /* whose standard error is its own */
+    if (!loop->options->command->runs_program) /* a program needs standard error for itself */
         progress_begin(&loop->progress, loop->options->trace ? "tracing" : "profiling");
     loop->started = clock_now();
     loop->next_tick = loop->started + TICK_SECONDS;
     loop->next_interval = loop->started + loop->options->interval;
-    loop->active = true;
+    loop->has_targets = true;
 }
 
 struct signalfd_siginfo run_loop_wait(struct run_loop *loop, int fd)
@@ -85,7 +94,7 @@ struct signalfd_siginfo run_loop_wait(struct run_loop *loop, int fd)
     return signal;
 }
 
-static void collect_if_allowed(struct run_loop *loop)
+static void force_gc_if_asked(struct run_loop *loop)
 {
     PROGRESS(progress, "waiting for a major GC");
     if (loop->options->gc)
@@ -136,58 +145,67 @@ static struct error *write_last_profile(struct run_loop *loop)
                      loop->lost_intervals == 1 ? "" : "s");
 }
 
-static void tell_progress(struct run_loop *loop)
+static void show_progress(struct run_loop *loop)
 {
+    const struct options *options = loop->options;
+    double expected =
+        loop->in_overtime ? MAX(options->duration, clock_now() - loop->started) : options->duration;
     uint64_t objects = 0;
-    if (loop->options->trace) { /* its objects are counted elsewhere */
-        progress_update(&loop->progress, loop->options->duration, "%s", "");
+    if (options->trace) { /* a trace counts its objects elsewhere */
+        progress_update(&loop->progress, expected, "%s", "");
         return;
     }
     for (size_t i = 0; i < session_count(loop->session); i++) {
         const struct attachment *attachment = session_attachment(loop->session, i);
         objects += attachment->latest.facts.allocations * attachment->settings.sample_rate;
     }
-    progress_update(&loop->progress, loop->options->duration, "%s%s objects",
-                    loop->options->sample_rate > 1 ? "~" : "", figure_count(objects).text);
+    progress_update(&loop->progress, expected, "%s%s objects", options->sample_rate > 1 ? "~" : "",
+                    figure_count(objects).text);
 }
 
-struct error *run_loop_advance(struct run_loop *loop, bool *over)
+struct error *run_loop_advance(struct run_loop *loop)
 {
     const struct options *options = loop->options;
     double now = clock_now();
-    *over = (options->duration > 0 && now >= loop->started + options->duration) ||
-            session_is_asked_to_finish(loop->session);
-    if (*over || now < loop->next_tick)
+    bool is_time_up = options->duration > 0 && now >= loop->started + options->duration;
+    loop->is_ending |=
+        (is_time_up && !loop->in_overtime) || session_is_asked_to_finish(loop->session);
+    if (loop->is_ending || now < loop->next_tick)
         return NULL;
     loop->next_tick = now + TICK_SECONDS;
-    loop->active = session_tick(loop->session);
-    if (loop->active)
-        tell_progress(loop);
+    loop->has_targets = session_tick(loop->session);
+    if (loop->has_targets)
+        show_progress(loop);
 
     /* The last interval is written at the end, and should not be a sliver. */
     bool is_last = options->duration > 0 &&
                    loop->next_interval > loop->started + options->duration - TICK_SECONDS;
-    if (options->interval == 0 || now < loop->next_interval || is_last || !loop->active)
+    if (options->interval == 0 || now < loop->next_interval || is_last || !loop->has_targets)
         return NULL;
     while (loop->next_interval <= now)
         loop->next_interval += options->interval;
-    collect_if_allowed(loop);
+    force_gc_if_asked(loop);
     TRY(write_interval(loop));
     malloc_trim(0); /* or our RSS would stay that of the largest interval */
     return NULL;
 }
 
+struct error *run_loop_step(struct run_loop *loop)
+{
+    uint32_t signal = run_loop_wait(loop, -1).ssi_signo;
+    if (signal == SIGTSTP) /* put off until here, where no target is stopped */
+        (void)raise(SIGSTOP);
+    else if (signal)
+        loop->is_ending = true;
+    return run_loop_advance(loop);
+}
+
 struct error *run_loop_restore(struct run_loop *loop)
 {
     progress_end(&loop->progress);
-    collect_if_allowed(loop);
+    force_gc_if_asked(loop);
     PROGRESS(progress, "restoring");
     return session_finish(loop->session);
-}
-
-struct error *run_loop_conclude(struct run_loop *loop)
-{
-    return run_loop_report(loop, run_loop_restore(loop));
 }
 
 struct error *run_loop_report(struct run_loop *loop, struct error *unrestored)

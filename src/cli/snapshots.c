@@ -16,6 +16,19 @@ struct snapshot_options run_loop_snapshot_options(struct run_loop *loop)
                                      .context = loop};
 }
 
+struct error *profile_before_snapshot(struct run_loop *loop, int pid)
+{
+    TRY(run_loop_start(loop, &pid, 1, ""));
+    notice("recording allocation sites for %g s before the snapshot; Ctrl-C takes it now",
+           loop->options->duration);
+    while (run_loop_continues(loop))
+        TRY(run_loop_step(loop));
+    progress_end(&loop->progress);
+    if (!session_count(loop->session))
+        return error_of(ERROR_GONE, "process %d exited or was detached before the snapshot", pid);
+    return NULL;
+}
+
 void notice_snapshot_sites(const struct snapshot_result *result)
 {
     if (result->profiler && result->has_sites)

@@ -37,8 +37,11 @@ struct command {
     struct error *(*run)(const struct options *options, int *status);
 };
 
-/* Ends with null. */
+/* Defined in cmd/main.c. Ends with null. */
 extern const struct command *const commands[];
 
 /* By name or alias; null if there is none. */
 const struct command *command_find(const char *name);
+/* For a command that goes on after a failure: prints and consumes the error, and sets the exit
+ * status. Does nothing with null. */
+void command_fail(int *status, struct error *error);

@@ -1,4 +1,4 @@
-/* What the commands that profile have in common: signals, the clock, and writing the result. */
+/* The loop of every command that stays attached: signals, the clock, intervals and the report. */
 #pragma once
 
 #include "memattach/cli/options.h"
@@ -15,29 +15,43 @@ struct run_loop {
     sigset_t original_mask;
     int signals; /* a signalfd */
     double started, next_tick, next_interval;
-    bool active;           /* as the last tick found */
-    size_t lost_intervals; /* that could not be written */
+    bool has_targets;      /* as of the last tick */
+    bool is_ending;        /* by the duration, a signal, a key or `memattach detach` */
+    bool in_overtime;      /* while the command sets this, the duration does not end the loop */
+    size_t lost_intervals; /* whose profiles could not be written */
     struct progress progress;
 };
 
-/* From here on, `signals` (ending with 0) and those that end a program wait to be read, so none
- * can strike in the midst of an attach. `watch` starts zeroed. */
+/* Blocks the signals that end a program, and `signals` (ending with 0), so that none arrives in the
+ * middle of an attach. run_loop_wait() reads them. `loop` starts zeroed. */
 MUST_CHECK struct error *run_loop_init(struct run_loop *loop, const struct options *options,
                                        const int *signals);
 /* Restores whatever is still attached. */
 void run_loop_deinit(struct run_loop *loop);
 
-MUST_CHECK struct error *run_loop_attach(struct run_loop *loop, const int *pids, size_t count);
+/* Attaches, says so, and starts the clock. `how_to_end` is added if there is no duration. */
+MUST_CHECK struct error *run_loop_start(struct run_loop *loop, const int *pids, size_t count,
+                                        const char *how_to_end);
+/* For a command that attaches by itself. */
 void run_loop_start_clock(struct run_loop *loop);
-/* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Gives the signal, or zeros. */
+
+static inline bool run_loop_continues(const struct run_loop *loop)
+{
+    return loop->has_targets && !loop->is_ending;
+}
+
+/* One turn: run_loop_wait(), then run_loop_advance(). SIGTSTP suspends memattach, and any other
+ * signal ends the loop. */
+MUST_CHECK struct error *run_loop_step(struct run_loop *loop);
+/* Sleeps until a signal, input on `fd` (unless -1) or the next tick. Returns the signal, or zeros.
+ */
 struct signalfd_siginfo run_loop_wait(struct run_loop *loop, int fd);
-/* Does what is due: the session's tick, an interval's profile. `over` tells that the duration has
- * passed, or that `memattach detach` has asked for the end. */
-MUST_CHECK struct error *run_loop_advance(struct run_loop *loop, bool *over);
-/* Restores the targets, and then writes the report whatever else has failed. */
-MUST_CHECK struct error *run_loop_conclude(struct run_loop *loop);
-/* Its two halves. The second takes over the error of the first. */
+/* Does what is due: ending the loop, the session's tick, an interval's profile. */
+MUST_CHECK struct error *run_loop_advance(struct run_loop *loop);
+
+/* Forces a GC if --gc was given, and restores the targets. */
 MUST_CHECK struct error *run_loop_restore(struct run_loop *loop);
+/* Writes the last profile, even if restoring has failed. Consumes that error. */
 MUST_CHECK struct error *run_loop_report(struct run_loop *loop, struct error *unrestored);
-/* Takes over both, and gives the one to end with. It tells the user of the other. */
+/* Consumes both errors: returns the graver one, and prints the other. */
 MUST_CHECK struct error *run_loop_outcome(struct error *unwritten, struct error *unrestored);

@@ -1,4 +1,4 @@
-/* Snapshots that are taken while the run loop holds the signals. */
+/* Shared by the commands that take snapshots. */
 #pragma once
 
 #include "memattach/cli/run_loop.h"
@@ -7,5 +7,7 @@
 
 /* A signal cancels the snapshot, and stays for run_loop_wait() to read. */
 struct snapshot_options run_loop_snapshot_options(struct run_loop *loop);
-/* Tells whether another memattach gave its sites, if one was asked. */
+/* Profiles for the duration, so that objects get allocation sites, and stays attached. */
+MUST_CHECK struct error *profile_before_snapshot(struct run_loop *loop, int pid);
+/* Prints whether another memattach supplied allocation sites, if one was asked. */
 void notice_snapshot_sites(const struct snapshot_result *result);
