@@ -123,7 +123,7 @@ struct trace_head {
     struct trace_entries entries;
 };
 
-extern const uint8_t agent_trace_image[], agent_trace_image_end[];
+extern const uint8_t agent_calls_image[], agent_calls_image_end[];
 
 /* The locals of the borrowed frame. */
 struct wrapper_frame {

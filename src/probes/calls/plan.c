@@ -32,7 +32,7 @@ struct error *tracing_place_agent(struct plan *plan, const struct settings *sett
     bool requests = settings->trace->wants_requests;
     size_t state =
         requests ? sizeof(struct trace_state) : offsetof(struct trace_state, request_changes);
-    TRY(place_agent(plan, settings, agent_trace_image, agent_trace_image_end, state));
+    TRY(place_agent(plan, settings, agent_calls_image, agent_calls_image_end, state));
 
     struct objects_entries *entries = &((struct objects_head *)plan->injection.code)->entries;
     const struct trace_entries *own = &trace_head_of(plan)->entries;

@@ -1,6 +1,6 @@
 /* Which request a thread works for. One starts and ends with the frame that rack.c finds, and that
  * is looked for whenever an object is born or a call may block. */
-#include "agent.h"
+#include "../calls/agent.h"
 
 /* A thread that allocates this much with no I/O is not about to start a request. */
 #define ALLOCATIONS_WORTH_TIMING 4096

@@ -1,6 +1,6 @@
 /* Puts the objects of requests into the ring, where the objects agent puts their frees. In place of
  * a file, their site has the request's method and path. */
-#include "agent.h"
+#include "../calls/agent.h"
 
 #define SITES_OF_A_REQUEST (RING_ID_LIMIT / TRACE_REQUESTS)
 #define SLOT_SIZES 5

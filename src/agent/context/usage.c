@@ -1,5 +1,5 @@
 /* The only system calls that any agent makes. */
-#include "agent.h"
+#include "../calls/agent.h"
 
 #include <asm/unistd.h>
 #include <linux/resource.h>
