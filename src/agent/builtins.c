@@ -1,5 +1,5 @@
 /* Even in freestanding code, a compiler may call these to clear or copy a large structure. */
-#include "calls/agent.h"
+#include "writer.h"
 
 void *memset(void *start, int byte, size_t size);
 void *memcpy(void *to, const void *from, size_t size);

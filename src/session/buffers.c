@@ -22,9 +22,9 @@ static struct demand demand_of(const struct settings *settings, uint64_t private
         demand.least_buffers += queue_bytes(QUEUE_LEAST_WORDS);
         demand.most_buffers += queue_bytes(QUEUE_WORDS);
     } else if (settings->trace && settings->trace->wants_requests) {
-        demand.other_bytes += sizeof(struct trace_shared);
+        demand.other_bytes += sizeof(struct trace_shared) + sizeof(struct context_shared);
     } else if (settings->trace) {
-        demand.other_bytes += offsetof(struct trace_shared, taken);
+        demand.other_bytes += sizeof(struct trace_shared);
         demand.most_buffers = RING_LEAST_BYTES; /* it puts nothing in the ring */
     }
     return demand;

@@ -11,12 +11,23 @@
 #include "retry.h"
 
 #include <cpuid.h>
+#include <string.h>
 
 _Static_assert(sizeof(struct shared_header) <= sizeof(((struct ring_header *)0)->reserved), "ring");
 
 static struct objects_config *config_of(struct plan *plan)
 {
     return &((struct objects_head *)plan->injection.code)->config;
+}
+
+const struct agent_part *agent_find_part(const struct agent_image *image, const char *name)
+{
+    const uint64_t *table_bytes = (const uint64_t *)(image->bytes + image->size) - 1;
+    const struct agent_part *end = (const struct agent_part *)table_bytes;
+    for (const struct agent_part *part = end - *table_bytes / sizeof(*part); part < end; part++)
+        if (!strcmp(part->name, name))
+            return part;
+    return NULL;
 }
 
 static bool has_xsave(void)
@@ -26,8 +37,8 @@ static bool has_xsave(void)
     return ecx & bit_OSXSAVE;
 }
 
-struct error *place_agent(struct plan *plan, const struct settings *settings, const uint8_t *image,
-                          const uint8_t *image_end, size_t state_size)
+struct error *place_agent(struct plan *plan, const struct settings *settings,
+                          const struct agent_image *image, size_t state_size)
 {
     struct injection *injection = &plan->injection;
     struct injection_sizes sizes = {AGENT_CODE_BYTES, ROUND_UP(state_size, PAGE_BYTES), 0};
@@ -36,8 +47,8 @@ struct error *place_agent(struct plan *plan, const struct settings *settings, co
     sizes.shared = shared_bytes;
     TRY(injection_init(injection, plan->process, &plan->survey.maps, plan->ruby.image.range,
                        sizes));
-    injection->code_used = (size_t)(image_end - image);
-    memcpy(injection->code, image, injection->code_used);
+    injection->code_used = image->size;
+    memcpy(injection->code, image->bytes, injection->code_used);
     return NULL;
 }
 
@@ -75,12 +86,10 @@ static struct error *stubs_write(struct plan *plan, const struct settings *setti
 
 static struct error *prepare_injection(struct plan *plan, const struct settings *settings)
 {
-    size_t state = settings->native ? NATIVE_STATE_OFFSET + sizeof(struct native_state)
-                                    : sizeof(struct objects_state);
+    size_t state = agent_state_through(settings->native ? "malloc" : "objects");
     plan->is_trace = settings->trace;
-    TRY(plan->is_trace
-            ? tracing_place_agent(plan, settings)
-            : place_agent(plan, settings, agent_objects_image, agent_objects_image_end, state));
+    TRY(plan->is_trace ? tracing_place_agent(plan, settings)
+                       : place_agent(plan, settings, &agent_probes_image, state));
     /* The seed will be in registers, so it must differ from both of the journal's marks. */
     const struct journal_header *journal = &plan->injection.journal.header;
     *config_of(plan) = (struct objects_config){.busy_mark = journal->busy_mark,

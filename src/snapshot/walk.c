@@ -57,8 +57,7 @@ static struct error *load_agent(struct walk *walk)
                   NULL));
     job->config.current_context = job->ruby.layout.context_is_thread_local ? 0 : job->vm.at.context;
     TRY(copy_write(copy, exchange_of(walk), &job->config, sizeof(job->config)));
-    return copy_write(copy, walk->code, agent_heap_image,
-                      (size_t)(agent_heap_image_end - agent_heap_image));
+    return copy_write(copy, walk->code, agent_heap_image.bytes, agent_heap_image.size);
 }
 
 static struct error *go_to(struct walk *walk, struct user_regs_struct registers, uint64_t entry)

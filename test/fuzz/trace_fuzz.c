@@ -10,20 +10,21 @@
 #define RECORDS 4
 
 static struct trace_shared shared;
+static struct context_shared records;
 
 /* Each record gets a share of the input for its start, which has its line, and for its counts. */
 static void fill(const uint8_t *data, size_t size)
 {
     size_t share = size / RECORDS;
     for (size_t i = 0; i < RECORDS; i++) {
-        struct request_record *record = &shared.requests[i];
+        struct request_record *record = &records.requests[i];
         memcpy(record, data + i * share, MIN(share, sizeof(*record)));
         memcpy(&record->counts, data + i * share, MIN(share, sizeof(record->counts)));
     }
     memset(&shared.counts[TRACE_THREADS], 0, sizeof(shared.counts[0]));
     memcpy(&shared.counts[TRACE_THREADS], data, MIN(size, sizeof(shared.counts[0])));
-    shared.taken[0] = (1 << RECORDS) - 1;
-    shared.ended[0] = size % (1 << RECORDS);
+    records.taken[0] = (1 << RECORDS) - 1;
+    records.ended[0] = size % (1 << RECORDS);
 }
 
 static void render(const struct trace *trace, const struct trace_requests *requests,
@@ -54,7 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(vec_deinit) struct trace_requests requests = {0};
-    struct trace_reader reader = {.shared = &shared, .usage_detail = USAGE_OF_THREAD};
+    struct trace_reader reader = {
+        .shared = &shared, .records = &records, .usage_detail = USAGE_OF_THREAD};
     struct trace_process process = {0};
     must(trace_create(&trace, true));
     trace_reader_start_clock(&reader);
@@ -65,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     trace_read_totals(&reader, &process.span.counts);
     must(VEC_PUSH(&trace->processes, process));
     trace_take_requests(trace, &requests);
-    REQUIRE(requests.count <= RECORDS && !shared.taken[0] && !shared.ended[0]);
+    REQUIRE(requests.count <= RECORDS && !records.taken[0] && !records.ended[0]);
     render(trace, &requests, REPORT_TEXT);
     render(trace, &requests, REPORT_JSON);
     return 0;

@@ -12,7 +12,7 @@ enum tracer_group {
     GROUP_COUNT,
 };
 
-/* The members after the name are those of a `struct probe`. */
+/* The members after the name are those of a `struct tracer_config`. */
 struct traced_function {
     const char *name;
     enum measure measure;

@@ -5,6 +5,7 @@
 
 struct trace_reader {
     struct trace_shared *shared;
+    struct context_shared *records;
     int pid;
     size_t record_words;            /* of the bitmaps of records, that are in use */
     enum usage_detail usage_detail; /* that the agent gives for a request */

@@ -33,7 +33,7 @@ struct classic_head {
 
 _Static_assert(sizeof(struct classic_config) <= CLASSIC_CONFIG_BYTES, "config");
 
-extern const uint8_t agent_classic_image[], agent_classic_image_end[];
+extern const struct agent_image agent_classic_image;
 
 #define CLASSIC_CLASS_CACHE 256
 #define CLASSIC_AREAS 1024

@@ -128,6 +128,6 @@ struct heap_exchange {
 
 #define HEAP_DATA_BYTES (UINT64_C(6) << 20)
 
-extern const uint8_t agent_heap_image[], agent_heap_image_end[];
+extern const struct agent_image agent_heap_image;
 
 #endif

@@ -51,8 +51,8 @@ struct native_config {
     struct ruby_instructions instructions;
 };
 
-/* The end of the image. The profiler fills in `config`. */
-struct native_tail {
+/* The profiler fills in `config`. */
+struct native_head {
     union {
         struct native_config config;
         uint8_t config_room[NATIVE_CONFIG_BYTES];
@@ -91,9 +91,6 @@ static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_addre
     return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
 }
 
-/* In the data, after the objects state. src/agent/agent.ld has this number too. */
-#define NATIVE_STATE_OFFSET 0x500000
-
 struct native_state {
     bool locked;                           /* covers `prints`, and writes to `recent` */
     bool count_started, raw_count_started; /* or the very first block would stand for too many */
@@ -110,7 +107,6 @@ struct native_state {
     _Alignas(64) uint64_t threads[NATIVE_THREADS];
 };
 
-_Static_assert(sizeof(struct objects_state) <= NATIVE_STATE_OFFSET, "state");
 _Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
 _Static_assert(FREE_RECORD == QUEUE_FREE && FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
                "wrap_free");

@@ -103,7 +103,8 @@ struct objects_head {
 
 _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 
-extern const uint8_t agent_objects_image[], agent_objects_image_end[];
+/* It has the parts "objects", "malloc", "calls" and "context". */
+extern const struct agent_image agent_probes_image;
 
 #define STATE_WATCHED_BITS 0x40000
 #define STATE_ISEQ_FINGERPRINTS 0x4000

@@ -1,12 +1,10 @@
-/* The agent of `memattach trace`: what the profiler and it agree on.
+/* The calls and context parts of the agent: what the profiler and they agree on.
  *
- * Its image has the objects agent in it, and starts with that one's head. It counts in place, in
- * shared memory that follows the ring, and uses the ring only to follow the objects of requests. */
+ * Both count in place, in shared memory. They use the ring only for the objects of requests. */
 #pragma once
 
 #include "memattach/protocol/objects.h"
 
-#define TRACE_HEAD_AT 2048 /* in the image */
 #define TRACE_CONFIG_BYTES 1024
 
 /* Offsets for assembly. They are checked against the structures below. */
@@ -18,7 +16,7 @@
 #define AT_TRACE_CALLOC_START 40
 #define AT_TRACE_CALLOC_BYTES 48
 #define AT_WRAPPER_COOKIE 24
-#define AT_SHARED_THREADS 272
+#define AT_SHARED_THREADS 264
 #define AT_METER_BYTES 24
 #define COUNTS_BYTES 4128
 
@@ -84,7 +82,7 @@ enum cache_response {
     CACHE_RESPONSES,
 };
 
-struct probe {
+struct tracer_config {
     uint8_t measure, meter, first, second;
     /* A library may do the work of one function by calling another, which has a lower rank. */
     uint8_t rank;
@@ -96,10 +94,16 @@ struct trace_config {
     uint64_t return_address, way_out, frame_bytes; /* see code/borrowed_frame.h */
     uint64_t calloc_start, calloc_bytes; /* musl's calls malloc, which is no second allocation */
     uint64_t gc_flags;                   /* the address of the byte with during_gc */
+    bool has_context;                    /* calls count for their request too */
+    bool records_objects; /* the objects probe wants every allocation in the ring too */
+    struct tracer_config tracers[TRACER_LIMIT];
+};
+
+/* All zero unless the context probe is attached. */
+struct context_config {
+    uint64_t shared;         /* the address of the `struct context_shared` */
     uint64_t context_thread; /* where an execution context has its Thread; 0 if unknown */
-    bool requests;
     bool may_read_clock, may_read_usage; /* with system calls, for each request */
-    struct probe probes[TRACER_LIMIT];
 };
 
 struct trace_entries {
@@ -122,8 +126,6 @@ struct trace_head {
     };
     struct trace_entries entries;
 };
-
-extern const uint8_t agent_calls_image[], agent_calls_image_end[];
 
 /* The locals of the borrowed frame. */
 struct wrapper_frame {
@@ -173,19 +175,21 @@ struct request_record {
 struct trace_shared {
     uint64_t objects[OBJECT_TYPES]; /* first, for the template; the rest are the threads' */
     uint64_t unpaired_pauses;       /* whose end was not seen */
-    uint64_t lost_requests;         /* for which no record was free */
     /* Each thread counts for itself, with no atomic instruction. Those that find no place share the
      * last counts. */
     uint64_t threads[TRACE_THREADS]; /* thread pointers; 0 where unused */
     _Alignas(64) struct trace_counts counts[TRACE_THREADS + 1];
+};
 
-    /* The rest is mapped only for requests. One bit a record. */
+struct context_shared {
+    uint64_t lost_requests; /* for which no record was free */
+    /* One bit a record. */
     _Alignas(64) uint64_t taken[TRACE_REQUESTS / 64];
     uint64_t ended[TRACE_REQUESTS / 64];
     struct request_record requests[TRACE_REQUESTS];
 };
 
-/* The agent's private memory, which follows the objects agent's. */
+/* The agent's private memory. */
 
 #define OPEN_CALLS 32
 #define KNOWN_STATEMENTS 8192
@@ -227,14 +231,14 @@ struct thread_track {
 };
 
 struct trace_state {
-    struct objects_state objects;
     uint64_t pause_started, pause_ended, pause_ticks;
     uint64_t pause_allocations; /* of the thread that began it, by then */
     uint32_t pause_place, pause_gc_count;
     uint64_t statements[KNOWN_STATEMENTS]; /* a hash, with a query_kind in its low bits */
     struct open_call open_calls[TRACE_THREADS][OPEN_CALLS];
+};
 
-    /* The rest is mapped only for requests. */
+struct context_state {
     uint64_t request_changes;
     uint32_t requests_used;
     uint64_t request_contexts[TRACE_REQUESTS];
@@ -242,7 +246,6 @@ struct trace_state {
     struct thread_track threads[TRACE_THREADS];
 };
 
-_Static_assert(sizeof(struct objects_head) <= TRACE_HEAD_AT, "head");
 _Static_assert(sizeof(struct trace_config) <= TRACE_CONFIG_BYTES, "config");
 CHECK_OFFSET(AT_TRACE_SHARED, struct trace_config, shared);
 CHECK_OFFSET(AT_TRACE_COOKIE, struct trace_config, cookie);

@@ -4,6 +4,7 @@
 #include "memattach/inject/imports.h"
 #include "memattach/inject/injection.h"
 #include "memattach/inject/survey.h"
+#include "memattach/protocol/objects.h"
 #include "memattach/ruby/classic.h"
 #include "memattach/session/budget.h"
 
@@ -31,8 +32,19 @@ static inline void *plan_after_ring(const struct plan *plan)
 
 /* Starts the plan's injection, with an agent's image as its first code. */
 MUST_CHECK struct error *place_agent(struct plan *plan, const struct settings *settings,
-                                     const uint8_t *image, const uint8_t *image_end,
-                                     size_t state_size);
+                                     const struct agent_image *image, size_t state_size);
+/* Null if the image has no such part. */
+const struct agent_part *agent_find_part(const struct agent_image *image, const char *name);
+
+static inline const struct agent_part *plan_part(const char *name)
+{
+    return agent_find_part(&agent_probes_image, name);
+}
+
+static inline size_t agent_state_through(const char *name)
+{
+    return plan_part(name)->state + plan_part(name)->state_bytes - AGENT_CODE_BYTES;
+}
 
 /* `plan` starts zeroed, and after a failure holds what was found so far. */
 MUST_CHECK struct error *plan_make(struct plan *plan, const struct process *process,

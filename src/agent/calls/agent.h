@@ -7,16 +7,9 @@
 #include "memattach/protocol/trace.h"
 
 extern const struct trace_config trace_config;
+extern struct trace_state trace_state;
 
-#define STATE ((struct trace_state *)hide_origin(&state))
 #define SHARED ((struct trace_shared *)(uintptr_t)trace_config.shared)
-
-/* The compiler must not take `state` to end where the objects agent's part does. */
-INLINE void *hide_origin(void *pointer)
-{
-    __asm__("" : "+r"(pointer));
-    return pointer;
-}
 
 INLINE uint64_t ticks_now(void)
 {
@@ -76,31 +69,7 @@ enum query_kind query_kind(uint64_t text, uint64_t length);
 void remember_statement(uint64_t handle, uint64_t name, enum query_kind kind);
 enum query_kind statement_kind(uint64_t handle, uint64_t name);
 
-/* requests.c */
+/* allocations.c */
 
-void count_allocation(uint64_t object, struct lane *lane);
-void count_exclusive_allocation(uint64_t object);
-/* The request that this thread works for, or null. */
-struct request_record *current_request(uint32_t place);
-/* Where a call that takes time is counted besides. It may find that the request has ended. */
-struct meter *request_meters(uint32_t place);
-
-/* rack.c */
-
-struct rack_call {
-    uint64_t frame, env_at;
-    struct text method, script_name, path_info;
-};
-
-/* Needs the GVL. Finds the outermost call of a Rack application, if it is new since the last look.
- */
-bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_call *call);
-
-/* retention.c */
-
-void follow_object(struct lane *lane, uint32_t request, uint64_t object);
-
-/* usage.c */
-
-/* False if the process may not ask. */
-bool read_usage(struct thread_usage *usage);
+void count_exclusive_object(uint64_t object);
+void count_parallel_object(uint64_t object, struct lane *lane);

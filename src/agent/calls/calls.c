@@ -1,5 +1,5 @@
 /* What the tracers do when a call goes in, and when it returns. */
-#include "agent.h"
+#include "../context/agent.h"
 
 #define REGISTER_ARGUMENTS 6
 
@@ -24,7 +24,7 @@ static struct open_call *open_call(const struct meters *meters)
     if (meters->place == TRACE_THREADS)
         return NULL;
     uint64_t context = config.layout.context_is_thread_local ? current_context(true) : 0;
-    struct open_call *calls = STATE->open_calls[meters->place], *oldest = calls;
+    struct open_call *calls = trace_state.open_calls[meters->place], *oldest = calls;
     for (struct open_call *call = calls; call < calls + OPEN_CALLS; call++) {
         if (call->context == context)
             return call;
@@ -36,106 +36,107 @@ static struct open_call *open_call(const struct meters *meters)
 }
 
 /* False if it is only the inner part of a call that has been counted. */
-static bool begin_call(const struct meters *meters, const struct probe *probe, uint64_t subject,
-                       unsigned meter)
+static bool begin_call(const struct meters *meters, const struct tracer_config *tracer,
+                       uint64_t subject, unsigned meter)
 {
     struct open_call *call = open_call(meters);
-    if (call && call->rank > probe->rank && call->subject == subject)
+    if (call && call->rank > tracer->rank && call->subject == subject)
         return false;
     COUNT(meters, meter, calls, 1);
     if (call)
         *call =
-            (struct open_call){call->context, subject, ticks_now(), (uint8_t)meter, probe->rank};
+            (struct open_call){call->context, subject, ticks_now(), (uint8_t)meter, tracer->rank};
     return true;
 }
 
-static void end_query(const struct meters *meters, const struct probe *probe)
+static void end_query(const struct meters *meters, const struct tracer_config *tracer)
 {
     struct open_call *call = open_call(meters);
-    if (!call || !call->rank || (unsigned)(call->meter - probe->meter) >= QUERY_KINDS)
+    if (!call || !call->rank || (unsigned)(call->meter - tracer->meter) >= QUERY_KINDS)
         return;
     COUNT(meters, call->meter, returns, 1);
     COUNT(meters, call->meter, ticks, ticks_between(call->started, ticks_now()));
     *call = (struct open_call){.context = call->context};
 }
 
-static enum query_kind kind_in(const struct probe *probe, const uint64_t *arguments)
+static enum query_kind kind_in(const struct tracer_config *tracer, const uint64_t *arguments)
 {
-    return query_kind(arguments[probe->first],
-                      probe->second ? arguments[probe->second] : UINT64_MAX);
+    return query_kind(arguments[tracer->first],
+                      tracer->second ? arguments[tracer->second] : UINT64_MAX);
 }
 
-static bool begin_query(const struct meters *meters, const struct probe *probe,
+static bool begin_query(const struct meters *meters, const struct tracer_config *tracer,
                         const uint64_t *arguments, bool is_prepared)
 {
-    uint64_t name = probe->first ? arguments[probe->first] : 0;
+    uint64_t name = tracer->first ? arguments[tracer->first] : 0;
     enum query_kind kind =
-        is_prepared ? statement_kind(arguments[0], name) : kind_in(probe, arguments);
-    return begin_call(meters, probe, arguments[probe->first], probe->meter + kind);
+        is_prepared ? statement_kind(arguments[0], name) : kind_in(tracer, arguments);
+    return begin_call(meters, tracer, arguments[tracer->first], tracer->meter + kind);
 }
 
-static __attribute__((noinline)) void on_database_call(const struct probe *probe,
+static __attribute__((noinline)) void on_database_call(const struct tracer_config *tracer,
                                                        const uint64_t *arguments)
 {
     struct meters meters = meters_for_call();
-    if (probe->measure == MEASURE_PREPARATION)
-        remember_statement(arguments[0], 0, kind_in(probe, arguments));
-    else if (probe->measure == MEASURE_NAMED_PREPARATION)
-        remember_statement(arguments[0], arguments[probe->first],
-                           query_kind(arguments[probe->second], UINT64_MAX));
-    else if (probe->measure == MEASURE_ANSWER_USED)
-        end_query(&meters, probe);
+    if (tracer->measure == MEASURE_PREPARATION)
+        remember_statement(arguments[0], 0, kind_in(tracer, arguments));
+    else if (tracer->measure == MEASURE_NAMED_PREPARATION)
+        remember_statement(arguments[0], arguments[tracer->first],
+                           query_kind(arguments[tracer->second], UINT64_MAX));
+    else if (tracer->measure == MEASURE_ANSWER_USED)
+        end_query(&meters, tracer);
     else
-        begin_query(&meters, probe, arguments, probe->measure == MEASURE_SENT_STATEMENT);
+        begin_query(&meters, tracer, arguments, tracer->measure == MEASURE_SENT_STATEMENT);
 }
 
-void on_call(uint32_t tracer, const uint64_t *arguments)
+void on_call(uint32_t number, const uint64_t *arguments)
 {
-    const struct probe *probe = &trace_config.probes[tracer];
+    const struct tracer_config *tracer = &trace_config.tracers[number];
     if (!state.ring)
         return;
-    if (UNLIKELY(probe->measure > MEASURE_PRODUCT)) {
-        on_database_call(probe, arguments);
+    if (UNLIKELY(tracer->measure > MEASURE_PRODUCT)) {
+        on_database_call(tracer, arguments);
         return;
     }
-    uint64_t size = probe->measure == MEASURE_CALLS ? 0 : arguments[probe->first];
-    if (probe->measure == MEASURE_PRODUCT &&
-        __builtin_mul_overflow(size, arguments[probe->second], &size))
+    uint64_t size = tracer->measure == MEASURE_CALLS ? 0 : arguments[tracer->first];
+    if (tracer->measure == MEASURE_PRODUCT &&
+        __builtin_mul_overflow(size, arguments[tracer->second], &size))
         size = 0;
     uint32_t place = thread_place();
-    struct request_record *request = trace_config.requests ? current_request(place) : NULL;
+    struct request_record *request = trace_config.has_context ? current_request(place) : NULL;
     struct meters meters = {place, SHARED->counts[place].meters,
                             request ? request->counts.meters : NULL};
-    COUNT(&meters, probe->meter, calls, 1);
-    COUNT(&meters, probe->meter, bytes, size >> LARGEST_SIZE_BITS ? 0 : size);
+    COUNT(&meters, tracer->meter, calls, 1);
+    COUNT(&meters, tracer->meter, bytes, size >> LARGEST_SIZE_BITS ? 0 : size);
 }
 
-static bool begin_wrapped_call(const struct probe *probe, const uint64_t *arguments,
+static bool begin_wrapped_call(const struct tracer_config *tracer, const uint64_t *arguments,
                                struct wrapper_frame *frame)
 {
     struct meters meters = meters_for_call();
-    switch (probe->measure) {
+    switch (tracer->measure) {
     case MEASURE_QUERY:
     case MEASURE_STATEMENT:
-        return begin_query(&meters, probe, arguments, probe->measure == MEASURE_STATEMENT);
+        return begin_query(&meters, tracer, arguments, tracer->measure == MEASURE_STATEMENT);
     case MEASURE_ANSWER:
         return true;
     case MEASURE_CACHE_GET:
     case MEASURE_CACHE_COMMAND:
-        frame->result_at = probe->first < REGISTER_ARGUMENTS
-                               ? arguments[probe->first]
-                               : frame->stack_arguments[probe->first - REGISTER_ARGUMENTS];
-        return begin_call(&meters, probe, arguments[0], probe->meter);
+        frame->result_at = tracer->first < REGISTER_ARGUMENTS
+                               ? arguments[tracer->first]
+                               : frame->stack_arguments[tracer->first - REGISTER_ARGUMENTS];
+        return begin_call(&meters, tracer, arguments[0], tracer->meter);
     default:
-        COUNT(&meters, probe->meter, calls, 1);
+        COUNT(&meters, tracer->meter, calls, 1);
         return true;
     }
 }
 
-void on_wrapped_call(uint32_t tracer, const uint64_t *arguments, struct wrapper_frame *frame)
+void on_wrapped_call(uint32_t number, const uint64_t *arguments, struct wrapper_frame *frame)
 {
-    bool counted = state.ring && begin_wrapped_call(&trace_config.probes[tracer], arguments, frame);
-    frame->tracer = counted ? tracer : TRACER_LIMIT;
+    bool counted =
+        state.ring && begin_wrapped_call(&trace_config.tracers[number], arguments, frame);
+    frame->tracer = counted ? number : TRACER_LIMIT;
     frame->started = ticks_now();
 }
 
@@ -149,13 +150,14 @@ static enum cache_response response_for(uint32_t code)
                                            : RESPONSE_OTHER;
 }
 
-static enum cache_response end_cache_call(const struct meters *meters, const struct probe *probe,
+static enum cache_response end_cache_call(const struct meters *meters,
+                                          const struct tracer_config *tracer,
                                           const struct wrapper_frame *frame, uint64_t result)
 {
     struct open_call *call = open_call(meters);
     if (call)
         *call = (struct open_call){.context = call->context};
-    if (probe->measure == MEASURE_CACHE_COMMAND)
+    if (tracer->measure == MEASURE_CACHE_COMMAND)
         return response_for((uint32_t)result);
     if (frame->result_at)
         return response_for(AT(uint32_t, frame->result_at));
@@ -167,17 +169,17 @@ void on_return(const struct wrapper_frame *frame, uint64_t result)
     if (!state.ring || frame->tracer >= TRACER_LIMIT)
         return;
     uint64_t ticks = ticks_between(frame->started, ticks_now());
-    const struct probe *probe = &trace_config.probes[frame->tracer];
+    const struct tracer_config *tracer = &trace_config.tracers[frame->tracer];
     struct meters meters = meters_for_call();
-    unsigned meter = probe->meter;
-    if (probe->measure == MEASURE_TRANSFER && (int64_t)result >= 0) {
+    unsigned meter = tracer->meter;
+    if (tracer->measure == MEASURE_TRANSFER && (int64_t)result >= 0) {
         COUNT(&meters, meter, bytes, result);
-    } else if (probe->measure == MEASURE_TRANSFER || probe->measure == MEASURE_WAIT) {
+    } else if (tracer->measure == MEASURE_TRANSFER || tracer->measure == MEASURE_WAIT) {
         COUNT(&meters, meter, failures, (int32_t)result < 0);
-    } else if (probe->measure == MEASURE_CACHE_COMMAND || probe->measure == MEASURE_CACHE_GET) {
-        meter += end_cache_call(&meters, probe, frame, result);
+    } else if (tracer->measure == MEASURE_CACHE_COMMAND || tracer->measure == MEASURE_CACHE_GET) {
+        meter += end_cache_call(&meters, tracer, frame, result);
     } else {
-        end_query(&meters, probe);
+        end_query(&meters, tracer);
         return;
     }
     COUNT(&meters, meter, returns, 1);

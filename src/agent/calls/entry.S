@@ -4,8 +4,8 @@
 
 #define CONFIG(offset) [rip + trace_config + offset]
 
-    .section .head.trace, "ax"
-    .balign TRACE_HEAD_AT
+    .section .head.calls, "ax"
+    .balign 64
     .globl trace_config
     .hidden trace_config
 trace_config:
@@ -35,7 +35,7 @@ count_allocation_end:
 
 request_allocation_start:
     lea rsi, [rip + request_allocation_done]
-    lea r8, [rip + count_exclusive_allocation]
+    lea r8, [rip + count_exclusive_object]
     {disp32} jmp call_on_own_stack
 request_allocation_done:
     .fill 80, 1, 0xcc
@@ -49,7 +49,7 @@ count_parallel_allocation:
     .endr
     mov rdi, r11
     lea rsi, [r10 + AT_CURSOR]
-    lea rax, [rip + count_allocation]
+    lea rax, [rip + count_parallel_object]
     call call_keeping_registers
     .irp name, rdi, rsi, rax
     pop \name

@@ -1,5 +1,5 @@
 /* Times the GC, from looks at during_gc that follow each change of it. */
-#include "agent.h"
+#include "../context/agent.h"
 
 /* Ruby leaves the GC for an instant between some of its phases. */
 #define SAME_PAUSE_TICKS 10000
@@ -16,37 +16,38 @@ static uint64_t allocations_of(uint32_t place)
 
 static void begin_pause(void)
 {
-    STATE->pause_place = thread_place();
-    STATE->pause_allocations = allocations_of(STATE->pause_place);
-    STATE->pause_gc_count = gc_count();
-    __atomic_store_n(&STATE->pause_started, ticks_now(), __ATOMIC_RELEASE);
+    trace_state.pause_place = thread_place();
+    trace_state.pause_allocations = allocations_of(trace_state.pause_place);
+    trace_state.pause_gc_count = gc_count();
+    __atomic_store_n(&trace_state.pause_started, ticks_now(), __ATOMIC_RELEASE);
 }
 
 static void count_pause(struct gc_meter *meter, bool is_new, uint64_t ticks)
 {
-    meter->runs += gc_count() - STATE->pause_gc_count;
+    meter->runs += gc_count() - trace_state.pause_gc_count;
     meter->pauses += is_new || !meter->pauses;
     meter->ticks += ticks;
-    uint64_t whole = STATE->pause_ticks < meter->ticks ? STATE->pause_ticks : meter->ticks;
+    uint64_t whole =
+        trace_state.pause_ticks < meter->ticks ? trace_state.pause_ticks : meter->ticks;
     meter->longest = whole > meter->longest ? whole : meter->longest;
 }
 
 static void end_pause(void)
 {
     uint64_t now = ticks_now(),
-             started = __atomic_exchange_n(&STATE->pause_started, 0, __ATOMIC_ACQUIRE);
+             started = __atomic_exchange_n(&trace_state.pause_started, 0, __ATOMIC_ACQUIRE);
     if (!started)
         return; /* another Ractor has looked first */
     /* Nothing is born during a GC, so then its true end was missed. */
-    if (STATE->pause_place < TRACE_THREADS &&
-        allocations_of(STATE->pause_place) != STATE->pause_allocations) {
+    if (trace_state.pause_place < TRACE_THREADS &&
+        allocations_of(trace_state.pause_place) != trace_state.pause_allocations) {
         SHARED->unpaired_pauses++;
         return;
     }
-    bool is_new = ticks_between(STATE->pause_ended, started) > SAME_PAUSE_TICKS;
-    uint64_t ticks = ticks_between(is_new ? started : STATE->pause_ended, now);
-    STATE->pause_ticks = (is_new ? 0 : STATE->pause_ticks) + ticks;
-    STATE->pause_ended = now;
+    bool is_new = ticks_between(trace_state.pause_ended, started) > SAME_PAUSE_TICKS;
+    uint64_t ticks = ticks_between(is_new ? started : trace_state.pause_ended, now);
+    trace_state.pause_ticks = (is_new ? 0 : trace_state.pause_ticks) + ticks;
+    trace_state.pause_ended = now;
 
     uint32_t place = thread_place();
     struct request_record *request = current_request(place);
@@ -57,7 +58,7 @@ static void end_pause(void)
 
 static HOOK __attribute__((noinline)) void note_change(void)
 {
-    if (STATE->pause_started)
+    if (trace_state.pause_started)
         end_pause();
     else
         begin_pause();
@@ -66,6 +67,6 @@ static HOOK __attribute__((noinline)) void note_change(void)
 void look_at_gc(void)
 {
     if (state.ring &&
-        !(AT(uint8_t, trace_config.gc_flags) & GC_FLAG_DURING) != !STATE->pause_started)
+        !(AT(uint8_t, trace_config.gc_flags) & GC_FLAG_DURING) != !trace_state.pause_started)
         note_change();
 }

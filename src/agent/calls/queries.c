@@ -93,7 +93,7 @@ static uint64_t *statement_entry(uint64_t hash)
 {
     uint64_t *entry = NULL;
     for (uint64_t tried = 0; tried < PLACES_TRIED; tried++) {
-        entry = &STATE->statements[((hash >> 40) + tried) % KNOWN_STATEMENTS];
+        entry = &trace_state.statements[((hash >> 40) + tried) % KNOWN_STATEMENTS];
         if (!*entry || (*entry & ~KIND_BITS) == hash)
             break;
     }

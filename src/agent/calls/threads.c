@@ -16,14 +16,3 @@ uint32_t take_thread_place(uint64_t thread, uint32_t first)
     }
     return TRACE_THREADS;
 }
-
-/* Only a thread's end matters to a trace, in requests.c. */
-void note_thread_start(uint64_t stack_address)
-{
-    (void)stack_address;
-}
-
-void note_allocating_thread(uint64_t context)
-{
-    (void)context;
-}

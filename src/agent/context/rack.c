@@ -4,7 +4,7 @@
  * This runs where an object is born. A GC could have run there, so all that is on the VM's stack is
  * a sound value. */
 #include "../objects/values.h"
-#include "../calls/agent.h"
+#include "agent.h"
 
 #define KEYS_SEARCHED 512
 

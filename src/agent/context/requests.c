@@ -1,6 +1,6 @@
 /* Which request a thread works for. One starts and ends with the frame that rack.c finds, and that
  * is looked for whenever an object is born or a call may block. */
-#include "../calls/agent.h"
+#include "agent.h"
 
 /* A thread that allocates this much with no I/O is not about to start a request. */
 #define ALLOCATIONS_WORTH_TIMING 4096
@@ -10,28 +10,28 @@
 
 static struct thread_track *state_of(uint32_t place)
 {
-    return trace_config.requests && place < TRACE_THREADS ? &STATE->threads[place] : NULL;
+    return context_config.shared && place < TRACE_THREADS ? &context_state.threads[place] : NULL;
 }
 
 /* Its number plus 1, or 0. */
 static uint32_t request_of(uint64_t context)
 {
-    for (uint32_t i = 0, used = STATE->requests_used; i < used && context; i++)
-        if (STATE->request_contexts[i] == context)
+    for (uint32_t i = 0, used = context_state.requests_used; i < used && context; i++)
+        if (context_state.request_contexts[i] == context)
             return i + 1;
     return 0;
 }
 
 static uint64_t ruby_thread_of(uint64_t context)
 {
-    return trace_config.context_thread ? WORD(context + trace_config.context_thread) : 0;
+    return context_config.context_thread ? WORD(context + context_config.context_thread) : 0;
 }
 
 /* A Fiber with no request of its own, such as an Enumerator's, works for that of its Thread. But
  * where requests run in Fibers, it may as well be the server's. */
 static void find_request(struct thread_track *thread, uint64_t context)
 {
-    thread->changes_seen = __atomic_load_n(&STATE->request_changes, __ATOMIC_ACQUIRE);
+    thread->changes_seen = __atomic_load_n(&context_state.request_changes, __ATOMIC_ACQUIRE);
     thread->context = context;
     thread->request = request_of(context);
     thread->is_own = thread->request;
@@ -40,12 +40,13 @@ static void find_request(struct thread_track *thread, uint64_t context)
     if (thread->is_own || !context || thread->interleaves)
         return;
     uint32_t host = request_of(thread->host_context);
-    thread->request = host && !STATE->requests[host - 1].is_in_fiber ? host : 0;
+    thread->request = host && !context_state.requests[host - 1].is_in_fiber ? host : 0;
 }
 
 INLINE void update(struct thread_track *thread, uint64_t context)
 {
-    if (UNLIKELY(thread->context != context || thread->changes_seen != STATE->request_changes))
+    if (UNLIKELY(thread->context != context ||
+                 thread->changes_seen != context_state.request_changes))
         find_request(thread, context);
 }
 
@@ -56,7 +57,7 @@ static uint64_t context_for_call(const struct thread_track *thread)
     if (config.layout.context_is_thread_local || context == thread->allocation_context)
         return context;
     uint32_t request = request_of(context);
-    bool is_ours = request && state_of(SHARED->requests[request - 1].thread) == thread;
+    bool is_ours = request && state_of(RECORDS->requests[request - 1].thread) == thread;
     return is_ours ? context : thread->allocation_context;
 }
 
@@ -66,30 +67,30 @@ struct request_record *current_request(uint32_t place)
     if (!thread || thread->in_hook)
         return NULL;
     update(thread, context_for_call(thread));
-    return thread->request ? &SHARED->requests[thread->request - 1] : NULL;
+    return thread->request ? &RECORDS->requests[thread->request - 1] : NULL;
 }
 
 static void announce_change(struct thread_track *thread, uint32_t number, uint64_t context)
 {
-    STATE->request_contexts[number] = context;
-    __atomic_fetch_add(&STATE->request_changes, 1, __ATOMIC_RELEASE);
+    context_state.request_contexts[number] = context;
+    __atomic_fetch_add(&context_state.request_changes, 1, __ATOMIC_RELEASE);
     thread->searched_depth = 0;
     find_request(thread, thread->context);
 }
 
 static void end_request(struct thread_track *thread, uint32_t place, uint32_t number)
 {
-    struct request_record *record = &SHARED->requests[number];
+    struct request_record *record = &RECORDS->requests[number];
     record->ended = thread->outside_at = ticks_now();
     /* A thread's usage says nothing about one of several requests that it has taken turns at. */
     record->has_usage = record->has_usage && !thread->interleaves && record->thread == place &&
                         read_usage(&record->usage);
     uint64_t *used = (uint64_t *)&record->usage;
-    const uint64_t *before = (const uint64_t *)&STATE->requests[number].usage;
+    const uint64_t *before = (const uint64_t *)&context_state.requests[number].usage;
     for (size_t i = 0; i < sizeof(record->usage) / sizeof(*used); i++)
         used[i] -= before[i];
     announce_change(thread, number, 0);
-    __atomic_fetch_or(&SHARED->ended[number / 64], UINT64_C(1) << number % 64, __ATOMIC_RELEASE);
+    __atomic_fetch_or(&RECORDS->ended[number / 64], UINT64_C(1) << number % 64, __ATOMIC_RELEASE);
 }
 
 static bool has_frame(const struct open_request *request, uint64_t context)
@@ -117,13 +118,13 @@ struct meter *request_meters(uint32_t place)
     update(thread, context_for_call(thread));
     if (thread->is_own &&
         thread->context == current_context(config.layout.context_is_thread_local) &&
-        has_surely_returned(&STATE->requests[thread->request - 1], thread->context))
+        has_surely_returned(&context_state.requests[thread->request - 1], thread->context))
         end_request(thread, place, thread->request - 1);
     thread->allocations_since_call = 0;
     thread->has_early_calls |= !thread->request;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;
-    return thread->request ? SHARED->requests[thread->request - 1].counts.meters
+    return thread->request ? RECORDS->requests[thread->request - 1].counts.meters
                            : thread->early_calls;
 }
 
@@ -148,9 +149,9 @@ INLINE bool is_under_way(struct open_request *request, uint64_t context)
 static uint32_t take_record(void)
 {
     for (uint32_t word = 0; word < TRACE_REQUESTS / 64; word++) {
-        for (uint64_t free; (free = ~__atomic_load_n(&SHARED->taken[word], __ATOMIC_RELAXED));) {
+        for (uint64_t free; (free = ~__atomic_load_n(&RECORDS->taken[word], __ATOMIC_RELAXED));) {
             uint64_t bit = free & -free;
-            if (!(__atomic_fetch_or(&SHARED->taken[word], bit, __ATOMIC_ACQUIRE) & bit))
+            if (!(__atomic_fetch_or(&RECORDS->taken[word], bit, __ATOMIC_ACQUIRE) & bit))
                 return word * 64 + (uint32_t)__builtin_ctzl(free);
         }
     }
@@ -191,18 +192,18 @@ static __attribute__((noinline)) void begin_request(struct thread_track *thread,
                                                     const struct rack_call *call, bool is_first)
 {
     uint32_t host = request_of(thread->host_context);
-    if (host && STATE->requests[host - 1].env == WORD(call->env_at))
+    if (host && context_state.requests[host - 1].env == WORD(call->env_at))
         return; /* a middleware has passed it on to a Fiber */
     uint32_t number = take_record();
     if (number == TRACE_REQUESTS) {
-        __atomic_fetch_add(&SHARED->lost_requests, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&RECORDS->lost_requests, 1, __ATOMIC_RELAXED);
         return;
     }
-    for (uint32_t used; (used = STATE->requests_used) <= number;)
-        (void)__sync_bool_compare_and_swap(&STATE->requests_used, used, number + 1);
+    for (uint32_t used; (used = context_state.requests_used) <= number;)
+        (void)__sync_bool_compare_and_swap(&context_state.requests_used, used, number + 1);
 
     uint64_t context = thread->context, iseq = WORD(call->frame + FRAME_ISEQ);
-    struct open_request *request = &STATE->requests[number];
+    struct open_request *request = &context_state.requests[number];
     *request = (struct open_request){.stack = WORD(context + CONTEXT_STACK),
                                      .frame = call->frame,
                                      .iseq = iseq,
@@ -214,7 +215,7 @@ static __attribute__((noinline)) void begin_request(struct thread_track *thread,
                                      .gc_count = gc_count(),
                                      .is_in_fiber =
                                          WORD(context + CONTEXT_STACK_WORDS) < THREAD_STACK_WORDS};
-    struct request_record *record = &SHARED->requests[number];
+    struct request_record *record = &RECORDS->requests[number];
     thread->interleaves |= host != 0;
     record->thread = place;
     record->began_unseen = is_first;
@@ -228,7 +229,7 @@ static __attribute__((noinline)) void switch_context(struct thread_track *thread
     find_request(thread, context);
     /* With M:N scheduling, one native thread runs several of Ruby's. */
     if (thread->request && !thread->is_own &&
-        STATE->requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
+        context_state.requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
         thread->interleaves = true;
         thread->request = 0;
     }
@@ -253,12 +254,8 @@ static void look_for_request(struct thread_track *thread, uint32_t place, bool i
         forget_early_calls(thread);
 }
 
-void count_allocation(uint64_t object, struct lane *lane)
+void track_request(uint32_t place, uint64_t object, struct lane *lane)
 {
-    if (!state.ring)
-        return;
-    uint32_t place = thread_place(), type = WORD(object) & TYPE_MASK;
-    add(place, &SHARED->counts[place].objects[type], 1);
     struct thread_track *thread = state_of(place);
     uint64_t context = current_context(config.layout.context_is_thread_local);
     if (!thread || !context || !WORD(context + CONTEXT_FRAME))
@@ -270,27 +267,24 @@ void count_allocation(uint64_t object, struct lane *lane)
     if (UNLIKELY(thread->allocation_context != context))
         switch_context(thread, context);
     update(thread, context);
-    if (thread->is_own && UNLIKELY(!is_under_way(&STATE->requests[thread->request - 1], context)))
+    if (thread->is_own &&
+        UNLIKELY(!is_under_way(&context_state.requests[thread->request - 1], context)))
         end_request(thread, place, thread->request - 1);
     if (!thread->is_own)
         look_for_request(thread, place, is_first);
     if (thread->request) {
-        SHARED->requests[thread->request - 1].counts.objects[type]++;
-        follow_object(lane, thread->request - 1, object);
+        RECORDS->requests[thread->request - 1].counts.objects[WORD(object) & TYPE_MASK]++;
+        if (!trace_config.records_objects)
+            follow_object(lane, thread->request - 1, object);
     }
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;
 }
 
-void count_exclusive_allocation(uint64_t object)
-{
-    count_allocation(object, MAIN_LANE);
-}
-
 /* A thread that is killed, or whose last act is a request, makes no further object. */
-void note_thread_end(void)
+void end_thread_requests(void)
 {
-    uint32_t place = state.ring ? thread_place() : TRACE_THREADS;
+    uint32_t place = state.ring && context_config.shared ? thread_place() : TRACE_THREADS;
     struct thread_track *thread = state_of(place);
     if (!thread)
         return;
@@ -298,10 +292,10 @@ void note_thread_end(void)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     uint64_t context = current_context(config.layout.context_is_thread_local);
     uint64_t ruby_thread = ruby_thread_of(context);
-    for (uint32_t i = 0, used = STATE->requests_used; i < used; i++) {
-        uint64_t other = STATE->request_contexts[i];
+    for (uint32_t i = 0, used = context_state.requests_used; i < used; i++) {
+        uint64_t other = context_state.request_contexts[i];
         if (other == context ||
-            (other && ruby_thread && STATE->requests[i].ruby_thread == ruby_thread))
+            (other && ruby_thread && context_state.requests[i].ruby_thread == ruby_thread))
             end_request(thread, place, i);
     }
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

@@ -1,6 +1,6 @@
 /* Puts the objects of requests into the ring, where the objects agent puts their frees. In place of
  * a file, their site has the request's method and path. */
-#include "../calls/agent.h"
+#include "agent.h"
 
 #define SITES_OF_A_REQUEST (RING_ID_LIMIT / TRACE_REQUESTS)
 #define SLOT_SIZES 5
@@ -15,7 +15,7 @@ static uint32_t site_for(uint64_t type, uint64_t size)
 static __attribute__((noinline)) bool define_site(struct lane *lane, uint32_t request,
                                                   uint32_t site, uint64_t type, uint64_t size)
 {
-    const struct request_record *record = &SHARED->requests[request];
+    const struct request_record *record = &RECORDS->requests[request];
     struct ring_definition definition = {.id = (uint16_t)(request * SITES_OF_A_REQUEST + site),
                                          .type = site < SLOT_SIZES ? 0 : (uint16_t)type,
                                          .slot_size = (uint16_t)size};
@@ -25,7 +25,7 @@ static __attribute__((noinline)) bool define_site(struct lane *lane, uint32_t re
 
 INLINE bool put_allocation(struct lane *lane, uint32_t number, uint64_t object)
 {
-    struct open_request *request = &STATE->requests[number];
+    struct open_request *request = &context_state.requests[number];
     uint64_t type = WORD(object) & TYPE_MASK;
     uint64_t size = config.layout.slots_vary ? slot_size(object) : SMALLEST_SLOT;
     uint32_t site = site_for(type, size);

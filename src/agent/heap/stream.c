@@ -1,6 +1,8 @@
 /* All that passes between the agent and memattach, which traces it: records out, faults back. */
 #include "agent.h"
 
+AGENT_STATE(state);
+
 void send_batch(void)
 {
     __asm__ volatile("int3" ::: "memory");

@@ -154,13 +154,13 @@ wrap_aligned_new:
     xchg rdi, rsi
     instead_of_new aligned_new, AT_NATIVE_MEMALIGN
 
-    .section .tail, "a"
-    .balign 8
+    .section .head.malloc, "a"
+    .balign 64
     .globl native_config
     .hidden native_config
 native_config:
     .zero NATIVE_CONFIG_BYTES
-    /* struct native_tail, in the order of the shapes */
+    /* struct native_head, in the order of the shapes */
     .irp name, malloc, calloc, realloc, memalign, posix_memalign, free, new, aligned_new
     .long wrap_\name
     .endr

@@ -31,9 +31,9 @@ void note_allocating_thread(uint64_t context)
         note_thread_start(WORD(context + CONTEXT_TAG));
 }
 
-void note_thread_end(void)
+void forget_thread(void)
 {
-    uint64_t *entry = state.ring ? find_thread_entry(this_thread()) : NULL;
+    uint64_t *entry = state.ring && native_config.enabled ? find_thread_entry(this_thread()) : NULL;
     if (entry)
         __atomic_store_n(entry, 0, __ATOMIC_RELAXED);
 }

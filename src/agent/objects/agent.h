@@ -165,10 +165,12 @@ void forget_everything(void);
 void native_forget(uint64_t object);
 void native_forget_everything(void);
 
-/* The life of the calling thread, for ../native or ../trace. */
+/* The life of the calling thread, for ../malloc and ../context. Each does nothing unless its probe
+ * is attached. */
 void note_thread_start(uint64_t stack_address);
 void note_allocating_thread(uint64_t context);
-void note_thread_end(void);
+void forget_thread(void);
+void end_thread_requests(void);
 
 INLINE uint64_t id_of(const struct lane *lane, const struct cache_entry *entry)
 {

@@ -46,5 +46,6 @@ void thread_start(uint64_t stack_address)
 
 void thread_end(void)
 {
-    go_slow((void (*)(uint64_t))note_thread_end, 0);
+    go_slow((void (*)(uint64_t))forget_thread, 0);
+    go_slow((void (*)(uint64_t))end_thread_requests, 0);
 }

@@ -80,16 +80,6 @@ static void forget_class(uint64_t hash)
                 lane->cache[i].pc = 0;
 }
 
-/* For an agent that does not follow malloc. */
-__attribute__((weak)) void native_forget(uint64_t object)
-{
-    (void)object;
-}
-
-__attribute__((weak)) void native_forget_everything(void)
-{
-}
-
 void forget_predecessor(uint64_t object)
 {
     uint64_t flags = WORD(object), type = flags & TYPE_MASK;

@@ -23,16 +23,18 @@ static struct error *configure(struct plan *plan, bool requests)
     trace_head_of(plan)->config =
         (struct trace_config){.shared = journal->shared + plan->ring_bytes,
                               .cookie = journal->cookie,
-                              .requests = requests};
+                              .has_context = requests};
+    if (requests)
+        context_config_of(plan)->shared =
+            journal->shared + plan->ring_bytes + sizeof(struct trace_shared);
     return NULL;
 }
 
 struct error *tracing_place_agent(struct plan *plan, const struct settings *settings)
 {
     bool requests = settings->trace->wants_requests;
-    size_t state =
-        requests ? sizeof(struct trace_state) : offsetof(struct trace_state, request_changes);
-    TRY(place_agent(plan, settings, agent_calls_image, agent_calls_image_end, state));
+    size_t state = agent_state_through(requests ? "context" : "calls");
+    TRY(place_agent(plan, settings, &agent_probes_image, state));
 
     struct objects_entries *entries = &((struct objects_head *)plan->injection.code)->entries;
     const struct trace_entries *own = &trace_head_of(plan)->entries;
@@ -72,9 +74,9 @@ static struct error *write_frame(struct plan *plan, uint64_t *entry)
 
 /* 0 if there is none for this function. */
 static uint32_t quick_entry(const struct trace_head *head, const struct tracer *tracer,
-                            const struct probe *probe)
+                            const struct tracer_config *probe)
 {
-    if (head->config.requests || tracer->group != GROUP_MEMORY || probe->first)
+    if (head->config.has_context || tracer->group != GROUP_MEMORY || probe->first)
         return 0;
     return probe->measure == MEASURE_CALLS  ? head->entries.note_free
            : probe->measure == MEASURE_SIZE ? head->entries.note_malloc
@@ -85,7 +87,7 @@ static struct error *write_entry(struct plan *plan, const struct tracer *tracer,
                                  uint64_t wrapping, uint64_t *entry)
 {
     const struct trace_head *head = trace_head_of(plan);
-    const struct probe *probe = &head->config.probes[number];
+    const struct tracer_config *probe = &head->config.tracers[number];
     uint32_t quick = quick_entry(head, tracer, probe);
     size_t meter =
         offsetof(struct trace_shared, counts[0].meters) + probe->meter * sizeof(struct meter);
@@ -106,9 +108,9 @@ static struct error *write_entries(struct plan *plan, struct hook_list *hooks)
             uint32_t number = (uint32_t)hooks->count;
             if (number == TRACER_LIMIT || tracer_meter(tracer + 1) > METER_LIMIT)
                 return error_new("the table of tracers has outgrown TRACER_LIMIT or METER_LIMIT");
-            head->config.probes[number] =
-                (struct probe){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer), each->first,
-                               each->second, each->rank};
+            head->config.tracers[number] =
+                (struct tracer_config){(uint8_t)each->measure, (uint8_t)tracer_meter(tracer),
+                                       each->first, each->second, each->rank};
             TRY(write_entry(plan, tracer, number, wrapping, &entry));
             TRY(VEC_PUSH(hooks, (struct import_hook){.name = each->name,
                                                      .wrapper = entry,
@@ -146,7 +148,7 @@ struct error *tracing_add_hooks(struct plan *plan)
  * CPU time. */
 static void choose_system_calls(struct plan *plan, const struct tracee *tracee)
 {
-    struct trace_config *config = &trace_head_of(plan)->config;
+    struct context_config *config = context_config_of(plan);
     uint64_t answer = journal_data(&plan->injection.journal); /* stands for any address */
     config->may_read_clock =
         plan->ruby.layout.series >= 31 ||
@@ -159,9 +161,9 @@ static void choose_system_calls(struct plan *plan, const struct tracee *tracee)
 
 void tracing_complete_plan(struct plan *plan, const struct tracee *tracee, uint64_t thread_pointer)
 {
-    if (trace_head_of(plan)->config.requests)
+    if (context_config_of(plan)->shared)
         choose_system_calls(plan, tracee);
     struct ruby_threads threads;
     if (ruby_find_threads(&plan->vm, thread_pointer, &threads))
-        trace_head_of(plan)->config.context_thread = threads.thread_in_context;
+        context_config_of(plan)->context_thread = threads.thread_in_context;
 }

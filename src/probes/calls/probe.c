@@ -78,9 +78,10 @@ struct error *tracing_start(struct attachment *attachment)
     struct tracing *tracing = attachment->tracing = calloc(1, sizeof(*tracing));
     if (!tracing)
         return error_no_memory();
-    const struct trace_config *config = &trace_head_of(&attachment->plan)->config;
+    const struct context_config *config = context_config_of(&attachment->plan);
     tracing->reader = (struct trace_reader){
         .shared = plan_after_ring(&attachment->plan),
+        .records = (void *)((struct trace_shared *)plan_after_ring(&attachment->plan) + 1),
         .pid = attachment->process.pid,
         .find_clients = find_clients,
         .context = tracing,
@@ -90,7 +91,7 @@ struct error *tracing_start(struct attachment *attachment)
     note_hooked_groups(attachment);
     trace_reader_start_clock(&tracing->reader);
     const struct budget *budget = &attachment->plan.budget;
-    if (config->requests)
+    if (config->shared)
         trace_reader_open_records(&tracing->reader, budget->share * budget->affordable_share);
     /* A snapshot is not to ask us for sites: ours are endpoints. */
     ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
@@ -177,11 +178,12 @@ static struct error *warn_about_calls(const struct attachment *attachment, struc
             "In process %d, %zu ways to a traced function could not be hooked, so some "
             "calls are not counted.",
             pid, facts.missed_slots));
-    if (shared->lost_requests)
+    if (attachment->settings.trace->wants_requests &&
+        attachment->tracing->reader.records->lost_requests)
         TRY(profile_warn(notes, "lost_requests",
                          "%lu requests of process %d have no record, because too many were under "
                          "way or unread. They are in the totals.",
-                         shared->lost_requests, pid));
+                         attachment->tracing->reader.records->lost_requests, pid));
     if (attachment->settings.trace->wants_requests && trace_objects(&shared->counts[TRACE_THREADS]))
         TRY(profile_warn(
             notes, "many_threads",

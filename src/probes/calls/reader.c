@@ -84,7 +84,7 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
 static struct error *read_record(const struct trace_reader *reader, struct trace *trace,
                                  size_t number, bool has_ended, struct clients clients)
 {
-    struct trace_shared *shared = reader->shared;
+    struct context_shared *shared = reader->records;
     struct request_record record = shared->requests[number];
     memset(&shared->requests[number], 0, sizeof(record));
     __atomic_fetch_and(&shared->taken[number / 64], ~(UINT64_C(1) << number % 64),
@@ -94,15 +94,15 @@ static struct error *read_record(const struct trace_reader *reader, struct trace
 
 void trace_reader_open_records(struct trace_reader *reader, double share)
 {
-    const size_t words = COUNT_OF(reader->shared->taken);
+    const size_t words = COUNT_OF(reader->records->taken);
     reader->record_words = MAX((size_t)((double)words * share), 1);
     for (size_t word = reader->record_words; word < words; word++)
-        reader->shared->taken[word] = UINT64_MAX;
+        reader->records->taken[word] = UINT64_MAX;
 }
 
 struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace, bool last)
 {
-    struct trace_shared *shared = reader->shared;
+    struct context_shared *shared = reader->records;
     uint64_t ended[COUNT_OF(shared->ended)] = {0};
     bool any = last;
     for (size_t word = 0; word < reader->record_words; word++) {

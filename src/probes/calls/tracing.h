@@ -12,7 +12,12 @@ void tracing_complete_plan(struct plan *plan, const struct tracee *tracee, uint6
 
 static inline struct trace_head *trace_head_of(const struct plan *plan)
 {
-    return (struct trace_head *)(plan->injection.code + TRACE_HEAD_AT);
+    return (struct trace_head *)(plan->injection.code + plan_part("calls")->head);
+}
+
+static inline struct context_config *context_config_of(const struct plan *plan)
+{
+    return (struct context_config *)(plan->injection.code + plan_part("context")->head);
 }
 
 /* tracing.c: each of these does nothing unless the attachment is for a trace. */

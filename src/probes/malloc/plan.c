@@ -5,15 +5,14 @@
 #include "memattach/ruby/outside.h"
 #include "native_state.h"
 
-static struct native_tail *tail_of(const struct plan *plan)
+static struct native_head *head_of(const struct plan *plan)
 {
-    size_t image_size = (size_t)(agent_objects_image_end - agent_objects_image);
-    return (struct native_tail *)(plan->injection.code + image_size) - 1;
+    return (struct native_head *)(plan->injection.code + plan_part("malloc")->head);
 }
 
 struct native_config *native_config_of(const struct plan *plan)
 {
-    return &tail_of(plan)->config;
+    return &head_of(plan)->config;
 }
 
 static struct error *search_library(struct plan *plan, uint64_t start)
@@ -76,18 +75,18 @@ struct error *native_plan(struct plan *plan, const struct settings *settings)
     TRY(allocator_find(&native->allocator, &plan->ruby.image, &plan->survey.maps));
     configure(plan);
 
-    const struct native_tail *tail = tail_of(plan);
+    const struct native_head *head = head_of(plan);
     uint64_t code = journal_code(&plan->injection.journal);
-    for (size_t i = 0; i < COUNT_OF(tail->new_returns); i++)
+    for (size_t i = 0; i < COUNT_OF(head->new_returns); i++)
         TRY(VEC_PUSH(&native->helper_calls,
-                     (struct helper_call){code + tail->new_returns[i], NEW_FRAME_WORDS}));
+                     (struct helper_call){code + head->new_returns[i], NEW_FRAME_WORDS}));
     TRY(helpers_find(&native->helper_calls, &plan->ruby.image, &native->allocator));
     TRY(native_find_helpers(plan, &plan->survey.maps));
 
     AUTO(vec_deinit) struct VEC(struct import_hook) hooks = {0};
     VEC_EACH (function, &native->allocator.functions)
         TRY(VEC_PUSH(&hooks, (struct import_hook){.name = function->name,
-                                                  .wrapper = code + tail->wrappers[function->shape],
+                                                  .wrapper = code + head->wrappers[function->shape],
                                                   .entry = function->address}));
     return imports_create(&plan->imports, &plan->injection, plan->process, &plan->survey.maps,
                           &plan->ruby.image, hooks.items, hooks.count);

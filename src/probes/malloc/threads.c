@@ -38,7 +38,7 @@ struct error *native_enter_threads(const struct plan *plan, const struct tracee 
 {
     if (!plan->native || !plan->native->knows_threads)
         return NULL;
-    uint64_t table = journal_data(&plan->injection.journal) + NATIVE_STATE_OFFSET +
+    uint64_t table = journal_code(&plan->injection.journal) + plan_part("malloc")->state +
                      offsetof(struct native_state, threads);
     bool is_taken[NATIVE_THREADS] = {0};
     VEC_EACH (thread, &tracee->threads) {

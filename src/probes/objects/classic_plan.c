@@ -34,8 +34,7 @@ struct error *classic_plan(struct plan *plan, const struct settings *settings)
     TRY(error_prefix(classic_find_sites(&plan->sites, &plan->ruby.image, &variables),
                      "this build of Ruby %s is not supported: ", plan->ruby.version));
 
-    TRY(place_agent(plan, settings, agent_classic_image, agent_classic_image_end,
-                    sizeof(struct classic_state)));
+    TRY(place_agent(plan, settings, &agent_classic_image, sizeof(struct classic_state)));
     struct injection *injection = &plan->injection;
     const struct journal *journal = &injection->journal;
     ((struct classic_head *)injection->code)->config = (struct classic_config){

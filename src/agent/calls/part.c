@@ -1,0 +1,3 @@
+#include "agent.h"
+
+AGENT_PART("calls", trace_config, trace_state);

@@ -1,0 +1,3 @@
+#include "agent.h"
+
+AGENT_PART("classic", config, state);

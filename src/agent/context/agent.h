@@ -1,0 +1,38 @@
+/* Finds the request that each thread works for. The calls part asks it, to count for that too. */
+#pragma once
+
+#include "../calls/agent.h"
+
+extern const struct context_config context_config;
+extern struct context_state context_state;
+
+#define RECORDS ((struct context_shared *)(uintptr_t)context_config.shared)
+
+/* requests.c */
+
+/* For each new object: finds where requests start and end, and counts the object in its own. */
+void track_request(uint32_t place, uint64_t object, struct lane *lane);
+/* The request that this thread works for, or null. */
+struct request_record *current_request(uint32_t place);
+/* Where a call that takes time is counted besides. It may find that the request has ended. */
+struct meter *request_meters(uint32_t place);
+
+/* rack.c */
+
+struct rack_call {
+    uint64_t frame, env_at;
+    struct text method, script_name, path_info;
+};
+
+/* Needs the GVL. Finds the outermost call of a Rack application, if it is new since the last look.
+ */
+bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_call *call);
+
+/* retention.c */
+
+void follow_object(struct lane *lane, uint32_t request, uint64_t object);
+
+/* usage.c */
+
+/* False if the process may not ask. */
+bool read_usage(struct thread_usage *usage);

@@ -1,0 +1,3 @@
+#include "agent.h"
+
+AGENT_PART("malloc", native_config, native_state);
