@@ -77,9 +77,9 @@ static struct error *write_text(FILE *file, const struct finding *finding)
         page_blank(&page);
     }
     if (finding->obstacle)
-        page_paragraph(&page, STYLE_WARNING, "In the way: %s.", finding->obstacle);
+        page_paragraph(&page, STYLE_WARNING, "An attach would be refused: %s.", finding->obstacle);
     else
-        page_line(&page, STYLE_PLAIN, "Nothing stands in the way.");
+        page_line(&page, STYLE_PLAIN, "The process can be profiled.");
     return page_finish(&page);
 }
 
@@ -142,11 +142,12 @@ static struct error *run_check(const struct options *options, int *status)
 const struct command check_command = {
     .name = "check",
     .synopsis = "[-p PID] [OPTIONS]",
-    .summary = "what attaching would do, or why it cannot",
-    .description = "Makes the whole plan, and stops the process for a moment to test it against "
-                   "its frames and seccomp filters. It writes nothing to the process. Exits 1 if "
-                   "anything stands in the way.",
-    .examples = {{"memattach check -p 4121", "See the Ruby and the sites to be patched."}},
+    .summary = "show what attaching would change, or why it would be refused",
+    .description = "Plans an attach without making it. The process is paused for a moment, to "
+                   "check its stack frames and seccomp filters, and nothing is written to it. The "
+                   "exit status is 1 if an attach would be refused.",
+    .examples = {{"memattach check -p 4121",
+                  "Show its Ruby, and the places that would be patched."}},
     .formats = TEXT_OR_JSON,
     .run = run_check,
 };

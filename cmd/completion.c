@@ -202,13 +202,14 @@ static struct error *run_completion(const struct options *options, int *status)
 const struct command completion_command = {
     .name = "completion",
     .synopsis = "bash|zsh",
-    .summary = "print the script that lets a shell complete commands and PIDs",
-    .description = "Tab then completes commands, options and their values, and after -p the Ruby "
-                   "processes in sight. An installed memattach has set this up already.",
+    .summary = "print the script for tab completion in bash or zsh",
+    .description = "Tab then completes commands, options and their values, and the PIDs of Ruby "
+                   "processes after -p. Installing memattach sets this up already.",
     .examples =
         {
-            {"source <(memattach completion bash)", "For this bash."},
-            {"source <(memattach completion zsh)", "For this zsh, after compinit."},
+            {"source <(memattach completion bash)", "Turn it on in the current bash."},
+            {"source <(memattach completion zsh)",
+             "Turn it on in the current zsh, after compinit."},
         },
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

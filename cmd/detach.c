@@ -38,9 +38,11 @@ const struct command detach_command = {
     .alias = "restore",
     .synopsis = "[-p PID]",
     .summary = "end a profile, or clean up after one that was killed",
-    .description = "Asks the memattach that is attached to finish and write its report. If that "
-                   "one is dead, restores the process, and any that it has forked, from the "
-                   "journal inside them. A clean process is left alone.",
-    .examples = {{"memattach detach -p 4121", "Leave process 4121 as it was."}},
+    .description =
+        "Asks the memattach that is attached to the process to finish and write its report. If "
+        "that memattach was killed, restores the process and any that it has forked, from the "
+        "record of changes kept inside them. A process that is not patched is left alone.",
+    .examples = {{"memattach detach -p 4121",
+                  "Remove everything that memattach added to process 4121."}},
     .run = run_detach,
 };

@@ -32,7 +32,8 @@ static struct error *diff_profiles(const struct options *options, struct inputs 
     AUTO(profile_release) struct profile *before = NULL;
     AUTO(profile_release) struct profile *after = NULL;
     if (options->operands.count > 2)
-        return error_of(ERROR_USAGE, "`diff` compares two profiles; only snapshots may be three");
+        return error_of(ERROR_USAGE,
+                        "`diff` compares two profiles; a third file is allowed only for snapshots");
     TRY(load_profile(&inputs->items[0], options->strings, &before));
     TRY(load_profile(&inputs->items[1], options->strings, &after));
 
@@ -80,15 +81,16 @@ const struct command diff_command = {
     .synopsis = "[OPTIONS] BEFORE AFTER [LATER]",
     .summary = "show what grew between two profiles, or two or three snapshots",
     .description =
-        "Rows of profiles are matched by their short paths, so the project may have moved between "
-        "the two. The largest changes come first, whether up or down. Snapshots are compared by "
-        "the path from the roots to each holder, never by address.",
+        "Profiles are compared by paths relative to the project or gem, so the project may have "
+        "moved between the two. The largest changes come first, whether up or down. Snapshots are "
+        "compared by the path from the GC roots to each holder, not by address.",
     .examples =
         {
-            {"memattach diff old.json new.json", "What a release allocates more or less."},
+            {"memattach diff old.json new.json", "Show how a release changed what is allocated."},
             {"memattach diff old.json new.json --by gem --sort live",
-             "Which gems keep more objects."},
-            {"memattach diff a.json b.json c.json", "Which holders grew between three snapshots."},
+             "Show which gems keep more objects."},
+            {"memattach diff a.json b.json c.json",
+             "Show which holders grew across three snapshots."},
         },
     .least_operands = 2,
     .most_operands = MOST_FILES,

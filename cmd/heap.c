@@ -92,7 +92,7 @@ static struct error *write_snapshot(const struct options *options, const struct 
            result.pause_seconds * 1e3);
     notice_snapshot_sites(&result);
     if (options->gc)
-        notice("--gc was not needed, and no GC was forced: a snapshot leaves garbage out anyway");
+        notice("--gc was not needed, and no GC was forced: a snapshot never includes garbage");
     struct gap_warnings gaps = gaps_describe(&result.gaps, "the snapshot");
     VEC_EACH (gap, &gaps)
         notice("warning: %s", gap->message);
@@ -127,7 +127,7 @@ static struct error *run_heap(const struct options *options, int *status)
 {
     AUTO(vec_deinit) struct pid_list pids = {0};
     if (!options->output && isatty(STDOUT_FILENO))
-        return error_of(ERROR_USAGE, "a snapshot is too long for a terminal. Name a file with -o");
+        return error_of(ERROR_USAGE, "a snapshot is too large for a terminal. Name a file with -o");
     if (options->pids.count > 1 && !(options->output && strstr(options->output, "%p")))
         return error_of(ERROR_USAGE, "each process needs a file of its own. Put %%p in the name "
                                      "given to -o");
@@ -143,18 +143,18 @@ const struct command heap_command = {
     .name = "heap",
     .synopsis = "[-p PID] -o FILE",
     .summary = "take a snapshot of every live object",
-    .description =
-        "Forks the process without its knowledge, and walks the copy, so the process "
-        "pauses only for the fork. The file has the JSON lines of ObjectSpace.dump_all, "
-        "with names for the references. Garbage is always left out. With --duration it profiles "
-        "for that long first, and objects born meanwhile get their file and line. So do those that "
-        "another memattach has seen born, if one is profiling the process.",
+    .description = "Forks the process and walks the heap of the copy, so the process pauses only "
+                   "for the fork. The file is in the JSON-lines format of ObjectSpace.dump_all, "
+                   "with names added for references. Garbage is always left out. With --duration, "
+                   "it profiles first, and objects allocated in that time get their file and line. "
+                   "If another memattach is profiling the process, that one supplies them.",
     .examples =
         {
-            {"memattach heap -p 4121 -o heap.json", "Everything that process 4121 holds."},
+            {"memattach heap -p 4121 -o heap.json", "Save every live object of process 4121."},
             {"memattach heap -p 4121 | gzip > heap.json.gz", "The same, compressed."},
-            {"memattach heap -p 4121 -d 1m -o heap.json", "With the sites of a minute's objects."},
-            {"memattach heap -p 4121 -o heap.html", "A page to explore, instead of the lines."},
+            {"memattach heap -p 4121 -d 1m -o heap.json",
+             "Record allocation sites for a minute first."},
+            {"memattach heap -p 4121 -o heap.html", "Write a page to explore in a browser."},
         },
     .formats = FORMAT_BIT(REPORT_JSON) | FORMAT_BIT(REPORT_HTML),
     .run = run_heap,

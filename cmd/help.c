@@ -19,7 +19,7 @@ const struct command help_command = {
     .synopsis = "[COMMAND]",
     .summary = "show the options and examples of a command",
     .examples = {{"memattach help report", "The same as `memattach report --help`."},
-                 {"memattach help --man | man -l -", "The man page, where it is not installed."}},
+                 {"memattach help --man | man -l -", "Read the man page without installing it."}},
     .most_operands = 1,
     .run = run_help,
 };

@@ -14,9 +14,9 @@ static void warn_of_pauses(const struct options *options)
 {
     if (options->no_snapshot)
         return;
-    notice("each process will pause for a snapshot %s, for as long as a fork takes (about 50 ms a "
-           "GB); --no-snapshot avoids that",
-           options->duration > 0 ? "up to 9 times" : "now and then");
+    notice("each process will pause for a snapshot %s, for as long as a fork takes (about 50 ms "
+           "per GB); --no-snapshot avoids that",
+           options->duration > 0 ? "up to 9 times" : "periodically");
 }
 
 static struct error *gather(struct run_loop *loop, struct gatherer *gatherer)
@@ -49,7 +49,7 @@ static struct error *write_verdict(const struct options *options, const struct g
     AUTO(output_deinit) struct output output = {0};
     struct report_options report = options->report;
     TRY_SLOW("making the report", session_profile(gatherer->session, false, &profile));
-    TRY_SLOW("weighing the evidence",
+    TRY_SLOW("looking for growth",
              verdict_init(&verdict, &gatherer->evidence, profile, options->subprocesses));
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     report.colour = output_has_colour(output.file);
@@ -71,7 +71,7 @@ static struct error *run_leaks(const struct options *options, int *status)
     TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
     TRY(run_loop_start(&loop, pids.items, pids.count,
-                       "Ctrl-C gives the verdict, which needs 10 s or more"));
+                       "wait at least 10 s, then press Ctrl-C for the verdict"));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,
@@ -89,16 +89,19 @@ static struct error *run_leaks(const struct options *options, int *status)
 const struct command leaks_command = {
     .name = "leaks",
     .synopsis = "[-p PID] [OPTIONS]",
-    .summary = "find what keeps growing, and who holds it",
-    .description = "Profiles the process and takes snapshots of its heap, for each of which it "
-                   "pauses briefly. Run it under load. It exits with 0 if nothing grows, 3 if "
-                   "something does, and 4 if there is too little evidence.",
+    .summary = "find what keeps growing, and what holds it",
+    .description =
+        "Profiles the process and compares snapshots of its heap; each snapshot pauses it briefly. "
+        "Run it while the process is under load. The exit status is 0 if nothing grows, 3 if "
+        "something does, and 4 if there is too little evidence to say.",
     .examples =
         {
-            {"memattach leaks -p 4121 -d 60", "A verdict on one minute."},
-            {"memattach leaks -p 4121 -d 60 -o leaks.html", "The same, with graphs."},
-            {"memattach leaks -p 4100 -s -d 10m -o leaks.json", "A Puma master and its workers."},
-            {"memattach leaks -p 4121 -d 1h --no-snapshot", "From the profile alone."},
+            {"memattach leaks -p 4121 -d 60", "Look for leaks for one minute."},
+            {"memattach leaks -p 4121 -d 60 -o leaks.html", "The same, as a page with graphs."},
+            {"memattach leaks -p 4100 -s -d 10m -o leaks.json",
+             "Check a Puma master and its workers."},
+            {"memattach leaks -p 4121 -d 1h --no-snapshot",
+             "Take no snapshots, and use only the profile."},
         },
     .formats = TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML),
     .run = run_leaks,

@@ -41,7 +41,8 @@ static struct error *write_text(FILE *file, const struct listing *listing)
     }
     table_print(&table);
     if (any_left_over)
-        notice("`memattach detach -p PID` restores a process that is patched by no one");
+        notice("a process shown as 'patched' has no running profiler; `memattach detach -p PID` "
+               "restores it");
     return page_finish(&page);
 }
 
@@ -76,17 +77,18 @@ static struct error *run_list(const struct options *options, int *status)
     else if (listing.count)
         TRY(write_text(output.file, &listing));
     else
-        notice("no Ruby process is in sight");
+        notice(
+            "no Ruby process is visible. Try as root, on the host or in the process's container");
     return output_commit(&output);
 }
 
 const struct command list_command = {
     .name = "list",
     .synopsis = "[OPTIONS]",
-    .summary = "the Ruby processes in sight, and whether each is patched",
-    .description = "Finds processes by what they have mapped, whatever their titles say. It stops "
-                   "and changes none.",
-    .examples = {{"sudo memattach list", "Those of every user and container."}},
+    .summary = "list the visible Ruby processes, and whether each is patched",
+    .description = "Recognises Ruby processes by their memory mappings, whatever their titles. It "
+                   "does not stop or change any process.",
+    .examples = {{"sudo memattach list", "Include those of other users and of containers."}},
     .formats = TEXT_OR_JSON,
     .run = run_list,
 };

@@ -33,23 +33,25 @@ static struct error *run_profile(const struct options *options, int *status)
     view_close(&view);
     if (error && at_end)
         notice_error(error);
-    return at_end ? at_end : error_suffix(error, ". The target is restored");
+    return at_end ? at_end : error_suffix(error, ". The process has been restored");
 }
 
 const struct command profile_command = {
     .name = DEFAULT_COMMAND,
     .synopsis = "[-p PID] [OPTIONS]",
     .summary = "count what a running Ruby allocates, and what survives",
-    .description = "Attaches, counts every object that is allocated and freed, restores the "
-                   "process and writes a report. A terminal shows a live view meanwhile, with help "
-                   "on `?`. This is "
-                   "the default command.",
+    .description = "Attaches to the process, counts every object that it allocates and frees, "
+                   "detaches and writes a report. On a terminal it shows a live view meanwhile; "
+                   "press `?` for its keys. This is the default command.",
     .examples =
         {
-            {"memattach -p 4121", "Watch until q or Ctrl-C, then report."},
-            {"memattach -p 4121 -d 15 --sort live", "What survives of 15 seconds."},
-            {"memattach -p 4100 -s -d 1m -o web.json", "A Puma master and its workers, saved."},
-            {"memattach -p 4121 --interval 60 -o '%p-%t.pb.gz'", "A pprof profile each minute."},
+            {"memattach -p 4121", "Profile until you press q or Ctrl-C."},
+            {"memattach -p 4121 -d 15 --sort live",
+             "Profile for 15 seconds, and rank by the objects still alive."},
+            {"memattach -p 4100 -s -d 1m -o web.json",
+             "Profile a Puma master and its workers, and save the result."},
+            {"memattach -p 4121 --interval 60 -o '%p-%t.pb.gz'",
+             "Write a pprof profile every minute."},
         },
     .formats = EVERY_FORMAT,
     .run = run_profile,

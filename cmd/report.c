@@ -71,21 +71,21 @@ static struct error *run_report(const struct options *options, int *status)
 const struct command report_command = {
     .name = "report",
     .synopsis = "[OPTIONS] FILE...",
-    .summary = "render saved profiles again, or sum up a snapshot",
-    .description = "Reads profiles that were saved as JSON, gzipped or not; - is standard input. "
-                   "Several are added up, and intervals of one attach are joined end to end. "
-                   "For a snapshot, from `memattach heap` or ObjectSpace.dump_all, it shows the "
-                   "holders and classes that have the most bytes. It also shows a verdict that "
-                   "`memattach leaks` saved as JSON.",
+    .summary = "show saved profiles, a snapshot or a leak verdict",
+    .description =
+        "Reads files that were saved as JSON, gzipped or not; - is standard input. Several "
+        "profiles are added up, and consecutive intervals of one run are joined. For a snapshot, "
+        "from `memattach heap` or ObjectSpace.dump_all, it shows which holders and classes have "
+        "the most bytes. It also shows a verdict saved by `memattach leaks`.",
     .examples =
         {
             {"memattach report web.json --by stack --sort live",
-             "How the live objects came to be."},
+             "Show the call stacks that allocated the live objects."},
             {"memattach report web.json --focus 'Importer#run'",
-             "What one method allocates and keeps."},
+             "Show what one method allocates and keeps."},
             {"memattach report web.json -o web.pb.gz", "Convert it for pprof."},
             {"memattach report profiles/*.json -o all.json", "Merge many profiles into one."},
-            {"memattach report heap.json.gz", "What holds the memory in a snapshot."},
+            {"memattach report heap.json.gz", "Show what holds the memory in a snapshot."},
             {"memattach report heap.json.gz -o heap.html", "The same, to explore in a browser."},
         },
     .least_operands = 1,

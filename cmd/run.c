@@ -50,7 +50,10 @@ static struct error *conclude(struct run_loop *loop, struct runner *runner)
         TRY(run_loop_report(loop, run_loop_restore(loop)));
     if (runner->refused)
         return error_new("%s ran a Ruby that could not be profiled", program);
-    return runner->attached ? NULL : error_new("%s ran no Ruby, so there is no profile", program);
+    return runner->attached ? NULL
+                            : error_new("%s ran no Ruby, so there is no profile. If it hands its "
+                                        "work to a daemon, attach to that with -p",
+                                        program);
 }
 
 static int exit_as(const siginfo_t *ending)
@@ -98,14 +101,14 @@ const struct command run_command = {
     .synopsis = "[OPTIONS] -- COMMAND [ARGUMENT...]",
     .summary = "start a program and profile it",
     .description = "Attaches before the program's first line of Ruby, also through wrappers such "
-                   "as `bundle exec`, and reports when it ends. Signals are passed on to it, and "
-                   "memattach ends as it does. After --duration, the report is written and the "
-                   "program runs on.",
+                   "as `bundle exec`, and writes a report when it ends. Signals are forwarded to "
+                   "the program, and memattach exits with its status. After --duration, the report "
+                   "is written and the program keeps running.",
     .examples =
         {
             {"memattach run -- ruby import.rb", "Profile a script from its start."},
             {"memattach run -s -o suite.json -- bundle exec rake test",
-             "With the Rubies that it starts."},
+             "Include the Ruby processes that it starts."},
         },
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

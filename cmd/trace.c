@@ -86,10 +86,10 @@ static struct error *check_summary(const struct options *options)
     if (!options->summary)
         return NULL;
     if (!options->requests)
-        return error_of(ERROR_USAGE,
-                        "--summary goes with --requests; for the totals alone, use -o");
+        return error_of(ERROR_USAGE, "--summary needs --requests; to save only the totals, use -o");
     if (!(TEXT_OR_JSON & FORMAT_BIT(output_format_of(options->summary))))
-        return error_of(ERROR_USAGE, "--summary writes only text, or JSON to a name with .json");
+        return error_of(ERROR_USAGE,
+                        "--summary writes only text, or JSON if the name ends in .json");
     return output_check(&check);
 }
 
@@ -127,18 +127,18 @@ static struct error *run_trace(const struct options *given, int *status)
 const struct command trace_command = {
     .name = "trace",
     .synopsis = "[-p PID] [OPTIONS]",
-    .summary = "count and time GC, malloc, I/O and queries, in all or by request",
-    .description =
-        "Counts objects by type, GC runs and pauses, the calls of malloc and its family, "
-        "I/O calls, MySQL and PostgreSQL queries by kind, libmemcached's commands and "
-        "the use of resources. No query's text and no data is recorded.",
+    .summary = "count and time GC, malloc, I/O and queries, in total or by request",
+    .description = "Counts objects by type, GC runs and pauses, malloc calls, I/O calls, MySQL and "
+                   "PostgreSQL queries by kind, libmemcached commands and resource usage. It never "
+                   "records the text of a query or any data.",
     .examples =
         {
-            {"memattach trace -p 4121 -d 30", "The totals of 30 seconds."},
+            {"memattach trace -p 4121 -d 30", "Show the totals for 30 seconds."},
             {"memattach trace -p 4100 -s --requests",
-             "Each request of a Puma cluster, then the endpoints that allocate and retain most."},
+             "Log each request of a Puma cluster, then rank the endpoints by what they allocate "
+             "and retain."},
             {"memattach trace -p 4121 --requests -f json --summary endpoints.json",
-             "A line of JSON for each request, and the summary in a file."},
+             "Print a line of JSON for each request, and save the summary."},
         },
     .formats = TEXT_OR_JSON,
     .run = run_trace,

@@ -40,9 +40,9 @@ static struct error *read_heap(const struct options *options, struct heap *heap,
 {
     bool has_file = options->operands.count == 2;
     if (options->pids.count + has_file > 1)
-        return error_of(ERROR_USAGE, "`why` looks at one process or one snapshot");
+        return error_of(ERROR_USAGE, "`why` takes either one -p PID or one snapshot file");
     if (has_file && options->duration > 0)
-        return error_of(ERROR_USAGE, "--duration is for a process, not for a snapshot");
+        return error_of(ERROR_USAGE, "--duration applies to a process, not to a snapshot file");
     if (has_file) {
         AUTO(input_close) struct input input = {0};
         TRY(input_open(&input, options->operands.items[1]));
@@ -63,7 +63,7 @@ static struct error *run_why(const struct options *options, int *status)
     struct report_options report = options->report;
     int pid = 0;
     TRY(read_heap(options, &heap, &pid));
-    TRY_SLOW("following the paths", why_init(&why, &heap, options->operands.items[0]));
+    TRY_SLOW("finding paths from the GC roots", why_init(&why, &heap, options->operands.items[0]));
     TRY(output_open(&output, options->output, pid, clock_wall()));
     report.colour = output_has_colour(output.file);
     TRY(heap_report_why(output.file, &why, &report));
@@ -73,16 +73,19 @@ static struct error *run_why(const struct options *options, int *status)
 const struct command why_command = {
     .name = "why",
     .synopsis = "TARGET (-p PID | FILE)",
-    .summary = "show the paths from the roots that keep some objects alive",
-    .description = "TARGET is a class, a FILE:LINE where objects were born, or an address. Like "
-                   "paths are merged and counted. A process knows no sites of its own, so for a "
-                   "FILE:LINE it is first profiled for 10 seconds, or for --duration, unless "
-                   "another memattach is profiling it already.",
+    .summary = "show the references that keep some objects alive",
+    .description =
+        "TARGET is a class, a FILE:LINE where objects were allocated, or an address. Similar paths "
+        "from the GC roots are merged and counted. Ruby does not record where objects are "
+        "allocated, so for a FILE:LINE the process is first profiled for 10 seconds, or for "
+        "--duration, unless another memattach is already profiling it.",
     .examples =
         {
-            {"memattach why Shop::Cart -p 4121", "What holds the carts of a running process."},
-            {"memattach why lib/pricing.rb:13 -p 4121", "What holds the objects born there."},
-            {"memattach why String heap.json.gz", "Where the Strings of a snapshot are."},
+            {"memattach why Shop::Cart -p 4121", "Show what holds the carts in a running process."},
+            {"memattach why lib/pricing.rb:13 -p 4121",
+             "Show what holds the objects allocated at that line."},
+            {"memattach why String heap.json.gz",
+             "Show what holds the Strings in a saved snapshot."},
         },
     .least_operands = 1,
     .most_operands = 2,

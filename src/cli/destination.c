@@ -107,7 +107,7 @@ static struct error *follow_link(struct walk *walk)
     char text[PATH_MAX];
     if (++walk->links > LINK_LIMIT)
         return cause(ELOOP);
-    TRY(check_owner(walk->at, "link", "Remove it, or name the place that it leads to"));
+    TRY(check_owner(walk->at, "link", "Remove it, or give the path that it points to"));
     ssize_t length = readlinkat(walk->at->file, "", text, sizeof(text) - 1);
     if (length < 0)
         return cause(errno);
@@ -222,9 +222,10 @@ struct error *destination_check_replacement(const struct destination *destinatio
     error_destroy(proc_read_status(getpid(), &own));
     if (!own.state || own.capabilities >> CAP_FOWNER & 1)
         return NULL;
-    return error_new("it belongs to uid %u, and its folder lets only a file's owner replace it. "
-                     "Choose another name",
-                     owner);
+    return error_new(
+        "it belongs to uid %u, and its sticky directory lets only a file's owner replace it. "
+        "Choose another name",
+        owner);
 }
 
 struct error *destination_check_stream(const struct destination *destination)

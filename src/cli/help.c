@@ -67,14 +67,14 @@ static void print_details(const struct command *command)
 static void print_overview(void)
 {
     puts("Usage: memattach [COMMAND] [OPTIONS]\n\n"
-         "Shows what a running Ruby process allocates and keeps, with no change to it.\n\n"
+         "Shows what a running Ruby process allocates and keeps, with no gem or restart.\n\n"
          "Commands (the default is " DEFAULT_COMMAND "):");
     for (const struct command *const *command = commands; *command; command++)
         printf("  %-10s %s\n", (*command)->name, (*command)->summary);
     const struct command *usual = command_find(DEFAULT_COMMAND);
     if (usual)
         print_details(usual);
-    puts("\n`memattach COMMAND --help` has the options and examples of a command.");
+    puts("\n`memattach COMMAND --help` shows the options and examples of a command.");
 }
 
 void help_print(const struct command *command)

@@ -86,8 +86,10 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
 {
     TRY(refuse_verdict(input));
     if (input->is_snapshot)
-        return named(input, error_of(ERROR_USAGE, "it is a snapshot, and those do not mix with "
-                                                  "profiles"));
+        return named(
+            input,
+            error_of(ERROR_USAGE,
+                     "it is a snapshot, which cannot be combined or compared with profiles"));
     PROGRESS(progress, "reading %s", name_of(input));
     /* By its name, a file that is too large is refused unread. */
     size_t first = profiles->count;
@@ -117,7 +119,9 @@ struct error *input_check_snapshot_options(const struct options *options)
         return error_of(ERROR_USAGE, "a snapshot can be shown as text, JSON or HTML only");
     if (report->focus || report->ignore || report->by == ROWS_BY_FILE ||
         report->by == ROWS_BY_GEM || report->by == ROWS_BY_STACK)
-        return error_of(ERROR_USAGE, "--focus, --ignore and this --by are for profiles. For one "
-                                     "class or site of a snapshot, use `memattach why`");
+        return error_of(
+            ERROR_USAGE,
+            "--focus, --ignore and --by file, gem or stack apply only to profiles. For one "
+            "class or site of a snapshot, use `memattach why`");
     return NULL;
 }

@@ -6,17 +6,17 @@
 #include <string.h>
 
 static const struct example exit_statuses[] = {
-    {"0", "Done. For `leaks`, nothing grows; for `detach`, the process is clean."},
-    {"1", "Failed. The message gives the cause, the remedy, and whether the target was changed."},
-    {"2", "Wrong usage, or no -p with several Ruby processes in sight."},
+    {"0", "Success. For `leaks`, nothing grows; for `detach`, the process is no longer patched."},
+    {"1", "Failure. The message gives the cause, the remedy, and whether the process was changed."},
+    {"2", "Wrong usage, or no -p when several Ruby processes are visible."},
     {"3", "`leaks` found something that grows."},
-    {"4", "`leaks` had too little evidence."},
+    {"4", "`leaks` had too little evidence for a verdict."},
 };
 
 static const struct example variables[] = {
-    {"NO_COLOR", "Unless it is empty, nothing is coloured."},
-    {"TERM", "There is no live view if it is unset or dumb."},
-    {"LC_ALL, LC_CTYPE, LANG", "The live view keeps to ASCII unless the locale is UTF-8."},
+    {"NO_COLOR", "If set and not empty, turns off colour."},
+    {"TERM", "If unset or `dumb`, there is no live view."},
+    {"LC_ALL, LC_CTYPE, LANG", "The live view uses only ASCII unless the locale is UTF-8."},
 };
 
 /* What stands between backquotes becomes bold. */
@@ -101,9 +101,9 @@ void manual_print(void)
          "\\fBmemattach\\fR [\\fICOMMAND\\fR] [\\fIOPTIONS\\fR]\n"
          ".SH DESCRIPTION\n"
          "memattach attaches to a Ruby process by its PID, counts every object that is\n"
-         "allocated and freed, reports what survives and who holds it, and then puts\n"
-         "every byte back.\n"
-         "It needs no gem, no restart and no debug symbols, but it does need the right to\n"
+         "allocated and freed, reports what survives and what holds it, and then restores\nthe "
+         "process to its original state.\n"
+         "It needs no gem, no restart and no debug symbols, but it needs permission to\n"
          ".BR ptrace (2)\n"
          "the process.\n"
          ".PP\n"

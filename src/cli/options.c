@@ -135,7 +135,7 @@ static struct error *check_operands(const struct options *options)
 {
     const struct command *command = options->command;
     if (options->operands.count < (size_t)command->least_operands)
-        return error_of(ERROR_USAGE, "too few arguments: the form is `memattach %s %s`",
+        return error_of(ERROR_USAGE, "too few arguments: the usage is `memattach %s %s`",
                         command->name, command->synopsis);
     if (options->operands.count > (size_t)command->most_operands)
         return error_of(ERROR_USAGE, "`%s` does not expect '%s'", command->name,
@@ -168,7 +168,7 @@ static struct error *parse(struct parser *parser, int argc, char **argv)
     if (!options->command)
         options->command = command_find(DEFAULT_COMMAND);
     if (!options->command)
-        return error_of(ERROR_USAGE, "no command is given");
+        return error_of(ERROR_USAGE, "no command was given");
     for (const struct option_row *row = option_rows; row->name; row++)
         if (parser->given[row - option_rows] && !option_is_for(row, options->command))
             return error_of(ERROR_USAGE, "`%s` does not take --%s", options->command->name,

@@ -70,8 +70,9 @@ static struct error *expand(const char *pattern, int pid, const char *stamp, cha
                             "-o %s: a %% must be part of %%p (the PID), %%t (the time) or %%%%",
                             pattern);
         else if (strchr(at, '/'))
-            return error_of(ERROR_USAGE, "-o %s: %%%c may not stand in a directory's name", pattern,
-                            *at);
+            return error_of(ERROR_USAGE,
+                            "-o %s: %%%c is allowed only in the file's name, not in a directory's",
+                            pattern, *at);
         else
             end += *at == 'p' ? sprintf(end, "%d", pid) : sprintf(end, "%s", stamp);
     }
@@ -209,7 +210,7 @@ struct error *output_create(struct output *output, const char *pattern, int pid,
     TRY(choose_path(pattern, pid, when, &output->path));
     TRY(about(output, destination_find(&destination, output->path, KEEP_LAST_LINK)));
     if (descriptor_of(output->path) >= 0 || destination.file >= 0)
-        return error_new("%s exists already; choose another name", output->path);
+        return error_new("%s already exists; choose another name", output->path);
     return open_draft(output, &destination);
 }
 

@@ -128,7 +128,7 @@ static struct error *write_interval(struct run_loop *loop)
     if (!error || is_output_gone(loop->options, error))
         return error;
     loop->lost_intervals++;
-    notice_error(error_suffix(error, ". This interval is lost, and profiling goes on"));
+    notice_error(error_suffix(error, ". This interval is lost, and profiling continues"));
     return NULL;
 }
 
@@ -216,7 +216,7 @@ struct error *run_loop_report(struct run_loop *loop, struct error *unrestored)
 struct error *run_loop_outcome(struct error *unwritten, struct error *unrestored)
 {
     if (!unrestored)
-        return error_suffix(unwritten, ". Nothing of memattach's is left in the target");
+        return error_suffix(unwritten, ". No patch remains in the target process");
     notice_error(unwritten);
     return unrestored;
 }

@@ -32,9 +32,10 @@ struct error *profile_before_snapshot(struct run_loop *loop, int pid)
 void notice_snapshot_sites(const struct snapshot_result *result)
 {
     if (result->profiler && result->has_sites)
-        notice("objects have their sites from the memattach with PID %d", result->profiler);
+        notice("allocation sites come from the memattach with PID %d", result->profiler);
     else if (result->profiler)
-        notice("warning: the snapshot has no sites, since the memattach with PID %d gave none. It "
-               "may be stopped, another user's, or out of sight of this PID namespace",
+        notice("warning: the snapshot has no allocation sites, because the memattach with PID %d "
+               "did not send them. It may be stopped, belong to another user, or run in another "
+               "PID namespace",
                result->profiler);
 }

@@ -13,16 +13,16 @@ struct error *targets_choose(const struct options *options, struct pid_list *pid
     AUTO(vec_deinit) struct listing listing = {0};
     TRY(listing_take(&listing, options->strings));
     if (!listing.count)
-        return error_new("no Ruby process is in sight. Name one with -p, or run memattach where it "
-                         "can see it: as root, on the host or in its container");
+        return error_new("no Ruby process is visible. Name one with -p, or run memattach as root, "
+                         "on the host or in the process's container");
     if (listing.count == 1) {
-        notice("the only Ruby process in sight is %d: %s", listing.items->pid,
+        notice("the only visible Ruby process is %d: %s", listing.items->pid,
                listing.items->command);
         return VEC_PUSH(pids, listing.items->pid);
     }
     VEC_EACH (process, &listing)
         notice("%7d  %s", process->pid, process->command);
-    return error_of(ERROR_USAGE, "%zu Ruby processes are in sight. Choose with -p PID",
+    return error_of(ERROR_USAGE, "%zu Ruby processes are visible. Choose one with -p PID",
                     listing.count);
 }
 

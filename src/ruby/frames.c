@@ -120,7 +120,9 @@ struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer)
 {
     struct stack stack;
     if (!find_context(vm, thread_pointer, &stack))
-        return error_of(ERROR_AGAIN, "its main thread runs no Ruby code that memattach can find");
+        return error_of(
+            ERROR_AGAIN,
+            "no Ruby code was found on its main thread. It may still be starting, so try again");
     if (vm->ruby->layout.context_is_thread_local) {
         if (thread_pointer - vm->at.context > STATIC_TLS_REACH)
             return error_new("it loaded Ruby with dlopen, so each thread has Ruby's state in a "
@@ -138,6 +140,6 @@ struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer)
         }
     }
     return error_of(ERROR_AGAIN,
-                    "it is still starting, or its frames are not laid out as Ruby %s's",
+                    "it is still starting, or its stack frames do not match the layout of Ruby %s",
                     vm->ruby->version);
 }

@@ -102,6 +102,6 @@ struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers
         memory_word(vm->ruby->image.memory, triggers->malloc_limit, &limit) && limit &&
         limit < LARGEST_LIMIT)
         return NULL;
-    return error_new("memattach does not know how to ask this build of Ruby %s for one",
+    return error_new("the variables that trigger a GC were not found in this build of Ruby %s",
                      vm->ruby->version);
 }

@@ -68,7 +68,7 @@ struct error *ruby_find(struct ruby *ruby, const struct memory *memory, const st
         }
     }
     return error_new("it is not a Ruby process: no x86-64 CRuby is mapped in it. `memattach list` "
-                     "shows the Ruby processes in sight");
+                     "shows the visible Ruby processes");
 }
 
 void ruby_deinit(struct ruby *ruby)

@@ -43,7 +43,9 @@ static struct error *find_functions(struct ruby_vm *vm)
             continue;
         *wanted[i].address = image_symbol(&vm->ruby->image, wanted[i].name);
         if (!*wanted[i].address)
-            return error_new("its Ruby does not export %s", wanted[i].name);
+            return error_new(
+                "its Ruby does not export %s, which memattach needs. Use a standard build of Ruby",
+                wanted[i].name);
     }
     return NULL;
 }
@@ -91,7 +93,8 @@ static struct error *find_single_ractor(struct ruby_vm *vm)
     getter_run(&call, &result);
     vm->at.single_ractor = result.first_tested;
     if (!range_has(image->range, result.first_tested))
-        return error_new("memattach cannot tell whether it runs Ractors");
+        return error_new("memattach cannot find the Ractor state in this build of Ruby. Use "
+                         "another build, or report this with the output of `ruby -v`");
     return NULL;
 }
 
@@ -102,8 +105,8 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
     struct getter_call call = ruby_getter(ruby, vm->gc_count_getter);
     struct getter_result count;
     if (!getter_run(&call, &count))
-        return error_of(ERROR_AGAIN, "its VM has not started or has shut down, or it uses another "
-                                     "garbage collector than Ruby's own");
+        return error_of(ERROR_AGAIN, "its VM has not started or has shut down, or it uses a "
+                                     "garbage collector other than Ruby's own");
     vm->at.gc_count = count.address;
     vm->objspace = count.base;
     vm->at.total_moved = ruby->layout.total_moved ? count.address + ruby->layout.total_moved : 0;

@@ -85,13 +85,13 @@ class ChoosingTest < SafetyTest
   end
 
   def test_without_a_pid_and_no_ruby
-    assert_fails(/no Ruby process is in sight/, "-d", 0.01, through: among_rubies(0))
+    assert_fails(/no Ruby process is visible/, "-d", 0.01, through: among_rubies(0))
   end
 
   def test_without_a_pid_and_one_ruby
     out, err, status = memattach("--duration", 0.01, "--top", 20, through: among_rubies(1))
     assert_equal 0, status, err
-    assert_match(/only Ruby process in sight is \d+: sleeper\n.*attached/, err)
+    assert_match(/only visible Ruby process is \d+: sleeper\n.*attached/, err)
     assert_match(/was restored/, out)
   end
 
@@ -121,7 +121,7 @@ class ChoosingTest < SafetyTest
     before = fingerprint(target)
     out, _, status = memattach("check", "-p", target.pid)
     assert_equal 1, status
-    assert_match(/runs Ruby #{SYSTEM_RUBY.version}.*In the way: it has the patches/m, out)
+    assert_match(/runs Ruby #{SYSTEM_RUBY.version}.*would be refused: it has the patches/m, out)
     assert_untouched before, target
   end
 

@@ -105,9 +105,9 @@ class DumpsTest < LiveTest
     file = sample
     assert_refused(/text, JSON or HTML/, "report", file, "-f", "collapsed", status: 2)
     assert_refused(/diff/, "report", file, file, status: 2)
-    assert_refused(/do not mix/, "diff", "#{FIXTURES}/profiles/v1.json", file, status: 2)
+    assert_refused(/cannot be combined/, "diff", "#{FIXTURES}/profiles/v1.json", file, status: 2)
     assert_refused(/dump_all/, "why", "String", "#{FIXTURES}/profiles/v1.json")
-    assert_refused(/one process or one snapshot/, "why", "A", file, "-p", Process.pid, status: 2)
+    assert_refused(/one -p PID or one snapshot/, "why", "A", file, "-p", Process.pid, status: 2)
     assert_match(/0 reachable.*Store::Cart/m, text_of("why", "Cart", file))
   end
 

@@ -19,7 +19,7 @@ class HeapSitesTest < SnapshotTest
       target.evaluate("$late.clear; full_gc; $other = Array.new(5000) { Marker.new }; nil")
       profiler.signal("CONT")
       assert_predicate heap.wait, :success?
-      assert_match(/sites from the memattach with PID #{profiler.pid}/, heap.errors)
+      assert_match(/sites come from the memattach with PID #{profiler.pid}/, heap.errors)
       assert_equal 500, sites(Dump.new(File.read("#{scratch}/heap.json")))[LATE]
     end
     assert_consistent report
@@ -53,7 +53,7 @@ class HeapSitesTest < SnapshotTest
       stop(profiler)
       text, errors, status = heap(target)
       assert_equal 0, status, errors
-      assert_match(/warning: the snapshot has no sites.*PID #{profiler.pid}/, errors)
+      assert_match(/warning: the snapshot has no allocation sites.*PID #{profiler.pid}/, errors)
       assert_equal({ [nil, nil] => 1500 }, sites(Dump.new(text)))
       add_markers(target)
       profiler.signal("CONT")

@@ -75,7 +75,7 @@ class LiveViewTest < ViewTest
     watch
     @target.call(:make, 1234)
     save_as("a.folded", /^Saved a.folded/)
-    save_as("a.folded", /exists already/)
+    save_as("a.folded", /already exists/)
     save_as("a.html", /^Saved a.html/)
     assert_match(/\A<!doctype html/i, File.read("#{scratch}/a.html"))
     save_as("no/a.json", /No such file/)

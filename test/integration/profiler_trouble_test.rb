@@ -49,7 +49,7 @@ class ProfilerTroubleTest < SafetyTest
   def test_a_full_disk
     _, err, status = memattach("-p", @target.pid, "-d", 0.01, "-o", "/dev/full")
     assert_equal 1, status
-    assert_match(/No space left.*Nothing of memattach's is left/, err)
+    assert_match(/No space left.*No patch remains/, err)
     assert_untouched @before, @target
   end
 

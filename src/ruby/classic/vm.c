@@ -102,7 +102,8 @@ static struct error *find_variables(struct classic_addresses *at, const struct i
         *wanted[i].address = wanted[i].exported ? exported_variable(image, wanted[i].name)
                                                 : sole_variable(symbols, image, wanted[i].name);
         if (!*wanted[i].address)
-            return error_new("its Ruby has no one variable named %s", wanted[i].name);
+            return error_new("its Ruby does not have exactly one variable named %s",
+                             wanted[i].name);
     }
     at->naming.symbol_names = word_at(image, at->naming.symbol_names);
     at->counter = sole_variable(symbols, image, "allocated_objects");
