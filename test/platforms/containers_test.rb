@@ -3,7 +3,7 @@
 require "tmpdir"
 
 # What the tests write goes into one folder, which is a volume of every container.
-VOLUME = ENV["TMPDIR"] = Dir.mktmpdir("memattach").tap { File.chmod(0o777, _1) }
+VOLUME = ENV["TMPDIR"] = Dir.mktmpdir("memattach").tap { File.chmod(0o1777, _1) }
 
 require_relative "../integration/support/native_case"
 require_relative "../integration/support/snapshots"

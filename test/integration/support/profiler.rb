@@ -13,9 +13,7 @@ class Profiler < Child
 
   # `through` is a command that starts it, and `command` a subcommand such as "run".
   def initialize(*arguments, command: nil, through: [], **options)
-    @folder = Dir.mktmpdir("memattach")
-    File.chmod(0o777, @folder)
-    @output = "#{@folder}/profile.json"
+    @output = "#{folder}/profile.json"
     super(*through, MEMATTACH, *command, "--top", "0", "-o", output, *arguments, **options)
   end
 
@@ -36,6 +34,11 @@ class Profiler < Child
 
   def close
     super
-    FileUtils.rm_rf(@folder)
+    FileUtils.rm_rf(folder)
   end
+
+  private
+
+  # Writable by all, since memattach may run as another user.
+  def folder = @folder ||= Dir.mktmpdir("memattach").tap { File.chmod(0o777, _1) }
 end

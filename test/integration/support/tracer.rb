@@ -7,7 +7,7 @@ class RequestTracer < Profiler
   Result = Struct.new(:requests, :summary, :text)
 
   def initialize(*arguments, **options)
-    @summary = Tempfile.create(["summary", ".json"]).tap(&:close).path
+    @summary = "#{folder}/summary.json"
     super("--requests", "--summary", @summary, *arguments, command: "trace", **options)
   end
 
@@ -16,11 +16,6 @@ class RequestTracer < Profiler
 
     lines, summary = [output, @summary].map { File.read(_1) }
     Result.new(lines.lines.map { JSON.parse(_1) }, JSON.parse(summary), lines + summary)
-  end
-
-  def close
-    super
-    FileUtils.rm_f(@summary)
   end
 end
 
