@@ -3,7 +3,9 @@
 require_relative "support/leak_hunt"
 
 # What --gc does, and that nothing else does it.
-class ForcedGcTest < LeakHunt
+class ForcedGcTest < LiveTest
+  include LeakHunt
+
   MEGABYTE = 1 << 20
 
   on_each_ruby "old garbage is not live" do |ruby|
@@ -73,10 +75,12 @@ class ForcedGcTest < LeakHunt
   def test_leaks_without_snapshots
     target = start_target("aged.rb")
     target.call(:leak)
-    run = start_leaks(target, "--no-snapshot", "--gc", "-d", 6)
-    report = run.report(exit_status: GROWING)
-    growing = report["findings"].select { _1["status"] == "growing" }
-    assert_equal ["Aged"], growing.flat_map { _1["sites"] }.map { _1["class"] }.uniq
+    majors = target.call(:gc_state)[1]
+    run = start_leaks(target, "--no-snapshot", "--gc")
+    wait_until("major GCs were forced") { target.call(:gc_state)[1] > majors + ROUNDS }
+    report = finish_with("growing", run)
+    growing = findings(report, "growing").flat_map { _1["sites"] }
+    assert_equal ["Aged"], growing.map { _1["class"] }.uniq
     assert_equal 0, report.dig("processes", 0, "snapshots")
   end
 

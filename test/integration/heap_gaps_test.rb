@@ -1,9 +1,12 @@
 # frozen_string_literal: true
 
+require_relative "support/leak_hunt"
 require_relative "support/snapshots"
 
 # Sites that cannot be trusted are never shown without a warning.
 class HeapGapsTest < SnapshotTest
+  include LeakHunt
+
   WRONG = /may have wrong or missing sites.*\s+dropped\s+\d+\s+events/m
 
   def setup
@@ -44,11 +47,11 @@ class HeapGapsTest < SnapshotTest
   end
 
   def test_leaks_notes_the_gaps_of_its_last_snapshot
-    leaks = own(Child.new(MEMATTACH, "leaks", "-p", @target.pid, "-d", 3, "-o", @saved))
-    leaks.await(/^memattach: attached/)
-    overflow(leaks)
-    leaks.wait
-    assert_match WRONG, JSON.parse(File.read(@saved))["notes"].join("\n")
+    run = hunt(@target, rounds: 0)
+    overflow(run)
+    await_snapshots(run, [@target])
+    run.signal("INT")
+    assert_match WRONG, run.report(exit_status: run.wait.exitstatus)["notes"].join("\n")
   end
 
   private

@@ -4,16 +4,16 @@ require_relative "support/leak_hunt"
 require_relative "support/pages"
 
 # The pages of real processes, in a real browser.
-class HtmlHeapTest < LeakHunt
+class HtmlHeapTest < LiveTest
+  include LeakHunt
   include Pages
 
   def page = "#{scratch}/page.html"
 
-  def show(*arguments, status: 0)
-    _, errors, actual = memattach(*arguments, "-o", page)
-    assert_equal status, actual, errors
+  def show(*arguments)
+    _, errors, status = memattach(*arguments, "-o", page)
+    assert_equal 0, status, errors
     open_page(page)
-    errors
   end
 
   def shelves(books)
@@ -72,11 +72,13 @@ class HtmlHeapTest < LeakHunt
   end
 
   def test_a_verdict
-    errors = show("leaks", "-p", start_kinds(%w[global]).pid, "-d", 6, status: GROWING)
-    assert_includes errors, "the verdict is growing; the report is in #{page}"
+    run = hunt(start_kinds(%w[global]), file: "page.html").tap { _1.signal("INT") }
+    assert_equal STATUSES["growing"], run.wait.exitstatus, run.errors
+    assert_includes run.errors, "the verdict is growing; the report is in #{run.output}"
+    open_page(run.output)
     assert_match(/\AVerdict: growing, in 1 place/, browser.text("main > .bad:first-child h1"))
     assert_equal ["Growing$events"], browser.texts(".finding.bad h3")
-    assert_includes browser.text(".finding.bad td"), line_of("Item.new")
+    assert_includes browser.text(".finding.bad td"), site_of("Item.new")
     assert_equal 1, browser.texts(".finding.bad .line").size
     assert_empty ["Time line", "Flame graph", "Tables"] - browser.texts("h2")
     assert_says_the_same browser.text("#text pre")
@@ -84,7 +86,7 @@ class HtmlHeapTest < LeakHunt
 
   def test_a_saved_verdict_of_this_release
     run = start_leaks(start_target("idle.rb"), "-d", 1)
-    report = run.report(exit_status: INCONCLUSIVE)
+    report = assert_verdict("inconclusive", run)
     text, = memattach("report", run.output)
     show("report", run.output)
     assert_equal "Verdict: inconclusive.", browser.text(".doubtful h1")

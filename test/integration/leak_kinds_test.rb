@@ -2,7 +2,9 @@
 
 require_relative "support/leak_hunt"
 
-class LeakKindsTest < LeakHunt
+class LeakKindsTest < LiveTest
+  include LeakHunt
+
   LEAKS = {
     "global" => "$events", "class_variable" => "Kinds::Registry -> @@entries",
     "fiber_local" => "Thread -> fiber-local :seen",
@@ -24,14 +26,12 @@ class LeakKindsTest < LeakHunt
 
   def check_kinds(ruby)
     target = start_kinds(LEAKS.keys + %w[full_cache memo window], ruby:)
-    await_full_caches(target)
-    report = leaks(target, "-d", 4, status: GROWING)
-    assert_equal "growing", report["verdict"]
+    report = finish_with("growing", hunt(target))
     assert_equal LEAKS.values.sort, holders(report).sort
     assert_includes holders(report, "bounded"), "Kinds::FULL"
 
     by_name = finding(report, "Kinds::BY_NAME")
-    assert_equal [line_of("BY_NAME[")], sites(by_name).uniq
+    assert_equal [site_of("BY_NAME[")], sites(by_name).uniq
     assert_in_epsilon by_name["length_per_minute"], by_name["objects_per_minute"], 0.05
     log = finding(report, "Kinds -> @log")
     assert_in_epsilon by_name["length_per_minute"] * 14, log["bytes_per_minute"], 0.05

@@ -55,7 +55,7 @@ class NativeMemoryTest < NativeCase
   on_each_ruby "a busy malloc is still measured", among: ON_GLIBC.first(1) do |ruby|
     target = leaker(ruby)
     target.call(:start_storm)
-    target.call(:start_garbage)
+    target.evaluate("in_background { make_garbage(1) }")
     5.times { assert_operator memory_of(target)["malloc_used_bytes"], :>, 1_000_000 }
   end
 

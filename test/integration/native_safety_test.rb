@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 require_relative "support/classic_target"
+require_relative "support/leak_hunt"
 require_relative "support/native_case"
 
 # Hooks in malloc run on every thread at any moment, and none of that may harm the target.
 class NativeSafetyTest < NativeCase
+  include LeakHunt
+
   def storm(ruby = SYSTEM_RUBY, **options)
     leaker(ruby, **options).tap { _1.evaluate("churn(10); start_storm") }
   end
@@ -86,7 +89,7 @@ class NativeSafetyTest < NativeCase
   end
 
   def test_snapshots_are_taken_of_a_process_in_malloc
-    run = own(Profiler.new("-p", storm.pid, "--native", "-d", 1, command: "leaks")).attached
+    run = hunt(storm, "--native", rounds: 0).tap { _1.signal("INT") }
     assert_operator run.report(exit_status: run.wait.exitstatus).dig("processes", 0, "snapshots"),
                     :>, 0
   end

@@ -63,7 +63,7 @@ class SizesTest < LiveTest
 
   on_each_build "intervals add up, and each is consistent" do |ruby|
     target = sizes(ruby)
-    profiler = own(Child.new(MEMATTACH, "-p", target.pid, "--interval", 1, "-o",
+    profiler = own(Child.new(MEMATTACH, "-p", target.pid, "--interval", 0.2, "-o",
                              "#{scratch}/%t.json"))
     profiler.await(/attached/)
     files = -> { Dir["#{scratch}/*.json"] }

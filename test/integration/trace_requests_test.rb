@@ -63,13 +63,16 @@ class TraceRequestsTest < TraceTest
 
   def test_time_gc_and_resources_of_a_request
     target = start_rack
+    cpu_clock = -> { target.evaluate("Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)") }
+    spent = -cpu_clock.call
     result = trace_requests(target) do
       target.call(:serve, "method", "/naps", 1, { "nap" => 0.3 })
+      spent += cpu_clock.call
       target.call(:serve, "method", "/collects", 1, { "collect" => true })
     end
     naps, collects = result.requests
     assert_operator naps.dig("request", "seconds"), :>, 0.25
-    assert_operator naps.dig("resources", "cpu_seconds"), :<, 0.15
+    assert_operator naps.dig("resources", "cpu_seconds"), :<=, spent
     assert_operator naps.dig("resources", "voluntary_switches"), :>=, 1
     assert_in_delta Time.now.to_f, naps.dig("request", "started_at"), 2 * LIMIT
     assert_operator collects.dig("gc", "calls"), :>=, 1

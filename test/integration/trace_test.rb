@@ -32,7 +32,7 @@ class TraceTotalsTest < TraceTest
     assert_includes 4..(target.evaluate("GC.count") - count), gc["calls"]
     assert_operator gc["major"], :>=, 4
     assert_includes gc["longest_pause_seconds"]..report["duration_seconds"], gc["seconds"]
-    # The program's clock also runs while it waits for a CPU between two GCs, which is rare.
+    # The pauses last at least as long as the CPU time that the program spent in them.
     assert_operator gc["seconds"], :>, timed / 10
 
     memory = trace(target) { target.call(:make_buffers, 3000, 9999) }["memory"]

@@ -88,7 +88,8 @@ class ContainersTest < NativeCase
 
   from_each_place "leaks" do
     target = contained("leak_kinds.rb")
-    target.call(:start, ["global"])
+    target.call(:choose, ["global"])
+    target.call(:start)
     report = start(target, "-d", 6, command: "leaks").report(exit_status: GROWING)
     growing = report["findings"].select { _1["status"] == "growing" }
     assert_equal ["$events"], growing.map { _1["holder"] }

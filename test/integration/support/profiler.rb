@@ -12,8 +12,8 @@ class Profiler < Child
   attr_reader :output
 
   # `through` is a command that starts it, and `command` a subcommand such as "run".
-  def initialize(*arguments, command: nil, through: [], **options)
-    @output = "#{folder}/profile.json"
+  def initialize(*arguments, command: nil, through: [], file: "profile.json", **options)
+    @output = "#{folder}/#{file}"
     super(*through, MEMATTACH, *command, "--top", "0", "-o", output, *arguments, **options)
   end
 
