@@ -126,7 +126,7 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
         add_moment(attachment, true);
     }
     error_keep_first(&error, describe(attachment, *profile));
-    error_keep_first(&error, native_profile(attachment, detail, end_interval, *profile));
+    error_keep_first(&error, native_profile(attachment, end_interval, *profile));
     holdover_end(attachment);
 
     if (end_interval) {

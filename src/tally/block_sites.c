@@ -1,68 +1,94 @@
-/* Turns the accounts of blocks into a profile's sites and stacks. */
-#include "block_state.h"
-#include "memattach/base/scope.h"
-#include "memattach/model/counts.h"
+/* Looks up what the agent could not name: malloc's C callers, and the frames of raw records. */
 #include "memattach/model/native.h"
+#include "memattach/protocol/objects.h"
+#include "state.h"
 
-static void add_ages(const struct block_tally *tally, struct profile_counts *rows,
-                     struct profile_counts *stacks)
+#include <string.h>
+
+#define NO_FRAME UINT32_MAX
+
+struct error *find_block_row(struct block_tally *blocks, struct row_key key, uint64_t caller,
+                             uint32_t *row)
 {
-    for (size_t i = 0; i < tally->live.capacity; i++) {
-        const struct block *block = &tally->live.places[i];
-        if (!block->address || block->allocation & ALLOCATED_EARLIER)
-            continue;
-        unsigned age = age_at(tally->gcs, block->allocation);
-        uint32_t row = block->owner;
-        if (row & OWNER_IS_SAMPLE) {
-            const struct sample *sample = &tally->samples.items[row & ~OWNER_IS_SAMPLE];
-            stacks[sample->stack].live_by_age[age] += sample->weight;
-            row = sample->row;
-        }
-        rows[row].live_by_age[age]++;
+    struct tables *tables = &blocks->tally->tables;
+    const char *library, *function;
+    TRY(blocks->namer.caller(blocks->namer.context, caller, &library, &function));
+    TRY(find_text(tables, library, strlen(library), &key.library));
+    TRY(find_text(tables, function, strlen(function), &key.function));
+    return find_row(tables, &key, row);
+}
+
+static bool recall(const struct block_tally *blocks, const void *key, size_t size, uint32_t *value)
+{
+    uint32_t id;
+    bool known = intern_find(&blocks->raw_keys, key, size, &id);
+    *value = known ? blocks->raw_values.items[id] : 0;
+    return known;
+}
+
+static struct error *remember(struct block_tally *blocks, const void *key, size_t size,
+                              uint32_t value)
+{
+    uint32_t id;
+    TRY(VEC_PUSH(&blocks->raw_values, value));
+    return intern(&blocks->raw_keys, key, size, &id);
+}
+
+void clear_raw_cache(struct block_tally *blocks)
+{
+    intern_deinit(&blocks->raw_keys);
+    blocks->raw_values.count = 0;
+}
+
+static struct error *find_raw_frame(struct block_tally *blocks, struct queue_frame raw,
+                                    uint32_t *frame)
+{
+    if (recall(blocks, &raw, sizeof(raw), frame))
+        return NULL;
+    struct ruby_place place;
+    char texts[2 * RING_TEXT_LIMIT];
+    if (!blocks->namer.place(blocks->namer.context, raw.iseq, raw.pc & ~(uint64_t)PC_IS_INNERMOST,
+                             raw.pc & PC_IS_INNERMOST, &place))
+        place = (struct ruby_place){0, strlen(CALLER_UNKNOWN), strlen(CALLER_UNKNOWN),
+                                    CALLER_UNKNOWN, CALLER_UNKNOWN};
+    struct ring_definition definition = {
+        .line = place.line,
+        .flags = RING_IS_FRAME,
+        .lengths = {[RING_FILE] = place.file_length, [RING_LABEL] = place.label_length}};
+    memcpy(texts, place.file, place.file_length);
+    memcpy(texts + place.file_length, place.label, place.label_length);
+    TRY(find_frame(&blocks->tally->tables, &definition, texts, frame));
+    return remember(blocks, &raw, sizeof(raw), *frame);
+}
+
+static bool is_built_in(const struct tables *tables, uint32_t frame)
+{
+    return !strncmp(text_of(tables, frame_key_of(tables, frame)->file), BUILT_IN_FILE_PREFIX,
+                    strlen(BUILT_IN_FILE_PREFIX));
+}
+
+struct error *find_raw_row(struct block_tally *blocks, const struct queue_raw *raw,
+                           size_t frame_count, uint32_t *row)
+{
+    const struct tables *tables = &blocks->tally->tables;
+    struct sampled_stack *stack = &blocks->raw_stack;
+    uint32_t site = NO_FRAME;
+    stack->frames.count = 0;
+    stack->weight = raw->weight;
+    stack->cut = raw->cut;
+    for (size_t i = 0; i < frame_count && (raw->weight || site == NO_FRAME); i++) {
+        uint32_t frame;
+        TRY(find_raw_frame(blocks, raw->frames[i], &frame));
+        TRY(VEC_PUSH(&stack->frames, frame));
+        if (site == NO_FRAME && !is_built_in(tables, frame))
+            site = frame;
     }
-}
 
-static struct profile_counts counts_of(const struct block_tally *tally,
-                                       struct block_account *account)
-{
-    keep_block_peak(tally->peak_serial, account);
-    return account->counts;
-}
-
-static struct error *add_site(const struct block_tally *tally, uint32_t row,
-                              const struct profile_counts *counts, struct intern_table *known,
-                              struct profile *native, uint32_t *index)
-{
-    const struct intern_table *texts = &tally->names->texts;
-    const struct block_row_key *key = intern_key(&tally->row_keys, row);
-    struct profile_site site = {.line = key->line};
-    TRY(profile_text(native, intern_key(texts, key->file), &site.file));
-    TRY(caller_class(native, intern_key(texts, key->library), intern_key(texts, key->function),
-                     &site.class_name));
-    return add_to_profile(native, known, site, counts, index);
-}
-
-struct error *block_tally_fill(struct block_tally *tally, enum tally_detail detail,
-                               struct profile *native)
-{
-    size_t count = tally->rows.count, stack_count = detail == TALLY_WHOLE ? tally->stacks.count : 0;
-    AUTO_FREE struct profile_counts *rows = calloc(count + stack_count + 1, sizeof(*rows));
-    AUTO_FREE uint32_t *sites = calloc(count + 1, sizeof(*sites));
-    if (!rows || !sites)
-        return error_no_memory();
-    struct profile_counts *stacks = rows + count;
-    for (size_t i = 0; i < count; i++)
-        rows[i] = counts_of(tally, &tally->rows.items[i]);
-    for (size_t i = 0; i < stack_count; i++)
-        stacks[i] = counts_of(tally, &tally->stacks.items[i]);
-    if (detail == TALLY_WHOLE)
-        add_ages(tally, rows, stacks);
-
-    AUTO(intern_deinit) struct intern_table known = {0};
-    for (uint32_t row = 0; row < count; row++) {
-        sites[row] = NO_SITE;
-        if (!counts_are_empty(&rows[row]))
-            TRY(add_site(tally, row, &rows[row], &known, native, &sites[row]));
-    }
-    return stack_count ? fill_stacks(tally->names, sites, stacks, native) : NULL;
+    uint32_t key[] = {site, (uint32_t)raw->caller, (uint32_t)(raw->caller >> 32)};
+    if (recall(blocks, key, sizeof(key), row))
+        return NULL;
+    struct frame_key place = site == NO_FRAME ? (struct frame_key){0} : *frame_key_of(tables, site);
+    TRY(find_block_row(blocks, (struct row_key){.file = place.file, .line = place.line},
+                       raw->caller, row));
+    return remember(blocks, key, sizeof(key), *row);
 }

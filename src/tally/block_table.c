@@ -10,28 +10,28 @@
 static void put(struct block_table *table, struct block block)
 {
     size_t at = block_home(table, block.address);
-    while (table->places[at].address)
+    while (table->buckets[at].address)
         at = (at + 1) & (table->capacity - 1);
-    table->places[at] = block;
+    table->buckets[at] = block;
     table->count++;
 }
 
 static struct error *resize(struct block_table *table, size_t capacity)
 {
     struct block_table resized = {calloc(capacity, sizeof(struct block)), capacity, 0};
-    if (!resized.places)
+    if (!resized.buckets)
         return error_no_memory();
     for (size_t i = 0; i < table->capacity; i++)
-        if (table->places[i].address)
-            put(&resized, table->places[i]);
-    free(table->places);
+        if (table->buckets[i].address)
+            put(&resized, table->buckets[i]);
+    free(table->buckets);
     *table = resized;
     return NULL;
 }
 
 void block_table_deinit(struct block_table *table)
 {
-    free(table->places);
+    free(table->buckets);
     *table = (struct block_table){0};
 }
 
@@ -50,19 +50,19 @@ bool block_table_take(struct block_table *table, uint64_t address, struct block 
 {
     if (!table->count || !address)
         return false;
-    struct block *places = table->places;
+    struct block *buckets = table->buckets;
     size_t mask = table->capacity - 1, hole = block_home(table, address);
-    for (; places[hole].address != address; hole = (hole + 1) & mask)
-        if (!places[hole].address)
+    for (; buckets[hole].address != address; hole = (hole + 1) & mask)
+        if (!buckets[hole].address)
             return false;
-    *block = places[hole];
+    *block = buckets[hole];
     table->count--;
-    for (size_t at = (hole + 1) & mask; places[at].address; at = (at + 1) & mask) {
-        if (((at - block_home(table, places[at].address)) & mask) >= ((at - hole) & mask)) {
-            places[hole] = places[at];
+    for (size_t at = (hole + 1) & mask; buckets[at].address; at = (at + 1) & mask) {
+        if (((at - block_home(table, buckets[at].address)) & mask) >= ((at - hole) & mask)) {
+            buckets[hole] = buckets[at];
             hole = at;
         }
     }
-    places[hole].address = 0;
+    buckets[hole].address = 0;
     return true;
 }

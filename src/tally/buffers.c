@@ -1,5 +1,5 @@
 /* The bytes that live Strings and Arrays own outside their slots. The same pass counts the
- * survivors, which a glance has no time for. */
+ * survivors, which TALLY_SITES has no time for. */
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
 #include "state.h"
@@ -8,7 +8,7 @@
 
 #define REGIONS_AT_A_TIME 64
 
-static void add_bytes(struct byte_counts *counts, uint32_t index, bool earlier, uint64_t bytes)
+static void add_to_pair(struct count_pairs *counts, uint32_t index, bool earlier, uint64_t bytes)
 {
     size_t needed = 2 * (size_t)index + 2;
     if (needed > counts->count) {
@@ -32,10 +32,10 @@ static void measure_region(struct tally *tally, const struct memory *memory,
         const struct live_entry *entry = &region->entries[i];
         if (!entry->owner)
             continue;
-        uint32_t row = row_of(tally, entry);
-        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->allocation) >= SURVIVOR_AGE)
-            add_bytes(&tally->row_survivors, row, entry->allocation & ALLOCATED_EARLIER, 1);
-        unsigned type = ((const struct row_key *)intern_key(&tally->row_keys, row))->type;
+        uint32_t row = row_of(&tally->tables, *entry);
+        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->generation) >= SURVIVOR_AGE)
+            add_to_pair(&tally->row_survivors, row, entry->generation & ALLOCATED_EARLIER, 1);
+        unsigned type = row_key_of(&tally->tables, row)->type;
         if (!ruby_type_has_buffer(&tally->layout, type))
             continue;
         if (copied == SIZE_MAX)
@@ -45,11 +45,11 @@ static void measure_region(struct tally *tally, const struct memory *memory,
             continue;
 
         uint64_t bytes = ruby_buffer_bytes(&tally->layout, &copy[offset / 8]);
-        const struct sample *sample = sample_of(tally, entry);
-        bool earlier = entry->allocation & ALLOCATED_EARLIER;
-        add_bytes(&tally->row_buffers, row, earlier, bytes);
+        const struct sample *sample = sample_of(&tally->tables, *entry);
+        bool earlier = entry->generation & ALLOCATED_EARLIER;
+        add_to_pair(&tally->row_buffers, row, earlier, bytes);
         if (sample)
-            add_bytes(&tally->stack_buffers, sample->stack, earlier, bytes * sample->weight);
+            add_to_pair(&tally->stack_buffers, sample->stack, earlier, bytes * sample->weight);
     }
 }
 
@@ -71,11 +71,11 @@ struct error *tally_add_object(struct tally *tally, const struct ring_definition
 {
     uint64_t allocation = (address & RING_ADDRESS_MASK) | (uint64_t)definition->id
                                                               << RING_ADDRESS_BITS;
-    TRY(learn_definition(tally, 0, definition, texts));
+    TRY(read_definition(tally, &tally->lanes[0], definition, texts, 0));
     TRY(count_allocations(tally, 0, &allocation, 1));
     const struct live_entry *entry = find_live(tally, address);
     if (entry)
-        add_bytes(&tally->row_buffers, row_of(tally, entry), false,
-                  ruby_buffer_bytes(&tally->layout, slot));
+        add_to_pair(&tally->row_buffers, row_of(&tally->tables, *entry), false,
+                    ruby_buffer_bytes(&tally->layout, slot));
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "frames.h"
 #include "memattach/base/scope.h"
+#include "memattach/protocol/objects.h"
 
 #include <string.h>
 
@@ -7,25 +8,25 @@
 
 void frame_maker_deinit(struct frame_maker *maker)
 {
-    intern_deinit(&maker->placed);
+    intern_deinit(&maker->located);
     vec_deinit(&maker->list);
 }
 
 static const struct frame_key *key_of(const struct tally *tally, uint32_t frame)
 {
-    return intern_key(&tally->frame_keys, frame);
+    return frame_key_of(&tally->tables, frame);
 }
 
 static bool starts_with(const struct tally *tally, uint32_t text, const char *start)
 {
-    return !strncmp(intern_key(&tally->texts, text), start, strlen(start));
+    return !strncmp(text_of(&tally->tables, text), start, strlen(start));
 }
 
 /* From 4.0, Ruby shows its own built-in Ruby code as it shows C methods. */
 static bool is_built_in(const struct tally *tally, uint32_t frame)
 {
     return tally->layout.hides_builtins &&
-           starts_with(tally, key_of(tally, frame)->file, "<internal:");
+           starts_with(tally, key_of(tally, frame)->file, BUILT_IN_FILE_PREFIX);
 }
 
 /* From 3.4, a rescue or ensure clause only gives its line to the frame that it belongs to. */
@@ -40,14 +41,14 @@ static bool is_clause(const struct tally *tally, uint32_t frame)
 static bool stands_in_for_c(const struct tally *tally, uint32_t frame)
 {
     const struct frame_key *key = key_of(tally, frame);
-    const char *label = intern_key(&tally->texts, key->label);
+    const char *label = text_of(&tally->tables, key->label);
     return tally->layout.hides_jit_builtins &&
            ((starts_with(tally, key->file, "<internal:array>") &&
              (!strcmp(label, "each") || !strcmp(label, "map") || !strcmp(label, "select"))) ||
             (starts_with(tally, key->file, "<internal:numeric>") && !strcmp(label, "downto")));
 }
 
-static bool lacks_place(const struct tally *tally, uint32_t frame)
+static bool is_shown_as_c(const struct tally *tally, uint32_t frame)
 {
     return key_of(tally, frame)->flags & RING_IS_C_METHOD || is_built_in(tally, frame) ||
            stands_in_for_c(tally, frame);
@@ -57,7 +58,7 @@ static bool lacks_place(const struct tally *tally, uint32_t frame)
 static struct error *name_method(struct frame_maker *maker, const struct frame_key *key,
                                  struct profile_frame *frame)
 {
-    const char *owner = intern_key(&maker->tally->texts, key->owner), *name = frame->label;
+    const char *owner = text_of(&maker->tally->tables, key->owner), *name = frame->label;
     for (const char *in; (in = strstr(name, " in "));)
         name = in + strlen(" in ");
     frame->method = frame->label;
@@ -73,23 +74,23 @@ static struct error *name_method(struct frame_maker *maker, const struct frame_k
     return profile_text(maker->profile, method, &frame->method);
 }
 
-static struct error *make_frame(struct frame_maker *maker, uint32_t source, uint32_t place,
+static struct error *make_frame(struct frame_maker *maker, uint32_t source, uint32_t location,
                                 uint32_t *index)
 {
     const struct tally *tally = maker->tally;
     struct profile *profile = maker->profile;
     const struct frame_key *key = key_of(tally, source);
-    struct frame_key placed = *key;
-    placed.file = place == NO_FRAME ? NO_FRAME : key_of(tally, place)->file;
-    placed.line = place == NO_FRAME ? 0 : key_of(tally, place)->line;
-    TRY(intern(&maker->placed, &placed, sizeof(placed), index));
+    struct frame_key located = *key;
+    located.file = location == NO_FRAME ? NO_FRAME : key_of(tally, location)->file;
+    located.line = location == NO_FRAME ? 0 : key_of(tally, location)->line;
+    TRY(intern(&maker->located, &located, sizeof(located), index));
     if (*index < profile->frames.count)
         return NULL;
 
-    const char *label = intern_key(&tally->texts, key->label);
-    struct profile_frame frame = {.line = placed.line, .is_c = lacks_place(tally, source)};
+    const char *label = text_of(&tally->tables, key->label);
+    struct profile_frame frame = {.line = located.line, .is_c = is_shown_as_c(tally, source)};
     TRY(profile_text(profile,
-                     place == NO_FRAME ? PROFILE_NO_FILE : intern_key(&tally->texts, placed.file),
+                     location == NO_FRAME ? PROFILE_NO_FILE : text_of(&tally->tables, located.file),
                      &frame.file));
     TRY(profile_text(profile, *label ? label : "(C method)", &frame.label));
     TRY(name_method(maker, key, &frame));
@@ -99,21 +100,22 @@ static struct error *make_frame(struct frame_maker *maker, uint32_t source, uint
 struct error *make_frames(struct frame_maker *maker, uint32_t list, uint32_t *made)
 {
     const struct tally *tally = maker->tally;
-    const uint32_t *sources = intern_key(&tally->frame_lists, list);
-    size_t count = intern_key_size(&tally->frame_lists, list) / sizeof(*sources), first = count;
+    const uint32_t *sources = intern_key(&tally->tables.frame_lists, list);
+    size_t count = intern_key_size(&tally->tables.frame_lists, list) / sizeof(*sources),
+           first = count;
     TRY(VEC_RESERVE(&maker->list, count));
 
-    /* From the outside in, so that a C method can take its caller's place. */
-    uint32_t place = NO_FRAME;
+    /* From the outside in, so that a C method can take its caller's file and line. */
+    uint32_t location = NO_FRAME;
     for (size_t i = count; i--;) {
-        if (i + 1 < count && is_built_in(tally, sources[i + 1]) && lacks_place(tally, sources[i]))
+        if (i + 1 < count && is_built_in(tally, sources[i + 1]) && is_shown_as_c(tally, sources[i]))
             continue; /* the inside of a built-in method */
         uint32_t source = sources[i];
         while (i && is_clause(tally, sources[i - 1]))
             i--;
-        if (!lacks_place(tally, source))
-            place = sources[i];
-        TRY(make_frame(maker, source, place, &maker->list.items[--first]));
+        if (!is_shown_as_c(tally, source))
+            location = sources[i];
+        TRY(make_frame(maker, source, location, &maker->list.items[--first]));
     }
     return intern(&maker->profile->frame_lists, maker->list.items + first,
                   (count - first) * sizeof(*sources), made);

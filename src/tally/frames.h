@@ -6,7 +6,7 @@
 struct frame_maker {
     const struct tally *tally;
     struct profile *profile;
-    struct intern_table placed; /* frames with their file and line, by index in the profile */
+    struct intern_table located; /* frames with their file and line, by index in the profile */
     struct VEC(uint32_t) list;
 };
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* 128 GB of Ruby's heap; a process that names more is lying. */
+/* 128 GB of Ruby's heap; a ring that names more is probably corrupt. */
 #define REGION_LIMIT (1 << 23)
 
 void live_deinit(struct live_table *table)
@@ -29,7 +29,8 @@ struct error *live_make_region(struct live_table *table, uint64_t address, uint3
     uint64_t number = address >> REGION_SHIFT;
     uint32_t id = 0, capacity = (uint32_t)(REGION_BYTES / slot_size + 1);
     if (table->regions.count == REGION_LIMIT)
-        return error_new("its objects are spread over more than 128 GB");
+        return error_new(
+            "Ruby's heap spans more than 128 GB, which is more than memattach can track");
     TRY(VEC_RESERVE(&table->regions, table->regions.count + 1));
     TRY(intern(&table->numbers, &number, sizeof(number), &id));
     if (id == table->regions.count)

@@ -5,22 +5,17 @@
  */
 #pragma once
 
-#include "memattach/base/intern.h"
+#include "accounts.h"
 
 #define REGION_SHIFT 14
 #define REGION_BYTES (UINT64_C(1) << REGION_SHIFT)
 #define RECENT_REGIONS 4096
 
-struct live_entry {
-    uint32_t owner; /* 0 if the slot is empty */
-    uint32_t allocation;
-};
-
 struct region {
-    uint64_t number; /* its address, shifted */
+    uint64_t number; /* its address over REGION_BYTES */
     uint32_t slot_size;
-    uint32_t reciprocal; /* of that, times 2^32 */
-    uint32_t first_slot; /* its offset in the region */
+    uint32_t reciprocal; /* 2^32 / slot_size, which saves a division */
+    uint32_t first_slot; /* the offset of the first slot in the region */
     uint32_t capacity, live;
     struct live_entry entries[];
 };

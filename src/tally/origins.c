@@ -8,8 +8,8 @@ void origins_resolve(struct live_entry *entries, const struct tally *tally,
 {
     for (uint32_t i = 0; i < region->capacity; i++) {
         const struct live_entry *entry = &region->entries[i];
-        entries[i] =
-            (struct live_entry){row_of(tally, entry), entry->allocation & ~ALLOCATED_EARLIER};
+        entries[i] = (struct live_entry){row_of(&tally->tables, *entry),
+                                         entry->generation & ~ALLOCATED_EARLIER};
     }
 }
 
@@ -28,11 +28,10 @@ struct error *origins_create(struct origins **created, const struct tally *tally
     struct origins *origins = *created = calloc(1, sizeof(*origins));
     if (!origins)
         return error_no_memory();
-    for (uint32_t row = 0; row < tally->rows.count; row++) {
-        const struct row_key *key = intern_key(&tally->row_keys, row);
-        const char *file = NULL;
-        if (row)
-            TRY(intern_string(&origins->files, intern_key(&tally->texts, key->file), &file));
+    for (uint32_t row = 0; row < tally->tables.rows.count; row++) {
+        const struct row_key *key = row_key_of(&tally->tables, row);
+        const char *file;
+        TRY(intern_string(&origins->files, text_of(&tally->tables, key->file), &file));
         TRY(VEC_PUSH(&origins->rows, (struct origin){file, key->line, 0}));
     }
     VEC_EACH (region, &tally->live.regions)
@@ -58,6 +57,6 @@ bool origins_find(struct origins *origins, uint64_t address, struct origin *orig
         return false;
     const struct live_entry *entry = region_entry(region, address);
     *origin = origins->rows.items[entry->owner];
-    origin->generation = entry->allocation;
+    origin->generation = entry->generation;
     return entry->owner;
 }

@@ -7,11 +7,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Room for a file's name with every byte escaped. */
+/* Enough for a file's name with every byte escaped. */
 #define NAME_LIMIT (4 * RING_TEXT_LIMIT + 64)
 
 /* The rows follow, and then the regions. */
-struct heading {
+struct header {
     uint64_t inquiry; /* plus the cookie at the start of the ring */
     uint64_t rows, regions;
 };
@@ -36,13 +36,13 @@ static void save_region(FILE *file, const struct tally *tally, const struct regi
 
 static bool save(FILE *file, const struct tally *tally, uint64_t inquiry)
 {
-    struct heading heading = {inquiry + tally->ring->reserved[0], tally->rows.count, 0};
+    struct header header = {inquiry + tally->ring->reserved[0], tally->tables.rows.count, 0};
     VEC_EACH (region, &tally->live.regions)
-        heading.regions += *region && (*region)->live;
-    (void)fwrite(&heading, sizeof(heading), 1, file);
-    for (uint32_t row = 0; row < tally->rows.count; row++) {
-        const struct row_key *key = intern_key(&tally->row_keys, row);
-        const char *name = row ? intern_key(&tally->texts, key->file) : "";
+        header.regions += *region && (*region)->live;
+    (void)fwrite(&header, sizeof(header), 1, file);
+    for (uint32_t row = 0; row < tally->tables.rows.count; row++) {
+        const struct row_key *key = row_key_of(&tally->tables, row);
+        const char *name = text_of(&tally->tables, key->file);
         struct saved_row saved = {key->line, (uint32_t)strnlen(name, NAME_LIMIT)};
         (void)fwrite(&saved, sizeof(saved), 1, file);
         (void)fwrite(name, 1, saved.name_size, file);
@@ -108,16 +108,16 @@ static struct error *load_region(struct origins *origins, FILE *file)
 
 struct error *origins_load(struct origins **loaded, FILE *answer, uint64_t inquiry)
 {
-    struct heading heading;
+    struct header header;
     struct origins *origins = *loaded = calloc(1, sizeof(*origins));
     if (!origins)
         return error_no_memory();
-    TRY(take(answer, &heading, sizeof(heading)));
-    if (heading.inquiry != inquiry)
+    TRY(take(answer, &header, sizeof(header)));
+    if (header.inquiry != inquiry)
         return error_new("it has answered another snapshot meanwhile");
-    for (uint64_t i = 0; i < heading.rows; i++)
+    for (uint64_t i = 0; i < header.rows; i++)
         TRY(load_row(origins, answer));
-    for (uint64_t i = 0; i < heading.regions; i++)
+    for (uint64_t i = 0; i < header.regions; i++)
         TRY(load_region(origins, answer));
     return NULL;
 }

@@ -25,7 +25,8 @@ static uint64_t weight_for(struct share *share, size_t field)
     return field < FIELDS ? *field_of(&share->stack.counts, field) : share->weight_ever;
 }
 
-/* Where no sample has any of a count, the nearest thing that some have decides. */
+/* Divides `total` by the stacks' weights in `field`. If those are all 0, the `related` field
+ * decides, then their allocations, and last their weight in all intervals. */
 static void share_out(struct share *shares, size_t count, uint64_t total, size_t field,
                       size_t related, struct profile_counts *results)
 {
@@ -37,7 +38,7 @@ static void share_out(struct share *shares, size_t count, uint64_t total, size_t
         for (size_t i = 0; i < count; i++)
             sum += weight_for(&shares[i], basis);
     }
-    /* Rounding the running sum keeps the whole exact. */
+    /* Rounding the running sum makes the parts add up exactly. */
     uint64_t running = 0, given = 0;
     for (size_t i = 0; i < count && sum; i++) {
         running += weight_for(&shares[i], basis);
@@ -89,10 +90,10 @@ static void share_site(struct share *shares, size_t count, struct profile_counts
 static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
                              const struct profile_counts *weights, struct shares *shares)
 {
-    const struct tally *tally = maker->tally;
+    const struct tables *tables = &maker->tally->tables;
     AUTO(intern_deinit) struct intern_table known = {0};
-    for (uint32_t i = 0; i < tally->stacks.count; i++) {
-        struct stack_key key = *(const struct stack_key *)intern_key(&tally->stack_keys, i);
+    for (uint32_t i = 0; i < tables->stacks.count; i++) {
+        struct stack_key key = *stack_key_of(tables, i);
         key.row = sites[key.row];
         uint32_t index = 0;
         if (key.row == NO_SITE)
@@ -104,8 +105,8 @@ static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
                 shares,
                 (struct share){.stack = {.site = key.row, .frames = key.frames, .cut = key.cut}}));
         struct share *share = &shares->items[index];
-        share->stack.samples += tally->stacks.items[i].samples;
-        share->weight_ever += tally->stacks.items[i].weight_ever;
+        share->stack.samples += tables->stacks.items[i].samples;
+        share->weight_ever += tables->stacks.items[i].weight_ever;
         profile_counts_add(&share->stack.counts, &weights[i]);
     }
     return NULL;

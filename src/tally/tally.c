@@ -3,10 +3,7 @@
 #include "origins_state.h"
 #include "state.h"
 
-#include <string.h>
-
 #define TRIM_SECONDS 5
-#define WEIGHT_LIMIT (1 << 24)
 
 struct error *tally_create(struct tally **tally, const struct ruby_layout *layout,
                            uint32_t sample_rate, struct ring_header *ring)
@@ -18,48 +15,63 @@ struct error *tally_create(struct tally **tally, const struct ruby_layout *layou
     (*tally)->sample_rate = sample_rate;
     (*tally)->ring = ring;
     (*tally)->now = (*tally)->trimmed_at = (*tally)->facts.peak_at = clock_now();
-    uint32_t unused;
-    TRY(intern(&(*tally)->row_keys, &(struct row_key){0}, sizeof(struct row_key), &unused));
-    return VEC_PUSH(&(*tally)->rows, (struct account){0});
+    return tables_init(&(*tally)->tables);
 }
 
 void tally_destroy(struct tally *tally)
 {
     if (!tally)
         return;
-    for (size_t i = 0; i < RING_ALLOCATION_LANES; i++) {
-        free(tally->lanes[i].rows);
-        vec_deinit(&tally->lanes[i].stack);
+    for (size_t i = 0; i < COUNT_OF(tally->lanes); i++) {
+        free(tally->lanes[i].ids);
+        vec_deinit(&tally->lanes[i].ids_with_rows);
+        vec_deinit(&tally->lanes[i].stack.frames);
     }
+    block_tally_destroy(tally->blocks);
     live_deinit(&tally->live);
-    vec_deinit(&tally->rows);
-    vec_deinit(&tally->stacks);
-    vec_deinit(&tally->samples);
+    tables_deinit(&tally->tables);
     vec_deinit(&tally->row_buffers);
     vec_deinit(&tally->row_survivors);
     vec_deinit(&tally->stack_buffers);
-    intern_deinit(&tally->texts);
-    intern_deinit(&tally->row_keys);
-    intern_deinit(&tally->frame_keys);
-    intern_deinit(&tally->frame_lists);
-    intern_deinit(&tally->stack_keys);
     free(tally);
 }
 
-static struct error *count_other(void *context, unsigned lane_number, enum ring_record record,
+static struct error *define(void *data, unsigned lane, const struct ring_definition *definition,
+                            const char *texts)
+{
+    struct tally *tally = data;
+    return lane == RING_FREE_LANE
+               ? NULL
+               : read_definition(tally, &tally->lanes[lane], definition, texts, 0);
+}
+
+static struct error *end_stack(struct tally *tally, struct sampled_stack *stack, uint64_t payload)
+{
+    struct live_entry *entry = find_live(tally, payload & ~(uint64_t)RING_STACK_IS_CUT);
+    stack->cut = payload & RING_STACK_IS_CUT;
+    if (entry)
+        TRY(add_sample(&tally->tables, &tally->object_peak, entry, 0, stack,
+                       &tally->facts.stacks_overflowed));
+    stack->weight = 0;
+    return NULL;
+}
+
+static struct error *count_other(void *data, unsigned lane_number, enum ring_record record,
                                  uint64_t payload, uint64_t next)
 {
-    struct tally *tally = context;
+    struct tally *tally = data;
     struct lane_state *lane = &tally->lanes[lane_number % RING_ALLOCATION_LANES];
     switch (record) {
-    case RING_FRAME:
-        return learn_frame(lane, payload);
     case RING_STACK:
-        lane->stack.count = 0;
-        lane->weight = (uint32_t)MIN(payload, WEIGHT_LIMIT);
+        start_stack(lane, payload);
         return NULL;
+    case RING_FRAME:
+        return add_frame(lane, payload);
     case RING_STACK_END:
-        return learn_stack(tally, lane, payload & ~UINT64_C(1), payload & 1);
+        return end_stack(tally, &lane->stack, payload);
+    case RING_CONTEXT:
+        enter_context(lane, lane->ids ? lane->ids->contexts[payload % RING_ID_LIMIT] : 0);
+        return NULL;
     case RING_GC:
         tally->gcs = MAX(tally->gcs, (uint32_t)payload);
         return NULL;
@@ -74,19 +86,16 @@ static struct error *count_other(void *context, unsigned lane_number, enum ring_
         count_undone_move(tally, payload);
         return NULL;
     case RING_MOVE:
-        if (is_slot_size(next >> RING_ADDRESS_BITS))
-            return count_move(tally, payload, next & RING_ADDRESS_MASK,
-                              (uint32_t)(next >> RING_ADDRESS_BITS));
-        break;
+        if (!is_slot_size(next >> RING_ADDRESS_BITS))
+            return ring_corrupt("invalid slot size");
+        return count_move(tally, payload, next & RING_ADDRESS_MASK,
+                          (uint32_t)(next >> RING_ADDRESS_BITS));
     default:
-        break;
+        return ring_corrupt("unknown record");
     }
-    return error_new("the ring is damaged (a record), so something in the process has "
-                     "overwritten it");
 }
 
-static const struct ring_sink sink = {count_allocations, count_frees, learn_definition,
-                                      count_other};
+static const struct ring_sink sink = {count_allocations, count_frees, define, count_other};
 
 struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
 {
@@ -118,15 +127,4 @@ const struct tally_facts *tally_facts(const struct tally *tally)
 uint64_t tally_gcs(const struct tally *tally)
 {
     return tally->gcs;
-}
-
-bool tally_find_object(struct tally *tally, uint64_t address, const char **file, uint32_t *line)
-{
-    const struct live_entry *entry = find_live(tally, address);
-    if (!entry)
-        return false;
-    const struct row_key *key = intern_key(&tally->row_keys, row_of(tally, entry));
-    *file = intern_key(&tally->texts, key->file);
-    *line = key->line;
-    return true;
 }

@@ -21,45 +21,47 @@ static bool read_place(void *context, uint64_t iseq, uint64_t pc, bool innermost
     return iseq & 2;
 }
 
-static void check_profile(struct block_tally *tally)
+static void check_profile(struct tally *tally)
 {
     AUTO(profile_release) struct profile *profile = NULL;
     must(profile_create(&profile));
-    must(block_tally_fill(tally, TALLY_WHOLE, profile));
-    VEC_EACH (site, &profile->sites)
+    must(tally_fill(tally, TALLY_WHOLE, 0, profile));
+    VEC_EACH (site, &profile->native->sites)
         REQUIRE(site->counts.allocated == site->counts.freed + site->counts.live &&
                 site->counts.live <= site->counts.allocated);
 }
 
-static bool drain_through_backlog(struct block_tally *tally, uint64_t gcs)
+static bool drain_through_backlog(struct block_tally *blocks, uint64_t gcs)
 {
     AUTO(vec_deinit) struct backlog backlog = {0};
     uint64_t bytes = 0;
-    bool sound = accepted(block_tally_set_aside(tally, &backlog, &bytes));
-    return accepted(block_tally_replay(tally, gcs, &backlog)) && sound;
+    bool sound = accepted(block_tally_set_aside(blocks, &backlog, &bytes));
+    return accepted(block_tally_replay(blocks, gcs, &backlog)) && sound;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct queue queue;
-    struct block_tally *tally;
+    struct tally *tally;
+    struct block_tally *blocks;
     uint64_t words = MIN(size / 8, QUEUE_LONGEST_RECORD), bytes = 0;
     memset(queue.words, 0, 2 * QUEUE_LONGEST_RECORD * 8UL);
     memcpy(queue.words, data, words * 8);
-    must(block_tally_create(
-        &tally, &queue, QUEUE_WORDS,
-        &(struct ruby_layout){.hides_builtins = true, .hides_rescue_frames = true},
-        (struct block_namer){name_caller, read_place, NULL}));
+    must(tally_create(&tally,
+                      &(struct ruby_layout){.hides_builtins = true, .hides_rescue_frames = true}, 1,
+                      NULL));
+    must(block_tally_create(&blocks, tally, &queue, QUEUE_WORDS,
+                            (struct block_namer){name_caller, read_place, NULL}));
     for (uint64_t half = 1; half <= 2; half++) {
         queue.head = words * half / 2;
         bool sound = half == 1 && size % 2
-                         ? drain_through_backlog(tally, half)
-                         : accepted(block_tally_drain(tally, half, half == 2, &bytes));
+                         ? drain_through_backlog(blocks, half)
+                         : accepted(block_tally_drain(blocks, half, half == 2, &bytes));
         check_profile(tally);
-        block_tally_start_interval(tally);
+        tally_start_interval(tally);
         if (!sound)
             break;
     }
-    block_tally_destroy(tally);
+    tally_destroy(tally);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What the tallies of objects and of blocks forget between intervals, and what they must not. */
+/* What a tally of objects and blocks forgets between intervals, and what it must not. */
 #include "ring_writer.h"
 #include "unit.h"
 
@@ -10,18 +10,18 @@
 
 #define HEAP UINT64_C(0x7f0000000018)
 #define SITE_ID 1
-#define FRAME_ID QUEUE_SITE_IDS
+#define FRAME_ID 100
 #define DEEP 16000       /* frames, which take 64 kB */
 #define OVER_BUDGET 1100 /* stacks as deep as that */
 
-/* Both kinds of tally behind the same steps. A thing is an object or a block. */
+/* The ring and the queue behind the same steps. A thing is an object or a block. */
 struct rig {
     struct ring_writer writer;
     struct ring_reader *reader;
-    struct tally *objects;
+    struct tally *tally;
     struct queue *queue;
-    struct block_tally *blocks; /* if not null, the steps are for this one */
-    struct profile *profile;    /* of the last interval */
+    struct block_tally *blocks;      /* if not null, the steps are for this one */
+    struct profile *whole, *profile; /* the last interval's, and its part with the things */
     bool overflowed;
 };
 
@@ -47,7 +47,7 @@ static int with_objects(void **state)
                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     must(ring_reader_create(&rig->reader, rig->writer.ring));
     ring_reader_open(rig->reader, RING_BYTES);
-    must(tally_create(&rig->objects, &(struct ruby_layout){0}, 1, rig->writer.ring));
+    must(tally_create(&rig->tally, &(struct ruby_layout){0}, 1, rig->writer.ring));
     return 0;
 }
 
@@ -56,7 +56,7 @@ static int with_blocks(void **state)
     with_objects(state);
     struct rig *rig = *state;
     rig->queue = (struct queue *)((char *)rig->writer.ring + RING_BYTES);
-    must(block_tally_create(&rig->blocks, rig->queue, QUEUE_WORDS, &(struct ruby_layout){0},
+    must(block_tally_create(&rig->blocks, rig->tally, rig->queue, QUEUE_WORDS,
                             (struct block_namer){name_caller, read_place, NULL}));
     return 0;
 }
@@ -64,9 +64,8 @@ static int with_blocks(void **state)
 static int dismantle(void **state)
 {
     struct rig *rig = *state;
-    profile_destroy(rig->profile);
-    block_tally_destroy(rig->blocks);
-    tally_destroy(rig->objects);
+    profile_destroy(rig->whole);
+    tally_destroy(rig->tally);
     ring_reader_destroy(rig->reader);
     munmap(rig->writer.ring, RING_BYTES + sizeof(struct queue));
     free(rig);
@@ -77,7 +76,7 @@ static void drain(struct rig *rig)
 {
     uint64_t bytes = 0;
     must(rig->blocks ? block_tally_drain(rig->blocks, 0, false, &bytes)
-                     : tally_drain(rig->objects, rig->reader, false, &bytes));
+                     : tally_drain(rig->tally, rig->reader, false, &bytes));
 }
 
 static void enqueue(struct rig *rig, enum queue_record record, uint64_t payload, const void *rest,
@@ -97,7 +96,7 @@ static void define(struct rig *rig, uint16_t id, const char *file, uint32_t line
         struct ring_definition definition;
         char text[1000];
     } record = {1,
-                {line, id, rig->blocks || id >= FRAME_ID ? RING_IS_FRAME : 0, TYPE_STRING, 40,
+                {line, id, id >= FRAME_ID ? RING_IS_FRAME : 0, TYPE_STRING, 40,
                  .lengths = {(uint16_t)strlen(file)}}};
     memcpy(record.text, file, strlen(file) + 1);
     size_t words = (sizeof(record) - sizeof(record.text) + strlen(file) + 7) / 8;
@@ -179,17 +178,12 @@ static void release(struct rig *rig, uint64_t thing)
 static void end_interval(struct rig *rig, enum tally_detail detail)
 {
     drain(rig);
-    profile_release(&rig->profile);
-    must(profile_create(&rig->profile));
-    if (rig->blocks) {
-        rig->overflowed = block_tally_facts(rig->blocks).stacks_overflowed;
-        must(block_tally_fill(rig->blocks, detail, rig->profile));
-        block_tally_start_interval(rig->blocks);
-    } else {
-        rig->overflowed = tally_facts(rig->objects)->stacks_overflowed;
-        must(tally_fill(rig->objects, detail, 0, rig->profile));
-        tally_start_interval(rig->objects);
-    }
+    profile_release(&rig->whole);
+    must(profile_create(&rig->whole));
+    rig->overflowed = tally_facts(rig->tally)->stacks_overflowed;
+    must(tally_fill(rig->tally, detail, 0, rig->whole));
+    tally_start_interval(rig->tally);
+    rig->profile = rig->blocks ? rig->whole->native : rig->whole;
 }
 
 /* The one stack whose outermost frame is on this line. */
@@ -333,7 +327,7 @@ static void origins_outlast_their_interval(void **state)
     struct origin origin;
     define(rig, SITE_ID, "gone.rb", 1);
     make(rig, 1, 3);
-    must(origins_create(&origins, rig->objects));
+    must(origins_create(&origins, rig->tally));
     release(rig, 1);
     for (int i = 0; i < 2; i++) {
         churn(rig, 100, 10);
@@ -351,9 +345,9 @@ static void a_realloc_may_fail_in_the_next_interval(void **state)
     define(rig, SITE_ID, "grown.rb", 1);
     make(rig, 1, 3);
     churn(rig, 100, 10);
-    enqueue(rig, QUEUE_REALLOCATING, address_of(1), NULL, 0);
+    enqueue(rig, QUEUE_REALLOC, address_of(1), NULL, 0);
     end_interval(rig, TALLY_WHOLE);
-    enqueue(rig, QUEUE_KEPT, address_of(1), NULL, 0);
+    enqueue(rig, QUEUE_REALLOC_FAILED, address_of(1), NULL, 0);
     end_interval(rig, TALLY_WHOLE);
     assert_int_equal(rig->profile->totals.earlier_bytes, 40);
     assert_string_equal(file_of(rig, stack_from(rig, 1, 3)), "grown.rb");
@@ -375,6 +369,82 @@ static void raw_frames_are_looked_up_again(void **state)
     assert_int_equal(rig->profile->sites.items->line, 9);
 }
 
+static const struct profile_site *site_in(const struct profile *profile, const char *context)
+{
+    VEC_EACH (site, &profile->sites)
+        if (!strcmp(site->context ? site->context : "none", context))
+            return site;
+    fail_msg("no site has the context %s", context);
+    abort();
+}
+
+static void define_context(struct rig *rig, uint16_t id, const char *name)
+{
+    struct ring_definition definition = {
+        .id = id, .flags = RING_IS_CONTEXT, .lengths = {[RING_LABEL] = (uint16_t)strlen(name)}};
+    assert_true(writer_define(&rig->writer, 0, definition, name));
+}
+
+static void make_in_context(struct rig *rig, uint64_t thing, uint16_t context)
+{
+    assert_true(writer_word(&rig->writer, 0, record_word(RING_CONTEXT, context)));
+    make(rig, thing, 3);
+}
+
+static void an_object_has_a_line_a_class_and_a_context(void **state)
+{
+    struct rig *rig = *state;
+    churn(rig, 100, 10);
+    struct ring_definition definition = {7, SITE_ID, 0, TYPE_STRING, 40, .lengths = {6, 5}};
+    assert_true(writer_define(&rig->writer, 0, definition, "app.rbOrder"));
+    define_context(rig, 1, "GET /a");
+    define_context(rig, 2, "GET /b");
+    make_in_context(rig, 1, 1);
+    end_interval(rig, TALLY_WHOLE);
+
+    make(rig, 2, 3);
+    make_in_context(rig, 3, 2);
+    define_context(rig, 2, "GET /c");
+    make_in_context(rig, 4, 2);
+    make_in_context(rig, 5, 0);
+    make_in_context(rig, 6, 1);
+    release(rig, 3);
+    end_interval(rig, TALLY_WHOLE);
+    assert_int_equal(rig->profile->sites.count, 4);
+    VEC_EACH (site, &rig->profile->sites) {
+        assert_string_equal(site->file, "app.rb");
+        assert_int_equal(site->line, 7);
+        assert_string_equal(site->class_name, "Order");
+    }
+    assert_int_equal(site_in(rig->profile, "GET /a")->counts.earlier_live, 1);
+    assert_int_equal(site_in(rig->profile, "GET /a")->counts.live, 2);
+    assert_int_equal(site_in(rig->profile, "GET /b")->counts.freed, 1);
+    assert_int_equal(site_in(rig->profile, "GET /c")->counts.live, 1);
+    assert_int_equal(site_in(rig->profile, "none")->counts.live, 1);
+    assert_string_equal(rig->profile->sites.items[stack_from(rig, 4, 3)->site].context, "GET /c");
+}
+
+static void objects_and_blocks_of_one_line_peak_apart(void **state)
+{
+    struct rig *rig = *state;
+    struct rig objects = {rig->writer, rig->reader, rig->tally};
+    define(rig, SITE_ID, "both.rb", 1);
+    define(&objects, SITE_ID, "both.rb", 1);
+    for (uint64_t thing = 1; thing <= 3; thing++)
+        make(rig, thing, 3);
+    release(rig, 1);
+    release(rig, 2);
+    drain(rig);
+    for (uint64_t thing = 1; thing <= 5; thing++)
+        make(&objects, thing, 4);
+    end_interval(rig, TALLY_WHOLE);
+    assert_int_equal(rig->whole->totals.peak_bytes, 5 * 40);
+    assert_int_equal(rig->whole->stacks.count, 5);
+    assert_int_equal(rig->profile->totals.peak_bytes, 3 * 40);
+    assert_int_equal(rig->profile->totals.live_bytes, 40);
+    assert_int_equal(stack_from(rig, 3, 3)->counts.live, 1);
+}
+
 #define FOR_OBJECTS(test)                                                                          \
     {                                                                                              \
 #test " for objects", test, with_objects, dismantle                                        \
@@ -394,6 +464,8 @@ int main(void)
         FOR_BOTH(a_site_with_no_new_sample_has_its_earlier_stack),
         FOR_BOTH(each_interval_has_a_budget_even_if_all_survives),
         FOR_OBJECTS(origins_outlast_their_interval),
+        FOR_OBJECTS(an_object_has_a_line_a_class_and_a_context),
+        FOR_BLOCKS(objects_and_blocks_of_one_line_peak_apart),
         FOR_BLOCKS(a_realloc_may_fail_in_the_next_interval),
         FOR_BLOCKS(raw_frames_are_looked_up_again),
     };

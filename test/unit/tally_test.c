@@ -3,7 +3,7 @@
 #include "ring_writer.h"
 #include "unit.h"
 
-#include "memattach/tally/tally.h"
+#include "memattach/tally/origins.h"
 
 #include <sys/mman.h>
 
@@ -142,13 +142,15 @@ static void compare(struct model *model)
     must(profile_create(&profile));
     must(tally_fill(model->tally, TALLY_WHOLE, 0, profile));
     uint64_t live[SITES + 1] = {0};
+    struct origins *origins;
+    must(origins_create(&origins, model->tally));
     for (unsigned slot = 0; slot < SLOTS; slot++) {
-        const char *file;
-        uint32_t line = UINT32_MAX;
-        tally_find_object(model->tally, address_of(slot), &file, &line);
-        assert_int_equal(line + 1, model->owners[slot]);
+        struct origin origin;
+        bool is_live = origins_find(origins, address_of(slot), &origin);
+        assert_int_equal(is_live ? origin.line + 1 : 0, model->owners[slot]);
         live[model->owners[slot]]++;
     }
+    origins_destroy(origins);
     assert_int_equal(profile->sites.count, SITES);
     VEC_EACH (site, &profile->sites) {
         assert_int_equal(site->counts.allocated, model->allocated[site->line]);

@@ -20,11 +20,12 @@ struct profile_counts {
     uint64_t freed_by_age[PROFILE_AGES], live_by_age[PROFILE_AGES];
 };
 
-/* Unique by file, line and class. */
+/* Unique by file, line, class and context. */
 struct profile_site {
     const char *file, *class_name;
     uint32_t line;
     struct profile_counts counts;
+    const char *context; /* the request that allocated; null for none */
 };
 
 struct profile_frame {

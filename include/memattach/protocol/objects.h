@@ -62,6 +62,9 @@
 
 #include <stddef.h>
 
+/* The files of the methods that Ruby itself has written in Ruby. Their lines are no sites. */
+#define BUILT_IN_FILE_PREFIX "<internal:"
+
 struct objects_config {
     uint64_t busy_mark; /* first, for entry.S */
     struct ruby_addresses at;
@@ -146,6 +149,7 @@ struct lane {
     uint64_t returns_since; /* since this position */
     uint64_t random;
     uint64_t thread_stack; /* its holder's stack pointer */
+    uint16_t context;      /* the id in its last RING_CONTEXT */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */

@@ -21,13 +21,13 @@
 #define QUEUE_SIZE_BITS 48
 
 enum queue_record {
-    QUEUE_FREE = 1,      /* of this address */
-    QUEUE_REALLOCATING,  /* the same, unless a QUEUE_KEPT comes for it */
-    QUEUE_KEPT,          /* realloc failed */
-    QUEUE_BLOCK,         /* at this address; then its size and site */
-    QUEUE_STACKED_BLOCK, /* the same, and the last stack is its own */
-    QUEUE_CUT_BLOCK,     /* the same, but the stack lacks its outer frames */
-    QUEUE_RAW_BLOCK,     /* at this address; then its size and count of frames, and a queue_raw */
+    QUEUE_FREE = 1,       /* of this address */
+    QUEUE_REALLOC,        /* the same, unless a QUEUE_REALLOC_FAILED comes for it */
+    QUEUE_REALLOC_FAILED, /* realloc failed */
+    QUEUE_BLOCK,          /* at this address; then its size and site */
+    QUEUE_STACKED_BLOCK,  /* the same, and the last stack is its own */
+    QUEUE_CUT_BLOCK,      /* the same, but the stack lacks its outer frames */
+    QUEUE_RAW_BLOCK,      /* at this address; then its size and count of frames, and a queue_raw */
     QUEUE_DEFINE, /* this many words follow: a caller or 0, a ring_definition and its texts */
     QUEUE_STACK,  /* a stack starts, which stands for this many blocks */
     QUEUE_FRAME,  /* its next frame outwards has this id */

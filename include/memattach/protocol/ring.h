@@ -50,17 +50,25 @@ enum ring_record {
     RING_DEFINE = 0x27,    /* this many words follow: a ring_definition, then its texts */
     RING_STACK = 0x2f,     /* a stack starts, which stands for this many objects */
     RING_FRAME = 0x37,     /* its next frame outwards has this id */
-    RING_STACK_END = 0x3f, /* it is whole, and that of the object at this address; +1 if cut */
+    RING_STACK_END = 0x3f, /* the stack is complete, and belongs to the object at this address */
     RING_MOVE = 0x47, /* from this address to the next word, which has the slot size above it */
     RING_UNDONE_MOVE = 0x4f,  /* this address holds nothing now */
     RING_MOVE_COUNTER = 0x57, /* the VM's own count of moves, as of the RING_COUNTER before */
+    RING_CONTEXT =
+        0x5f, /* the lane's allocations from here on belong to the context with this id */
 };
 
+/* Added to the address of a RING_STACK_END if the outermost frames are missing. */
+#define RING_STACK_IS_CUT 1
+
 enum ring_definition_flag {
-    RING_IS_FRAME = 1, /* otherwise a site */
+    RING_IS_FRAME = 1,
     RING_IS_C_METHOD = 2,
     RING_IS_ANONYMOUS = 4, /* the name is that of the nearest named superclass */
     RING_IS_SINGLETON = 8, /* the method's owner is the singleton class of the named one */
+    /* A request or job, named by its label. Contexts have ids of their own, and one that was never
+     * defined means no context. A definition that is neither this nor a frame is a site. */
+    RING_IS_CONTEXT = 16,
 };
 
 enum ring_text {

@@ -206,9 +206,8 @@ struct open_request {
     uint64_t env_at, env;
     uint64_t ruby_thread;
     uint32_t gc_count; /* when `iseq` was last right */
-    uint32_t defined;  /* the ids of its objects' sites that `lane` has been told */
     bool is_in_fiber;
-    const struct lane *lane;
+    const struct lane *lane; /* that it was last defined in as a context */
     struct thread_usage usage;
 };
 

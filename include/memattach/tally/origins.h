@@ -1,4 +1,4 @@
-/* Where each live object was born, as of one moment. The tally may go on meanwhile. */
+/* Where each live object was allocated, as of one moment. The tally may go on meanwhile. */
 #pragma once
 
 #include "memattach/tally/tally.h"

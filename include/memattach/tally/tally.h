@@ -1,5 +1,5 @@
-/* Events in, profiles out. Its memory follows the live objects and the distinct sites and stacks.
- */
+/* Events in, profiles out. Its memory grows with the live objects and the distinct sites and
+ * stacks, not with the number of events. */
 #pragma once
 
 #include "memattach/model/profile.h"
@@ -23,10 +23,11 @@ MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_la
                                       uint32_t sample_rate, struct ring_header *ring);
 void tally_destroy(struct tally *tally);
 
-/* From now on, sites have the name that this gives for their file. It must outlive the call. */
-typedef struct error *tally_renamer(void *context, const char *file, size_t size,
-                                    const char **name);
-void tally_rename_files(struct tally *tally, tally_renamer *rename, void *context);
+/* Turns the agent's text for a context into the name under which it is counted, as a request's path
+ * becomes its route. The tally copies the name. */
+typedef struct error *tally_context_namer(void *data, const char *text, size_t size,
+                                          const char **name);
+void tally_name_contexts(struct tally *tally, tally_context_namer *namer, void *data);
 
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
@@ -52,13 +53,11 @@ enum tally_detail {
     TALLY_WHOLE, /* takes time by the number of live objects too */
 };
 
-/* Fills in the totals, sites, frames and stacks of an empty profile. `gcs` is the VM's count. */
+/* Fills in the totals, sites, frames and stacks of an empty profile, and those of its `native` if
+ * the tally counts blocks. `gcs` is the VM's count. */
 MUST_CHECK struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
                                     struct profile *profile);
 
 /* From now on, what is live counts as "earlier", and all else starts from 0. Sites and stacks that
  * nothing refers to any more are forgotten. */
 void tally_start_interval(struct tally *tally);
-
-/* Where the live object at `address` was born. The string lasts until the next interval. */
-bool tally_find_object(struct tally *tally, uint64_t address, const char **file, uint32_t *line);

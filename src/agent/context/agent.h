@@ -30,7 +30,16 @@ bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_c
 
 /* retention.c */
 
-void follow_object(struct lane *lane, uint32_t request, uint64_t object);
+void record_context(struct lane *lane, uint32_t request, uint64_t object);
+
+/* `request` is its number plus 1, or 0 for none. With the objects probe attached, this only sets
+ * the context for that probe's record, which has the line. Otherwise it records a request's object.
+ */
+INLINE void follow_object(struct lane *lane, uint32_t request, uint64_t object)
+{
+    if (request || UNLIKELY(trace_config.records_objects))
+        record_context(lane, request, object);
+}
 
 /* usage.c */
 

@@ -258,8 +258,10 @@ void track_request(uint32_t place, uint64_t object, struct lane *lane)
 {
     struct thread_track *thread = state_of(place);
     uint64_t context = current_context(config.layout.context_is_thread_local);
-    if (!thread || !context || !WORD(context + CONTEXT_FRAME))
+    if (!thread || !context || !WORD(context + CONTEXT_FRAME)) {
+        follow_object(lane, 0, object);
         return;
+    }
 
     thread->in_hook = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -272,11 +274,9 @@ void track_request(uint32_t place, uint64_t object, struct lane *lane)
         end_request(thread, place, thread->request - 1);
     if (!thread->is_own)
         look_for_request(thread, place, is_first);
-    if (thread->request) {
+    if (thread->request)
         RECORDS->requests[thread->request - 1].counts.objects[WORD(object) & TYPE_MASK]++;
-        if (!trace_config.records_objects)
-            follow_object(lane, thread->request - 1, object);
-    }
+    follow_object(lane, thread->request, object);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;
 }

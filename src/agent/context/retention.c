@@ -1,40 +1,53 @@
-/* Puts the objects of requests into the ring, where the objects agent puts their frees. In place of
- * a file, their site has the request's method and path. */
+/* Tells the reader which request each object belongs to, so that it can count what they retain. */
 #include "agent.h"
 
-#define SITES_OF_A_REQUEST (RING_ID_LIMIT / TRACE_REQUESTS)
-#define SLOT_SIZES 5
-
-/* Only Strings and Arrays have a site to themselves, because their buffers can be measured. */
-static uint32_t site_for(uint64_t type, uint64_t size)
+static __attribute__((noinline)) bool put_context(struct lane *lane, uint32_t request)
 {
-    uint32_t kind = type == TYPE_STRING ? 1 : type == TYPE_ARRAY ? 2 : 0;
-    return kind * SLOT_SIZES + (uint32_t)__builtin_ctzl(size / 8 | 1 << (SLOT_SIZES - 1));
-}
-
-static __attribute__((noinline)) bool define_site(struct lane *lane, uint32_t request,
-                                                  uint32_t site, uint64_t type, uint64_t size)
-{
-    const struct request_record *record = &RECORDS->requests[request];
-    struct ring_definition definition = {.id = (uint16_t)(request * SITES_OF_A_REQUEST + site),
-                                         .type = site < SLOT_SIZES ? 0 : (uint16_t)type,
-                                         .slot_size = (uint16_t)size};
-    struct text texts[RING_TEXTS] = {[RING_FILE] = {record->line, record->line_length}};
-    return put_definition(lane, state.ring, &definition, texts);
-}
-
-INLINE bool put_allocation(struct lane *lane, uint32_t number, uint64_t object)
-{
-    struct open_request *request = &context_state.requests[number];
-    uint64_t type = WORD(object) & TYPE_MASK;
-    uint64_t size = config.layout.slots_vary ? slot_size(object) : SMALLEST_SLOT;
-    uint32_t site = site_for(type, size);
-    if (UNLIKELY(request->lane != lane))
-        request->defined = 0;
-    request->lane = lane;
-    if (UNLIKELY(!(request->defined >> site & 1)) && !define_site(lane, number, site, type, size))
+    struct open_request *open = request ? &context_state.requests[request - 1] : NULL;
+    ready_cache(lane);
+    if (open && open->lane != lane) {
+        const struct request_record *record = &RECORDS->requests[request - 1];
+        struct ring_definition definition = {.id = (uint16_t)request, .flags = RING_IS_CONTEXT};
+        struct text texts[RING_TEXTS] = {[RING_LABEL] = {record->line, record->line_length}};
+        if (!put_definition(lane, state.ring, &definition, texts))
+            return false;
+    }
+    if (!put_record(lane, state.ring, RING_CONTEXT, request))
         return false;
-    request->defined |= 1U << site;
+    lane->context = (uint16_t)request;
+    if (open)
+        open->lane = lane;
+    return true;
+}
+
+/* A new request may have the number of the lane's last one, but has no lane yet. */
+INLINE bool enter_request(struct lane *lane, uint32_t request)
+{
+    bool is_entered =
+        lane->context == request && (!request || context_state.requests[request - 1].lane == lane);
+    return LIKELY(is_entered) || put_context(lane, request);
+}
+
+static __attribute__((noinline)) struct cache_entry *define_site(struct lane *lane, struct key key)
+{
+    struct cache_entry *site = find_site(&(struct visit){.lane = lane, .ring = state.ring}, key, 0);
+    restore_vectors(lane);
+    return site;
+}
+
+/* Its site has no line and no class, which saves the walk of the frames. Only Strings and Arrays
+ * keep their type, because their buffers can be measured. */
+INLINE bool put_allocation_without_line(struct lane *lane, uint64_t object)
+{
+    uint64_t type = WORD(object) & TYPE_MASK;
+    struct key key = {.pc = PC_IS_INNERMOST,
+                      .tag =
+                          type == TYPE_STRING || type == TYPE_ARRAY ? type << TAG_TYPE_SHIFT : 0};
+    if (config.layout.slots_vary)
+        key.tag |= slot_size(object) << TAG_SLOT_SHIFT;
+    const struct cache_entry *site = find_plain(lane, key);
+    if (UNLIKELY(!site) && !(site = define_site(lane, key)))
+        return false;
 
     if (UNLIKELY(*last_free_near(object) > lane->synced) &&
         !follow_frees(&(struct visit){.lane = lane, .ring = state.ring}, object))
@@ -44,14 +57,15 @@ INLINE bool put_allocation(struct lane *lane, uint32_t number, uint64_t object)
     uint64_t *word = lane->cursor < lane->limit ? lane->cursor : reserve(lane, state.ring, 1);
     if (!word)
         return false;
-    *word = object | (uint64_t)(number * SITES_OF_A_REQUEST + site) << RING_ADDRESS_BITS;
+    *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
     publish(lane, word + 1);
     lane->free_limit = NULL;
     return true;
 }
 
-void follow_object(struct lane *lane, uint32_t request, uint64_t object)
+void record_context(struct lane *lane, uint32_t request, uint64_t object)
 {
-    if (!put_allocation(lane, request, object))
+    if (!enter_request(lane, request) ||
+        (!trace_config.records_objects && !put_allocation_without_line(lane, object)))
         count_drop(lane, state.ring);
 }

@@ -131,7 +131,7 @@ uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *
         return callee(old, size, flags);
     bool counts = start_request(&request, queue, size, return_slot);
     if (counts)
-        put_or_drop(queue, QUEUE_REALLOCATING, old);
+        put_or_drop(queue, QUEUE_REALLOC, old);
     uint64_t address = callee(old, size, flags);
 
     /* A copy that was forked meanwhile has no queue. */
@@ -139,7 +139,7 @@ uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *
         if (address)
             put_block(&request, address);
         else if (size)
-            put_or_drop(queue, QUEUE_KEPT, old);
+            put_or_drop(queue, QUEUE_REALLOC_FAILED, old);
     }
     end_request(&request);
     return address;

@@ -42,7 +42,6 @@ static bool put_names(struct queue *queue, uint64_t id, uint64_t caller,
     const struct text *texts = description->texts;
     uint64_t size = sizeof(caller) + sizeof(*definition);
     definition->id = (uint16_t)id;
-    definition->flags |= RING_IS_FRAME;
     for (size_t i = 0; i < RING_TEXTS; i++) {
         definition->lengths[i] = (uint16_t)texts[i].length;
         size += texts[i].length;

@@ -134,7 +134,7 @@ void describe_site(const struct visit *visit, struct key key, uint64_t frame,
 {
     start_description(visit, description);
     if (frame && (!describe_place(key, frame, description) ||
-                  starts_with(description->texts[RING_FILE], "<internal:"))) {
+                  starts_with(description->texts[RING_FILE], BUILT_IN_FILE_PREFIX))) {
         description->marks = MARK_PASS;
         return;
     }

@@ -30,7 +30,10 @@ static struct error *add_site(struct adder *adder, struct profile_site site)
 {
     TRY(copy_text(adder, &site.file));
     TRY(copy_text(adder, &site.class_name));
-    uint64_t key[] = {(uintptr_t)site.file, (uintptr_t)site.class_name, site.line};
+    if (site.context)
+        TRY(copy_text(adder, &site.context));
+    uint64_t key[] = {(uintptr_t)site.file, (uintptr_t)site.class_name, (uintptr_t)site.context,
+                      site.line};
     uint32_t id = 0;
     TRY(intern(&adder->sites, key, sizeof(key), &id));
     if (id == adder->sum->sites.count)

@@ -140,7 +140,8 @@ void trace_take_requests(struct trace *trace, struct trace_requests *requests)
 static void add_survivors(struct endpoints *endpoints, const struct profile_site *site)
 {
     uint32_t id;
-    if (!site->counts.live || !intern_find(&endpoints->names, site->file, strlen(site->file), &id))
+    if (!site->counts.live || !site->context ||
+        !intern_find(&endpoints->names, site->context, strlen(site->context), &id))
         return;
     struct endpoint *endpoint = &endpoints->list.items[id];
     uint64_t survivors = counts_survivors(&site->counts);

@@ -93,9 +93,9 @@ struct error *tracing_start(struct attachment *attachment)
     const struct budget *budget = &attachment->plan.budget;
     if (config->shared)
         trace_reader_open_records(&tracing->reader, budget->share * budget->affordable_share);
-    /* A snapshot is not to ask us for sites: ours are endpoints. */
+    /* A snapshot is not to ask us for sites: ours have no lines. */
     ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
-    tally_rename_files(attachment->tally, trace_name_endpoint, attachment->settings.trace);
+    tally_name_contexts(attachment->tally, trace_name_endpoint, attachment->settings.trace);
     return NULL;
 }
 

@@ -35,5 +35,5 @@ MUST_CHECK struct error *native_set_aside(struct attachment *attachment, struct 
 /* These two are for a holdover. */
 MUST_CHECK struct error *native_replay(struct attachment *attachment,
                                        const struct backlog *backlog);
-MUST_CHECK struct error *native_profile(struct attachment *attachment, enum tally_detail detail,
-                                        bool end_interval, struct profile *profile);
+MUST_CHECK struct error *native_profile(struct attachment *attachment, bool end_interval,
+                                        struct profile *profile);

@@ -47,8 +47,8 @@ struct error *native_start(struct attachment *attachment)
     native->queue = plan_after_ring(&attachment->plan);
     native->callers.process = &attachment->process;
     publish_rules(attachment);
-    return block_tally_create(&native->tally, native->queue, attachment->plan.queue_words,
-                              &attachment->plan.ruby.layout,
+    return block_tally_create(&native->tally, attachment->tally, native->queue,
+                              attachment->plan.queue_words,
                               (struct block_namer){name_caller, read_place, attachment});
 }
 
@@ -56,7 +56,6 @@ void native_destroy(struct native_reading *native)
 {
     if (!native)
         return;
-    block_tally_destroy(native->tally);
     callers_deinit(&native->callers);
     free(native);
 }
@@ -169,26 +168,20 @@ static struct error *warn(const struct attachment *attachment, struct block_fact
         TRY(profile_warn(profile, "native_without_lines",
                          "memattach cannot see this Ruby's threads end, so only the main thread's "
                          "blocks from malloc have Ruby lines."));
-    if (facts.stacks_overflowed)
-        TRY(profile_warn(profile, "stacks_cut",
-                         "Blocks from malloc had too many distinct stacks to keep, so later ones "
-                         "are left out. A higher --stack-rate helps."));
     return NULL;
 }
 
-struct error *native_profile(struct attachment *attachment, enum tally_detail detail,
-                             bool end_interval, struct profile *profile)
+struct error *native_profile(struct attachment *attachment, bool end_interval,
+                             struct profile *profile)
 {
     struct native_reading *native = attachment->native;
     if (!native)
         return NULL;
     struct block_facts facts = block_tally_facts(native->tally);
     TRY(profile_add_native(profile));
-    TRY(block_tally_fill(native->tally, detail, profile->native));
     profile->native->dropped = facts.dropped - native->interval_start.dropped;
     profile->memory = native->memory;
     if (end_interval) {
-        block_tally_start_interval(native->tally);
         native->interval_start = facts;
         native->memory = (struct memory_parts){0};
     }

@@ -7,29 +7,31 @@
 #define RELEASE_WORDS 0x4000
 /* An empty queue starts over once it is this far in, so that few of its pages are ever in use. */
 #define REWIND_WORDS 0x8000
-#define FORESIGHT_WORDS 16
+#define PREFETCH_WORDS 16
 #define REWIND_TRIES 4
 #define DEFINITION_WORDS (1 + sizeof(struct ring_definition) / 8)
 #define DROP_LIMIT (UINT64_C(1) << 48)
 
-static void release_room(struct queue_reader *reader)
+static void release_space(struct queue_reader *reader)
 {
     __atomic_store_n(&reader->queue->limit, reader->position + reader->capacity, __ATOMIC_RELEASE);
 }
 
-void queue_open(struct queue_reader *reader)
+void queue_open(struct queue_reader *reader, struct queue *queue, uint64_t capacity)
 {
-    release_room(reader);
+    reader->queue = queue;
+    reader->capacity = capacity;
+    release_space(reader);
 }
 
-/* In words; 0 if it is no record. */
+/* A record's length in words, from its first two; 0 if it is invalid. */
 static uint64_t length_of(uint64_t first, uint64_t second)
 {
     uint64_t above_size = second >> QUEUE_SIZE_BITS, payload = first >> QUEUE_PAYLOAD_SHIFT;
     switch (first & RECORD_MASK) {
     case QUEUE_FREE:
-    case QUEUE_REALLOCATING:
-    case QUEUE_KEPT:
+    case QUEUE_REALLOC:
+    case QUEUE_REALLOC_FAILED:
     case QUEUE_STACK:
     case QUEUE_FRAME:
         return 1;
@@ -48,16 +50,16 @@ static uint64_t length_of(uint64_t first, uint64_t second)
     }
 }
 
-static bool is_sound_definition(const uint64_t *rest, uint64_t words)
+static bool is_valid_definition(const uint64_t *rest, uint64_t words)
 {
     const struct ring_definition *definition = (const struct ring_definition *)(rest + 1);
     uint64_t size = 0;
-    bool sound = definition->id < RING_ID_LIMIT && definition->flags & RING_IS_FRAME;
+    bool valid = definition->id < RING_ID_LIMIT;
     for (size_t i = 0; i < RING_TEXTS; i++) {
-        sound &= definition->lengths[i] <= RING_TEXT_LIMIT;
+        valid &= definition->lengths[i] <= RING_TEXT_LIMIT;
         size += definition->lengths[i];
     }
-    return sound && size <= (words - DEFINITION_WORDS) * 8;
+    return valid && size <= (words - DEFINITION_WORDS) * 8;
 }
 
 /* Up to `head`, or to a record that its writer has not committed yet. */
@@ -77,19 +79,19 @@ static struct error *read_records(struct queue_reader *reader, uint64_t head,
             memset(words + 2, 0, (length - 2) * 8);
         }
         enum queue_record record = first & RECORD_MASK;
-        if (!length || (record == QUEUE_DEFINE && !is_sound_definition(rest, payload)))
-            return error_new("the process has written over the record of its mallocs");
-        for (uint64_t i = 0; i < MIN(length, 2) && reader->position + FORESIGHT_WORDS < head; i++)
-            sink->foresee(context, words[FORESIGHT_WORDS + i] >> QUEUE_PAYLOAD_SHIFT);
+        if (!length || (record == QUEUE_DEFINE && !is_valid_definition(rest, payload)))
+            return ring_corrupt("invalid record of malloc");
+        for (uint64_t i = 0; i < MIN(length, 2) && reader->position + PREFETCH_WORDS < head; i++)
+            sink->prefetch(context, words[PREFETCH_WORDS + i] >> QUEUE_PAYLOAD_SHIFT);
         words[0] = words[length > 1] = 0;
         reader->position += length;
         TRY(sink->take(context, record, payload, rest));
         if (reader->position - released >= RELEASE_WORDS) {
-            release_room(reader);
+            release_space(reader);
             released = reader->position;
         }
     }
-    release_room(reader);
+    release_space(reader);
     return NULL;
 }
 
@@ -100,7 +102,7 @@ static bool rewind_if_empty(struct queue_reader *reader)
                                      __ATOMIC_RELAXED))
         return false;
     reader->position = start;
-    release_room(reader);
+    release_space(reader);
     return true;
 }
 
@@ -134,7 +136,7 @@ static struct error *keep_record(void *backlog, enum queue_record record, uint64
     return backlog_append(backlog, first, rest, (kept_length(first, rest[0]) - 1) * 8);
 }
 
-static void foresee_nothing(void *backlog, uint64_t address)
+static void prefetch_nothing(void *backlog, uint64_t address)
 {
     (void)backlog;
     (void)address;
@@ -142,7 +144,7 @@ static void foresee_nothing(void *backlog, uint64_t address)
 
 struct error *queue_set_aside(struct queue_reader *reader, struct backlog *backlog, uint64_t *bytes)
 {
-    static const struct queue_sink sink = {keep_record, foresee_nothing};
+    static const struct queue_sink sink = {keep_record, prefetch_nothing};
     return queue_drain(reader, &sink, backlog, false, bytes);
 }
 
@@ -152,8 +154,8 @@ struct error *queue_replay(const struct backlog *backlog, const struct queue_sin
     for (size_t at = 0; at < backlog->count;) {
         const uint64_t *words = backlog->items + at;
         at += kept_length(words[0], words[1]);
-        if (at + FORESIGHT_WORDS < backlog->count)
-            sink->foresee(context, backlog->items[at + FORESIGHT_WORDS] >> QUEUE_PAYLOAD_SHIFT);
+        if (at + PREFETCH_WORDS < backlog->count)
+            sink->prefetch(context, backlog->items[at + PREFETCH_WORDS] >> QUEUE_PAYLOAD_SHIFT);
         TRY(sink->take(context, words[0] & RECORD_MASK, words[0] >> QUEUE_PAYLOAD_SHIFT,
                        words + 1));
     }

@@ -27,10 +27,11 @@ struct ring_reader {
     struct lane lanes[RING_LANES];
 };
 
-static struct error *damaged(const char *what)
+struct error *ring_corrupt(const char *fault)
 {
-    return error_new("the ring is damaged (%s), so something in the process has overwritten it",
-                     what);
+    return error_new("memattach's event buffer is corrupt (%s). Code in the process, such as a C "
+                     "extension, has written over it",
+                     fault);
 }
 
 static void give_back(struct ring_header *ring, uint64_t block)
@@ -75,7 +76,9 @@ static struct error *enter_block(const struct ring_reader *reader, struct lane *
                                  uint64_t block)
 {
     lane->block = block;
-    return block >= RING_HEADER_BLOCKS && block < reader->blocks ? NULL : damaged("a link");
+    return block >= RING_HEADER_BLOCKS && block < reader->blocks
+               ? NULL
+               : ring_corrupt("invalid block link");
 }
 
 uint64_t ring_open_inquiry(const struct ring_reader *reader)
@@ -123,7 +126,7 @@ static struct error *look_at(struct ring_reader *reader, unsigned number)
     if (published == lane->published)
         return NULL;
     if (published % 8 || published < lane->published || published - lane->position > RING_BYTES)
-        return damaged("a position");
+        return ring_corrupt("invalid write position");
     lane->number = number;
     lane->published = published;
     return lane->block
@@ -136,13 +139,13 @@ static struct error *read_definition(struct ring_reader *reader, const struct la
 {
     struct ring_definition definition;
     if (count * 8 < sizeof(definition))
-        return damaged("a name");
+        return ring_corrupt("invalid definition");
     memcpy(&definition, words, sizeof(definition));
     uint64_t size = sizeof(definition);
     for (size_t i = 0; i < RING_TEXTS; i++)
         size += definition.lengths[i] <= RING_TEXT_LIMIT ? definition.lengths[i] : RING_BYTES;
     if (size > count * 8 || definition.id >= RING_ID_LIMIT)
-        return damaged("a name");
+        return ring_corrupt("invalid definition");
     return reader->sink->define(reader->context, lane->number, &definition,
                                 (const char *)words + sizeof(definition));
 }
@@ -155,14 +158,14 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
     uint64_t payload = words[0] >> RING_PAYLOAD_SHIFT;
     uint64_t following = record == RING_DEFINE ? payload : record == RING_MOVE;
     if (following >= count)
-        return damaged("a length");
+        return ring_corrupt("invalid record length");
     lane->position += (1 + following) * 8;
 
     switch (record) {
     case RING_LINK:
         give_back(reader->ring, lane->block);
         lane->position = lane->copied = ROUND_UP(lane->position, RING_BLOCK_BYTES);
-        return lane->position > lane->published ? damaged("a link")
+        return lane->position > lane->published ? ring_corrupt("invalid block link")
                                                 : enter_block(reader, lane, payload);
     case RING_SYNC:
         lane->awaited = lane->number == RING_FREE_LANE ? 0 : payload;

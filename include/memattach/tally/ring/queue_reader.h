@@ -7,7 +7,6 @@
 
 #include <stdbool.h>
 
-/* Set the first two and zero the rest, and queue_open() comes before the first write. */
 struct queue_reader {
     struct queue *queue;
     uint64_t capacity; /* in words */
@@ -21,10 +20,11 @@ struct queue_sink {
     struct error *(*take)(void *context, enum queue_record record, uint64_t payload,
                           const uint64_t *rest);
     /* Is told of addresses that may soon come, so that it can fetch what it will need. */
-    void (*foresee)(void *context, uint64_t address);
+    void (*prefetch)(void *context, uint64_t address);
 };
 
-void queue_open(struct queue_reader *reader);
+/* For a zeroed reader, before the first write to `queue`. */
+void queue_open(struct queue_reader *reader, struct queue *queue, uint64_t capacity);
 /* Passes on what is committed, and adds its size to `bytes`. Set `last` once nothing writes any
  * more. After an error, the queue is not to be read again. */
 MUST_CHECK struct error *queue_drain(struct queue_reader *reader, const struct queue_sink *sink,

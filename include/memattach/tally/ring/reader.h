@@ -23,6 +23,9 @@ struct ring_sink {
 
 struct ring_reader;
 
+/* The error for a record of the ring or the queue that no agent would write. */
+MUST_CHECK struct error *ring_corrupt(const char *fault);
+
 MUST_CHECK struct error *ring_reader_create(struct ring_reader **reader, struct ring_header *ring);
 /* Adds to the pool the blocks in the ring's first `bytes` that it has never had. */
 void ring_reader_open(struct ring_reader *reader, uint64_t bytes);

@@ -1,0 +1,153 @@
+/* Turns the accounts into a profile's sites and totals. */
+#include "memattach/base/scope.h"
+#include "memattach/model/counts.h"
+#include "memattach/model/native.h"
+#include "state.h"
+
+struct filling {
+    struct tally *tally;
+    struct profile_counts *rows, *stacks; /* by id; `stacks` is null for TALLY_SITES */
+};
+
+/* Leaves out the slots and ages of what is live, which take a look at each live entry. */
+static struct profile_counts counts_of(const struct tally *tally, struct account *account)
+{
+    keep_peak(account->slot_size ? tally->object_peak.serial : tally->block_peak.serial, account);
+    struct profile_counts counts = {
+        .allocated = account->allocated,
+        .allocated_bytes =
+            account->allocated * account->slot_size + account->malloc_bytes.allocated,
+        .live_bytes = account->malloc_bytes.live,
+        .peak_live = account->at_peak,
+        .peak_bytes = account->at_peak * account->slot_size + account->malloc_bytes.at_peak,
+        .earlier_live = account->earlier,
+        .earlier_bytes = account->malloc_bytes.earlier};
+    for (size_t age = 0; age < PROFILE_AGES; age++)
+        counts.freed += counts.freed_by_age[age] = account->freed_by_age[age];
+    counts.live = counts.allocated - counts.freed;
+    return counts;
+}
+
+static void add_live(struct profile_counts *counts, uint32_t generation, uint32_t gcs,
+                     uint64_t slot_size, uint64_t weight)
+{
+    if (generation & ALLOCATED_EARLIER) {
+        counts->earlier_bytes += slot_size * weight;
+    } else {
+        counts->live_bytes += slot_size * weight;
+        counts->live_by_age[age_at(gcs, generation)] += weight;
+    }
+}
+
+/* Compaction may have moved an object to a slot of another size than its row's. */
+static void add_entry(void *data, struct live_entry *entry, uint32_t slot_size)
+{
+    const struct filling *filling = data;
+    const struct tables *tables = &filling->tally->tables;
+    const struct sample *sample = sample_of(tables, *entry);
+    uint32_t gcs = filling->tally->filled_gcs;
+    add_live(&filling->rows[row_of(tables, *entry)], entry->generation, gcs, slot_size, 1);
+    if (sample)
+        add_live(&filling->stacks[sample->stack], entry->generation, gcs, slot_size,
+                 sample->weight);
+}
+
+/* Stands in for add_entry() where there is no time for it. */
+static void estimate_live(const struct tally *tally, size_t row, struct profile_counts *counts)
+{
+    counts->live_bytes += counts->live * tally->tables.rows.items[row].slot_size;
+    counts->earlier_bytes += counts->earlier_live * tally->tables.rows.items[row].slot_size;
+    if (2 * row < tally->row_survivors.count)
+        counts->live_by_age[SURVIVOR_AGE] = MIN(counts->live, tally->row_survivors.items[2 * row]);
+}
+
+/* The buffers were measured a moment ago, and their objects may have gone since. */
+static void add_buffers(const struct count_pairs *buffers, struct profile_counts *counts)
+{
+    for (size_t i = 0; i < buffers->count / 2; i++) {
+        counts[i].live_buffer_bytes = counts[i].live ? buffers->items[2 * i] : 0;
+        counts[i].earlier_bytes += counts[i].earlier_live ? buffers->items[2 * i + 1] : 0;
+    }
+}
+
+static void scale(struct profile_counts *counts, uint64_t factor)
+{
+    uint64_t *numbers = (uint64_t *)counts;
+    for (size_t i = 0; i < sizeof(*counts) / sizeof(*numbers); i++)
+        numbers[i] *= factor;
+}
+
+/* `known` has the identities of the profile's sites so far. Several rows may share one. */
+static struct error *find_site(const struct tables *tables, uint32_t row,
+                               struct intern_table *known, struct profile *profile, uint32_t *index)
+{
+    const struct row_key *key = row_key_of(tables, row);
+    struct profile_site site = {.line = key->line};
+    TRY(profile_text(profile, key->file || key->line ? text_of(tables, key->file) : PROFILE_NO_FILE,
+                     &site.file));
+    TRY(key->slot_size ? profile_text(profile, text_of(tables, key->class_name), &site.class_name)
+                       : caller_class(profile, text_of(tables, key->library),
+                                      text_of(tables, key->function), &site.class_name));
+    if (key->context)
+        TRY(profile_text(profile, text_of(tables, key->context), &site.context));
+    uint64_t identity[] = {(uintptr_t)site.file, (uintptr_t)site.class_name,
+                           (uintptr_t)site.context, site.line};
+    TRY(intern(known, identity, sizeof(identity), index));
+    return *index == profile->sites.count ? VEC_PUSH(&profile->sites, site) : NULL;
+}
+
+/* With the rows of either objects or blocks. Blocks are never sampled. */
+static struct error *fill_profile(const struct filling *filling, bool of_objects,
+                                  struct profile *profile)
+{
+    const struct tables *tables = &filling->tally->tables;
+    AUTO(intern_deinit) struct intern_table known = {0};
+    AUTO_FREE uint32_t *sites = calloc(tables->rows.count, sizeof(*sites));
+    if (!sites)
+        return error_no_memory();
+    for (uint32_t row = 0; row < tables->rows.count; row++) {
+        struct profile_counts *counts = &filling->rows[row];
+        sites[row] = NO_SITE;
+        if ((tables->rows.items[row].slot_size != 0) != of_objects || counts_are_empty(counts))
+            continue;
+        scale(counts, of_objects ? filling->tally->sample_rate : 1);
+        TRY(find_site(tables, row, &known, profile, &sites[row]));
+        profile_counts_add(&profile->sites.items[sites[row]].counts, counts);
+        profile_counts_add(&profile->totals, counts);
+    }
+    return filling->stacks ? fill_stacks(filling->tally, sites, filling->stacks, profile) : NULL;
+}
+
+struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
+                         struct profile *profile)
+{
+    struct tables *tables = &tally->tables;
+    size_t stack_count = detail == TALLY_WHOLE ? tables->stacks.count : 0;
+    AUTO_FREE struct profile_counts *rows = calloc(tables->rows.count + stack_count, sizeof(*rows));
+    if (!rows)
+        return error_no_memory();
+    struct filling filling = {tally, rows, NULL};
+
+    note_object_peak(tally);
+    note_peak(&tally->block_peak);
+    tally->filled_gcs = MAX(tally->gcs, (uint32_t)gcs);
+    for (size_t i = 0; i < tables->rows.count; i++) {
+        rows[i] = counts_of(tally, &tables->rows.items[i]);
+        if (detail == TALLY_SITES)
+            estimate_live(tally, i, &rows[i]);
+    }
+    if (detail == TALLY_WHOLE) {
+        filling.stacks = rows + tables->rows.count;
+        for (size_t i = 0; i < stack_count; i++)
+            filling.stacks[i] = counts_of(tally, &tables->stacks.items[i].account);
+        visit_live(tally, add_entry, &filling);
+        add_buffers(&tally->stack_buffers, filling.stacks);
+    }
+    add_buffers(&tally->row_buffers, rows);
+
+    TRY(fill_profile(&filling, true, profile));
+    if (!tally->blocks)
+        return NULL;
+    TRY(profile_add_native(profile));
+    return fill_profile(&filling, false, profile->native);
+}
