@@ -60,10 +60,10 @@ static const char zsh_script[] =
     "  compdef _memattach memattach\n"
     "fi\n";
 
-/* What the words before the cursor have said. */
+/* The parser's state after the words before the cursor. */
 struct position {
     const struct command *command;
-    const struct option_row *option; /* that waits for its value */
+    const struct option_row *option; /* the option whose value comes next */
     int operands;
     size_t program; /* the number of the first word of another program, or 0 */
     bool options_ended;

@@ -19,7 +19,7 @@
 
 static volatile sig_atomic_t interrupted, output_fd = -1;
 
-/* A write to a stalled pipe has to end too. */
+/* Redirecting the output to /dev/null also ends a write to a stalled pipe. */
 static void interrupt(int signal)
 {
     int saved = errno;
@@ -40,7 +40,7 @@ static struct error *check_interruption(int pid)
     return interrupted ? error_new("the snapshot of process %d was interrupted", pid) : NULL;
 }
 
-/* Dying would be harmless, but would leave the copy's zombie. */
+/* Being killed would not harm the target, but would leave it the forked copy as a zombie. */
 static void catch_signals(void)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP};

@@ -48,7 +48,7 @@ static void do_nothing(int number)
 }
 
 /* Unlike SIG_IGN, a handler is not passed on to a program that `run` starts. */
-static void outlive(int number)
+static void survive(int number)
 {
     if (signal(number, do_nothing) == SIG_IGN)
         (void)signal(number, SIG_IGN);
@@ -56,9 +56,10 @@ static void outlive(int number)
 
 int main(int argc, char **argv)
 {
-    /* A closed pipe or a file size limit must be an error, not an end while a target is patched. */
-    outlive(SIGPIPE);
-    outlive(SIGXFSZ);
+    /* A closed pipe or a file size limit must be an error, not kill us while a target is patched.
+     */
+    survive(SIGPIPE);
+    survive(SIGXFSZ);
 
     AUTO(options_deinit) struct options options = {0};
     int status = STATUS_DONE;

@@ -40,7 +40,7 @@ static struct error *profile_program(struct run_loop *loop, struct runner *runne
 static struct error *conclude(struct run_loop *loop, struct runner *runner)
 {
     runner_let_go(runner);
-    /* A whole command in quotes, or a variable's assignment, may stand in the program's place. */
+    /* Masked, as the first argument may be a whole quoted command or a variable's assignment. */
     char masked[PATH_MAX];
     const char *given = loop->options->operands.items[0];
     mask_command(given, strlen(given), masked, sizeof(masked));

@@ -7,7 +7,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/trace_report/trace_report.h"
 
-/* Where the requests go, as they end. */
+/* The output that gets a line for each request as it ends. */
 struct request_log {
     struct output output;
     struct report_options report;
@@ -66,7 +66,7 @@ static struct error *conclude(const struct options *options, struct session *ses
     TRY(trace_conclude(options->trace, profile));
     TRY(log_requests(log, options->trace));
 
-    /* Lines of JSON are all alike, so their summary has to go elsewhere. */
+    /* Every line of JSON output is a request, so the summary has to go elsewhere. */
     enum report_format format = options->report.format;
     bool is_apart = options->summary || (options->requests && format == REPORT_JSON);
     if (!is_apart)
@@ -113,7 +113,7 @@ static struct error *run_trace(const struct options *given, int *status)
     log.report.colour = output_has_colour(log.output.file);
     TRY(run_loop_init(&loop, &options, (const int[]){SIGTSTP, 0}));
     TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the trace"));
-    if (options.requests && !output_is_a_file(&options)) /* their lines are progress enough */
+    if (options.requests && !output_is_a_file(&options)) /* the requests themselves show progress */
         progress_end(&loop.progress);
 
     struct error *error = trace_until_done(&loop, &log);

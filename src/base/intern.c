@@ -40,7 +40,7 @@ static uint32_t *find_slot(const struct intern_table *table, const void *key, si
     }
 }
 
-static struct error *make_room(struct intern_table *table)
+static struct error *reserve_entry(struct intern_table *table)
 {
     if (table->entries.count * 2 >= table->slot_count) {
         size_t slot_count = MAX(64, table->slot_count * 2);
@@ -62,7 +62,7 @@ struct error *intern(struct intern_table *table, const void *key, size_t size, u
 {
     if (size >= UINT32_MAX || table->entries.count >= INT32_MAX)
         return error_no_memory();
-    TRY(make_room(table));
+    TRY(reserve_entry(table));
     uint32_t hash = hash_bytes(key, size);
     uint32_t *slot = find_slot(table, key, size, hash);
     if (!*slot) {

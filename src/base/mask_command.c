@@ -11,13 +11,13 @@
 #define LONGEST_SMALL_NUMBER 5 /* digits, as of a port */
 #define SCRIPTS "rb ru rake"
 #define FILES SCRIPTS " yml yaml json conf pid log sock pem csv txt"
-/* The letters under which programs take a password, a key or a token; and those of them that are
- * also found joined to their value. */
+/* Short options that commonly take a password, a key or a token; and those of them that are also
+ * written joined to their value. */
 #define SECRET_LETTERS "pPkKawt"
 #define JOINED_SECRET_LETTERS "pPkK"
 /* Ruby's own options that take no value, and so can stand before the e in -ne. */
 #define RUBY_FLAGS "acdlnpsvwyWU" DIGITS
-/* The last words of the variables whose values are shown. */
+/* A variable whose name ends in one of these words has its value shown. */
 #define PLAIN_VARIABLES "env environment queue queues host port dir path file gemfile level lang tz"
 
 struct masker {
@@ -115,7 +115,8 @@ static bool has_account(struct slice word)
            (*word.start != '/' || (slice_has(domain, ".") && slice_has(domain, LOWER UPPER)));
 }
 
-/* Base64 has slashes, between which a key falls into pieces that are each too short to tell. */
+/* Base64 has slashes, between which a key falls into pieces that are each too short to recognise.
+ */
 static bool is_base64_key(struct slice word)
 {
     return *word.start != '/' && slice_has_only(word, LOWER UPPER DIGITS "+/=") &&
@@ -165,7 +166,7 @@ static const char *argument_end(const struct masker *masker, const char *start)
     return masker->is_flat ? slice_find(rest, " ") : nul ? nul : rest.end;
 }
 
-/* Masks a value, and gives its end. In flat text it may go on after a space, so it is taken to
+/* Masks a value, and returns its end. In flat text it may continue after a space, so it is taken to
  * last up to the next option, script or [tag]. */
 static const char *hide(struct masker *masker, struct slice value)
 {
@@ -181,7 +182,7 @@ static const char *hide(struct masker *masker, struct slice value)
     return value.end;
 }
 
-/* Masks from an opening mark up to the closing one, and gives the end of that. */
+/* Masks what is between two quotes or brackets, and returns the position after the second. */
 static const char *hide_enclosed(struct masker *masker, struct slice text, char closing)
 {
     const char *limit = masker->is_flat ? masker->rest.end : text.end, *end = text.start + 1;
@@ -196,7 +197,7 @@ static const char *hide_enclosed(struct masker *masker, struct slice text, char 
     return end + (end < limit);
 }
 
-/* A value ends at a mark or before the name of an assignment, but takes in all of a query. */
+/* A value ends at punctuation or before the name of an assignment, but includes a whole query. */
 static const char *end_of_value(struct slice word)
 {
     const char *end = slice_find(word, "\"'[](){},;=:"), *name = end;
@@ -207,7 +208,7 @@ static const char *end_of_value(struct slice word)
     return name > word.start && end < word.end && *end == '=' ? name : end;
 }
 
-/* Puts the URL, name, value or mark with which `text` starts, and gives the end of it. */
+/* Writes the URL, name, value or punctuation that `text` starts with, and returns its end. */
 static const char *put_part(struct masker *masker, struct slice text, bool follows_word)
 {
     struct slice word = {text.start, slice_find(text, SPACES)};
@@ -239,7 +240,7 @@ static const char *put_part(struct masker *masker, struct slice text, bool follo
     return word.end;
 }
 
-/* Gives the end of what it took, which in flat text can be after that of `text`. */
+/* Returns the end of what it consumed, which in flat text can be past the end of `text`. */
 static const char *put_parts(struct masker *masker, struct slice text)
 {
     for (bool follows_word = false; text.start < text.end && masker->out < masker->out_end;) {
@@ -265,7 +266,7 @@ static bool is_secret_of(struct slice option, struct slice value)
     return names_a_secret(option) && !is_file(value, SCRIPTS);
 }
 
-/* As -pSECRET has, and unlike -p3000 and -password. */
+/* True for -pSECRET, and false for -p3000 and -password. */
 static bool has_joined_secret(struct slice argument)
 {
     if (slice_length(argument) < 3 || *argument.start != '-' ||
@@ -324,7 +325,7 @@ static const char *put_argument(struct masker *masker, struct slice previous, st
     }
     if (masker->is_flat || !slice_has(argument, " ") || starts_with_secret(masker, argument))
         return put_parts(masker, argument);
-    /* It may be a title or a command of its own, as after `sh -c`. */
+    /* An argument with spaces may be a title or a command of its own, as after `sh -c`. */
     mask_command(argument.start, slice_length(argument), masker->out,
                  (size_t)(masker->out_end - masker->out) + 1);
     masker->out += strlen(masker->out);

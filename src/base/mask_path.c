@@ -13,7 +13,7 @@
     "reset verify verification confirm confirmation activate activation invite invites "           \
     "invitation invitations unlock unsubscribe magic code session sessions share"
 
-/* Decodes what it has just decoded too, since links are often encoded twice. */
+/* Also decodes its own output, since links are often encoded twice. */
 static struct slice percent_decode(struct slice text, char *decoded)
 {
     char *end = decoded;
@@ -28,7 +28,8 @@ static struct slice percent_decode(struct slice text, char *decoded)
     return (struct slice){decoded, end};
 }
 
-/* Not a handle (@alice), a package's version (react@18.2.0) or an image's scale (logo@2x.png). */
+/* Whether it has an e-mail address, as opposed to a handle (@alice), a package's version
+ * (react@18.2.0) or an image's scale (logo@2x.png). */
 static bool has_address(struct slice segment)
 {
     struct slice domain = slice_after_last(segment, "@");
@@ -47,7 +48,7 @@ static bool has_secret_parameter(struct slice segment)
     return false;
 }
 
-/* After such a route, all but words and small numbers is taken for its code. */
+/* After a route that takes a code, anything but a word or a small number counts as that code. */
 static bool is_code_of(struct slice route, struct slice segment)
 {
     if (slice_length(segment) < SHORTEST_CODE ||

@@ -109,7 +109,7 @@ static bool is_letter(char character)
     return (character >= 'a' && character <= 'z') || (character >= 'A' && character <= 'Z');
 }
 
-/* As each part of a name in CamelCase does. */
+/* Whether a word starts here, as each part of a CamelCase name does. */
 static bool starts_a_word(const char *at, const char *end)
 {
     return end - at >= 3 && slice_has_only((struct slice){at + 1, at + 3}, LOWER) &&
@@ -139,7 +139,7 @@ bool looks_random(struct slice run)
     size_t length = slice_length(run);
     if (length < SHORTEST_TOKEN)
         return false;
-    /* With dashes and no letter, it is a date and a time. */
+    /* Digits with dashes and no letter are a date and time, not a token. */
     if (length >= SHORTEST_HEX_TOKEN && slice_has_only(run, DIGITS "abcdefABCDEF-") &&
         (slice_has(run, LOWER UPPER) || !slice_has(run, "-")))
         return true;
@@ -147,7 +147,7 @@ bool looks_random(struct slice run)
         (slice_has_only(run, LOWER DIGITS) || slice_has_only(run, UPPER DIGITS)))
         return true;
     size_t odd = count_odd_pairs(run);
-    /* Few words are this long, so it takes less to tell. */
+    /* Few words are this long, so fewer odd pairs suffice. */
     if (length >= LONG_WORD && (slice_has_only(run, LOWER) || slice_has_only(run, UPPER)))
         return odd >= FEWEST_ODD_PAIRS - 1;
     return odd >= FEWEST_ODD_PAIRS &&

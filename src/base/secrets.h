@@ -8,7 +8,7 @@
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
 
-/* The bytes from `start` up to `end`, which may be any. */
+/* The bytes from `start` up to `end`. They may include NULs. */
 struct slice {
     const char *start, *end;
 };
@@ -19,12 +19,12 @@ static inline size_t slice_length(struct slice slice)
 }
 
 bool is_one_of(char character, const char *set);
-/* Each gives the first byte that is not in the set, or that is; else the slice's end. */
+/* The first byte outside the set (skip) or in it (find); the slice's end if there is none. */
 const char *slice_skip(struct slice slice, const char *set);
 const char *slice_find(struct slice slice, const char *set);
 bool slice_has(struct slice slice, const char *set);
 bool slice_has_only(struct slice slice, const char *set);
-/* `words` has spaces between. Case is ignored. */
+/* `words` is a space-separated list. Case is ignored. */
 bool slice_is_among(struct slice slice, const char *words);
 /* What follows the last byte that is in the set; all of it if there is none. */
 struct slice slice_after_last(struct slice slice, const char *set);
@@ -36,5 +36,5 @@ bool looks_random(struct slice run);
 /* The next run of letters, digits and "-_+" that looks random, or the next JWT. It is empty, and at
  * the end of `text`, if there is none. */
 struct slice find_token(struct slice text);
-/* The places where a character follows another as it seldom does in words. */
+/* Counts the pairs of adjacent characters that are rare in words. */
 size_t count_odd_pairs(struct slice text);

@@ -30,7 +30,7 @@ static size_t decode(const uint8_t *bytes, size_t size, uint32_t *code)
     return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
 }
 
-static bool is_obeyed_by_terminals(uint32_t code)
+static bool is_terminal_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
@@ -44,7 +44,7 @@ static char *escape(const char *bytes, size_t size, bool controls)
     for (size_t at = 0; at < size;) {
         uint32_t code = 0;
         size_t length = decode((const uint8_t *)bytes + at, size - at, &code);
-        if (length && !(controls && is_obeyed_by_terminals(code))) {
+        if (length && !(controls && is_terminal_control(code))) {
             end = mempcpy(end, bytes + at, length);
             at += length;
         } else {

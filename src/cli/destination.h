@@ -34,9 +34,9 @@ void destination_deinit(struct destination *destination);
 
 /* Whether it is a plain file or a free name, and so is written by renaming a new file. */
 bool destination_is_replaced(const struct destination *destination);
-/* For such a one: refuses a file that the rename would not be allowed to replace. */
+/* If it is replaced: refuses a file that the rename would not be allowed to replace. */
 MUST_CHECK struct error *destination_check_replacement(const struct destination *destination);
-/* For any other: refuses what another user could read from, or could have planted. */
+/* Otherwise: refuses what another user could read from, or could have planted. */
 MUST_CHECK struct error *destination_check_stream(const struct destination *destination);
 /* Opens a checked stream for writing, as open() does. A FIFO waits for its reader. */
 int destination_open_stream(const struct destination *destination);

@@ -46,7 +46,7 @@ struct error *input_open(struct input *input, const char *path)
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
     input->is_verdict = !input->is_snapshot && saved_verdict_is_next(input->file);
-    /* Other troubles are left to the readers, which can name the line. */
+    /* Other errors are left to the readers, which can name the line. */
     int code;
     (void)gzerror(input->file, &code);
     return code == Z_MEM_ERROR ? named(input, error_no_memory()) : NULL;
@@ -91,7 +91,7 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
             error_of(ERROR_USAGE,
                      "it is a snapshot, which cannot be combined or compared with profiles"));
     PROGRESS(progress, "reading %s", name_of(input));
-    /* By its name, a file that is too large is refused unread. */
+    /* Loading by path lets a file that is too large be refused before it is read. */
     size_t first = profiles->count;
     TRY(input->can_reopen ? with_remedy(profiles_load(input->path, profiles))
                           : named(input, profiles_read(input->file, profiles)));

@@ -10,17 +10,17 @@
 #include <sys/ioctl.h>
 
 #define PREFIX "memattach: "
-#define PATIENCE_MILLISECONDS 100
+#define WAIT_MILLISECONDS 100
 
 static struct {
     pthread_mutex_t lock;
-    struct VEC(char *) kept;
+    struct VEC(char *) queued;
     void (*listener)(void *context, const char *text);
     void *context;
     int status_width; /* of the unfinished line on the terminal */
 } notices = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static bool has_room(int milliseconds)
+static bool is_writable(int milliseconds)
 {
     return poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, milliseconds) != 0;
 }
@@ -31,13 +31,13 @@ static void print(const char *text)
     notices.status_width = 0;
 }
 
-static void print_kept(int milliseconds)
+static void print_queued(int milliseconds)
 {
-    while (notices.kept.count && !notices.listener && has_room(milliseconds)) {
-        char **lines = notices.kept.items;
+    while (notices.queued.count && !notices.listener && is_writable(milliseconds)) {
+        char **lines = notices.queued.items;
         print(*lines);
         free(*lines);
-        memmove(lines, lines + 1, --notices.kept.count * sizeof(*lines));
+        memmove(lines, lines + 1, --notices.queued.count * sizeof(*lines));
     }
 }
 
@@ -50,14 +50,14 @@ void notice(const char *format, ...)
     pthread_mutex_lock(&notices.lock);
     if (notices.listener)
         notices.listener(notices.context, text);
-    bool keeps = printable && isatty(STDERR_FILENO);
-    struct error *error = keeps ? VEC_PUSH(&notices.kept, printable) : NULL;
-    if (!keeps || error) {
+    bool queues = printable && isatty(STDERR_FILENO);
+    struct error *error = queues ? VEC_PUSH(&notices.queued, printable) : NULL;
+    if (!queues || error) {
         print(text);
         free(printable);
     }
     error_destroy(error);
-    print_kept(notices.kept.count == 1 ? PATIENCE_MILLISECONDS : 0);
+    print_queued(notices.queued.count == 1 ? WAIT_MILLISECONDS : 0);
     pthread_mutex_unlock(&notices.lock);
 }
 
@@ -73,14 +73,14 @@ void notice_hold(void (*listener)(void *context, const char *text), void *contex
     pthread_mutex_lock(&notices.lock);
     notices.listener = listener;
     notices.context = context;
-    print_kept(0);
+    print_queued(0);
     pthread_mutex_unlock(&notices.lock);
 }
 
 void notice_flush(bool wait)
 {
     pthread_mutex_lock(&notices.lock);
-    print_kept(wait ? -1 : 0);
+    print_queued(wait ? -1 : 0);
     pthread_mutex_unlock(&notices.lock);
 }
 
@@ -91,13 +91,13 @@ static bool replace_line(const char *text, bool is_last)
         return false;
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    int room = (size.ws_col ? size.ws_col : 80) - (int)sizeof(PREFIX);
-    AUTO_FREE char *fitted = room > 0 ? layout_fit(text, room) : NULL;
+    int columns = (size.ws_col ? size.ws_col : 80) - (int)sizeof(PREFIX);
+    AUTO_FREE char *fitted = columns > 0 ? layout_fit(text, columns) : NULL;
     if (!fitted)
         return false;
     int width = layout_width(fitted);
     (void)fprintf(stderr, "\r" PREFIX "%s%*s%s", fitted,
-                  MAX(0, MIN(notices.status_width, room) - width), "", is_last ? "\n" : "");
+                  MAX(0, MIN(notices.status_width, columns) - width), "", is_last ? "\n" : "");
     notices.status_width = is_last ? 0 : width;
     return true;
 }
@@ -105,9 +105,9 @@ static bool replace_line(const char *text, bool is_last)
 bool notice_status(const char *text, bool is_last)
 {
     pthread_mutex_lock(&notices.lock);
-    print_kept(0);
+    print_queued(0);
     AUTO_FREE char *printable = text_to_printable(text);
-    bool written = printable && !notices.kept.count && has_room(0);
+    bool written = printable && !notices.queued.count && is_writable(0);
     if (written && isatty(STDERR_FILENO))
         written = replace_line(printable, is_last);
     else if (written)

@@ -12,7 +12,7 @@
 #include <time.h>
 
 /* A file that is being written under a temporary name. */
-struct draft {
+struct temporary {
     struct destination destination;
     char name[32];
 };
@@ -80,7 +80,7 @@ static struct error *expand(const char *pattern, int pid, const char *stamp, cha
     return NULL;
 }
 
-/* A path that cannot be walked is not taken: opening it gives the reason. */
+/* False for a path that cannot be resolved, so that opening it reports the reason. */
 static bool is_taken(const char *path)
 {
     AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
@@ -142,7 +142,7 @@ static struct error *adopt(struct output *output, int fd)
 }
 
 /* Takes over `destination`. */
-static struct error *open_draft(struct output *output, struct destination *destination)
+static struct error *open_temporary(struct output *output, struct destination *destination)
 {
     uint64_t random;
     if (destination->file >= 0 &&
@@ -150,18 +150,18 @@ static struct error *open_draft(struct output *output, struct destination *desti
         return cannot_write(output->path);
     if (getrandom(&random, sizeof(random), 0) < 0)
         return cannot_write(output->path);
-    AUTO_FREE struct draft *draft = malloc(sizeof(*draft));
-    if (!draft)
+    AUTO_FREE struct temporary *temporary = malloc(sizeof(*temporary));
+    if (!temporary)
         return error_no_memory();
-    (void)snprintf(draft->name, sizeof(draft->name), ".memattach-%016lx", random);
-    int fd = openat(destination->folder, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+    (void)snprintf(temporary->name, sizeof(temporary->name), ".memattach-%016lx", random);
+    int fd = openat(destination->folder, temporary->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     S_IRUSR | S_IWUSR);
     if (fd < 0)
         return cannot_write(output->path);
-    draft->destination = *destination;
+    temporary->destination = *destination;
     *destination = (struct destination)DESTINATION_NONE;
-    output->draft = draft;
-    draft = NULL;
+    output->temporary = temporary;
+    temporary = NULL;
     return adopt(output, fd);
 }
 
@@ -180,7 +180,7 @@ static struct error *open_path(struct output *output, bool trial)
     TRY(about(output, destination_find(&destination, output->path, FOLLOW_LAST_LINK)));
     if (destination_is_replaced(&destination)) {
         TRY(about(output, destination_check_replacement(&destination)));
-        return open_draft(output, &destination);
+        return open_temporary(output, &destination);
     }
     TRY(about(output, destination_check_stream(&destination)));
     if (!S_ISFIFO(destination.status.st_mode) || !trial)
@@ -211,7 +211,7 @@ struct error *output_create(struct output *output, const char *pattern, int pid,
     TRY(about(output, destination_find(&destination, output->path, KEEP_LAST_LINK)));
     if (descriptor_of(output->path) >= 0 || destination.file >= 0)
         return error_new("%s already exists; choose another name", output->path);
-    return open_draft(output, &destination);
+    return open_temporary(output, &destination);
 }
 
 bool output_is_a_file(const struct options *options)
@@ -230,10 +230,10 @@ struct error *output_check(const struct options *options)
     AUTO(output_deinit) struct output output = {0};
     TRY(choose_path(options->output ? options->output : "-", INT_MAX, 0, &output.path));
     struct error *error = open_path(&output, true);
-    if (error && error->system_code) /* any other has a remedy of its own */
+    if (error && error->system_code) /* other errors name their own remedy */
         return error_suffix(error, "; give -o a file that can be written");
     TRY(error);
-    if (options->interval > 0 && output.draft && !has_pattern(options->output, 't'))
+    if (options->interval > 0 && output.temporary && !has_pattern(options->output, 't'))
         return error_of(ERROR_USAGE,
                         "with --interval, each profile would replace the last in %s; put %%t in "
                         "the name, as in -o 'profiles/%%p-%%t.json'",
@@ -256,23 +256,23 @@ struct error *output_flush(FILE *file, const char *name)
     return fflush(file) || ferror(file) ? cannot_write(name) : NULL;
 }
 
-static void release_draft(struct output *output)
+static void release_temporary(struct output *output)
 {
-    destination_deinit(&output->draft->destination);
-    free(output->draft);
-    output->draft = NULL;
+    destination_deinit(&output->temporary->destination);
+    free(output->temporary);
+    output->temporary = NULL;
 }
 
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output->file, output->path));
-    if (!output->draft)
+    if (!output->temporary)
         return NULL;
-    const struct destination *destination = &output->draft->destination;
-    if (fsync(fileno(output->file)) ||
-        renameat(destination->folder, output->draft->name, destination->folder, destination->name))
+    const struct destination *destination = &output->temporary->destination;
+    if (fsync(fileno(output->file)) || renameat(destination->folder, output->temporary->name,
+                                                destination->folder, destination->name))
         return cannot_write(output->path);
-    release_draft(output);
+    release_temporary(output);
     return NULL;
 }
 
@@ -280,9 +280,9 @@ void output_deinit(struct output *output)
 {
     progress_end(&output->progress);
     scope_fclose(&output->file);
-    if (output->draft) {
-        unlinkat(output->draft->destination.folder, output->draft->name, 0);
-        release_draft(output);
+    if (output->temporary) {
+        unlinkat(output->temporary->destination.folder, output->temporary->name, 0);
+        release_temporary(output);
     }
     free(output->path);
     *output = (struct output){0};

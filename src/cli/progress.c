@@ -16,7 +16,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct progress *innermost;
-static struct progress *on_terminal; /* whose line is unfinished there */
+static struct progress *on_terminal; /* the task whose line on the terminal is unfinished */
 
 static struct figure position_in(int fd)
 {
@@ -29,7 +29,7 @@ static struct figure position_in(int fd)
 }
 
 /* "reading heap.json... 42% (3.2 s)", "profiling... 1,200 objects (3.2 s of 15.0 s)" */
-static bool tell(const struct progress *progress, bool is_last)
+static bool print_line(const struct progress *progress, bool is_last)
 {
     char text[512];
     double elapsed = clock_now() - progress->started;
@@ -45,7 +45,7 @@ static bool tell(const struct progress *progress, bool is_last)
 static void finish_line(void)
 {
     if (on_terminal)
-        tell(on_terminal, true);
+        print_line(on_terminal, true);
     on_terminal = NULL;
 }
 
@@ -58,8 +58,8 @@ static void tick(void)
     if (!progress || !*progress->task)
         return;
     if (isatty(STDERR_FILENO))
-        on_terminal = tell(progress, false) ? progress : on_terminal;
-    else if (now >= progress->next_line && tell(progress, false))
+        on_terminal = print_line(progress, false) ? progress : on_terminal;
+    else if (now >= progress->next_line && print_line(progress, false))
         progress->next_line = now + MAX(SHORTEST_GAP, now - progress->started);
 }
 
@@ -75,7 +75,7 @@ static void *tick_forever(void *unused)
     return unused;
 }
 
-/* If it cannot start, the work goes on untold. */
+/* If the thread cannot start, the work continues with no progress shown. */
 static void start_thread(void)
 {
     pthread_attr_t attributes;

@@ -112,7 +112,7 @@ static struct error *take_profile(struct run_loop *loop, bool end_interval,
     return NULL;
 }
 
-/* A full disk or a missing folder may be put right, but not a closed pipe or terminal. */
+/* A full disk or a missing folder may be fixed while we run, but not a closed pipe or terminal. */
 static bool is_output_gone(const struct options *options, const struct error *error)
 {
     int code = error->system_code;
@@ -177,7 +177,7 @@ struct error *run_loop_advance(struct run_loop *loop)
     if (loop->has_targets)
         show_progress(loop);
 
-    /* The last interval is written at the end, and should not be a sliver. */
+    /* The last interval is written at the end, and should not be tiny. */
     bool is_last = options->duration > 0 &&
                    loop->next_interval > loop->started + options->duration - TICK_SECONDS;
     if (options->interval == 0 || now < loop->next_interval || is_last || !loop->has_targets)

@@ -1,5 +1,5 @@
 /* ncurses writes to a file in memory, because it would wait for ever on a terminal that has stopped
- * (Ctrl-S, a dead SSH link). So the modes and the size of the real one are looked after here. */
+ * (Ctrl-S, a dead SSH link). So this file manages the real terminal's modes and size. */
 #include "terminal.h"
 #include "memattach/cli/output.h"
 
@@ -24,11 +24,11 @@
 
 static struct {
     SCREEN *screen;
-    FILE *tty;    /* a description of our own, so that O_NONBLOCK is not the shell's too */
+    FILE *tty;    /* opened anew, so that O_NONBLOCK does not affect the shell */
     FILE *outbox; /* what ncurses has written */
     off_t sent;
     struct termios original;
-    char farewell[128]; /* what gives the screen back */
+    char exit_sequence[128]; /* restores the screen */
     bool taken, unicode;
     attr_t inks[INK_COUNT];
 } terminal;
@@ -67,13 +67,13 @@ static void on_signal(int number)
         return;
     if (terminal.taken) {
         tcsetattr(fileno(terminal.tty), TCSANOW, &terminal.original);
-        (void)!write(fileno(terminal.tty), terminal.farewell, strlen(terminal.farewell));
+        (void)!write(fileno(terminal.tty), terminal.exit_sequence, strlen(terminal.exit_sequence));
     }
     (void)raise(number);
 }
 
-/* For those that end us unasked. And unless SIGTSTP has a handler, ncurses ignores it during each
- * refresh, which would drop a pending Ctrl-Z. */
+/* Restores the terminal after a crash or an unusual signal. Also, unless SIGTSTP has a handler,
+ * ncurses ignores it during each refresh, which would drop a pending Ctrl-Z. */
 static void handle_signals(void)
 {
     static const int numbers[] = {SIGTSTP, SIGSEGV, SIGBUS, SIGABRT, SIGFPE,    SIGILL,
@@ -154,8 +154,8 @@ static bool start_curses(void)
         terminal.screen = newterm("memattach", terminal.outbox, terminal.tty);
     if (!terminal.screen || !*capability("cup"))
         return false;
-    (void)snprintf(terminal.farewell, sizeof(terminal.farewell), "%s%s%s", capability("rmkx"),
-                   capability("cnorm"), capability("rmcup"));
+    (void)snprintf(terminal.exit_sequence, sizeof(terminal.exit_sequence), "%s%s%s",
+                   capability("rmkx"), capability("cnorm"), capability("rmcup"));
     choose_inks();
     noecho();
     nodelay(stdscr, TRUE);
@@ -183,7 +183,7 @@ bool terminal_open(void)
     const char *name = getenv("TERM");
     if (tcgetpgrp(STDOUT_FILENO) < 0 || !name || !*name)
         return false;
-    /* After su, only the first can be opened, and a bare chroot has only the second. */
+    /* After su, only /dev/tty can be opened, and a bare chroot has only /proc. */
     int flags = O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, tty = open("/dev/tty", flags);
     terminal.tty = fdopen(tty >= 0 ? tty : open("/proc/self/fd/1", flags), "r");
     terminal.outbox = fdopen(memfd_create("screen", MFD_CLOEXEC), "w");
@@ -191,7 +191,7 @@ bool terminal_open(void)
         release();
         return false;
     }
-    /* So far it has only come and gone, which the terminal need not see. */
+    /* Skips what ncurses wrote while starting and suspending itself. */
     terminal.sent = lseek(fileno(terminal.outbox), 0, SEEK_CUR);
     return true;
 }

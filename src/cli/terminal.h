@@ -1,18 +1,19 @@
 /* The screen and the keyboard, through ncurses. Nothing here waits for the terminal unless it says
- * so: what the terminal has not taken yet is kept, and sent later. There is one for the process. */
+ * so: what the terminal has not taken yet is kept, and sent later. The state is global. */
 #pragma once
 
 #include "memattach/render/dashboard.h"
 
-/* False, with nothing changed, if standard output is no terminal of ours that can show a screen. */
+/* False, with nothing changed, unless standard output is our controlling terminal and can show a
+ * full screen. */
 bool terminal_open(void);
-/* Gives the terminal back. It waits for that until `cancel`, a descriptor, can be read. */
+/* Restores the terminal, and waits for it to accept that or for `cancel` to become readable. */
 void terminal_close(int cancel);
 
-/* Takes the screen while we are in the foreground, and forgets it while we are not. Call it often.
- * It tells whether the screen is ours; `stale` is set if all must be drawn again. */
+/* Takes the screen while we are in the foreground, and leaves it while we are not. Call it often.
+ * It returns whether the screen is ours; `stale` is set if all must be drawn again. */
 bool terminal_keep(bool *stale);
-/* Gives the terminal back for now, and waits a moment for that. */
+/* Restores the terminal before a stop, waiting at most a second. */
 void terminal_suspend(void);
 /* After a stop, when the shell may have had the terminal. */
 void terminal_resume(void);
@@ -22,7 +23,7 @@ int terminal_input(void);
 /* A byte or an `enum press`; -1 if there is none. */
 int terminal_key(void);
 
-/* Sends what it can, and tells whether all that was drawn has gone. */
+/* Sends what it can, and returns whether all that was drawn has been sent. */
 bool terminal_is_ready(void);
 struct canvas terminal_canvas(void);
 void terminal_paint(const struct canvas *canvas);

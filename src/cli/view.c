@@ -7,7 +7,7 @@
 
 #define REFRESH_SECONDS 1.0
 #define FIRST_REFRESH_SECONDS 0.2 /* a rate needs some time */
-/* Work that grows with the target is put off until it is this small a part of the time. */
+/* Work that grows with the target is followed by a rest of this many times its duration. */
 #define REST_FACTOR 20
 #define KEYS_AT_A_TIME 64
 
@@ -39,12 +39,12 @@ void view_close(struct view *view)
 {
     if (!view->dashboard)
         return;
-    sigset_t impatience;
-    sigemptyset(&impatience);
-    sigaddset(&impatience, SIGINT);
-    sigaddset(&impatience, SIGTERM);
-    sigaddset(&impatience, SIGHUP);
-    AUTO_CLOSE int cancel = signalfd(-1, &impatience, SFD_CLOEXEC);
+    sigset_t cancelling;
+    sigemptyset(&cancelling);
+    sigaddset(&cancelling, SIGINT);
+    sigaddset(&cancelling, SIGTERM);
+    sigaddset(&cancelling, SIGHUP);
+    AUTO_CLOSE int cancel = signalfd(-1, &cancelling, SFD_CLOEXEC);
     terminal_close(cancel);
     notice_hold(NULL, NULL);
     dashboard_release(&view->dashboard);
@@ -109,7 +109,7 @@ static struct error *save(struct view *view)
     return NULL;
 }
 
-static struct error *obey_keys(struct view *view, bool *quit)
+static struct error *handle_keys(struct view *view, bool *quit)
 {
     for (int i = 0, key; i < KEYS_AT_A_TIME && !*quit && (key = terminal_key()) >= 0; i++) {
         enum wish wish = WISH_NOTHING;
@@ -163,6 +163,6 @@ struct error *view_wait(struct view *view, bool *quit)
     if (!shown)
         return NULL;
     TRY(refresh_figures(view));
-    TRY(obey_keys(view, quit));
+    TRY(handle_keys(view, quit));
     return *quit ? NULL : draw(view);
 }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define FIRST_FEATURE "enumerator.so" /* from 2.5 to 4.0 */
+#define FIRST_FEATURE "enumerator.so" /* in every supported Ruby */
 #define FEATURE_LIMIT 100000
 /* loaded_features, or the box that has it, is within this many bytes before objspace in rb_vm_t. */
 #define VM_REACH 1024
@@ -62,7 +62,7 @@ void ruby_visit_features(const struct ruby *ruby, struct ruby_features *features
     uint64_t string = 0;
     if (!read_list(ruby, features->variable, &list))
         return;
-    /* A code reloader deletes some, which moves the rest. */
+    /* A code reloader deletes entries, which moves the rest. */
     bool has_only_grown = features->count && features->count <= list.length &&
                           memory_word(memory, list.address + (features->count - 1) * 8, &string) &&
                           string == features->last;

@@ -28,7 +28,7 @@ static bool read_stack(const struct memory *memory, uint64_t context, struct sta
            stack->top >= words[CONTEXT_STACK / 8] && stack->top < stack->end;
 }
 
-static bool has_sound_label(const struct ruby_vm *vm, uint64_t iseq)
+static bool has_valid_label(const struct ruby_vm *vm, uint64_t iseq)
 {
     struct getter_call call = ruby_getter(vm->ruby, vm->at.iseq_label);
     struct getter_result label;
@@ -41,7 +41,7 @@ static bool has_sound_label(const struct ruby_vm *vm, uint64_t iseq)
            !memchr(text, '\0', bytes.length);
 }
 
-static bool is_sound_code(const struct ruby_vm *vm, uint64_t iseq)
+static bool is_valid_iseq(const struct ruby_vm *vm, uint64_t iseq)
 {
     const struct memory *memory = vm->ruby->image.memory;
     uint64_t flags, body, code, last;
@@ -51,7 +51,7 @@ static bool is_sound_code(const struct ruby_vm *vm, uint64_t iseq)
            memory_read(memory, body + BODY_WORDS, &words, sizeof(words)) && words &&
            memory_word(memory, body + BODY_CODE, &code) &&
            memory_word(memory, code + (words - 1) * UINT64_C(8), &last) &&
-           has_sound_label(vm, iseq);
+           has_valid_label(vm, iseq);
 }
 
 static bool is_frame_kind(uint64_t flags)
@@ -80,13 +80,13 @@ static bool frames_fit(const struct ruby_vm *vm, struct stack stack, uint64_t si
         if (*iseq || flags & FRAME_IS_C || !frame[FRAME_PC / 8] || !frame[FRAME_ISEQ / 8])
             continue;
         *iseq = frame[FRAME_ISEQ / 8];
-        if (!is_sound_code(vm, *iseq))
+        if (!is_valid_iseq(vm, *iseq))
             return false;
     }
     return true;
 }
 
-/* parent_iseq stands just before local_iseq, by which top-level code points to itself. */
+/* parent_iseq is just before local_iseq, which in top-level code points to the iseq itself. */
 static uint64_t find_parent_field(const struct ruby_vm *vm, uint64_t top_level)
 {
     const struct memory *memory = vm->ruby->image.memory;
@@ -99,7 +99,7 @@ static uint64_t find_parent_field(const struct ruby_vm *vm, uint64_t top_level)
     return 0;
 }
 
-/* rb_errinfo reads one field of the current context, so its way there is the agent's too. */
+/* rb_errinfo reads one field of the current context, so it shows where the agent can find that. */
 static bool find_context(struct ruby_vm *vm, uint64_t thread_pointer, struct stack *stack)
 {
     static const unsigned glibc_then_musl[] = {16, 8};

@@ -1,5 +1,5 @@
-/* Finds the objspace's sorted list of heap pages. It is known by its items: each describes a page,
- * whose first word points back to that description. */
+/* Finds the objspace's sorted list of heap pages. It is recognised by its items: each describes a
+ * page, whose first word points back to that description. */
 #include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
 

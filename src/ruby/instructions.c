@@ -8,7 +8,7 @@
 
 #define FIRST_NAMES "nop\0getlocal"
 #define FIRST_TRACE_NAME "trace_nop"
-#define NAMES_BYTES 2048 /* hold all the names before FIRST_TRACE_NAME */
+#define NAMES_BYTES 2048 /* enough for all the names before FIRST_TRACE_NAME */
 
 /* The instructions that may call malloc, each with its group of leaves or 0. */
 static const struct {
@@ -54,7 +54,7 @@ static uint8_t traits_of(const char *name, unsigned leaf_groups)
     return 0;
 }
 
-/* The names stand one after another, in order of opcode. Gives how many there are, or 0. */
+/* The names are consecutive, in order of opcode. Returns their number, or 0. */
 static uint32_t read_traits(const struct ruby *ruby, uint8_t *traits)
 {
     uint64_t address = code_find_bytes(&ruby->image, FIRST_NAMES, sizeof(FIRST_NAMES), false);

@@ -1,4 +1,4 @@
-/* Does what rb_iseq_path, rb_iseq_label and rb_iseq_line_no do, to a process that is running. */
+/* Does what rb_iseq_path, rb_iseq_label and rb_iseq_line_no do, from outside a running process. */
 #include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
 #include "values.h"
@@ -11,13 +11,14 @@ enum {
     BODY_READ = 26, /* covers body_lines and body_line_count */
 };
 
-/* From insns_info. */
+/* Words of insns_info. */
 enum {
     LINES_COUNT = 2,
     LINES_RANKS = 3,
 };
 
-/* struct succ_index_table in iseq.c gives, for each position, how many entries start by there. */
+/* struct succ_index_table in iseq.c gives, for each position, how many entries start at or before
+ * it. */
 #define IMMEDIATE_POSITIONS 54
 #define IMMEDIATES_A_WORD 9
 #define BLOCK_POSITIONS 512

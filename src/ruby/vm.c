@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* total_allocated_objects: its offset in rb_objspace_t through 3.2, and the words of rb_size_pool_t
- * or rb_heap_t among which it has been since. */
+/* total_allocated_objects: its offset in rb_objspace_t, or if counts_by_pool the range of words in
+ * rb_size_pool_t or rb_heap_t where it may be. */
 #define OBJSPACE_COUNTER 0x18
 #define FIRST_POOL_COUNTER 4
 #define LAST_POOL_COUNTER 7
@@ -14,7 +14,7 @@
 #define OBJSPACE_WORDS 256
 #define POOL_WORDS_LIMIT 48
 #define FEWEST_POOLS 3
-#define GC_COUNT_WORDS 16 /* hold all from minor_gc_count to count */
+#define GC_COUNT_WORDS 16 /* enough for minor_gc_count to count */
 #define RACTOR_ALLOWANCE 64
 
 static struct error *find_functions(struct ruby_vm *vm)
@@ -50,8 +50,9 @@ static struct error *find_functions(struct ruby_vm *vm)
     return NULL;
 }
 
-/* The counter's place changes with patch releases. Before it stand counts of GCs, and after it the
- * count of frees. That one is the larger once Ractors have overwritten each other's updates. */
+/* The counter's offset changes with patch releases, so it is found by its size. Counts of GCs come
+ * before it and the count of frees after it, which can be larger once Ractors have overwritten each
+ * other's updates. */
 static size_t find_counter_in_pool(const uint64_t *pool, uint64_t gcs)
 {
     size_t largest = FIRST_POOL_COUNTER;
@@ -61,7 +62,7 @@ static size_t find_counter_in_pool(const uint64_t *pool, uint64_t gcs)
     return largest - counts_frees;
 }
 
-/* From 3.3 each pool of slots counts for itself. The pools are an array in the objspace, and each
+/* The size pools are an array in the objspace, and each
  * starts with its slot size: 40, 80, 160 and so on. */
 static void find_pool_counters(struct ruby_vm *vm, uint64_t gcs)
 {
@@ -117,8 +118,8 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
     return ruby->layout.has_ractors ? find_single_ractor(vm) : NULL;
 }
 
-/* The counts of minor and major GCs stand side by side, a little before their sum, which a GC that
- * is starting raises first. */
+/* The counts of minor and major GCs are adjacent, a little before their sum. A GC that is starting
+ * increments the sum first. */
 static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
     size_t distance = vm->ruby->layout.minor_gcs_before_count / sizeof(uint64_t);
@@ -160,7 +161,7 @@ bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
         now.allocated += memory_word(memory, vm->at.counters[i], &word) ? word : 0;
     now.parallel = memory_word(memory, vm->at.single_ractor, &word) && !word;
     read_major_gcs(vm, &now);
-    read_moves(vm, &now); /* after the counter, so that no move in there is missing */
+    read_moves(vm, &now); /* after the counter, so that it covers every move in that */
 
     /* Ruby frees the objspace when it exits, so ask last whether it is still there. */
     struct getter_call call = ruby_getter(vm->ruby, vm->gc_count_getter);
@@ -179,7 +180,7 @@ bool ruby_counts_moves(const struct ruby_vm *vm)
 
 uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters *counters)
 {
-    /* Each Ractor may be in the midst of an allocation when the hooks come and when they go. */
+    /* Each Ractor may be in the middle of an allocation when the hooks come and when they go. */
     uint64_t each = 2;
     for (size_t i = 0; i < RUBY_COUNTER_LIMIT; i++)
         each += vm->at.counters[i] ? vm->ruby->layout.counter_batch : 0;

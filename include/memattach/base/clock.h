@@ -4,6 +4,6 @@
 double clock_now(void);
 /* Seconds since 1970. */
 double clock_wall(void);
-double clock_since_boot(void); /* with the time in suspend, as /proc counts it */
+double clock_since_boot(void); /* includes time in suspend, as /proc does */
 /* May return early, on a signal. */
 void clock_sleep(double seconds);

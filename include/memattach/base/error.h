@@ -8,7 +8,7 @@ enum error_kind {
     ERROR_FAILED,
     ERROR_USAGE, /* the command line is wrong */
     ERROR_GONE,  /* the process has exited, or runs another program now */
-    ERROR_AGAIN, /* a race was lost and nothing is changed: another try may work */
+    ERROR_AGAIN, /* a transient failure that changed nothing: a retry may work */
 };
 
 struct error {
@@ -29,7 +29,7 @@ MUST_CHECK struct error *error_prefix(struct error *error, const char *format, .
 MUST_CHECK struct error *error_suffix(struct error *error, const char *format, ...)
     PRINTF_LIKE(2, 3);
 
-/* For work that goes on after a failure: keeps the earliest error in `first`. */
+/* For work that continues after a failure: keeps the earliest error in `first`. */
 void error_keep_first(struct error **first, struct error *next);
 void error_destroy(struct error *error);
 

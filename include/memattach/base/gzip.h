@@ -4,5 +4,5 @@
 
 #include <zlib.h>
 
-/* Why reading the file has stopped; null if nothing went wrong. */
+/* The error that ended reading of the file; null if there was none. */
 MUST_CHECK struct error *gzip_error(gzFile file);

@@ -1,4 +1,4 @@
-/* Text that comes from a target or a file is untrusted, and these keep it text. */
+/* Formatting, and escaping of untrusted text from a target or a file. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-/* Malloc'ed, and not yet made safe. Null without memory. */
+/* Returns a malloc'ed string that is not escaped; null if out of memory. */
 char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 /* The same, from the arguments that follow `format` in the calling function. */
 #define TEXT_OF_ARGUMENTS(format)                                                                  \
@@ -18,10 +18,10 @@ char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
         formatted;                                                                                 \
     })
 
-/* A malloc'ed copy that is valid UTF-8: NUL and each invalid byte become \xNN. Null without
+/* A malloc'ed copy that is valid UTF-8: NUL and each invalid byte become \xNN. Null if out of
  * memory. */
 char *text_to_utf8(const char *bytes, size_t size);
 
-/* Like text_to_utf8(), and also escapes what a terminal would obey: control characters, line
+/* Like text_to_utf8(), and also escapes what a terminal would interpret: control characters, line
  * breaks and bidirectional overrides. */
 char *text_to_printable(const char *text);

@@ -1,4 +1,4 @@
-/* Growing arrays. A zeroed one is empty. */
+/* Growable arrays. A zeroed one is empty. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -11,7 +11,7 @@
         size_t count, capacity;                                                                    \
     }
 
-/* Makes room for `total` items. New room is not zeroed. */
+/* Ensures capacity for `total` items. New memory is not zeroed. */
 #define VEC_RESERVE(vec, total)                                                                    \
     ((total) <= (vec)->capacity                                                                    \
          ? NULL                                                                                    \
@@ -36,5 +36,5 @@
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 
 MUST_CHECK struct error *vec_grow(void *items, size_t *capacity, size_t total, size_t item_size);
-/* Frees the items of any VEC and empties it; fits AUTO(). */
+/* Frees the items of any VEC and empties it; suits AUTO(). */
 void vec_deinit(void *vec);

@@ -27,13 +27,13 @@ struct command {
     const char *name, *alias;
     const char *synopsis;    /* what follows the name: "[OPTIONS] FILE..." */
     const char *summary;     /* at most 67 columns, in lower case, with no full stop */
-    const char *description; /* sentences; wrapped when shown; may be null */
+    const char *description; /* sentences, wrapped when shown; may be null */
     struct example examples[6];
     int least_operands, most_operands;
-    bool runs_program; /* from the first operand on, the words are another program's */
+    bool runs_program; /* arguments from the first operand on belong to that program */
     unsigned formats;  /* the FORMAT_BITs that it writes, if it takes --format */
 
-    /* The output has been checked by now. `status` starts as STATUS_DONE; an error overrides it. */
+    /* Called after output_check(). `status` starts as STATUS_DONE; an error overrides it. */
     struct error *(*run)(const struct options *options, int *status);
 };
 

@@ -2,7 +2,7 @@
 
 #include "memattach/cli/command.h"
 
-/* With null, the list of commands and the help of the default one. */
+/* Prints a command's help; with null, the list of commands and the default command's help. */
 void help_print(const struct command *command);
 /* The man page, in roff. */
 void manual_print(void);

@@ -1,5 +1,5 @@
 /* Lines on standard error. Each starts with "memattach: ", and is escaped for the terminal. A
- * terminal that has stopped holds nothing up: its lines are kept until it goes on. */
+ * terminal that is stopped (Ctrl-S) blocks nothing: lines are queued until it resumes. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -10,11 +10,11 @@ void notice(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Consumes the error. Does nothing with null. */
 void notice_error(struct error *error);
 
-/* While there is a listener, the terminal is its own: lines go to it, and are also kept. */
+/* While a listener is set, it owns the terminal: lines go to it, and are queued for later too. */
 void notice_hold(void (*listener)(void *context, const char *text), void *context);
-/* Writes the lines that were kept, if it can. With `wait`, it always can. */
+/* Writes the queued lines. Without `wait`, it stops where it would block. */
 void notice_flush(bool wait);
 
-/* A line that may be left out, from any thread. On a terminal, the next one replaces it unless it
- * `is_last`. Tells whether it was written. */
+/* A progress line, from any thread; it is dropped rather than queued. On a terminal, the next one
+ * replaces it unless it `is_last`. Returns whether it was written. */
 bool notice_status(const char *text, bool is_last);

@@ -10,7 +10,7 @@ struct pid_list VEC(int);
 
 struct options {
     const struct command *command;
-    bool command_named; /* else it is the default one */
+    bool command_named; /* false if it is the default command */
     bool help, version, man, top_given;
     struct VEC(char *) operands; /* followed by a null, as execvp() wants */
 
@@ -32,7 +32,7 @@ struct option_row {
     const char *name;
     char letter;          /* or 0 */
     const char *value;    /* its name in help, or null for a flag; "a|b" lists an enum's values */
-    const char *commands; /* those that accept it, with spaces between; null is all */
+    const char *commands; /* that accept it, separated by spaces; null means all */
     const char *help;
     struct error *(*parse)(const struct option_row *row, const char *text, void *field);
     size_t offset;       /* of the field in struct options */

@@ -7,19 +7,19 @@
 
 struct output {
     FILE *file;
-    char *path;          /* with its patterns filled in */
-    struct draft *draft; /* null when written in place */
+    char *path;                  /* with its patterns filled in */
+    struct temporary *temporary; /* null when written in place */
     struct progress progress;
 };
 
-/* Refuses an -o that could not be written, and leaves nothing behind. main() calls it. */
+/* Checks that -o can be written, and leaves no file behind. main() calls it. */
 MUST_CHECK struct error *output_check(const struct options *options);
 
 /* `pattern` is the value of -o, or null. %p becomes `pid`, and %t the time `when` (seconds since
  * 1970); a name with %t never replaces a file. `output` starts zeroed. */
 MUST_CHECK struct error *output_open(struct output *output, const char *pattern, int pid,
                                      double when);
-/* The same, but only for a file that does not exist yet. */
+/* As output_open(), but refuses a file that exists. */
 MUST_CHECK struct error *output_create(struct output *output, const char *pattern, int pid,
                                        double when);
 /* Reports any failed write, so single writes need no check. */
@@ -36,7 +36,7 @@ MUST_CHECK struct error *output_profile(const struct options *options,
                                         const struct profile *profile);
 
 MUST_CHECK struct error *output_flush(FILE *file, const char *name);
-/* Whether -o names a plain file, which no terminal or reader can hold up. */
+/* Whether -o names a plain file, so that writing cannot block on a terminal or a reader. */
 bool output_is_a_file(const struct options *options);
 /* Whether the file is a terminal, and the user has not asked for plain text. */
 bool output_has_colour(FILE *file);

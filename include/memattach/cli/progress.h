@@ -1,7 +1,7 @@
-/* Tells on standard error of any task that takes over a second. A terminal gets one line that
- * changes; anything else gets a line at ever longer gaps. A thread of its own does the telling, so
- * the work needs no calls. Of nested tasks, the innermost slow one is shown. All of these are for
- * the main thread. */
+/* Shows progress on standard error for any task that takes more than a second. A terminal gets one
+ * line that is updated; a log gets lines at growing intervals. A separate thread prints them, so
+ * the task needs no callbacks. Of nested tasks, the innermost slow one is shown. Call these
+ * functions only from the main thread. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -18,7 +18,7 @@ struct progress {
     bool running;
 };
 
-/* From here to the end of the scope. The task reads as in "reading heap.json". */
+/* A task that lasts to the end of the scope. Its text reads like "reading heap.json". */
 #define PROGRESS(name, ...)                                                                        \
     AUTO(progress_end) struct progress name = {0};                                                 \
     progress_begin(&name, __VA_ARGS__)
@@ -30,12 +30,12 @@ struct progress {
     } while (0)
 
 void progress_begin(struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
-/* Until its end, the tasks around it are not shown: the terminal may be needed for a report. */
+/* Hides the enclosing tasks until progress_end(), while a report may be using the terminal. */
 void progress_begin_silence(struct progress *progress);
 void progress_end(struct progress *progress);
 
-/* How far it has come is how far the descriptor has been read or written. */
+/* Measures the task's progress by the file position of `fd`. */
 void progress_follow(struct progress *progress, int fd);
-/* `seconds` is how long it will take, or 0. */
+/* Sets the detail shown after the task. `seconds` is its expected duration, or 0. */
 void progress_update(struct progress *progress, double seconds, const char *format, ...)
     PRINTF_LIKE(3, 4);

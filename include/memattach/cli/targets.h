@@ -5,6 +5,6 @@
 
 #include "memattach/session/settings.h"
 
-/* Those of -p, or else the only Ruby process in sight. `pids` starts zeroed. */
+/* The processes given by -p, or else the only visible Ruby process. `pids` starts zeroed. */
 MUST_CHECK struct error *targets_choose(const struct options *options, struct pid_list *pids);
 struct settings targets_settings(const struct options *options);

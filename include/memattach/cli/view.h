@@ -1,4 +1,4 @@
-/* What a terminal shows while a profile runs. */
+/* The live view: connects the dashboard to the terminal and the run loop. */
 #pragma once
 
 #include "memattach/cli/run_loop.h"
@@ -14,11 +14,11 @@ struct view {
 };
 
 /* Shows nothing unless we are in the foreground of a terminal. `view` starts zeroed, and the loop
- * must hold the VIEW_SIGNALS. */
+ * must block the VIEW_SIGNALS. */
 #define VIEW_SIGNALS SIGWINCH, SIGTSTP, SIGCONT, SIGTTIN, SIGTTOU
 MUST_CHECK struct error *view_open(struct view *view, struct run_loop *loop);
-/* Waits as run_loop_wait() does, then obeys keys and signals and redraws if that is due. */
+/* Waits as run_loop_wait() does, then handles keys and signals and redraws if that is due. */
 MUST_CHECK struct error *view_wait(struct view *view, bool *quit);
-/* Gives the terminal back. If that has stopped, this waits for it or for a signal, so restore the
- * target first. */
+/* Restores the terminal. If that is stopped (Ctrl-S), this waits for it or for a signal, so restore
+ * the target first. */
 void view_close(struct view *view);

@@ -70,8 +70,8 @@ enum {
 
 /* vm_core.h: more of rb_control_frame_t. */
 enum {
-    FRAME_STACK_BASE = 48, /* from 2.6 to 3.2 */
-    FRAME_JIT_RETURN = 56, /* in 3.1 and 3.2 */
+    FRAME_STACK_BASE = 48, /* present wherever pc_lags */
+    FRAME_JIT_RETURN = 56, /* used only if the frame is large enough for it */
 };
 
 /* vm_core.h: the flags at the start of a frame's environment, and the kinds of iseq. */
@@ -97,8 +97,8 @@ enum {
     ARRAY_EMBEDDED = 0x2000,
     ARRAY_EMBEDDED_LENGTH_SHIFT = 15,
     SMALLEST_SLOT = 40,
-    /* From 3.2, a heap page starts with a pointer to its description, which starts with its slot
-     * size (rb_gc_obj_slot_size in gc.c). */
+    /* If slots_vary, a heap page starts with a pointer to its description, which starts with its
+     * slot size (rb_gc_obj_slot_size in gc.c). */
     HEAP_PAGE_MASK = 0xffff,
 };
 
@@ -107,9 +107,9 @@ enum {
     GC_FLAG_DISABLED = 0x08,
     GC_FLAG_NOT_INCREMENTAL = 0x10,
     GC_FLAG_DURING = 0x20,
-    GC_FLAG_COMPACTING = 0x40, /* from 2.7, where it may come without GC_FLAG_DURING */
+    GC_FLAG_COMPACTING = 0x40, /* if compacts_outside_gc, without GC_FLAG_DURING */
     GC_FLAGS_AT_EXIT = GC_FLAG_DISABLED | GC_FLAG_NOT_INCREMENTAL, /* rb_objspace_call_finalizer */
-    GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before total_allocated_objects, through 3.2 */
+    GC_FLAGS_BEFORE_COUNTER = 8, /* bytes before the counter, unless counts_by_pool */
 };
 
 /* gc.c: GPR_FLAG_MAJOR_BY_*, the reasons for which the next GC is to be a major one. */

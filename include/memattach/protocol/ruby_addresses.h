@@ -1,4 +1,4 @@
-/* What is derived from one process, and handed to the agent. */
+/* Addresses and offsets that vary by build, found in one process and handed to the agent. */
 #pragma once
 
 #include <stdint.h>
@@ -6,41 +6,43 @@
 #define RUBY_COUNTER_LIMIT 8
 
 struct ruby_addresses {
-    /* Of the current execution context: from 3.0 an offset from fs, and before that an address. */
+    /* Where the pointer to the current execution context is: an offset from the thread pointer if
+     * context_is_thread_local, and otherwise an address. */
     uint64_t context;
     uint64_t frame_size;
     uint64_t gc_count;
-    uint64_t single_ractor; /* not null until a second Ractor starts; this is 0 before 3.0 */
-    uint64_t counters[RUBY_COUNTER_LIMIT]; /* add up to the objects allocated; 0 where unused */
-    uint64_t total_moved; /* from 3.4, where those count moves by compaction too; otherwise 0 */
+    uint64_t single_ractor; /* of a pointer that is null once a second Ractor starts; or 0 */
+    uint64_t counters[RUBY_COUNTER_LIMIT]; /* their sum is the objects allocated; 0 if unused */
+    uint64_t total_moved;                  /* of the count of moves that `counters` include; or 0 */
 
     /* None of these functions allocates or raises, and only the last takes a lock. */
     uint64_t iseq_path, iseq_label, iseq_line_no, iseq_first_lineno;
     uint64_t class_real, class_path_cached, class_get_superclass;
     uint64_t id2str;
-    /* In 3.2 a class's name is behind the VM's lock. These take it without waiting for a GC that
-     * another Ractor wants, and release it. Otherwise 0. */
+    /* If class_names_need_lock, these take the VM's lock, without joining a GC that another Ractor
+     * wants, and release it. Otherwise they are 0. */
     uint64_t lock_vm, unlock_vm;
 
-    uint64_t body_parent; /* where an iseq's body has the iseq around it; 0 if not needed */
+    uint64_t body_parent; /* offset of parent_iseq in an iseq's body; 0 if not needed */
 };
 
 /* How a thread finds its own frames, and whether it has the GVL. All 0 if that is not known. */
 struct ruby_threads {
-    /* Before 3.0, the address of a thread's rb_thread_t is the value of a pthread key. The pointer
-     * at offset `key_table` from fs leads to the values, and this one is at offset `own_thread`. */
+    /* Unless context_is_thread_local, a pthread key holds each thread's rb_thread_t. The pointer at
+     * offset `key_table` from the thread pointer leads to the values of the keys, and Ruby's is at
+     * offset `own_thread` in them. */
     uint32_t key_table, own_thread;
     uint32_t context_in_thread, thread_in_context;
-    uint32_t blocking_in_thread; /* of a pointer that is set while it has let go of the GVL */
+    uint32_t blocking_in_thread; /* offset of a pointer that is set while the GVL is released */
     uint64_t during_gc;          /* rb_during_gc */
 };
 
 #define RUBY_OPCODE_LIMIT 128
 
 enum instruction_trait {
-    INSTRUCTION_ALLOCATES = 1, /* it may call malloc with no frame of a method above its own */
-    INSTRUCTION_IS_LEAF = 2,   /* and does so before it advances pc */
-    INSTRUCTION_COPIES = 4,    /* its operands into a new block */
+    INSTRUCTION_ALLOCATES = 1, /* may call malloc without pushing a frame */
+    INSTRUCTION_IS_LEAF = 2,   /* does so before it advances pc */
+    INSTRUCTION_COPIES = 4,    /* copies its operands into a new block */
 };
 
 struct ruby_instructions {

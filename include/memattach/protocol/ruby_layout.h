@@ -22,7 +22,7 @@ struct ruby_late_imemos {
     uint8_t in_order[7];
 };
 
-/* Instructions that became, or ceased to be, leaves together. src/ruby/instructions.c lists them.
+/* Instructions that became leaves, or stopped being so, together: see src/ruby/instructions.c.
  */
 enum ruby_leaf_group {
     LEAVES_LITERALS = 1,

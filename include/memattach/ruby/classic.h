@@ -13,13 +13,13 @@ static inline bool ruby_is_classic(const struct ruby_layout *layout)
     return layout->is_classic;
 }
 
-/* ERROR_AGAIN from these two means that Ruby is still starting. Neither needs a stop. */
+/* ERROR_AGAIN from these two means that Ruby is still starting. Both work on a running process. */
 MUST_CHECK struct error *classic_choose_layout(struct ruby *ruby);
 /* `file` is the open file that the image was mapped from, for its symbol table. */
 MUST_CHECK struct error *classic_locate(struct classic_addresses *at, const struct ruby *ruby,
                                         int file);
 
-/* As ruby_vm_read(), ruby_name_internal() and ruby_buffer_bytes() of what is not shared. */
+/* The 1.8.7 parts of ruby_vm_read(), ruby_name_internal() and ruby_buffer_bytes(). */
 bool classic_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters);
 void classic_name_internal(unsigned type, char *name, size_t size);
 uint64_t classic_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slot);

@@ -46,7 +46,7 @@ struct classic_text {
 struct classic_reader {
     const struct memory *memory;
     const struct classic_naming *naming;
-    /* Counts down the entries of tables that a search among constants may still look at. */
+    /* The budget of a search among constants: how many more table entries it may look at. */
     int64_t steps;
 };
 
@@ -62,7 +62,7 @@ void classic_append(const struct classic_reader *reader, uint64_t address,
 void classic_append_symbol(const struct classic_reader *reader, uint64_t id,
                            struct classic_text *text);
 
-/* False if the class is anonymous, and `name` is that of its nearest named superclass. What is no
- * class gets an empty name. */
+/* False if the class is anonymous, and `name` is that of its nearest named superclass. A value that
+ * is not a class gets an empty name. */
 bool classic_name_class(struct classic_reader *reader, uint64_t class_object,
                         struct classic_text *name);

@@ -1,10 +1,10 @@
-/* What following malloc needs to know of a VM, all read from the outside. */
+/* Reads from outside the process what the malloc probe needs to know about the VM. */
 #pragma once
 
 #include "memattach/protocol/ring.h"
 #include "memattach/ruby/vm.h"
 
-/* Comes after ruby_vm_check_frames(), in the same stop. False if some part was not found. */
+/* Call it after ruby_vm_check_frames(), in the same stop. False if some part was not found. */
 bool ruby_find_threads(const struct ruby_vm *vm, uint64_t thread_pointer,
                        struct ruby_threads *threads);
 
@@ -22,8 +22,8 @@ bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool i
 
 struct ruby_heap_pages {
     uint64_t bytes;
-    uint64_t first; /* the address of one */
+    uint64_t first; /* the address of the lowest page */
 };
 
-/* False if they cannot be found. */
+/* Measures Ruby's heap pages. False if their list cannot be found. */
 bool ruby_measure_heap(const struct ruby_vm *vm, struct ruby_heap_pages *pages);

@@ -8,7 +8,7 @@
 struct ruby {
     struct image image;
     char version[16];
-    char path[256]; /* untrusted, and only to show */
+    char path[256]; /* untrusted, and only for display */
     struct ruby_layout layout;
 };
 
@@ -25,7 +25,7 @@ void ruby_deinit(struct ruby *ruby);
 /* The layout of a version such as "3.1.2" or "3.1". False if the table has no such series. */
 bool ruby_layout_of(const char *version, struct ruby_layout *layout);
 
-/* What stands for the class of an object that has none: "(imemo: env)", "(hidden Array)". */
+/* The name shown for an object that has no class: "(imemo: env)", "(hidden Array)". */
 void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size);
 
 bool ruby_type_has_buffer(const struct ruby_layout *layout, unsigned type);

@@ -11,17 +11,17 @@ struct ruby_vm {
     uint64_t gc_count_getter, context_getter;
 };
 
-/* Needs no stop. ERROR_AGAIN means that Ruby is still starting. */
+/* Works on a running process. ERROR_AGAIN means that Ruby is still starting. */
 MUST_CHECK struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby);
 
-/* Finds a thread's frames, and checks on them all that the agent will assume. The process must be
- * stopped; `thread_pointer` is its main thread's fs base. */
+/* Finds a thread's frames, and verifies on them the layout that the agent will assume. The process
+ * must be stopped; `thread_pointer` is its main thread's. */
 MUST_CHECK struct error *ruby_vm_check_frames(struct ruby_vm *vm, uint64_t thread_pointer);
 
 struct ruby_counters {
     uint64_t allocated, gcs, major_gcs;
-    uint64_t moves;         /* by compaction, which are in `allocated` too; 0 before 3.4 */
-    uint64_t pending_moves; /* in 2.7: those of a compaction that is under way */
+    uint64_t moves;         /* by compaction, included in `allocated`; needs total_moved */
+    uint64_t pending_moves; /* of a compaction in progress; needs moves_by_type */
     bool parallel;          /* a second Ractor has been started */
 };
 

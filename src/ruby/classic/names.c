@@ -21,8 +21,8 @@ enum {
     ENTRY_NEXT = 24,
 };
 
-/* The constants that lead from Object to a class. */
-struct trail {
+/* The chain of constants that leads from Object to a class. */
+struct path_search {
     uint64_t wanted;
     uint64_t modules[NESTING_LIMIT], ids[NESTING_LIMIT];
     unsigned depth;
@@ -54,7 +54,7 @@ static uint64_t first_in_bin(const struct classic_reader *reader, uint64_t table
     return field(reader, field(reader, table, TABLE_BINS), bin * 8);
 }
 
-/* In a table whose keys are their own hashes. */
+/* Looks up a key in an st_table whose keys are their own hashes. Returns 0 if it is absent. */
 static uint64_t look_up(const struct classic_reader *reader, uint64_t table, uint64_t key)
 {
     uint32_t bins = bin_count(reader, table);
@@ -112,34 +112,35 @@ static bool read_own_name(const struct classic_reader *reader, uint64_t module,
     return name->length;
 }
 
-static bool can_enter(const struct classic_reader *reader, const struct trail *trail,
+static bool can_enter(const struct classic_reader *reader, const struct path_search *search,
                       uint64_t value)
 {
-    for (unsigned i = 0; i < trail->depth; i++)
-        if (trail->modules[i] == value)
+    for (unsigned i = 0; i < search->depth; i++)
+        if (search->modules[i] == value)
             return false;
     uint64_t type = type_of(reader, value);
-    return trail->depth < NESTING_LIMIT && (type == CLASSIC_CLASS || type == CLASSIC_MODULE);
+    return search->depth < NESTING_LIMIT && (type == CLASSIC_CLASS || type == CLASSIC_MODULE);
 }
 
-static bool search_constants(struct classic_reader *reader, uint64_t module, struct trail *trail)
+static bool search_constants(struct classic_reader *reader, uint64_t module,
+                             struct path_search *search)
 {
-    unsigned level = trail->depth++;
-    trail->modules[level] = module;
+    unsigned level = search->depth++;
+    search->modules[level] = module;
     uint64_t table = field(reader, module, CLASSIC_VARIABLES);
     for (uint32_t bin = bin_count(reader, table); bin-- && reader->steps-- > 0;) {
         for (uint64_t entry = first_in_bin(reader, table, bin); entry && reader->steps-- > 0;
              entry = field(reader, entry, ENTRY_NEXT)) {
-            trail->ids[level] = field(reader, entry, ENTRY_KEY);
-            if ((trail->ids[level] & ID_SCOPE_MASK) != ID_CONSTANT)
+            search->ids[level] = field(reader, entry, ENTRY_KEY);
+            if ((search->ids[level] & ID_SCOPE_MASK) != ID_CONSTANT)
                 continue;
             uint64_t value = field(reader, entry, ENTRY_VALUE);
-            if (value == trail->wanted ||
-                (can_enter(reader, trail, value) && search_constants(reader, value, trail)))
+            if (value == search->wanted ||
+                (can_enter(reader, search, value) && search_constants(reader, value, search)))
                 return true;
         }
     }
-    trail->depth--;
+    search->depth--;
     return false;
 }
 
@@ -150,18 +151,18 @@ static bool find_name(struct classic_reader *reader, uint64_t class_object,
 {
     if (read_own_name(reader, class_object, name))
         return true;
-    struct trail trail;
-    trail.wanted = class_object;
-    trail.depth = 0;
-    if (!search_constants(reader, reader->naming->root_class, &trail))
+    struct path_search search;
+    search.wanted = class_object;
+    search.depth = 0;
+    if (!search_constants(reader, reader->naming->root_class, &search))
         return false;
-    unsigned level = trail.depth - 1;
-    while (level && !read_own_name(reader, trail.modules[level], name))
+    unsigned level = search.depth - 1;
+    while (level && !read_own_name(reader, search.modules[level], name))
         level--;
-    for (; level < trail.depth; level++) {
+    for (; level < search.depth; level++) {
         for (int colons = level ? 2 : 0; colons; colons--)
             append_byte(name, ':');
-        classic_append_symbol(reader, trail.ids[level], name);
+        classic_append_symbol(reader, search.ids[level], name);
     }
     return true;
 }

@@ -53,7 +53,7 @@ struct error *classic_choose_layout(struct ruby *ruby)
     return NULL;
 }
 
-/* 0 unless exactly one has this name. */
+/* The address of a local symbol; 0 unless exactly one has this name. */
 static uint64_t sole_variable(const struct local_symbols *symbols, const struct image *image,
                               const char *name)
 {
@@ -115,7 +115,7 @@ static bool text_is(const struct classic_text *text, const char *wanted)
     return text->length == strlen(wanted) && !memcmp(text->bytes, wanted, text->length);
 }
 
-/* That Object gets its name shows that the tables are laid out as the agent will assume. */
+/* Reading Object's name verifies that the tables have the layout that the agent will assume. */
 static struct error *find_ids(struct classic_naming *naming, const struct memory *memory)
 {
     struct classic_reader reader = {memory, naming, 0};
