@@ -61,7 +61,8 @@ class ContainersTest < NativeCase
   end
 
   from_each_place "native" do
-    target = contained("native/leaks.rb", flags: ["-I", extension(RUBY, "leaker.c")])
+    FileUtils.cp("#{extension(RUBY, 'leaker.c')}/leaker.so", scratch) # where any user can read it
+    target = contained("native/leaks.rb", flags: ["-I", scratch])
     before = fingerprint(target)
     report = watch(target, "--native") { target.call(:work) }
     assert_marked report, target, :work

@@ -9,7 +9,7 @@ class BootTest < Minitest::Test
   def test_a_command_runs_cut_off_from_the_host_and_its_results_come_back
     Dir.mktmpdir("memattach") do |folder|
       File.write("#{folder}/given", "from the host\n")
-      script = 'cat given; echo "$0" >&2; ls /sys/class/net; grep -c xsave /proc/cpuinfo; ' \
+      script = 'cat given; echo "$0" >&2; ls /sys/class/net; grep -cw xsave /proc/cpuinfo; ' \
                "echo changed >given && exit 3"
       out, err, status = boot("--cpu", "qemu64", "trixie", "sh", "-c", script, "it's $ one word",
                               chdir: folder)
