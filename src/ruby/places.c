@@ -3,13 +3,7 @@
 #include "memattach/ruby/outside.h"
 #include "values.h"
 
-/* Words of rb_iseq_constant_body in vm_core.h. */
-enum {
-    BODY_PATH = 8,
-    BODY_LABEL = 10,
-    BODY_FIRST_LINE = 11,
-    BODY_READ = 26, /* covers body_lines and body_line_count */
-};
+#define BODY_READ 26 /* words; they cover body_lines and body_line_count */
 
 /* Words of insns_info. */
 enum {
@@ -107,8 +101,8 @@ bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool i
     bool at_instruction = ruby->layout.pc_lags && innermost && position < words;
     place->line = line_at(ruby, body, position - (position && !at_instruction));
     if (!place->line)
-        place->line = (uint32_t)(body[BODY_FIRST_LINE] >> ruby->layout.first_line_is_fixnum);
-    return ruby_read_string(ruby, path_in(ruby, body[BODY_PATH]), place->file,
+        place->line = (uint32_t)(body[BODY_FIRST_LINE / 8] >> ruby->layout.first_line_is_fixnum);
+    return ruby_read_string(ruby, path_in(ruby, body[BODY_PATH / 8]), place->file,
                             &place->file_length) &&
-           ruby_read_string(ruby, body[BODY_LABEL], place->label, &place->label_length);
+           ruby_read_string(ruby, body[BODY_LABEL / 8], place->label, &place->label_length);
 }

@@ -40,16 +40,16 @@ extern const struct agent_image agent_classic_image;
 #define CLASSIC_AREA_SHIFT 22
 #define CLASSIC_SLOT_SHIFT 5 /* no two slots start within this many bits */
 
-/* rb_newobj returns a blank slot, so an allocation waits here until the next event. */
+/* rb_newobj returns a blank slot, so an allocation is held here until the next event. */
 struct classic_new_object {
-    uint64_t object; /* 0 if none waits */
+    uint64_t object; /* 0 if none is held */
     uint64_t file, line;
-    uint64_t position; /* of the lane; once that has moved, the agent has seen to it */
+    uint64_t position; /* the lane's position; once that has moved, this is recorded */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
 struct classic_state {
-    struct ring_header *ring; /* the switch */
+    struct ring_header *ring; /* null while recording is off */
     uint64_t gcs;             /* since the attach */
     struct classic_new_object new_object;
     uint32_t allocations_to_skip;
@@ -61,7 +61,7 @@ struct classic_state {
     struct classic_site {
         uint64_t file, class_object;
         uint32_t line, type;
-        uint64_t expiry; /* `gcs` plus 1 */
+        uint64_t expiry; /* valid while it equals `gcs` plus 1 */
     } sites[RING_ID_LIMIT];
     struct classic_class {
         uint64_t class_object, expiry;
@@ -70,9 +70,10 @@ struct classic_state {
     } classes[CLASSIC_CLASS_CACHE];
     struct classic_text file_name;
 
-    /* A bit for each slot whose allocation was recorded, by areas of memory. Only used pages count.
+    /* A bit for each slot whose allocation was recorded, in a hash table of areas of memory. Only
+     * the pages that are touched cost memory.
      */
-    uint64_t area_numbers[CLASSIC_AREAS]; /* plus 1 */
+    uint64_t area_numbers[CLASSIC_AREAS]; /* each plus 1; 0 if unused */
     uint64_t followed[CLASSIC_AREAS][1 << (CLASSIC_AREA_SHIFT - CLASSIC_SLOT_SHIFT - 6)];
 };
 

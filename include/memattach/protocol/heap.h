@@ -4,7 +4,7 @@
 
 #include "memattach/protocol/agent.h"
 
-/* Offsets in the image. After a fault, the second gives up the step that was under way. */
+/* Offsets in the image. After a fault, HEAP_ENTRY_RECOVER abandons the step in progress. */
 #define HEAP_ENTRY_START 0
 #define HEAP_ENTRY_RECOVER 16
 
@@ -41,7 +41,7 @@
     X(rb_sym2str)                                                                                  \
     X(rb_thread_main)
 
-/* Each of these is 0 in some. */
+/* Some Rubies lack these, and the address is then 0. */
 #define EACH_OPTIONAL_HEAP_FUNCTION(X)                                                             \
     X(rb_objspace_garbage_object_p)                                                                \
     X(rb_objspace_markable_object_p)
@@ -55,21 +55,22 @@ struct heap_config {
     } functions;
     struct ruby_layout layout;
     uint64_t gc_flags;        /* the address of the byte with GC_FLAG_* */
-    uint64_t current_context; /* of the variable, before 3.0 */
-    uint64_t single_ractor;   /* of the variable, from 3.0 */
+    uint64_t current_context; /* ruby_addresses.context if that is an address, or 0 */
+    uint64_t single_ractor;   /* as in ruby_addresses */
     bool strings;
-    /* Of threads that were running, for which the VM does not know where the stack ends. */
+    /* The machine stacks of threads that were running, whose ends the VM does not know. */
     uint32_t stack_count;
     struct {
         uint64_t start, end;
     } stacks[HEAP_STACK_LIMIT];
 };
 
-/* A line is a root or an object, then its texts, its references and its labels, in that order. */
+/* A line of the snapshot comes from a root or an object, then its texts, its references and its
+ * labels, in that order. */
 enum heap_record_kind {
     RECORD_ROOT = 1,   /* a text */
     RECORD_OBJECT,     /* a struct heap_object */
-    RECORD_TEXT,       /* a text, which `detail` says is which */
+    RECORD_TEXT,       /* a text, of the enum heap_text in `detail` */
     RECORD_REFERENCES, /* addresses; there may be several such records */
     RECORD_LABEL,      /* an address and a text, of the kind in `detail` */
 };
@@ -112,15 +113,15 @@ enum heap_progress {
     HEAP_OUT_OF_MEMORY,
 };
 
-/* The agent fills it and traps. */
+/* The agent fills a batch, and then traps so that memattach reads it. */
 struct heap_batch {
     uint32_t progress, used;
-    /* Objects for which a step faulted, so far. */
+    /* Running counts of the objects whose size, references or labels could not be read. */
     uint64_t unsized, unread, unlabelled;
     uint64_t words[HEAP_BATCH_WORDS];
 };
 
-/* The start of the agent's data, all of which is zeros at first. */
+/* The start of the agent's data, which is zeroed at first. */
 struct heap_exchange {
     struct heap_config config;
     struct heap_batch batch;

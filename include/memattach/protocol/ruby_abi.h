@@ -61,6 +61,20 @@ enum {
     BODY_KIND = 0,
     BODY_WORDS = 4,
     BODY_CODE = 8,
+    BODY_PARAMETERS = 20,
+    BODY_REQUIRED_PARAMETERS = 24,
+    BODY_PATH = 64,
+    BODY_LABEL = 80,
+    BODY_FIRST_LINE = 88,
+    /* vm_core.h: rb_env_t, struct rb_block and rb_thread_t */
+    ENV_ISEQ = 8,
+    ENV_POINTER = 16,
+    ENV_LOCALS = 24,
+    BLOCK_SELF = 0,
+    BLOCK_KIND = 24,
+    THREAD_RACTOR = 24, /* if has_ractors */
+    /* constant.h: rb_const_entry_t */
+    CONSTANT_VALUE = 8,
     /* method.h and internal/imemo.h */
     METHOD_DEFINITION = 16,
     METHOD_OWNER = 32,
@@ -74,18 +88,27 @@ enum {
     FRAME_JIT_RETURN = 56, /* used only if the frame is large enough for it */
 };
 
-/* vm_core.h: the flags at the start of a frame's environment, and the kinds of iseq. */
+/* vm_core.h: the flags at the start of a frame's environment, and the kinds of block and iseq. */
 enum {
     ENVIRONMENT_IS_LOCAL = 0x2,
+    FRAME_IS_METHOD_BODY = 0x40, /* VM_FRAME_FLAG_BMETHOD */
     FRAME_IS_C = 0x80,
     FRAME_KIND_MASK = 0x7fff0001,
     FRAME_KIND_CFUNC = 0x55550001,
+    ENV_DATA_WORDS = 2, /* between an rb_env_t's locals and its ep */
+    BLOCK_KIND_ISEQ = 0,
+    ISEQ_KIND_METHOD = 1,
+    ISEQ_KIND_BLOCK = 2,
     ISEQ_KIND_RESCUE = 4,
     ISEQ_KIND_EVAL = 6, /* and between them, ensure */
 };
 
+/* include/ruby/internal/{special_consts,fl_type}.h, core/{rstring,rarray}.h and id.h */
 enum {
     IMMEDIATE_MASK = 7,
+    STATIC_SYMBOL = 0x0c,
+    ID_SCOPE_SHIFT = 4,
+    HAS_FINALIZER = 0x80,
     STRING_NOT_EMBEDDED = 0x2000,
     STRING_NOT_OWNED = 0x40000000, /* STR_NOFREE in string.c */
     STRING_EMBEDDED_LENGTH_SHIFT = 14,

@@ -35,7 +35,7 @@
 
 /* What a tracer does with a call. `first` and `second` are positions of its arguments. */
 enum measure {
-    /* These see the call go in, and leave no frame. */
+    /* These run on entry to the call, and add no frame. */
     MEASURE_CALLS,
     MEASURE_SIZE,           /* `first` bytes */
     MEASURE_PRODUCT,        /* `first` times `second` bytes */
@@ -44,7 +44,7 @@ enum measure {
     MEASURE_PREPARATION,    /* of argument 0, with text and length as for a query */
     MEASURE_NAMED_PREPARATION, /* with the name `first` and the text `second` */
     MEASURE_ANSWER_USED,       /* the latest query is over */
-    /* These wrap it. */
+    /* These wrap the call, and see it return. */
     MEASURE_TRANSFER, /* it returns a number of bytes, or -1 */
     MEASURE_WAIT,     /* it returns an int, which is -1 after a failure */
     MEASURE_QUERY,    /* like those above, but it returns when the query is over */
@@ -56,7 +56,7 @@ enum measure {
 
 #define FIRST_WRAPPED_MEASURE MEASURE_TRANSFER
 
-/* A query has the meter of its tracer plus one of these. */
+/* The index of a query's meter is that of its tracer plus one of these. */
 enum query_kind {
     QUERY_SELECT,
     QUERY_INSERT,
@@ -143,7 +143,7 @@ struct meter {
 
 struct gc_meter {
     uint64_t runs, pauses, ticks;
-    uint64_t longest; /* the one member of all these that is no sum */
+    uint64_t longest; /* a maximum; every other member is a sum */
 };
 
 struct trace_counts {
@@ -158,13 +158,13 @@ struct thread_usage {
     uint64_t voluntary_switches, involuntary_switches;
 };
 
-/* The agent takes a free one, and the reader frees it once it has ended, with its members zeroed.
+/* The agent takes a free record. Once the request has ended, the reader zeroes and frees it.
  */
 struct request_record {
     _Alignas(64) uint64_t started;
     uint64_t ended;
     uint32_t thread;
-    uint8_t began_unseen; /* it may have been under way at the attach */
+    uint8_t began_unseen; /* the request may have started before the attach */
     uint8_t has_usage;
     uint16_t line_length;
     char line[REQUEST_LINE_BYTES]; /* the method, a space and the path */
@@ -174,15 +174,15 @@ struct request_record {
 
 struct trace_shared {
     uint64_t objects[OBJECT_TYPES]; /* first, for the template; the rest are the threads' */
-    uint64_t unpaired_pauses;       /* whose end was not seen */
-    /* Each thread counts for itself, with no atomic instruction. Those that find no place share the
-     * last counts. */
+    uint64_t unpaired_pauses;       /* GC pauses whose end was not seen */
+    /* Each thread counts for itself, with no atomic instruction. Threads that find the table full
+     * share the last entry. */
     uint64_t threads[TRACE_THREADS]; /* thread pointers; 0 where unused */
     _Alignas(64) struct trace_counts counts[TRACE_THREADS + 1];
 };
 
 struct context_shared {
-    uint64_t lost_requests; /* for which no record was free */
+    uint64_t lost_requests; /* requests for which no record was free */
     /* One bit a record. */
     _Alignas(64) uint64_t taken[TRACE_REQUESTS / 64];
     uint64_t ended[TRACE_REQUESTS / 64];
@@ -195,7 +195,7 @@ struct context_shared {
 #define KNOWN_STATEMENTS 8192
 #define SEARCHED_FRAMES 256
 
-/* A query or cache command that is not over. */
+/* A query or cache command that has not finished. */
 struct open_call {
     uint64_t context, subject, started;
     uint8_t meter, rank; /* a rank of 0 means that there is none */
@@ -205,34 +205,35 @@ struct open_request {
     uint64_t stack, frame, iseq, body, pc;
     uint64_t env_at, env;
     uint64_t ruby_thread;
-    uint32_t gc_count; /* when `iseq` was last right */
+    uint32_t gc_count; /* when `iseq` was last verified */
     bool is_in_fiber;
     const struct lane *lane; /* that it was last defined in as a context */
     struct thread_usage usage;
 };
 
 struct thread_track {
-    /* Which request it works for, as of this context and `request_changes`. */
+    /* `request` is valid while the context and `request_changes` equal these. */
     uint64_t context, changes_seen;
-    uint64_t allocation_context; /* that of its last object */
-    uint64_t host_context;       /* that of its last request, for which other Fibers work too, */
-    bool interleaves;            /* unless it has had several at a time */
-    bool is_own, in_hook;
-    uint32_t request; /* plus 1 */
+    uint64_t allocation_context; /* the context of the thread's last allocation */
+    uint64_t host_context;       /* the context of its last request; other Fibers serve that too */
+    bool interleaves;            /* it has had several requests at once, so they do not */
+    bool owns_request, in_hook;
+    uint32_t request; /* the index plus 1; 0 for none */
 
-    /* Since its last object outside a request, which is where the next one is taken to start. */
+    /* Since the thread's last allocation outside a request, which counts as the next one's start.
+     */
     uint64_t outside_at;
     uint32_t allocations_since_call;
     bool has_early_calls;
     uint32_t searched_depth;
-    uint64_t searched[SEARCHED_FRAMES]; /* hashes of frames that are no request's, oldest first */
+    uint64_t searched[SEARCHED_FRAMES]; /* hashes of non-request frames, oldest first */
     struct meter early_calls[METER_LIMIT];
 };
 
 struct trace_state {
     uint64_t pause_started, pause_ended, pause_ticks;
     uint64_t pause_allocations; /* of the thread that began it, by then */
-    uint32_t pause_place, pause_gc_count;
+    uint32_t pause_thread, pause_gc_count;
     uint64_t statements[KNOWN_STATEMENTS]; /* a hash, with a query_kind in its low bits */
     struct open_call open_calls[TRACE_THREADS][OPEN_CALLS];
 };

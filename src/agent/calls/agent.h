@@ -24,20 +24,20 @@ INLINE uint64_t ticks_between(uint64_t start, uint64_t end)
 
 /* threads.c */
 
-/* A place in `counts`; TRACE_THREADS is the one that is shared. */
-uint32_t take_thread_place(uint64_t thread, uint32_t first);
+/* The thread's index in `counts`; TRACE_THREADS for the shared one, if the table is full. */
+uint32_t take_thread_index(uint64_t thread, uint32_t first);
 
-INLINE uint32_t thread_place(void)
+INLINE uint32_t thread_index(void)
 {
     uint64_t thread = this_thread();
-    uint32_t place = (uint32_t)(thread * HASH_FACTOR >> THREAD_HASH_SHIFT) % TRACE_THREADS;
-    return UNLIKELY(SHARED->threads[place] != thread) ? take_thread_place(thread, place) : place;
+    uint32_t index = (uint32_t)(thread * HASH_FACTOR >> THREAD_HASH_SHIFT) % TRACE_THREADS;
+    return UNLIKELY(SHARED->threads[index] != thread) ? take_thread_index(thread, index) : index;
 }
 
-/* In one instruction, which a signal handler cannot split. */
-INLINE void add(uint32_t place, uint64_t *count, uint64_t amount)
+/* Adds in one instruction, which a signal handler cannot split. */
+INLINE void add(uint32_t index, uint64_t *count, uint64_t amount)
 {
-    if (UNLIKELY(place == TRACE_THREADS))
+    if (UNLIKELY(index == TRACE_THREADS))
         __atomic_fetch_add(count, amount, __ATOMIC_RELAXED);
     else
         __asm__("addq %1, %0" : "+m"(*count) : "er"(amount) : "cc");
@@ -45,15 +45,15 @@ INLINE void add(uint32_t place, uint64_t *count, uint64_t amount)
 
 /* Where one event is counted: for its thread, and perhaps for a request. */
 struct meters {
-    uint32_t place;
+    uint32_t index;
     struct meter *thread, *request;
 };
 
 #define COUNT(meters, meter, member, amount)                                                       \
     do {                                                                                           \
-        add((meters)->place, &(meters)->thread[meter].member, amount);                             \
+        add((meters)->index, &(meters)->thread[meter].member, amount);                             \
         if ((meters)->request)                                                                     \
-            add((meters)->place, &(meters)->request[meter].member, amount);                        \
+            add((meters)->index, &(meters)->request[meter].member, amount);                        \
     } while (0)
 
 /* calls.c */

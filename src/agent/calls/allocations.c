@@ -6,9 +6,9 @@ INLINE void count_object(uint64_t object, struct lane *lane)
 {
     if (!state.ring)
         return;
-    uint32_t place = thread_place();
-    add(place, &SHARED->counts[place].objects[WORD(object) & TYPE_MASK], 1);
-    track_request(place, object, lane);
+    uint32_t index = thread_index();
+    add(index, &SHARED->counts[index].objects[WORD(object) & TYPE_MASK], 1);
+    track_request(index, object, lane);
 }
 
 void count_exclusive_object(uint64_t object)

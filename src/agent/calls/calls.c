@@ -1,4 +1,4 @@
-/* What the tracers do when a call goes in, and when it returns. */
+/* What the tracers do on entry to a call, and when it returns. */
 #include "../context/agent.h"
 
 #define REGISTER_ARGUMENTS 6
@@ -14,17 +14,18 @@ enum {
 
 static struct meters meters_for_call(void)
 {
-    uint32_t place = thread_place();
-    return (struct meters){place, SHARED->counts[place].meters, request_meters(place)};
+    uint32_t index = thread_index();
+    return (struct meters){index, SHARED->counts[index].meters, request_meters(index)};
 }
 
-/* Each Fiber may be waiting for an answer. Before 3.0, only the GVL's holder can tell its Fiber. */
+/* The current Fiber's unfinished call; each Fiber may be waiting for a reply. Without thread-local
+ * contexts only the GVL's holder can tell its Fiber, so there is one for the thread. */
 static struct open_call *open_call(const struct meters *meters)
 {
-    if (meters->place == TRACE_THREADS)
+    if (meters->index == TRACE_THREADS)
         return NULL;
     uint64_t context = config.layout.context_is_thread_local ? current_context(true) : 0;
-    struct open_call *calls = trace_state.open_calls[meters->place], *oldest = calls;
+    struct open_call *calls = trace_state.open_calls[meters->index], *oldest = calls;
     for (struct open_call *call = calls; call < calls + OPEN_CALLS; call++) {
         if (call->context == context)
             return call;
@@ -102,9 +103,9 @@ void on_call(uint32_t number, const uint64_t *arguments)
     if (tracer->measure == MEASURE_PRODUCT &&
         __builtin_mul_overflow(size, arguments[tracer->second], &size))
         size = 0;
-    uint32_t place = thread_place();
-    struct request_record *request = trace_config.has_context ? current_request(place) : NULL;
-    struct meters meters = {place, SHARED->counts[place].meters,
+    uint32_t index = thread_index();
+    struct request_record *request = trace_config.has_context ? current_request(index) : NULL;
+    struct meters meters = {index, SHARED->counts[index].meters,
                             request ? request->counts.meters : NULL};
     COUNT(&meters, tracer->meter, calls, 1);
     COUNT(&meters, tracer->meter, bytes, size >> LARGEST_SIZE_BITS ? 0 : size);

@@ -1,4 +1,4 @@
-/* Times the GC, from looks at during_gc that follow each change of it. */
+/* Times GC pauses. A hook after each write to during_gc reads that flag. */
 #include "../context/agent.h"
 
 /* Ruby leaves the GC for an instant between some of its phases. */
@@ -6,18 +6,18 @@
 
 HOOK void look_at_gc(void);
 
-static uint64_t allocations_of(uint32_t place)
+static uint64_t allocations_of(uint32_t index)
 {
     uint64_t allocations = 0;
     for (size_t type = 0; type < OBJECT_TYPES; type++)
-        allocations += SHARED->objects[type] + SHARED->counts[place].objects[type];
+        allocations += SHARED->objects[type] + SHARED->counts[index].objects[type];
     return allocations;
 }
 
 static void begin_pause(void)
 {
-    trace_state.pause_place = thread_place();
-    trace_state.pause_allocations = allocations_of(trace_state.pause_place);
+    trace_state.pause_thread = thread_index();
+    trace_state.pause_allocations = allocations_of(trace_state.pause_thread);
     trace_state.pause_gc_count = gc_count();
     __atomic_store_n(&trace_state.pause_started, ticks_now(), __ATOMIC_RELEASE);
 }
@@ -37,10 +37,10 @@ static void end_pause(void)
     uint64_t now = ticks_now(),
              started = __atomic_exchange_n(&trace_state.pause_started, 0, __ATOMIC_ACQUIRE);
     if (!started)
-        return; /* another Ractor has looked first */
-    /* Nothing is born during a GC, so then its true end was missed. */
-    if (trace_state.pause_place < TRACE_THREADS &&
-        allocations_of(trace_state.pause_place) != trace_state.pause_allocations) {
+        return; /* another Ractor has seen it first */
+    /* Nothing is allocated during a GC, so an allocation means that the pause's end was missed. */
+    if (trace_state.pause_thread < TRACE_THREADS &&
+        allocations_of(trace_state.pause_thread) != trace_state.pause_allocations) {
         SHARED->unpaired_pauses++;
         return;
     }
@@ -49,9 +49,9 @@ static void end_pause(void)
     trace_state.pause_ticks = (is_new ? 0 : trace_state.pause_ticks) + ticks;
     trace_state.pause_ended = now;
 
-    uint32_t place = thread_place();
-    struct request_record *request = current_request(place);
-    count_pause(&SHARED->counts[place].gc, is_new, ticks);
+    uint32_t index = thread_index();
+    struct request_record *request = current_request(index);
+    count_pause(&SHARED->counts[index].gc, is_new, ticks);
     if (request)
         count_pause(&request->counts.gc, is_new, ticks);
 }

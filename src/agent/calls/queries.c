@@ -2,7 +2,7 @@
 #include "agent.h"
 
 #define KIND_BITS UINT64_C(15)
-#define PLACES_TRIED 8
+#define SLOTS_TRIED 8
 #define LONGEST_PREAMBLE 0x10000
 #define KEYWORD_BYTES 9
 
@@ -11,7 +11,7 @@ struct cursor {
     uint64_t left;
 };
 
-/* 0 at the end, whether that is a NUL or the length. */
+/* The byte `ahead` of the cursor; 0 past the end, whether a NUL or the length sets that. */
 static char peek(struct cursor cursor, uint64_t ahead)
 {
     for (uint64_t i = 0; i < ahead; i++)
@@ -88,11 +88,11 @@ static uint64_t statement_hash(uint64_t handle, uint64_t name)
     return (hash | (KIND_BITS + 1)) & ~KIND_BITS;
 }
 
-/* Its own entry, else an empty one, else one to replace. */
+/* The statement's entry, or else an empty one, or else one to replace. */
 static uint64_t *statement_entry(uint64_t hash)
 {
     uint64_t *entry = NULL;
-    for (uint64_t tried = 0; tried < PLACES_TRIED; tried++) {
+    for (uint64_t tried = 0; tried < SLOTS_TRIED; tried++) {
         entry = &trace_state.statements[((hash >> 40) + tried) % KNOWN_STATEMENTS];
         if (!*entry || (*entry & ~KIND_BITS) == hash)
             break;

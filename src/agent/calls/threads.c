@@ -1,18 +1,18 @@
-/* The places of threads. */
+/* Gives each thread an index into the shared counts. */
 #include "agent.h"
 
-#define PLACES_TRIED 64
+#define SLOTS_TRIED 64
 
-/* A new thread that gets the memory of a dead one goes on with its counts. */
-uint32_t take_thread_place(uint64_t thread, uint32_t first)
+/* A new thread that reuses a dead one's memory continues its counts. */
+uint32_t take_thread_index(uint64_t thread, uint32_t first)
 {
-    for (uint32_t tried = 0; tried < PLACES_TRIED; tried++) {
-        uint32_t place = (first + tried) % TRACE_THREADS;
-        uint64_t *owner = &SHARED->threads[place];
+    for (uint32_t tried = 0; tried < SLOTS_TRIED; tried++) {
+        uint32_t index = (first + tried) % TRACE_THREADS;
+        uint64_t *owner = &SHARED->threads[index];
         if (!*owner)
             (void)__sync_bool_compare_and_swap(owner, 0, thread);
         if (*owner == thread)
-            return place;
+            return index;
     }
     return TRACE_THREADS;
 }

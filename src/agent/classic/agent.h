@@ -11,7 +11,8 @@ extern struct classic_state state;
 
 /* sites.c */
 
-/* Tells the reader first if the site is new. False if the ring has no room for that. */
+/* Finds the id of a site, and first defines it in the ring if it is new. False if the ring is full.
+ */
 bool find_site(struct ring_header *ring, struct classic_new_object new_object, uint64_t *id);
-/* To be called for each allocation. */
+/* Each allocation adds to the budget for finding the names of classes. */
 void earn_search_steps(void);

@@ -1,4 +1,4 @@
-/* The functions that the stubs call. Each starts by recording the object that was born last, which
+/* The functions that the stubs call. Each starts by recording the previous allocation, whose object
  * has its class by then. */
 #include "agent.h"
 
@@ -70,7 +70,8 @@ INLINE bool is_sampled(void)
     return started;
 }
 
-/* The place is found as ruby_set_current_source() does. While Ruby parses, there is no node. */
+/* The file and line are found as ruby_set_current_source() does. While Ruby parses, there is no
+ * node. */
 void on_allocation(void)
 {
     if (!begin_event())
@@ -110,7 +111,8 @@ void on_free(uint64_t object)
         record_free(ring, object);
 }
 
-/* These await their finalizers. Those in a heap that Ruby is giving back will never be pushed. */
+/* These objects await their finalizers. Those in a heap that Ruby is giving back will never be
+ * pushed. */
 void on_deferred_frees(uint64_t first)
 {
     struct ring_header *ring = begin_event();

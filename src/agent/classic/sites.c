@@ -1,10 +1,10 @@
-/* The caches of what the reader has been told, and of the names of classes. */
+/* The caches of the sites that the reader knows, and of class names. */
 #include "agent.h"
 
 /* Searching the constants for a class's name can take long, so it has a budget, which grows with
  * the work that Ruby does. */
 #define SEARCH_CREDIT (1 << 20)
-#define STEPS_A_ALLOCATION 8
+#define STEPS_PER_ALLOCATION 8
 
 #define HASH_FACTOR 0x9e3779b97f4a7c15
 
@@ -21,7 +21,7 @@ static size_t read_own(const struct memory *memory, uint64_t address, void *buff
 void earn_search_steps(void)
 {
     if (state.search_debt > 0)
-        state.search_debt -= STEPS_A_ALLOCATION;
+        state.search_debt -= STEPS_PER_ALLOCATION;
 }
 
 static const struct classic_class *find_class(struct classic_reader *reader, uint64_t class_object)

@@ -11,11 +11,11 @@ extern struct context_state context_state;
 /* requests.c */
 
 /* For each new object: finds where requests start and end, and counts the object in its own. */
-void track_request(uint32_t place, uint64_t object, struct lane *lane);
+void track_request(uint32_t index, uint64_t object, struct lane *lane);
 /* The request that this thread works for, or null. */
-struct request_record *current_request(uint32_t place);
-/* Where a call that takes time is counted besides. It may find that the request has ended. */
-struct meter *request_meters(uint32_t place);
+struct request_record *current_request(uint32_t index);
+/* The request's meters for a call that may block. This also notices if the request has ended. */
+struct meter *request_meters(uint32_t index);
 
 /* rack.c */
 
@@ -24,7 +24,8 @@ struct rack_call {
     struct text method, script_name, path_info;
 };
 
-/* Needs the GVL. Finds the outermost call of a Rack application, if it is new since the last look.
+/* Needs the GVL. Finds the outermost call of a Rack application, if it is new since the last
+ * search.
  */
 bool find_rack_call(struct thread_track *thread, uint64_t context, struct rack_call *call);
 
@@ -43,5 +44,5 @@ INLINE void follow_object(struct lane *lane, uint32_t request, uint64_t object)
 
 /* usage.c */
 
-/* False if the process may not ask. */
+/* Reads the thread's CPU time and resource usage. False if a seccomp filter forbids that. */
 bool read_usage(struct thread_usage *usage);

@@ -1,21 +1,12 @@
-/* Knows a request by Rack's contract, and so under any server: a method named `call`, or a block,
- * is running with one argument, which is a Hash that has a request's method and path.
+/* Recognises a request by Rack's contract, and so under any server: a method named `call`, or a
+ * block, is running with one argument, which is a Hash that has a request's method and path.
  *
- * This runs where an object is born. A GC could have run there, so all that is on the VM's stack is
- * a sound value. */
+ * This runs in the allocator. A GC could have run there, so every value on the VM's stack is valid.
+ */
 #include "../objects/values.h"
 #include "agent.h"
 
 #define KEYS_SEARCHED 512
-
-/* vm_core.h */
-enum {
-    FRAME_IS_METHOD_BODY = 0x40, /* VM_FRAME_FLAG_BMETHOD */
-    BODY_PARAMETERS = 20,
-    BODY_REQUIRED_PARAMETERS = 24,
-    ISEQ_KIND_METHOD = 1,
-    ISEQ_KIND_BLOCK = 2,
-};
 
 #define IS_TEXT(text, literal) ((text).length == sizeof(literal) - 1 && starts_with(text, literal))
 
@@ -50,7 +41,7 @@ static bool takes_env(uint64_t iseq)
 }
 
 /* A frame's arguments start where its caller's stack ends: a method's after the receiver, and a
- * block's at once. One that is the body of a method has it either way, by the version of Ruby. */
+ * block's at once. For a block given to define_method, either may hold, depending on the Ruby. */
 static bool is_rack_call(uint64_t frame, uint64_t first, struct rack_call *found)
 {
     uint64_t iseq = WORD(frame + FRAME_ISEQ), flags = WORD(WORD(frame + FRAME_ENVIRONMENT));

@@ -1,19 +1,19 @@
-/* Which request a thread works for. One starts and ends with the frame that rack.c finds, and that
- * is looked for whenever an object is born or a call may block. */
+/* Tracks which request each thread is serving. A request lasts as long as the frame that rack.c
+ * finds, which is checked at each allocation and at each call that may block. */
 #include "agent.h"
 
 /* A thread that allocates this much with no I/O is not about to start a request. */
 #define ALLOCATIONS_WORTH_TIMING 4096
 #define METHOD_BYTES 24
-/* By default a Thread has twice this, and a Fiber half. */
+/* Tells the VM stacks apart: by default a Thread's is twice this size, and a Fiber's half. */
 #define THREAD_STACK_WORDS 0x10000
 
-static struct thread_track *state_of(uint32_t place)
+static struct thread_track *state_of(uint32_t index)
 {
-    return context_config.shared && place < TRACE_THREADS ? &context_state.threads[place] : NULL;
+    return context_config.shared && index < TRACE_THREADS ? &context_state.threads[index] : NULL;
 }
 
-/* Its number plus 1, or 0. */
+/* Index of the context's request plus 1; 0 for none. */
 static uint32_t request_of(uint64_t context)
 {
     for (uint32_t i = 0, used = context_state.requests_used; i < used && context; i++)
@@ -28,16 +28,16 @@ static uint64_t ruby_thread_of(uint64_t context)
 }
 
 /* A Fiber with no request of its own, such as an Enumerator's, works for that of its Thread. But
- * where requests run in Fibers, it may as well be the server's. */
+ * where requests run in Fibers, such a Fiber may just as well belong to the server. */
 static void find_request(struct thread_track *thread, uint64_t context)
 {
     thread->changes_seen = __atomic_load_n(&context_state.request_changes, __ATOMIC_ACQUIRE);
     thread->context = context;
     thread->request = request_of(context);
-    thread->is_own = thread->request;
-    if (thread->is_own)
+    thread->owns_request = thread->request;
+    if (thread->owns_request)
         thread->host_context = context;
-    if (thread->is_own || !context || thread->interleaves)
+    if (thread->owns_request || !context || thread->interleaves)
         return;
     uint32_t host = request_of(thread->host_context);
     thread->request = host && !context_state.requests[host - 1].is_in_fiber ? host : 0;
@@ -50,7 +50,8 @@ INLINE void update(struct thread_track *thread, uint64_t context)
         find_request(thread, context);
 }
 
-/* Before 3.0 there is only the context of the GVL's holder, which need not be this thread. */
+/* Without thread-local contexts, the VM has only that of the GVL's holder, which may be another
+ * thread. */
 static uint64_t context_for_call(const struct thread_track *thread)
 {
     uint64_t context = current_context(config.layout.context_is_thread_local);
@@ -61,16 +62,16 @@ static uint64_t context_for_call(const struct thread_track *thread)
     return is_ours ? context : thread->allocation_context;
 }
 
-struct request_record *current_request(uint32_t place)
+struct request_record *current_request(uint32_t index)
 {
-    struct thread_track *thread = state_of(place);
+    struct thread_track *thread = state_of(index);
     if (!thread || thread->in_hook)
         return NULL;
     update(thread, context_for_call(thread));
     return thread->request ? &RECORDS->requests[thread->request - 1] : NULL;
 }
 
-static void announce_change(struct thread_track *thread, uint32_t number, uint64_t context)
+static void set_request_context(struct thread_track *thread, uint32_t number, uint64_t context)
 {
     context_state.request_contexts[number] = context;
     __atomic_fetch_add(&context_state.request_changes, 1, __ATOMIC_RELEASE);
@@ -78,18 +79,18 @@ static void announce_change(struct thread_track *thread, uint32_t number, uint64
     find_request(thread, thread->context);
 }
 
-static void end_request(struct thread_track *thread, uint32_t place, uint32_t number)
+static void end_request(struct thread_track *thread, uint32_t index, uint32_t number)
 {
     struct request_record *record = &RECORDS->requests[number];
     record->ended = thread->outside_at = ticks_now();
-    /* A thread's usage says nothing about one of several requests that it has taken turns at. */
-    record->has_usage = record->has_usage && !thread->interleaves && record->thread == place &&
+    /* A thread's usage says nothing about one of several requests that it interleaves. */
+    record->has_usage = record->has_usage && !thread->interleaves && record->thread == index &&
                         read_usage(&record->usage);
     uint64_t *used = (uint64_t *)&record->usage;
     const uint64_t *before = (const uint64_t *)&context_state.requests[number].usage;
     for (size_t i = 0; i < sizeof(record->usage) / sizeof(*used); i++)
         used[i] -= before[i];
-    announce_change(thread, number, 0);
+    set_request_context(thread, number, 0);
     __atomic_fetch_or(&RECORDS->ended[number / 64], UINT64_C(1) << number % 64, __ATOMIC_RELEASE);
 }
 
@@ -108,18 +109,18 @@ static bool has_surely_returned(const struct open_request *request, uint64_t con
             AT(volatile uint32_t, config.at.gc_count) == request->gc_count);
 }
 
-struct meter *request_meters(uint32_t place)
+struct meter *request_meters(uint32_t index)
 {
-    struct thread_track *thread = state_of(place);
+    struct thread_track *thread = state_of(index);
     if (!thread || thread->in_hook)
         return NULL;
     thread->in_hook = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     update(thread, context_for_call(thread));
-    if (thread->is_own &&
+    if (thread->owns_request &&
         thread->context == current_context(config.layout.context_is_thread_local) &&
         has_surely_returned(&context_state.requests[thread->request - 1], thread->context))
-        end_request(thread, place, thread->request - 1);
+        end_request(thread, index, thread->request - 1);
     thread->allocations_since_call = 0;
     thread->has_early_calls |= !thread->request;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -128,7 +129,7 @@ struct meter *request_meters(uint32_t place)
                            : thread->early_calls;
 }
 
-INLINE bool is_under_way(struct open_request *request, uint64_t context)
+INLINE bool is_in_progress(struct open_request *request, uint64_t context)
 {
     if (!has_frame(request, context))
         return false;
@@ -145,7 +146,8 @@ INLINE bool is_under_way(struct open_request *request, uint64_t context)
     return true;
 }
 
-/* The lowest, so that few pages are ever touched; TRACE_REQUESTS if there is none. */
+/* Takes the lowest free record, so that few pages are ever touched; TRACE_REQUESTS if none is free.
+ */
 static uint32_t take_record(void)
 {
     for (uint32_t word = 0; word < TRACE_REQUESTS / 64; word++) {
@@ -158,14 +160,14 @@ static uint32_t take_record(void)
     return TRACE_REQUESTS;
 }
 
-static void append(struct request_record *record, struct text text, uint16_t room, char stop)
+static void append(struct request_record *record, struct text text, uint16_t limit, char stop)
 {
-    for (uint64_t i = 0; i < text.length && record->line_length < room && text.bytes[i] != stop;
+    for (uint64_t i = 0; i < text.length && record->line_length < limit && text.bytes[i] != stop;
          i++)
         record->line[record->line_length++] = text.bytes[i];
 }
 
-static void forget_early_calls(struct thread_track *thread)
+static void clear_early_calls(struct thread_track *thread)
 {
     __builtin_memset(thread->early_calls, 0, sizeof(thread->early_calls));
     thread->has_early_calls = false;
@@ -182,18 +184,18 @@ static void describe(struct request_record *record, struct thread_track *thread,
     if (thread->has_early_calls) {
         copy_bytes((char *)record->counts.meters, (const char *)thread->early_calls,
                    sizeof(thread->early_calls));
-        forget_early_calls(thread);
+        clear_early_calls(thread);
     }
     __atomic_store_n(&record->started, thread->outside_at ? thread->outside_at : ticks_now(),
                      __ATOMIC_RELEASE);
 }
 
-static __attribute__((noinline)) void begin_request(struct thread_track *thread, uint32_t place,
+static __attribute__((noinline)) void begin_request(struct thread_track *thread, uint32_t index,
                                                     const struct rack_call *call, bool is_first)
 {
     uint32_t host = request_of(thread->host_context);
     if (host && context_state.requests[host - 1].env == WORD(call->env_at))
-        return; /* a middleware has passed it on to a Fiber */
+        return; /* a middleware has passed the request on to a Fiber */
     uint32_t number = take_record();
     if (number == TRACE_REQUESTS) {
         __atomic_fetch_add(&RECORDS->lost_requests, 1, __ATOMIC_RELAXED);
@@ -217,18 +219,18 @@ static __attribute__((noinline)) void begin_request(struct thread_track *thread,
                                          WORD(context + CONTEXT_STACK_WORDS) < THREAD_STACK_WORDS};
     struct request_record *record = &RECORDS->requests[number];
     thread->interleaves |= host != 0;
-    record->thread = place;
+    record->thread = index;
     record->began_unseen = is_first;
     record->has_usage = read_usage(&request->usage);
     describe(record, thread, call);
-    announce_change(thread, number, context);
+    set_request_context(thread, number, context);
 }
 
 static __attribute__((noinline)) void switch_context(struct thread_track *thread, uint64_t context)
 {
     find_request(thread, context);
     /* With M:N scheduling, one native thread runs several of Ruby's. */
-    if (thread->request && !thread->is_own &&
+    if (thread->request && !thread->owns_request &&
         context_state.requests[thread->request - 1].ruby_thread != ruby_thread_of(context)) {
         thread->interleaves = true;
         thread->request = 0;
@@ -237,26 +239,26 @@ static __attribute__((noinline)) void switch_context(struct thread_track *thread
     thread->searched_depth = 0;
     thread->outside_at = 0;
     if (thread->has_early_calls)
-        forget_early_calls(thread);
+        clear_early_calls(thread);
 }
 
-static void look_for_request(struct thread_track *thread, uint32_t place, bool is_first)
+static void look_for_request(struct thread_track *thread, uint32_t index, bool is_first)
 {
     struct rack_call call;
     if (find_rack_call(thread, thread->context, &call)) {
-        begin_request(thread, place, &call, is_first);
+        begin_request(thread, index, &call, is_first);
         return;
     }
     thread->outside_at =
         thread->allocations_since_call < ALLOCATIONS_WORTH_TIMING ? ticks_now() : 0;
     thread->allocations_since_call += thread->outside_at != 0;
     if (thread->has_early_calls)
-        forget_early_calls(thread);
+        clear_early_calls(thread);
 }
 
-void track_request(uint32_t place, uint64_t object, struct lane *lane)
+void track_request(uint32_t index, uint64_t object, struct lane *lane)
 {
-    struct thread_track *thread = state_of(place);
+    struct thread_track *thread = state_of(index);
     uint64_t context = current_context(config.layout.context_is_thread_local);
     if (!thread || !context || !WORD(context + CONTEXT_FRAME)) {
         follow_object(lane, 0, object);
@@ -269,11 +271,11 @@ void track_request(uint32_t place, uint64_t object, struct lane *lane)
     if (UNLIKELY(thread->allocation_context != context))
         switch_context(thread, context);
     update(thread, context);
-    if (thread->is_own &&
-        UNLIKELY(!is_under_way(&context_state.requests[thread->request - 1], context)))
-        end_request(thread, place, thread->request - 1);
-    if (!thread->is_own)
-        look_for_request(thread, place, is_first);
+    if (thread->owns_request &&
+        UNLIKELY(!is_in_progress(&context_state.requests[thread->request - 1], context)))
+        end_request(thread, index, thread->request - 1);
+    if (!thread->owns_request)
+        look_for_request(thread, index, is_first);
     if (thread->request)
         RECORDS->requests[thread->request - 1].counts.objects[WORD(object) & TYPE_MASK]++;
     follow_object(lane, thread->request, object);
@@ -281,11 +283,12 @@ void track_request(uint32_t place, uint64_t object, struct lane *lane)
     thread->in_hook = false;
 }
 
-/* A thread that is killed, or whose last act is a request, makes no further object. */
+/* A thread that is killed, or that ends with a request, allocates nothing more, so its requests are
+ * ended here. */
 void end_thread_requests(void)
 {
-    uint32_t place = state.ring && context_config.shared ? thread_place() : TRACE_THREADS;
-    struct thread_track *thread = state_of(place);
+    uint32_t index = state.ring && context_config.shared ? thread_index() : TRACE_THREADS;
+    struct thread_track *thread = state_of(index);
     if (!thread)
         return;
     thread->in_hook = true;
@@ -296,7 +299,7 @@ void end_thread_requests(void)
         uint64_t other = context_state.request_contexts[i];
         if (other == context ||
             (other && ruby_thread && context_state.requests[i].ruby_thread == ruby_thread))
-            end_request(thread, place, i);
+            end_request(thread, index, i);
     }
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->in_hook = false;

@@ -1,4 +1,4 @@
-/* The only system calls that any agent makes. */
+/* The only system calls that an agent makes in a live process. */
 #include "agent.h"
 
 #include <asm/unistd.h>

@@ -8,18 +8,18 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Objects that have been met are bits, in a map for each 256 MB of addresses. */
+/* Visited objects are bits, in one bitmap for each 256 MB of addresses. */
 #define ADDRESS_BITS 47
 #define ZONE_SHIFT 28
 
 struct heap_state {
     struct heap_exchange exchange;
-    struct heap_record *references; /* the last record, if more can be added to it */
-    void **step;                    /* where to go after a fault */
+    struct heap_record *references; /* the last record, if references can be added to it */
+    void **step;                    /* the jump buffer that a fault returns to */
 
     uint64_t *pending;
     size_t pending_count, pending_bytes;
-    uint64_t *met[1 << (ADDRESS_BITS - ZONE_SHIFT)];
+    uint64_t *visited[1 << (ADDRESS_BITS - ZONE_SHIFT)];
 
     uint64_t main_thread, members_id;
     uint64_t context_in_fiber, locals_in_context; /* offsets, or 0 if unknown */
@@ -32,7 +32,7 @@ extern struct heap_state state;
 #define config (state.exchange.config)
 #define batch (state.exchange.batch)
 
-/* Calls a function of the VM. All take and give words. */
+/* Calls a function of the VM. Its arguments and result are all words. */
 #define VM(name, ...) call_vm(config.functions.name, (const uint64_t[3]){__VA_ARGS__})
 
 static inline void *pointer_to(uint64_t address)
@@ -66,7 +66,7 @@ struct text {
     size_t size;
 };
 
-/* values.c. What is not a String gives no bytes. */
+/* values.c. Any value but a String gives null bytes. */
 struct text text_of(uint64_t string);
 struct text text_from(const char *name);
 bool text_is(struct text text, const char *name);
@@ -81,16 +81,16 @@ void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *add
 void put_reference(uint64_t address);
 void send_batch(void);
 _Noreturn void finish(enum heap_progress progress);
-/* False if it faulted. */
+/* Runs a step that may fault, and returns false if it did. */
 bool attempt(void (*step)(uint64_t), uint64_t argument);
 _Noreturn void give_up_step(void);
 
 /* marks.c */
-bool is_met(uint64_t address);
-/* Notes that the object is to be described. False if it is garbage. */
-bool meet(uint64_t object);
+bool is_visited(uint64_t address);
+/* Queues the object to be described, unless it was already. False if it is garbage. */
+bool visit(uint64_t object);
 
-/* describe.c: all of an object's line. */
+/* describe.c: writes all the records of one object. */
 void describe(uint64_t address);
 
 /* labels.c */
@@ -102,7 +102,7 @@ void put_globals(uint64_t unused);
 /* finalizers.c */
 void follow_finalizers(void);
 
-/* walk.c. `last` is the category of the root before, or null. */
+/* walk.c. `last` is the category of the previous root, or null. */
 void follow_root(const char *category, uint64_t object, const char **last);
 _Noreturn void walk_heap(void);
 

@@ -1,4 +1,4 @@
-/* One object's records. A C extension's function that crashes costs only its own part of them. */
+/* One object's records. If a C extension's callback crashes, only that part of them is lost. */
 #include "agent.h"
 
 static void measure(uint64_t argument)
@@ -62,7 +62,7 @@ static void put_texts(uint64_t object)
 
 static void follow(uint64_t reference, const struct heap_object *from)
 {
-    if (meet(reference) && reference != from->class)
+    if (visit(reference) && reference != from->class)
         put_reference(reference);
 }
 

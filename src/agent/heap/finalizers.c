@@ -3,7 +3,6 @@
 #include "agent.h"
 
 #define OBJSPACE_WORDS 128
-#define HAS_FINALIZER 0x80 /* RUBY_FL_FINALIZE */
 #define LARGEST_ENTRY_POWER 40
 
 static bool looks_like_table(const struct ruby_table *table)

@@ -1,23 +1,12 @@
-/* The names under which objects hold others. Nothing here calls a Ruby method or allocates an
- * object. */
+/* Labels references with the name of the variable, constant, key or member that holds them. Nothing
+ * here calls a Ruby method or allocates an object. */
 #include "agent.h"
 
 enum {
     ST_CONTINUE = 0,
-    STATIC_SYMBOL = 0x0c, /* special_consts.h */
-    CONSTANT_VALUE = 8,   /* rb_const_entry_t in constant.h */
-    ID_SCOPE_SHIFT = 4,   /* id.h */
-    /* vm_core.h: rb_env_t, the words between its locals and its ep, and struct rb_block */
-    ENV_ISEQ = 8,
-    ENV_POINTER = 16,
-    ENV_LOCALS = 24,
-    ENV_DATA_WORDS = 2,
-    BLOCK_SELF = 0,
-    BLOCK_KIND = 24,
-    BLOCK_KIND_ISEQ = 0,
     CONTEXT_SEARCH_BYTES = 96,
     FIBER_BYTES = 2048,
-    NAMELESS_ID_LIMIT = 100000, /* in a row */
+    NAMELESS_ID_LIMIT = 100000, /* the search ends after this many in a row */
     LOWEST_ADDRESS = 0x10000,
 };
 
@@ -51,14 +40,14 @@ static void label_pairs(uint64_t hash, enum heap_label kind)
 {
     for (struct ruby_entries each = ruby_hash_entries(&config.layout, hash);
          ruby_next_entry(&each);)
-        if (is_object(each.value) && is_symbol(each.key) && meet(each.value))
+        if (is_object(each.value) && is_symbol(each.key) && visit(each.value))
             label(kind, text_of(VM(rb_sym2str, each.key)), each.value);
 }
 
 static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
 {
     struct text name = is_object(value) ? id_text(id) : (struct text){0};
-    if (name.bytes && name.size && name.bytes[0] == '@' && meet(value))
+    if (name.bytes && name.size && name.bytes[0] == '@' && visit(value))
         label(LABEL_VARIABLE, name, value);
     else if (text_is(name, "locals") && type_of(value) == TYPE_HASH &&
              type_of(holder) == TYPE_DATA && text_is(struct_name(holder), "VM/thread"))
@@ -71,7 +60,7 @@ static void label_constants(uint64_t module)
     uint64_t table = VM(rb_mod_const_at, module, 0);
     for (struct ruby_entries each = ruby_table_entries(table); ruby_next_entry(&each);) {
         uint64_t value = word_at(each.value + CONSTANT_VALUE);
-        if (is_met(value))
+        if (is_visited(value))
             label(LABEL_CONSTANT, id_text(each.key), value);
     }
 }
@@ -90,7 +79,7 @@ static void label_members(uint64_t object)
     struct ruby_contents names = items_of(members);
     for (uint64_t i = 0; i < names.length; i++) {
         uint64_t value = VM(rb_struct_aref, object, i << 1 | 1);
-        if (is_met(value))
+        if (is_visited(value))
             label(LABEL_MEMBER, text_of(VM(rb_sym2str, word_at(names.address + i * 8))), value);
     }
 }
@@ -101,13 +90,13 @@ static void label_locals(uint64_t env)
     uint64_t names = iseq ? word_at(word_at(iseq + ISEQ_BODY) + config.layout.body_local_names) : 0;
     uint64_t end = word_at(env + ENV_POINTER) - ENV_DATA_WORDS * 8UL;
     for (uint64_t at = 0; names && locals + at < end; at += 8)
-        if (is_met(word_at(locals + at)))
+        if (is_visited(word_at(locals + at)))
             label(LABEL_LOCAL, id_text(word_at(names + at)), word_at(locals + at));
 }
 
 static void label_fiber_local(uint64_t id, uint64_t value)
 {
-    if (is_object(value) && meet(value))
+    if (is_object(value) && visit(value))
         label(LABEL_FIBER_LOCAL, id_text(id), value);
 }
 
@@ -134,7 +123,7 @@ static void label_data(uint64_t object)
         return;
     if (text_is(name, "proc") || text_is(name, "binding")) {
         if ((uint32_t)word_at(data + BLOCK_KIND) == BLOCK_KIND_ISEQ &&
-            is_met(word_at(data + BLOCK_SELF)))
+            is_visited(word_at(data + BLOCK_SELF)))
             label(LABEL_VARIABLE, text_from("self"), word_at(data + BLOCK_SELF));
     } else if (text_is(name, "VM/thread") && context_of(object)) {
         label_fiber_locals(context_of(object));
@@ -162,9 +151,9 @@ void put_labels(uint64_t object)
         label_data(object);
 }
 
-/* In rb_execution_context_t the thread follows the fiber, which contains the context. Next come,
- * from 4.0, some serial numbers, and then the table of fiber-locals. */
-static void learn_context(void)
+/* In rb_execution_context_t the thread follows the fiber, which contains the context. The table of
+ * fiber-locals is the next pointer, perhaps after some serial numbers. */
+static void find_context_offsets(void)
 {
     uint64_t thread = word_at(state.main_thread + DATA_POINTER);
     uint64_t context = context_of(state.main_thread), at = CONTEXT_FRAME;
@@ -182,7 +171,7 @@ static void learn_context(void)
 void prepare_labels(void)
 {
     state.members_id = VM(rb_intern, (uintptr_t) "__members__");
-    learn_context();
+    find_context_offsets();
     /* If malloc is locked in this copy, it is better to find out before anything is written. */
     VM(rb_mod_const_at, word_at(state.main_thread + OBJECT_CLASS), 0);
 }
@@ -203,15 +192,15 @@ static void put_global(uint64_t id)
     int raised = 0;
     uint64_t value =
         VM(rb_protect, config.functions.rb_gv_get, (uintptr_t)name.bytes, (uintptr_t)&raised);
-    if (raised || !is_met(value))
+    if (raised || !is_visited(value))
         return;
     put_record(RECORD_ROOT, 0, NULL, text_from("global_variables"));
     put_reference(value);
     label(LABEL_VARIABLE, name, value);
 }
 
-/* The VM's own list is a new Array, and allocating could wait for another Ractor. So this goes
- * through every name that it knows. A getter that faults is not that of a plain variable. */
+/* The VM's own list of globals would be a new Array, and allocating could wait for another Ractor.
+ * So this tries every ID. A getter that faults is not that of a plain variable. */
 void put_globals(uint64_t unused)
 {
     *(uint64_t *)pointer_to(VM(rb_ruby_verbose_ptr, unused)) = 0;

@@ -1,5 +1,5 @@
-/* Which objects have been met, and which of those are still to be described. The GC's own marks are
- * left alone, because it may be halfway through a cycle. */
+/* Which objects have been visited, and which of those are still to be described. The GC's own marks
+ * are left alone, because it may be halfway through a cycle. */
 #include "agent.h"
 
 #include <asm/unistd.h>
@@ -37,9 +37,9 @@ static void grow_pending(void)
                         : map_zeros(state.pending_bytes);
 }
 
-bool is_met(uint64_t address)
+bool is_visited(uint64_t address)
 {
-    const uint64_t *bits = address >> ADDRESS_BITS ? NULL : state.met[address >> ZONE_SHIFT];
+    const uint64_t *bits = address >> ADDRESS_BITS ? NULL : state.visited[address >> ZONE_SHIFT];
     uint64_t index = address % ZONE_BYTES / 8;
     return bits && address % 8 == 0 && bits[index / 64] >> index % 64 & 1;
 }
@@ -56,14 +56,14 @@ static bool is_garbage(uint64_t object)
                : !(uint8_t)VM(rb_objspace_markable_object_p, object);
 }
 
-bool meet(uint64_t object)
+bool visit(uint64_t object)
 {
-    if (is_met(object))
+    if (is_visited(object))
         return true;
     if (object >> ADDRESS_BITS || is_garbage(object))
         return false;
 
-    uint64_t **bits = &state.met[object >> ZONE_SHIFT], index = object % ZONE_BYTES / 8;
+    uint64_t **bits = &state.visited[object >> ZONE_SHIFT], index = object % ZONE_BYTES / 8;
     if (!*bits)
         *bits = map_zeros(ZONE_BYTES / 8 / 8);
     (*bits)[index / 64] |= UINT64_C(1) << index % 64;

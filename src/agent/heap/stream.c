@@ -1,4 +1,4 @@
-/* All that passes between the agent and memattach, which traces it: records out, faults back. */
+/* The exchange with memattach, which traces the copy: it reads the records and handles faults. */
 #include "agent.h"
 
 AGENT_STATE(state);

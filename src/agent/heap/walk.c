@@ -2,8 +2,6 @@
  * function or finalizer runs, and garbage is never seen. */
 #include "agent.h"
 
-#define THREAD_RACTOR 24 /* rb_thread_t in vm_core.h */
-
 static void set_word(uint64_t address, uint64_t value)
 {
     *(volatile uint64_t *)pointer_to(address) = value;
@@ -11,7 +9,7 @@ static void set_word(uint64_t address, uint64_t value)
 
 /* Makes the VM believe that this thread, the copy's only one, is the main one and has every lock.
  */
-static void take_over(void)
+static void become_main_thread(void)
 {
     *(uint8_t *)pointer_to(config.gc_flags) |= GC_FLAG_DISABLED;
     state.main_thread = VM(rb_thread_main, 0);
@@ -24,7 +22,7 @@ static void take_over(void)
 
 void follow_root(const char *category, uint64_t object, const char **last)
 {
-    if (!meet(object))
+    if (!visit(object))
         return;
     if (category != *last)
         put_record(RECORD_ROOT, 0, NULL, text_from(category));
@@ -41,12 +39,12 @@ static void mark_stacks(void *data)
 
 static void follow_if_new(uint64_t object, const char **last)
 {
-    if (!is_met(object))
+    if (!is_visited(object))
         follow_root("machine_context", object, last);
 }
 
-/* Only a mark function can have the GC pick the objects out of a stack, so an object borrows ours.
- * This comes late so that these roots are left with what nothing else holds. */
+/* Only a mark function can have the GC scan a stack for objects, so the main Thread gets ours for a
+ * moment. This comes late, so that these roots get only what nothing else holds. */
 static void follow_running_stacks(void)
 {
     uint64_t field = state.main_thread + config.layout.data_type, own_type = word_at(field);
@@ -83,7 +81,7 @@ void walk_heap(void)
 {
     /* An exception must not reach the program's own frames. */
     int raised = 0;
-    take_over();
+    become_main_thread();
     VM(rb_protect, (uintptr_t)walk, 0, (uintptr_t)&raised);
     finish(HEAP_FAILED);
 }
