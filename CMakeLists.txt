@@ -78,6 +78,7 @@ foreach(folder
     report
     trace_report
     session
+    probes
     target
     snapshot
     leaks

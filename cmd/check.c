@@ -116,7 +116,7 @@ static struct error *check(const struct options *options, int pid, FILE *file, i
     if (!obstacle)
         obstacle = plan_make(&plan, &process, &settings);
     if (!obstacle)
-        obstacle = plan_rehearse(&plan, &settings);
+        obstacle = plan_rehearse(&plan);
 
     struct finding finding = {pid, &plan, obstacle ? obstacle->message : NULL};
     struct error *error =

@@ -118,7 +118,7 @@ static struct error *write_after_profile(const struct options *given, int pid)
                 NULL); /* only interrupt() can end a stalled write */
     TRY(error);
     struct attachment *attachment = session_attachment(loop.session, 0);
-    error = write_snapshot(&options, &attachment->process, attachment);
+    error = write_snapshot(&options, attachment_process(attachment), attachment);
     error_keep_first(&error, session_finish(loop.session));
     return error;
 }

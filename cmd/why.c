@@ -32,7 +32,7 @@ static struct error *read_process(const struct options *given, int pid, struct h
     TRY(profile_before_snapshot(&loop, pid));
     struct attachment *attachment = session_attachment(loop.session, 0);
     TRY_SLOW("taking a snapshot",
-             capture_heap(&attachment->process, attachment, &how, heap, &result));
+             capture_heap(attachment_process(attachment), attachment, &how, heap, &result));
     return session_finish(loop.session);
 }
 

@@ -59,8 +59,8 @@ struct error *run_loop_start(struct run_loop *loop, const int *pids, size_t coun
     const struct attachment *first = session_attachment(loop->session, 0);
     const char *hint = loop->options->duration > 0 ? "" : how_to_end, *gap = *hint ? "; " : "";
     if (session_count(loop->session) == 1)
-        notice("attached to process %d (Ruby %s)%s%s", first->process.pid, first->plan.ruby.version,
-               gap, hint);
+        notice("attached to process %d (Ruby %s)%s%s", attachment_process(first)->pid,
+               attachment_vm(first)->ruby->version, gap, hint);
     else
         notice("attached to %zu processes%s%s", session_count(loop->session), gap, hint);
     run_loop_start_clock(loop);
@@ -157,7 +157,7 @@ static void show_progress(struct run_loop *loop)
     }
     for (size_t i = 0; i < session_count(loop->session); i++) {
         const struct attachment *attachment = session_attachment(loop->session, i);
-        objects += attachment->latest.facts.allocations * attachment->settings.sample_rate;
+        objects += attachment_status(attachment)->latest.allocated;
     }
     progress_update(&loop->progress, expected, "%s%s objects", options->sample_rate > 1 ? "~" : "",
                     figure_count(objects).text);

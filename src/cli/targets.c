@@ -1,6 +1,8 @@
 #include "memattach/cli/targets.h"
 #include "memattach/cli/notice.h"
 
+#include "memattach/model/trace.h"
+#include "memattach/probes/probes.h"
 #include "memattach/target/listing.h"
 
 struct error *targets_choose(const struct options *options, struct pid_list *pids)
@@ -28,14 +30,19 @@ struct error *targets_choose(const struct options *options, struct pid_list *pid
 
 struct settings targets_settings(const struct options *options)
 {
-    return (struct settings){.sample_rate = MAX(options->sample_rate, 1),
-                             .stack_rate = options->stack_rate,
-                             .native = options->native,
-                             .subprocesses = options->subprocesses,
-                             .allow_seccomp = options->allow_seccomp,
-                             .force_slow_path = options->slow_path,
-                             .gc = options->gc,
-                             .strings = options->strings,
-                             .trace = options->trace,
-                             .notify = notice};
+    struct settings settings = {.sample_rate = MAX(options->sample_rate, 1),
+                                .stack_rate = options->stack_rate,
+                                .subprocesses = options->subprocesses,
+                                .allow_seccomp = options->allow_seccomp,
+                                .force_slow_path = options->slow_path,
+                                .gc = options->gc,
+                                .strings = options->strings,
+                                .notify = notice};
+    struct probe_choice *next = settings.probes;
+    *next++ = (struct probe_choice){options->trace ? &calls_probe : &objects_probe, options->trace};
+    if (options->trace && options->trace->wants_requests)
+        *next++ = (struct probe_choice){&context_probe, options->trace};
+    if (options->native)
+        *next = (struct probe_choice){.ops = &malloc_probe};
+    return settings;
 }

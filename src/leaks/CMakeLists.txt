@@ -1,1 +1,1 @@
-memattach_library(ma_analysis ma_snapshot ma_target)
+memattach_library(ma_analysis ma_probes ma_session ma_snapshot ma_target)

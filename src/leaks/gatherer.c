@@ -3,6 +3,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/leaks/capture.h"
 #include "memattach/os/proc/headroom.h"
+#include "memattach/probes/probes.h"
 #include "survivors.h"
 
 #include <string.h>
@@ -28,22 +29,23 @@ static struct error *find_series(struct gatherer *gatherer, const struct attachm
                                  struct series **found)
 {
     VEC_EACH (series, &gatherer->evidence.series)
-        if (series->pid == attachment->process.pid &&
-            series->attached == attachment->attached.time) {
+        if (series->pid == attachment_process(attachment)->pid &&
+            series->attached == attachment_status(attachment)->attached.time) {
             *found = series;
             return NULL;
         }
     struct proc_stat stat = {0};
-    (void)proc_read_stat(attachment->process.pid, &stat);
+    (void)proc_read_stat(attachment_process(attachment)->pid, &stat);
     TRY(VEC_PUSH(&gatherer->evidence.series,
-                 (struct series){.pid = attachment->process.pid,
+                 (struct series){.pid = attachment_process(attachment)->pid,
                                  .parent = stat.parent,
-                                 .attached = attachment->attached.time,
+                                 .attached = attachment_status(attachment)->attached.time,
                                  .by_profile = gatherer->evidence.no_snapshot}));
     TRY(VEC_PUSH(&gatherer->processes,
-                 (struct gathering){.major_gcs = attachment->attached.counters.major_gcs}));
+                 (struct gathering){
+                     .major_gcs = attachment_status(attachment)->attached.counters.major_gcs}));
     *found = &gatherer->evidence.series.items[gatherer->evidence.series.count - 1];
-    memcpy((*found)->command, attachment->command, sizeof((*found)->command));
+    memcpy((*found)->command, attachment_status(attachment)->command, sizeof((*found)->command));
     return NULL;
 }
 
@@ -51,10 +53,11 @@ static struct reading *begin_reading(struct series *series, const struct attachm
 {
     struct reading *reading = &series->readings[series->count];
     census_deinit(&reading->census);
-    series->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
+    series->allocated = attachment_status(attachment)->latest.allocated;
     *reading = (struct reading){clock_now(), series->allocated,
                                 .anon_bytes = process_footprint(series->pid).private_bytes};
-    rss_log_add(&series->rss, reading->time, reading->anon_bytes, attachment->latest.counters.gcs);
+    rss_log_add(&series->rss, reading->time, reading->anon_bytes,
+                attachment_status(attachment)->latest.counters.gcs);
     return reading;
 }
 
@@ -70,8 +73,9 @@ static void note_failure(const struct gatherer *gatherer, struct series *series,
     if (error->kind != ERROR_GONE && may_go_on(gatherer)) {
         series->by_profile =
             ++state_of(gatherer, series)->failed_snapshots >= MOST_FAILURES && !series->count;
-        attachment->settings.notify("%s%s", error->message,
-                                    series->by_profile ? ". Going on with the profile alone" : "");
+        attachment_settings(attachment)
+            ->notify("%s%s", error->message,
+                     series->by_profile ? ". Going on with the profile alone" : "");
     }
     error_destroy(error);
 }
@@ -82,8 +86,8 @@ static struct error *take_snapshot(struct gatherer *gatherer, struct series *ser
     AUTO(heap_deinit) struct heap heap = {0};
     struct snapshot_result result;
     struct reading *reading = begin_reading(series, attachment);
-    struct error *error =
-        capture_heap(&attachment->process, attachment, &gatherer->snapshot, &heap, &result);
+    struct error *error = capture_heap(attachment_process(attachment), attachment,
+                                       &gatherer->snapshot, &heap, &result);
     if (error) {
         note_failure(gatherer, series, attachment, error);
         return NULL;
@@ -103,7 +107,7 @@ static void ask_for_major(struct gathering *state, struct attachment *attachment
     struct error *error = forced_gc_start(&state->forced_gc, attachment);
     state->cannot_force_gc = error;
     if (error)
-        attachment->settings.notify("%s", error->message);
+        attachment_settings(attachment)->notify("%s", error->message);
     error_destroy(error);
 }
 
@@ -111,11 +115,11 @@ static struct error *read_blocks(struct gatherer *gatherer, struct series *serie
                                  struct attachment *attachment)
 {
     AUTO(profile_release) struct profile *profile = NULL;
-    const char *path = attachment->plan.ruby.path, *slash = strrchr(path, '/');
+    const char *path = attachment_vm(attachment)->ruby->path, *slash = strrchr(path, '/');
     (void)snprintf(series->blocks.ruby_library, sizeof(series->blocks.ruby_library), "%s",
                    slash ? slash + 1 : path);
     TRY(attachment_profile(attachment, TALLY_SITES, false, &profile));
-    const struct ruby_counters *counters = &attachment->latest.counters;
+    const struct ruby_counters *counters = &attachment_status(attachment)->latest.counters;
     struct block_reading reading = {clock_now(), .gcs = counters->gcs,
                                     .major_gcs = counters->major_gcs};
     return block_log_add(&series->blocks, &gatherer->evidence.paths.texts, reading,
@@ -138,11 +142,11 @@ static struct error *take_round(struct gatherer *gatherer)
         struct attachment *attachment = session_attachment(gatherer->session, i);
         struct series *series = NULL;
         TRY(find_series(gatherer, attachment, &series));
-        if (attachment->settings.native)
+        if (attachment_probe(attachment, &malloc_probe))
             TRY(read_blocks(gatherer, series, attachment));
         if (!series->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(gatherer, series, attachment));
-        if (series->by_profile && attachment->settings.gc)
+        if (series->by_profile && attachment_settings(attachment)->gc)
             ask_for_major(state_of(gatherer, series), attachment);
     }
     double now = clock_now(), step = spacing(gatherer);
@@ -161,7 +165,7 @@ static struct error *read_after_major(struct gatherer *gatherer, struct series *
                                       struct attachment *attachment)
 {
     struct gathering *state = state_of(gatherer, series);
-    const struct ruby_counters *counters = &attachment->latest.counters;
+    const struct ruby_counters *counters = &attachment_status(attachment)->latest.counters;
     if (counters->major_gcs != state->major_gcs && !state->major_is_unread) {
         state->gcs_at_major = counters->gcs;
         state->major_is_unread = true;
@@ -205,9 +209,9 @@ struct error *gatherer_tick(struct gatherer *gatherer)
         struct series *series = NULL;
         TRY(find_series(gatherer, attachment, &series));
         series->last_seen = now;
-        series->allocated = attachment->latest.facts.allocations * attachment->settings.sample_rate;
+        series->allocated = attachment_status(attachment)->latest.allocated;
         rss_log_add(&series->rss, now, process_footprint(series->pid).private_bytes,
-                    attachment->latest.counters.gcs);
+                    attachment_status(attachment)->latest.counters.gcs);
         if (series->by_profile)
             TRY(read_after_major(gatherer, series, attachment));
         forced_gc_advance(&state_of(gatherer, series)->forced_gc, attachment);

@@ -1,25 +1,51 @@
-#include "memattach/session/attachment.h"
-#include "../probes/calls/tracing.h"
-#include "../probes/malloc/native.h"
-#include "../probes/objects/classic.h"
-#include "buffers.h"
-#include "holdover.h"
+#include "attachment_state.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/heirs.h"
 #include "memattach/inject/removal.h"
-#include "own_memory.h"
-#include "readings.h"
 #include "retry.h"
 
 #include <string.h>
 #include <unistd.h>
 
+const struct process *attachment_process(const struct attachment *attachment)
+{
+    return &attachment->process;
+}
+
+const struct ruby_vm *attachment_vm(const struct attachment *attachment)
+{
+    return &attachment->plan.vm;
+}
+
+const struct settings *attachment_settings(const struct attachment *attachment)
+{
+    return &attachment->settings;
+}
+
+const struct attachment_status *attachment_status(const struct attachment *attachment)
+{
+    return &attachment->status;
+}
+
+struct probe *attachment_probe(const struct attachment *attachment, const struct probe_ops *ops)
+{
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops == ops)
+            return probe;
+    return NULL;
+}
+
+void attachment_note_pause(struct attachment *attachment, double seconds)
+{
+    attachment->status.longest_pause = MAX(attachment->status.longest_pause, seconds);
+}
+
 static struct error *clean_up(struct attachment *attachment)
 {
     struct removal removal = {.allow_seccomp = attachment->settings.allow_seccomp};
     struct error *error = removal_run(&removal, &attachment->process);
-    attachment->longest_pause = MAX(attachment->longest_pause, removal.longest_pause);
+    attachment_note_pause(attachment, removal.longest_pause);
     return error;
 }
 
@@ -83,17 +109,17 @@ struct error *attachment_create(struct attachment **created, struct process *pro
     return error ? refusal(attachment, error) : NULL;
 }
 
-static struct error *start_reading(struct attachment *attachment)
+static struct error *start_probes(struct attachment *attachment, const struct tracee *tracee)
 {
-    struct ring_header *ring = (struct ring_header *)attachment->plan.injection.shared;
-    TRY(ring_reader_create(&attachment->reader, ring));
-    ring->inquiry.sample_rate = attachment->settings.sample_rate;
-    TRY(tally_create(&attachment->tally, &attachment->plan.ruby.layout,
-                     attachment->settings.sample_rate, ring));
-    TRY(tracing_start(attachment));
-    take_vm_readings(attachment, &attachment->latest);
-    TRY(native_start(attachment));
-    buffers_hold_back(attachment);
+    const struct injection *injection = &attachment->plan.injection;
+    EACH_PROBE (probe, &attachment->plan) {
+        probe->attachment = attachment;
+        probe->shared =
+            (char *)injection->shared + (probe->shared_address - injection->journal.header.shared);
+        if (probe->ops->start)
+            TRY(probe->ops->start(probe, tracee));
+    }
+    take_vm_readings(attachment, &attachment->status.latest);
     return NULL;
 }
 
@@ -108,19 +134,14 @@ static struct error *try_start(struct attachment *attachment, bool *changed)
         error =
             injection_apply(&plan->injection, &tracee, attachment->settings.allow_seccomp, changed);
     if (!error)
-        error = native_enter_threads(plan, &tracee);
-    if (!error)
-        error = start_reading(attachment);
-    double pause = tracee_resume(&tracee);
-    attachment->longest_pause = MAX(attachment->longest_pause, pause);
+        error = start_probes(attachment, &tracee);
+    attachment_note_pause(attachment, tracee_resume(&tracee));
     return error;
 }
 
 static struct error *roll_back(struct attachment *attachment)
 {
-    ring_reader_destroy(attachment->reader);
-    attachment->reader = NULL;
-    injection_deinit(&attachment->plan.injection); /* so that it has no owner */
+    plan_deinit(&attachment->plan); /* so that the patches have no owner */
     struct error *error = clean_up(attachment);
     if (!error || error->kind != ERROR_GONE)
         return error;
@@ -154,12 +175,14 @@ struct error *attachment_start(struct attachment *attachment)
 
     attachment->live = true;
     take_usage_readings(attachment);
-    attachment->attached = attachment->interval_start = attachment->latest;
-    buffers_open(attachment);
-    own_memory_start(attachment);
-    proc_read_command(pid, attachment->settings.strings, attachment->command,
-                      sizeof(attachment->command));
-    proc_read_link(pid, "cwd", attachment->directory, sizeof(attachment->directory));
+    attachment->status.attached = attachment->status.interval_start = attachment->status.latest;
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops->resume)
+            probe->ops->resume(probe);
+    headroom_gauge_init(&attachment->own_headroom, getpid());
+    proc_read_command(pid, attachment->settings.strings, attachment->status.command,
+                      sizeof(attachment->status.command));
+    proc_read_link(pid, "cwd", attachment->status.directory, sizeof(attachment->status.directory));
     survey_deinit(&attachment->plan.survey);
     add_moment(attachment, true);
     return NULL;
@@ -169,12 +192,7 @@ void attachment_destroy(struct attachment *attachment)
 {
     if (!attachment)
         return;
-    native_destroy(attachment->native);
-    tally_destroy(attachment->tally);
-    ring_reader_destroy(attachment->reader);
     error_destroy(attachment->read_error);
-    free(attachment->last_allocation);
-    free(attachment->tracing);
     vec_deinit(&attachment->timeline);
     plan_deinit(&attachment->plan);
     process_close(&attachment->process);
@@ -182,16 +200,7 @@ void attachment_destroy(struct attachment *attachment)
     free(attachment);
 }
 
-uint64_t attachment_drain(struct attachment *attachment)
-{
-    pthread_mutex_lock(&attachment->lock);
-    uint64_t bytes =
-        attachment->holdover ? holdover_drain(attachment) : drain_locked(attachment, false);
-    pthread_mutex_unlock(&attachment->lock);
-    return bytes;
-}
-
-static bool is_still_patched(const struct attachment *attachment)
+bool attachment_is_patched(const struct attachment *attachment)
 {
     return journal_is_in(&attachment->plan.injection.journal, &attachment->process.memory) &&
            !process_has_exited(&attachment->process);
@@ -204,7 +213,8 @@ bool attachment_is_asked_to_finish(const struct attachment *attachment)
 
 static void hook_new_libraries(struct attachment *attachment)
 {
-    struct error *error = imports_refresh(attachment->plan.imports, &attachment->longest_pause);
+    struct error *error =
+        imports_refresh(attachment->plan.imports, &attachment->status.longest_pause);
     if (error && error->kind == ERROR_FAILED)
         attachment->settings.notify("cannot yet hook a library that process %d has loaded: %s",
                                     attachment->process.pid, error->message);
@@ -213,54 +223,35 @@ static void hook_new_libraries(struct attachment *attachment)
 
 bool attachment_tick(struct attachment *attachment)
 {
-    if (!is_still_patched(attachment))
+    if (!attachment_is_patched(attachment))
         return false;
     if (attachment->plan.imports)
         hook_new_libraries(attachment);
-    native_tick(attachment);
-    pthread_mutex_lock(&attachment->lock);
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops->tick)
+            probe->ops->tick(probe);
+    attachment_lock(attachment);
     take_readings(attachment);
     bool readable = !attachment->read_error;
-    pthread_mutex_unlock(&attachment->lock);
+    attachment_unlock(attachment);
     add_moment(attachment, false);
     return readable && own_memory_lasts(attachment);
 }
 
-static uint64_t events_dropped(const struct attachment *attachment)
-{
-    return ring_dropped(attachment->reader) + native_dropped(attachment);
-}
-
-/* Events are read between the steps, unless they are being lost all the same: a reader that is
- * slower than the target would have a whole ring to read before each step. */
-void attachment_measure_buffers(struct attachment *attachment)
-{
-    size_t cursor = 0;
-    uint64_t dropped_before = 0;
-    for (bool more = is_still_patched(attachment); more;) {
-        pthread_mutex_lock(&attachment->lock);
-        if (!cursor)
-            dropped_before = events_dropped(attachment);
-        drain_locked(attachment, false);
-        do
-            more = tally_measure_buffers(attachment->tally, &attachment->process.memory, &cursor);
-        while (more && events_dropped(attachment) > dropped_before);
-        pthread_mutex_unlock(&attachment->lock);
-    }
-    attachment->buffers_measured = is_still_patched(attachment);
-}
-
-/* They are kept apart at first, so that the stopped process never waits for the lock. */
+/* The last readings are kept apart at first, so that the stopped process never waits for the lock.
+ */
 struct last_readings {
     struct attachment *attachment;
-    struct milestone milestone;
+    struct readings readings;
 };
 
 static void take_last_vm_readings(void *context)
 {
     struct last_readings *last = context;
-    take_vm_readings(last->attachment, &last->milestone);
-    classic_copy_last_allocation(last->attachment);
+    take_vm_readings(last->attachment, &last->readings);
+    EACH_PROBE (probe, &last->attachment->plan)
+        if (probe->ops->unpatched)
+            probe->ops->unpatched(probe);
 }
 
 static enum profile_ending ending_without_patches(const struct attachment *attachment)
@@ -284,30 +275,31 @@ static struct error *check_access_remains(const struct attachment *attachment)
 static struct error *restore(struct attachment *attachment)
 {
     pid_t pid = attachment->process.pid;
-    struct last_readings last = {attachment, attachment->latest};
+    struct last_readings last = {attachment, attachment->status.latest};
     struct removal removal = {.only_cookie = attachment->plan.injection.journal.header.cookie,
                               .allow_seccomp = attachment->settings.allow_seccomp,
                               .on_unpatched = take_last_vm_readings,
                               .context = &last};
     struct error *error =
-        is_still_patched(attachment) ? removal_run(&removal, &attachment->process) : NULL;
+        attachment_is_patched(attachment) ? removal_run(&removal, &attachment->process) : NULL;
     if (!error && !removal.found)
         error = check_access_remains(attachment);
-    pthread_mutex_lock(&attachment->lock);
-    attachment->latest = last.milestone;
-    pthread_mutex_unlock(&attachment->lock);
-    attachment->longest_pause = MAX(attachment->longest_pause, removal.longest_pause);
+    attachment_lock(attachment);
+    attachment->status.latest = last.readings;
+    attachment_unlock(attachment);
+    attachment_note_pause(attachment, removal.longest_pause);
     if (error && (error->kind == ERROR_GONE || process_has_exited(&attachment->process))) {
         error_destroy(error);
         error = NULL;
         removal.found = false;
     }
     if (!error) {
-        attachment->counted_to_the_end = removal.found;
-        attachment->ending = removal.found ? PROFILE_RESTORED : ending_without_patches(attachment);
+        attachment->status.counted_to_the_end = removal.found;
+        attachment->status.ending =
+            removal.found ? PROFILE_RESTORED : ending_without_patches(attachment);
         return NULL;
     }
-    attachment->ending = removal.unpatched ? PROFILE_LEFT_INERT : PROFILE_NOT_RESTORED;
+    attachment->status.ending = removal.unpatched ? PROFILE_LEFT_INERT : PROFILE_NOT_RESTORED;
     return error_suffix(error_prefix(error, "cannot fully restore process %d: ", pid),
                         ". %s, until `memattach detach -p %d` succeeds",
                         removal.unpatched ? "Ruby's code is original again, but some idle memory "
@@ -321,26 +313,27 @@ struct error *attachment_finish(struct attachment *attachment)
     if (!attachment->live)
         return NULL;
     attachment_measure_buffers(attachment);
-    native_measure_memory(attachment);
-    attachment->latest.time = clock_now();
+    measure_at_end(attachment);
+    attachment->status.latest.time = clock_now();
     struct error *error = restore(attachment);
     attachment->live = false;
     take_usage_readings(attachment);
 
-    pthread_mutex_lock(&attachment->lock);
-    drain_locked(attachment, true);
-    error_keep_first(&attachment->read_error, classic_count_last_allocation(attachment));
-    take_tally_readings(attachment);
-    pthread_mutex_unlock(&attachment->lock);
+    attachment_lock(attachment);
+    drain_probes(attachment, true);
+    take_probe_readings(attachment, &attachment->status.latest);
+    attachment_unlock(attachment);
     add_moment(attachment, true);
-    error_keep_first(&error, tracing_conclude(attachment));
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops->finish)
+            error_keep_first(&error, probe->ops->finish(probe));
 
     size_t heirs = 0;
     struct heir_search search = {.allow_seccomp = attachment->settings.allow_seccomp,
                                  .notify = attachment->settings.notify,
                                  .source = attachment->process.pid,
                                  .source_name = attachment->name,
-                                 .injected_at = attachment->attached.time};
+                                 .injected_at = attachment->status.attached.time};
     error_keep_first(&error, heirs_restore(&search, &attachment->plan.injection.journal, &heirs));
     if (heirs && !attachment->settings.subprocesses)
         attachment->settings.notify("also restored %zu that process %d forked meanwhile", heirs,

@@ -1,7 +1,7 @@
 /* The thread that empties the rings. */
 #pragma once
 
-#include "memattach/session/attachment.h"
+#include "attachment_state.h"
 
 struct drainer {
     pthread_t thread;

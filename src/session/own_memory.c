@@ -1,4 +1,5 @@
-#include "own_memory.h"
+/* Ends a profile before memattach's own growth can use up a limit that the process may share. */
+#include "attachment_state.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 
@@ -9,11 +10,6 @@
 #define RESERVE_SHARE 4
 #define FASTEST_BYTES_A_SECOND 1e9
 #define LONGEST_WAIT 1.0
-
-void own_memory_start(struct attachment *attachment)
-{
-    headroom_gauge_init(&attachment->own_headroom, getpid());
-}
 
 bool own_memory_lasts(struct attachment *attachment)
 {
@@ -32,14 +28,4 @@ bool own_memory_lasts(struct attachment *attachment)
             clock_now() +
             MIN((double)(headroom.bytes - reserve) / FASTEST_BYTES_A_SECOND, LONGEST_WAIT);
     return !attachment->ran_out_of_headroom;
-}
-
-struct error *own_memory_warn(const struct attachment *attachment, struct profile *profile)
-{
-    if (!attachment->ran_out_of_headroom)
-        return NULL;
-    return profile_warn(profile, "cut_short",
-                        "Recording ended early, because memory was running out where memattach "
-                        "runs. Raise the limit, run memattach on the host or in another container, "
-                        "or use --sample.");
 }

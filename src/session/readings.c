@@ -1,6 +1,5 @@
-#include "readings.h"
-#include "../probes/calls/tracing.h"
-#include "../probes/malloc/native.h"
+/* Drains the probes, and keeps the readings and the time line up to date. */
+#include "attachment_state.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 
@@ -9,78 +8,92 @@
 #define FIRST_SPACING 0.25
 #define MOMENT_LIMIT 1024
 
-void take_vm_readings(const struct attachment *attachment, struct milestone *milestone)
+void attachment_lock(struct attachment *attachment)
 {
-    milestone->time = clock_now();
-    milestone->wall_time = clock_wall();
-    ruby_vm_read(&attachment->plan.vm, &milestone->counters);
+    pthread_mutex_lock(&attachment->lock);
+}
+
+void attachment_unlock(struct attachment *attachment)
+{
+    pthread_mutex_unlock(&attachment->lock);
+}
+
+static bool reads_a_stream(const struct probe *probe)
+{
+    return probe->ops->replay;
+}
+
+uint64_t drain_probes(struct attachment *attachment, bool last)
+{
+    uint64_t bytes = 0;
+    /* The streams feed one tally, in which no event makes sense after an error. */
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops->drain && !(attachment->read_error && reads_a_stream(probe)))
+            error_keep_first(&attachment->read_error, probe->ops->drain(probe, last, &bytes));
+    return bytes;
+}
+
+const struct error *attachment_drain_locked(struct attachment *attachment)
+{
+    drain_probes(attachment, false);
+    return attachment->read_error;
+}
+
+uint64_t attachment_drain(struct attachment *attachment)
+{
+    attachment_lock(attachment);
+    uint64_t bytes =
+        attachment->is_filling ? backlogs_grow(attachment) : drain_probes(attachment, false);
+    attachment_unlock(attachment);
+    return bytes;
+}
+
+void take_vm_readings(const struct attachment *attachment, struct readings *readings)
+{
+    readings->time = clock_now();
+    readings->wall_time = clock_wall();
+    ruby_vm_read(&attachment->plan.vm, &readings->counters);
 }
 
 void take_usage_readings(struct attachment *attachment)
 {
-    struct milestone *latest = &attachment->latest;
+    struct readings *latest = &attachment->status.latest;
     struct proc_stat stat;
     latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
     if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes) {
-        attachment->rss_bytes = stat.rss_bytes;
+        latest->rss_bytes = stat.rss_bytes;
         if (!attachment->name[0]) /* an exec changes it */
             memcpy(attachment->name, stat.name, sizeof(stat.name));
     }
-    tracing_read_usage(attachment);
 }
 
-uint64_t drain_locked(struct attachment *attachment, bool last)
+void take_probe_readings(const struct attachment *attachment, struct readings *readings)
 {
-    uint64_t bytes = 0;
-    if (!attachment->read_error)
-        attachment->read_error = tally_drain(attachment->tally, attachment->reader, last, &bytes);
-    if (!attachment->read_error)
-        attachment->read_error = native_drain(attachment, last, &bytes);
-    error_keep_first(&attachment->read_error, tracing_drain(attachment, last));
-    return bytes;
+    readings->dropped = 0;
+    EACH_PROBE (probe, &attachment->plan)
+        if (probe->ops->read)
+            probe->ops->read(probe, readings);
 }
 
-void take_tally_readings(struct attachment *attachment)
-{
-    struct milestone *latest = &attachment->latest;
-    latest->facts = *tally_facts(attachment->tally);
-    latest->dropped = ring_dropped(attachment->reader);
-    latest->counters.allocated = MAX(latest->counters.allocated, latest->facts.vm_allocated);
-    latest->counters.moves = MAX(latest->counters.moves, latest->facts.vm_moves);
-}
-
-/* The hooks see a move only when its old slot is swept, which may be long after the VM has counted
- * it. So the VM's total is used where it has one. That leaves out the moves back, by which Ruby
- * undoes a move, and it is raised a moment before the counter. */
-uint64_t moves_in_counter(const struct attachment *attachment)
-{
-    const struct milestone *start = &attachment->attached, *end = &attachment->latest;
-    if (!ruby_counts_moves(&attachment->plan.vm))
-        return 0;
-    if (!end->counters.moves)
-        return end->facts.moves + end->counters.pending_moves;
-    return end->counters.moves - start->counters.moves + end->facts.undone_moves + 1;
-}
-
-/* The counter comes first, so that all the allocations in it have been read from the ring. */
+/* The VM's counter is read before the drain, so every allocation in it has reached the probes. */
 void take_readings(struct attachment *attachment)
 {
-    take_vm_readings(attachment, &attachment->latest);
+    take_vm_readings(attachment, &attachment->status.latest);
     take_usage_readings(attachment);
-    drain_locked(attachment, false);
-    take_tally_readings(attachment);
+    drain_probes(attachment, false);
+    take_probe_readings(attachment, &attachment->status.latest);
 }
 
 void add_moment(struct attachment *attachment, bool forced)
 {
-    const struct milestone *start = &attachment->interval_start, *now = &attachment->latest;
-    uint64_t rate = attachment->settings.sample_rate;
+    const struct readings *start = &attachment->status.interval_start,
+                          *now = &attachment->status.latest;
     uint64_t gcs = now->counters.gcs - start->counters.gcs;
     uint64_t major = MIN(gcs, now->counters.major_gcs - start->counters.major_gcs);
     struct profile_moment moment = {now->time - start->time,
-                                    attachment->rss_bytes,
-                                    (now->facts.allocations - start->facts.allocations) * rate,
-                                    now->facts.live * rate,
+                                    now->rss_bytes,
+                                    now->allocated - start->allocated,
+                                    now->live,
                                     gcs - major,
                                     major};
 

@@ -1,5 +1,7 @@
 #include "memattach/session/runner.h"
+#include "attachment_state.h"
 #include "memattach/base/scope.h"
+#include "memattach/ruby/startup.h"
 
 #define STEP_LIMIT 20000
 
@@ -52,22 +54,6 @@ static bool find_ruby(struct newcomer *newcomer)
     return newcomer->is_ruby;
 }
 
-/* Also true if it never will be, so that the attempt to attach says why. */
-static bool is_ready(struct newcomer *newcomer, uint64_t thread_pointer)
-{
-    struct ruby_vm vm;
-    struct error *error = ruby_choose_layout(&newcomer->ruby);
-    if (!error && ruby_is_classic(&newcomer->ruby.layout))
-        return true;
-    if (!error)
-        error = ruby_vm_locate(&vm, &newcomer->ruby);
-    if (!error)
-        error = ruby_vm_check_frames(&vm, thread_pointer);
-    bool ready = !error || error->kind != ERROR_AGAIN;
-    error_destroy(error);
-    return ready;
-}
-
 static void attach(struct runner *runner, struct newcomer *newcomer)
 {
     session_tick(runner->session); /* it may have been another Ruby before its exec */
@@ -98,7 +84,7 @@ static bool on_step(void *context, struct follower *follower,
         forget(context, follower);
         return false;
     }
-    if (patient && !is_ready(newcomer, registers->fs_base))
+    if (patient && ruby_is_starting(&newcomer->ruby, registers->fs_base))
         return false;
 
     follower->mode = FOLLOW_EXECS;

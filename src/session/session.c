@@ -95,7 +95,7 @@ static void finish(struct session *session, size_t index)
 
     /* After exec, it may be a Ruby again. */
     struct relative *relative = family_find(&session->family, attachment->process.pid);
-    if (relative && attachment->ending == PROFILE_EXECED && session->settings.subprocesses)
+    if (relative && attachment->status.ending == PROFILE_EXECED && session->settings.subprocesses)
         relative->kinship = KIN_WAITING;
     attachment_destroy(attachment);
 }

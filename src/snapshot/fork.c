@@ -1,8 +1,8 @@
 /* The one step of a snapshot that the process takes part in. */
-#include "../session/readings.h"
 #include "job.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/probes/probes.h"
 
 #include <errno.h>
 
@@ -73,25 +73,6 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
     return NULL;
 }
 
-static void halt_profile(struct snapshot_job *job)
-{
-    const struct attachment *attachment = job->attachment;
-    ring_halt(attachment->reader);
-    job->result->gaps = (struct heap_gaps){.dropped = ring_dropped(attachment->reader),
-                                           .sample_rate = attachment->settings.sample_rate};
-}
-
-/* After the pause, which would otherwise last as long as the reader needs to catch up. */
-static struct error *take_origins_at_halt(struct snapshot_job *job)
-{
-    drain_locked(job->attachment, false);
-    ring_go_on(job->attachment->reader);
-    if (job->attachment->read_error)
-        return error_new("its profile ended early, so sites would be wrong: %s",
-                         job->attachment->read_error->message);
-    return origins_create(&job->origins, job->attachment->tally);
-}
-
 /* With the attachment's lock held, so that the tally stays at the moment of the fork. */
 static struct error *stop_and_fork(struct snapshot_job *job)
 {
@@ -104,13 +85,14 @@ static struct error *stop_and_fork(struct snapshot_job *job)
         error = fork_stopped(&job->fork, &tracee, &job->copy);
     }
     if (!error && job->attachment)
-        halt_profile(job);
+        job->result->gaps = objects_halt(job->attachment);
     if (!error && !job->attachment)
         job_inquire(job);
     double pause = tracee_resume(&tracee);
     job->result->pause_seconds = MAX(job->result->pause_seconds, pause);
     TRY(error);
-    return job->attachment ? take_origins_at_halt(job) : NULL;
+    /* After the pause, which would otherwise last as long as the reader needs to catch up. */
+    return job->attachment ? objects_take_origins(job->attachment, &job->origins) : NULL;
 }
 
 struct error *job_fork(struct snapshot_job *job)
@@ -121,11 +103,11 @@ struct error *job_fork(struct snapshot_job *job)
 
     struct attachment *attachment = job->attachment;
     if (attachment) {
-        pthread_mutex_lock(&attachment->lock);
-        drain_locked(attachment, false);
+        attachment_lock(attachment);
+        attachment_drain_locked(attachment);
     }
     struct error *error = stop_and_fork(job);
     if (attachment)
-        pthread_mutex_unlock(&attachment->lock);
+        attachment_unlock(attachment);
     return error;
 }

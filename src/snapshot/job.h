@@ -3,6 +3,7 @@
 
 #include "headroom_guard.h"
 #include "memattach/inject/fork.h"
+#include "memattach/inject/survey.h"
 #include "memattach/snapshot/snapshot.h"
 #include "memattach/snapshot/writer.h"
 

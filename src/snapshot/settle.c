@@ -4,6 +4,7 @@
  * One that is in a GC finishes that on the way.
  */
 #include "job.h"
+#include "memattach/arch/sites.h"
 #include "memattach/base/scope.h"
 #include "memattach/malloc/allocator.h"
 

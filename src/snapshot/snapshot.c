@@ -120,7 +120,7 @@ struct error *snapshot_take(const struct process *process, struct attachment *at
         error = try_until_done(&job, out);
     struct error *left = reap(&job);
     if (attachment)
-        attachment->longest_pause = MAX(attachment->longest_pause, result->pause_seconds);
+        attachment_note_pause(attachment, result->pause_seconds);
 
     vec_deinit(&job.running);
     vec_deinit(&job.safe_points);

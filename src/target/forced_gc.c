@@ -1,6 +1,7 @@
 #include "memattach/target/forced_gc.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/os/tracee/tracee.h"
 
 #define POLL_SECONDS 0.002
 #define PATIENCE_SECONDS 3
@@ -18,14 +19,14 @@ static bool read_state(const struct forced_gc *forced_gc, const struct attachmen
                        struct state *state)
 {
     const struct gc_triggers *at = &forced_gc->triggers;
-    const struct memory *memory = &attachment->process.memory;
+    const struct memory *memory = &attachment_process(attachment)->memory;
     *state = (struct state){0};
-    return journal_is_in(&attachment->plan.injection.journal, memory) &&
+    return attachment_is_patched(attachment) &&
            memory_read(memory, at->flags, &state->flags, sizeof(state->flags)) &&
            memory_read(memory, at->major_reasons, &state->reasons, sizeof(state->reasons)) &&
            memory_word(memory, at->malloc_bytes, &state->bytes) &&
            memory_word(memory, at->malloc_limit, &state->limit) &&
-           ruby_vm_read(&attachment->plan.vm, &state->counters) &&
+           ruby_vm_read(attachment_vm(attachment), &state->counters) &&
            (state->flags & GC_FLAGS_AT_EXIT) != GC_FLAGS_AT_EXIT;
 }
 
@@ -34,8 +35,8 @@ static bool refuses_major(const struct forced_gc *forced_gc, const struct attach
 {
     uint8_t allowed;
     return forced_gc->stage == FORCED_GC_MARKING && forced_gc->triggers.allows_major &&
-           memory_read(&attachment->process.memory, forced_gc->triggers.allows_major, &allowed,
-                       sizeof(allowed)) &&
+           memory_read(&attachment_process(attachment)->memory, forced_gc->triggers.allows_major,
+                       &allowed, sizeof(allowed)) &&
            !allowed;
 }
 
@@ -80,7 +81,7 @@ static void change(struct forced_gc *forced_gc, struct attachment *attachment,
                    void (*how)(struct forced_gc *, struct state *))
 {
     const struct gc_triggers *at = &forced_gc->triggers;
-    const struct process *process = &attachment->process;
+    const struct process *process = attachment_process(attachment);
     struct tracee tracee;
     struct state state;
     struct error *error = tracee_stop(&tracee, process);
@@ -91,7 +92,7 @@ static void change(struct forced_gc *forced_gc, struct attachment *attachment,
         process_write(process, at->malloc_bytes, &state.bytes, sizeof(state.bytes));
     }
     double pause = tracee_resume(&tracee);
-    attachment->longest_pause = MAX(attachment->longest_pause, pause);
+    attachment_note_pause(attachment, pause);
     error_destroy(error);
 }
 
@@ -116,7 +117,7 @@ static struct error *not_collected(const struct forced_gc *forced_gc,
 {
     return error_new("process %d did not %s the major GC that --gc asked for, as %s. So its live "
                      "counts include old garbage, which `memattach heap` leaves out",
-                     attachment->process.pid,
+                     attachment_process(attachment)->pid,
                      forced_gc->stage == FORCED_GC_MARKING ? "start" : "finish",
                      obstacle(forced_gc, attachment));
 }
@@ -126,8 +127,9 @@ struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *at
     struct gc_triggers triggers = forced_gc->triggers;
     struct state state;
     if (!triggers.flags)
-        TRY(error_prefix(ruby_find_gc_triggers(&attachment->plan.vm, &triggers),
-                         "--gc cannot force a GC in process %d: ", attachment->process.pid));
+        TRY(error_prefix(
+            ruby_find_gc_triggers(attachment_vm(attachment), &triggers),
+            "--gc cannot force a GC in process %d: ", attachment_process(attachment)->pid));
     forced_gc->triggers = triggers;
     if (!read_state(forced_gc, attachment, &state))
         return NULL;
@@ -145,7 +147,7 @@ struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *at
 static void give_up(struct forced_gc *forced_gc, struct attachment *attachment)
 {
     struct error *error = not_collected(forced_gc, attachment);
-    attachment->settings.notify("%s", error->message);
+    attachment_settings(attachment)->notify("%s", error->message);
     error_destroy(error);
     forced_gc_withdraw(forced_gc, attachment);
 }
@@ -199,7 +201,7 @@ struct error *session_force_gc(struct session *session)
         struct attachment *attachment = session_attachment(session, i);
         struct error *error = forced_gc_start(&collections[i], attachment);
         if (error)
-            attachment->settings.notify("%s", error->message);
+            attachment_settings(attachment)->notify("%s", error->message);
         error_destroy(error);
     }
     await_all(session, collections);

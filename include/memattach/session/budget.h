@@ -5,7 +5,7 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/session/settings.h"
 
-/* What a kind of profile maps. */
+/* What the probes of an attach map, in all. */
 struct demand {
     uint64_t private_bytes;
     uint64_t other_bytes; /* besides those and the buffers */
@@ -21,6 +21,11 @@ struct budget {
     bool is_prepaid;
     double affordable_share;
 };
+
+static inline uint64_t budget_scale(uint64_t amount, double share)
+{
+    return (uint64_t)((double)amount * share);
+}
 
 /* Comes before memattach uses much memory of its own. */
 MUST_CHECK struct error *budget_check_own_headroom(void);

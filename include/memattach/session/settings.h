@@ -1,16 +1,24 @@
+/* What a command asks of a session. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
+#define PROBE_LIMIT 8
+
+struct probe_choice {
+    const struct probe_ops *ops;
+    void *argument; /* as that probe describes it; it must outlive the session */
+};
+
 struct settings {
-    bool native;          /* follow malloc too */
-    uint32_t sample_rate; /* follow 1 object in this many */
-    uint32_t stack_rate;  /* 0 is no stacks */
+    struct probe_choice probes[PROBE_LIMIT]; /* up to the first without `ops`; at least one */
+    uint32_t sample_rate;                    /* record 1 object in this many */
+    uint32_t stack_rate;                     /* take 1 stack in this many; 0 for none */
     bool subprocesses, allow_seccomp, force_slow_path;
-    bool gc;             /* major GCs may be forced */
-    bool strings;        /* secrets in the command line and in paths are not masked */
-    struct trace *trace; /* for `memattach trace`, where its results go; otherwise null */
-    /* For what the user should hear at once. The text may quote the target. */
+    bool gc;      /* major GCs may be forced */
+    bool strings; /* secrets in the command line and in paths are not masked */
+    /* Tells the user something at once. The text may quote the target. */
     void (*notify)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 };

@@ -1,133 +1,112 @@
-#include "../../session/own_memory.h"
-#include "../../session/readings.h"
+/* The calls probe: reads the agent's counts, and adds what /proc knows of the process. */
+#include "calls.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/resources.h"
 #include "memattach/os/proc/usage.h"
-#include "memattach/probes/trace_reader.h"
-#include "memattach/ruby/features.h"
-#include "tracing.h"
+#include "memattach/ruby/classic.h"
 
 #include <string.h>
 
 /* Between looks for clients while no request ends. A process that has exited shows none. */
 #define LOOK_SECONDS 0.05
 
-struct tracing {
-    struct trace_reader reader;
-    struct proc_resources first_usage, usage;
-    uint64_t first_rss_bytes;
-    uint32_t hooked_groups; /* written by the main thread, and read by the drainer too */
-    uint32_t loaded_clients;
-    const struct ruby *ruby;
-    struct ruby_features features;
-    uint64_t library_bytes; /* of the process, when its mappings were last read */
-    double looked_at;
-};
+static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
+{
+    (void)ops;
+    if (!ruby_is_classic(&ruby->layout))
+        return NULL;
+    return error_new("`memattach trace` needs Ruby 2.5 or later, and it runs %s. A plain "
+                     "profile works",
+                     ruby->version);
+}
 
-static void note_hooked_groups(const struct attachment *attachment)
+static void note_hooked_groups(const struct probe *probe)
 {
     uint32_t groups = 0;
     EACH_TRACER (tracer)
         for (const struct traced_function *each = tracer->functions; each->name; each++)
-            groups |= (uint32_t)imports_has_caller(attachment->plan.imports, each->name)
+            groups |= (uint32_t)imports_has_caller(probe->plan->imports, each->name)
                       << tracer->group;
-    __atomic_store_n(&attachment->tracing->hooked_groups, groups, __ATOMIC_RELAXED);
+    __atomic_store_n(&calls_of(probe)->hooked_groups, groups, __ATOMIC_RELAXED);
 }
 
 static void note_file(void *context, const char *path)
 {
-    struct tracing *tracing = context;
-    tracing->loaded_clients |= clients_in_file(path);
+    struct calls *calls = context;
+    calls->loaded_clients |= clients_in_file(path);
 }
 
-static bool note_libraries(struct tracing *tracing)
+static bool note_libraries(struct calls *calls)
 {
     AUTO(maps_deinit) struct maps maps = {0};
-    struct error *error = maps_read(&maps, tracing->reader.pid);
+    struct error *error = maps_read(&maps, calls->reader.pid);
     bool was_read = !error;
     error_destroy(error);
     VEC_EACH (mapping, &maps.list)
         if (mapping->executable)
-            note_file(tracing, mapping->name);
+            note_file(calls, mapping->name);
     return was_read;
 }
 
-static struct clients known_clients(const struct tracing *tracing)
+static struct clients known_clients(const struct calls *calls)
 {
-    return (struct clients){__atomic_load_n(&tracing->hooked_groups, __ATOMIC_RELAXED),
-                            tracing->loaded_clients, !tracing->features.variable};
+    return (struct clients){__atomic_load_n(&calls->hooked_groups, __ATOMIC_RELAXED),
+                            calls->loaded_clients, !calls->features.variable};
 }
 
 /* With the attachment's lock. */
 static struct clients find_clients(void *context)
 {
-    struct tracing *tracing = context;
-    uint64_t library_bytes = proc_library_bytes(tracing->reader.pid);
-    if (library_bytes != tracing->library_bytes && note_libraries(tracing))
-        tracing->library_bytes = library_bytes;
-    ruby_visit_features(tracing->ruby, &tracing->features, note_file, tracing);
-    tracing->looked_at = clock_now();
-    return known_clients(tracing);
+    struct calls *calls = context;
+    uint64_t library_bytes = proc_library_bytes(calls->reader.pid);
+    if (library_bytes != calls->library_bytes && note_libraries(calls))
+        calls->library_bytes = library_bytes;
+    ruby_visit_features(&calls->probe.plan->ruby, &calls->features, note_file, calls);
+    calls->looked_at = clock_now();
+    return known_clients(calls);
 }
 
-struct error *tracing_start(struct attachment *attachment)
+static struct error *start(struct probe *probe, const struct tracee *tracee)
 {
-    if (!attachment->settings.trace)
-        return NULL;
-    struct tracing *tracing = attachment->tracing = calloc(1, sizeof(*tracing));
-    if (!tracing)
-        return error_no_memory();
-    const struct context_config *config = context_config_of(&attachment->plan);
-    tracing->reader = (struct trace_reader){
-        .shared = plan_after_ring(&attachment->plan),
-        .records = (void *)((struct trace_shared *)plan_after_ring(&attachment->plan) + 1),
-        .pid = attachment->process.pid,
-        .find_clients = find_clients,
-        .context = tracing,
-        .usage_detail = config->may_read_usage ? USAGE_OF_THREAD : USAGE_CPU_TIME};
-    tracing->ruby = &attachment->plan.ruby;
-    tracing->features = ruby_find_features(&attachment->plan.vm);
-    note_hooked_groups(attachment);
-    trace_reader_start_clock(&tracing->reader);
-    const struct budget *budget = &attachment->plan.budget;
-    if (config->shared)
-        trace_reader_open_records(&tracing->reader, budget->share * budget->affordable_share);
-    /* A snapshot is not to ask us for sites: ours have no lines. */
-    ((struct ring_header *)attachment->plan.injection.shared)->inquiry.version = 0;
-    tally_name_contexts(attachment->tally, trace_name_endpoint, attachment->settings.trace);
+    (void)tracee;
+    struct calls *calls = calls_of(probe);
+    calls->reader = (struct trace_reader){.shared = probe->shared,
+                                          .pid = probe->plan->process->pid,
+                                          .find_clients = find_clients,
+                                          .context = calls};
+    calls->features = ruby_find_features(&probe->plan->vm);
+    note_hooked_groups(probe);
+    trace_reader_start_clock(&calls->reader);
     return NULL;
 }
 
-void tracing_read_usage(struct attachment *attachment)
+static void read_usage(struct probe *probe)
 {
-    struct tracing *tracing = attachment->tracing;
-    if (!tracing)
-        return;
-    note_hooked_groups(attachment);
-    if (!proc_read_resources(attachment->process.pid, &tracing->usage))
-        return;
-    if (!tracing->first_rss_bytes) {
-        tracing->first_usage = tracing->usage;
-        tracing->first_rss_bytes = attachment->rss_bytes;
-    }
+    note_hooked_groups(probe);
+    (void)proc_read_resources(probe->plan->process->pid, &calls_of(probe)->usage);
 }
 
-struct error *tracing_drain(struct attachment *attachment, bool last)
+static void read_first_usage(struct probe *probe)
 {
-    struct trace *trace = attachment->settings.trace;
-    if (trace && (last || clock_now() - attachment->tracing->looked_at > LOOK_SECONDS))
-        find_clients(attachment->tracing);
-    return trace && trace->wants_requests
-               ? trace_read_requests(&attachment->tracing->reader, trace, last)
-               : NULL;
+    read_usage(probe);
+    calls_of(probe)->first_usage = calls_of(probe)->usage;
 }
 
-static struct thread_usage usage_of(const struct attachment *attachment)
+/* The agent counts in place, so there are no events to read. */
+static struct error *drain(struct probe *probe, bool last, uint64_t *bytes)
 {
-    const struct proc_resources *start = &attachment->tracing->first_usage,
-                                *end = &attachment->tracing->usage;
-    double cpu_seconds = attachment->latest.cpu_seconds - attachment->attached.cpu_seconds;
+    (void)bytes;
+    if (last || clock_now() - calls_of(probe)->looked_at > LOOK_SECONDS)
+        find_clients(probe);
+    return NULL;
+}
+
+static struct thread_usage usage_of(const struct probe *probe)
+{
+    const struct attachment_status *status = attachment_status(probe->attachment);
+    const struct proc_resources *start = &calls_of(probe)->first_usage,
+                                *end = &calls_of(probe)->usage;
+    double cpu_seconds = status->latest.cpu_seconds - status->attached.cpu_seconds;
     return (struct thread_usage){
         .cpu_nanoseconds = (uint64_t)(cpu_seconds * 1e9),
         .user_microseconds = end->user_microseconds - start->user_microseconds,
@@ -138,11 +117,11 @@ static struct thread_usage usage_of(const struct attachment *attachment)
         .blocks_out = (end->disk_written_bytes - start->disk_written_bytes) / DISK_BLOCK_BYTES};
 }
 
-static struct error *warn_about_objects(const struct attachment *attachment,
+static struct error *warn_about_objects(const struct probe *probe,
                                         const struct trace_process *process, struct profile *notes)
 {
-    const struct ruby_vm *vm = &attachment->plan.vm;
-    const struct ruby_counters *counters = &attachment->latest.counters;
+    const struct ruby_vm *vm = &probe->plan->vm;
+    const struct readings *latest = &attachment_status(probe->attachment)->latest;
     uint64_t seen = trace_objects(&process->span.counts);
     if (!vm->at.counters[0])
         return profile_warn(notes, "unchecked",
@@ -150,22 +129,21 @@ static struct error *warn_about_objects(const struct attachment *attachment,
                             "that every object was seen.",
                             process->span.pid);
     if (process->vm_allocated <=
-        seen + moves_in_counter(attachment) + ruby_counter_slack(vm, counters))
+        seen + latest->counted_moves + ruby_counter_slack(vm, &latest->counters))
         return NULL;
-    /* 2.7 keeps no total of its moves, and only requests have the hooks that would see them. */
+    /* 2.7 keeps no total of its moves, and only the hooks on frees would see them. */
     bool counts_moves =
-        ruby_counts_moves(vm) && !vm->at.total_moved && !attachment->settings.trace->wants_requests;
+        ruby_counts_moves(vm) && !vm->at.total_moved && !objects_uses_ring(objects_of(probe->base));
     return profile_warn(notes, "incomplete",
                         "The VM of process %d counted %lu objects, and memattach saw %lu.%s",
                         process->span.pid, process->vm_allocated, seen,
                         counts_moves ? " This Ruby also counts those that compaction moves." : "");
 }
 
-static struct error *warn_about_calls(const struct attachment *attachment, struct profile *notes)
+static struct error *warn_about_calls(const struct probe *probe, struct profile *notes)
 {
-    struct import_facts facts = imports_facts(attachment->plan.imports);
-    const struct trace_shared *shared = attachment->tracing->reader.shared;
-    pid_t pid = attachment->process.pid;
+    struct import_facts facts = imports_facts(probe->plan->imports);
+    pid_t pid = probe->plan->process->pid;
     if (facts.late_libraries)
         TRY(profile_warn(
             notes, "late_libraries",
@@ -178,66 +156,70 @@ static struct error *warn_about_calls(const struct attachment *attachment, struc
             "In process %d, %zu ways to a traced function could not be hooked, so some "
             "calls are not counted.",
             pid, facts.missed_slots));
-    if (attachment->settings.trace->wants_requests &&
-        attachment->tracing->reader.records->lost_requests)
-        TRY(profile_warn(notes, "lost_requests",
-                         "%lu requests of process %d have no record, because too many were under "
-                         "way or unread. They are in the totals.",
-                         attachment->tracing->reader.records->lost_requests, pid));
-    if (attachment->settings.trace->wants_requests && trace_objects(&shared->counts[TRACE_THREADS]))
-        TRY(profile_warn(
-            notes, "many_threads",
-            "Process %d has had too many threads, so some requests may have no record.", pid));
     return NULL;
 }
 
 /* `runs` are the GCs that started within a timed pause. One may be under way at either end. */
-static struct error *warn_about_gc(const struct attachment *attachment, uint64_t runs, uint64_t gcs,
+static struct error *warn_about_gc(const struct probe *probe, uint64_t runs, uint64_t gcs,
                                    struct profile *notes)
 {
-    if (!attachment->tracing->reader.shared->unpaired_pauses && runs + 2 >= gcs)
+    if (!calls_of(probe)->reader.shared->unpaired_pauses && runs + 2 >= gcs)
         return NULL;
     return profile_warn(notes, "gc_time_incomplete",
                         "Not every GC pause of process %d could be timed, so their number and time "
                         "may be too low. The number of runs is exact.",
-                        attachment->process.pid);
+                        probe->plan->process->pid);
 }
 
-struct error *tracing_conclude(struct attachment *attachment)
+/* Adds the process to the trace. */
+static struct error *finish(struct probe *probe)
 {
-    struct trace *trace = attachment->settings.trace;
-    const struct milestone *start = &attachment->attached, *end = &attachment->latest;
-    if (!trace)
-        return NULL;
+    struct trace *trace = probe->argument;
+    const struct attachment_status *status = attachment_status(probe->attachment);
+    const struct readings *start = &status->attached, *end = &status->latest;
+    read_usage(probe);
     struct trace_process process = {
-        .span = {.pid = attachment->process.pid,
+        .span = {.pid = probe->plan->process->pid,
                  .started_at = start->wall_time,
                  .seconds = end->time - start->time,
-                 .clients = known_clients(attachment->tracing),
-                 .usage = usage_of(attachment),
+                 .clients = known_clients(calls_of(probe)),
+                 .usage = usage_of(probe),
                  .usage_detail = USAGE_OF_PROCESS},
         .vm_allocated = end->counters.allocated - start->counters.allocated,
         .major_gcs = end->counters.major_gcs - start->counters.major_gcs,
-        .rss_before = attachment->tracing->first_rss_bytes,
-        .rss_after = attachment->rss_bytes,
-        .longest_pause_seconds = attachment->longest_pause};
-    memcpy(process.ruby_version, attachment->plan.ruby.version, sizeof(process.ruby_version));
-    memcpy(process.command, attachment->command, sizeof(process.command));
-    trace_read_totals(&attachment->tracing->reader, &process.span.counts);
+        .rss_before = start->rss_bytes,
+        .rss_after = end->rss_bytes,
+        .longest_pause_seconds = status->longest_pause};
+    memcpy(process.ruby_version, probe->plan->ruby.version, sizeof(process.ruby_version));
+    memcpy(process.command, status->command, sizeof(process.command));
+    trace_read_totals(&calls_of(probe)->reader, &process.span.counts);
 
     struct gc_meter *gc = &process.span.counts.gc;
     uint64_t gcs = end->counters.gcs - start->counters.gcs, timed = gc->runs;
     gc->runs = MAX(gcs, timed);
     TRY(VEC_PUSH(&trace->processes, process));
-    TRY(warn_about_gc(attachment, timed, gcs, trace->notes));
-    TRY(warn_about_objects(attachment, &process, trace->notes));
-    TRY(warn_about_calls(attachment, trace->notes));
-    TRY(own_memory_warn(attachment, trace->notes));
-    if (attachment->ending != PROFILE_EXITED && attachment->ending != PROFILE_EXECED)
+    TRY(warn_about_gc(probe, timed, gcs, trace->notes));
+    TRY(warn_about_objects(probe, &process, trace->notes));
+    TRY(warn_about_calls(probe, trace->notes));
+    if (status->ending != PROFILE_EXITED && status->ending != PROFILE_EXECED)
         return NULL;
     return profile_warn(trace->notes, "ended",
                         "Process %d %s. Its resources, major GCs and the VM's count of objects are "
                         "as of a moment before; all else is counted to the end.",
                         process.span.pid,
-                        attachment->ending == PROFILE_EXITED ? "exited" : "called exec");
+                        status->ending == PROFILE_EXITED ? "exited" : "called exec");
 }
+
+const struct probe_ops calls_probe = {
+    .size = sizeof(struct calls),
+    .needs = &objects_probe,
+    .part = "calls",
+    .adapt = adapt,
+    .demand = calls_demand,
+    .plan = calls_plan,
+    .start = start,
+    .resume = read_first_usage,
+    .drain = drain,
+    .tick = read_usage,
+    .finish = finish,
+};

@@ -1,33 +1,62 @@
+/* The malloc probe: reads the queue of malloc's events, and divides RSS into its parts. */
+#include "blocks.h"
 #include "memattach/base/scope.h"
 #include "memattach/malloc/arenas.h"
 #include "memattach/model/native.h"
 #include "memattach/os/proc/usage.h"
-#include "native_state.h"
+#include "memattach/ruby/classic.h"
 
 #define ARENA_SECONDS 5.0
 
-static struct error *name_caller(void *context, uint64_t address, const char **library,
+static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
+{
+    (void)ops;
+    if (!ruby_is_classic(&ruby->layout))
+        return NULL;
+    return error_new("--native needs Ruby 2.5 or later, and it runs %s. Leave that out",
+                     ruby->version);
+}
+
+static struct error *demand(struct probe *probe, struct probe_demand *demand)
+{
+    /* The agent's names of sites stay true only if it sees code and classes being allocated. */
+    struct objects *objects = objects_of(probe->base);
+    objects->records_all = objects->thread_starts = objects->thread_ends = true;
+    demand->least_buffer = queue_bytes(QUEUE_LEAST_WORDS);
+    demand->most_buffer = queue_bytes(QUEUE_WORDS);
+    return NULL;
+}
+
+static uint64_t fit(struct probe *probe, uint64_t offered)
+{
+    uint64_t words = QUEUE_WORDS;
+    while (words > QUEUE_LEAST_WORDS && queue_bytes(words) > offered)
+        words /= 2;
+    blocks_of(probe)->queue_words = words;
+    return queue_bytes(words);
+}
+
+static struct error *name_caller(void *probe, uint64_t address, const char **library,
                                  const char **function)
 {
-    struct attachment *attachment = context;
-    return callers_name(&attachment->native->callers, address, library, function);
+    return callers_name(&blocks_of(probe)->callers, address, library, function);
 }
 
 static bool read_place(void *context, uint64_t iseq, uint64_t pc, bool innermost,
                        struct ruby_place *place)
 {
-    const struct attachment *attachment = context;
-    return ruby_read_place(&attachment->plan.ruby, iseq, pc, innermost, place);
+    const struct probe *probe = context;
+    return ruby_read_place(&probe->plan->ruby, iseq, pc, innermost, place);
 }
 
 /* The process can write to the table, so the search for a place is bounded. */
-static void publish_rules(struct attachment *attachment)
+static void publish_rules(struct blocks *blocks)
 {
-    struct native_reading *native = attachment->native;
-    const struct helper_calls *calls = &attachment->plan.native->helper_calls;
-    for (; native->rules < MIN(calls->count, QUEUE_RULE_LIMIT); native->rules++) {
-        const struct helper_call *call = &calls->items[native->rules];
-        uint64_t *rules = native->queue->rules, place = queue_rule_place(call->return_address);
+    const struct helper_calls *calls = &blocks->helper_calls;
+    uint64_t *rules = ((struct queue *)blocks->probe.shared)->rules;
+    while (blocks->published_rules < MIN(calls->count, QUEUE_RULE_LIMIT)) {
+        const struct helper_call *call = &calls->items[blocks->published_rules++];
+        uint64_t place = queue_rule_place(call->return_address);
         while (place < QUEUE_RULES - 1 && rules[place])
             place++;
         __atomic_store_n(&rules[place],
@@ -36,52 +65,78 @@ static void publish_rules(struct attachment *attachment)
     }
 }
 
-struct error *native_start(struct attachment *attachment)
+static struct error *start(struct probe *probe, const struct tracee *tracee)
 {
-    if (!attachment->plan.native)
-        return NULL;
-    native_destroy(attachment->native);
-    struct native_reading *native = attachment->native = calloc(1, sizeof(*native));
-    if (!native)
-        return error_no_memory();
-    native->queue = plan_after_ring(&attachment->plan);
-    native->callers.process = &attachment->process;
-    publish_rules(attachment);
-    return block_tally_create(&native->tally, attachment->tally, native->queue,
-                              attachment->plan.queue_words,
-                              (struct block_namer){name_caller, read_place, attachment});
+    struct blocks *blocks = blocks_of(probe);
+    struct queue *queue = probe->shared;
+    TRY(blocks_enter_threads(blocks, tracee));
+    blocks->callers.process = probe->plan->process;
+    publish_rules(blocks);
+    TRY(block_tally_create(&blocks->tally, objects_of(probe->base)->tally, queue,
+                           blocks->queue_words,
+                           (struct block_namer){name_caller, read_place, probe}));
+    /* The first drain lifts this. */
+    queue->limit = budget_scale(blocks->queue_words, probe->plan->budget.affordable_share);
+    return NULL;
 }
 
-void native_destroy(struct native_reading *native)
+static void prepay_queue(struct probe *probe)
 {
-    if (!native)
-        return;
-    callers_deinit(&native->callers);
-    free(native);
+    const volatile char *queue = probe->shared;
+    for (uint64_t at = 0; probe->plan->budget.is_prepaid && at < probe->shared_bytes;
+         at += PAGE_BYTES)
+        (void)queue[at];
 }
 
-void native_tick(struct attachment *attachment)
+static uint64_t gcs_so_far(const struct probe *probe)
 {
-    struct native_reading *native = attachment->native;
-    uint64_t library_bytes = native ? proc_library_bytes(attachment->process.pid) : 0;
-    if (!library_bytes || library_bytes == native->library_bytes)
+    return MAX(tally_gcs(objects_of(probe->base)->tally),
+               attachment_status(probe->attachment)->latest.counters.gcs);
+}
+
+static struct error *drain(struct probe *probe, bool last, uint64_t *bytes)
+{
+    return block_tally_drain(blocks_of(probe)->tally, gcs_so_far(probe), last, bytes);
+}
+
+static struct error *set_aside(struct probe *probe, struct backlog *backlog, uint64_t *bytes)
+{
+    return block_tally_set_aside(blocks_of(probe)->tally, backlog, bytes);
+}
+
+static struct error *replay(struct probe *probe, const struct backlog *backlog)
+{
+    return block_tally_replay(blocks_of(probe)->tally, gcs_so_far(probe), backlog);
+}
+
+static void notice_new_libraries(struct probe *probe)
+{
+    struct blocks *blocks = blocks_of(probe);
+    pid_t pid = probe->plan->process->pid;
+    uint64_t library_bytes = proc_library_bytes(pid);
+    if (!library_bytes || library_bytes == blocks->library_bytes)
         return;
-    native->library_bytes = library_bytes;
+    blocks->library_bytes = library_bytes;
     AUTO(maps_deinit) struct maps maps = {0};
-    error_destroy(maps_read(&maps, attachment->process.pid));
-    error_destroy(native_find_helpers(&attachment->plan, &maps));
-    publish_rules(attachment);
-    pthread_mutex_lock(&attachment->lock);
-    callers_refresh(&native->callers);
-    pthread_mutex_unlock(&attachment->lock);
+    error_destroy(maps_read(&maps, pid));
+    error_destroy(blocks_find_helpers(blocks, &maps));
+    publish_rules(blocks);
+    attachment_lock(probe->attachment);
+    callers_refresh(&blocks->callers);
+    attachment_unlock(probe->attachment);
 }
 
-void native_measure_memory(struct attachment *attachment)
+static void read_drops(const struct probe *probe, struct readings *readings)
 {
-    const struct process *process = &attachment->process;
-    const struct journal *journal = &attachment->plan.injection.journal;
+    readings->dropped += block_tally_facts(blocks_of(probe)->tally).dropped;
+}
+
+static void measure_memory(struct probe *probe)
+{
+    const struct process *process = probe->plan->process;
+    const struct journal *journal = &probe->plan->injection.journal;
     struct resident_usage resident;
-    if (!attachment->native || !journal_is_in(journal, &process->memory) ||
+    if (!journal_is_in(journal, &process->memory) ||
         !proc_read_resident(process->pid, journal->header.start, journal_end(journal),
                             journal->header.shared, &resident))
         return;
@@ -90,10 +145,10 @@ void native_measure_memory(struct attachment *attachment)
                                  .file_bytes = resident.files,
                                  .memattach_bytes = resident.set_apart};
 
-    const struct allocator *allocator = &attachment->plan.native->allocator;
+    const struct allocator *allocator = &blocks_of(probe)->allocator;
     struct ruby_heap_pages pages = {0};
     struct arena_usage arenas;
-    parts.heap_known = ruby_measure_heap(&attachment->plan.vm, &pages);
+    parts.heap_known = ruby_measure_heap(&probe->plan->vm, &pages);
     parts.heap_page_bytes = parts.heap_known ? pages.bytes : 0;
     parts.malloc_known = allocator->is_glibc && arenas_measure(process, &allocator->image,
                                                                pages.first, ARENA_SECONDS, &arenas);
@@ -104,43 +159,14 @@ void native_measure_memory(struct attachment *attachment)
         parts.malloc_free_bytes = arenas.free_bytes;
         parts.malloc_arenas = arenas.arenas;
     }
-    attachment->native->memory = parts;
+    blocks_of(probe)->memory = parts;
 }
 
-static uint64_t gcs_so_far(const struct attachment *attachment)
-{
-    return MAX(tally_gcs(attachment->tally), attachment->latest.counters.gcs);
-}
-
-uint64_t native_dropped(const struct attachment *attachment)
-{
-    return attachment->native ? block_tally_facts(attachment->native->tally).dropped : 0;
-}
-
-struct error *native_drain(struct attachment *attachment, bool last, uint64_t *bytes)
-{
-    struct native_reading *native = attachment->native;
-    return native ? block_tally_drain(native->tally, gcs_so_far(attachment), last, bytes) : NULL;
-}
-
-struct error *native_set_aside(struct attachment *attachment, struct backlog *backlog,
-                               uint64_t *bytes)
-{
-    struct native_reading *native = attachment->native;
-    return native ? block_tally_set_aside(native->tally, backlog, bytes) : NULL;
-}
-
-struct error *native_replay(struct attachment *attachment, const struct backlog *backlog)
-{
-    struct native_reading *native = attachment->native;
-    return native ? block_tally_replay(native->tally, gcs_so_far(attachment), backlog) : NULL;
-}
-
-static struct error *warn(const struct attachment *attachment, struct block_facts facts,
+static struct error *warn(const struct probe *probe, struct block_facts facts,
                           struct profile *profile)
 {
-    const struct native_plan *plan = attachment->plan.native;
-    struct import_facts imports = imports_facts(attachment->plan.imports);
+    const struct blocks *blocks = blocks_of(probe);
+    struct import_facts imports = imports_facts(probe->plan->imports);
     if (facts.dropped)
         TRY(profile_warn(profile, "native_dropped",
                          "%lu calls of malloc and free were dropped because memattach fell behind, "
@@ -157,34 +183,63 @@ static struct error *warn(const struct attachment *attachment, struct block_fact
                          "call them by name. Calls through pointers, and the first of a library "
                          "that is loaded later, are not seen, so live bytes may be wrong.",
                          imports.missed_entries));
-    if (plan->allocator.hides_new)
+    if (blocks->allocator.hides_new)
         TRY(profile_warn(profile, "native_without_new",
                          "The allocator has a C++ `new` of its own, which is not followed."));
-    if (!plan->knows_threads)
+    if (!blocks->knows_threads)
         TRY(profile_warn(profile, "native_without_lines",
                          "This Ruby's threads are not laid out as memattach expects, so blocks "
                          "from malloc have no Ruby lines."));
-    else if (!attachment->plan.sites.sees_threads_end)
+    else if (!probe->plan->sites.sees_threads_end)
         TRY(profile_warn(profile, "native_without_lines",
                          "memattach cannot see this Ruby's threads end, so only the main thread's "
                          "blocks from malloc have Ruby lines."));
     return NULL;
 }
 
-struct error *native_profile(struct attachment *attachment, bool end_interval,
-                             struct profile *profile)
+/* The objects probe has filled in the counts, which are in its tally. */
+static struct error *fill(struct probe *probe, enum tally_detail detail, bool end_interval,
+                          struct profile *profile)
 {
-    struct native_reading *native = attachment->native;
-    if (!native)
-        return NULL;
-    struct block_facts facts = block_tally_facts(native->tally);
-    TRY(profile_add_native(profile));
-    profile->native->dropped = facts.dropped - native->interval_start.dropped;
-    profile->memory = native->memory;
+    (void)detail;
+    struct blocks *blocks = blocks_of(probe);
+    struct block_facts facts = block_tally_facts(blocks->tally);
+    profile->native->dropped = facts.dropped - blocks->dropped_before;
+    profile->memory = blocks->memory;
     if (end_interval) {
-        native->interval_start = facts;
-        native->memory = (struct memory_parts){0};
+        blocks->dropped_before = facts.dropped;
+        blocks->memory = (struct memory_parts){0};
     }
     TRY(profile_describe_native(profile));
-    return warn(attachment, facts, profile);
+    return warn(probe, facts, profile);
 }
+
+static void deinit(struct probe *probe)
+{
+    struct blocks *blocks = blocks_of(probe);
+    callers_deinit(&blocks->callers);
+    allocator_deinit(&blocks->allocator);
+    vec_deinit(&blocks->helper_calls);
+    vec_deinit(&blocks->searched);
+}
+
+const struct probe_ops malloc_probe = {
+    .size = sizeof(struct blocks),
+    .needs = &objects_probe,
+    .part = "malloc",
+    .adapt = adapt,
+    .demand = demand,
+    .fit = fit,
+    .plan = blocks_plan,
+    .complete = blocks_find_threads,
+    .start = start,
+    .resume = prepay_queue,
+    .drain = drain,
+    .set_aside = set_aside,
+    .replay = replay,
+    .tick = notice_new_libraries,
+    .read = read_drops,
+    .measure_at_end = measure_memory,
+    .fill = fill,
+    .deinit = deinit,
+};

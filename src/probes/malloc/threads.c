@@ -1,8 +1,20 @@
 /* Enters the threads that are alive at the attach in the agent's table. */
+#include "blocks.h"
 #include "memattach/base/scope.h"
-#include "native_state.h"
+#include "memattach/ruby/outside.h"
 
 #define TAG_DISTANCE_LIMIT (UINT64_C(16) << 20)
+
+struct error *blocks_find_threads(struct probe *probe, struct tracee *tracee)
+{
+    (void)tracee;
+    struct blocks *blocks = blocks_of(probe);
+    struct plan *plan = probe->plan;
+    struct native_config *config = blocks_config(blocks);
+    blocks->knows_threads = ruby_find_threads(&plan->vm, plan->thread_pointer, &config->threads);
+    config->sees_threads_end = blocks->knows_threads && plan->sites.sees_threads_end;
+    return NULL;
+}
 
 /* The address of the thread's innermost tag; 0 if it has ended, or is not Ruby's. The context of
  * one that has ended may hold anything, but not an address on that thread's stack. */
@@ -23,30 +35,30 @@ static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *lay
     return tag - registers->rsp < TAG_DISTANCE_LIMIT && !is_beyond_stack ? tag : 0;
 }
 
-/* 0 if it gets none. */
-static uint64_t entry_for(const struct plan *plan, const struct thread *thread,
+/* The thread's entry in the agent's table; 0 for none. */
+static uint64_t entry_for(const struct blocks *blocks, const struct thread *thread,
                           const struct user_regs_struct *registers)
 {
-    const struct native_config *config = native_config_of(plan);
+    const struct plan *plan = blocks->probe.plan;
+    const struct native_config *config = blocks_config(blocks);
     if (thread->id == plan->process->pid)
         return registers->fs_base;
     uint64_t tag = config->sees_threads_end ? live_tag(plan, &config->threads, registers) : 0;
     return tag ? native_thread_entry(registers->fs_base, tag, plan->ruby.layout.has_mn_threads) : 0;
 }
 
-struct error *native_enter_threads(const struct plan *plan, const struct tracee *tracee)
+struct error *blocks_enter_threads(const struct blocks *blocks, const struct tracee *tracee)
 {
-    if (!plan->native || !plan->native->knows_threads)
+    if (!blocks->knows_threads)
         return NULL;
-    uint64_t table = journal_code(&plan->injection.journal) + plan_part("malloc")->state +
-                     offsetof(struct native_state, threads);
+    uint64_t table = blocks->probe.state + offsetof(struct native_state, threads);
     bool is_taken[NATIVE_THREADS] = {0};
     VEC_EACH (thread, &tracee->threads) {
         struct user_regs_struct registers;
         if (thread->state == THREAD_GONE)
             continue;
         TRY(thread_get_registers(thread, &registers));
-        uint64_t entry = entry_for(plan, thread, &registers), step = 0;
+        uint64_t entry = entry_for(blocks, thread, &registers), step = 0;
         uint64_t home = native_thread_home(registers.fs_base);
         while (step < NATIVE_THREAD_BUCKET && is_taken[home ^ step])
             step++;

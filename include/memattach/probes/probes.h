@@ -1,0 +1,22 @@
+/* The probes that a command can put in its settings, in any combination and order. */
+#pragma once
+
+#include "memattach/model/heap_gaps.h"
+#include "memattach/session/probe.h"
+#include "memattach/tally/origins.h"
+
+/* Ruby's objects, by line, class and stack. It also hooks the allocator for the other probes. */
+extern const struct probe_ops objects_probe;
+/* Blocks from malloc, by caller and line. It adds them to the profile of objects. */
+extern const struct probe_ops malloc_probe;
+/* Counts of objects by type, GC pauses and library calls. The argument is the `struct trace`. */
+extern const struct probe_ops calls_probe;
+/* The same counts for each request, and the request of each object. Its argument is that trace. */
+extern const struct probe_ops context_probe;
+
+/* A snapshot needs the sites of the objects that were live at its fork. With the attachment's lock
+ * held throughout, it calls the first in the fork's pause and the second after it. The first tells
+ * which objects will lack a site. */
+struct heap_gaps objects_halt(const struct attachment *attachment);
+MUST_CHECK struct error *objects_take_origins(struct attachment *attachment,
+                                              struct origins **origins);
