@@ -32,7 +32,7 @@ foreach(script ${integration_tests})
 endforeach()
 
 # ctest starts the costliest tests first, so that no long one is left to run alone at the end.
-foreach(name faults leak_kinds leaks leaks_shop native_leaks counts)
+foreach(name faults leak_kinds leaks leaks_shop native_leaks native_safety counts)
   set_tests_properties(integration/${name}_test PROPERTIES COST 1000)
 endforeach()
 
