@@ -28,6 +28,15 @@ if(MEMATTACH_SANITIZE OR MEMATTACH_FUZZ)
 endif()
 add_compile_definitions(_GNU_SOURCE MEMATTACH_VERSION="${PROJECT_VERSION}")
 
+# One folder of src/arch supplies all that depends on the processor.
+set(PORT ${CMAKE_SYSTEM_PROCESSOR})
+set(PORT_DIR ${PROJECT_SOURCE_DIR}/src/arch/${PORT})
+if(NOT EXISTS ${PORT_DIR}/CMakeLists.txt)
+  message(FATAL_ERROR "memattach has no port to the processor '${PORT}'. src/arch has those that exist, "
+                      "and docs/internals/porting.md says what a new one must supply.")
+endif()
+include_directories(${PORT_DIR}/include)
+
 find_package(PkgConfig REQUIRED)
 if(MEMATTACH_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
@@ -38,6 +47,7 @@ endif()
 # that it may depend on: its headers are in an include path of their own, so no others are found.
 function(memattach_library)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REPLACE arch/${PORT} arch folder ${folder})
   string(MAKE_C_IDENTIFIER ma_${folder} library)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   foreach(needed ${ARGN})
@@ -53,11 +63,11 @@ function(memattach_library)
 endfunction()
 
 function(publish_headers library scope folder)
-  set(link ${CMAKE_CURRENT_BINARY_DIR}/include/memattach/${folder})
+  set(link ${CMAKE_CURRENT_BINARY_DIR}/public/include/memattach/${folder})
   get_filename_component(parent ${link} DIRECTORY)
   file(MAKE_DIRECTORY ${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/memattach/${folder} ${link} SYMBOLIC)
-  target_include_directories(${library} ${scope} ${CMAKE_CURRENT_BINARY_DIR}/include)
+  target_include_directories(${library} ${scope} ${CMAKE_CURRENT_BINARY_DIR}/public/include)
 endfunction()
 
 # From the bottom up: a library may depend only on those before it.
@@ -66,7 +76,7 @@ foreach(folder
     protocol
     os/proc
     os/elf
-    arch/x86_64
+    arch/${PORT}
     os/tracee
     inject
     ruby

@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-memattach_library(ma_os_tracee ma_arch_x86_64 Threads::Threads)
+memattach_library(ma_os_tracee ma_arch Threads::Threads)

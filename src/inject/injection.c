@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#define REL32_REACH UINT64_C(0x7ff00000)
 #define SHARED_ALIGNMENT UINT64_C(0x10000) /* that of the ring's blocks */
 #define NO_FD UINT64_MAX
 #define LIKELY_FD 10
@@ -32,15 +31,16 @@ struct error *injection_init(struct injection *injection, const struct process *
     header->cookie = marks[0];
     header->busy_mark = marks[1];
 
-    uint64_t low = near.end > REL32_REACH ? near.end - REL32_REACH : 0;
-    uint64_t high = near.start + REL32_REACH;
+    uint64_t low = near.end > BRANCH_REACH ? near.end - BRANCH_REACH : 0;
+    uint64_t high = near.start + BRANCH_REACH;
     header->start = maps_find_gap(maps, JOURNAL_BYTES + sizes.code + sizes.data, low, high);
     uint64_t shared = maps_find_gap(maps, sizes.shared + SHARED_ALIGNMENT, 0, low);
     if (!shared)
         shared = maps_find_gap(maps, sizes.shared + SHARED_ALIGNMENT, high, UINT64_MAX);
     header->shared = ROUND_UP(shared, SHARED_ALIGNMENT);
     if (!header->start || !header->shared)
-        return error_new("it has no free addresses within 2 GB of the code to be patched");
+        return error_new("it has no free addresses within %d MB of the code to be patched",
+                         BRANCH_REACH >> 20);
 
     injection->code = calloc(1, sizes.code);
     if (!injection->code)

@@ -7,13 +7,11 @@
 
 /* The kernel finds each futex at one offset from its list node. The nodes are on a private page
  * before each region, where the process cannot reach them. We use no robust mutex of libc's. */
-static struct robust_list_head owned = {
-    .list = {&owned.list},
-    .futex_offset = PAGE_BYTES + offsetof(struct shared_header, owner),
-};
+static struct robust_list_head owned = {.list = {&owned.list}};
 
 struct error *owner_map(int fd, size_t size, struct shared_header **shared)
 {
+    owned.futex_offset = (long)(PAGE_BYTES + offsetof(struct shared_header, owner));
     char *pages = mmap(NULL, PAGE_BYTES + size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)

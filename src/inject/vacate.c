@@ -1,11 +1,11 @@
 #include "vacate.h"
+#include "memattach/arch/stack.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/pages.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/ucontext.h>
 
 #define NUDGE_SECONDS 20e-6
 #define NUDGE_LIMIT 8
@@ -13,27 +13,14 @@
 #define STACK_HOP_LIMIT 4
 #define STACK_SCAN_LIMIT (UINT64_C(8) << 20)
 #define CHUNK_WORDS 4096
-#define GLANCE_WORDS 32
 #define THREADS_WORTH_HELP 24
-#define USER_CODE_SEGMENT 0x33
-#define FLAGS_ALWAYS_SET 0x202
-#define FLAGS_THAT_VARY UINT64_C(0x3ffdfd)
-
-/* Words of a signal frame, counted from its saved rip. */
-enum {
-    FRAME_RSP = REG_RSP - REG_RIP,
-    FRAME_FLAGS = REG_EFL - REG_RIP,
-    FRAME_SEGMENTS = REG_CSGSFS - REG_RIP,
-    FRAME_MASK =
-        (offsetof(ucontext_t, uc_sigmask) - offsetof(ucontext_t, uc_mcontext)) / 8 - REG_RIP,
-};
 
 struct scan {
     struct tracee *tracee;
     const struct stack_scan *stack_scan;
     const struct thread *thread;
     int pagemap;
-    uint64_t rip, rsp;
+    uint64_t pc, sp;
     struct range stack;
     uint64_t interrupted_stack; /* where a handler on an alternate stack came from */
     bool occupied;
@@ -80,18 +67,12 @@ static bool is_inside(const struct stack_scan *stack_scan, uint64_t address)
     return range_has(stack_scan->code, address);
 }
 
-static bool is_saved_rip(const uint64_t *word)
-{
-    return (uint16_t)word[FRAME_SEGMENTS] == USER_CODE_SEGMENT &&
-           (word[FRAME_FLAGS] & ~FLAGS_THAT_VARY) == FLAGS_ALWAYS_SET;
-}
-
 /* Dead frames linger in the unwritten parts of live ones. A handler runs with its signal blocked,
  * which tells them apart. */
-static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip)
+static struct error *examine_signal_frame(struct scan *scan, const struct signal_frame *frame)
 {
-    bool in_code = is_inside(scan->stack_scan, *rip);
-    bool other_stack = !range_has(scan->stack, rip[FRAME_RSP]);
+    bool in_code = is_inside(scan->stack_scan, frame->pc);
+    bool other_stack = !range_has(scan->stack, frame->sp);
     uint64_t blocked;
     if (!in_code && !other_stack)
         return NULL;
@@ -99,25 +80,11 @@ static struct error *examine_signal_frame(struct scan *scan, const uint64_t *rip
     if (scan->screening)
         return NULL;
     TRY(thread_blocked_signals(scan->thread, &blocked));
-    bool live = blocked & ~rip[FRAME_MASK];
+    bool live = blocked & ~frame->blocked_signals;
     scan->occupied |= in_code && (live || !scan->stack_scan->trust_signal_masks);
     if (live && other_stack)
-        scan->interrupted_stack = rip[FRAME_RSP];
+        scan->interrupted_stack = frame->sp;
     return NULL;
-}
-
-/* Whether any of the next GLANCE_WORDS words could be a mark, or a signal frame's saved rip. */
-static bool deserves_look(const uint64_t *words, uint32_t cookie, uint32_t busy_mark)
-{
-    typedef uint32_t halves __attribute__((vector_size(16)));
-    halves matches = {0}, found;
-#pragma GCC unroll 32
-    for (size_t i = 0; i < GLANCE_WORDS + FRAME_SEGMENTS; i += 2) {
-        memcpy(&found, words + i, sizeof(found));
-        matches |= (halves)((found == cookie) | (found == busy_mark) |
-                            ((found & UINT16_MAX) == USER_CODE_SEGMENT));
-    }
-    return matches[0] | matches[2];
 }
 
 static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end, bool *readable)
@@ -126,7 +93,7 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
     const struct memory *memory = &scan->tracee->process->memory;
     uint64_t cookie = journal ? journal->header.cookie : 0;
     uint64_t busy_mark = journal ? journal->header.busy_mark : 0;
-    static _Thread_local uint64_t words[1 + CHUNK_WORDS + FRAME_MASK];
+    static _Thread_local uint64_t words[1 + CHUNK_WORDS + SIGNAL_FRAME_WORDS];
     words[CHUNK_WORDS] = 0;
     for (uint64_t at = start; at < end && *readable; at += CHUNK_WORDS * 8UL) {
         words[0] = words[CHUNK_WORDS];
@@ -137,15 +104,16 @@ static struct error *scan_words(struct scan *scan, uint64_t start, uint64_t end,
             return error_system("cannot read the stack of thread %d", scan->thread->id);
         *readable = count * 8 == wanted;
         for (size_t i = 1; i <= MIN(count, CHUNK_WORDS); i++) {
-            if (i % GLANCE_WORDS == 1 &&
-                !deserves_look(&words[i], (uint32_t)cookie, (uint32_t)busy_mark)) {
-                i += GLANCE_WORDS - 1;
+            struct signal_frame frame;
+            if (i % STACK_BATCH_WORDS == 1 &&
+                !stack_batch_may_matter(&words[i], cookie, busy_mark)) {
+                i += STACK_BATCH_WORDS - 1;
             } else if (words[i] == busy_mark && journal) {
                 scan->occupied = true;
             } else if (words[i] == cookie && journal) {
                 TRY(redirect_wrapper(scan, at + i * 8 - 8, words[i - 1]));
-            } else if (is_saved_rip(&words[i]) && i + FRAME_MASK <= count) {
-                TRY(examine_signal_frame(scan, &words[i]));
+            } else if (i + SIGNAL_FRAME_WORDS <= count && signal_frame_at(&words[i], &frame)) {
+                TRY(examine_signal_frame(scan, &frame));
                 if (scan->interrupted_stack)
                     return NULL;
             }
@@ -186,17 +154,17 @@ static struct error *scan_stack(struct scan *scan, uint64_t top)
 
 static struct error *locate_thread(struct scan *scan)
 {
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(scan->thread, &registers));
-    scan->rip = registers.rip;
-    scan->rsp = registers.rsp;
+    scan->pc = registers_pc(&registers);
+    scan->sp = registers_sp(&registers);
     return NULL;
 }
 
 static struct error *examine_stacks(struct scan *scan)
 {
-    scan->occupied = is_inside(scan->stack_scan, scan->rip);
-    scan->interrupted_stack = scan->rsp;
+    scan->occupied = is_inside(scan->stack_scan, scan->pc);
+    scan->interrupted_stack = scan->sp;
     for (int hop = 0; hop < STACK_HOP_LIMIT && scan->interrupted_stack && !scan->occupied; hop++)
         TRY(scan_stack(scan, scan->interrupted_stack));
     return NULL;
@@ -216,10 +184,10 @@ static struct error *get_out(struct scan *scan, struct thread *thread)
     double seconds = NUDGE_SECONDS;
     TRY(examine_thread(scan));
     for (int left = stopped ? STOPPED_NUDGE_LIMIT : NUDGE_LIMIT; scan->occupied && left; left--) {
-        uint64_t before = scan->rip;
+        uint64_t before = scan->pc;
         TRY(thread_nudge(scan->tracee, thread, seconds));
         TRY(examine_thread(scan));
-        seconds *= stopped && scan->rip == before ? 2 : 1;
+        seconds *= stopped && scan->pc == before ? 2 : 1;
     }
     return NULL;
 }

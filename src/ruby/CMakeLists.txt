@@ -1,1 +1,1 @@
-memattach_library(ma_arch_x86_64 ma_os_proc ma_protocol)
+memattach_library(ma_arch ma_os_proc ma_protocol)

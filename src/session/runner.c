@@ -71,20 +71,19 @@ static void attach(struct runner *runner, struct newcomer *newcomer)
     error_destroy(error);
 }
 
-static bool on_step(void *context, struct follower *follower,
-                    const struct user_regs_struct *registers)
+static bool on_step(void *context, struct follower *follower, const struct registers *registers)
 {
     struct newcomer *newcomer = follower->note;
     bool patient = ++newcomer->steps < STEP_LIMIT;
     /* Every library is mapped by the time that anything but the loader makes a system call. */
-    if (patient && !newcomer->is_ruby && range_has(newcomer->loader, registers->rip))
+    if (patient && !newcomer->is_ruby && range_has(newcomer->loader, registers_pc(registers)))
         return false;
     if (!newcomer->is_ruby && !find_ruby(newcomer)) {
         follower->mode = FOLLOW_ALL;
         forget(context, follower);
         return false;
     }
-    if (patient && ruby_is_starting(&newcomer->ruby, registers->fs_base))
+    if (patient && ruby_is_starting(&newcomer->ruby, registers_thread_pointer(registers)))
         return false;
 
     follower->mode = FOLLOW_EXECS;

@@ -4,12 +4,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/probes/probes.h"
 
-#include <errno.h>
-
-/* The kernel's ERESTARTSYS to ERESTART_RESTARTBLOCK, from its include/linux/errno.h. */
-#define FIRST_RESTART 512
-#define LAST_RESTART 516
-
 bool is_collecting(const struct snapshot_job *job, const struct process *process)
 {
     uint8_t flags = 0;
@@ -17,19 +11,12 @@ bool is_collecting(const struct snapshot_job *job, const struct process *process
            flags & GC_FLAG_DURING;
 }
 
-static bool is_blocked(const struct user_regs_struct *registers)
-{
-    long reason = -(long)registers->rax;
-    return (long)registers->orig_rax >= 0 &&
-           (reason == EINTR || (reason >= FIRST_RESTART && reason <= LAST_RESTART));
-}
-
 /* The copy gets neither a profiler's ring nor its stack, so it could not go on from there. */
-static bool is_in_hook(const struct snapshot_job *job, const struct user_regs_struct *registers)
+static bool is_in_hook(const struct snapshot_job *job, const struct registers *registers)
 {
     VEC_EACH (journal, &job->survey.journals) {
         struct range ours = {journal->header.start, journal_end(journal)};
-        if (range_has(ours, registers->rip) || range_has(ours, registers->rsp))
+        if (range_has(ours, registers_pc(registers)) || range_has(ours, registers_sp(registers)))
             return true;
     }
     return false;
@@ -37,15 +24,13 @@ static bool is_in_hook(const struct snapshot_job *job, const struct user_regs_st
 
 static struct error *note_thread(struct snapshot_job *job, const struct thread *thread)
 {
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(thread, &registers));
     if (thread->id == job->process->pid)
         job->main_thread = registers;
     if (is_in_hook(job, &registers))
         return error_of(ERROR_AGAIN, "a thread was inside a profiler's hook");
-    /* A worker of the kernel's, as io_uring and vhost have, has no rip: copy_thread in the
-     * kernel's arch/x86/kernel/process.c. */
-    if (is_blocked(&registers) || !registers.rip)
+    if (registers_interruption(&registers) || !registers_pc(&registers))
         return NULL;
     TRY(VEC_RESERVE(&job->running, job->running.count + 1));
     return thread_save(thread, &job->running.items[job->running.count++]);
@@ -61,7 +46,7 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
         TRY(note_thread(job, thread));
     if (is_collecting(job, job->process) && !(job->takes_any_moment && job->running.count))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
-    TRY(ruby_vm_check_frames(&job->vm, job->main_thread.fs_base));
+    TRY(ruby_vm_check_frames(&job->vm, registers_thread_pointer(&job->main_thread)));
 
     struct proc_stat stat = {0};
     proc_read_stat(job->process->pid, &stat);

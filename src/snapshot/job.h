@@ -30,7 +30,7 @@ struct snapshot_job {
     double wall_time;
     struct origins *origins;
     uint64_t inquiry; /* the number under which another memattach was asked for those, or 0 */
-    struct user_regs_struct main_thread;
+    struct registers main_thread;
     struct VEC(struct thread_context) running; /* the threads that were not blocked */
 };
 
@@ -50,8 +50,8 @@ MUST_CHECK struct error *job_await_answer(struct snapshot_job *job);
 /* snapshot_settle.c: brings each running thread of the copy to a point where the GC could start. */
 MUST_CHECK struct error *job_settle(struct snapshot_job *job);
 /* Puts the registers on the stack, where the GC will see them, and gives the new top. */
-MUST_CHECK struct error *spill_registers(struct copy *copy,
-                                         const struct user_regs_struct *registers, uint64_t *top);
+MUST_CHECK struct error *spill_registers(struct copy *copy, const struct registers *registers,
+                                         uint64_t *top);
 
 /* snapshot_walk.c */
 MUST_CHECK struct error *job_configure(struct snapshot_job *job);

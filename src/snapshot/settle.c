@@ -11,14 +11,11 @@
 /* A thread that has neither allocated nor called the kernel for so long is only computing. */
 #define RUN_SECONDS 0.25
 #define LEAVE_SECONDS 0.02
-#define RED_ZONE_BYTES 128
-#define BREAKPOINT 0xcc
 #define STACK_SCAN_LIMIT (UINT64_C(16) << 20)
 
-struct error *spill_registers(struct copy *copy, const struct user_regs_struct *registers,
-                              uint64_t *top)
+struct error *spill_registers(struct copy *copy, const struct registers *registers, uint64_t *top)
 {
-    *top = (registers->rsp - RED_ZONE_BYTES - sizeof(*registers)) & ~UINT64_C(7);
+    *top = (registers_sp(registers) - RED_ZONE_BYTES - sizeof(*registers)) & ~UINT64_C(7);
     return copy_write(copy, *top, registers, sizeof(*registers));
 }
 
@@ -54,16 +51,20 @@ static struct error *find_safe_points(struct snapshot_job *job)
     return NULL;
 }
 
-struct saved_bytes VEC(uint8_t);
+struct instruction_bytes {
+    uint8_t bytes[BREAKPOINT_BYTES];
+};
+
+struct saved_bytes VEC(struct instruction_bytes);
 
 static struct error *set_breakpoints(struct copy *copy, const struct addresses *points,
                                      struct saved_bytes *saved)
 {
     VEC_EACH (point, points) {
-        uint8_t found = 0;
-        memory_read(&copy->process.memory, *point, &found, 1);
+        struct instruction_bytes found = {0};
+        memory_read(&copy->process.memory, *point, &found, sizeof(found));
         TRY(VEC_PUSH(saved, found));
-        TRY(copy_write(copy, *point, &(uint8_t){BREAKPOINT}, 1));
+        TRY(copy_write(copy, *point, breakpoint, BREAKPOINT_BYTES));
     }
     return NULL;
 }
@@ -72,7 +73,7 @@ static struct error *clear_breakpoints(struct copy *copy, const struct addresses
                                        const struct saved_bytes *saved)
 {
     for (size_t i = 0; i < saved->count; i++)
-        TRY(copy_write(copy, points->items[i], &saved->items[i], 1));
+        TRY(copy_write(copy, points->items[i], &saved->items[i], BREAKPOINT_BYTES));
     return NULL;
 }
 
@@ -109,7 +110,7 @@ static struct error *leave_allocator(struct snapshot_job *job, enum copy_event *
 static struct error *run_on(struct snapshot_job *job, struct thread_context *thread)
 {
     enum copy_event event = COPY_RUNNING;
-    thread->registers.orig_rax = UINT64_MAX;
+    registers_jump(&thread->registers, registers_pc(&thread->registers));
     TRY(thread_load(&job->copy.thread, thread));
     TRY(run_for(job, RUN_SECONDS, &event));
     if (event == COPY_INTERRUPTED)
@@ -119,12 +120,12 @@ static struct error *run_on(struct snapshot_job *job, struct thread_context *thr
     return thread_get_registers(&job->copy.thread, &thread->registers);
 }
 
-static struct error *note_stack(struct snapshot_job *job, const struct user_regs_struct *registers)
+static struct error *note_stack(struct snapshot_job *job, const struct registers *registers)
 {
     struct heap_config *config = &job->config;
-    const struct mapping *stack = maps_find(&job->copy.maps, registers->rsp);
+    const struct mapping *stack = maps_find(&job->copy.maps, registers_sp(registers));
     uint64_t top = 0;
-    if (registers->fs_base == job->main_thread.fs_base) {
+    if (registers_thread_pointer(registers) == registers_thread_pointer(&job->main_thread)) {
         job->main_thread = *registers;
     } else if (stack && config->stack_count < HEAP_STACK_LIMIT) {
         TRY(spill_registers(&job->copy, registers, &top));

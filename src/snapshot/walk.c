@@ -60,11 +60,10 @@ static struct error *load_agent(struct walk *walk)
     return copy_write(copy, walk->code, agent_heap_image.bytes, agent_heap_image.size);
 }
 
-static struct error *go_to(struct walk *walk, struct user_regs_struct registers, uint64_t entry)
+static struct error *go_to(struct walk *walk, struct registers registers, uint64_t entry)
 {
     struct copy *copy = &walk->job->copy;
-    registers.rip = walk->code + entry;
-    registers.orig_rax = UINT64_MAX;
+    registers_jump(&registers, walk->code + entry);
     walk->refused_calls = 0;
     TRY(thread_set_registers(&copy->thread, &registers));
     return copy_continue(copy);
@@ -73,17 +72,17 @@ static struct error *go_to(struct walk *walk, struct user_regs_struct registers,
 /* On the main thread's own stack, which the GC scans from wherever it finds itself. */
 static struct error *start_agent(struct walk *walk)
 {
-    struct user_regs_struct registers = walk->job->main_thread;
+    struct registers registers = walk->job->main_thread;
     uint64_t top = 0;
     TRY(spill_registers(&walk->job->copy, &registers, &top));
-    registers.rsp = top;
+    registers_set_sp(&registers, top);
     return go_to(walk, registers, HEAP_ENTRY_START);
 }
 
 /* The stack may be what has overflowed, so the way out starts in the unused end of the data. */
-static struct error *recover(struct walk *walk, struct user_regs_struct registers)
+static struct error *recover(struct walk *walk, struct registers registers)
 {
-    registers.rsp = exchange_of(walk) + HEAP_DATA_BYTES;
+    registers_set_sp(&registers, exchange_of(walk) + HEAP_DATA_BYTES);
     return go_to(walk, registers, HEAP_ENTRY_RECOVER);
 }
 
@@ -125,7 +124,7 @@ static struct error *take_batch(struct walk *walk)
 
 /* A function may cope when its call fails, but not one that waits for a lock or tries to end the
  * process, as rb_bug does. */
-static bool may_go_on_without(struct walk *walk, uint64_t call)
+static bool may_go_on_without(struct walk *walk, long call)
 {
     return call != SYS_futex && call != SYS_tgkill && call != SYS_exit_group &&
            ++walk->refused_calls < REFUSED_CALL_LIMIT;
@@ -134,7 +133,7 @@ static bool may_go_on_without(struct walk *walk, uint64_t call)
 static struct error *handle_event(struct walk *walk)
 {
     struct copy *copy = &walk->job->copy;
-    struct user_regs_struct registers;
+    struct registers registers;
     enum copy_event event;
     TRY(copy_wait(copy, &event));
     if (event == COPY_RUNNING)
@@ -144,10 +143,10 @@ static struct error *handle_event(struct walk *walk)
                                STALL_SECONDS);
 
     TRY(thread_get_registers(&copy->thread, &registers));
-    if (event == COPY_TRAPPED && registers.rip - walk->code < AGENT_CODE_BYTES)
+    if (event == COPY_TRAPPED && registers_pc(&registers) - walk->code < AGENT_CODE_BYTES)
         return take_batch(walk);
     if (event == COPY_INTERRUPTED ||
-        (event == COPY_CALLED && may_go_on_without(walk, registers.orig_rax)))
+        (event == COPY_CALLED && may_go_on_without(walk, registers_call(&registers).number)))
         return copy_continue(copy);
     return recover(walk, registers);
 }

@@ -24,7 +24,7 @@ struct injection_sizes {
     uint64_t code, data, shared; /* multiples of the page size */
 };
 
-/* Chooses addresses, with code and data in rel32 reach of `near`. Changes nothing. */
+/* Chooses addresses, with code and data within BRANCH_REACH of `near`. Changes nothing. */
 MUST_CHECK struct error *injection_init(struct injection *injection, const struct process *process,
                                         const struct maps *maps, struct range near,
                                         struct injection_sizes sizes);

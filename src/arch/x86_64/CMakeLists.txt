@@ -1,5 +1,3 @@
 pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET GLOBAL capstone)
 memattach_library(ma_os_elf ma_protocol PkgConfig::CAPSTONE)
-foreach(header sites.h stubs.h)
-  publish_headers(ma_arch_x86_64 PUBLIC arch/${header})
-endforeach()
+target_sources(ma_arch PRIVATE cpu/snippets.S)

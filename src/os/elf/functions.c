@@ -20,7 +20,7 @@ struct description {
     uint32_t function_size;
 };
 
-/* The encodings that every x86-64 linker writes. */
+/* The encodings that every linker writes. */
 enum {
     UNSIGNED_4 = 0x03,
     PC_RELATIVE_SIGNED_4 = 0x1b,

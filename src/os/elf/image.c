@@ -1,11 +1,12 @@
 #include "memattach/os/elf/image.h"
 #include "memattach/base/scope.h"
+#include "memattach/port/machine.h"
 
 #include <gelf.h>
 #include <string.h>
 
 #define FILE_LIMIT (UINT64_C(1) << 30)
-#define COPY_UNIT PAGE_BYTES
+#define COPY_UNIT UINT64_C(4096)
 
 static struct error *add_segment(struct image *image, uint64_t start, const GElf_Phdr *header)
 {
@@ -29,9 +30,9 @@ static struct error *read_headers(struct image *image, Elf *elf, uint64_t start)
     GElf_Phdr header, dynamic = {0}, unwind = {0};
     if (!gelf_getehdr(elf, &file))
         return error_new("it is not an ELF file");
-    if (file.e_machine != EM_X86_64 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
+    if (file.e_machine != MACHINE_ELF || file.e_ident[EI_CLASS] != ELFCLASS64 ||
         file.e_ident[EI_DATA] != ELFDATA2LSB)
-        return error_new("it is not an x86-64 program");
+        return error_new("it is not an " MACHINE_NAME " program");
     for (int i = 0; i < file.e_phnum; i++) {
         if (!gelf_getphdr(elf, i, &header))
             return error_new("its program headers are not mapped");
@@ -53,7 +54,7 @@ struct error *image_init(struct image *image, const struct memory *memory, uint6
     *image = (struct image){.memory = memory, .range = {start, start}};
     union {
         Elf64_Ehdr header;
-        char bytes[PAGE_BYTES];
+        char bytes[COPY_UNIT];
     } page = {0};
     if (memory->read(memory, start, &page, sizeof(page)) < sizeof(page.header))
         return error_new("its first page cannot be read");

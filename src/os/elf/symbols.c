@@ -1,9 +1,12 @@
 /* The dynamic symbols and relocations, found through the dynamic segment. */
 #include "memattach/base/scope.h"
 #include "memattach/os/elf/image.h"
+#include "memattach/port/machine.h"
 
 #include <gelf.h>
 #include <string.h>
+
+#define LONGEST_NAME 4096
 
 struct dynamic_tags {
     uint64_t value[DT_NUM], gnu_hash;
@@ -56,7 +59,7 @@ static const char *symbol_at(const struct image *image, size_t index, GElf_Sym *
         symbol->st_name >= image->names_size)
         return NULL;
     const char *name = image->names + symbol->st_name;
-    return memchr(name, '\0', MIN(image->names_size - symbol->st_name, PAGE_BYTES)) ? name : NULL;
+    return memchr(name, '\0', MIN(image->names_size - symbol->st_name, LONGEST_NAME)) ? name : NULL;
 }
 
 static struct error *add_imports(struct image *image, uint64_t address, uint64_t size)
@@ -66,7 +69,7 @@ static struct error *add_imports(struct image *image, uint64_t address, uint64_t
     GElf_Sym symbol;
     for (int i = 0; table && gelf_getrela(table, i, &relocation); i++) {
         uint64_t type = GELF_R_TYPE(relocation.r_info);
-        if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT)
+        if (type != MACHINE_JUMP_SLOT && type != MACHINE_GLOB_DAT)
             continue;
         const char *name = symbol_at(image, GELF_R_SYM(relocation.r_info), &symbol);
         if (name)

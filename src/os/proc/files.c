@@ -3,6 +3,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/process.h"
 #include "memattach/os/proc/resources.h"
+#include "memattach/port/machine.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -87,8 +88,8 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
         status->seccomp_mode = (unsigned)strtoul(value, NULL, 10);
     } else if (!strcmp(key, "Seccomp_filters")) {
         status->seccomp_filters = (unsigned)strtoul(value, NULL, 10);
-    } else if (!strcmp(key, "x86_Thread_features")) {
-        status->shadow_stack = strstr(value, "shstk");
+    } else if (!strcmp(key, SHADOW_STACK_KEY)) {
+        status->shadow_stack = strstr(value, SHADOW_STACK_WORD);
     }
 }
 

@@ -1,12 +1,13 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/base/memory.h"
 #include "memattach/base/scope.h"
+#include "memattach/port/machine.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define LOWEST_ADDRESS UINT64_C(0x10000) /* the usual vm.mmap_min_addr */
-#define HIGHEST_ADDRESS (UINT64_C(1) << 47)
+#define HIGHEST_ADDRESS (UINT64_C(1) << ADDRESS_BITS)
 
 static bool parse_number(char **cursor, int base, char separator, uint64_t *number)
 {

@@ -1,1 +1,1 @@
-memattach_library(ma_os_proc)
+memattach_library(ma_os_proc ma_arch)

@@ -4,14 +4,12 @@
 #include "memattach/base/scope.h"
 #include "wait.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #define WAIT_SECONDS 0.02
@@ -19,23 +17,14 @@
 
 struct error *thread_save(const struct thread *thread, struct thread_context *context)
 {
-    struct iovec vectors = {context->vectors, sizeof(context->vectors)};
-    context->vector_set = NT_X86_XSTATE;
-    long failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
-    if (failed && errno == ENODEV) {
-        context->vector_set = NT_PRFPREG;
-        failed = trace(PTRACE_GETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors);
-    }
-    if (failed)
+    if (!vectors_read(thread->id, &context->vectors))
         return error_system("cannot read the registers of thread %d", thread->id);
-    context->vector_bytes = vectors.iov_len;
     return thread_get_registers(thread, &context->registers);
 }
 
 struct error *thread_load(const struct thread *thread, const struct thread_context *context)
 {
-    struct iovec vectors = {(void *)context->vectors, context->vector_bytes};
-    if (trace(PTRACE_SETREGSET, thread->id, context->vector_set, (uintptr_t)&vectors))
+    if (!vectors_write(thread->id, &context->vectors))
         return error_system("cannot set the registers of thread %d", thread->id);
     return thread_set_registers(thread, &context->registers);
 }
@@ -128,7 +117,7 @@ struct error *copy_examine_signal(struct copy *copy, enum copy_event *event)
     bool is_fault =
         signal.si_code > 0 && (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
                                signal.si_signo == SIGILL || signal.si_signo == SIGFPE);
-    if (signal.si_signo == SIGTRAP && signal.si_code == SI_KERNEL)
+    if (breakpoint_was_hit(copy->thread.id, &signal))
         *event = COPY_TRAPPED;
     uint64_t address = (uintptr_t)signal.si_addr;
     bool fetched = false;
@@ -139,10 +128,10 @@ struct error *copy_examine_signal(struct copy *copy, enum copy_event *event)
     return NULL;
 }
 
-/* From the syscall instruction that it is at. A call that was skipped may report its exit first. */
-static struct error *make_call(struct copy *copy, struct user_regs_struct *registers)
+/* Makes the call that is in `registers`, and leaves its result there. A call that was skipped may
+ * report its exit first. */
+static struct error *make_call(struct copy *copy, struct registers *registers)
 {
-    registers->orig_rax = UINT64_MAX;
     TRY(thread_set_registers(&copy->thread, registers));
     for (bool entered = false;;) {
         struct __ptrace_syscall_info stop = {0};
@@ -162,16 +151,16 @@ static struct error *make_call(struct copy *copy, struct user_regs_struct *regis
 
 struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result)
 {
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(&copy->thread, &registers));
-    registers.rip = copy->syscall_at;
-    load_system_call(&registers, &call);
+    registers_load_call(&registers, &call, copy->syscall_at);
     TRY(make_call(copy, &registers));
+    uint64_t value = registers_result(&registers);
     if (result)
-        *result = registers.rax;
-    if (registers.rax < (uint64_t)-LARGEST_ERRNO)
+        *result = value;
+    if (value < (uint64_t)-LARGEST_ERRNO)
         return NULL;
-    errno = (int)-(long)registers.rax;
+    errno = (int)-(long)value;
     return error_system("%s failed in its forked copy", call.name);
 }
 
@@ -186,15 +175,15 @@ struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
 }
 
 /* What malloc needs, the clocks by which the GC times itself, and the end of a signal handler. */
-static bool is_harmless(const struct copy *copy, const struct user_regs_struct *call)
+static bool is_harmless(const struct copy *copy, const struct system_call *call)
 {
-    switch (call->orig_rax) {
+    switch (call->number) {
     case SYS_mmap:
-        return call->r10 & MAP_ANONYMOUS;
+        return call->arguments[3] & MAP_ANONYMOUS;
     case SYS_madvise:
     case SYS_mprotect:
     case SYS_mremap:
-        return !touches_shared(copy, call->rdi, MAX(call->rsi, 1));
+        return !touches_shared(copy, call->arguments[0], MAX(call->arguments[1], 1));
     case SYS_brk:
     case SYS_clock_gettime:
     case SYS_getrusage:
@@ -208,15 +197,15 @@ static bool is_harmless(const struct copy *copy, const struct user_regs_struct *
 
 static struct error *examine_call(struct copy *copy, enum copy_event *event)
 {
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(&copy->thread, &registers));
-    if (is_harmless(copy, &registers)) {
-        registers.rip -= SYSCALL_SIZE;
-        registers.rax = registers.orig_rax;
+    struct system_call call = registers_call(&registers);
+    if (is_harmless(copy, &call)) {
+        registers_load_call(&registers, &call, registers_pc(&registers) - SYSTEM_CALL_BYTES);
         return make_call(copy, &registers);
     }
-    if (registers.orig_rax == SYS_futex && ((int)registers.rsi & FUTEX_CMD_MASK) == FUTEX_WAKE) {
-        registers.rax = 0; /* there is no other thread to wake */
+    if (call.number == SYS_futex && ((int)call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAKE) {
+        registers_set_result(&registers, 0); /* there is no other thread to wake */
         return thread_set_registers(&copy->thread, &registers);
     }
     *event = COPY_CALLED;

@@ -3,7 +3,6 @@
 
 #include "memattach/os/tracee/copy.h"
 
-#define SYSCALL_SIZE 2
 #define COPY_PATIENCE_SECONDS 30
 
 /* With no signal, whichever it stopped for. `how` is a ptrace request. */

@@ -10,8 +10,8 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
-#define UNSHARE_FIRST 2 /* CLOSE_RANGE_UNSHARE in linux/close_range.h, from Linux 5.9 */
-#define FETCH_BYTES (16 * PAGE_BYTES)
+#define UNSHARE_FIRST 2     /* CLOSE_RANGE_UNSHARE in linux/close_range.h, from Linux 5.9 */
+#define FETCH_BYTES 0x10000 /* a multiple of any page size */
 #define NO_FILE UINT64_MAX
 #define BLANK (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE)
 
@@ -20,33 +20,6 @@ struct span {
 };
 
 struct spans VEC(struct span);
-
-/* Runs in the copy with no stop between its calls, which keeps the pause short. It maps over each
- * span that rsp points to, until one of size 0, and leaves rbx at 0 if all went well. Then it makes
- * call ebp for each descriptor below r12d, with the further arguments that close_range takes. */
-extern const uint8_t release_code[], release_code_end[];
-__asm__(".pushsection .rodata\n"
-        ".globl release_code, release_code_end\n"
-        "release_code:\n"
-        "1:pop %rdi\n"
-        "  pop %rsi\n"
-        "  test %rsi, %rsi\n"
-        "  jz 2f\n"
-        "  mov %r15d, %eax\n"
-        "  syscall\n"
-        "  xor %rdi, %rax\n"
-        "  or %rax, %rbx\n"
-        "  jmp 1b\n"
-        "2:mov %r13d, %esi\n"
-        "  mov %r14d, %edx\n"
-        "3:mov %ebp, %eax\n"
-        "  syscall\n"
-        "  inc %edi\n"
-        "  cmp %r12d, %edi\n"
-        "  jb 3b\n"
-        "  int3\n"
-        "release_code_end:\n"
-        ".popsection\n");
 
 struct system_call copy_closing_all(void)
 {
@@ -96,20 +69,16 @@ static struct error *start_release(struct copy *copy, uint64_t spans, bool share
     struct proc_status status = {.descriptor_capacity = 1};
     if (!shares_descriptors)
         TRY(proc_read_status(copy->process.pid, &status));
-    struct system_call blanking = copy_blanking(0, 0, PROT_NONE);
-    struct system_call closing = shares_descriptors ? copy_closing_all() : SYSTEM_CALL(close, 0);
-    struct user_regs_struct registers;
+    struct release release = {
+        .code = copy->syscall_at + SYSTEM_CALL_BYTES, /* the rest of the stub has done its work */
+        .spans = spans,
+        .blanking = copy_blanking(0, 0, PROT_NONE),
+        .closing = shares_descriptors ? copy_closing_all() : SYSTEM_CALL(close, 0),
+        .descriptors = status.descriptor_capacity};
+    struct registers registers;
     TRY(thread_get_registers(&copy->thread, &registers));
-    load_system_call(&registers, &blanking);
-    registers.rip = copy->syscall_at + SYSCALL_SIZE; /* the rest of the stub has done its work */
-    registers.rsp = spans;
-    registers.rbx = 0;
-    registers.rbp = (uint64_t)closing.number;
-    registers.r12 = status.descriptor_capacity;
-    registers.r13 = closing.arguments[1];
-    registers.r14 = closing.arguments[2];
-    registers.r15 = (uint64_t)blanking.number;
-    TRY(copy_write(copy, registers.rip, release_code, (size_t)(release_code_end - release_code)));
+    release_load(&registers, &release);
+    TRY(copy_write(copy, release.code, release_code, (size_t)(release_code_end - release_code)));
     TRY(thread_set_registers(&copy->thread, &registers));
     return copy_resume(copy, PTRACE_CONT);
 }
@@ -160,13 +129,14 @@ struct error *copy_confirm_release(struct copy *copy)
         return error_new("its forked copy could not close its files in %g s", copy->patience);
 
     AUTO(vec_deinit) struct id_list descriptors = {0};
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(proc_list(copy->process.pid, "fd", &descriptors));
     TRY(thread_get_registers(&copy->thread, &registers));
-    if (descriptors.count || registers.rbx)
+    bool blanked = release_blanked_all(&registers);
+    if (descriptors.count || !blanked)
         return error_new("its forked copy could not let go of its files. Its seccomp filter "
                          "probably forbids %s",
-                         registers.rbx ? "mmap" : "close");
+                         blanked ? "close" : "mmap");
     return NULL;
 }
 
@@ -201,7 +171,7 @@ struct error *copy_fetch_pages(struct copy *copy, uint64_t address, bool *fetche
     if (!size || !still_maps(copy->original, mapping, start, size))
         return NULL;
 
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(&copy->thread, &registers));
     TRY(copy_call(copy, copy_blanking(start, size, PROT_READ | PROT_WRITE), NULL));
     TRY(copy_write(copy, start, bytes, size));

@@ -80,17 +80,17 @@ static void handle_stop(struct launch *launch, struct follower *follower, pid_t 
 {
     const struct launch_observer *observer = &launch->observer;
     struct thread *thread = &follower->thread;
-    struct user_regs_struct registers = {0};
+    struct registers registers = {0};
     unsigned long message = 0;
     if (thread->state == THREAD_IN_KERNEL && follower->mode != FOLLOW_NO_MORE)
         error_destroy(thread_get_registers(thread, &registers));
 
     if (thread->state == THREAD_IN_KERNEL && thread->event && thread->event != PTRACE_EVENT_EXEC) {
         trace(PTRACE_GETEVENTMSG, thread->id, 0, (uintptr_t)&message);
-    } else if (registers.rip && thread->event) {
+    } else if (registers_pc(&registers) && thread->event) {
         trace(PTRACE_SETOPTIONS, thread->id, 0, EXECS | OFFSPRING);
-        observer->executed(observer->context, follower, registers.rip);
-    } else if (registers.rip && follower->mode == FOLLOW_STEPS) {
+        observer->executed(observer->context, follower, registers_pc(&registers));
+    } else if (registers_pc(&registers) && follower->mode == FOLLOW_STEPS) {
         /* The observer may take the thread over, and should not meet its children's events. */
         trace(PTRACE_SETOPTIONS, thread->id, 0, EXECS);
         if (observer->stepped(observer->context, follower, &registers))

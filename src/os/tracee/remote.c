@@ -1,7 +1,6 @@
 #include "memattach/os/tracee/remote.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "restart.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -9,66 +8,14 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-#define SYSCALL_SIZE 2
 #define TRY_LIMIT 64
 #define FORK_SECONDS 30 /* it copies page tables: some hundredths of a second a gigabyte */
 #define LARGEST_ERRNO 4095
 #define GET_RSEQ_CONFIGURATION 0x420f /* Linux 5.13 */
 
-struct stub {
-    char name[16];
-    uint8_t code[REMOTE_STUB_SIZE - 16];
-};
-
-/* Each value is the last 8 bytes of its load, and the address of home follows the jump. The child
- * of a fork, whose result is 0, must not go there too: it goes back to make the call exit. */
-extern const struct stub remote_stub_template;
-__asm__(".pushsection .rodata\n"
-        ".globl remote_stub_template\n"
-        "remote_stub_template:\n"
-        "  .asciz \"" REMOTE_NAME "\"\n"
-        "  .org remote_stub_template + 14\n"
-        "1:mov $60, %al\n"
-        "  syscall\n"
-        "  mov %eax, %ecx\n"
-        "  jrcxz 1b\n"
-        "  .irp name, rax, rcx, r11, rdi, rsi, rdx, r10, r8, r9\n"
-        "  movabs $0, %\\name\n"
-        "  .endr\n"
-        "  jmp *0(%rip)\n"
-        "  .org remote_stub_template + 128\n"
-        ".popsection\n");
-#define CHILD_TEST_SIZE 4
-#define NOP 0x90
-#define LOAD_SIZE 10
-#define JUMP_SIZE 6
-
-static struct stub stub_leading_to(struct user_regs_struct home, bool forks)
-{
-    /* The kernel restarts an interrupted call on the way out of a stop, which the stub bypasses. */
-    long result = (long)home.orig_rax >= 0 ? -(long)home.rax : 0;
-    if (result == RESTART_SYS || result == RESTART_NO_INTERRUPT || result == RESTART_NO_HANDLER ||
-        result == RESTART_BLOCK) {
-        home.rax = result == RESTART_BLOCK ? SYS_restart_syscall : home.orig_rax;
-        home.rip -= SYSCALL_SIZE;
-    }
-    const uint64_t values[] = {home.rax, home.rcx, home.r11, home.rdi, home.rsi,
-                               home.rdx, home.r10, home.r8,  home.r9};
-    struct stub stub = remote_stub_template;
-    uint8_t *end = stub.code + SYSCALL_SIZE + CHILD_TEST_SIZE;
-    if (!forks)
-        memset(stub.code + SYSCALL_SIZE, NOP, CHILD_TEST_SIZE);
-    for (size_t i = 0; i < COUNT_OF(values); i++) {
-        end += LOAD_SIZE;
-        memcpy(end - sizeof(values[i]), &values[i], sizeof(values[i]));
-    }
-    memcpy(end + JUMP_SIZE, &home.rip, sizeof(home.rip));
-    return stub;
-}
-
 uint64_t remote_entry(const struct remote *remote)
 {
-    return remote->stub + offsetof(struct stub, code);
+    return remote->stub + REMOTE_STUB_ENTRY;
 }
 
 bool remote_stub_is_at(const struct memory *memory, uint64_t stub)
@@ -91,11 +38,11 @@ static bool in_restartable_sequence(const struct remote *remote)
     const struct memory *memory = &remote->tracee->process->memory;
     uint64_t area = 0, current;
     struct rseq_cs sequence;
-    return (long)remote->home.orig_rax < 0 &&
+    return registers_call(&remote->home).number < 0 &&
            trace(GET_RSEQ_CONFIGURATION, remote->thread->id, sizeof(area), (uintptr_t)&area) > 0 &&
            memory_word(memory, area + offsetof(struct rseq, rseq_cs), &current) &&
            memory_read(memory, current, &sequence, sizeof(sequence)) &&
-           remote->home.rip - sequence.start_ip < sequence.post_commit_offset;
+           registers_pc(&remote->home) - sequence.start_ip < sequence.post_commit_offset;
 }
 
 struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub)
@@ -112,7 +59,7 @@ struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_
 
 struct error *remote_check(const struct remote *remote, struct system_call call)
 {
-    return seccomp_check(&remote->filters, &call, remote_entry(remote) + SYSCALL_SIZE);
+    return seccomp_check(&remote->filters, &call, remote_entry(remote) + SYSTEM_CALL_BYTES);
 }
 
 static struct error *write_stub(struct remote *remote)
@@ -121,10 +68,11 @@ static struct error *write_stub(struct remote *remote)
     TRY(thread_get_registers(remote->thread, &remote->home));
     if (in_restartable_sequence(remote))
         return error_of(ERROR_AGAIN, "its main thread is in a restartable sequence");
-    struct stub stub = stub_leading_to(remote->home, remote->forks);
+    uint8_t stub[REMOTE_STUB_SIZE];
+    remote_stub_make(stub, &remote->home, remote->forks);
     remote->stub_written = true;
     for (size_t at = 0; at < sizeof(stub); at += 8)
-        TRY(tracee_poke(remote->tracee, remote->stub + at, (const char *)&stub + at, 8));
+        TRY(tracee_poke(remote->tracee, remote->stub + at, stub + at, 8));
     remote->stub_current = true;
     return NULL;
 }
@@ -160,9 +108,8 @@ static struct error *try_call(struct remote *remote, const struct system_call *c
                               uint64_t *result)
 {
     struct thread *thread = remote->thread;
-    struct user_regs_struct registers = remote->home;
-    registers.rip = remote_entry(remote);
-    load_system_call(&registers, call);
+    struct registers registers = remote->home;
+    registers_load_call(&registers, call, remote_entry(remote));
     TRY(thread_set_registers(thread, &registers));
     remote->away = true;
 
@@ -177,7 +124,7 @@ static struct error *try_call(struct remote *remote, const struct system_call *c
     }
     TRY(thread_get_registers(thread, &registers));
     *made = true;
-    *result = registers.rax;
+    *result = registers_result(&registers);
     return NULL;
 }
 

@@ -4,14 +4,6 @@
 
 #include "memattach/os/tracee/tracee.h"
 
-/* The kernel's include/linux/errno.h: the results of an interrupted call that is to be resumed. */
-enum {
-    RESTART_SYS = 512,
-    RESTART_NO_INTERRUPT = 513,
-    RESTART_NO_HANDLER = 514,
-    RESTART_BLOCK = 516,
-};
-
 /* For after every stop. Unless restart_syscall is known to be allowed, it has the kernel make the
  * interrupted call itself again, which starts a relative timeout anew. */
 void restart_make_safe(struct thread *thread);

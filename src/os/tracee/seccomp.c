@@ -152,7 +152,7 @@ static uint32_t run(const struct seccomp_program *program, const struct seccomp_
 struct error *seccomp_check(const struct seccomp_filters *filters, const struct system_call *call,
                             uint64_t after)
 {
-    struct seccomp_data data = {(int)call->number, AUDIT_ARCH_X86_64, after, {0}};
+    struct seccomp_data data = {(int)call->number, MACHINE_AUDIT, after, {0}};
     memcpy(data.args, call->arguments, sizeof(data.args));
     uint32_t tried = SECCOMP_RET_ALLOW;
     if (filters->stand_in)

@@ -2,6 +2,7 @@
  * a trap or an error, and above a pass: see seccomp(2). So a call stops for us, unmade, just if the
  * inherited filters let it through. */
 #include "stand_in.h"
+#include "memattach/arch/remote_code.h"
 #include "memattach/base/scope.h"
 #include "same_filter.h"
 #include "wait.h"
@@ -18,7 +19,7 @@ struct stand_in {
     unsigned filter_count;
     bool may_restart;
     struct thread thread;
-    struct user_regs_struct at_call;
+    struct registers at_call;
     struct VEC(struct system_call) allowed; /* so far, since most are asked about twice */
 };
 
@@ -31,7 +32,7 @@ static _Noreturn void be_stand_in(pid_t parent)
         !trace(PTRACE_TRACEME, 0, 0, 0) && getppid() == parent &&
         !prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) &&
         !prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program))
-        __asm__ volatile("int3; syscall; int3");
+        trial_begin();
     _exit(EXIT_FAILURE);
 }
 
@@ -67,8 +68,8 @@ static struct error *run_call(struct stand_in *stand_in, const struct system_cal
     struct thread *thread = &stand_in->thread;
     if (thread->state == THREAD_GONE)
         TRY(start_child(stand_in));
-    struct user_regs_struct registers = stand_in->at_call;
-    load_system_call(&registers, call);
+    struct registers registers = stand_in->at_call;
+    registers_load_call(&registers, call, (uintptr_t)trial_system_call);
     TRY(thread_set_registers(thread, &registers));
     if (trace(PTRACE_CONT, thread->id, 0, 0))
         return error_system("cannot continue memattach's own child");

@@ -36,28 +36,18 @@ struct error *tracee_poke(const struct tracee *tracee, uint64_t address, const v
     return NULL;
 }
 
-struct error *thread_get_registers(const struct thread *thread, struct user_regs_struct *registers)
+struct error *thread_get_registers(const struct thread *thread, struct registers *registers)
 {
-    *registers = (struct user_regs_struct){0};
-    return request(thread, PTRACE_GETREGS, 0, (uintptr_t)registers, "read the registers of");
+    return registers_read(thread->id, registers)
+               ? NULL
+               : error_system("cannot read the registers of thread %d", thread->id);
 }
 
-struct error *thread_set_registers(const struct thread *thread,
-                                   const struct user_regs_struct *registers)
+struct error *thread_set_registers(const struct thread *thread, const struct registers *registers)
 {
-    return request(thread, PTRACE_SETREGS, 0, (uintptr_t)registers, "set the registers of");
-}
-
-void load_system_call(struct user_regs_struct *registers, const struct system_call *call)
-{
-    registers->orig_rax = UINT64_MAX;
-    registers->rax = (uint64_t)call->number;
-    registers->rdi = call->arguments[0];
-    registers->rsi = call->arguments[1];
-    registers->rdx = call->arguments[2];
-    registers->r10 = call->arguments[3];
-    registers->r8 = call->arguments[4];
-    registers->r9 = call->arguments[5];
+    return registers_write(thread->id, registers)
+               ? NULL
+               : error_system("cannot set the registers of thread %d", thread->id);
 }
 
 struct error *thread_blocked_signals(const struct thread *thread, uint64_t *mask)

@@ -9,8 +9,6 @@
 /* ptrace(2), with its arguments as numbers. */
 long trace(int request, pid_t id, uint64_t address, uint64_t data);
 
-void load_system_call(struct user_regs_struct *registers, const struct system_call *call);
-
 /* Updates a thread's state without blocking. Safe in a signal handler. */
 void thread_poll(struct thread *thread, bool may_reap);
 void tracee_poll(struct tracee *tracee);

@@ -19,10 +19,10 @@ struct error *blocks_find_threads(struct probe *probe, struct tracee *tracee)
 /* The address of the thread's innermost tag; 0 if it has ended, or is not Ruby's. The context of
  * one that has ended may hold anything, but not an address on that thread's stack. */
 static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *layout,
-                         const struct user_regs_struct *registers)
+                         const struct registers *registers)
 {
     const struct memory *memory = &plan->process->memory;
-    uint64_t top = registers->fs_base, values, thread, context, tag;
+    uint64_t top = registers_thread_pointer(registers), values, thread, context, tag;
     bool has_context = plan->ruby.layout.context_is_thread_local
                            ? memory_word(memory, top + plan->vm.at.context, &context)
                            : memory_word(memory, top + layout->key_table, &values) &&
@@ -31,20 +31,22 @@ static uint64_t live_tag(const struct plan *plan, const struct ruby_threads *lay
                                  memory_word(memory, thread + layout->context_in_thread, &context);
     if (!has_context || !context || !memory_word(memory, context + CONTEXT_TAG, &tag))
         return 0;
-    bool is_beyond_stack = registers->rsp < top && tag > top;
-    return tag - registers->rsp < TAG_DISTANCE_LIMIT && !is_beyond_stack ? tag : 0;
+    bool is_beyond_stack = registers_sp(registers) < top && tag > top;
+    return tag - registers_sp(registers) < TAG_DISTANCE_LIMIT && !is_beyond_stack ? tag : 0;
 }
 
 /* The thread's entry in the agent's table; 0 for none. */
 static uint64_t entry_for(const struct blocks *blocks, const struct thread *thread,
-                          const struct user_regs_struct *registers)
+                          const struct registers *registers)
 {
     const struct plan *plan = blocks->probe.plan;
     const struct native_config *config = blocks_config(blocks);
     if (thread->id == plan->process->pid)
-        return registers->fs_base;
+        return registers_thread_pointer(registers);
     uint64_t tag = config->sees_threads_end ? live_tag(plan, &config->threads, registers) : 0;
-    return tag ? native_thread_entry(registers->fs_base, tag, plan->ruby.layout.has_mn_threads) : 0;
+    return tag ? native_thread_entry(registers_thread_pointer(registers), tag,
+                                     plan->ruby.layout.has_mn_threads)
+               : 0;
 }
 
 struct error *blocks_enter_threads(const struct blocks *blocks, const struct tracee *tracee)
@@ -54,12 +56,12 @@ struct error *blocks_enter_threads(const struct blocks *blocks, const struct tra
     uint64_t table = blocks->probe.state + offsetof(struct native_state, threads);
     bool is_taken[NATIVE_THREADS] = {0};
     VEC_EACH (thread, &tracee->threads) {
-        struct user_regs_struct registers;
+        struct registers registers;
         if (thread->state == THREAD_GONE)
             continue;
         TRY(thread_get_registers(thread, &registers));
         uint64_t entry = entry_for(blocks, thread, &registers), step = 0;
-        uint64_t home = native_thread_home(registers.fs_base);
+        uint64_t home = native_thread_home(registers_thread_pointer(&registers));
         while (step < NATIVE_THREAD_BUCKET && is_taken[home ^ step])
             step++;
         if (!entry || step == NATIVE_THREAD_BUCKET)

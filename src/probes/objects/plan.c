@@ -141,9 +141,9 @@ static struct error *plan_hooks(struct probe *probe)
 static struct error *complete(struct probe *probe, struct tracee *tracee)
 {
     struct plan *plan = probe->plan;
-    struct user_regs_struct registers;
+    struct registers registers;
     TRY(thread_get_registers(tracee_thread(tracee, plan->process->pid), &registers));
-    plan->thread_pointer = registers.fs_base;
+    plan->thread_pointer = registers_thread_pointer(&registers);
     TRY(ruby_vm_check_frames(&plan->vm, plan->thread_pointer));
     ((struct objects_head *)probe->head)->config.at = plan->vm.at;
     return NULL;

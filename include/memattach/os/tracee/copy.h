@@ -2,6 +2,7 @@
  * signal, and makes no system call that reaches beyond its own private memory. */
 #pragma once
 
+#include "memattach/arch/remote_code.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/tracee/seccomp.h"
 
@@ -18,16 +19,14 @@ struct copy {
 
 /* All that a thread has in the CPU. */
 struct thread_context {
-    struct user_regs_struct registers;
-    unsigned vector_set; /* NT_X86_XSTATE, or NT_PRFPREG on a CPU without XSAVE */
-    size_t vector_bytes;
-    uint8_t vectors[0x3000]; /* room for what xsave writes with AMX */
+    struct registers registers;
+    struct vector_registers vectors;
 };
 
 enum copy_event {
     COPY_RUNNING, /* the wait is over, and nothing has happened */
     COPY_INTERRUPTED,
-    COPY_TRAPPED, /* by an int3 */
+    COPY_TRAPPED, /* by a breakpoint */
     COPY_CRASHED,
     /* It was about to affect the world outside, and has not. */
     COPY_CALLED,       /* the registers have the call, and continuing makes it fail */

@@ -21,8 +21,7 @@ struct launch_observer {
     /* Each may change the follower's mode. */
     void (*executed)(void *context, struct follower *follower, uint64_t entry);
     /* True if it has itself let the thread go on, with tracee_resume(). */
-    bool (*stepped)(void *context, struct follower *follower,
-                    const struct user_regs_struct *registers);
+    bool (*stepped)(void *context, struct follower *follower, const struct registers *registers);
     void (*left)(void *context, struct follower *follower);
     void *context;
 };

@@ -4,18 +4,15 @@
  * needs no tracer to get home. The stub borrows zeroed padding at the end of some code. */
 #pragma once
 
+#include "memattach/arch/remote_code.h"
 #include "memattach/os/tracee/seccomp.h"
-
-#define REMOTE_STUB_SIZE 128
-/* The stub starts with this, which marks it and names our memfds. */
-#define REMOTE_NAME "memattach"
 
 struct remote {
     struct tracee *tracee;
     struct thread *thread;
     uint64_t stub;
     struct seccomp_filters filters;
-    struct user_regs_struct home;
+    struct registers home;
     bool stub_written, stub_current, away, forks;
     pid_t child;
 };

@@ -4,19 +4,10 @@
 #include "memattach/os/tracee/tracee.h"
 
 #include <linux/filter.h>
-#include <sys/syscall.h>
 
 #ifndef SYS_close_range
 #define SYS_close_range 436 /* Linux 5.9 */
 #endif
-
-struct system_call {
-    const char *name;
-    long number;
-    uint64_t arguments[6];
-};
-
-#define SYSTEM_CALL(name, ...) ((struct system_call){#name, SYS_##name, {__VA_ARGS__}})
 
 struct seccomp_program VEC(struct sock_filter);
 

@@ -2,10 +2,10 @@
  * nothing here sends a signal, sets a trap or hides a signal that the process is owed. */
 #pragma once
 
+#include "memattach/arch/registers.h"
 #include "memattach/os/proc/process.h"
 
 #include <signal.h>
-#include <sys/user.h>
 
 enum thread_state {
     THREAD_RUNNING,
@@ -59,9 +59,9 @@ MUST_CHECK struct error *tracee_poke(const struct tracee *tracee, uint64_t addre
                                      const void *bytes, size_t size);
 
 MUST_CHECK struct error *thread_get_registers(const struct thread *thread,
-                                              struct user_regs_struct *registers);
+                                              struct registers *registers);
 MUST_CHECK struct error *thread_set_registers(const struct thread *thread,
-                                              const struct user_regs_struct *registers);
+                                              const struct registers *registers);
 MUST_CHECK struct error *thread_blocked_signals(const struct thread *thread, uint64_t *mask);
 
 /* Each of these lets one thread go, with the signal that it is owed, until it stops again. */

@@ -1,8 +1,7 @@
 #include "detours.h"
+#include "memattach/port/machine.h"
 
 #include <string.h>
-
-#define RED_ZONE 128
 
 struct x86_code area_code(struct stub_area area)
 {
@@ -20,7 +19,7 @@ struct error *area_keep(struct stub_area area, const struct x86_code *code)
 
 void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object)
 {
-    x86_emit_stack_step(code, -RED_ZONE);
+    x86_emit_stack_step(code, -RED_ZONE_BYTES);
     if (object != RDI) {
         x86_emit_push(code, RDI);
         x86_emit_copy(code, RDI, object);
@@ -28,7 +27,7 @@ void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register
     x86_emit_call(code, function);
     if (object != RDI)
         x86_emit_pop(code, RDI);
-    x86_emit_stack_step(code, RED_ZONE);
+    x86_emit_stack_step(code, RED_ZONE_BYTES);
 }
 
 void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end)
@@ -45,7 +44,7 @@ uint64_t emit_head(struct x86_code *code, const struct detour *detour)
     if (detour->flags_register) {
         x86_emit_save_flags_in(code, LOWEST_REGISTER(detour->flags_register));
     } else if (detour->keep_flags) {
-        x86_emit_stack_step(code, -RED_ZONE);
+        x86_emit_stack_step(code, -RED_ZONE_BYTES);
         x86_emit_save_flags(code);
     }
     return start;
@@ -57,7 +56,7 @@ void emit_tail(struct x86_code *code, const struct detour *detour)
         x86_emit_restore_flags_from(code, LOWEST_REGISTER(detour->flags_register));
     } else if (detour->keep_flags) {
         x86_emit_restore_flags(code);
-        x86_emit_stack_step(code, RED_ZONE);
+        x86_emit_stack_step(code, RED_ZONE_BYTES);
     }
     emit_moved(code, detour, detour->hook_at, detour->count);
     x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));

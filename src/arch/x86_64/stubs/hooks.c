@@ -10,6 +10,8 @@
 #define ALLOCATION_REGISTERS                                                                       \
     (REGISTER_BIT(RSI) | REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9) | LANE_REGISTERS)
 
+extern const uint8_t wrapper_epilogue[], wrapper_epilogue_end[]; /* in cpu/snippets.S */
+
 struct writer {
     struct x86_code code;
     struct journal *journal;
@@ -221,9 +223,8 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
 static struct error *wrap_slow_paths(struct writer *writer, const struct image *ruby,
                                      const struct hook_sites *sites)
 {
-    static const uint8_t pop_frame_and_return[] = {0x48, 0x83, 0xc4, WRAPPER_FRAME, 0xc3};
-    writer->epilogue =
-        code_find_bytes(ruby, pop_frame_and_return, sizeof(pop_frame_and_return), true);
+    size_t size = (uintptr_t)wrapper_epilogue_end - (uintptr_t)wrapper_epilogue;
+    writer->epilogue = code_find_bytes(ruby, wrapper_epilogue, size, true);
     if (!writer->epilogue)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
     VEC_EACH (slow_path, &sites->slow_paths) {
