@@ -39,7 +39,7 @@ class DisturbanceTest < SafetyTest
       assert target.call(:allocating?)
     end
 
-    define_method("test_stopped_in_a_collection_beneath_the_allocator_on_#{ruby.name}") do
+    define_method("test_stopped_in_a_gc_beneath_the_allocator_on_#{ruby.name}") do
       target = start_target("disturbed.rb", ruby:)
       target.call(:prepare_to_collect)
       target.request(:collect_until_signalled)

@@ -61,7 +61,7 @@ class HeapContentsTest < SnapshotTest
     assert_includes dump.lines.map { _1["value"] }, "\\xFE\"\n"
   end
 
-  def test_garbage_is_left_out_with_no_collection
+  def test_garbage_is_left_out_with_no_gc
     target = start_target("working.rb")
     gcs = target.evaluate("GC.disable; Thread.new { 5000.times { Marker.new } }.join; GC.count")
     assert_in_delta 1000, snapshot(target, "--gc").instances("Marker").size, 3
@@ -75,7 +75,7 @@ class HeapContentsTest < SnapshotTest
     assert_equal wide["references"].first(1000) * 300, wide["references"]
   end
 
-  def test_objects_born_during_a_profile_have_their_sites
+  def test_objects_allocated_during_a_profile_have_their_sites
     target = start_target("working.rb")
     before = fingerprint(target)
     dump = snapshot_after_profile(target) do
@@ -88,7 +88,7 @@ class HeapContentsTest < SnapshotTest
   end
 
   # Each pause ends with this call, so the target runs on for 50 ms before its events are read.
-  def test_what_is_born_just_after_the_fork_lends_no_site
+  def test_objects_allocated_just_after_the_fork_lend_no_site
     target = start_target("working.rb")
     delay = [*delaying("rt_sigprocmask", "delay_exit=50ms"), "-D"]
     dump = snapshot_after_profile(target, through: delay) do
@@ -96,9 +96,9 @@ class HeapContentsTest < SnapshotTest
       wait_until("it has made some") { target.evaluate("!@latest.nil?") }
     end
     assert_delayed
-    births = dump.instances("Marker").filter_map { _1["generation"] }
-    assert_operator births.size, :>=, 1000
-    assert_operator births.max, :<=, dump.heading["gcs"]
+    generations = dump.instances("Marker").filter_map { _1["generation"] }
+    assert_operator generations.size, :>=, 1000
+    assert_operator generations.max, :<=, dump.heading["gcs"]
   end
 
   private

@@ -2,7 +2,7 @@
 
 require_relative "support/snapshots"
 
-# Snapshots of targets in namespaces, under filters, and short of room.
+# Snapshots of targets in namespaces, under filters, and short of memory.
 class HeapLimitsTest < SnapshotTest
   MEGABYTE = 1 << 20
   # The kind of mount, the line in /proc/PID/cgroup, and the files of limit, use and idle cache.
@@ -73,13 +73,13 @@ class HeapLimitsTest < SnapshotTest
                  File.read("#{scratch}/calls"))
   end
 
-  def test_a_machine_without_room
+  def test_a_machine_without_headroom
     target = start_target("idle.rb")
     assert_no_snapshot target, /may need \d+ MB, and the machine has room for only 42 MB/,
                        through: with_available(40)
   end
 
-  def test_a_process_that_is_larger_than_the_room_that_is_left
+  def test_a_process_that_is_larger_than_the_headroom
     target = start_target("idle.rb")
     target.evaluate("LARGE = 'x' * #{400 * MEGABYTE}; nil")
     snapshot(target, through: with_available(150))
@@ -87,7 +87,7 @@ class HeapLimitsTest < SnapshotTest
   end
 
   # Also while memattach waits for its output.
-  def test_room_that_runs_out_meanwhile
+  def test_headroom_that_runs_out_meanwhile
     target = start_target("idle.rb")
     target.evaluate("MORE = Array.new(200_000) { Object.new }; nil")
     heap, output, copy = stalled_snapshot(target, through: with_available(1000))
@@ -100,7 +100,7 @@ class HeapLimitsTest < SnapshotTest
   end
 
   CGROUPS.each do |version, (kind, membership, limit, usage, cache)|
-    define_method("test_a_parent_cgroup_of_version_#{version}_without_room") do
+    define_method("test_a_parent_cgroup_of_version_#{version}_without_headroom") do
       mount = File.readlines("/proc/self/mountinfo").grep(kind).find { _1.split[3] == "/" }
       skip "no cgroup hierarchy of version #{version} is mounted" unless mount
       target = start_target("idle.rb")

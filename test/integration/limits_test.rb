@@ -68,7 +68,7 @@ class LimitsTest < SafetyTest
     assert_profiles target
   end
 
-  def test_the_mappings_leave_room_for_the_targets_peak
+  def test_the_mappings_leave_headroom_for_the_targets_peak
     [[], ["--native"]].each do |arguments|
       target = start_churner
       target.call(:limit_addresses, 64 * MEGABYTE, 20 * MEGABYTE)

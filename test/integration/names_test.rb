@@ -4,7 +4,7 @@ require "zlib"
 require_relative "support/live_test"
 require_relative "support/marks"
 
-# Every object gets the names that were true at its birth, or the report says what was lost.
+# Every object gets the names that were true when it was allocated, or the report says what was lost.
 class NamesTest < LiveTest
   include Marks
 
@@ -136,7 +136,7 @@ class NamesTest < LiveTest
 
   def await_drained(target)
     ring = File.readlines("/proc/#{target.pid}/maps").grep(/rw-s.*memattach/).fetch(0).to_i(16)
-    wait_until("the ring has room again") do
+    wait_until("the ring has free blocks again") do
       File.open("/proc/#{target.pid}/mem") { _1.pread(8, ring + SPARE_BLOCKS) }.unpack1("q") > 200
     end
   end

@@ -2,9 +2,9 @@
 
 require_relative "support/view_test"
 
-# What standard error says of slow work. The tests hold the work up until it has been told of.
+# Progress on standard error. The tests hold slow work up until its progress has been shown.
 class ProgressTest < ViewTest
-  def test_without_a_terminal_a_profile_is_told_of_in_whole_lines_after_the_attach
+  def test_without_a_terminal_progress_comes_in_whole_lines_after_the_attach
     target = start_target("idle.rb")
     profiler = attach(target, "-d", "1h")
     profiler.await(/^memattach: profiling\.\.\. [\d,]+ objects \(.* of 1h 00m\)\n/)

@@ -4,7 +4,7 @@ require_relative "support/daemons"
 require_relative "support/safety_test"
 
 # Forked processes that have left the family, or that memattach may not trace.
-class HeirsTest < SafetyTest
+class ForkedChildrenTest < SafetyTest
   include Daemons
 
   def test_under_yama_run_restores_a_daemon
