@@ -23,6 +23,10 @@ target_compile_definitions(imports_test PRIVATE LAZY_IMPORTER="$<TARGET_FILE:laz
                            RESIDENT_IMPORTER="$<TARGET_FILE:resident_importer>")
 target_link_libraries(imports_test PRIVATE ${CMAKE_DL_LIBS})
 
+add_executable(attach_probes attach_probes.c)
+target_compile_options(attach_probes PRIVATE ${WARNINGS})
+target_link_libraries(attach_probes PRIVATE ${MEMATTACH_LIBRARIES})
+
 file(GLOB integration_tests CONFIGURE_DEPENDS integration/*_test.rb)
 foreach(script ${integration_tests})
   get_filename_component(name ${script} NAME_WE)
@@ -30,6 +34,9 @@ foreach(script ${integration_tests})
   set_tests_properties(integration/${name} PROPERTIES LABELS integration TIMEOUT 1500
                        ENVIRONMENT "MEMATTACH=$<TARGET_FILE:memattach>;MT_NO_PLUGINS=1")
 endforeach()
+
+set_property(TEST integration/combined_probes_test APPEND PROPERTY
+             ENVIRONMENT MEMATTACH_ATTACH_PROBES=$<TARGET_FILE:attach_probes>)
 
 # ctest starts the costliest tests first, so that no long one is left to run alone at the end.
 foreach(name faults leak_kinds leaks leaks_shop native_leaks native_safety counts)
