@@ -83,17 +83,15 @@ foreach(folder
     agent
     model
     analysis
+    report
+    render
     tally
     malloc
-    report
-    trace_report
     session
     probes
     target
     snapshot
     leaks
-    heap_report
-    render
     cli)
   add_subdirectory(src/${folder})
 endforeach()

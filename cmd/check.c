@@ -5,10 +5,10 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/model/json_stream.h"
-#include "memattach/report/layout.h"
+#include "memattach/render/render.h"
 #include "memattach/session/plan.h"
 
-struct finding {
+struct check_result {
     int pid;
     const struct plan *plan;
     const char *obstacle; /* or null */
@@ -43,52 +43,50 @@ static const char *purpose_of(const struct patch_site *site)
     return site->patch == ENTRY_BRANCH ? "forces the slow path" : purposes[site->hook];
 }
 
-static bool is_planned(const struct finding *finding)
+static bool is_planned(const struct check_result *result)
 {
-    return finding->plan->injection.code_used;
+    return result->plan->injection.code_used;
 }
 
-static struct error *write_text(FILE *file, const struct finding *finding)
+static struct error *write_text(FILE *file, const struct check_result *result)
 {
-    const struct plan *plan = finding->plan;
-    struct page page = {.file = file, .width = PAGE_WIDTH, .colour = output_has_colour(file)};
+    const struct plan *plan = result->plan;
+    AUTO(document_deinit) struct document document = {0};
+    struct block *root = document_init(&document, REPORT_TEXT);
+    struct block *summary = add_container(root, BLOCK_SUMMARY);
     if (*plan->ruby.path)
-        page_line(&page, STYLE_HEADING, "Process %d runs Ruby %s from %s", finding->pid,
+        add_block(summary, BLOCK_HEADLINE, "Process %d runs Ruby %s from %s", result->pid,
                   plan->ruby.version, plan->ruby.path);
-    if (is_planned(finding)) {
+    if (is_planned(result)) {
         const struct journal *journal = &plan->injection.journal;
-        page_paragraph(
-            &page, STYLE_PLAIN,
+        add_block(
+            summary, BLOCK_PARAGRAPH,
             "Allocator hooks: %s. Attaching maps %s and patches %zu sites:", plan->sites.style,
             figure_bytes(journal_end(journal) - journal->header.start + journal->header.shared_size)
                 .text,
             plan->sites.patches.count);
-        page_blank(&page);
-        struct table table = {.page = &page};
-        table_column(&table, COLUMN_FIGURE, "OFFSET");
-        table_column(&table, COLUMN_NAME, "PATCH");
-        table_column(&table, COLUMN_NAME, "FOR");
+        struct block *table = add_container(root, BLOCK_TABLE);
         VEC_EACH (site, &plan->sites.patches) {
-            table_cell(&table, "%#lx", offset_of(plan, site));
-            table_cell(&table, "%s", patch_of(site));
-            table_cell(&table, "%s", purpose_of(site));
+            table_row(table, false);
+            cell_text(table, "OFFSET", COLUMN_LABEL, "%#lx", offset_of(plan, site));
+            cell_text(table, "PATCH", COLUMN_NAME, "%s", patch_of(site));
+            cell_text(table, "FOR", COLUMN_NAME, "%s", purpose_of(site));
         }
-        table_print(&table);
-        page_blank(&page);
     }
-    if (finding->obstacle)
-        page_paragraph(&page, STYLE_WARNING, "An attach would be refused: %s.", finding->obstacle);
+    struct block *ending = is_planned(result) ? root : summary;
+    if (result->obstacle)
+        add_block(ending, BLOCK_WARNING, "An attach would be refused: %s.", result->obstacle);
     else
-        page_line(&page, STYLE_PLAIN, "The process can be profiled.");
-    return page_finish(&page);
+        add_block(ending, BLOCK_PARAGRAPH, "The process can be profiled.");
+    return render_document(file, &document, output_has_colour(file));
 }
 
 /* One line for each process. */
-static struct error *write_json(FILE *file, const struct finding *finding)
+static struct error *write_json(FILE *file, const struct check_result *result)
 {
-    const struct plan *plan = finding->plan;
+    const struct plan *plan = result->plan;
     json_t *sites = json_array();
-    if (is_planned(finding))
+    if (is_planned(result))
         VEC_EACH (site, &plan->sites.patches)
             sites = json_appended(sites, json_pack("{so ss ss}", "offset",
                                                    json_count(offset_of(plan, site)), "patch",
@@ -97,9 +95,9 @@ static struct error *write_json(FILE *file, const struct finding *finding)
                                                 json_text(plan->ruby.path))
                                     : json_null();
     json_auto_t *object = json_pack(
-        "{si sb so so ss? so}", "pid", finding->pid, "ready", !finding->obstacle, "obstacle",
-        finding->obstacle ? json_text(finding->obstacle) : json_null(), "ruby", ruby, "hook_style",
-        is_planned(finding) ? plan->sites.style : NULL, "sites", sites);
+        "{si sb so so ss? so}", "pid", result->pid, "ready", !result->obstacle, "obstacle",
+        result->obstacle ? json_text(result->obstacle) : json_null(), "ruby", ruby, "hook_style",
+        is_planned(result) ? plan->sites.style : NULL, "sites", sites);
     if (!object)
         return error_no_memory();
     json_dumpf(object, file, JSON_ENSURE_ASCII);
@@ -118,9 +116,9 @@ static struct error *check(const struct options *options, int pid, FILE *file, i
     if (!obstacle)
         obstacle = plan_rehearse(&plan);
 
-    struct finding finding = {pid, &plan, obstacle ? obstacle->message : NULL};
+    struct check_result result = {pid, &plan, obstacle ? obstacle->message : NULL};
     struct error *error =
-        (options->report.format == REPORT_JSON ? write_json : write_text)(file, &finding);
+        (options->report.format == REPORT_JSON ? write_json : write_text)(file, &result);
     (void)fflush(file);
     *status = obstacle ? STATUS_FAILED : *status;
     notice_error(error_suffix(error_prefix(obstacle, "cannot profile process %d: ", pid),

@@ -3,7 +3,7 @@
 #include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/heap_report/heap_report.h"
+#include "memattach/render/render.h"
 
 #define MOST_FILES 3
 
@@ -41,7 +41,7 @@ static struct error *diff_profiles(const struct options *options, struct inputs 
     TRY(output_open(&output, options->output, after->pid, after->started_at));
     struct report_options report = options->report;
     report.colour = output_has_colour(output.file);
-    TRY(report_write_diff(output.file, before, after, &report));
+    TRY(render_profile_diff(output.file, before, after, &report));
     return output_commit(&output);
 }
 
@@ -63,7 +63,7 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
     TRY_SLOW("comparing the snapshots", growth_init(&growth, &series));
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
-    TRY(heap_report_diff(output.file, &series, &growth, &report));
+    TRY(render_snapshot_diff(output.file, &series, &growth, &report));
     return output_commit(&output);
 }
 

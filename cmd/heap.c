@@ -6,8 +6,7 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/leaks/capture.h"
-#include "memattach/render/html.h"
-#include "memattach/report/layout.h"
+#include "memattach/render/render.h"
 #include "memattach/session/session.h"
 #include "memattach/snapshot/snapshot.h"
 
@@ -59,7 +58,8 @@ static struct error *write_page(FILE *file, const struct heap *heap, int pid)
     char name[48];
     (void)snprintf(name, sizeof(name), "Snapshot of PID %d", pid);
     TRY_SLOW("analysing the heap", inventory_init(&inventory, heap));
-    return html_write_snapshot(file, heap, &inventory, name);
+    return render_snapshot(file, heap, &inventory, name,
+                           &(struct report_options){.format = REPORT_HTML});
 }
 
 static struct error *write_snapshot(const struct options *options, const struct process *process,

@@ -4,9 +4,10 @@
 #include "memattach/cli/snapshots.h"
 #include "memattach/cli/targets.h"
 
+#include "memattach/analysis/judge.h"
 #include "memattach/base/clock.h"
 #include "memattach/leaks/gatherer.h"
-#include "memattach/render/html.h"
+#include "memattach/render/render.h"
 
 #include <string.h>
 
@@ -53,12 +54,11 @@ static struct error *write_verdict(const struct options *options, const struct g
              verdict_init(&verdict, &gatherer->evidence, profile, options->subprocesses));
     TRY(output_open(&output, options->output, profile->pid, profile->started_at));
     report.colour = output_has_colour(output.file);
-    TRY(report.format == REPORT_HTML ? html_write_verdict(output.file, &verdict)
-                                     : heap_report_leaks(output.file, &verdict, &report));
+    TRY(render_verdict(output.file, &verdict, &report));
     *status = statuses[verdict.outcome];
     TRY(output_commit(&output));
     if (options->output && strcmp(options->output, "-") != 0)
-        notice("the verdict is %s; the report is in %s", heap_report_outcome(verdict.outcome),
+        notice("the verdict is %s; the report is in %s", outcome_names[verdict.outcome],
                output.path);
     return NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/model/json_stream.h"
-#include "memattach/report/layout.h"
+#include "memattach/render/render.h"
 #include "memattach/target/listing.h"
 
 static const char *const state_names[] = {
@@ -16,34 +16,29 @@ static const char *const state_names[] = {
 
 static struct error *write_text(FILE *file, const struct listing *listing)
 {
-    struct page page = {.file = file, .width = PAGE_WIDTH, .colour = output_has_colour(file)};
-    struct table table = {.page = &page};
-    table_column(&table, COLUMN_FIGURE, "PID");
-    table_column(&table, COLUMN_FIGURE, "PARENT");
-    table_column(&table, COLUMN_FIGURE, "UID");
-    table_column(&table, COLUMN_FIGURE, "RUBY");
-    table_column(&table, COLUMN_FIGURE, "RSS");
-    table_column(&table, COLUMN_FIGURE, "STATE");
-    table_column(&table, COLUMN_NAME, "COMMAND");
+    AUTO(document_deinit) struct document document = {0};
+    struct block *root = document_init(&document, REPORT_TEXT);
+    struct block *table = add_container(root, BLOCK_TABLE);
     bool any_left_over = false;
     VEC_EACH (process, listing) {
-        table_cell(&table, "%d", process->pid);
-        table_cell(&table, "%d", process->parent);
-        table_cell(&table, "%u", process->user);
-        table_cell(&table, "%s", *process->version ? process->version : "?");
-        table_cell(&table, "%s", figure_bytes(process->rss_bytes).text);
+        table_row(table, false);
+        cell_text(table, "PID", COLUMN_LABEL, "%d", process->pid);
+        cell_text(table, "PARENT", COLUMN_LABEL, "%d", process->parent);
+        cell_text(table, "UID", COLUMN_LABEL, "%u", process->user);
+        cell_text(table, "RUBY", COLUMN_LABEL, "%s", *process->version ? process->version : "?");
+        cell_bytes(table, "RSS", process->rss_bytes);
         if (process->profiler)
-            table_cell(&table, "patched by %d", process->profiler);
+            cell_text(table, "STATE", COLUMN_LABEL, "patched by %d", process->profiler);
         else
-            table_cell(&table, "%s", state_names[process->state]);
-        table_cell(&table, "%s", process->command);
+            cell_text(table, "STATE", COLUMN_LABEL, "%s", state_names[process->state]);
+        cell_text(table, "COMMAND", COLUMN_NAME, "%s", process->command);
         any_left_over |= process->state == PATCH_LEFT_OVER;
     }
-    table_print(&table);
+    TRY(render_document(file, &document, output_has_colour(file)));
     if (any_left_over)
         notice("a process shown as 'patched' has no running profiler; `memattach detach -p PID` "
                "restores it");
-    return page_finish(&page);
+    return NULL;
 }
 
 static struct error *write_json(FILE *file, const struct listing *listing)

@@ -3,7 +3,7 @@
 #include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/render/html.h"
+#include "memattach/render/render.h"
 
 static struct error *report_profiles(const struct options *options, struct input *first)
 {
@@ -36,25 +36,24 @@ static struct error *report_snapshot(const struct options *options, struct input
     TRY_SLOW("analysing the heap", inventory_init(&inventory, &heap));
     TRY(output_open(&output, options->output, 0, clock_wall()));
     report.colour = output_has_colour(output.file);
-    TRY(report.format == REPORT_HTML
-            ? html_write_snapshot(output.file, &heap, &inventory, input->path)
-            : heap_report_inventory(output.file, &inventory, &report));
+    TRY(render_snapshot(output.file, &heap, &inventory, input->path, &report));
     return output_commit(&output);
 }
 
 static struct error *report_verdict(const struct options *options, struct input *input)
 {
     AUTO(output_deinit) struct output output = {0};
-    json_auto_t *saved = NULL;
-    const struct report_options *report = &options->report;
-    if ((report->format != REPORT_TEXT && report->format != REPORT_HTML) || report->focus ||
-        report->ignore || report->by != ROWS_BY_DEFAULT)
+    AUTO(verdict_deinit) struct verdict verdict = {0};
+    struct report_options report = options->report;
+    if (!((TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML)) & FORMAT_BIT(report.format)) || report.focus ||
+        report.ignore || report.by != ROWS_BY_DEFAULT)
         return error_of(ERROR_USAGE,
-                        "a saved leak verdict can only be shown whole, as text or HTML");
-    TRY(input_read_verdict(input, &saved));
+                        "a saved leak verdict can only be shown whole, as text, JSON or HTML");
+    TRY(input_read_verdict(input, &verdict));
     TRY(output_open(&output, options->output, 0, clock_wall()));
-    TRY(report->format == REPORT_HTML ? html_write_saved_verdict(output.file, saved)
-                                      : saved_verdict_write_text(output.file, saved));
+    report.top = options->top_given ? report.top : 0; /* --top has limited it once already */
+    report.colour = output_has_colour(output.file);
+    TRY(render_verdict(output.file, &verdict, &report));
     return output_commit(&output);
 }
 

@@ -5,7 +5,7 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/trace_report/trace_report.h"
+#include "memattach/render/render.h"
 
 /* The output that gets a line for each request as it ends. */
 struct request_log {
@@ -26,7 +26,7 @@ static struct error *log_requests(struct request_log *log, struct trace *trace)
     trace_take_requests(trace, &log->batch);
     if (!log->batch.count)
         return NULL;
-    TRY(trace_report_requests(log->output.file, &log->batch, !log->has_begun, &log->report));
+    TRY(render_requests(log->output.file, &log->batch, !log->has_begun, &log->report));
     log->has_begun = true;
     return output_flush(log->output.file, log->output.path);
 }
@@ -46,7 +46,7 @@ static struct error *write_summary(FILE *file, enum report_format format,
     struct report_options report = options->report;
     report.format = format;
     report.colour = output_has_colour(file);
-    return trace_report_summary(file, options->trace, &report);
+    return render_trace(file, options->trace, &report);
 }
 
 static struct error *save_summary(const struct options *options)

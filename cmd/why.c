@@ -6,8 +6,8 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/heap_report/heap_report.h"
 #include "memattach/leaks/capture.h"
+#include "memattach/render/render.h"
 
 #define SITE_SECONDS 10
 
@@ -66,7 +66,7 @@ static struct error *run_why(const struct options *options, int *status)
     TRY_SLOW("finding paths from the GC roots", why_init(&why, &heap, options->operands.items[0]));
     TRY(output_open(&output, options->output, pid, clock_wall()));
     report.colour = output_has_colour(output.file);
-    TRY(heap_report_why(output.file, &why, &report));
+    TRY(render_why(output.file, &why, &report));
     return output_commit(&output);
 }
 

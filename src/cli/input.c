@@ -45,7 +45,7 @@ struct error *input_open(struct input *input, const char *path)
     input->fd = fd;
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
-    input->is_verdict = !input->is_snapshot && saved_verdict_is_next(input->file);
+    input->is_verdict = !input->is_snapshot && verdict_file_is_next(input->file);
     /* Other errors are left to the readers, which can name the line. */
     int code;
     (void)gzerror(input->file, &code);
@@ -67,9 +67,9 @@ static struct error *refuse_verdict(const struct input *input)
                : NULL;
 }
 
-struct error *input_read_verdict(struct input *input, json_t **saved)
+struct error *input_read_verdict(struct input *input, struct verdict *verdict)
 {
-    return named(input, saved_verdict_read(input->file, saved));
+    return named(input, verdict_load(input->file, verdict));
 }
 
 static struct error *mask_profile(struct profile *profile)

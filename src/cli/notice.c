@@ -2,7 +2,8 @@
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/report/layout.h"
+#include "memattach/base/vec.h"
+#include "memattach/report/width.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -92,10 +93,10 @@ static bool replace_line(const char *text, bool is_last)
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     int columns = (size.ws_col ? size.ws_col : 80) - (int)sizeof(PREFIX);
-    AUTO_FREE char *fitted = columns > 0 ? layout_fit(text, columns) : NULL;
+    AUTO_FREE char *fitted = columns > 0 ? text_fit(text, columns) : NULL;
     if (!fitted)
         return false;
-    int width = layout_width(fitted);
+    int width = text_width(fitted);
     (void)fprintf(stderr, "\r" PREFIX "%s%*s%s", fitted,
                   MAX(0, MIN(notices.status_width, columns) - width), "", is_last ? "\n" : "");
     notices.status_width = is_last ? 0 : width;

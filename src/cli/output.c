@@ -2,7 +2,7 @@
 #include "destination.h"
 #include "memattach/cli/notice.h"
 
-#include "memattach/render/html.h"
+#include "memattach/render/render.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -292,8 +292,7 @@ struct error *output_render(struct output *output, const struct profile *profile
                             struct report_options report)
 {
     report.colour = output_has_colour(output->file);
-    TRY((report.format == REPORT_HTML ? html_write_profile : report_write)(output->file, profile,
-                                                                           &report));
+    TRY(render_profile(output->file, profile, &report));
     return output_commit(output);
 }
 

@@ -2,7 +2,7 @@
 #include "memattach/cli/notice.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/report/layout.h"
+#include "memattach/report/figure.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -5,7 +5,7 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/report/layout.h"
+#include "memattach/report/figure.h"
 #include "memattach/target/forced_gc.h"
 
 #include <errno.h>

@@ -1,4 +1,15 @@
-memattach_library(ma_heap_report ma_report m)
+pkg_check_modules(PPROF_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/pprof.pb-c)
+add_custom_command(OUTPUT ${generated}.c ${generated}.h
+                   COMMAND ${PROTOC_C} --c_out=${CMAKE_CURRENT_BINARY_DIR} pprof.proto
+                   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS pprof.proto)
+add_library(pprof_messages STATIC ${generated}.c)
+target_include_directories(pprof_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(pprof_messages PUBLIC PkgConfig::PPROF_LIBRARIES)
+
+memattach_library(ma_report ma_analysis ma_model ma_base pprof_messages PkgConfig::PPROF_LIBRARIES)
 
 # Debian has no flame graph library, so npm fetches the locked one into the build folder.
 set(libraries ${CMAKE_CURRENT_BINARY_DIR}/node_modules)

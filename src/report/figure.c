@@ -1,7 +1,9 @@
+#include "memattach/report/figure.h"
+#include "memattach/base/error.h"
 #include "memattach/base/scope.h"
-#include "memattach/report/layout.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 
 PRINTF_LIKE(1, 2) static struct figure figure_of(const char *format, ...)
@@ -69,4 +71,25 @@ struct figure figure_change(uint64_t before, uint64_t after, struct figure (*for
         return figure_of("0");
     return figure_of("%c%s", after > before ? '+' : '-',
                      format(MAX(before, after) - MIN(before, after)).text);
+}
+
+struct figure figure_at_least(struct figure counted, bool is_zero)
+{
+    return is_zero ? figure_of("-") : figure_of("%s+", counted.text);
+}
+
+struct figure figure_amount(enum unit unit, double amount, bool estimated)
+{
+    if (isnan(amount))
+        return figure_of("-");
+    if (unit == UNIT_SHARE || unit == UNIT_SECONDS)
+        return (unit == UNIT_SHARE ? figure_share : figure_seconds)(amount);
+    struct figure (*format)(uint64_t) =
+        unit == UNIT_BYTES || unit == UNIT_BYTES_CHANGE ? figure_bytes : figure_count;
+    uint64_t size = (uint64_t)fmin(round(fabs(amount)), 0x1p63);
+    struct figure figure = unit <= UNIT_BYTES ? format(amount < 0 ? 0 : size)
+                           : amount < 0       ? figure_change(size, 0, format)
+                                              : figure_change(0, size, format);
+    /* An estimate of nothing is exact, but an estimate of no change is not. */
+    return estimated && (size || unit > UNIT_BYTES) ? figure_of("~%s", figure.text) : figure;
 }

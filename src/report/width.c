@@ -1,10 +1,10 @@
-#include "width.h"
+#include "memattach/report/width.h"
 
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/report/layout.h"
 
 #include <locale.h>
+#include <stdint.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -29,7 +29,7 @@ static int measure_character(const char *text, size_t *length)
     return width < 0 ? WIDEST_CHARACTER : width;
 }
 
-int layout_width(const char *text)
+int text_width(const char *text)
 {
     int width = 0;
     for (size_t length; *text; text += length)
@@ -52,7 +52,7 @@ size_t width_prefix(const char *text, int most, int *width)
 /* The longest end of the text that fits in `most` columns. */
 static const char *suffix_of(const char *text, int most)
 {
-    int width = layout_width(text);
+    int width = text_width(text);
     for (size_t length; width > most; text += length)
         width -= measure_character(text, &length);
     return text;
@@ -66,11 +66,11 @@ static size_t choose_cut(const char *text, int room, const char **tail)
     for (const char *at = suffix_of(text, room); (at = strstr(at, separator)); at++)
         last = at;
     int head_width;
-    size_t head = width_prefix(text, last ? room - layout_width(last) : room / 3, &head_width);
+    size_t head = width_prefix(text, last ? room - text_width(last) : room / 3, &head_width);
     const char *first = strstr(text + 1, separator);
     if (last && first && first + strlen(separator) <= text + head) {
         head = (size_t)(first - text) + strlen(separator);
-        head_width = layout_width(text) - layout_width(text + head);
+        head_width = text_width(text) - text_width(text + head);
     }
     *tail = suffix_of(text, room - head_width);
     if (last)
@@ -78,11 +78,11 @@ static size_t choose_cut(const char *text, int room, const char **tail)
     return head;
 }
 
-char *layout_fit(const char *text, int width)
+char *text_fit(const char *text, int width)
 {
     char *copy = text_to_printable(text), *fitted;
     int room = width - (int)strlen(ELLIPSIS);
-    if (!copy || layout_width(copy) <= width)
+    if (!copy || text_width(copy) <= width)
         return copy;
     if (room <= 0) {
         copy[width_prefix(copy, width, &room)] = '\0';

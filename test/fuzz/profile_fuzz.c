@@ -2,8 +2,7 @@
 #include "fuzz.h"
 #include "memattach/model/profile_file.h"
 #include "memattach/render/dashboard.h"
-#include "memattach/render/html.h"
-#include "memattach/report/report.h"
+#include "memattach/render/render.h"
 #include "rendered.h"
 
 static char *render(const struct profile *profile, const struct report_options *options,
@@ -11,12 +10,11 @@ static char *render(const struct profile *profile, const struct report_options *
 {
     char *text = NULL;
     FILE *file = open_memstream(&text, size);
-    must((options->format == REPORT_HTML ? html_write_profile : report_write)(file, profile,
-                                                                              options));
+    must(render_profile(file, profile, options));
     if (options->format == REPORT_TEXT) {
-        must(report_write_diff(file, profile,
-                               profile->processes.count ? profile->processes.items[0] : profile,
-                               options));
+        must(render_profile_diff(file, profile,
+                                 profile->processes.count ? profile->processes.items[0] : profile,
+                                 options));
     }
     (void)fclose(file);
     return text;

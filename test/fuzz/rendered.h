@@ -1,7 +1,7 @@
 /* Checks for the targets that render what they have read. */
 #pragma once
 
-#include "memattach/report/layout.h"
+#include "memattach/report/width.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,6 @@ static inline void check_page(const char *page)
 static inline void check_lines(char *text)
 {
     for (char *line; (line = strsep(&text, "\n"));)
-        if (layout_width(line) > PAGE_WIDTH || strchr(line, '\033'))
+        if (text_width(line) > PAGE_WIDTH || strchr(line, '\033'))
             abort();
 }

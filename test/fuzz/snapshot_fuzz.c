@@ -1,7 +1,7 @@
 /* Whatever the reader accepts must go through every analysis, and come out as text that fits. */
 #include "fuzz.h"
 #include "memattach/model/heap_reader.h"
-#include "memattach/render/html.h"
+#include "memattach/render/render.h"
 #include "rendered.h"
 
 static bool read_heap(struct heap *heap, const uint8_t *data, size_t size)
@@ -32,7 +32,7 @@ static void put_diff(FILE *file, const struct heap *heap, const uint8_t *data, s
     struct growth_input input = {
         &paths, {&before, &after, &after}, .clock = {3, {0, 1, 2}, {0}}, .timeless = size % 3};
     must(growth_init(&growth, &input));
-    must(heap_report_diff(file, &input, &growth, options));
+    must(render_snapshot_diff(file, &input, &growth, options));
 }
 
 static void write_page(const struct heap *heap, struct inventory *inventory)
@@ -40,7 +40,8 @@ static void write_page(const struct heap *heap, struct inventory *inventory)
     AUTO_FREE char *page = NULL;
     size_t length;
     FILE *file = open_memstream(&page, &length);
-    must(html_write_snapshot(file, heap, inventory, "fuzz"));
+    must(render_snapshot(file, heap, inventory, "fuzz",
+                         &(struct report_options){.format = REPORT_HTML}));
     (void)fclose(file);
     check_page(page);
 }
@@ -60,8 +61,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = NULL;
     size_t length;
     FILE *file = open_memstream(&text, &length);
-    must(heap_report_inventory(file, &inventory, &options));
-    must(heap_report_why(file, &why, &options));
+    must(render_snapshot(file, &heap, &inventory, "fuzz", &options));
+    must(render_why(file, &why, &options));
     put_diff(file, &heap, data, size, &options);
     (void)fclose(file);
     if (options.format == REPORT_TEXT)

@@ -2,7 +2,7 @@
  * Whatever that is, each report must come out as text or as valid JSON. */
 #include "fuzz.h"
 #include "memattach/probes/trace_reader.h"
-#include "memattach/trace_report/trace_report.h"
+#include "memattach/render/render.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -34,8 +34,8 @@ static void render(const struct trace *trace, const struct trace_requests *reque
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
     struct report_options options = {.format = format, .top = 2};
-    must(trace_report_requests(file, requests, true, &options));
-    must(trace_report_summary(file, trace, &options));
+    must(render_requests(file, requests, true, &options));
+    must(render_trace(file, trace, &options));
     REQUIRE(!fclose(file));
     for (size_t i = 0; i < size; i++)
         REQUIRE(text[i] == '\n' || (unsigned char)text[i] >= ' ');

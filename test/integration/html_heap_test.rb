@@ -121,12 +121,14 @@ class HtmlHeapTest < LiveTest
   def test_a_saved_verdict_with_its_members_sorted
     saved = JSON.parse(File.read("#{FIXTURES}/verdicts/v1.json"))
     File.write("#{scratch}/leaks.json", JSON.generate(saved.sort.to_h))
-    assert_equal saved["text"], memattach("report", "#{scratch}/leaks.json").first.split("\n")
+    assert_equal memattach("report", "#{FIXTURES}/verdicts/v1.json"),
+                 memattach("report", "#{scratch}/leaks.json")
   end
 
   def test_a_verdict_that_cannot_be_shown
     saved = File.read("#{FIXTURES}/verdicts/v1.json")
-    { saved[0, 900] => /truncated or damaged/, saved.sub('"text"', '"x"') => /not a whole leak/,
+    { saved[0, 900] => /truncated or damaged/, saved.sub('"text"', '"x"') => /neither "summary"/,
+      saved.sub('"bytes":1034280', '"bytes":-1') => /in a finding, "bytes" is not a count/,
       saved.sub('"report_version": 1', '"report_version": 9') => /needs a later memattach/ }
       .each do |content, message|
       File.write("#{scratch}/leaks.json", content)

@@ -9,6 +9,8 @@ class ReleasedFilesTest < TraceTest
 
   { "profile.json" => %w[report profile.json],
     "profile_native.json" => %w[report profile_native.json],
+    "verdict.json" => %w[report verdict.json],
+    "verdict_native.json" => %w[report verdict_native.json],
     "diff.json" => %w[diff profile.json profile_native.json],
     "snapshot_report.json" => %w[report snapshot.json.gz --top 3],
     "why.json" => %w[why Order snapshot.json.gz] }.each do |name, command|
@@ -26,12 +28,21 @@ class ReleasedFilesTest < TraceTest
     end
   end
 
+  # The rate of churn was cut off in the text, and rounded in the JSON.
   def test_a_verdict_shows_the_names_and_figures_that_it_had
+    facts = ->(text) { text.sub(%r{\d objects/min}, "").scan(/\S*[\d#!]\S*/) }
     %w[verdict.json verdict_native.json].each do |name|
-      facts = /\S*[\d#!]\S*/
-      assert_equal released(name)["text"].join("\n").scan(facts),
-                   output_of("report", name).scan(facts)
+      assert_equal facts[released(name)["text"].join("\n")], facts[output_of("report", name)]
     end
+  end
+
+  def test_a_verdict_that_is_saved_again_needs_no_text_and_loses_nothing
+    saved = output_of("report", "verdict_native.json", "-f", "json")
+    File.write(copy = "#{scratch}/leaks.json", JSON.generate(JSON.parse(saved).except("text")))
+    assert_equal saved, memattach("report", copy, "-f", "json").first
+    fewer = JSON.parse(memattach("report", copy, "-f", "json", "--top", 1).first)
+    assert_equal [1, 2], [fewer["findings"].size, fewer["findings_left_out"]]
+    assert_match(/in 2 places/, fewer["text"].first)
   end
 
   # memattach does not read traces back, so a new one is compared with them.

@@ -1,7 +1,7 @@
 #include "memattach/model/merge.h"
 #include "memattach/model/native.h"
 #include "memattach/render/dashboard.h"
-#include "memattach/report/layout.h"
+#include "memattach/report/width.h"
 #include "profiles.h"
 
 static const struct report_options usual = {.by = ROWS_BY_DEFAULT};
@@ -163,7 +163,7 @@ static void check_canvas(const struct canvas *canvas)
     assert_true(canvas->spans.count > 0);
     VEC_EACH (span, &canvas->spans) {
         assert_in_range(span->y, 0, canvas->height - 1);
-        assert_in_range(span->x, 0, canvas->width - layout_width(span->text));
+        assert_in_range(span->x, 0, canvas->width - text_width(span->text));
         for (const uint8_t *at = (uint8_t *)span->text; *at; at++)
             assert_in_range(*at, ' ', canvas->unicode ? 0xf4 : '~');
     }

@@ -1,8 +1,8 @@
 #include "profiles.h"
 
 #include "memattach/model/profile_file.h"
-#include "memattach/report/layout.h"
-#include "memattach/report/report.h"
+#include "memattach/render/render.h"
+#include "memattach/report/width.h"
 
 #define CAPTURE(call)                                                                              \
     ({                                                                                             \
@@ -28,12 +28,12 @@ static void figures_are_short(void **state)
 
 static void names_lose_their_middle(void **state)
 {
-    assert_int_equal(layout_width("a日本é"), 6);
-    AUTO_FREE char *path = layout_fit("rack-3.0.8/lib/rack/multipart/parser.rb:12", 28);
+    assert_int_equal(text_width("a日本é"), 6);
+    AUTO_FREE char *path = text_fit("rack-3.0.8/lib/rack/multipart/parser.rb:12", 28);
     assert_string_equal(path, "rack-3.0.8/.../parser.rb:12");
-    AUTO_FREE char *class_name = layout_fit("Psych::Nodes::Scalar", 19);
+    AUTO_FREE char *class_name = text_fit("Psych::Nodes::Scalar", 19);
     assert_string_equal(class_name, "Psych::...::Scalar");
-    AUTO_FREE char *wide = layout_fit("日本語日本語日本語", 10);
+    AUTO_FREE char *wide = text_fit("日本語日本語日本語", 10);
     assert_string_equal(wide, "日...本語");
 }
 
@@ -70,7 +70,7 @@ static int check_lines(char *text, int width)
     int lines = 0;
     assert_null(strchr(text, '\033'));
     for (char *line; (line = strsep(&text, "\n")) && text; lines++)
-        assert_in_range(layout_width(line), 0, width);
+        assert_in_range(text_width(line), 0, width);
     return lines;
 }
 
@@ -80,9 +80,9 @@ static void text_fits_the_page(void **state)
         AUTO(profile_release) struct profile *profile = random_profile(&seed, 6);
         AUTO(profile_release) struct profile *other = random_profile(&seed, 2);
         struct report_options options = {.by = round % (ROWS_BY_DEFAULT + 1)};
-        AUTO_FREE char *text = CAPTURE(report_write(file, profile, &options));
+        AUTO_FREE char *text = CAPTURE(render_profile(file, profile, &options));
         assert_true(check_lines(text, PAGE_WIDTH) > 8);
-        AUTO_FREE char *diff = CAPTURE(report_write_diff(file, other, profile, &options));
+        AUTO_FREE char *diff = CAPTURE(render_profile_diff(file, other, profile, &options));
         assert_true(check_lines(diff, PAGE_WIDTH) > 8);
     }
 }
@@ -93,10 +93,10 @@ static void json_is_read_back_the_same(void **state)
     for (unsigned round = 0, seed = 2; round < 50; round++) {
         AUTO(profile_release) struct profile *profile = random_profile(&seed, (int)round % 7);
         AUTO(profile_list_deinit) struct profile_list read = {0};
-        AUTO_FREE char *saved = CAPTURE(report_write(file, profile, &options));
+        AUTO_FREE char *saved = CAPTURE(render_profile(file, profile, &options));
         must(profiles_parse(saved, strlen(saved), &read));
         assert_memory_equal(&read.items[0]->totals, &profile->totals, sizeof(profile->totals));
-        AUTO_FREE char *again = CAPTURE(report_write(file, read.items[0], &options));
+        AUTO_FREE char *again = CAPTURE(render_profile(file, read.items[0], &options));
         assert_string_equal(again, saved);
     }
 }
@@ -106,7 +106,7 @@ static void json_cut_anywhere_is_called_truncated(void **state)
     unsigned seed = 3;
     AUTO(profile_release) struct profile *profile = random_profile(&seed, 1);
     AUTO_FREE char *saved =
-        CAPTURE(report_write(file, profile, &(struct report_options){.format = REPORT_JSON}));
+        CAPTURE(render_profile(file, profile, &(struct report_options){.format = REPORT_JSON}));
     for (size_t size = 1; size < strlen(saved) - 1; size++) {
         AUTO(profile_list_deinit) struct profile_list read = {0};
         struct error *error = profiles_parse(saved, size, &read);

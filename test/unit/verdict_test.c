@@ -274,8 +274,8 @@ static void a_leak_in_one_process_is_enough(void **state)
     assert_int_equal(judge(&trial), OUTCOME_GROWING);
     const struct finding *finding = trial.verdict.findings.items;
     assert_int_equal(finding->status, FINDING_GROWING);
-    assert_int_equal(finding->pids.count, 1);
-    assert_int_equal(finding->pids.items[0], PID + 1);
+    assert_int_equal(finding->histories.count, 1);
+    assert_int_equal(finding->histories.items[0].pid, PID + 1);
     assert_in_range((int)finding->length_per_minute, 50 * 60 - 10, 50 * 60 + 10);
 }
 

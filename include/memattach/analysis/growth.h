@@ -48,3 +48,14 @@ static inline int64_t growth_of(uint64_t before, uint64_t after)
 {
     return (int64_t)after - (int64_t)before;
 }
+
+/* All that a holder has, as one part. */
+static inline struct growth_part growth_whole(const struct growth_holder *holder)
+{
+    struct growth_part whole = {0};
+    for (size_t i = 0; i < TREND_MOST_READINGS; i++) {
+        whole.objects[i] = holder->totals[i].objects;
+        whole.bytes[i] = holder->totals[i].bytes;
+    }
+    return whole;
+}

@@ -4,9 +4,9 @@
 
 #include "memattach/cli/options.h"
 
-#include "memattach/heap_report/saved_verdict.h"
 #include "memattach/model/heap_reader.h"
 #include "memattach/model/merge.h"
+#include "memattach/model/verdict.h"
 
 struct input {
     const char *path;
@@ -23,6 +23,6 @@ void input_close(struct input *input);
 MUST_CHECK struct error *input_read_profiles(struct input *input, bool strings,
                                              struct profile_list *profiles);
 MUST_CHECK struct error *input_read_heap(struct input *input, bool strings, struct heap *heap);
-MUST_CHECK struct error *input_read_verdict(struct input *input, json_t **saved);
+MUST_CHECK struct error *input_read_verdict(struct input *input, struct verdict *verdict);
 /* Refuses the options that only profiles have a use for. */
 MUST_CHECK struct error *input_check_snapshot_options(const struct options *options);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memattach/base/scope.h"
-#include "memattach/report/report.h"
+#include "memattach/report/options.h"
 
 struct command;
 

@@ -24,6 +24,14 @@ void json_stream_put(struct json_stream *stream, const char *key, json_t *value)
 void json_stream_put_members(struct json_stream *stream, json_t *object);
 MUST_CHECK struct error *json_stream_finish(struct json_stream *stream);
 
+/* Of every document but profiles and their diffs. New members need no new version. */
+#define REPORT_VERSION 1
+
+/* Opens the document, and puts "report" and "report_version". */
+void json_stream_begin_report(struct json_stream *stream, const char *report);
+/* Closes the document, and finishes the stream. */
+MUST_CHECK struct error *json_stream_end_report(struct json_stream *stream);
+
 json_t *json_count(uint64_t count);
 /* From text of any encoding. */
 json_t *json_text(const char *text);
@@ -32,5 +40,7 @@ json_t *json_warning(const char *code, const char *message);
 json_t *json_joined(json_t *object, json_t *more);
 /* Appends the item, whose reference it takes. Gives null if either is null. */
 json_t *json_appended(json_t *array, json_t *item);
-/* The library and function in the class of a block from malloc. */
-json_t *caller_to_json(const char *class_name);
+/* Sets a member, whose reference it takes. Gives null if either is null. */
+json_t *json_with(json_t *object, const char *key, json_t *value);
+/* {"class"}, or {"file", "line", "class"} if there is a file. */
+json_t *json_site(const char *file, uint32_t line, const char *class_name);

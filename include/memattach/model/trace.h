@@ -79,6 +79,26 @@ uint64_t trace_objects(const struct trace_counts *counts);
 /* Of both kinds of database. */
 struct meter trace_queries(const struct trace_counts *counts);
 
+struct endpoint_list VEC(struct endpoint);
+
+/* The totals of a concluded trace, and copies of the endpoints that had requests, largest first. */
+struct trace_summary {
+    const struct trace *trace;
+    struct trace_process sum;
+    struct endpoint_list by_objects, by_retained; /* the second without those that retain nothing */
+};
+
+/* `summary` starts zeroed, and needs trace_summary_deinit() also after an error. */
+MUST_CHECK struct error *trace_summary_init(struct trace_summary *summary,
+                                            const struct trace *trace);
+void trace_summary_deinit(struct trace_summary *summary);
+
+/* Calls that had not returned at the end, or never did. */
+static inline uint64_t meter_unfinished(const struct meter *meter)
+{
+    return meter->calls > meter->returns ? meter->calls - meter->returns : 0;
+}
+
 static inline double trace_seconds(uint64_t nanoseconds)
 {
     return (double)nanoseconds / 1e9;

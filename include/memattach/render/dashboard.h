@@ -3,7 +3,7 @@
 #pragma once
 
 #include "memattach/render/canvas.h"
-#include "memattach/report/report.h"
+#include "memattach/report/options.h"
 
 struct dashboard;
 

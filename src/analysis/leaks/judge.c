@@ -1,10 +1,13 @@
-/* Joins the judgements of the processes into one. */
+/* Joins the judgements of the processes into one verdict. */
 #include "judge.h"
-#include "findings.h"
-#include "memattach/base/scope.h"
-#include "notes.h"
 
+#include <math.h>
 #include <string.h>
+
+double seconds_into_run(const struct judge *judge, double time)
+{
+    return round(MAX(time - judge->evidence->started, 0) * 1e3) / 1e3;
+}
 
 static bool is_parent(const struct evidence *evidence, const struct series *parent)
 {
@@ -14,37 +17,53 @@ static bool is_parent(const struct evidence *evidence, const struct series *pare
     return false;
 }
 
-static struct error *judge_processes(struct judge *judge)
+static struct error *begin_process(struct judge *judge, const struct series *series)
 {
     struct verdict *verdict = judge->verdict;
-    const struct evidence *evidence = verdict->evidence;
-    bool any_judged = false;
-    VEC_EACH (series, &evidence->series) {
-        struct verdict_process process = {.series = series};
-        bool lacks = false;
-        TRY(judge_process(judge, &process, &lacks));
-        TRY(VEC_PUSH(&verdict->processes, process));
-        bool is_master = lacks && process.idle && is_parent(evidence, series);
-        bool is_young = series->attached > evidence->started;
-        any_judged |= !lacks;
-        if (lacks && !is_master)
-            TRY(note_lack(verdict, &process));
-        if (!lacks || !(is_master || (judge->subprocesses && (process.idle || is_young))))
-            verdict->outcome = MAX(verdict->outcome, process.outcome);
-    }
-    if (!any_judged)
-        verdict->outcome = OUTCOME_INCONCLUSIVE;
-    if (evidence->short_lived)
-        TRY(add_note(verdict, "%zu processes ended too soon to be judged.", evidence->short_lived));
+    TRY(VEC_PUSH(&verdict->processes, (struct verdict_process){.history.pid = series->pid,
+                                                               .command = series->command,
+                                                               .allocated = series->allocated,
+                                                               .snapshots = series->snapshots,
+                                                               .longest_snapshot_pause_seconds =
+                                                                   series->longest_pause}));
+    verdict->longest_pause_seconds = MAX(verdict->longest_pause_seconds, series->longest_pause);
+    judge->series = series;
+    judge->process = &verdict->processes.items[verdict->processes.count - 1];
+    for (const struct reading *at = series->readings; at < series->readings + series->count; at++)
+        TRY(VEC_PUSH(&judge->process->history.readings,
+                     (struct size_reading){seconds_into_run(judge, at->time), at->census.bytes,
+                                           at->anon_bytes}));
     return NULL;
 }
 
-/* Counts from a profile with holes in it cannot clear a process, nor can one that missed workers.
- */
-static void heed_warnings(struct verdict *verdict)
+static struct error *judge_processes(struct judge *judge, bool subprocesses)
 {
+    struct verdict *verdict = judge->verdict;
+    bool any_judged = false;
+    VEC_EACH (series, &judge->evidence->series) {
+        bool lacks_evidence = false;
+        TRY(begin_process(judge, series));
+        TRY(judge_process(judge, &lacks_evidence));
+        bool idle = judge->process->idle, is_new = series->attached > judge->evidence->started;
+        bool is_idle_master = idle && is_parent(judge->evidence, series);
+        bool is_excused = is_idle_master || (subprocesses && (idle || is_new));
+        any_judged |= !lacks_evidence;
+        if (lacks_evidence && !is_idle_master)
+            TRY(note_lack_of_evidence(judge));
+        if (!lacks_evidence || !is_excused)
+            verdict->outcome = MAX(verdict->outcome, judge->process->outcome);
+    }
+    if (!any_judged)
+        verdict->outcome = OUTCOME_INCONCLUSIVE;
+    return NULL;
+}
+
+/* A profile that missed events or workers cannot show that a process is clean. */
+static struct error *adopt_warnings(struct judge *judge)
+{
+    struct verdict *verdict = judge->verdict;
     bool by_profile = false;
-    VEC_EACH (series, &verdict->evidence->series)
+    VEC_EACH (series, &judge->evidence->series)
         by_profile |= series->by_profile;
     VEC_EACH (warning, &verdict->profile->warnings) {
         bool misses_processes =
@@ -56,30 +75,31 @@ static void heed_warnings(struct verdict *verdict)
             verdict->outcome = MAX(verdict->outcome, OUTCOME_INCONCLUSIVE);
         if (misses_events && by_profile)
             verdict->outcome = OUTCOME_INCONCLUSIVE;
+        TRY(VEC_PUSH(&verdict->warnings, *warning));
     }
+    return NULL;
 }
 
 struct error *verdict_init(struct verdict *verdict, const struct evidence *evidence,
                            const struct profile *profile, bool subprocesses)
 {
-    struct judge judge = {.verdict = verdict, .subprocesses = subprocesses};
-    verdict->evidence = evidence;
-    verdict->profile = profile;
-    struct error *error = judge_processes(&judge);
-    intern_deinit(&judge.known);
+    struct judge judge = {.verdict = verdict, .evidence = evidence};
+    *verdict = (struct verdict){.pid = profile->pid,
+                                .directory = profile->directory,
+                                .ruby_version = profile->ruby_version,
+                                .duration_seconds = profile->duration_seconds,
+                                .longest_pause_seconds = profile->longest_pause_seconds,
+                                .allocated = profile->totals.allocated,
+                                .profiled_processes = profile->processes.count,
+                                .memory = profile->memory,
+                                .profile = profile};
+    struct error *error = judge_processes(&judge, subprocesses);
+    intern_deinit(&judge.finding_keys);
     TRY(error);
-    TRY(findings_finish(verdict));
-    heed_warnings(verdict);
-    return note_caveats(verdict);
-}
-
-void verdict_deinit(struct verdict *verdict)
-{
-    VEC_EACH (finding, &verdict->findings)
-        finding_deinit(finding);
-    VEC_EACH (note, &verdict->notes)
-        free(*note);
-    vec_deinit(&verdict->findings);
-    vec_deinit(&verdict->processes);
-    vec_deinit(&verdict->notes);
+    if (verdict->rss_per_minute > 0)
+        verdict->explained_share =
+            MAX(0, MIN(verdict->explained_per_minute / verdict->rss_per_minute, 1));
+    TRY(findings_finish(&judge));
+    TRY(adopt_warnings(&judge));
+    return note_caveats(&judge);
 }

@@ -1,14 +1,10 @@
-#include "findings.h"
+/* Judges one process by its objects, and then by what else makes up its RSS. */
 #include "judge.h"
-#include "memattach/base/scope.h"
-#include "notes.h"
 
 /* A server with no requests still allocates a little, for its timers. */
 #define BUSY_OBJECTS 500
 #define BUSY_OBJECTS_A_SECOND 25
 #define IDLE_SHARE 0.05 /* of the mean rate of allocation */
-#define LEAST_SPREAD_BYTES (64 << 10)
-#define LEAST_SECONDS 1.0
 
 static bool is_idle(const struct series *series)
 {
@@ -17,8 +13,8 @@ static bool is_idle(const struct series *series)
     return (double)series->allocated < MIN(busy, 1e6);
 }
 
-/* A leak rests while the load does, which must not pass for a bound. So a reading counts only if
- * work was done since the one before. */
+/* A leak stops while the process is idle, which must not look like a bound. So a reading counts
+ * only if work was done since the one before. */
 static size_t choose_readings(const struct series *series, bool every,
                               const struct reading **chosen)
 {
@@ -35,9 +31,8 @@ static size_t choose_readings(const struct series *series, bool every,
 
 /* Growth that is too slow in each of many holders, or that passes from one to another, may still be
  * plain in their sum. */
-static struct error *add_spread(struct judge *judge, const struct series *series,
-                                const struct growth *growth, const struct trend_clock *clock,
-                                enum trend *worst)
+static struct error *add_spread(struct judge *judge, const struct growth *growth,
+                                const struct trend_clock *clock, enum trend *worst)
 {
     const double *sum = growth->slight_bytes;
     if (trend_of(clock, sum, LEAST_SPREAD_BYTES) != TREND_GROWING)
@@ -48,7 +43,7 @@ static struct error *add_spread(struct judge *judge, const struct series *series
     for (size_t i = 0; i < clock->count; i++)
         spread.totals[i].bytes = (uint64_t)sum[i];
     *worst = TREND_UNSETTLED;
-    return findings_add_holder(judge->verdict, &judge->known, series, clock, &spread);
+    return findings_add_holder(judge, clock, &spread);
 }
 
 /* The most by which the heap grew from the reading `from` on. */
@@ -60,30 +55,29 @@ static uint64_t heap_gain(const struct reading **readings, size_t from, size_t c
     return most - readings[from]->census.bytes;
 }
 
-static struct error *weigh_rss(struct judge *judge, struct verdict_process *process,
-                               const struct reading **readings, const struct trend_clock *clock,
-                               double explained_per_minute)
+static struct error *weigh_rss(struct judge *judge, const struct reading **readings,
+                               const struct trend_clock *clock, double explained_per_minute)
 {
     size_t start = trend_start(clock), count = clock->count;
-    process->rss_per_minute =
+    judge->process->rss_bytes_per_minute =
         per_minute(clock, readings[start]->anon_bytes, readings[count - 1]->anon_bytes);
-    judge->verdict->rss_per_minute += process->rss_per_minute;
+    judge->verdict->rss_per_minute += judge->process->rss_bytes_per_minute;
     judge->verdict->explained_per_minute += explained_per_minute;
     uint64_t block_gain = 0;
-    TRY(judge_blocks(judge, process, &block_gain));
+    TRY(judge_blocks(judge, &block_gain));
     uint64_t unexplained =
-        rss_unexplained(&process->series->rss, heap_gain(readings, 0, count) + block_gain,
+        rss_unexplained(&judge->series->rss, heap_gain(readings, 0, count) + block_gain,
                         heap_gain(readings, start, count) + block_gain);
     if (!unexplained)
         return NULL;
-    process->outcome = MAX(process->outcome, OUTCOME_INCONCLUSIVE);
-    return note_rss(judge->verdict, process->series, unexplained);
+    judge->process->outcome = MAX(judge->process->outcome, OUTCOME_INCONCLUSIVE);
+    return note_rss(judge, unexplained);
 }
 
-static struct error *judge_readings(struct judge *judge, struct verdict_process *process,
-                                    const struct reading **readings, size_t count, bool by_work)
+static struct error *judge_readings(struct judge *judge, const struct reading **readings,
+                                    size_t count, bool by_work)
 {
-    struct growth_input input = {.paths = &judge->verdict->evidence->paths, .clock.count = count};
+    struct growth_input input = {.paths = &judge->evidence->paths, .clock.count = count};
     for (size_t i = 0; i < count; i++) {
         input.censuses[i] = &readings[i]->census;
         input.clock.seconds[i] = readings[i]->time;
@@ -98,42 +92,43 @@ static struct error *judge_readings(struct judge *judge, struct verdict_process 
         if (holder->trend == TREND_GROWING)
             explained += per_minute(&input.clock, holder->totals[trend_start(&input.clock)].bytes,
                                     holder->totals[count - 1].bytes);
-        /* Without work, to stay the same proves nothing. */
+        /* In an idle process, a constant size proves nothing. */
         if (by_work || holder->trend != TREND_BOUNDED)
-            TRY(findings_add_holder(judge->verdict, &judge->known, process->series, &input.clock,
-                                    holder));
+            TRY(findings_add_holder(judge, &input.clock, holder));
     }
-    TRY(add_spread(judge, process->series, &growth, &input.clock, &worst));
-    process->outcome = worst == TREND_GROWING     ? OUTCOME_GROWING
-                       : worst == TREND_UNSETTLED ? OUTCOME_INCONCLUSIVE
-                                                  : OUTCOME_CLEAN;
-    return weigh_rss(judge, process, readings, &input.clock, explained);
+    TRY(add_spread(judge, &growth, &input.clock, &worst));
+    judge->process->outcome = worst == TREND_GROWING     ? OUTCOME_GROWING
+                              : worst == TREND_UNSETTLED ? OUTCOME_INCONCLUSIVE
+                                                         : OUTCOME_CLEAN;
+    return weigh_rss(judge, readings, &input.clock, explained);
 }
 
-struct error *judge_process(struct judge *judge, struct verdict_process *process, bool *lacks)
+struct error *judge_process(struct judge *judge, bool *lacks_evidence)
 {
-    const struct series *series = process->series;
+    const struct series *series = judge->series;
     const struct reading *readings[TREND_MOST_READINGS];
-    process->outcome = OUTCOME_INCONCLUSIVE;
-    *lacks = series->count < TREND_LEAST_READINGS ||
-             series->readings[series->count - 1].time - series->readings->time < LEAST_SECONDS;
-    process->idle = is_idle(series) && series->last_seen - series->attached >= LEAST_SECONDS;
-    if (*lacks) {
-        TRY(judge_blocks(judge, process, &(uint64_t){0}));
-        *lacks = process->outcome != OUTCOME_GROWING;
+    judge->process->outcome = OUTCOME_INCONCLUSIVE;
+    *lacks_evidence =
+        series->count < TREND_LEAST_READINGS ||
+        series->readings[series->count - 1].time - series->readings->time < LEAST_SECONDS;
+    judge->process->idle = is_idle(series) && series->last_seen - series->attached >= LEAST_SECONDS;
+    if (*lacks_evidence) {
+        TRY(judge_blocks(judge, &(uint64_t){0}));
+        *lacks_evidence = judge->process->outcome != OUTCOME_GROWING;
         return NULL;
     }
-    size_t count = choose_readings(series, process->idle, readings);
+    size_t count = choose_readings(series, judge->process->idle, readings);
     if (count < TREND_LEAST_READINGS) {
-        process->idle = true;
+        judge->process->idle = true;
         count = choose_readings(series, true, readings);
     }
     /* An Array of integers can grow with no allocation at all. */
-    TRY(judge_readings(judge, process, readings, count, !process->idle));
-    if (process->outcome == OUTCOME_CLEAN && !process->idle && count < TREND_ENOUGH_READINGS)
-        TRY(note_few_readings(judge->verdict, series, count));
-    *lacks = process->idle && process->outcome == OUTCOME_CLEAN;
-    if (*lacks)
-        process->outcome = OUTCOME_INCONCLUSIVE;
+    TRY(judge_readings(judge, readings, count, !judge->process->idle));
+    if (judge->process->outcome == OUTCOME_CLEAN && !judge->process->idle &&
+        count < TREND_ENOUGH_READINGS)
+        TRY(note_few_readings(judge, count));
+    *lacks_evidence = judge->process->idle && judge->process->outcome == OUTCOME_CLEAN;
+    if (*lacks_evidence)
+        judge->process->outcome = OUTCOME_INCONCLUSIVE;
     return NULL;
 }

@@ -1,12 +1,13 @@
-#include "notes.h"
-#include "memattach/base/scope.h"
+/* What a verdict says about the limits of its evidence, and what to run next. */
+#include "judge.h"
 #include "memattach/base/text.h"
 
-struct error *add_note(struct verdict *verdict, const char *format, ...)
+PRINTF_LIKE(2, 3) static struct error *add_note(struct verdict *verdict, const char *format, ...)
 {
-    TRY(VEC_RESERVE(&verdict->notes, verdict->notes.count + 1));
-    char *note = TEXT_OF_ARGUMENTS(format);
-    return note ? VEC_PUSH(&verdict->notes, note) : error_no_memory();
+    AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
+    const char *note = NULL;
+    TRY(text ? intern_string(&verdict->strings, text, &note) : error_no_memory());
+    return VEC_PUSH(&verdict->notes, note);
 }
 
 static unsigned longer_duration(const struct series *series)
@@ -14,66 +15,67 @@ static unsigned longer_duration(const struct series *series)
     return (unsigned)MAX(20, ROUND_UP((uint64_t)(series->last_seen - series->attached) * 4, 10));
 }
 
-struct error *note_lack(struct verdict *verdict, const struct verdict_process *process)
+struct error *note_lack_of_evidence(struct judge *judge)
 {
-    const struct series *series = process->series;
-    if (process->idle)
-        return add_note(verdict,
+    const struct series *series = judge->series;
+    if (judge->process->idle)
+        return add_note(judge->verdict,
                         "Process %d was idle for all or most of the time (%lu objects allocated), "
                         "and a leak shows only while its code runs. Run this again under load.",
                         series->pid, series->allocated);
     if (series->by_profile)
         return add_note(
-            verdict,
+            judge->verdict,
             "Without snapshots, only major GCs tell a leak from old garbage. %d are "
             "needed, and process %d had %zu that could be used. %s `memattach leaks "
             "-p %d --no-snapshot --gc -d %u`, which forces them unless its GC is disabled.",
             TREND_LEAST_READINGS, series->pid, series->count,
-            verdict->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run", series->pid,
+            judge->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run", series->pid,
             longer_duration(series));
-    return add_note(verdict,
+    return add_note(judge->verdict,
                     "There was time for %zu snapshot%s of process %d, and a verdict needs %d, over "
                     "a second at least. Run `memattach leaks -p %d -d %u`.",
                     series->count, series->count == 1 ? "" : "s", series->pid, TREND_LEAST_READINGS,
                     series->pid, longer_duration(series));
 }
 
-struct error *note_few_readings(struct verdict *verdict, const struct series *series, size_t count)
+struct error *note_few_readings(struct judge *judge, size_t count)
 {
-    return add_note(verdict,
+    return add_note(judge->verdict,
                     "Only %zu readings of process %d could be used, so a slow leak would not show. "
                     "For more, run this with `--duration %u`.",
-                    count, series->pid, longer_duration(series));
+                    count, judge->series->pid, longer_duration(judge->series));
 }
 
-struct error *note_rss(struct verdict *verdict, const struct series *series, uint64_t unexplained)
+struct error *note_rss(struct judge *judge, uint64_t unexplained)
 {
+    const struct series *series = judge->series;
     bool native = series->blocks.count;
     return add_note(
-        verdict,
+        judge->verdict,
         "The RSS of process %d grew by %.1f MiB that %s%s do not explain, and was not seen to "
-        "level "
-        "off. %sGarbage and a warm-up can do that for a while, so try `--duration %u`. If it goes "
-        "on, suspect %s",
+        "level off. %sGarbage and a warm-up can do that for a while, so try `--duration %u`. If it "
+        "goes on, suspect %s",
         series->pid, (double)unexplained / (1 << 20),
         series->by_profile ? "new objects" : "its Ruby objects",
         native ? " and leaks from malloc" : "",
         series->by_profile ? "An old String, Array or Hash that grows shows only in snapshots. "
                            : "",
         longer_duration(series),
-        native ? "fragmentation, which MALLOC_ARENA_MAX=2 or jemalloc mends, or a library that "
-                 "calls mmap itself."
-               : "a leak in a C extension, or malloc's fragmentation. Add `--native`, which names "
-                 "the one and measures the other.");
+        native ? "a library that calls mmap itself, or fragmentation, for which try "
+                 "MALLOC_ARENA_MAX=2 or jemalloc."
+               : "a leak in a C extension, or malloc's fragmentation. Add `--native` to find such "
+                 "a leak and to measure fragmentation.");
 }
 
-struct error *note_block_owners(struct verdict *verdict, const struct series *series)
+struct error *note_block_owners(struct judge *judge)
 {
-    return add_note(verdict,
+    int pid = judge->series->pid;
+    return add_note(judge->verdict,
                     "Blocks from malloc in process %d may belong to objects that the GC has not "
-                    "reached yet. Only a major GC tells, and `memattach leaks -p %d --native "
-                    "--no-snapshot --gc -d %u` forces some.",
-                    series->pid, series->pid, longer_duration(series));
+                    "reached yet. Only a major GC can show that, and `memattach leaks -p %d "
+                    "--native --no-snapshot --gc -d %u` forces some.",
+                    pid, pid, longer_duration(judge->series));
 }
 
 static struct error *note_gaps(struct verdict *verdict, const struct series *series)
@@ -89,23 +91,28 @@ static struct error *note_gaps(struct verdict *verdict, const struct series *ser
     return NULL;
 }
 
-struct error *note_caveats(struct verdict *verdict)
+struct error *note_caveats(struct judge *judge)
 {
+    struct verdict *verdict = judge->verdict;
     bool by_profile = false;
-    VEC_EACH (series, &verdict->evidence->series) {
+    if (judge->evidence->short_lived)
+        TRY(add_note(verdict, "%zu processes ended too soon to be judged.",
+                     judge->evidence->short_lived));
+    VEC_EACH (series, &judge->evidence->series) {
         by_profile |= series->by_profile && series->count >= TREND_LEAST_READINGS;
         TRY(note_gaps(verdict, series));
     }
     if (verdict->profile->ending == PROFILE_EXITED || verdict->profile->ending == PROFILE_EXECED)
         TRY(add_note(verdict,
-                     "Process %d ended meanwhile, so this is from the readings until then.",
+                     "Process %d ended meanwhile, so the verdict covers only the time until then.",
                      verdict->profile->pid));
     VEC_EACH (finding, &verdict->findings)
         if (finding->status == FINDING_UNSETTLED)
             return add_note(verdict,
-                            "It is too early to tell whether what is unsettled will stop growing. "
+                            "It is too early to tell whether the unsettled findings will stop "
+                            "growing. "
                             "Run this again with `--duration %u`.",
-                            longer_duration(verdict->evidence->series.items));
+                            longer_duration(judge->evidence->series.items));
     if (!by_profile)
         return NULL;
     return add_note(verdict, "Without snapshots, holders are unknown, an old String, Array or Hash "

@@ -59,6 +59,19 @@ struct error *json_stream_finish(struct json_stream *stream)
                           : NULL;
 }
 
+void json_stream_begin_report(struct json_stream *stream, const char *report)
+{
+    json_stream_open(stream, NULL, '{');
+    json_stream_put(stream, "report", json_string(report));
+    json_stream_put(stream, "report_version", json_integer(REPORT_VERSION));
+}
+
+struct error *json_stream_end_report(struct json_stream *stream)
+{
+    json_stream_close(stream, '}');
+    return json_stream_finish(stream);
+}
+
 json_t *json_count(uint64_t count)
 {
     return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
@@ -66,8 +79,9 @@ json_t *json_count(uint64_t count)
 
 json_t *json_text(const char *text)
 {
-    AUTO_FREE char *valid = text_to_utf8(text, strlen(text));
-    return json_string(valid);
+    json_t *json = json_string(text);
+    AUTO_FREE char *valid = json ? NULL : text_to_utf8(text, strlen(text));
+    return json ? json : json_string(valid);
 }
 
 json_t *json_warning(const char *code, const char *message)
@@ -89,4 +103,19 @@ json_t *json_appended(json_t *array, json_t *item)
         return array;
     json_decref(array);
     return NULL;
+}
+
+json_t *json_with(json_t *object, const char *key, json_t *value)
+{
+    if (!json_object_set_new_nocheck(object, key, value))
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *json_site(const char *file, uint32_t line, const char *class_name)
+{
+    json_t *site = file ? json_pack("{soso}", "file", json_text(file), "line", json_count(line))
+                        : json_object();
+    return json_with(site, "class", json_text(class_name));
 }

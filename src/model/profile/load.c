@@ -14,7 +14,7 @@
 
 static struct error *add_site(struct profile *profile, const json_t *item, struct profile_site site)
 {
-    TRY(members_from_json(counts_members, item, profile, &site.counts));
+    TRY(members_from_json(counts_members, item, &profile->strings, &site.counts));
     profile_counts_add(&profile->totals, &site.counts);
     if (!counts_are_within_limit(&profile->totals))
         return error_new("the counts add up to more than 2^60");
@@ -24,7 +24,7 @@ static struct error *add_site(struct profile *profile, const json_t *item, struc
 static struct error *read_site(struct profile *profile, const json_t *item)
 {
     struct profile_site site = {0};
-    TRY(members_from_json(site_members, item, profile, &site));
+    TRY(members_from_json(site_members, item, &profile->strings, &site));
     return add_site(profile, item, site);
 }
 
@@ -41,7 +41,7 @@ static struct error *read_native_site(struct profile *native, const json_t *item
         {"function", MEMBER_TEXT, offsetof(struct named_site, function), true},
         {0},
     };
-    TRY(members_from_json(members, item, native, &named));
+    TRY(members_from_json(members, item, &native->strings, &named));
     TRY(caller_class(native, named.library, named.function, &named.site.class_name));
     return add_site(native, item, named.site);
 }
@@ -49,15 +49,15 @@ static struct error *read_native_site(struct profile *native, const json_t *item
 static struct error *read_frame(struct profile *profile, const json_t *item)
 {
     struct profile_frame frame = {0};
-    TRY(members_from_json(frame_members, item, profile, &frame));
+    TRY(members_from_json(frame_members, item, &profile->strings, &frame));
     return VEC_PUSH(&profile->frames, frame);
 }
 
 static struct error *read_stack(struct profile *profile, const json_t *item)
 {
     struct profile_stack stack = {0};
-    TRY(members_from_json(stack_members, item, profile, &stack));
-    TRY(members_from_json(counts_members, item, profile, &stack.counts));
+    TRY(members_from_json(stack_members, item, &profile->strings, &stack));
+    TRY(members_from_json(counts_members, item, &profile->strings, &stack.counts));
     const json_t *list = json_object_get(item, "frames");
     if (!json_is_array(list))
         return error_new("\"frames\" is not a list");
@@ -78,14 +78,14 @@ static struct error *read_stack(struct profile *profile, const json_t *item)
 static struct error *read_moment(struct profile *profile, const json_t *item)
 {
     struct profile_moment moment = {0};
-    TRY(members_from_json(moment_members, item, profile, &moment));
+    TRY(members_from_json(moment_members, item, &profile->strings, &moment));
     return VEC_PUSH(&profile->timeline, moment);
 }
 
 static struct error *read_warning(struct profile *profile, const json_t *item)
 {
     struct profile_warning warning = {0};
-    TRY(members_from_json(warning_members, item, profile, &warning));
+    TRY(members_from_json(warning_members, item, &profile->strings, &warning));
     return VEC_PUSH(&profile->warnings, warning);
 }
 
@@ -161,8 +161,8 @@ static struct error *read_totals(struct profile *profile, json_t *totals)
     if (json_is_null(json_object_get(totals, "vm_allocated")))
         json_object_del(totals, "vm_allocated");
     struct profile_counts stated = {0};
-    TRY(members_from_json(counts_members, totals, profile, &stated));
-    TRY(members_from_json(checks, totals, profile, profile));
+    TRY(members_from_json(counts_members, totals, &profile->strings, &stated));
+    TRY(members_from_json(checks, totals, &profile->strings, profile));
     if (stated.allocated == profile->totals.allocated && stated.live == profile->totals.live)
         return NULL;
     return profile_warn(profile, "edited",
@@ -179,7 +179,7 @@ static struct error *read_native_description(struct profile *profile, const json
     if (!profile->native)
         return NULL;
     TRY(error_prefix(members_from_json(dropped, json_object_get(head, "native_totals"),
-                                       profile->native, profile->native),
+                                       &profile->native->strings, profile->native),
                      "in native_totals, "));
     TRY(error_prefix(check_stacks(profile->native), "among the native stacks, "));
     return profile_describe_native(profile);
@@ -191,8 +191,8 @@ static struct error *read_description(struct profile *profile, const json_t *hea
         {"version", MEMBER_TEXT, offsetof(struct profile, ruby_version), false}, {0}};
     if (!json_object_get(head, "sites") || !json_object_get(head, "totals"))
         return error_new(NOT_A_PROFILE ": it lacks \"sites\" or \"totals\"");
-    TRY(members_from_json(profile_members, head, profile, profile));
-    TRY(members_from_json(ruby, json_object_get(head, "ruby"), profile, profile));
+    TRY(members_from_json(profile_members, head, &profile->strings, profile));
+    TRY(members_from_json(ruby, json_object_get(head, "ruby"), &profile->strings, profile));
     TRY(error_prefix(read_totals(profile, json_object_get(head, "totals")), "in totals, "));
     if (profile->pid < 0 || !profile->sample_rate)
         return error_new("\"pid\" or \"sample_rate\" is out of range");

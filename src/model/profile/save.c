@@ -175,6 +175,5 @@ struct error *profile_save(FILE *file, const struct profile *profile, enum rows_
         }
         json_stream_close(&stream, ']');
     }
-    json_stream_close(&stream, '}');
-    return json_stream_finish(&stream);
+    return json_stream_end_report(&stream);
 }

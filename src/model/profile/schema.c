@@ -1,21 +1,5 @@
-#include "memattach/model/profile_schema.h"
-
-#include "memattach/base/scope.h"
-#include "memattach/base/text.h"
-#include "memattach/model/counts.h"
 #include "memattach/model/native.h"
-
-#include <math.h>
-#include <string.h>
-
-/* Before the year 5000, and far longer than any profile. */
-#define MOST_SECONDS 9e10
-#define MOST_TEXT_BYTES 65536
-
-// clang-format off
-#define NEEDED(record, name, type) {#name, type, offsetof(struct record, name), true}
-#define OPTIONAL(record, name, type) {#name, type, offsetof(struct record, name), false}
-// clang-format on
+#include "memattach/model/profile_schema.h"
 
 const struct member profile_members[] = {
     NEEDED(profile, pid, MEMBER_SMALL),
@@ -92,39 +76,6 @@ const char *const ending_names[] = {
     [PROFILE_UNKNOWN_ENDING] = "unknown",
 };
 
-static json_t *member_to_json(enum member_type type, const void *field)
-{
-    switch (type) {
-    case MEMBER_COUNT:
-        return json_count(*(const uint64_t *)field);
-    case MEMBER_SMALL:
-        return json_count(*(const uint32_t *)field);
-    case MEMBER_SECONDS:
-        return json_real(fmax(*(const double *)field, 0));
-    case MEMBER_FLAG:
-        return json_boolean(*(const bool *)field);
-    case MEMBER_TEXT:
-        return json_string(*(const char *const *)field);
-    default: {
-        json_t *ages = json_array();
-        for (size_t age = 0; age < PROFILE_AGES; age++)
-            ages = json_appended(ages, json_count(((const uint64_t *)field)[age]));
-        return ages;
-    }
-    }
-}
-
-json_t *members_to_json(const struct member *members, const void *record)
-{
-    json_auto_t *object = json_object();
-    for (const struct member *member = members; member->key; member++)
-        if (json_object_set_new_nocheck(
-                object, member->key,
-                member_to_json(member->type, (const char *)record + member->offset)))
-            return NULL;
-    return json_incref(object);
-}
-
 json_t *caller_to_json(const char *class_name)
 {
     struct caller_name name = caller_name_of(class_name);
@@ -138,62 +89,46 @@ json_t *native_site_to_json(const struct profile_site *site)
                        caller_to_json(site->class_name));
 }
 
-static bool read_count(const json_t *value, uint64_t most, uint64_t *count)
+static const struct member always_known[] = {OPTIONAL(memory_parts, rss_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, jit_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, file_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, memattach_bytes, MEMBER_COUNT),
+                                             {0}};
+static const struct member of_heap[] = {OPTIONAL(memory_parts, heap_page_bytes, MEMBER_COUNT), {0}};
+static const struct member of_malloc[] = {OPTIONAL(memory_parts, malloc_used_bytes, MEMBER_COUNT),
+                                          OPTIONAL(memory_parts, malloc_free_bytes, MEMBER_COUNT),
+                                          OPTIONAL(memory_parts, malloc_arenas, MEMBER_SMALL),
+                                          {0}};
+
+static json_t *group_to_json(const struct member *members, const struct memory_parts *parts,
+                             bool known)
 {
-    *count = (uint64_t)json_integer_value(value);
-    return json_is_integer(value) && *count <= most;
+    json_t *object = members_to_json(members, parts);
+    for (const struct member *member = members; member->key && !known; member++)
+        object = json_joined(object, json_pack("{sn}", member->key));
+    return object;
 }
 
-static struct error *read_text(const json_t *value, struct profile *profile, const char **text)
+json_t *memory_to_json(const struct memory_parts *parts)
 {
-    if (!json_is_string(value) || json_string_length(value) > MOST_TEXT_BYTES)
-        return error_new("is not a string of at most %d bytes", MOST_TEXT_BYTES);
-    AUTO_FREE char *valid = text_to_utf8(json_string_value(value), json_string_length(value));
-    return valid ? intern_string(&profile->strings, valid, text) : error_no_memory();
+    json_t *object = json_joined(members_to_json(always_known, parts),
+                                 group_to_json(of_heap, parts, parts->heap_known));
+    object = json_joined(object, group_to_json(of_malloc, parts, parts->malloc_known));
+    return json_joined(object,
+                       json_pack("{sosb}", "other_bytes", json_count(memory_parts_rest(parts)),
+                                 "fragmented", memory_parts_are_fragmented(parts)));
 }
 
-static struct error *member_from_json(enum member_type type, const json_t *value,
-                                      struct profile *profile, void *field)
+struct error *memory_from_json(const json_t *object, struct memory_parts *parts)
 {
-    uint64_t count;
-    switch (type) {
-    case MEMBER_COUNT:
-        return read_count(value, COUNTS_LIMIT, field) ? NULL : error_new("is not a count");
-    case MEMBER_SMALL:
-        if (!read_count(value, UINT32_MAX, &count))
-            return error_new("is not a whole number from 0 to 2^32 - 1");
-        *(uint32_t *)field = (uint32_t)count;
-        return NULL;
-    case MEMBER_SECONDS:
-        *(double *)field = json_number_value(value);
-        return json_is_number(value) && *(double *)field >= 0 && *(double *)field <= MOST_SECONDS
-                   ? NULL
-                   : error_new("is not a time in seconds");
-    case MEMBER_FLAG:
-        *(bool *)field = json_is_true(value);
-        return json_is_boolean(value) ? NULL : error_new("is neither true nor false");
-    case MEMBER_TEXT:
-        return read_text(value, profile, field);
-    default:
-        for (size_t age = 0; age < PROFILE_AGES; age++)
-            if (json_array_size(value) != PROFILE_AGES ||
-                !read_count(json_array_get(value, age), COUNTS_LIMIT, (uint64_t *)field + age))
-                return error_new("is not a list of %d counts", PROFILE_AGES);
-        return NULL;
-    }
-}
-
-struct error *members_from_json(const struct member *members, const json_t *object,
-                                struct profile *profile, void *record)
-{
-    for (const struct member *member = members; member->key; member++) {
-        const json_t *value = json_object_get(object, member->key);
-        if (value)
-            TRY(error_prefix(
-                member_from_json(member->type, value, profile, (char *)record + member->offset),
-                "\"%s\" ", member->key));
-        else if (member->required)
-            return error_new("\"%s\" is missing", member->key);
-    }
+    parts->heap_known = json_is_integer(json_object_get(object, of_heap->key));
+    parts->malloc_known = json_is_integer(json_object_get(object, of_malloc->key));
+    TRY(members_from_json(always_known, object, NULL, parts));
+    if (parts->heap_known)
+        TRY(members_from_json(of_heap, object, NULL, parts));
+    if (parts->malloc_known)
+        TRY(members_from_json(of_malloc, object, NULL, parts));
+    if (!parts->rss_bytes)
+        *parts = (struct memory_parts){0};
     return NULL;
 }

@@ -1,8 +1,9 @@
 #include "memattach/render/canvas.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
-#include "memattach/report/layout.h"
+#include "memattach/report/width.h"
 
+#include <stdint.h>
 #include <string.h>
 
 #define BAR_STEPS 8
@@ -32,7 +33,7 @@ static char *showable(const struct canvas *canvas, const char *text)
 int canvas_measure(const struct canvas *canvas, const char *text)
 {
     AUTO_FREE char *shown = showable(canvas, text);
-    return shown ? layout_width(shown) : 0;
+    return shown ? text_width(shown) : 0;
 }
 
 int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, const char *format, ...)
@@ -42,11 +43,11 @@ int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, cons
         return x;
     AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
     AUTO_FREE char *shown = text ? showable(canvas, text) : NULL;
-    char *fitted = shown ? layout_fit(shown, room) : NULL;
+    char *fitted = shown ? text_fit(shown, room) : NULL;
     struct error *error =
         fitted ? VEC_PUSH(&canvas->spans, (struct span){y, x, ink, fitted}) : error_no_memory();
     if (!error)
-        return x + layout_width(fitted);
+        return x + text_width(fitted);
     free(fitted);
     error_keep_first(&canvas->error, error);
     return x;

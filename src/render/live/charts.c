@@ -72,19 +72,19 @@ static void draw_title(const struct chart *chart, const struct track *track, str
     if (chart->kind == CHART_RSS)
         canvas_put(
             canvas, y, x, room + 1, INK_PLAIN, "%s (%s)",
-            figure_about(false, figure_bytes, now->rss_bytes).text,
+            figure_amount(UNIT_BYTES, now->rss_bytes, false).text,
             figure_change((uint64_t)first->rss_bytes, (uint64_t)now->rss_bytes, figure_bytes).text);
     else if (chart->kind == CHART_MALLOC)
         canvas_put(canvas, y, x, room, INK_PLAIN, "%s",
-                   figure_about(estimated, figure_bytes, now->live_bytes).text);
+                   figure_amount(UNIT_BYTES, now->live_bytes, estimated).text);
     else if (chart->kind == CHART_GCS)
         canvas_put(canvas, y, x, room, INK_PLAIN, "%s minor, %s major",
-                   figure_about(false, figure_count, now->minor_gcs).text,
-                   figure_about(false, figure_count, now->major_gcs).text);
+                   figure_amount(UNIT_COUNT, now->minor_gcs, false).text,
+                   figure_amount(UNIT_COUNT, now->major_gcs, false).text);
     else
         canvas_put(canvas, y, x, room, INK_PLAIN, "%s",
-                   figure_about(estimated, figure_count,
-                                chart->kind == CHART_RATE ? track->rate : now->live)
+                   figure_amount(UNIT_COUNT, chart->kind == CHART_RATE ? track->rate : now->live,
+                                 estimated)
                        .text);
 }
 
@@ -97,11 +97,11 @@ static void draw_bars(const struct chart *chart, struct canvas *canvas, int y, i
         if (chart->kind == CHART_GCS && chart->has_major_gc[i])
             canvas_put(canvas, y + height - 1, chart->x + i, 1, INK_MAJOR_GC, "M");
     }
-    struct figure (*format)(uint64_t) =
-        chart->kind == CHART_RSS || chart->kind == CHART_MALLOC ? figure_bytes : figure_count;
+    enum unit unit =
+        chart->kind == CHART_RSS || chart->kind == CHART_MALLOC ? UNIT_BYTES : UNIT_COUNT;
     canvas_put(canvas, y + height, chart->x, chart->width, INK_FAINT, "%s to %s%s",
-               figure_about(false, format, chart->least).text,
-               figure_about(false, format, chart->most).text,
+               figure_amount(unit, chart->least, false).text,
+               figure_amount(unit, chart->most, false).text,
                chart->kind == CHART_RATE || chart->kind == CHART_GCS ? " a second" : "");
 }
 

@@ -6,15 +6,6 @@
 #define MOST_WARNINGS 2
 #define LINES_FOR_TOTALS 5
 
-struct figure figure_about(bool estimated, struct figure (*format)(uint64_t), double amount)
-{
-    uint64_t whole = (uint64_t)MIN(MAX(amount, 0) + 0.5, (double)COUNTS_LIMIT);
-    struct figure figure;
-    (void)snprintf(figure.text, sizeof(figure.text), "%s%.30s", estimated && whole ? "~" : "",
-                   format(whole).text);
-    return figure;
-}
-
 static void draw_title(const struct dashboard *dashboard, struct canvas *canvas)
 {
     const struct profile *sum = dashboard->profile, *subject = dashboard_subject(dashboard, sum);
@@ -43,13 +34,13 @@ static void draw_totals(const struct dashboard *dashboard, struct canvas *canvas
     int width = canvas->width;
     int x = canvas_put(canvas, y, 0, width, INK_PLAIN, "%s%s allocated, %s live (%s)",
                        dashboard->native ? "Malloc: " : "",
-                       figure_about(about, figure_count, (double)totals->allocated).text,
-                       figure_about(about, figure_count, (double)counts_in_use(totals)).text,
-                       figure_about(about, figure_bytes, (double)counts_in_use_bytes(totals)).text);
+                       figure_amount(UNIT_COUNT, (double)totals->allocated, about).text,
+                       figure_amount(UNIT_COUNT, (double)counts_in_use(totals), about).text,
+                       figure_amount(UNIT_BYTES, (double)counts_in_use_bytes(totals), about).text);
     const struct track *blocks = history_find(&dashboard->native_history, dashboard->subject);
     if (blocks && !dashboard->native)
         x = canvas_put(canvas, y, x, width, INK_PLAIN, "; malloc %s",
-                       figure_about(false, figure_bytes, track_latest(blocks)->live_bytes).text);
+                       figure_amount(UNIT_BYTES, track_latest(blocks)->live_bytes, false).text);
     if (*dashboard->filter)
         x = canvas_put(canvas, y, x + 2, width, INK_WARNING, "/%s", dashboard->filter);
     if (options->focus)

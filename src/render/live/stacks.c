@@ -95,10 +95,10 @@ static void write_counts(struct pager *pager, const char *lead, bool about,
 {
     canvas_put(pager->canvas, pager_next(pager), 0, pager->canvas->width, INK_STRONG,
                "%s%s allocated, %s live (%s), %s survived", lead,
-               figure_about(about, figure_count, (double)counts->allocated).text,
-               figure_about(about, figure_count, (double)counts_in_use(counts)).text,
-               figure_about(about, figure_bytes, (double)counts_in_use_bytes(counts)).text,
-               figure_about(about, figure_count, (double)counts_survivors(counts)).text);
+               figure_amount(UNIT_COUNT, (double)counts->allocated, about).text,
+               figure_amount(UNIT_COUNT, (double)counts_in_use(counts), about).text,
+               figure_amount(UNIT_BYTES, (double)counts_in_use_bytes(counts), about).text,
+               figure_amount(UNIT_COUNT, (double)counts_survivors(counts), about).text);
 }
 
 static void write_stacks(const struct dashboard *dashboard, struct pager *pager)

@@ -5,8 +5,8 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
 #include "memattach/render/dashboard.h"
-#include "memattach/report/caveats.h"
-#include "memattach/report/layout.h"
+#include "memattach/report/figure.h"
+#include "memattach/report/profile_view.h"
 
 #define TEXT_BYTES 256
 #define TREND_WIDTH 8
@@ -114,7 +114,3 @@ void draw_charts(const struct track *track, struct canvas *canvas, int y, int he
 /* A line of TREND_WIDTH columns, from `least` up to the most of the values. */
 void draw_trend(struct canvas *canvas, int y, int x, enum ink ink, const double *values,
                 size_t count, double least, double least_range);
-
-/* header.c */
-/* With "~" before an estimate. */
-struct figure figure_about(bool estimated, struct figure (*format)(uint64_t), double amount);

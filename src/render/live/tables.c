@@ -28,8 +28,8 @@ static struct figure figure_in(const struct dashboard *dashboard, const struct l
     double amount = column == ORDER_RATE
                         ? line->rate
                         : (double)counts_weight(counts, order_for_rows(dashboard, column));
-    return figure_about(line->row->estimated, column == ORDER_BYTES ? figure_bytes : figure_count,
-                        amount);
+    return figure_amount(column == ORDER_BYTES ? UNIT_BYTES : UNIT_COUNT, amount,
+                         line->row->estimated);
 }
 
 /* On a narrow screen, columns give way to the names, but never the one that gives the order. */
@@ -172,9 +172,9 @@ void draw_workers(struct dashboard *dashboard, struct canvas *canvas, int y)
             (void)snprintf(pid, sizeof(pid), "%d", process->pid);
         enum ink ink = start_line(canvas, y, i == scroller->cursor);
         int x = canvas_put(canvas, y, MARGIN, width, ink, WORKER_FORMAT, pid,
-                           figure_about(about, figure_count, track->rate).text,
-                           figure_about(about, figure_count, track_latest(track)->live).text,
-                           figure_about(false, figure_bytes, track_latest(track)->rss_bytes).text,
+                           figure_amount(UNIT_COUNT, track->rate, about).text,
+                           figure_amount(UNIT_COUNT, track_latest(track)->live, about).text,
+                           figure_amount(UNIT_BYTES, track_latest(track)->rss_bytes, false).text,
                            TREND_WIDTH, "");
         if (x < width)
             draw_rss_trend(canvas, y, x - TREND_WIDTH - 1, track);

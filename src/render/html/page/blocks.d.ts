@@ -6,6 +6,7 @@ type Unit =
   | "count"
   | "bytes"
   | "share"
+  | "seconds"
   | "count change"
   | "bytes change"
   | "estimated" // not shown: whether the row's figures are estimates
@@ -14,6 +15,7 @@ type Unit =
 type Tone = "bad" | "doubtful" | "good" | "plain";
 type Cell = string | number | null;
 type Column = { title: string; unit: Unit };
+type TextBlock = { type: "heading" | "note" | "warning"; text: string };
 type Point = [seconds: number, amount: number];
 
 interface Table {
@@ -22,6 +24,8 @@ interface Table {
   rows: Cell[][];
   count: number;
   order: number;
+  /** Whether its tab is the one that is open at first. */
+  first: boolean;
   note: string;
 }
 
@@ -32,11 +36,10 @@ interface Chart {
   lines: { name: string; points: Point[] }[];
 }
 
-interface VerdictBlock {
-  type: "verdict";
+interface SummaryBlock {
+  type: "summary";
   tone: Tone;
-  headline: string;
-  paragraphs: string[];
+  lines: TextBlock[];
 }
 
 interface FindingBlock {
@@ -44,10 +47,10 @@ interface FindingBlock {
   tone: Tone;
   status: string;
   title: string;
-  facts: string[];
-  table: Table;
+  facts: TextBlock[];
+  tables: Table[];
   stack: { method: string; place: string; own: boolean }[];
-  chart: Chart;
+  charts: Chart[];
 }
 
 interface FlameBlock {
@@ -87,14 +90,14 @@ interface BrowserBlock {
 }
 
 type Block =
-  | VerdictBlock
+  | SummaryBlock
   | FindingBlock
   | FlameBlock
   | BrowserBlock
-  | { type: "heading" | "note"; text: string }
+  | TextBlock
   | { type: "tiles"; tiles: { label: string; value: string; detail: string }[] }
   | { type: "charts"; charts: Chart[] }
-  | { type: "tables"; tables: Table[]; first: number };
+  | { type: "tables"; tables: Table[] };
 
 interface SavedReport {
   title: string;

@@ -37,6 +37,7 @@ function formatSeconds(seconds) {
  */
 function formatAmount(amount, unit, estimated = false) {
   if (unit === "share") return formatShare(amount);
+  if (unit === "seconds") return formatSeconds(amount);
   const sign = amount < 0 ? "-" : amount > 0 && unit.endsWith("change") ? "+" : "";
   const format = unit.startsWith("bytes") ? formatBytes : formatCount;
   return `${estimated && amount ? "~" : ""}${sign}${format(Math.abs(amount))}`;

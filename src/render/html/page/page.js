@@ -3,12 +3,13 @@
 const FINDING_ROWS = 5;
 const INNERMOST_FRAMES = 2;
 
-/** @param {VerdictBlock} block */
-function renderVerdict({ tone, headline, paragraphs }) {
-  const lines = paragraphs.map((text) =>
-    makeProse(text.startsWith("Warning") ? "warning" : "", text),
-  );
-  return make("section", `card verdict ${tone}`, make("h1", "", headline), ...lines);
+/**
+ * Its first line is the headline.
+ * @param {SummaryBlock} block
+ */
+function renderSummary({ tone, lines: [headline, ...rest] }) {
+  const prose = rest.map(({ type, text }) => makeProse(type === "warning" ? type : "", text));
+  return make("section", `card verdict ${tone}`, make("h1", "", headline.text), ...prose);
 }
 
 /**
@@ -32,16 +33,16 @@ function renderStack(stack) {
 }
 
 /** @param {FindingBlock} block */
-function renderFinding({ tone, status, title, facts, table, stack, chart }) {
+function renderFinding({ tone, status, title, facts, tables, stack, charts }) {
   const evidence = make(
     "div",
     "",
-    make("p", "", facts.join(" ")),
-    table.rows.length > 0 && renderTable(table, FINDING_ROWS).element,
+    make("p", "", facts.map(({ text }) => text).join(" ")),
+    ...tables.map((table) => renderTable(table, FINDING_ROWS).element),
     stack.length > 0 && renderStack(stack),
   );
   const heading = make("h3", "", make("span", "badge", status), title);
-  return make("section", `card finding ${tone}`, heading, evidence, renderChart(chart));
+  return make("section", `card finding ${tone}`, heading, evidence, ...charts.map(renderChart));
 }
 
 /**
@@ -50,13 +51,14 @@ function renderFinding({ tone, status, title, facts, table, stack, chart }) {
  */
 function renderBlock(block) {
   switch (block.type) {
-    case "verdict":
-      return renderVerdict(block);
+    case "summary":
+      return renderSummary(block);
     case "finding":
       return renderFinding(block);
     case "heading":
       return make("h2", "", block.text);
     case "note":
+    case "warning":
       return makeProse("note", block.text);
     case "tiles": {
       const tiles = block.tiles.map(({ label, value, detail }) =>
@@ -75,7 +77,7 @@ function renderBlock(block) {
     case "flame":
       return renderFlame(block);
     case "tables":
-      return renderTabs(block.tables, block.first);
+      return renderTabs(block.tables);
     case "browser":
       return renderBrowser(block);
   }

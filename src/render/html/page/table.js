@@ -125,11 +125,11 @@ function renderTable(table, pageRows = TABLE_ROWS) {
   };
 }
 
-/**
- * @param {Table[]} tables
- * @param {number} first
- */
-function renderTabs(tables, first) {
+/** @param {Table[]} tables */
+function renderTabs(tables) {
+  if (!tables.length) return make("p", "note", "No rows");
+  const wanted = tables.findIndex((table) => table.first);
+  const first = Math.max(wanted, 0);
   let current = renderTable(tables[first]);
   if (tables.length === 1 && tables[0].rows.length <= TABLE_ROWS)
     return make("section", "card", current.element);

@@ -1,0 +1,28 @@
+/* Each view builds one report from a model, in the root of a document. Text and HTML are made from
+ * that, so each sentence and table is written here, once. */
+#pragma once
+
+#include "memattach/analysis/growth.h"
+#include "memattach/analysis/why.h"
+#include "memattach/model/trace.h"
+#include "memattach/model/verdict.h"
+#include "memattach/report/document.h"
+#include "memattach/report/profile_view.h"
+
+void view_profile(struct block *root, const struct profile *profile,
+                  const struct report_options *options);
+void view_profile_diff(struct block *root, const struct profile_view *before,
+                       const struct profile_view *after);
+/* `name` says where the heap came from. */
+void view_snapshot(struct block *root, const struct heap *heap, struct inventory *inventory,
+                   const char *name, const struct report_options *options);
+void view_snapshot_diff(struct block *root, const struct growth_input *input,
+                        const struct growth *growth, const struct report_options *options);
+void view_why(struct block *root, const struct why *why, const struct report_options *options);
+void view_verdict(struct block *root, const struct verdict *verdict,
+                  const struct report_options *options);
+void view_trace(struct block *root, const struct trace_summary *summary,
+                const struct report_options *options);
+
+/* "the snapshot", or "the 2nd snapshot" among several. */
+const char *snapshot_name(size_t index, size_t count);

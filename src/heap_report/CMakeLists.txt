@@ -1,1 +1,0 @@
-memattach_library(ma_report)

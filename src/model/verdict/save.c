@@ -1,0 +1,121 @@
+#include "schema.h"
+
+#include <math.h>
+#include <string.h>
+
+static json_t *json_parts(const struct finding_parts *parts, bool is_native)
+{
+    json_t *list = json_array();
+    VEC_EACH (part, parts) {
+        json_t *site = json_site(part->file, part->line, part->class_name);
+        if (is_native)
+            site = json_joined(site, caller_to_json(part->class_name));
+        list = json_appended(list, json_joined(site, members_to_json(size_members, &part->size)));
+    }
+    return list;
+}
+
+static json_t *json_history(const struct size_history *history, const struct member *members)
+{
+    json_t *list = json_array();
+    VEC_EACH (reading, &history->readings)
+        list = json_appended(list, members_to_json(members, reading));
+    return list;
+}
+
+static json_t *json_histories(const struct finding *finding)
+{
+    json_t *list = json_array();
+    VEC_EACH (history, &finding->histories)
+        list = json_appended(list, json_pack("{siso}", "pid", history->pid, "history",
+                                             json_history(history, holder_reading_members)));
+    return list;
+}
+
+static json_t *json_finding(const struct finding *finding)
+{
+    json_t *pids = json_array(), *stack = json_array();
+    VEC_EACH (history, &finding->histories)
+        pids = json_appended(pids, json_integer(history->pid));
+    VEC_EACH (frame, &finding->stack)
+        stack = json_appended(stack, members_to_json(stack_frame_members, frame));
+    json_t *json = json_pack("{sssbso}", "status", finding_status_names[finding->status], "settled",
+                             finding->status != FINDING_UNSETTLED, "holder",
+                             finding->holder ? json_text(finding->holder) : json_null());
+    json = json_joined(json, members_to_json(size_members, &finding->size));
+    if (finding->holder)
+        json = json_joined(json,
+                           json_pack("{sososssf}", "holder_class", json_text(finding->holder_class),
+                                     "length", json_count(finding->length), "length_unit",
+                                     finding->is_text ? "bytes" : "entries", "length_per_minute",
+                                     round(finding->length_per_minute)));
+    if (finding->is_spread)
+        json = json_with(json, "spread", json_true());
+    if (finding_is_suspect(finding))
+        json = json_with(json, "processes", json_histories(finding));
+    if (finding->is_native)
+        json = json_joined(json, caller_to_json(finding->holder_class));
+    if (finding->status == FINDING_CHURN)
+        json = json_with(json, "allocated_per_minute",
+                         json_real(round(finding->allocated_per_minute)));
+    return json_joined(
+        json, json_pack("{sosososo}", "pids", pids, "classes", json_parts(&finding->classes, false),
+                        "sites", json_parts(&finding->sites, finding->is_native), "stack", stack));
+}
+
+static json_t *json_process(const struct verdict_process *process)
+{
+    const struct size_history *history = &process->history;
+    json_t *json =
+        json_pack("{sissso}", "pid", history->pid, "verdict", outcome_names[process->outcome],
+                  "readings", json_count(history->readings.count));
+    return json_with(json_joined(json, members_to_json(process_members, process)), "history",
+                     json_history(history, process_reading_members));
+}
+
+static void put_description(struct json_stream *stream, const struct verdict *verdict,
+                            size_t findings)
+{
+    json_stream_put_members(stream,
+                            json_pack("{sssisf}", "verdict", outcome_names[verdict->outcome], "pid",
+                                      verdict->pid, "duration_seconds", verdict->duration_seconds));
+    json_stream_put(stream, "summary", members_to_json(summary_members, verdict));
+    json_stream_put(
+        stream, "rss",
+        json_with(members_to_json(rss_members, verdict), "explained_share",
+                  verdict->rss_per_minute > 0 ? json_real(verdict->explained_share) : json_null()));
+    json_stream_put(stream, "directory", json_text(verdict->directory));
+    json_stream_put(stream, "findings_left_out",
+                    json_count(verdict->findings_left_out + verdict->findings.count - findings));
+    if (verdict->memory.rss_bytes)
+        json_stream_put(stream, "memory", memory_to_json(&verdict->memory));
+}
+
+struct error *verdict_save(FILE *file, const struct verdict *verdict, size_t findings,
+                           const char *text)
+{
+    struct json_stream stream = {.file = file};
+    json_stream_begin_report(&stream, "leaks");
+    put_description(&stream, verdict, findings);
+    json_stream_open(&stream, "findings", '[');
+    for (size_t i = 0; i < findings; i++)
+        json_stream_put(&stream, NULL, json_finding(&verdict->findings.items[i]));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "processes", '[');
+    VEC_EACH (process, &verdict->processes)
+        json_stream_put(&stream, NULL, json_process(process));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "notes", '[');
+    VEC_EACH (note, &verdict->notes)
+        json_stream_put(&stream, NULL, json_text(*note));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "warnings", '[');
+    VEC_EACH (warning, &verdict->warnings)
+        json_stream_put(&stream, NULL, members_to_json(warning_members, warning));
+    json_stream_close(&stream, ']');
+    json_stream_open(&stream, "text", '[');
+    for (const char *end; (end = strchr(text, '\n')); text = end + 1)
+        json_stream_put(&stream, NULL, json_stringn(text, (size_t)(end - text)));
+    json_stream_close(&stream, ']');
+    return json_stream_end_report(&stream);
+}

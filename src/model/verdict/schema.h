@@ -1,0 +1,8 @@
+/* The members of a saved verdict, which saving and loading share. */
+#pragma once
+
+#include "memattach/model/profile_schema.h"
+#include "memattach/model/verdict.h"
+
+extern const struct member summary_members[], rss_members[], size_members[], stack_frame_members[],
+    process_members[], holder_reading_members[], process_reading_members[];

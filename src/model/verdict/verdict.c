@@ -1,0 +1,88 @@
+#include "schema.h"
+
+const char *const outcome_names[] = {[OUTCOME_CLEAN] = "clean",
+                                     [OUTCOME_INCONCLUSIVE] = "inconclusive",
+                                     [OUTCOME_GROWING] = "growing"};
+
+const char *const finding_status_names[] = {[FINDING_GROWING] = "growing",
+                                            [FINDING_UNSETTLED] = "bounded",
+                                            [FINDING_BOUNDED] = "bounded",
+                                            [FINDING_CHURN] = "churn"};
+
+const struct member summary_members[] = {
+    NEEDED(verdict, ruby_version, MEMBER_TEXT),
+    NEEDED(verdict, allocated, MEMBER_COUNT),
+    NEEDED(verdict, profiled_processes, MEMBER_COUNT),
+    NEEDED(verdict, growing_findings, MEMBER_COUNT),
+    NEEDED(verdict, longest_pause_seconds, MEMBER_SECONDS),
+    {0},
+};
+
+const struct member rss_members[] = {
+    {"bytes_per_minute", MEMBER_RATE, offsetof(struct verdict, rss_per_minute), false},
+    {"explained_bytes_per_minute", MEMBER_RATE, offsetof(struct verdict, explained_per_minute),
+     false},
+    {0},
+};
+
+const struct member size_members[] = {
+    OPTIONAL(finding_size, bytes_per_minute, MEMBER_RATE),
+    OPTIONAL(finding_size, objects_per_minute, MEMBER_RATE),
+    OPTIONAL(finding_size, bytes, MEMBER_COUNT),
+    OPTIONAL(finding_size, objects, MEMBER_COUNT),
+    {0},
+};
+
+const struct member stack_frame_members[] = {
+    NEEDED(profile_frame, method, MEMBER_TEXT),
+    NEEDED(profile_frame, file, MEMBER_TEXT),
+    NEEDED(profile_frame, line, MEMBER_SMALL),
+    OPTIONAL(profile_frame, is_c, MEMBER_FLAG),
+    {0},
+};
+
+const struct member process_members[] = {
+    OPTIONAL(verdict_process, command, MEMBER_TEXT),
+    OPTIONAL(verdict_process, idle, MEMBER_FLAG),
+    OPTIONAL(verdict_process, allocated, MEMBER_COUNT),
+    OPTIONAL(verdict_process, snapshots, MEMBER_COUNT),
+    OPTIONAL(verdict_process, longest_snapshot_pause_seconds, MEMBER_SECONDS),
+    OPTIONAL(verdict_process, rss_bytes_per_minute, MEMBER_RATE),
+    {0},
+};
+
+const struct member holder_reading_members[] = {
+    NEEDED(size_reading, seconds, MEMBER_SECONDS),
+    NEEDED(size_reading, bytes, MEMBER_COUNT),
+    {0},
+};
+
+const struct member process_reading_members[] = {
+    NEEDED(size_reading, seconds, MEMBER_SECONDS),
+    NEEDED(size_reading, anonymous_rss_bytes, MEMBER_COUNT),
+    {"object_bytes", MEMBER_COUNT, offsetof(struct size_reading, bytes), true},
+    {0},
+};
+
+void finding_deinit(struct finding *finding)
+{
+    VEC_EACH (history, &finding->histories)
+        vec_deinit(&history->readings);
+    vec_deinit(&finding->histories);
+    vec_deinit(&finding->classes);
+    vec_deinit(&finding->sites);
+    vec_deinit(&finding->stack);
+}
+
+void verdict_deinit(struct verdict *verdict)
+{
+    VEC_EACH (finding, &verdict->findings)
+        finding_deinit(finding);
+    VEC_EACH (process, &verdict->processes)
+        vec_deinit(&process->history.readings);
+    vec_deinit(&verdict->findings);
+    vec_deinit(&verdict->processes);
+    vec_deinit(&verdict->notes);
+    vec_deinit(&verdict->warnings);
+    intern_deinit(&verdict->strings);
+}

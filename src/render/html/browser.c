@@ -1,0 +1,133 @@
+/* Packs the objects of the object browser. Each text is listed once, and referred to by index. */
+#include "html.h"
+#include "memattach/model/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MOST_REFERENCES_LISTED 40 /* besides those on the path of an object that is shown */
+#define MOST_REFERENCES 300000
+
+struct packer {
+    const struct browser *browser;
+    struct intern_table keys;
+    json_t *texts;
+    size_t references;
+};
+
+static json_t *text_id(struct packer *packer, const char *text)
+{
+    uint32_t id = 0;
+    struct error *error = text ? intern(&packer->keys, text, strlen(text), &id) : error_no_memory();
+    bool failed = error != NULL;
+    error_destroy(error);
+    if (!failed && id == json_array_size(packer->texts))
+        packer->texts = json_appended(packer->texts, html_name(text));
+    return failed ? NULL : json_count(id);
+}
+
+static json_t *owned_text_id(struct packer *packer, char *text)
+{
+    json_t *id = text_id(packer, text);
+    free(text);
+    return id;
+}
+
+/* What tells the object from others of its class. Malloc'ed, or null. */
+static char *detail_of(const struct heap *heap, uint32_t node)
+{
+    const struct heap_kind *kind = heap_kind_of(heap, node);
+    const char *value = heap_value_of(heap, node);
+    uint32_t length = heap->nodes.items[node].length;
+    char *detail;
+    if (kind->type != HEAP_STRING && kind->type != HEAP_ARRAY && kind->type != HEAP_HASH)
+        return strdup(kind->own_name);
+    const char *unit = kind->type == HEAP_STRING ? (length == 1 ? "byte" : "bytes")
+                                                 : (length == 1 ? "entry" : "entries");
+    int size = value ? asprintf(&detail, "%s %s: \"%s\"", figure_count(length).text, unit, value)
+                     : asprintf(&detail, "%s %s", figure_count(length).text, unit);
+    return size < 0 ? NULL : detail;
+}
+
+static char *site_of(const struct heap *heap, uint32_t node)
+{
+    uint32_t line;
+    const char *file = heap_site_of(heap, heap->nodes.items[node].site, &line);
+    char *site;
+    if (!file)
+        return strdup("");
+    return asprintf(&site, "%s:%u", source_of(file, "").short_path, line) < 0 ? NULL : site;
+}
+
+/* Pairs of a label and an object. `count` gets the number of all, listed or not. */
+static json_t *references_of(struct packer *packer, uint32_t from, size_t *count)
+{
+    const struct browser *browser = packer->browser;
+    json_t *list = json_array();
+    size_t others = 0;
+    uint32_t latest = HEAP_NONE;
+    HEAP_EACH_EDGE (edge, browser->heap, from) {
+        if (!browser_shows_edge(browser, from, edge))
+            continue;
+        ++*count;
+        bool is_on_path = browser->holder[edge->to] == from && edge->to != latest;
+        if (browser->place[edge->to] == HEAP_NONE || packer->references == MOST_REFERENCES ||
+            (!is_on_path && others++ >= MOST_REFERENCES_LISTED))
+            continue;
+        latest = edge->to;
+        packer->references++;
+        const char *label = edge->label == HEAP_CLASS_LABEL
+                                ? "(class)"
+                                : intern_key(&browser->heap->labels, edge->label);
+        list = json_appended(list, text_id(packer, label));
+        list = json_appended(list, json_count(browser->place[edge->to]));
+    }
+    return list;
+}
+
+/* A PackedObject of page/blocks.d.ts. */
+static json_t *object_to_json(struct packer *packer, uint32_t node)
+{
+    const struct browser *browser = packer->browser;
+    const struct heap *heap = browser->heap;
+    const struct heap_node *object = &heap->nodes.items[node];
+    uint32_t holder = browser->place[browser->holder[node]];
+    size_t count = 0;
+    json_t *references = references_of(packer, node, &count);
+    char *path = paths_holder(&browser->inventory->paths, browser->path_of[node]);
+    return json_pack(
+        "[oooooooooIoo]",
+        object->address ? json_sprintf("0x%" PRIx64, object->address) : json_string(""),
+        text_id(packer, object->address ? heap_kind_of(heap, node)->name : "(roots)"),
+        owned_text_id(packer, detail_of(heap, node)), owned_text_id(packer, site_of(heap, node)),
+        owned_text_id(packer, path), json_count(object->bytes),
+        json_count(browser->retained_bytes[node]), json_count(browser->retained_objects[node]),
+        json_count(browser->referrers[node]),
+        holder == HEAP_NONE ? (json_int_t)-1 : (json_int_t)holder, json_count(count), references);
+}
+
+static json_t *groups_to_json(const struct browser *browser)
+{
+    json_t *groups = json_array();
+    for (size_t group = 0; group < browser_group_count(browser); group++) {
+        const struct shortlist *list = &browser->groups[group];
+        json_t *members = json_array();
+        for (size_t i = 0; i < list->count; i++)
+            if (browser->place[list->nodes[i]] != HEAP_NONE)
+                members = json_appended(members, json_count(browser->place[list->nodes[i]]));
+        groups = json_appended(
+            groups, json_pack("{soso}", "count", json_count(list->offered), "members", members));
+    }
+    return groups;
+}
+
+json_t *html_browser(const struct browser *browser)
+{
+    struct packer packer = {browser, .texts = json_array()};
+    json_t *objects = json_array();
+    VEC_EACH (node, &browser->chosen)
+        objects = json_appended(objects, object_to_json(&packer, *node));
+    intern_deinit(&packer.keys);
+    return json_pack("{sssososo}", "type", "browser", "groups", groups_to_json(browser), "texts",
+                     packer.texts, "objects", objects);
+}

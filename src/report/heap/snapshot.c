@@ -1,0 +1,211 @@
+/* The report on what one snapshot holds. */
+#include "gaps.h"
+#include "memattach/model/source.h"
+#include "memattach/report/width.h"
+
+#define TEXT_ROWS_IN_PAGE 20
+#define SHARED_MEANS "Shared: its members that something else holds as well."
+
+const char *snapshot_name(size_t index, size_t count)
+{
+    static const char *const names[] = {"the 1st snapshot", "the 2nd snapshot", "the 3rd snapshot"};
+    return count == 1 ? "the snapshot" : names[MIN(index, COUNT_OF(names) - 1)];
+}
+
+void add_gaps(struct block *summary, const struct heap_gaps *gaps, const char *name)
+{
+    struct gap_warnings found = gaps_describe(gaps, name);
+    VEC_EACH (warning, &found)
+        add_block(summary, BLOCK_WARNING, "Warning: %s.", warning->message);
+}
+
+static double share_of(const struct inventory *inventory, uint64_t bytes)
+{
+    return inventory->bytes ? (double)bytes / (double)inventory->bytes : 0;
+}
+
+static void add_headline(struct block *page, const struct inventory *inventory)
+{
+    if (!inventory->holders.count) {
+        add_block(page, BLOCK_HEADLINE, "Nothing holds much of this heap.");
+        return;
+    }
+    const struct inventory_holder *holder = inventory->holders.items;
+    const char *name = block_take_text(page, paths_holder(&inventory->paths, holder->path));
+    uint64_t bytes = holder->bytes + holder->shared_bytes;
+    add_block(page, BLOCK_HEADLINE, "The largest holder is %s, with %s%s: %s of the heap.",
+              block_take_text(page, text_fit(name, 2 * PAGE_WIDTH)), figure_bytes(bytes).text,
+              holder->shared_bytes ? ", partly shared" : "",
+              figure_share(share_of(inventory, bytes)).text);
+}
+
+static void add_summary(struct block *root, const struct inventory *inventory)
+{
+    struct block *summary = add_container(root, BLOCK_SUMMARY);
+    add_headline(only_in(summary, IN_HTML), inventory);
+    add_block(summary, BLOCK_HEADLINE, "%s reachable objects, %s",
+              figure_count(inventory->objects).text, figure_bytes(inventory->bytes).text);
+    if (inventory->garbage_objects)
+        add_block(summary, BLOCK_PARAGRAPH, "Left out as garbage: %s object%s, %s.",
+                  figure_count(inventory->garbage_objects).text, plural(inventory->garbage_objects),
+                  figure_bytes(inventory->garbage_bytes).text);
+    add_gaps(summary, &inventory->census.gaps, snapshot_name(0, 1));
+    struct block *page = only_in(summary, IN_HTML);
+    if (inventory->holders.count &&
+        inventory->paths.steps.items[inventory->holders.items->path].kind == STEP_THREAD)
+        add_block(page, BLOCK_PARAGRAPH,
+                  "A Thread's bytes include its whole VM stack, 1 MiB by default, however little "
+                  "of that is in use.");
+    add_block(page, BLOCK_PARAGRAPH,
+              "One snapshot shows what is large, not what grows. `memattach leaks` and `memattach "
+              "diff` show that.");
+}
+
+static struct error *add_step(struct flame *flame, const struct step *step, uint32_t *box)
+{
+    static const enum box_kind kinds[] = {[STEP_OBJECT] = BOX_OBJECT,
+                                          [STEP_ROOT] = BOX_OTHER,
+                                          [STEP_MODULE] = BOX_GEM,
+                                          [STEP_THREAD] = BOX_RUBY};
+    char *text;
+    if (asprintf(&text, "%s%s%s%s", step->label, *step->label ? ": " : "", step->name,
+                 step->repeats && step->kind == STEP_OBJECT ? " (and so on)" : "") < 0)
+        return error_no_memory();
+    struct error *error = flame_enter(flame, kinds[step->kind], text, box);
+    free(text);
+    return error;
+}
+
+static struct error *add_paths(struct block *page, const struct browser *browser)
+{
+    static const struct flame_measure measures[] = {{"Bytes", true}, {"Objects", false}, {0}};
+    const struct paths *paths = &browser->inventory->paths;
+    AUTO(flame_deinit)
+    struct flame flame = {.measures = measures,
+                          .legend = {[BOX_GEM] = "classes and modules",
+                                     [BOX_RUBY] = "threads",
+                                     [BOX_OBJECT] = "objects",
+                                     [BOX_OTHER] = "roots"}};
+    AUTO_FREE uint32_t *box_of = calloc(paths->steps.count + 1, sizeof(*box_of));
+    if (!box_of)
+        return error_no_memory();
+    for (size_t path = 1; path < paths->steps.count; path++) {
+        box_of[path] = box_of[paths->steps.items[path].parent];
+        TRY(add_step(&flame, &paths->steps.items[path], &box_of[path]));
+    }
+    for (uint32_t node = 0; flame.boxes.count && node < browser->heap->root; node++) {
+        const struct heap_node *object = &browser->heap->nodes.items[node];
+        if (browser->path_of[node] == HEAP_NONE || !object->address)
+            continue;
+        double *amounts = flame.boxes.items[box_of[browser->path_of[node]]].amounts;
+        amounts[0] += (double)object->bytes;
+        amounts[1]++;
+    }
+    TRY(add_flame(page, "Flame graph", &flame));
+    add_block(page, BLOCK_FOOTNOTE,
+              "Each object counts once, on its shortest path from the roots. One that "
+              "others hold too would outlive that path.");
+    return NULL;
+}
+
+static void add_holders(struct block *tabs, const struct inventory *inventory, size_t shown,
+                        size_t groups)
+{
+    struct block *table =
+        add_block(tabs, BLOCK_TABLE, "Holders, by the bytes that they keep alive");
+    bool shows_shared = false;
+    table->detail = "Holders";
+    for (size_t i = 0; i < shown; i++)
+        shows_shared |= inventory->holders.items[i].shared_bytes > 0;
+    for (size_t i = 0, end = table_limit(table, shown, inventory->holders.count); i < end; i++) {
+        const struct inventory_holder *holder = &inventory->holders.items[i];
+        char *path =
+            paths_describe(&inventory->paths, holder->path, inventory->census.totals.items);
+        table_row(table, false);
+        cell_group(table, i < groups ? i : SIZE_MAX);
+        cell_bytes(table, "Retained", holder->bytes);
+        cell_number(table, "Share", UNIT_SHARE, share_of(inventory, holder->bytes));
+        cell_count(table, "Objects", holder->objects);
+        if (holder->shared_bytes)
+            cell_bytes(table, "Shared", holder->shared_bytes);
+        else
+            cell_text(table, "Shared", COLUMN_FIGURE, "%s", "");
+        column_only_in(table, shows_shared ? IN_BOTH : IN_HTML);
+        cell_text(table, "Holder", COLUMN_PATH, "%s", block_take_text(table, path));
+    }
+    if (shows_shared)
+        add_block(table, BLOCK_FOOTNOTE, SHARED_MEANS);
+}
+
+/* The first `groups` rows have the browser's groups from `first_group` on. */
+static void add_rows(struct block *tabs, const struct inventory *inventory,
+                     const struct inventory_rows *rows, const struct report_options *options,
+                     size_t first_group, size_t groups)
+{
+    bool by_site = rows == &inventory->sites;
+    struct block *table = add_block(
+        tabs, BLOCK_TABLE, by_site ? "Sites, where they are known, by bytes" : "Classes, by bytes");
+    table->detail = by_site ? "Sites" : "Classes";
+    size_t end = table_limit(table, rows_shown(options, rows->count), rows->count);
+    for (size_t i = 0; i < end; i++) {
+        const struct inventory_row *row = &rows->items[i];
+        table_row(table, false);
+        cell_group(table, i < groups ? first_group + i : SIZE_MAX);
+        cell_bytes(table, "Bytes", row->bytes);
+        cell_number(table, "Share", UNIT_SHARE, share_of(inventory, row->bytes));
+        cell_count(table, "Objects", row->objects);
+        cell_text(table, "Class", COLUMN_NAME, "%s", row->class_name);
+        if (by_site)
+            cell_text(table, "Site", COLUMN_NAME, "%s:%u", source_of(row->file, "").short_path,
+                      row->line);
+    }
+}
+
+static void add_tables(struct block *root, const struct inventory *inventory,
+                       const struct browser *browser, const struct report_options *options)
+{
+    add_block(only_in(root, IN_HTML), BLOCK_HEADING, "Tables");
+    struct block *tabs = add_container(root, BLOCK_TABS);
+    size_t holders = browser->holder_groups, classes = browser->class_groups;
+    add_holders(tabs, inventory, rows_shown(options, inventory->holders.count), holders);
+    add_rows(tabs, inventory, &inventory->classes, options, holders, classes);
+    add_rows(tabs, inventory, &inventory->sites, options, holders + classes, browser->site_groups);
+    add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE,
+              "Retained: what would be freed with it. " SHARED_MEANS
+              " Sites are those that are known.");
+}
+
+/* Takes over the browser. */
+static void add_browser(struct block *page, struct browser *browser)
+{
+    uint64_t shown = 0, all = browser->inventory->objects;
+    VEC_EACH (node, &browser->chosen)
+        shown += browser->heap->nodes.items[*node].address != 0;
+    add_block(page, BLOCK_HEADING, "Objects");
+    struct block *block = add_container(page, BLOCK_BROWSER);
+    SWAP(block->browser, *browser);
+    if (shown < all)
+        add_block(page, BLOCK_FOOTNOTE,
+                  "This page has %s of the %s objects: those that retain most in each large "
+                  "holder, class and site, and some of their neighbours. The rest are left out, "
+                  "but count in every figure. `memattach why` finds any of them.",
+                  figure_count(shown).text, figure_count(all).text);
+}
+
+void view_snapshot(struct block *root, const struct heap *heap, struct inventory *inventory,
+                   const char *name, const struct report_options *options)
+{
+    AUTO(browser_deinit) struct browser browser = {0};
+    root->text = block_text(root, "%s", name);
+    add_summary(root, inventory);
+    if (!(root->media & IN_HTML)) {
+        add_tables(root, inventory, &browser, options);
+        return;
+    }
+    block_fail(root, browser_init(&browser, heap, inventory));
+    if (root->document->error)
+        return;
+    block_fail(root, add_paths(only_in(root, IN_HTML), &browser));
+    add_tables(root, inventory, &browser, &(struct report_options){.top = TEXT_ROWS_IN_PAGE});
+    add_browser(only_in(root, IN_HTML), &browser);
+}

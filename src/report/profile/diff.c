@@ -1,0 +1,131 @@
+/* The report on what changed between two profiles. */
+#include "memattach/analysis/changes.h"
+#include "parts.h"
+
+#include <string.h>
+
+/* Durations further apart than this make a comparison of totals unfair. */
+#define FAIR_RATIO 1.1
+
+static const struct compared {
+    const char *title;
+    enum rows_order order;
+    enum unit unit, change_unit;
+} measures[] = {
+    {"Allocated", ROWS_MOST_ALLOCATED, UNIT_COUNT, UNIT_COUNT_CHANGE},
+    {"Live", ROWS_MOST_LIVE, UNIT_COUNT, UNIT_COUNT_CHANGE},
+    {"Survived", ROWS_MOST_SURVIVORS, UNIT_COUNT, UNIT_COUNT_CHANGE},
+    {"Live bytes", ROWS_MOST_BYTES, UNIT_BYTES, UNIT_BYTES_CHANGE},
+};
+
+struct comparison {
+    struct block *root;
+    const struct profile_view *before, *after;
+};
+
+static double difference(const struct profile_counts *before, const struct profile_counts *after,
+                         enum rows_order order)
+{
+    return (double)growth_of(counts_weight(before, order), counts_weight(after, order));
+}
+
+static void add_totals(const struct comparison *comparison, bool is_native)
+{
+    const struct selection *before = selection_of(comparison->before, is_native);
+    const struct selection *after = selection_of(comparison->after, is_native);
+    struct block *table = add_container(comparison->root, BLOCK_TABLE);
+    for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++) {
+        table_row(table, before->estimated);
+        cell_text(table, is_native ? "Malloc" : "", COLUMN_NAME, "%s", each->title);
+        cell_number(table, "Before", each->unit,
+                    (double)counts_weight(&before->totals, each->order));
+        table->table.estimated = after->estimated;
+        cell_number(table, "After", each->unit, (double)counts_weight(&after->totals, each->order));
+        table->table.estimated |= before->estimated;
+        cell_number(table, "Change", each->change_unit,
+                    difference(&before->totals, &after->totals, each->order));
+    }
+}
+
+/* Returns whether any row differs. */
+static bool add_changes(const struct comparison *comparison, struct rows_table spec)
+{
+    AUTO(changes_deinit) struct changes changes = {0};
+    struct block *table = begin_rows_table(comparison->root, spec, "change in ");
+    block_fail(table,
+               changes_init(&changes, selection_of(comparison->before, spec.is_native),
+                            selection_of(comparison->after, spec.is_native), spec.by, spec.order));
+    size_t count = table->document->error ? 0 : changes.list.count;
+    while (spec.most && count && !change_size(&changes.list.items[count - 1], spec.order))
+        count--;
+    size_t shown =
+        rows_shown(comparison->after->options, spec.most ? MIN(spec.most, count) : count);
+    for (size_t i = 0, end = table_limit(table, shown, count); i < end; i++) {
+        const struct change *change = &changes.list.items[i];
+        table_row(table, change->estimated);
+        for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++)
+            cell_number(table, each->title, each->change_unit,
+                        difference(change->before, change->after, each->order));
+        add_row_names(table, change->is_gone ? comparison->before : comparison->after, spec,
+                      change->row);
+    }
+    return count;
+}
+
+static bool have_same_caveats(const struct caveats *a, const struct caveats *b)
+{
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (strcmp(a->items[i].text, b->items[i].text) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+static void add_summary(struct block *root, const struct profile_view *before,
+                        const struct profile_view *after)
+{
+    struct block *summary = add_container(root, BLOCK_SUMMARY);
+    add_profile_title(summary, "Before: ", before->profile);
+    add_profile_title(summary, "After:  ", after->profile);
+    if (have_same_caveats(&before->caveats, &after->caveats)) {
+        add_caveats(summary, "", &after->caveats);
+    } else {
+        add_caveats(summary, " (before)", &before->caveats);
+        add_caveats(summary, " (after)", &after->caveats);
+    }
+    double first = before->profile->duration_seconds, second = after->profile->duration_seconds;
+    if (MAX(first, second) > MIN(first, second) * FAIR_RATIO)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "Note: the profiles differ in length, and these are counts, not rates");
+    if (before->profile->buffers_measured != after->profile->buffers_measured)
+        add_warning(summary, "only one profile has buffers in its live bytes");
+    if (!before->profile->native != !after->profile->native)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "Note: only one profile was taken with --native, so malloc is left out");
+}
+
+void view_profile_diff(struct block *root, const struct profile_view *before,
+                       const struct profile_view *after)
+{
+    const struct comparison both = {root, before, after};
+    enum rows_grouping by = after->options->by;
+    enum rows_order sort = after->options->sort;
+    bool have_native = before->profile->native && after->profile->native, differ = false;
+    add_summary(root, before, after);
+    add_totals(&both, false);
+    if (by == ROWS_BY_DEFAULT)
+        differ = add_changes(&both, (struct rows_table){false, ROWS_BY_CLASS, sort, 0});
+    differ |= add_changes(&both, (struct rows_table){false, by, sort, 0});
+    if (by == ROWS_BY_DEFAULT)
+        add_changes(&both, (struct rows_table){false, by, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS});
+    if (!differ)
+        add_block(root, BLOCK_PARAGRAPH, "No row%s differs.", have_native ? " of objects" : "");
+    if (!have_native)
+        return;
+    add_totals(&both, true);
+    if (by == ROWS_BY_DEFAULT) {
+        add_changes(&both, (struct rows_table){true, ROWS_BY_CLASS, ROWS_MOST_BYTES, SIZE_MAX});
+        add_changes(&both, (struct rows_table){true, by, ROWS_MOST_BYTES, SIZE_MAX});
+    } else {
+        add_changes(&both, (struct rows_table){true, by, sort, 0});
+    }
+}

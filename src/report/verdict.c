@@ -1,0 +1,270 @@
+/* The report on a leak verdict, whether it was just judged or loaded from a file. */
+#include "memattach/model/source.h"
+#include "profile/parts.h"
+
+#include <math.h>
+
+#define PARTS_IN_TEXT 5
+#define FRAMES_IN_TEXT 6
+#define INNERMOST_FRAMES 2
+#define MOST_FRAMES_IN_PAGE 200
+#define MOST_FINDINGS_IN_PAGE 50
+#define MOST_POINTS 64
+
+static struct figure bytes_change(double bytes)
+{
+    return figure_amount(UNIT_BYTES_CHANGE, bytes, false);
+}
+
+static void add_headline(struct block *summary, const struct verdict *verdict)
+{
+    static const enum tone tones[] = {[OUTCOME_CLEAN] = TONE_GOOD,
+                                      [OUTCOME_INCONCLUSIVE] = TONE_DOUBTFUL,
+                                      [OUTCOME_GROWING] = TONE_BAD};
+    summary->tone = tones[verdict->outcome];
+    if (verdict->outcome == OUTCOME_GROWING)
+        add_block(summary, BLOCK_HEADLINE, "Verdict: growing, in %lu place%s, by %s a minute.",
+                  verdict->growing_findings, plural(verdict->growing_findings),
+                  figure_amount(UNIT_BYTES, verdict->explained_per_minute, false).text);
+    else if (verdict->outcome == OUTCOME_CLEAN)
+        add_block(summary, BLOCK_HEADLINE, "Verdict: clean. Nothing kept growing under this load.");
+    else
+        add_block(summary, BLOCK_HEADLINE, "Verdict: inconclusive.");
+}
+
+static void add_summary(struct block *root, const struct verdict *verdict)
+{
+    struct block *summary = add_container(root, BLOCK_SUMMARY);
+    uint64_t snapshots = 0;
+    VEC_EACH (process, &verdict->processes)
+        snapshots += process->snapshots;
+    add_headline(summary, verdict);
+    add_block(summary, BLOCK_PARAGRAPH,
+              "%s: %s objects allocated, %lu snapshot%s, longest pause %s.",
+              describe_run(summary, verdict->pid, verdict->profiled_processes,
+                           verdict->ruby_version, verdict->duration_seconds),
+              figure_count(verdict->allocated).text, snapshots, plural(snapshots),
+              figure_seconds(verdict->longest_pause_seconds).text);
+    if (verdict->growing_findings && verdict->rss_per_minute > 0)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "RSS grew by %s a minute, and these explain %s of that.",
+                  figure_amount(UNIT_BYTES, verdict->rss_per_minute, false).text,
+                  figure_share(verdict->explained_share).text);
+    else if (verdict->growing_findings)
+        add_block(summary, BLOCK_PARAGRAPH, "RSS did not grow: the heap still had free space.");
+    else if (verdict->rss_per_minute != 0)
+        add_block(summary, BLOCK_PARAGRAPH, "RSS changed by %s a minute.",
+                  bytes_change(verdict->rss_per_minute).text);
+    if (verdict->memory.rss_bytes)
+        add_block(summary, BLOCK_PARAGRAPH, "%s", memory_division(&verdict->memory).text);
+    VEC_EACH (warning, &verdict->warnings)
+        add_warning(summary, warning->message);
+    if (*memory_advice(&verdict->memory).text)
+        add_block(summary, BLOCK_PARAGRAPH, "Note: %s", memory_advice(&verdict->memory).text);
+    VEC_EACH (note, &verdict->notes)
+        add_block(summary, BLOCK_PARAGRAPH, "Note: %s", *note);
+}
+
+/* FILE:LINE, or "" without a file. */
+static const char *place_of(struct block *block, const struct verdict *verdict, const char *file,
+                            uint32_t line)
+{
+    return file ? block_text(block, "%s:%u", source_of(file, verdict->directory).short_path, line)
+                : "";
+}
+
+static const char *title_of(struct block *block, const struct verdict *verdict,
+                            const struct finding *finding)
+{
+    if (finding->holder)
+        return block_text(block, "%s", finding->holder);
+    if (finding->is_native)
+        return block_text(block, "blocks from malloc, in %s", finding->holder_class);
+    if (finding->is_spread || !finding->sites.count)
+        return "a little in each of many places";
+    return place_of(block, verdict, finding->sites.items->file, finding->sites.items->line);
+}
+
+static void add_parts(struct block *parent, const struct verdict *verdict,
+                      const struct finding *finding)
+{
+    const struct finding_parts *parts = finding->sites.count ? &finding->sites : &finding->classes;
+    enum column_kind kind = finding->is_native ? COLUMN_NAME : COLUMN_FRAME;
+    struct block *table = add_container(parent, BLOCK_TABLE);
+    table->detail = "What grows";
+    size_t end = table_limit(table, MIN(parts->count, PARTS_IN_TEXT), parts->count);
+    for (size_t i = 0; i < end; i++) {
+        const struct finding_part *part = &parts->items[i];
+        table_row(table, false);
+        cell_number(table, "Bytes/min", UNIT_BYTES_CHANGE, round(part->size.bytes_per_minute));
+        cell_number(table, finding->is_native ? "Blocks/min" : "Objects/min", UNIT_COUNT_CHANGE,
+                    round(part->size.objects_per_minute));
+        cell_text(table, finding->is_native ? "Library!function" : "Class", kind, "%s",
+                  part->class_name);
+        if (finding->sites.count)
+            cell_text(table, "Site", kind, "%s", place_of(table, verdict, part->file, part->line));
+        if (i + 1 == PARTS_IN_TEXT && parts->count > PARTS_IN_TEXT)
+            row_note(table, "and %zu more", parts->count - PARTS_IN_TEXT);
+    }
+}
+
+/* Text has the innermost Ruby frames, and then those of the application. A page can show all. */
+static void add_stack(struct block *card, const struct verdict *verdict,
+                      const struct finding *finding)
+{
+    struct block *table = add_container(only_in(card, IN_TEXT), BLOCK_TABLE);
+    VEC_EACH (frame, &finding->stack) {
+        const char *place = place_of(card, verdict, frame->file, frame->line);
+        bool is_own = source_of(frame->file, verdict->directory).origin == SOURCE_APPLICATION;
+        size_t most = is_own ? FRAMES_IN_TEXT : INNERMOST_FRAMES;
+        if (!frame->is_c && table->table.row_count < most) {
+            table_row(table, false);
+            cell_text(table, "Stack", COLUMN_NAME, "%s", frame->method);
+            cell_text(table, "", COLUMN_NAME, "%s", place);
+        }
+        if (card->media & IN_HTML && frame < finding->stack.items + MOST_FRAMES_IN_PAGE) {
+            struct block *block = add_block(card, BLOCK_FRAME, "%s", frame->method);
+            block->detail = place;
+            block->is_prominent = is_own;
+        }
+    }
+}
+
+static struct block *add_chart(struct block *parent, const char *title, size_t processes)
+{
+    struct block *chart = add_block(parent, BLOCK_CHART, "%s%s", title,
+                                    processes > CHART_MOST_LINES ? ", in some processes" : "");
+    chart->amount.unit = UNIT_BYTES;
+    return chart;
+}
+
+static void add_line(struct block *chart, const struct size_history *history, bool is_named,
+                     bool of_rss)
+{
+    if (chart->children.count == CHART_MOST_LINES)
+        return;
+    struct block *line = is_named ? add_block(chart, BLOCK_LINE, "PID %d", history->pid)
+                                  : add_container(chart, BLOCK_LINE);
+    for (size_t i = 0; i < MIN(history->readings.count, MOST_POINTS); i++) {
+        const struct size_reading *at = &history->readings.items[i];
+        uint64_t bytes = of_rss ? at->anonymous_rss_bytes : at->bytes;
+        block_fail(line, VEC_PUSH(&line->points, (struct point){at->seconds, (double)bytes}));
+    }
+}
+
+static void add_suspect(struct block *parent, const struct verdict *verdict,
+                        const struct finding *finding)
+{
+    bool is_growing = finding->status == FINDING_GROWING;
+    struct block *card = add_block(parent, BLOCK_FINDING, is_growing ? "Growing" : "Unsettled");
+    size_t processes = finding->histories.count;
+    const char *where = "";
+    card->tone = is_growing ? TONE_BAD : TONE_DOUBTFUL;
+    card->detail = title_of(card, verdict, finding);
+    if (verdict->processes.count > 1)
+        where = processes == 1 ? block_text(card, ", in process %d", finding->histories.items->pid)
+                               : block_text(card, ", in %zu processes", processes);
+    add_block(card, BLOCK_PARAGRAPH, "%s a minute, now %s%s.",
+              bytes_change(finding->size.bytes_per_minute).text,
+              figure_bytes(finding->size.bytes).text, where);
+    bool lengthens = finding->length_per_minute >= 1;
+    bool grows_in_place = lengthens && finding->size.objects_per_minute < 1;
+    if (lengthens)
+        add_block(card, BLOCK_PARAGRAPH, "%.200s of %s %s, %s a minute.%s", finding->holder_class,
+                  figure_count(finding->length).text, finding->is_text ? "bytes" : "entries",
+                  figure_amount(UNIT_COUNT_CHANGE, finding->length_per_minute, false).text,
+                  grows_in_place ? " It grows in place, with no new object." : "");
+    add_parts(grows_in_place ? only_in(card, IN_HTML) : card, verdict, finding);
+    add_stack(card, verdict, finding);
+    struct block *chart = add_chart(card, "Size", processes);
+    VEC_EACH (history, &finding->histories)
+        add_line(chart, history, processes > 1, false);
+}
+
+static void add_harmless(struct block *table, const struct verdict *verdict,
+                         const struct finding *finding)
+{
+    const char *status = finding_status_names[finding->status];
+    bool is_churn = finding->status == FINDING_CHURN;
+    table_row(table, false);
+    cell_text(table, "Status", COLUMN_NAME, "%s", status);
+    column_only_in(table, IN_TEXT);
+    if (is_churn)
+        cell_text(table, "Size", COLUMN_FIGURE, "%s objects/min",
+                  figure_amount(UNIT_COUNT, finding->allocated_per_minute, false).text);
+    else
+        cell_bytes(table, "Size", finding->size.bytes);
+    cell_number(table, "Allocated/min", UNIT_COUNT,
+                is_churn ? round(finding->allocated_per_minute) : NAN);
+    column_only_in(table, IN_HTML);
+    cell_text(table, "Status", COLUMN_NAME, "%s", status);
+    column_only_in(table, IN_HTML);
+    cell_text(table, "Holder or site", COLUMN_PATH, "%s", title_of(table, verdict, finding));
+}
+
+static void add_findings(struct block *root, const struct verdict *verdict, size_t shown)
+{
+    size_t suspects = 0;
+    for (size_t i = 0; i < shown; i++)
+        if (finding_is_suspect(&verdict->findings.items[i]))
+            add_suspect(suspects++ < MOST_FINDINGS_IN_PAGE ? root : only_in(root, IN_TEXT), verdict,
+                        &verdict->findings.items[i]);
+    if (suspects > MOST_FINDINGS_IN_PAGE)
+        add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE,
+                  "%s findings that grow more slowly are left out of this page. JSON with --top 0 "
+                  "has all.",
+                  figure_count(suspects - MOST_FINDINGS_IN_PAGE).text);
+    if (suspects < shown) {
+        add_block(only_in(root, IN_HTML), BLOCK_HEADING, "Not leaks");
+        struct block *table = add_block(add_container(root, BLOCK_TABS), BLOCK_TABLE, "Not leaks");
+        for (size_t i = 0; i < shown; i++)
+            if (!finding_is_suspect(&verdict->findings.items[i]))
+                add_harmless(table, verdict, &verdict->findings.items[i]);
+    }
+    uint64_t left_out = verdict->findings_left_out + verdict->findings.count - shown;
+    if (left_out)
+        add_block(root, BLOCK_FOOTNOTE, "%s more with `memattach leaks --top 0`.",
+                  figure_count(left_out).text);
+}
+
+static void add_readings(struct block *page, const struct verdict *verdict)
+{
+    size_t processes = verdict->processes.count;
+    page->document->root.text = block_text(page, "Leak verdict on PID %d", verdict->pid);
+    add_block(page, BLOCK_HEADING, "Time line");
+    struct block *charts = add_container(page, BLOCK_CHARTS);
+    struct block *rss = add_chart(charts, "Anonymous RSS", processes);
+    struct block *objects = add_chart(charts, "Objects at each reading", processes);
+    VEC_EACH (process, &verdict->processes) {
+        add_line(rss, &process->history, processes > 1, true);
+        add_line(objects, &process->history, processes > 1, false);
+    }
+    add_block(page, BLOCK_FOOTNOTE,
+              "A saved verdict holds no profile, so this page has no flame graph. `memattach leaks "
+              "-o leaks.html` writes one that has.");
+}
+
+static void add_profile(struct block *page, const struct profile *profile)
+{
+    AUTO(profile_view_deinit) struct profile_view view = {0};
+    struct report_options options = {
+        .by = ROWS_BY_DEFAULT,
+        .sort = counts_survivors(&profile->totals) ? ROWS_MOST_SURVIVORS : ROWS_MOST_BYTES};
+    add_profile_title(page, "", profile);
+    block_fail(page, profile_view_init(&view, profile, &options));
+    if (!page->document->error)
+        add_profile_page(page, &view);
+}
+
+void view_verdict(struct block *root, const struct verdict *verdict,
+                  const struct report_options *options)
+{
+    size_t count = verdict->findings.count;
+    add_summary(root, verdict);
+    add_findings(root, verdict, root->media & IN_HTML ? count : rows_shown(options, count));
+    struct block *page = only_in(root, IN_HTML);
+    if (page->media && verdict->profile)
+        add_profile(page, verdict->profile);
+    else if (page->media)
+        add_readings(page, verdict);
+}
