@@ -58,7 +58,7 @@
 
 #include "memattach/protocol/ruby_abi.h"
 #include "memattach/protocol/ruby_addresses.h"
-#include "memattach/protocol/sightings.h"
+#include "memattach/protocol/seen_sites.h"
 
 #include <stddef.h>
 

@@ -3,7 +3,7 @@
  *
  * This runs in the allocator. A GC could have run there, so every value on the VM's stack is valid.
  */
-#include "../objects/values.h"
+#include "../sites/values.h"
 #include "agent.h"
 
 #define KEYS_SEARCHED 512

@@ -2,7 +2,7 @@
  *
  * A site's first object gets one, and so do two more soon after, so that a rare site has its stack
  * however busy the others are. From then on, it shares the lane's random gaps with all sites. */
-#include "agent.h"
+#include "../objects/agent.h"
 
 #define FRAME_TAG (~RING_ADDRESS_MASK)
 #define NESTING_LIMIT 256

@@ -1,7 +1,7 @@
 /* Reads Ruby's values, with no call. */
 #pragma once
 
-#include "agent.h"
+#include "../objects/agent.h"
 
 #include "memattach/protocol/ruby_values.h"
 

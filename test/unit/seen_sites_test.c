@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "memattach/protocol/sightings.h"
+#include "memattach/protocol/seen_sites.h"
 
 /* All of these fall in one set. */
 static uint64_t rival(uint64_t number)

@@ -2,7 +2,7 @@
  *
  * That is so rare that searching for them costs less than having each allocation check. An entry in
  * another Ractor's lane may be emptied at any moment: its owner then only names it again. */
-#include "agent.h"
+#include "../objects/agent.h"
 
 #define EACH_PRINT UINT64_C(0x0001000100010001)
 #define SLICE_ENTRIES 32

@@ -1,6 +1,6 @@
 /* The cache of sites and frames. Their names are copied now, while they are sure to exist: code
  * from eval or a template is often freed moments later. */
-#include "agent.h"
+#include "../objects/agent.h"
 
 /* A small cache stays in the CPU's own, so it starts small and doubles when it misses too often. */
 #define FIRST_CACHE 512
