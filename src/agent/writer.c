@@ -53,12 +53,12 @@ uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words)
 
 bool put_word(struct lane *lane, struct ring_header *ring, uint64_t word)
 {
-    uint64_t *place = reserve(lane, ring, 1);
-    if (place) {
-        *place = word;
-        publish(lane, place + 1);
+    uint64_t *slot = reserve(lane, ring, 1);
+    if (slot) {
+        *slot = word;
+        publish(lane, slot + 1);
     }
-    return place;
+    return slot;
 }
 
 bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record record,
@@ -67,23 +67,34 @@ bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record re
     return put_word(lane, ring, record_word(record, payload));
 }
 
-bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_definition *definition,
-                    const struct text *texts)
+uint64_t definition_words(struct ring_definition *definition, const struct text *texts)
 {
     uint64_t size = sizeof(*definition);
     for (size_t i = 0; i < RING_TEXTS; i++) {
         definition->lengths[i] = (uint16_t)texts[i].length;
         size += texts[i].length;
     }
-    uint64_t count = (size + 7) / 8, *words = reserve(lane, ring, 1 + count);
-    if (!words)
-        return false;
-    words[0] = record_word(RING_DEFINE, count);
-    *(struct ring_definition *)(words + 1) = *definition;
-    char *end = (char *)(words + 1) + sizeof(*definition);
+    return (size + 7) / 8;
+}
+
+void copy_definition(uint64_t *words, const struct ring_definition *definition,
+                     const struct text *texts)
+{
+    *(struct ring_definition *)words = *definition;
+    char *end = (char *)words + sizeof(*definition);
     for (size_t i = 0; i < RING_TEXTS; i++)
         if (texts[i].length)
             end = copy_bytes(end, texts[i].bytes, texts[i].length);
+}
+
+bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_definition *definition,
+                    const struct text *texts)
+{
+    uint64_t count = definition_words(definition, texts), *words = reserve(lane, ring, 1 + count);
+    if (!words)
+        return false;
+    words[0] = record_word(RING_DEFINE, count);
+    copy_definition(words + 1, definition, texts);
     publish(lane, words + 1 + count);
     return true;
 }

@@ -1,4 +1,4 @@
-/* The writer's side of ring/layout.h, for every agent whose `state` has `lanes`. */
+/* The writer's side of protocol/ring.h, for every agent whose `state` has `lanes`. */
 #pragma once
 
 #include "memattach/protocol/objects.h"
@@ -16,6 +16,7 @@
 
 #define MAIN_LANE (&state.lanes[0])
 #define FREE_LANE (&state.lanes[RING_FREE_LANE])
+#define MALLOC_LANE (&state.lanes[STATE_MALLOC_LANE])
 
 struct text {
     const char *bytes;
@@ -27,12 +28,15 @@ uint64_t lane_number(const struct lane *lane);
 uint64_t vm_allocated(void);
 uint64_t vm_moves(void);
 
-/* Room for `words` words, or null after noting the loss. publish() makes them a record. */
+/* Space for `words` words, or null after noting the loss. publish() makes them a record. */
 uint64_t *reserve(struct lane *lane, struct ring_header *ring, uint64_t words);
 bool put_word(struct lane *lane, struct ring_header *ring, uint64_t word);
 bool put_record(struct lane *lane, struct ring_header *ring, enum ring_record record,
                 uint64_t payload);
-/* Fills in the lengths. */
+/* Fills in the lengths, and returns the size of the definition with its texts. */
+uint64_t definition_words(struct ring_definition *definition, const struct text *texts);
+void copy_definition(uint64_t *words, const struct ring_definition *definition,
+                     const struct text *texts);
 bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_definition *definition,
                     const struct text *texts);
 void count_drop(struct lane *lane, struct ring_header *ring);

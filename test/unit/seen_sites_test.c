@@ -10,28 +10,28 @@ static uint64_t rival(uint64_t number)
 
 static void the_count_stops_at_its_most(void **state)
 {
-    struct sightings sightings = {0};
+    struct seen_sites seen = {0};
     for (uint32_t before = 0; before < 20; before++)
-        assert_int_equal(count_sighting(&sightings, rival(1)),
-                         before < MOST_SIGHTINGS ? before : MOST_SIGHTINGS);
+        assert_int_equal(count_seen(&seen, rival(1)),
+                         before < MOST_TIMES_SEEN ? before : MOST_TIMES_SEEN);
 }
 
 static void sites_that_share_a_set_are_counted_apart(void **state)
 {
-    struct sightings sightings = {0};
-    for (uint32_t round = 0; round <= MOST_SIGHTINGS; round++)
-        for (uint64_t site = 0; site < SIGHTING_WAYS; site++)
-            assert_int_equal(count_sighting(&sightings, rival(site)), round);
+    struct seen_sites seen = {0};
+    for (uint32_t round = 0; round <= MOST_TIMES_SEEN; round++)
+        for (uint64_t site = 0; site < SEEN_WAYS; site++)
+            assert_int_equal(count_seen(&seen, rival(site)), round);
 }
 
 static void a_full_set_forgets_its_oldest_site(void **state)
 {
-    struct sightings sightings = {0};
-    for (uint64_t site = 1; site <= SIGHTING_WAYS + 1; site++)
-        assert_int_equal(count_sighting(&sightings, rival(site)), 0);
-    for (uint64_t site = 2; site <= SIGHTING_WAYS + 1; site++)
-        assert_int_equal(count_sighting(&sightings, rival(site)), 1);
-    assert_int_equal(count_sighting(&sightings, rival(1)), 0);
+    struct seen_sites seen = {0};
+    for (uint64_t site = 1; site <= SEEN_WAYS + 1; site++)
+        assert_int_equal(count_seen(&seen, rival(site)), 0);
+    for (uint64_t site = 2; site <= SEEN_WAYS + 1; site++)
+        assert_int_equal(count_seen(&seen, rival(site)), 1);
+    assert_int_equal(count_seen(&seen, rival(1)), 0);
 }
 
 int main(void)

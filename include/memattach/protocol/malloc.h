@@ -62,9 +62,6 @@ struct native_head {
     uint32_t new_returns[2];
 };
 
-#define NATIVE_GENERATIONS 2048
-#define NATIVE_RECENT 4096
-
 /* The table of live threads. A thread that has ended keeps a pointer to its execution context,
  * which the GC may free while the thread still runs destructors and calls malloc. So only a thread
  * in this table may read its context. Its entry is its thread pointer, somewhere in the bucket of
@@ -92,19 +89,11 @@ static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_addre
 }
 
 struct native_state {
-    bool locked;                           /* covers `prints`, and writes to `recent` */
-    bool count_started, raw_count_started; /* or the very first block would stand for too many */
-    int32_t blocks_to_stack, raw_blocks_to_stack;
-    uint64_t epoch;
-    struct lane lane; /* only for names.c and random gaps */
-    /* By a hash of addresses: how many iseqs and classes have been born there. */
-    uint16_t generations[NATIVE_GENERATIONS];
-    /* Prints of sites with their ids, close enough together to stay in the CPU's caches. */
-    uint64_t recent[NATIVE_RECENT];
-    struct sightings seen;
-    /* Hashes of the sites and frames that the reader knows, by id. */
-    uint64_t prints[RING_ID_LIMIT];
+    bool locked; /* by the thread that may write to the cache */
     _Alignas(64) uint64_t threads[NATIVE_THREADS];
+    /* Those of STATE_MALLOC_LANE. */
+    _Alignas(64) struct cache_entry cache[RING_ID_LIMIT];
+    uint16_t iseq_fingerprints[RING_ID_LIMIT];
 };
 
 _Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");

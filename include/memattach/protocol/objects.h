@@ -38,9 +38,9 @@
 #define AT_OWNER 200
 #define AT_LOCKED 208
 #define AT_THREAD_STACK 232
-#define AT_HINTS 4352
-#define AT_REGIONS 4608
-#define AT_STACK 8704
+#define AT_HINTS 4480
+#define AT_REGIONS 4736
+#define AT_STACK 8832
 #define AT_RING_DROPPED 144 /* of the first lane, in the ring */
 #define LANE_SHIFT 7
 #define STATE_REGIONS 64
@@ -109,6 +109,10 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 /* It has the parts "objects", "malloc", "calls" and "context". */
 extern const struct agent_image agent_probes_image;
 
+/* One more lane has the site cache of malloc's hook, whose records go to the queue. */
+#define STATE_MALLOC_LANE RING_LANES
+#define STATE_LANES (RING_LANES + 1)
+#define STATE_EVICTED_BITS 12
 #define STATE_WATCHED_BITS 0x40000
 #define STATE_ISEQ_FINGERPRINTS 0x4000
 #define STATE_HINTS 256
@@ -145,11 +149,14 @@ struct lane {
 
     bool has_lost; /* a record, which may have been the allocation of a class or iseq */
     bool vectors_saved;
-    uint32_t returns;       /* of keys that the cache had dropped, */
-    uint64_t returns_since; /* since this position */
+    uint32_t capacity_misses; /* of keys that the cache had evicted, */
+    uint64_t misses_since;    /* since this position */
     uint64_t random;
     uint64_t thread_stack; /* its holder's stack pointer */
-    uint16_t context;      /* the id in its last RING_CONTEXT */
+    uint16_t
+        *iseq_fingerprints; /* by id, apart from the entries so that they are quick to search */
+    uint16_t cache_capacity;
+    uint16_t context; /* the id in its last RING_CONTEXT */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
@@ -163,7 +170,7 @@ struct objects_state {
     _Alignas(64) uint64_t allocation_registers[6];
     uint64_t free_registers[2];
 
-    struct lane lanes[RING_LANES];
+    struct lane lanes[STATE_LANES];
     uint8_t hints[STATE_HINTS]; /* by thread: the lane that was last free for it */
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
@@ -174,12 +181,11 @@ struct objects_state {
     uint8_t stack[STATE_STACK_BYTES];
 
     /* By a hash of addresses: the classes that some cache may know, and for an iseq a bit for each
-     * slice of the caches that may. Slices that are 64 apart share a bit. */
+     * slice of a cache that may. Slices that are 64 apart share a bit. */
     uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];
-    uint32_t ghosts[1 << 12]; /* hashes of keys that a cache has dropped */
-    struct sightings named;
-    /* The first lane's, then the others'. Some bits of each entry's iseq are kept apart, where they
-     * are quick to search. */
+    uint32_t evicted_keys[1 << STATE_EVICTED_BITS]; /* fingerprints, by hash */
+    struct seen_sites seen_sites;
+    /* The first lane's, then those of the ring's other lanes. */
     _Alignas(64) struct cache_entry caches[STATE_CACHE_ENTRIES];
     _Alignas(8) uint16_t iseq_fingerprints[STATE_CACHE_ENTRIES];
     _Alignas(64) uint8_t vectors[RING_ALLOCATION_LANES][STATE_VECTOR_BYTES];

@@ -1,9 +1,9 @@
 /* The queue of malloc's events, which follows the ring in the shared region.
  *
  * Any thread may free what another has allocated, so there is one queue for all, and its order is
- * that of the events: a free is put before its call, and an allocation after. A writer takes room
+ * that of the events: a free is put before its call, and an allocation after. A writer takes space
  * by advancing `head`, and commits a record by writing its first word, which is never 0, last. The
- * reader zeroes what it has read. With no room, the writer counts a drop and goes on. */
+ * reader zeroes what it has read. With no space, the writer counts a drop and goes on. */
 #pragma once
 
 #include "memattach/protocol/ring.h"
@@ -14,7 +14,6 @@
 /* A record that starts near the end runs on into this, and so is never in two pieces. */
 #define QUEUE_LONGEST_RECORD 2048
 #define QUEUE_RAW_FRAMES 256
-#define QUEUE_SITE_IDS 0x4000 /* frames have the ids from here to RING_ID_LIMIT */
 
 #define QUEUE_PAYLOAD_SHIFT 4
 /* The second word of an allocation has its size, and above that a site's id or a count. */
@@ -28,7 +27,7 @@ enum queue_record {
     QUEUE_STACKED_BLOCK,  /* the same, and the last stack is its own */
     QUEUE_CUT_BLOCK,      /* the same, but the stack lacks its outer frames */
     QUEUE_RAW_BLOCK,      /* at this address; then its size and count of frames, and a queue_raw */
-    QUEUE_DEFINE, /* this many words follow: a caller or 0, a ring_definition and its texts */
+    QUEUE_DEFINE, /* this many words follow: a site's caller, a ring_definition and its texts */
     QUEUE_STACK,  /* a stack starts, which stands for this many blocks */
     QUEUE_FRAME,  /* its next frame outwards has this id */
 };

@@ -4,30 +4,31 @@
 
 #include <stdint.h>
 
-#define SIGHTING_SET_BITS 9
-/* Busy sites with one place between them would each look new whenever they came. */
-#define SIGHTING_WAYS 16
-#define MOST_SIGHTINGS 7U /* this is a mask too */
+#define SEEN_SET_BITS 9
+/* The table is set-associative, or two busy sites with one slot would always look new. */
+#define SEEN_WAYS 16
+#define MOST_TIMES_SEEN 7U /* this is a mask too */
 
-struct sightings {
-    /* The newest first: part of a hash, with the count in the low bits. */
-    _Alignas(64) uint32_t sets[1 << SIGHTING_SET_BITS][SIGHTING_WAYS];
+struct seen_sites {
+    /* The newest first: a fingerprint, with the count in the low bits. */
+    _Alignas(64) uint32_t sets[1 << SEEN_SET_BITS][SEEN_WAYS];
 };
 
-/* Gives the sightings before this one, up to MOST_SIGHTINGS. The hash's high bits must be good. */
-static inline uint32_t count_sighting(struct sightings *sightings, uint64_t hash)
+/* Counts a site, and returns how often it was seen before, up to MOST_TIMES_SEEN. The hash's high
+ * bits must be good. */
+static inline uint32_t count_seen(struct seen_sites *seen, uint64_t hash)
 {
-    uint32_t *set = sightings->sets[hash >> (64 - SIGHTING_SET_BITS)];
-    uint32_t print = (uint32_t)(hash >> (32 - SIGHTING_SET_BITS)) & ~MOST_SIGHTINGS;
-    for (int way = 0; way < SIGHTING_WAYS; way++) {
-        uint32_t before = __atomic_load_n(&set[way], __ATOMIC_RELAXED) ^ print;
-        if (before < MOST_SIGHTINGS)
-            __atomic_store_n(&set[way], print | (before + 1), __ATOMIC_RELAXED);
-        if (before <= MOST_SIGHTINGS)
+    uint32_t *set = seen->sets[hash >> (64 - SEEN_SET_BITS)];
+    uint32_t fingerprint = (uint32_t)(hash >> (32 - SEEN_SET_BITS)) & ~MOST_TIMES_SEEN;
+    for (int way = 0; way < SEEN_WAYS; way++) {
+        uint32_t before = __atomic_load_n(&set[way], __ATOMIC_RELAXED) ^ fingerprint;
+        if (before < MOST_TIMES_SEEN)
+            __atomic_store_n(&set[way], fingerprint | (before + 1), __ATOMIC_RELAXED);
+        if (before <= MOST_TIMES_SEEN)
             return before;
     }
-    uint32_t newer = print | 1;
-    for (int way = 0; way < SIGHTING_WAYS && newer; way++) {
+    uint32_t newer = fingerprint | 1;
+    for (int way = 0; way < SEEN_WAYS && newer; way++) {
         uint32_t older = __atomic_load_n(&set[way], __ATOMIC_RELAXED);
         __atomic_store_n(&set[way], newer, __ATOMIC_RELAXED);
         newer = older;

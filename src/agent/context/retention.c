@@ -1,7 +1,8 @@
 /* Tells the reader which request each object belongs to, so that it can count what they retain. */
 #include "agent.h"
 
-static __attribute__((noinline)) bool put_context(struct lane *lane, uint32_t request)
+static __attribute__((noinline)) bool put_context(struct lane *lane, struct ring_header *ring,
+                                                  uint32_t request)
 {
     struct open_request *open = request ? &context_state.requests[request - 1] : NULL;
     ready_cache(lane);
@@ -9,10 +10,10 @@ static __attribute__((noinline)) bool put_context(struct lane *lane, uint32_t re
         const struct request_record *record = &RECORDS->requests[request - 1];
         struct ring_definition definition = {.id = (uint16_t)request, .flags = RING_IS_CONTEXT};
         struct text texts[RING_TEXTS] = {[RING_LABEL] = {record->line, record->line_length}};
-        if (!put_definition(lane, state.ring, &definition, texts))
+        if (!put_definition(lane, ring, &definition, texts))
             return false;
     }
-    if (!put_record(lane, state.ring, RING_CONTEXT, request))
+    if (!put_record(lane, ring, RING_CONTEXT, request))
         return false;
     lane->context = (uint16_t)request;
     if (open)
@@ -21,23 +22,26 @@ static __attribute__((noinline)) bool put_context(struct lane *lane, uint32_t re
 }
 
 /* A new request may have the number of the lane's last one, but has no lane yet. */
-INLINE bool enter_request(struct lane *lane, uint32_t request)
+INLINE bool enter_request(struct lane *lane, struct ring_header *ring, uint32_t request)
 {
     bool is_entered =
         lane->context == request && (!request || context_state.requests[request - 1].lane == lane);
-    return LIKELY(is_entered) || put_context(lane, request);
+    return LIKELY(is_entered) || put_context(lane, ring, request);
 }
 
-static __attribute__((noinline)) struct cache_entry *define_site(struct lane *lane, struct key key)
+static __attribute__((noinline)) struct cache_entry *
+define_site(struct lane *lane, struct ring_header *ring, uint64_t tag)
 {
-    struct cache_entry *site = find_site(&(struct visit){.lane = lane, .ring = state.ring}, key, 0);
+    struct event event = object_event(lane, ring, 0, false);
+    struct cache_entry *site = find_site(&event, tag);
     restore_vectors(lane);
     return site;
 }
 
 /* Its site has no line and no class, which saves the walk of the frames. Only Strings and Arrays
  * keep their type, because their buffers can be measured. */
-INLINE bool put_allocation_without_line(struct lane *lane, uint64_t object)
+INLINE bool put_allocation_without_line(struct lane *lane, struct ring_header *ring,
+                                        uint64_t object)
 {
     uint64_t type = WORD(object) & TYPE_MASK;
     struct key key = {.pc = PC_IS_INNERMOST,
@@ -45,16 +49,15 @@ INLINE bool put_allocation_without_line(struct lane *lane, uint64_t object)
                           type == TYPE_STRING || type == TYPE_ARRAY ? type << TAG_TYPE_SHIFT : 0};
     if (config.layout.slots_vary)
         key.tag |= slot_size(object) << TAG_SLOT_SHIFT;
-    const struct cache_entry *site = find_plain(lane, key);
-    if (UNLIKELY(!site) && !(site = define_site(lane, key)))
+    const struct cache_entry *site = find_unmarked(lane, lane->cache, key);
+    if (UNLIKELY(!site) && !(site = define_site(lane, ring, key.tag)))
         return false;
 
-    if (UNLIKELY(*last_free_near(object) > lane->synced) &&
-        !follow_frees(&(struct visit){.lane = lane, .ring = state.ring}, object))
+    if (UNLIKELY(*last_free_near(object) > lane->synced) && !sync_with_frees(lane, ring, object))
         return false;
     if (UNLIKELY(gc_count() != lane->gc_count))
-        note_gc(lane, state.ring);
-    uint64_t *word = lane->cursor < lane->limit ? lane->cursor : reserve(lane, state.ring, 1);
+        note_gc(lane, ring);
+    uint64_t *word = lane->cursor < lane->limit ? lane->cursor : reserve(lane, ring, 1);
     if (!word)
         return false;
     *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
@@ -65,7 +68,11 @@ INLINE bool put_allocation_without_line(struct lane *lane, uint64_t object)
 
 void record_context(struct lane *lane, uint32_t request, uint64_t object)
 {
-    if (!enter_request(lane, request) ||
-        (!trace_config.records_objects && !put_allocation_without_line(lane, object)))
-        count_drop(lane, state.ring);
+    struct ring_header *ring =
+        __atomic_load_n(&state.ring, __ATOMIC_RELAXED); /* a detach clears it */
+    if (!ring)
+        return;
+    if (!enter_request(lane, ring, request) ||
+        (!trace_config.records_objects && !put_allocation_without_line(lane, ring, object)))
+        count_drop(lane, ring);
 }

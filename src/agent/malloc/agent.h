@@ -14,36 +14,38 @@ INLINE struct queue *open_queue(void)
     return is_on ? (struct queue *)(uintptr_t)native_config.queue : NULL;
 }
 
-INLINE bool has_room(const struct queue *queue, uint64_t head, uint64_t words)
+INLINE bool has_space(const struct queue *queue, uint64_t head, uint64_t words)
 {
     return head + words <= __atomic_load_n(&queue->limit, __ATOMIC_ACQUIRE);
 }
 
-/* False if another has moved it first, to what `head` then is. */
+/* False if another thread has moved the head first. `head` is then updated. */
 INLINE bool move_head(struct queue *queue, uint64_t *head, uint64_t words)
 {
     return __atomic_compare_exchange_n(&queue->head, head, *head + words, true, __ATOMIC_ACQ_REL,
                                        __ATOMIC_ACQUIRE);
 }
 
-INLINE uint64_t *room_at(struct queue *queue, uint64_t head, uint64_t words)
+INLINE uint64_t *record_at(struct queue *queue, uint64_t head, uint64_t words)
 {
-    uint64_t *room = &queue->words[head & native_config.word_mask];
+    uint64_t *space = &queue->words[head & native_config.word_mask];
     /* A read fault maps many pages at once, and a write fault only one. */
-    (void)*(volatile uint64_t *)(room + words - 1);
-    __asm__("prefetchw %0" : : "m"(room[QUEUE_PREFETCH_WORDS])); /* the reader has had it */
-    return room;
+    (void)*(volatile uint64_t *)(space + words - 1);
+    __asm__("prefetchw %0"
+            :
+            : "m"(space[QUEUE_PREFETCH_WORDS])); /* the reader's core has had these lines */
+    return space;
 }
 
-/* Room for a record, or null. Until commit(), the reader cannot get past it. */
-INLINE uint64_t *take_room(struct queue *queue, uint64_t words)
+/* Space for a record, or null. Until commit(), the reader cannot get past it. */
+INLINE uint64_t *reserve_record(struct queue *queue, uint64_t words)
 {
     uint64_t head = __atomic_load_n(&queue->head, __ATOMIC_RELAXED);
     do {
-        if (UNLIKELY(!has_room(queue, head, words)))
+        if (UNLIKELY(!has_space(queue, head, words)))
             return NULL;
     } while (UNLIKELY(!move_head(queue, &head, words)));
-    return room_at(queue, head, words);
+    return record_at(queue, head, words);
 }
 
 INLINE void count_dropped_call(struct queue *queue)
@@ -51,28 +53,28 @@ INLINE void count_dropped_call(struct queue *queue)
     __atomic_fetch_add(&queue->dropped, 1, __ATOMIC_RELAXED);
 }
 
-INLINE void commit(uint64_t *room, enum queue_record record, uint64_t payload)
+INLINE void commit(uint64_t *space, enum queue_record record, uint64_t payload)
 {
-    __atomic_store_n(room, record | payload << QUEUE_PAYLOAD_SHIFT, __ATOMIC_RELEASE);
+    __atomic_store_n(space, record | payload << QUEUE_PAYLOAD_SHIFT, __ATOMIC_RELEASE);
 }
 
-INLINE void commit_block(uint64_t *room, enum queue_record record, uint64_t address, uint64_t size,
+INLINE void commit_block(uint64_t *space, enum queue_record record, uint64_t address, uint64_t size,
                          uint64_t site)
 {
-    room[1] = size | site << QUEUE_SIZE_BITS;
-    commit(room, record, address);
+    space[1] = size | site << QUEUE_SIZE_BITS;
+    commit(space, record, address);
 }
 
 INLINE bool put_short(struct queue *queue, enum queue_record record, uint64_t payload)
 {
-    uint64_t *room = take_room(queue, 1);
-    if (room)
-        commit(room, record, payload);
-    return room;
+    uint64_t *space = reserve_record(queue, 1);
+    if (space)
+        commit(space, record, payload);
+    return space;
 }
 
 /* One call of an allocating function. */
-struct request {
+struct malloc_call {
     struct queue *queue;
     uint64_t caller, size;
     uint64_t innermost, end; /* the thread's Ruby frames; 0 if it has none */
@@ -81,78 +83,33 @@ struct request {
     bool has_gvl, locked;
 };
 
-/* requests.c. It gives the address back. */
+/* A large block always gets a stack, so that sampling cannot miss most of the bytes. */
+#define ALWAYS_STACKED_BYTES 0x10000
+
+INLINE bool is_stack_due(uint64_t size)
+{
+    return size >= ALWAYS_STACKED_BYTES || MALLOC_LANE->allocations_to_stack <= 0;
+}
+
+/* Any thread may look, also before the cache is open. */
+INLINE const struct cache_entry *find_known_site(struct key key)
+{
+    return find_unmarked(MALLOC_LANE, native_state.cache, key);
+}
+
+/* calls.c. Returns `address`. */
 uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *return_slot,
                              struct queue *queue);
 
-/* sites.c: with the lock and the GVL */
+/* sites.c. Needs the lock and the GVL. Sets the call's record and site, and puts definitions and a
+ * stack as needed. It leaves the record raw inside the GC, or if the queue is nearly full. */
+void name_call(struct malloc_call *call);
 
-/* In a print's low bits. From 1 up, they count a new site's blocks down to its second stack. */
-#define PRINT_STATE UINT64_C(15)
-#define PRINT_IS_PASSED PRINT_STATE
-
-INLINE uint16_t *generation_of(uint64_t object)
-{
-    return &native_state.generations[(object >> 3) % NATIVE_GENERATIONS];
-}
-
-/* It changes once the iseq's address has held another. Allocations that --sample skips go
- * unnoticed, so there it changes with every GC. */
-INLINE uint64_t native_print(struct key key)
-{
-    uint64_t age = *generation_of(key.iseq) + native_state.epoch;
-    if (UNLIKELY(config.sample_rate > 1))
-        age += gc_count();
-    uint64_t print =
-        (((key.pc * HASH_FACTOR + key.iseq) * HASH_FACTOR + key.tag) * HASH_FACTOR + age);
-    return print * HASH_FACTOR & ~PRINT_STATE;
-}
-
-/* The print may be here, or at the neighbour. */
-INLINE uint64_t native_place(uint64_t print)
-{
-    return print >> 50;
-}
-
-#define RECENT_PRINT_BITS (~(uint64_t)(QUEUE_SITE_IDS - 1))
-
-INLINE uint64_t *recent_place(uint64_t print)
-{
-    return &native_state.recent[(print >> 40) % NATIVE_RECENT];
-}
-
-/* QUEUE_SITE_IDS or more if it is not there. */
-INLINE uint64_t recent_id(uint64_t print)
-{
-    return __atomic_load_n(recent_place(print), __ATOMIC_ACQUIRE) ^ (print & RECENT_PRINT_BITS);
-}
-
-_Static_assert(QUEUE_SITE_IDS == 1 << 14 && RING_ID_LIMIT == 2 * QUEUE_SITE_IDS, "native_place");
-
-/* Whether a site with this hash has not had a stack lately. */
-INLINE bool is_first_sight(uint64_t hash)
-{
-    return count_sighting(&native_state.seen, hash) == 0;
-}
-
-/* Sets the record and the site, and puts names and a stack as needed; or else leaves it raw. */
-void name_request(struct request *request);
-/* The blocks that are to pass before the next stack. */
-int32_t native_stack_gap(void);
+/* leaves.c */
 
 bool objects_may_be_moving(void);
-
-/* leaves.c. Whether the frame's running instruction is that at its pc, and not the one before. */
-bool runs_leaf_at_pc(const struct request *request, uint64_t frame);
-
-/* The pc from which to name a frame. Its line is read at the pc itself only if it has the mark. */
-INLINE uint64_t marked_pc(const struct request *request, uint64_t frame)
-{
-    return WORD(frame + FRAME_PC) | (runs_leaf_at_pc(request, frame) ? PC_IS_INNERMOST : 0);
-}
+/* PC_IS_INNERMOST if the frame's running instruction is the one at its pc; 0 if the one before. */
+uint64_t innermost_flag(const struct malloc_call *call, uint64_t frame);
 
 /* raw.c */
-void put_raw_block(const struct request *request, uint64_t address);
-
-/* A large block always gets a stack, so that sampling cannot miss most of the bytes. */
-#define ALWAYS_STACKED_BYTES 0x10000
+void put_raw_block(const struct malloc_call *call, uint64_t address);

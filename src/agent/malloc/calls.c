@@ -1,4 +1,5 @@
-/* The long way to record a block, which takes the lock and may ask Ruby for names. */
+/* The slow path of malloc, and the only path of realloc, which takes the lock and may ask Ruby for
+ * names. */
 #include "thread_state.h"
 
 typedef uint64_t allocator(uint64_t, uint64_t, uint64_t);
@@ -26,31 +27,24 @@ INLINE bool try_lock(void)
 }
 
 /* True if the reader knows the site, and no stack is due. */
-INLINE bool find_known_site(struct request *request)
+INLINE bool use_known_site(struct malloc_call *call)
 {
-    uint64_t frame = request->innermost;
+    uint64_t frame = call->innermost;
     while (!runs_ruby_code(frame))
-        if ((frame += config.at.frame_size) >= request->end)
+        if ((frame += config.at.frame_size) >= call->end)
             return false;
-    uint64_t print = native_print(
-        (struct key){WORD(frame + FRAME_PC) | (frame == request->innermost ? PC_IS_INNERMOST : 0),
-                     WORD(frame + FRAME_ISEQ), request->caller});
-    uint64_t id = recent_id(print);
-    if (id >= QUEUE_SITE_IDS) {
-        id = native_place(print);
-        if (native_state.prints[id] != print && native_state.prints[id ^= 1] != print)
-            return false;
-        __atomic_store_n(recent_place(print), (print & RECENT_PRINT_BITS) | id, __ATOMIC_RELEASE);
-    }
-    if (native_state.blocks_to_stack <= 0 || request->size >= ALWAYS_STACKED_BYTES)
+    const struct cache_entry *site =
+        find_known_site(key_of_site(frame, call->innermost, call->caller));
+    if (!site || is_stack_due(call->size))
         return false;
-    native_state.blocks_to_stack--;
-    request->record = QUEUE_BLOCK;
-    request->site = id;
+    MALLOC_LANE->allocations_to_stack--;
+    call->record = QUEUE_BLOCK;
+    call->site = id_of(MALLOC_LANE, site);
     return true;
 }
 
-/* As when realloc calls malloc, or jumps to it with our own return address. */
+/* Whether the allocator itself is the caller, as when realloc calls malloc, or jumps to it with our
+ * own return address. */
 static bool is_nested(uint64_t caller)
 {
     bool nested = caller - (uintptr_t)&config < AGENT_CODE_BYTES;
@@ -60,49 +54,49 @@ static bool is_nested(uint64_t caller)
     return nested;
 }
 
-/* False if the call is part of another. Either way, end_request() must follow. */
-INLINE bool start_request(struct request *request, struct queue *queue, uint64_t size,
-                          const uint64_t *return_slot)
+/* False if the call is part of another. Either way, end_call() must follow. */
+INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t size,
+                       const uint64_t *return_slot)
 {
     uint64_t context = own_context((uintptr_t)return_slot);
     /* With every field named, or the compiler clears it by a slow `rep stos`. */
-    *request = (struct request){.queue = queue,
-                                .caller = find_caller(queue, return_slot),
-                                .size = size,
-                                .innermost = 0,
-                                .end = 0,
-                                .record = QUEUE_RAW_BLOCK,
-                                .site = 0,
-                                .has_gvl = false,
-                                .locked = false};
-    request->has_gvl = find_frames(context, &request->innermost, &request->end) && has_gvl(context);
-    request->locked = request->has_gvl && try_lock();
-    if (request->locked && find_known_site(request))
+    *call = (struct malloc_call){.queue = queue,
+                                 .caller = find_caller(queue, return_slot),
+                                 .size = size,
+                                 .innermost = 0,
+                                 .end = 0,
+                                 .record = QUEUE_RAW_BLOCK,
+                                 .site = 0,
+                                 .has_gvl = false,
+                                 .locked = false};
+    call->has_gvl = find_frames(context, &call->innermost, &call->end) && has_gvl(context);
+    call->locked = call->has_gvl && try_lock();
+    if (call->locked && use_known_site(call))
         return true;
-    if (is_nested(request->caller))
+    if (is_nested(call->caller))
         return false;
-    if (request->locked)
-        name_request(request);
+    if (call->locked)
+        name_call(call);
     return true;
 }
 
-INLINE void end_request(const struct request *request)
+INLINE void end_call(const struct malloc_call *call)
 {
-    if (request->locked)
+    if (call->locked)
         __atomic_store_n(&native_state.locked, false, __ATOMIC_RELEASE);
 }
 
-INLINE void put_block(const struct request *request, uint64_t address)
+INLINE void put_block(const struct malloc_call *call, uint64_t address)
 {
-    if (request->record == QUEUE_RAW_BLOCK) {
-        put_raw_block(request, address);
+    if (call->record == QUEUE_RAW_BLOCK) {
+        put_raw_block(call, address);
         return;
     }
-    uint64_t *room = take_room(request->queue, 2);
-    if (room)
-        commit_block(room, request->record, address, request->size, request->site);
+    uint64_t *space = reserve_record(call->queue, 2);
+    if (space)
+        commit_block(space, call->record, address, call->size, call->site);
     else
-        count_dropped_call(request->queue);
+        count_dropped_call(call->queue);
 }
 
 INLINE void put_or_drop(struct queue *queue, enum queue_record record, uint64_t address)
@@ -114,10 +108,10 @@ INLINE void put_or_drop(struct queue *queue, enum queue_record record, uint64_t 
 uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *return_slot,
                              struct queue *queue)
 {
-    struct request request;
-    if (start_request(&request, queue, size, return_slot))
-        put_block(&request, address);
-    end_request(&request);
+    struct malloc_call call;
+    if (start_call(&call, queue, size, return_slot))
+        put_block(&call, address);
+    end_call(&call);
     return address;
 }
 
@@ -126,10 +120,10 @@ uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *
                         const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
-    struct request request;
+    struct malloc_call call;
     if (!queue)
         return callee(old, size, flags);
-    bool counts = start_request(&request, queue, size, return_slot);
+    bool counts = start_call(&call, queue, size, return_slot);
     if (counts)
         put_or_drop(queue, QUEUE_REALLOC, old);
     uint64_t address = callee(old, size, flags);
@@ -137,10 +131,10 @@ uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *
     /* A copy that was forked meanwhile has no queue. */
     if (counts && open_queue()) {
         if (address)
-            put_block(&request, address);
+            put_block(&call, address);
         else if (size)
             put_or_drop(queue, QUEUE_REALLOC_FAILED, old);
     }
-    end_request(&request);
+    end_call(&call);
     return address;
 }

@@ -1,4 +1,4 @@
-/* The short way to record a block, for a site that the reader knows. It reads only the thread's own
+/* The fast path of malloc, for a site that the reader knows. It reads only the thread's own
  * frames, so it needs neither the GVL nor the lock. Each instruction here shows in the overhead. */
 #include "thread_state.h"
 
@@ -13,7 +13,7 @@ INLINE uint64_t ruby_pc(uint64_t frame)
 }
 
 /* False if no frame runs Ruby code. */
-INLINE bool find_place(uint64_t frame, uint64_t end, struct key *key)
+INLINE bool find_ruby_frame(uint64_t frame, uint64_t end, struct key *key)
 {
     /* Whether a C method is innermost is hard to predict, so this step takes no branch either. */
     uint64_t outer = frame + config.at.frame_size, pc = ruby_pc(frame);
@@ -31,7 +31,7 @@ INLINE bool find_place(uint64_t frame, uint64_t end, struct key *key)
     return true;
 }
 
-/* After the call. It gives the address back. */
+/* Runs after the call, and returns `address`. */
 __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t size,
                                                   const uint64_t *return_slot)
 {
@@ -40,22 +40,23 @@ __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t siz
     struct key key;
     if (UNLIKELY(!queue) || UNLIKELY(!address))
         return address;
-    if (UNLIKELY(size >= ALWAYS_STACKED_BYTES) || UNLIKELY(native_state.blocks_to_stack <= 0) ||
+    if (UNLIKELY(is_stack_due(size)) ||
         UNLIKELY(!find_frames(own_context((uintptr_t)return_slot), &frame, &end)) ||
-        UNLIKELY(!find_place(frame, end, &key)))
+        UNLIKELY(!find_ruby_frame(frame, end, &key)))
         return record_block_slowly(address, size, return_slot, queue);
     key.tag = find_caller(queue, return_slot);
-    uint64_t print = native_print(key);
 
-    /* An id leaves `recent` before its new names take room. So if the head has not moved since
-     * before the lookup, the id still has its meaning where this record lands. */
-    uint64_t head = __atomic_load_n(&queue->head, __ATOMIC_ACQUIRE), id;
+    /* An entry is emptied before its id is defined again, which moves the head. So if the head has
+     * not moved since before the lookup, the id still has its meaning where this record lands. */
+    uint64_t head = __atomic_load_n(&queue->head, __ATOMIC_ACQUIRE);
+    const struct cache_entry *site;
     do {
-        id = recent_id(print);
-        if (UNLIKELY(id >= QUEUE_SITE_IDS) || UNLIKELY(!has_room(queue, head, 2)))
+        site = find_known_site(key);
+        if (UNLIKELY(!site) || UNLIKELY(!has_space(queue, head, 2)))
             return record_block_slowly(address, size, return_slot, queue);
     } while (UNLIKELY(!move_head(queue, &head, 2)));
-    commit_block(room_at(queue, head, 2), QUEUE_BLOCK, address, size, id);
-    native_state.blocks_to_stack--; /* threads may race here, which only moves a sample */
+    commit_block(record_at(queue, head, 2), QUEUE_BLOCK, address, size,
+                 (uint64_t)(site - native_state.cache));
+    MALLOC_LANE->allocations_to_stack--; /* threads may race here, which only moves a sample */
     return address;
 }

@@ -29,15 +29,22 @@ static bool runs_under_yjit(uint64_t frame)
     return config.at.frame_size > FRAME_JIT_RETURN && WORD(frame + FRAME_JIT_RETURN);
 }
 
+bool objects_may_be_moving(void)
+{
+    uint64_t flags = config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER;
+    return ((int (*)(void))(uintptr_t)native_config.threads.during_gc)() ||
+           (config.layout.compacts_outside_gc && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
+}
+
 static bool is_compacting(void)
 {
     return AT(uint8_t, config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER) & GC_FLAG_COMPACTING &&
            objects_may_be_moving();
 }
 
-bool runs_leaf_at_pc(const struct request *request, uint64_t frame)
+static bool runs_leaf_at_pc(const struct malloc_call *call, uint64_t frame)
 {
-    if (!native_config.instructions.count || frame != request->innermost || !request->has_gvl ||
+    if (!native_config.instructions.count || frame != call->innermost || !call->has_gvl ||
         is_compacting() || !runs_ruby_code(frame) || !has_iseq(frame))
         return false;
     /* A JIT may not have written pc yet, which then belongs to some other code. */
@@ -56,4 +63,9 @@ bool runs_leaf_at_pc(const struct request *request, uint64_t frame)
      * nothing, but a sum is larger than its last part. */
     return WORD(frame + FRAME_STACK_POINTER) == WORD(frame + FRAME_STACK_BASE) ||
            next & INSTRUCTION_COPIES;
+}
+
+uint64_t innermost_flag(const struct malloc_call *call, uint64_t frame)
+{
+    return runs_leaf_at_pc(call, frame) ? PC_IS_INNERMOST : 0;
 }

@@ -1,173 +1,87 @@
-/* Sites and stacks of the blocks that are allocated under the GVL. A site is a place in Ruby's code
- * together with a caller of malloc. Its first block gets a stack, as does its eighth. */
+/* Sites and stacks of the blocks that are allocated under the GVL. A site is a Ruby line together
+ * with a C caller of malloc. */
 #include "agent.h"
 
-#define SECOND_STACK_AFTER 7
+struct call_event {
+    struct event event;
+    const struct malloc_call *call;
+};
 
-int32_t native_stack_gap(void)
+static const struct malloc_call *call_of(const struct event *event)
 {
-    uint32_t rate = config.stack_rate;
-    uint32_t gap = rate ? random_gap(&native_state.lane, config.seed, rate) : INT32_MAX;
-    return (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;
+    return ((const struct call_event *)event)->call;
 }
 
-void native_forget(uint64_t object)
+static void describe_call(const struct event *event, struct key key, uint64_t frame,
+                          struct description *description)
 {
-    if (native_config.enabled)
-        __atomic_fetch_add(generation_of(object), 1, __ATOMIC_RELAXED);
+    key.pc = (key.pc & ~(uint64_t)PC_IS_INNERMOST) | innermost_flag(call_of(event), frame);
+    describe_line(event, key, frame, description);
 }
 
-void native_forget_everything(void)
+/* Even a skipped frame is defined, since hooks.c relies on the head moving when an entry changes.
+ */
+static bool define_in_queue(const struct event *event, struct key key,
+                            struct description *description)
 {
-    if (native_config.enabled)
-        __atomic_fetch_add(&native_state.epoch, UINT64_C(1) << 32, __ATOMIC_RELAXED);
-}
-
-/* The id that has this print, or else the one to replace. */
-static uint64_t id_for(uint64_t print, uint64_t first_id, bool *known)
-{
-    uint64_t id = first_id + native_place(print);
-    const uint64_t *prints = native_state.prints;
-    id ^= (prints[id] & ~PRINT_STATE) != print;
-    *known = (prints[id] & ~PRINT_STATE) == print;
-    if (*known || !prints[id ^ 1])
-        return *known ? id : id ^ 1;
-    return prints[id] ? id ^ (random_gap(&native_state.lane, config.seed, 1024) & 1) : id;
-}
-
-static bool put_names(struct queue *queue, uint64_t id, uint64_t caller,
-                      struct description *description)
-{
-    struct ring_definition *definition = &description->definition;
-    const struct text *texts = description->texts;
-    uint64_t size = sizeof(caller) + sizeof(*definition);
-    definition->id = (uint16_t)id;
-    for (size_t i = 0; i < RING_TEXTS; i++) {
-        definition->lengths[i] = (uint16_t)texts[i].length;
-        size += texts[i].length;
-    }
-    uint64_t count = (size + 7) / 8, *room = take_room(queue, 1 + count);
-    if (!room)
+    uint64_t count = 1 + definition_words(&description->definition, description->texts);
+    uint64_t *space = reserve_record(call_of(event)->queue, 1 + count);
+    if (!space)
         return false;
-    room[1] = caller;
-    *(struct ring_definition *)(room + 2) = *definition;
-    char *end = (char *)(room + 2) + sizeof(*definition);
-    for (size_t i = 0; i < RING_TEXTS; i++)
-        if (texts[i].length)
-            end = copy_bytes(end, texts[i].bytes, texts[i].length);
-    commit(room, QUEUE_DEFINE, count);
+    space[1] = key.tag;
+    copy_definition(space + 2, &description->definition, description->texts);
+    commit(space, QUEUE_DEFINE, count);
     return true;
 }
 
-/* A print is kept only once its names are in the queue. */
-static bool define(struct queue *queue, uint64_t id, uint64_t print, uint64_t caller,
-                   struct description *description)
+static bool put_frame_in_queue(const struct event *event, uint64_t id)
 {
-    bool passed = description->marks & MARK_PASS;
-    __atomic_store_n(recent_place(native_state.prints[id]), 0, __ATOMIC_RELAXED);
-    if (!passed && !put_names(queue, id, caller, description))
-        return false;
-    native_state.prints[id] = print | (passed ? PRINT_IS_PASSED : 0);
-    return true;
+    return put_short(call_of(event)->queue, QUEUE_FRAME, id);
 }
 
-static bool is_passed(uint64_t id)
+static enum queue_record put_stack(const struct event *event, uint32_t weight)
 {
-    return (native_state.prints[id] & PRINT_STATE) == PRINT_IS_PASSED;
+    const struct malloc_call *call = call_of(event);
+    if (!put_short(call->queue, QUEUE_STACK, weight))
+        return QUEUE_BLOCK;
+    enum stack_result result = put_frames(event, call->end, innermost_flag(call, call->innermost));
+    return result == STACK_WHOLE ? QUEUE_STACKED_BLOCK
+           : result == STACK_CUT ? QUEUE_CUT_BLOCK
+                                 : QUEUE_BLOCK;
 }
 
-/* False if the queue is full. */
-static bool put_frame(const struct request *request, const struct visit *visit, uint64_t frame)
+void name_call(struct malloc_call *call)
 {
-    struct key key;
-    uint64_t method;
-    if (!key_of_frame(frame, runs_leaf_at_pc(request, frame), &key, &method))
-        return true;
-    bool known;
-    uint64_t owner = key.tag & RING_ADDRESS_MASK;
-    uint64_t print = native_print((struct key){key.pc, key.iseq, key.tag + *generation_of(owner)});
-    uint64_t id = id_for(print, QUEUE_SITE_IDS, &known);
-    if (!known) {
-        struct description description;
-        describe_frame(visit, key, frame, method, &description);
-        if (!define(request->queue, id, print, 0, &description))
-            return false;
+    struct lane *lane = MALLOC_LANE;
+    uint64_t head = __atomic_load_n(&call->queue->head, __ATOMIC_RELAXED);
+    if (!has_space(call->queue, head, QUEUE_LONGEST_RECORD) || objects_may_be_moving())
+        return;
+    if (!lane->cache)
+        open_cache(lane, native_state.cache, native_state.iseq_fingerprints, RING_ID_LIMIT);
+    lane->vectors_saved = true;      /* at a function's entry, no vector register holds anything */
+    lane->block_position = head * 8; /* the cache judges its misses by the bytes between them */
+    struct call_event named = {{.lane = lane,
+                                .innermost = call->innermost,
+                                .end = call->end,
+                                .exclusive = runs_one_ractor(),
+                                .new_keys = 1,
+                                .describe_site = describe_call,
+                                .put_definition = define_in_queue,
+                                .put_frame = put_frame_in_queue},
+                               call};
+
+    struct cache_entry *site = find_site(&named.event, call->caller);
+    if (!site)
+        return;
+    enum queue_record record = QUEUE_BLOCK;
+    uint32_t weight =
+        call->size >= ALWAYS_STACKED_BYTES ? config.stack_rate > 0 : stack_weight(lane, site);
+    if (weight) {
+        record = put_stack(&named.event, weight);
+        site = find_site(&named.event, call->caller); /* a frame may have evicted it */
     }
-    return is_passed(id) || put_short(request->queue, QUEUE_FRAME, id);
-}
-
-static void put_stack(struct request *request, const struct visit *visit, uint32_t weight)
-{
-    uint64_t frame = request->innermost;
-    if (!put_short(request->queue, QUEUE_STACK, weight))
-        return;
-    for (int depth = 0; frame < request->end && depth < RING_DEPTH_LIMIT; depth++) {
-        if (!put_frame(request, visit, frame))
-            return;
-        frame += config.at.frame_size;
-    }
-    request->record = frame < request->end ? QUEUE_CUT_BLOCK : QUEUE_STACKED_BLOCK;
-}
-
-/* How many blocks this one's stack stands for; 0 if it gets none. */
-static uint32_t weight_of(const struct request *request, bool is_new)
-{
-    uint64_t *print = &native_state.prints[request->site];
-    uint32_t rate = config.stack_rate;
-    if (is_new && rate > SECOND_STACK_AFTER)
-        *print |= SECOND_STACK_AFTER;
-    if (rate && (is_new || request->size >= ALWAYS_STACKED_BYTES))
-        return 1;
-    if (*print & PRINT_STATE)
-        return --*print & PRINT_STATE ? 0 : SECOND_STACK_AFTER;
-    if (native_state.blocks_to_stack-- > 0)
-        return 0;
-    bool started = native_state.count_started || rate == 1;
-    native_state.count_started = true;
-    native_state.blocks_to_stack = native_stack_gap();
-    return started ? rate : 0;
-}
-
-bool objects_may_be_moving(void)
-{
-    uint64_t flags = config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER;
-    return ((int (*)(void))(uintptr_t)native_config.threads.during_gc)() ||
-           (config.layout.compacts_outside_gc && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
-}
-
-void name_request(struct request *request)
-{
-    struct queue *queue = request->queue;
-    if (queue->head + QUEUE_LONGEST_RECORD > queue->limit || objects_may_be_moving())
-        return;
-    /* At a function's entry, no vector register holds anything. */
-    native_state.lane.vectors_saved = true;
-    struct visit visit = {.lane = &native_state.lane, .exclusive = runs_one_ractor()};
-
-    for (uint64_t frame = request->innermost; frame < request->end; frame += config.at.frame_size) {
-        if (!runs_ruby_code(frame))
-            continue;
-        struct key key = {WORD(frame + FRAME_PC) |
-                              (frame == request->innermost ? PC_IS_INNERMOST : 0),
-                          WORD(frame + FRAME_ISEQ), 0};
-        bool known, is_new = false;
-        uint64_t print = native_print((struct key){key.pc, key.iseq, request->caller});
-        uint64_t id = id_for(print, 0, &known);
-        if (!known) {
-            struct description description;
-            key.pc = marked_pc(request, frame);
-            describe_site(&visit, key, frame, &description);
-            if (!define(queue, id, print, request->caller, &description))
-                return;
-            is_new = !is_passed(id) && is_first_sight(hash_of_site(request->caller, &description));
-        }
-        if (is_passed(id))
-            continue;
-        request->record = QUEUE_BLOCK;
-        request->site = id;
-        uint32_t weight = weight_of(request, is_new);
-        if (weight)
-            put_stack(request, &visit, weight);
-        return;
+    if (site) {
+        call->record = record;
+        call->site = id_of(lane, site);
     }
 }

@@ -1,49 +1,60 @@
-/* Everything that an allocation can need. */
+/* The slow path of an allocation, which does all that the templates cannot. */
 #include "agent.h"
 
-static struct cache_entry *site_of(const struct visit *visit, uint64_t object)
+static bool define_in_ring(const struct event *event, struct key key,
+                           struct description *description)
 {
-    struct key key = {.tag = tag_of(object, config.layout.slots_vary)};
-    uint64_t innermost = visit->context ? WORD(visit->context + CONTEXT_FRAME) : 0;
-    uint64_t end = innermost ? frames_end(visit->context) : 0;
-    for (uint64_t frame = innermost; frame < end; frame += config.at.frame_size) {
-        if (!runs_ruby_code(frame))
-            continue;
-        key.pc = WORD(frame + FRAME_PC) | (frame == innermost ? PC_IS_INNERMOST : 0);
-        key.iseq = WORD(frame + FRAME_ISEQ);
-        struct cache_entry *site = find_site(visit, key, frame);
-        if (!site || !(site->marks & MARK_PASS))
-            return site;
-    }
-    return find_site(visit, (struct key){.pc = PC_IS_INNERMOST, .tag = key.tag}, 0);
+    (void)key;
+    return description->marks & MARK_SKIP ||
+           put_definition(event->lane, event->ring, &description->definition, description->texts);
 }
 
-bool follow_frees(const struct visit *visit, uint64_t object)
+static bool put_frame_in_ring(const struct event *event, uint64_t id)
 {
-    struct lane *lane = visit->lane;
-    if (*last_free_near(object) <= lane->synced)
-        return true;
-    uint64_t position =
-        __atomic_load_n(&visit->ring->lanes[RING_FREE_LANE].position, __ATOMIC_RELAXED);
-    if (!put_record(lane, visit->ring, RING_SYNC, position))
-        return false;
-    lane->synced = position;
-    return true;
+    return put_record(event->lane, event->ring, RING_FRAME, id);
+}
+
+struct event object_event(struct lane *lane, struct ring_header *ring, uint64_t context,
+                          bool exclusive)
+{
+    uint64_t innermost = context ? WORD(context + CONTEXT_FRAME) : 0;
+    /* A line may have several keys at once. With --sample, stacks are so few that all get them. */
+    return (struct event){.lane = lane,
+                          .ring = ring,
+                          .innermost = innermost,
+                          .end = innermost ? frames_end(context) : 0,
+                          .exclusive = exclusive,
+                          .new_keys = MOST_TIMES_SEEN + (config.sample_rate > 1),
+                          .describe_site = describe_object,
+                          .put_definition = define_in_ring,
+                          .put_frame = put_frame_in_ring};
+}
+
+static void put_stack(const struct event *event, uint64_t object, uint32_t weight)
+{
+    if (!weight || !event->innermost || !put_record(event->lane, event->ring, RING_STACK, weight))
+        return;
+    enum stack_result result =
+        put_frames(event, event->end - config.at.frame_size, PC_IS_INNERMOST);
+    if (result != STACK_LOST)
+        put_record(event->lane, event->ring, RING_STACK_END,
+                   object + (result == STACK_CUT ? RING_STACK_IS_CUT : 0));
 }
 
 static void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t object,
                               bool exclusive)
 {
-    if (is_shut_out(lane, ring))
+    if (cannot_record(lane, ring))
         return;
     ready_cache(lane);
-    struct visit visit = {lane, ring, current_context(config.layout.context_is_thread_local),
-                          exclusive};
-    note_allocating_thread(visit.context);
-    bool in_order = follow_frees(&visit, object);
+    uint64_t context = current_context(config.layout.context_is_thread_local);
+    struct event event = object_event(lane, ring, context, exclusive);
+    note_allocating_thread(context);
+    bool in_order = sync_with_frees(lane, ring, object);
     note_gc(lane, ring);
 
-    struct cache_entry *site = in_order ? site_of(&visit, object) : NULL;
+    struct cache_entry *site =
+        in_order ? find_site(&event, tag_of(object, config.layout.slots_vary)) : NULL;
     uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
     if (word) {
         if (config.sample_rate > 1) {
@@ -51,10 +62,10 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
             state.followed = ring->followed;
         }
         if (site->marks & MARK_CODE)
-            forget_predecessor(object);
+            invalidate_address(object);
         *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
         publish(lane, word + 1);
-        sample_stack(&visit, site, object);
+        put_stack(&event, object, stack_weight(lane, site));
     } else {
         count_drop(lane, ring);
     }

@@ -1,4 +1,4 @@
-/* Everything that a free can need. */
+/* The slow path of a free, which may turn out to be a move by compaction. */
 #include "agent.h"
 
 static struct lane *lane_for_frees(void)
@@ -15,7 +15,7 @@ static void order_allocations_after(const struct lane *lane, uint64_t object)
 static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from, uint64_t to)
 {
     /* No allocation announces a class or iseq that arrives by compaction. */
-    forget_predecessor(to);
+    invalidate_address(to);
     uint64_t *words = reserve(lane, ring, 2);
     if (!words)
         return false;
@@ -29,7 +29,7 @@ static bool put_move(struct lane *lane, struct ring_header *ring, uint64_t from,
     return true;
 }
 
-/* The type alone could be chance in a new page's leftover bytes. */
+/* Where compaction has moved the object, or 0. The type alone could be a new page's leftovers. */
 static uint64_t destination_of(uint64_t object)
 {
     uint64_t flags = WORD(object);
@@ -43,10 +43,10 @@ static uint64_t destination_of(uint64_t object)
 /* False if the event has nowhere to go. */
 static bool prepare(struct lane *lane, struct ring_header *ring)
 {
-    if (is_shut_out(lane, ring))
+    if (cannot_record(lane, ring))
         return false;
     if (lane == MAIN_LANE)
-        ready_cache(lane); /* the allocation template relies on that wherever there is room */
+        ready_cache(lane);
     /* Every lane's next allocation then waits for this record, and so gets the right age. */
     if (note_gc(lane, ring) && lane == FREE_LANE)
         for (size_t i = 0; i < STATE_REGIONS; i++)
@@ -62,7 +62,7 @@ static bool is_freed_by_exit(uint64_t object)
                GC_FLAGS_AT_EXIT;
 }
 
-static void conclude(struct lane *lane, uint64_t object)
+static void finish(struct lane *lane, uint64_t object)
 {
     order_allocations_after(lane, object);
     lane->free_limit = lane->limit;
@@ -78,7 +78,7 @@ void record_free(uint64_t object)
     if (!(destination ? put_move(lane, ring, object, destination)
                       : put_word(lane, ring, object | RING_FREED)))
         count_drop(lane, ring);
-    conclude(lane, object);
+    finish(lane, object);
 }
 
 void record_undone_move(uint64_t object)
@@ -89,5 +89,5 @@ void record_undone_move(uint64_t object)
         return;
     if (!put_record(lane, ring, RING_UNDONE_MOVE, object))
         count_drop(lane, ring);
-    conclude(lane, object);
+    finish(lane, object);
 }

@@ -141,7 +141,7 @@ define \name\()_rare
     xor rdi, CACHE_ENTRY_BYTES
     expect_key \name\()_slow
 \name\()_has_marks:
-    test byte ptr [rdi + AT_ENTRY_MARKS], 1 /* MARK_PASS */
+    test byte ptr [rdi + AT_ENTRY_MARKS], 1 /* MARK_SKIP */
     jz \name\()_slow
     load_context \thread_local
     jmp \name\()_skip_frame

@@ -75,9 +75,9 @@ static uint32_t marks_for(struct text name)
     return !name.length ? MARK_ANONYMOUS : starts_with(name, "#<") ? MARK_NESTED : 0;
 }
 
-uint32_t name_marks(const struct visit *visit, uint64_t class_object)
+uint32_t name_marks(const struct event *event, uint64_t class_object)
 {
-    save_vectors(visit->lane);
+    save_vectors(event->lane);
     return marks_for(name_of(real_class(class_object)));
 }
 
@@ -111,7 +111,7 @@ static uint32_t line_of(uint64_t iseq, uint64_t pc)
 }
 
 /* False if the frame has no code of its own. */
-static bool describe_place(struct key key, uint64_t frame, struct description *description)
+static bool describe_location(struct key key, uint64_t frame, struct description *description)
 {
     if (!has_iseq(frame))
         return false;
@@ -120,25 +120,30 @@ static bool describe_place(struct key key, uint64_t frame, struct description *d
     return true;
 }
 
-static void start_description(const struct visit *visit, struct description *description)
+static void start_description(const struct event *event, struct description *description)
 {
-    save_vectors(visit->lane);
+    save_vectors(event->lane);
     description->definition = (struct ring_definition){0};
     description->marks = 0;
     for (size_t i = 0; i < RING_TEXTS; i++)
         description->texts[i].length = 0;
 }
 
-void describe_site(const struct visit *visit, struct key key, uint64_t frame,
+void describe_line(const struct event *event, struct key key, uint64_t frame,
                    struct description *description)
 {
-    start_description(visit, description);
-    if (frame && (!describe_place(key, frame, description) ||
-                  starts_with(description->texts[RING_FILE], BUILT_IN_FILE_PREFIX))) {
-        description->marks = MARK_PASS;
-        return;
-    }
+    start_description(event, description);
+    if (frame && (!describe_location(key, frame, description) ||
+                  starts_with(description->texts[RING_FILE], BUILT_IN_FILE_PREFIX)))
+        description->marks = MARK_SKIP;
+}
 
+void describe_object(const struct event *event, struct key key, uint64_t frame,
+                     struct description *description)
+{
+    describe_line(event, key, frame, description);
+    if (description->marks & MARK_SKIP)
+        return;
     uint64_t class_object = key.tag & RING_ADDRESS_MASK, type = key.tag >> TAG_TYPE_SHIFT;
     uint64_t size = key.tag << (64 - TAG_TYPE_SHIFT) >> (64 - TAG_TYPE_SHIFT + TAG_SLOT_SHIFT);
     if (type == TYPE_IMEMO)
@@ -184,21 +189,21 @@ static uint64_t labelling_iseq(uint64_t iseq)
     return iseq;
 }
 
-void describe_frame(const struct visit *visit, struct key key, uint64_t frame, uint64_t method,
+void describe_frame(const struct event *event, struct key key, uint64_t frame, uint64_t method,
                     struct description *description)
 {
-    start_description(visit, description);
+    start_description(event, description);
     description->definition.flags = RING_IS_FRAME;
     struct text *label = &description->texts[RING_LABEL];
     if (!key.iseq) {
         description->definition.flags |= RING_IS_C_METHOD;
         /* With several Ractors this takes the VM's lock, and another could start a GC meanwhile. */
-        if (visit->exclusive)
+        if (event->exclusive)
             *label = text_of(CALL_RUBY(uint64_t, id2str, key.pc));
-    } else if (describe_place(key, frame, description)) {
+    } else if (describe_location(key, frame, description)) {
         *label = text_of(CALL_RUBY(uint64_t, iseq_label, labelling_iseq(key.iseq)));
     } else {
-        description->marks = MARK_PASS;
+        description->marks = MARK_SKIP;
         return;
     }
     if (method)

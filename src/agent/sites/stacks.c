@@ -1,8 +1,9 @@
-/* Stacks, for a sample of each site's objects.
+/* Stacks, for a sample of each site's allocations.
  *
- * A site's first object gets one, and so do two more soon after, so that a rare site has its stack
- * however busy the others are. From then on, it shares the lane's random gaps with all sites. */
-#include "../objects/agent.h"
+ * A site's first allocation gets one, and so do two more soon after, so that a rare site has its
+ * stack however busy the others are. From then on, it shares the lane's random gaps with all sites.
+ */
+#include "sites.h"
 
 #define FRAME_TAG (~RING_ADDRESS_MASK)
 #define NESTING_LIMIT 256
@@ -17,20 +18,20 @@ static bool is_imemo(uint64_t value, unsigned kind)
 static uint64_t method_of(uint64_t environment)
 {
     for (int depth = 0; depth < NESTING_LIMIT; depth++) {
-        uint64_t holder = WORD(environment + (uint64_t)ENVIRONMENT_METHOD);
-        if (is_imemo(holder, IMEMO_METHOD_ENTRY))
-            return holder;
+        uint64_t imemo = WORD(environment + (uint64_t)ENVIRONMENT_METHOD);
+        if (is_imemo(imemo, IMEMO_METHOD_ENTRY))
+            return imemo;
         if (WORD(environment) & ENVIRONMENT_IS_LOCAL) {
-            holder = is_imemo(holder, IMEMO_SVAR) ? WORD(holder + SVAR_METHOD) : 0;
-            return is_imemo(holder, IMEMO_METHOD_ENTRY) ? holder : 0;
+            imemo = is_imemo(imemo, IMEMO_SVAR) ? WORD(imemo + SVAR_METHOD) : 0;
+            return is_imemo(imemo, IMEMO_METHOD_ENTRY) ? imemo : 0;
         }
         environment = WORD(environment + (uint64_t)ENVIRONMENT_PREVIOUS) & ~UINT64_C(3);
     }
     return 0;
 }
 
-__attribute__((always_inline)) inline bool key_of_frame(uint64_t frame, bool innermost,
-                                                        struct key *key, uint64_t *method)
+/* False if the frame is left out of stacks. */
+INLINE bool key_of_frame(uint64_t frame, uint64_t innermost_flag, struct key *key, uint64_t *method)
 {
     uint64_t environment = WORD(frame + FRAME_ENVIRONMENT);
     bool is_c = !runs_ruby_code(frame);
@@ -44,43 +45,39 @@ __attribute__((always_inline)) inline bool key_of_frame(uint64_t frame, bool inn
     if (is_c) {
         key->pc = WORD(WORD(*method + METHOD_DEFINITION) + DEFINITION_ORIGINAL_ID);
     } else {
-        key->pc = WORD(frame + FRAME_PC) | (innermost ? PC_IS_INNERMOST : 0);
+        key->pc = WORD(frame + FRAME_PC) | innermost_flag;
         key->iseq = WORD(frame + FRAME_ISEQ);
     }
     return true;
 }
 
-/* False if the ring is full. */
-static bool put_frame(const struct visit *visit, uint64_t frame, bool innermost)
+/* False if there is no space. */
+static bool put_frame(const struct event *event, uint64_t frame, uint64_t innermost_flag)
 {
     struct key key;
     uint64_t method;
-    if (!key_of_frame(frame, innermost, &key, &method))
+    if (!key_of_frame(frame, innermost_flag, &key, &method))
         return true;
-    struct lane *lane = visit->lane;
-    const struct cache_entry *entry = config.sample_rate == 1 ? find_plain(lane, key) : NULL;
-    if (entry && lane->cursor < lane->limit) {
+    struct lane *lane = event->lane;
+    const struct cache_entry *entry = find_unmarked(lane, lane->cache, key);
+    if (entry && lane->cursor < lane->limit) { /* only a lane of the ring has a cursor */
         *lane->cursor++ = RING_FRAME | id_of(lane, entry) << RING_PAYLOAD_SHIFT;
         return true; /* the stack's end publishes it */
     }
-    entry = find_frame(visit, key, frame, method);
-    return entry && (entry->marks & MARK_PASS ||
-                     put_record(lane, visit->ring, RING_FRAME, id_of(lane, entry)));
+    if (!entry)
+        entry = find_frame(event, key, frame, method);
+    return entry && (entry->marks & MARK_SKIP || event->put_frame(event, id_of(lane, entry)));
 }
 
-static void put_stack(const struct visit *visit, uint64_t object, uint32_t weight)
+enum stack_result put_frames(const struct event *event, uint64_t end, uint64_t innermost_flag)
 {
-    uint64_t innermost = visit->context ? WORD(visit->context + CONTEXT_FRAME) : 0;
-    if (!innermost || !put_record(visit->lane, visit->ring, RING_STACK, weight))
-        return;
-    /* The oldest frame is a dummy. */
-    uint64_t frame = innermost, end = frames_end(visit->context) - config.at.frame_size;
+    uint64_t frame = event->innermost;
     for (int depth = 0; frame < end && depth < RING_DEPTH_LIMIT; depth++) {
-        if (!put_frame(visit, frame, frame == innermost))
-            return;
+        if (!put_frame(event, frame, depth ? 0 : innermost_flag))
+            return STACK_LOST;
         frame += config.at.frame_size;
     }
-    put_record(visit->lane, visit->ring, RING_STACK_END, object + (frame < end));
+    return frame < end ? STACK_CUT : STACK_WHOLE;
 }
 
 void plan_next_stack(struct lane *lane)
@@ -95,15 +92,20 @@ static uint32_t early_gap(uint32_t stacks)
     return gap < config.stack_rate ? gap : config.stack_rate;
 }
 
-/* How many objects this allocation's stack stands for; 0 if it gets none. */
-static uint32_t weight_of_allocation(struct lane *lane, struct cache_entry *site)
+/* Threads may race here, which only moves a sample. */
+uint32_t random_stack_weight(struct lane *lane)
 {
-    if (!(site->marks & MARK_NEW)) {
-        if (lane->allocations_to_stack-- > 0)
-            return 0;
-        plan_next_stack(lane);
-        return config.stack_rate;
-    }
+    if (lane->allocations_to_stack-- > 0)
+        return 0;
+    bool was_planned = lane->random; /* or else the very first would stand for too many */
+    plan_next_stack(lane);
+    return was_planned ? config.stack_rate : 0;
+}
+
+uint32_t stack_weight(struct lane *lane, struct cache_entry *site)
+{
+    if (!(site->marks & MARK_NEW))
+        return random_stack_weight(lane);
     if (site->allocations_to_stack--)
         return 0;
     uint32_t weight = early_gap(site->stacks++);
@@ -112,11 +114,4 @@ static uint32_t weight_of_allocation(struct lane *lane, struct cache_entry *site
     if (site->stacks == FIRST_STACKS)
         set_marks(site, site->marks & ~(uint32_t)MARK_NEW);
     return weight;
-}
-
-void sample_stack(const struct visit *visit, struct cache_entry *site, uint64_t object)
-{
-    uint32_t weight = weight_of_allocation(visit->lane, site);
-    if (weight)
-        put_stack(visit, object, weight);
 }

@@ -1,7 +1,7 @@
 /* Reads Ruby's values, with no call. */
 #pragma once
 
-#include "../objects/agent.h"
+#include "sites.h"
 
 #include "memattach/protocol/ruby_values.h"
 

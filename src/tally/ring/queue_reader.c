@@ -38,7 +38,7 @@ static uint64_t length_of(uint64_t first, uint64_t second)
     case QUEUE_BLOCK:
     case QUEUE_STACKED_BLOCK:
     case QUEUE_CUT_BLOCK:
-        return above_size < QUEUE_SITE_IDS ? 2 : 0;
+        return above_size < RING_ID_LIMIT ? 2 : 0;
     case QUEUE_RAW_BLOCK:
         return above_size <= QUEUE_RAW_FRAMES
                    ? 2 + (sizeof(struct queue_raw) + above_size * sizeof(struct queue_frame)) / 8
