@@ -13,7 +13,8 @@
 #define CHUNK_ALIGNMENT 16
 #define CHUNK_HEADER 16
 #define LEAST_CHUNK 32
-#define WINDOW_PAGES 64
+#define WINDOW_BYTES 0x40000
+#define WINDOW_PAGES (WINDOW_BYTES / PAGE_BYTES)
 /* So many chunks in a row are no chance. */
 #define CONVINCING_CHUNKS 6
 /* The process runs meanwhile, so a walk may be off by this much and a fiftieth, or be repeated. */
@@ -42,8 +43,8 @@ struct walk {
     uint64_t lost_bytes;               /* resident in a heap, but in no chunk that was found */
 
     uint64_t window; /* its address */
-    bool resident[WINDOW_PAGES], copied[WINDOW_PAGES];
-    uint64_t words[WINDOW_PAGES * PAGE_BYTES / 8];
+    bool resident[WINDOW_BYTES / SMALLEST_PAGE_BYTES], copied[WINDOW_BYTES / SMALLEST_PAGE_BYTES];
+    uint64_t words[WINDOW_BYTES / 8];
 };
 
 /* The page's place in the window. */

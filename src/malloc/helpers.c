@@ -1,5 +1,5 @@
 #include "memattach/malloc/helpers.h"
-#include "memattach/arch/x86_64/flow.h"
+#include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>
@@ -9,9 +9,6 @@
 #define HELPER_BYTES 4096
 #define DEPTH_LIMIT 4
 #define VISIT_LIMIT 200
-#define FRAME_LIMIT 1024
-#define UNREACHED (-1)
-#define UNKNOWN (-2)
 
 /* Each comes after those that it may call. */
 static const char *const exported[] = {
@@ -56,79 +53,31 @@ bool helpers_may_be_in(const char *file_name)
     return false;
 }
 
-static int depth_after(const struct x86_instruction *instruction, int depth)
+static uint64_t callee_of(const struct search *search, const struct call_site *call)
 {
-    enum x86_operation operation = instruction->operation;
-    if (depth < 0 || operation == OP_CALL)
-        return depth;
-    if (operation == OP_PUSH || operation == OP_POP)
-        return operation == OP_PUSH ? depth + 8 : depth >= 8 ? depth - 8 : UNKNOWN;
-    if (!(instruction->written & REGISTER_BIT(RSP)))
-        return depth;
-    int64_t step = (int32_t)instruction->from.value;
-    if ((operation != OP_SUB && operation != OP_ADD) || instruction->from.kind != OPERAND_CONSTANT)
-        return UNKNOWN;
-    step = depth + (operation == OP_SUB ? step : -step);
-    return step >= 0 && step <= FRAME_LIMIT ? (int)step : UNKNOWN;
+    return call->import ? image_symbol(search->image, call->import) : call->target;
 }
 
-/* The bytes that the function has on the stack before each instruction. Where two ways to one
- * disagree, it is unknown. */
-static void find_depths(const struct flow *flow, int *depths)
+/* Whether it calls the allocator, or a helper that has been found already. */
+static bool allocates(const struct search *search, const struct call_site *call)
 {
-    for (size_t i = 0; i < flow->code.count; i++)
-        depths[i] = i ? UNREACHED : 0;
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (size_t i = 0; i < flow->code.count; i++) {
-            int after = depth_after(&flow->code.items[i], depths[i]);
-            uint32_t successors[] = {flow->nodes[i].next, flow->nodes[i].taken};
-            for (size_t j = 0; after != UNREACHED && j < COUNT_OF(successors); j++) {
-                int *depth = successors[j] == FLOW_NONE ? NULL : &depths[successors[j]];
-                if (!depth || *depth == after || *depth == UNKNOWN)
-                    continue;
-                *depth = *depth == UNREACHED ? after : UNKNOWN;
-                changed = true;
-            }
-        }
-    }
-}
-
-static bool goes_out(const struct flow *flow, size_t node)
-{
-    enum x86_operation operation = flow->code.items[node].operation;
-    return operation == OP_CALL || (operation != OP_RETURN && flow->nodes[node].leaves);
-}
-
-static uint64_t callee_of(const struct search *search, const struct x86_instruction *call)
-{
-    const char *name = code_imported_callee(search->image, call);
-    return name ? image_symbol(search->image, name) : call->target;
-}
-
-static bool calls_allocator(const struct search *search, const struct x86_instruction *call)
-{
-    const char *name = code_imported_callee(search->image, call);
     VEC_EACH (function, &search->allocator->functions)
         if (shape_allocates(function->shape) && function->address == call->target)
             return true;
-    return name && allocator_has(search->allocator, name);
+    return (call->import && allocator_has(search->allocator, call->import)) ||
+           addresses_have(&search->helpers, callee_of(search, call));
 }
 
 static struct error *visit(struct search *search, uint64_t start, int depth);
 
-static struct error *visit_callees(struct search *search, const struct flow *flow, int depth)
+static struct error *visit_callees(struct search *search, const struct call_sites *calls, int depth)
 {
-    for (size_t i = 0; i < flow->code.count; i++)
-        if (goes_out(flow, i) && calls_allocator(search, &flow->code.items[i]))
+    VEC_EACH (call, calls)
+        if (allocates(search, call))
             return NULL;
-    for (size_t i = 0; i < flow->code.count; i++)
-        if (goes_out(flow, i) &&
-            addresses_have(&search->helpers, callee_of(search, &flow->code.items[i])))
-            return NULL;
-    for (size_t i = 0; i < flow->code.count; i++)
-        if (goes_out(flow, i) && (flow->nodes[i].leaves || flow->nodes[i].next != FLOW_NONE))
-            TRY(visit(search, callee_of(search, &flow->code.items[i]), depth + 1));
+    VEC_EACH (call, calls)
+        if (call->may_return)
+            TRY(visit(search, callee_of(search, call), depth + 1));
     return NULL;
 }
 
@@ -140,25 +89,19 @@ static struct error *visit(struct search *search, uint64_t start, int depth)
         function.end - function.start > HELPER_BYTES)
         return NULL;
     TRY(VEC_PUSH(&search->visited, start));
-    AUTO(flow_deinit) struct flow flow = {0};
-    TRY(flow_init(&flow, search->image, function));
+    AUTO(vec_deinit) struct call_sites calls = {0};
+    bool whole = false;
+    TRY(code_list_calls(search->image, function, &calls, &whole));
     if (depth < DEPTH_LIMIT && (!depth || function.end - function.start <= GO_BETWEEN_BYTES))
-        TRY(visit_callees(search, &flow, depth));
+        TRY(visit_callees(search, &calls, depth));
 
-    AUTO_FREE int *depths = calloc(flow.code.count + 1, sizeof(*depths));
-    if (!depths)
-        return error_no_memory();
-    find_depths(&flow, depths);
-    for (size_t i = 0; flow.whole && i < flow.code.count; i++) {
-        const struct x86_instruction *call = &flow.code.items[i];
-        if (!goes_out(&flow, i) || !(calls_allocator(search, call) ||
-                                     addresses_have(&search->helpers, callee_of(search, call))))
+    VEC_EACH (call, &calls) {
+        if (!whole || !allocates(search, call))
             continue;
         TRY(addresses_add(&search->helpers, start));
-        /* The stack is aligned at every call, which checks the sum. */
-        if (call->operation == OP_CALL && depths[i] % 16 == 8)
+        if (call->frame_words)
             TRY(VEC_PUSH(search->calls,
-                         (struct helper_call){x86_end(call), (uint32_t)depths[i] / 8 + 1}));
+                         (struct helper_call){call->return_address, call->frame_words}));
     }
     return NULL;
 }

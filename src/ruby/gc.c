@@ -1,10 +1,8 @@
 /* rb_objspace_t is in gc.c, and from 3.4 in gc/default/default.c. */
 #include "memattach/ruby/gc.h"
-#include "memattach/arch/x86_64/search.h"
+#include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/classic.h"
-
-#include <string.h>
 
 /* How far rgengc.need_major_gc may be after profile.count. */
 #define NEAREST_REASONS 0x20
@@ -16,43 +14,12 @@
 struct error *ruby_find_gc_flags(const struct ruby_vm *vm, uint64_t *address)
 {
     const struct image *image = &vm->ruby->image;
-    AUTO(vec_deinit) struct instructions code = {0};
-    struct range function;
-    bool whole;
-    *address = 0;
-    if (image_function(image, image_symbol(image, "rb_during_gc"), &function))
-        TRY(code_decode(image, function, &code, &whole));
-    VEC_EACH (instruction, &code)
-        if (x86_is_field(&instruction->from) && instruction->from.size < sizeof(uint64_t))
-            *address = vm->objspace + instruction->from.value;
-    if (!*address)
+    uint64_t field = code_narrow_field(image, image_symbol(image, "rb_during_gc"));
+    *address = field ? vm->objspace + field : 0;
+    if (!field)
         return error_new("memattach cannot tell when this build of Ruby %s is collecting garbage",
                          vm->ruby->version);
     return NULL;
-}
-
-/* Whether the field, with the constant after it, ends an `or` on [register + field]. */
-static bool ends_an_or(const uint8_t *field)
-{
-    const uint8_t *operands = field[-1] == 0x24 ? field - 2 : field - 1; /* r12 needs a SIB byte */
-    return (*operands & 0xf8) == 0x88 && (operands[-1] == 0x83 || operands[-1] == 0x80);
-}
-
-static bool code_sets_bit(const struct image *image, uint32_t offset, uint8_t bit)
-{
-    uint8_t wanted[sizeof(offset) + 1] = {[sizeof(offset)] = bit};
-    memcpy(wanted, &offset, sizeof(offset));
-    VEC_EACH (segment, &image->segments) {
-        uint64_t size = segment->range.end - segment->range.start;
-        const uint8_t *start = segment->executable && size > X86_LONGEST
-                                   ? image_bytes(image, segment->range.start, size)
-                                   : NULL;
-        for (const uint8_t *at = start ? start + 2 : NULL;
-             at && (at = memmem(at + 1, (size_t)(start + size - at - 1), wanted, sizeof(wanted)));)
-            if (ends_an_or(at))
-                return true;
-    }
-    return false;
 }
 
 /* The next word is the number of the last major GC. */

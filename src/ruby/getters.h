@@ -1,6 +1,6 @@
 #pragma once
 
-#include "memattach/arch/x86_64/getter.h"
+#include "memattach/arch/getter.h"
 #include "memattach/ruby/ruby.h"
 
 static inline struct getter_call ruby_getter(const struct ruby *ruby, uint64_t function)

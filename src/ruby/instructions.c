@@ -1,6 +1,5 @@
 /* Tells the VM's instructions apart, in the Rubies whose pc lags. Compiled code holds the address
  * of each instruction's handler, and Ruby has tables of those and of their names. */
-#include "memattach/arch/x86_64/search.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
 
@@ -57,7 +56,7 @@ static uint8_t traits_of(const char *name, unsigned leaf_groups)
 /* The names are consecutive, in order of opcode. Returns their number, or 0. */
 static uint32_t read_traits(const struct ruby *ruby, uint8_t *traits)
 {
-    uint64_t address = code_find_bytes(&ruby->image, FIRST_NAMES, sizeof(FIRST_NAMES), false);
+    uint64_t address = image_find_bytes(&ruby->image, FIRST_NAMES, sizeof(FIRST_NAMES), false);
     const char *name = (const char *)image_bytes(&ruby->image, address, NAMES_BYTES);
     size_t left = NAMES_BYTES;
     for (uint32_t opcode = 0; name && opcode < RUBY_OPCODE_LIMIT; opcode++) {

@@ -1,6 +1,7 @@
 /* Finds the links between a native thread, its rb_thread_t and its execution context. */
-#include "memattach/arch/x86_64/search.h"
+#include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
+#include "memattach/port/machine.h"
 #include "memattach/ruby/outside.h"
 
 #include <string.h>
@@ -9,11 +10,10 @@
 #define THREAD_WORDS 10
 #define FIRST_THREAD_FIELD 5
 #define LAST_THREAD_FIELD 9
-/* glibc's struct pthread, to which fs:0 points, has the values of the first 32 keys in here. */
-#define GLIBC_KEY_VALUES ((struct range){0x300, 0x528})
-/* musl's has a pointer to an array of 128. */
+#define GLIBC_KEY_VALUES ((struct range){GLIBC_KEYS_START, GLIBC_KEYS_END})
+/* musl's struct pthread has a pointer to an array of 128 values. */
 #define MUSL_KEY_VALUES ((struct range){0, 0x400})
-#define MUSL_GETTER_BYTES 32
+#define FIELD_LIMIT 0x1000
 #define LEAST_BLOCKING_FIELD 0x40
 
 static bool find_links(const struct memory *memory, uint64_t thread, struct ruby_threads *threads)
@@ -43,24 +43,12 @@ static bool find_links(const struct memory *memory, uint64_t thread, struct ruby
  */
 static uint32_t find_key_table(const struct image *ruby)
 {
-    uint8_t bytes[MUSL_GETTER_BYTES];
-    uint64_t function = 0, field = 0;
+    uint64_t function = 0;
     VEC_EACH (import, &ruby->imports)
         if (!strcmp(import->name, "pthread_getspecific"))
             memory_word(ruby->memory, import->slot, &function);
-    if (!memory_read(ruby->memory, function, bytes, sizeof(bytes)))
-        return 0;
-    struct x86_instruction step;
-    for (size_t at = 0; x86_decode(bytes + at, sizeof(bytes) - at, function + at, &step);
-         at += step.size) {
-        if (step.operation == OP_RETURN)
-            return field < PAGE_BYTES ? (uint32_t)field : 0;
-        if (step.target)
-            break;
-        if (step.operation == OP_MOVE && x86_is_field(&step.from) && step.from.value)
-            field = step.from.value;
-    }
-    return 0;
+    uint64_t field = code_loaded_field(ruby->memory, function);
+    return field < FIELD_LIMIT ? (uint32_t)field : 0;
 }
 
 static bool find_thread_key(const struct image *ruby, uint64_t thread_pointer,
@@ -99,18 +87,8 @@ static bool find_own_thread(const struct ruby_vm *vm, uint64_t thread_pointer,
 /* ruby_thread_has_gvl_p ends by comparing blocking_region_buffer with 0. */
 static uint32_t find_blocking_field(const struct image *image)
 {
-    AUTO(vec_deinit) struct instructions code = {0};
-    struct range function;
-    bool whole;
-    uint64_t field = 0;
-    if (image_function(image, image_symbol(image, "ruby_thread_has_gvl_p"), &function))
-        error_destroy(code_decode(image, function, &code, &whole));
-    VEC_EACH (instruction, &code)
-        if (instruction->operation == OP_COMPARE && x86_is_field(&instruction->to) &&
-            instruction->to.size == 8 && instruction->from.kind == OPERAND_CONSTANT &&
-            !instruction->from.value)
-            field = instruction->to.value;
-    return field >= LEAST_BLOCKING_FIELD && field < PAGE_BYTES ? (uint32_t)field : 0;
+    uint64_t field = code_null_tested_field(image, image_symbol(image, "ruby_thread_has_gvl_p"));
+    return field >= LEAST_BLOCKING_FIELD && field < FIELD_LIMIT ? (uint32_t)field : 0;
 }
 
 bool ruby_find_threads(const struct ruby_vm *vm, uint64_t thread_pointer,

@@ -49,7 +49,7 @@ struct tally {
 
 static inline bool is_slot_size(uint64_t size)
 {
-    return size >= SMALLEST_SLOT && size < PAGE_BYTES && size % 8 == 0;
+    return size >= SMALLEST_SLOT && size < SMALLEST_PAGE_BYTES && size % 8 == 0;
 }
 
 typedef void entry_visitor(void *data, struct live_entry *entry, uint32_t slot_size);

@@ -1,8 +1,8 @@
 /* The input is a mapped Ruby. Whatever is found in it must be something that could be patched.
  * The seed is built from fixtures/allocator. */
+#include "../../src/arch/x86_64/code/emit.h"
 #include "../../src/arch/x86_64/sites/hooks.h"
 #include "fuzz.h"
-#include "memattach/arch/x86_64/emit.h"
 #include "memattach/ruby/vm.h"
 
 #include <string.h>

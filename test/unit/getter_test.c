@@ -1,7 +1,7 @@
 #include "assembly.h"
 #include "unit.h"
 
-#include "memattach/arch/x86_64/getter.h"
+#include "memattach/arch/getter.h"
 
 #define BASE UINT64_C(0x400000)
 #define WORD_AT(index) (BASE + (index)*UINT64_C(8))

@@ -1,7 +1,6 @@
 /* Where Ruby allocates and frees objects, found by the structure of its machine code. */
 #pragma once
 
-#include "memattach/arch/x86_64/search.h"
 #include "memattach/os/elf/image.h"
 #include "memattach/protocol/journal.h"
 

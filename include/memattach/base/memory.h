@@ -5,8 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <unistd.h>
 
-#define PAGE_BYTES UINT64_C(4096)
+/* The kernel chooses it, and the target runs on the same kernel. */
+#define PAGE_BYTES ((uint64_t)getpagesize())
+#define SMALLEST_PAGE_BYTES 4096
 
 /* The kernel writes another process's memory a page at a time, and SIGKILL can come in between. */
 static inline bool is_on_one_page(uint64_t address, size_t size)

@@ -1,12 +1,7 @@
 /* Leads a process's calls of library functions to wrappers. It knows nothing of what they do.
  *
- * A wrapper is entered as the function would be, with the true callee in r11, and the flags and
- * r10 undefined. It may call r11 or jump to it, and must do so when the switch is off too. The
- * callee may lie in our own code, so it is to be entered before the thread leaves that.
- *
- * A GOT slot (JUMP_SLOT or GLOB_DAT) is never written. What changes is the displacement of each
- * `call *slot(%rip)` and `jmp *slot(%rip)`, those of the PLT included. It then leads to a thunk
- * that loads r11 from the slot at every call. Therefore:
+ * arch/library.h says how a wrapper is entered. A GOT slot is never written: each call through it
+ * is patched to reach a thunk, which reads the slot at every call. Therefore:
  *
  *   - The dynamic linker still chooses the callee, with its versions, ifuncs and preloads.
  *   - A slot that is not yet bound binds as usual, beneath the wrapper, and nothing races with it.

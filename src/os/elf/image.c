@@ -127,7 +127,8 @@ const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t
     return copied ? image->file + offset : NULL;
 }
 
-uint64_t code_find_bytes(const struct image *image, const void *bytes, size_t size, bool executable)
+uint64_t image_find_bytes(const struct image *image, const void *bytes, size_t size,
+                          bool executable)
 {
     VEC_EACH (segment, &image->segments) {
         if (segment->writable || (executable && !segment->executable))

@@ -1,4 +1,5 @@
 /* Where the variables of Ruby 1.8.7 are. */
+#include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/elf/local_symbols.h"
 #include "memattach/ruby/classic.h"
@@ -68,17 +69,11 @@ static uint64_t sole_variable(const struct local_symbols *symbols, const struct 
 static struct error *find_freelist(const struct local_symbols *symbols, const struct image *image,
                                    uint64_t *freelist)
 {
-    AUTO(vec_deinit) struct instructions code = {0};
-    struct range allocator;
-    bool whole;
-    if (image_function(image, image_symbol(image, "rb_newobj"), &allocator))
-        TRY(code_decode(image, allocator, &code, &whole));
     uint64_t value;
     for (int cursor = 0; local_symbols_next(symbols, "freelist", &cursor, &value);) {
         *freelist = image->bias + value;
-        VEC_EACH (instruction, &code)
-            if (instruction->rip_target && instruction->rip_target == *freelist)
-                return NULL;
+        if (code_uses_variable(image, image_symbol(image, "rb_newobj"), *freelist))
+            return NULL;
     }
     return error_new("its Ruby has no rb_newobj that uses a variable named freelist");
 }

@@ -62,8 +62,8 @@ const struct segment *image_segment(const struct image *image, uint64_t address)
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);
 /* The first address of these bytes in a read-only segment, or only in an executable one; or 0. */
-uint64_t code_find_bytes(const struct image *image, const void *bytes, size_t size,
-                         bool executable);
+uint64_t image_find_bytes(const struct image *image, const void *bytes, size_t size,
+                          bool executable);
 
 /* Needed before the next three. */
 MUST_CHECK struct error *image_load_symbols(struct image *image);

@@ -1,8 +1,8 @@
 /* What the finders tell the writer of stubs. */
 #pragma once
 
+#include "../code/detour.h"
 #include "memattach/arch/sites.h"
-#include "memattach/arch/x86_64/detour.h"
 
 struct hook {
     enum hook_kind kind;

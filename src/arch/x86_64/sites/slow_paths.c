@@ -72,7 +72,7 @@ static struct error *hook_entries_as_needed(struct hook_sites *sites, const stru
 
 struct error *find_slow_paths(struct hook_sites *sites, const struct image *image)
 {
-    uint64_t message = code_find_bytes(image, MESSAGE, sizeof(MESSAGE), false);
+    uint64_t message = image_find_bytes(image, MESSAGE, sizeof(MESSAGE), false);
     AUTO(vec_deinit) struct instructions references = {0};
     if (message)
         TRY(code_find_references(image, (struct range){message, message + 1}, &references));

@@ -89,7 +89,7 @@ struct error *find_thread_sites(struct hook_sites *sites, const struct image *im
     AUTO(vec_deinit) struct instructions references = {0};
     AUTO(vec_deinit) struct addresses branches = {0};
     AUTO(flow_deinit) struct flow flow = {0};
-    uint64_t message = code_find_bytes(image, MESSAGE, sizeof(MESSAGE) - 1, false);
+    uint64_t message = image_find_bytes(image, MESSAGE, sizeof(MESSAGE) - 1, false);
     if (message)
         TRY(code_find_references(image, (struct range){message, message + 1}, &references));
     VEC_EACH (reference, &references)

@@ -1,6 +1,6 @@
 /* The entries of wrappers around library calls. Each is entered with the callee in r11. */
+#include "../code/borrowed_frame.h"
 #include "detours.h"
-#include "memattach/arch/x86_64/borrowed_frame.h"
 
 #define ENTRY_ALIGNMENT 16
 

@@ -1,9 +1,9 @@
 /* What the stubs of all agents have in common. */
 #pragma once
 
+#include "../code/emit.h"
 #include "../sites/hooks.h"
 #include "memattach/arch/stubs.h"
-#include "memattach/arch/x86_64/emit.h"
 
 #define STUB_ALIGNMENT 64
 

@@ -224,7 +224,7 @@ static struct error *wrap_slow_paths(struct writer *writer, const struct image *
                                      const struct hook_sites *sites)
 {
     size_t size = (uintptr_t)wrapper_epilogue_end - (uintptr_t)wrapper_epilogue;
-    writer->epilogue = code_find_bytes(ruby, wrapper_epilogue, size, true);
+    writer->epilogue = image_find_bytes(ruby, wrapper_epilogue, size, true);
     if (!writer->epilogue)
         return error_new("its code has no `add rsp, 8; ret`, which a safe detach needs");
     VEC_EACH (slow_path, &sites->slow_paths) {

@@ -19,6 +19,11 @@
 #define VECTOR_REGISTER_BYTES 0x3000 /* as ptrace gives them: what xsave writes with AMX */
 #define AGENT_VECTOR_BYTES 2752      /* as the agent saves them: up to AVX-512 */
 
+/* Where glibc's struct pthread, to which the thread pointer's first word points, has the values of
+ * the first 32 keys. */
+#define GLIBC_KEYS_START 0x300
+#define GLIBC_KEYS_END 0x528
+
 #define SYSTEM_CALL_BYTES 2
 #define BREAKPOINT_BYTES 1
 #define REMOTE_STUB_SIZE 128

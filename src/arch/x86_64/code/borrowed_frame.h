@@ -7,7 +7,7 @@
  * patched. */
 #pragma once
 
-#include "memattach/arch/x86_64/search.h"
+#include "search.h"
 
 #define BORROWED_PROLOGUE_LIMIT 8
 

@@ -27,25 +27,8 @@ struct slot {
 struct scan {
     struct library *library;
     struct VEC(struct slot) slots; /* in order of address */
-    struct import_facts *facts;
+    size_t calls, missed_slots;
 };
-
-static struct error *choose_slots(struct scan *scan, struct import_hook *hooks, size_t count)
-{
-    const struct image *image = &scan->library->image;
-    VEC_EACH (import, &image->imports) {
-        for (struct import_hook *hook = hooks; hook < hooks + count; hook++) {
-            if (!hook->wrapper || strcmp(hook->name, import->name) != 0 ||
-                (hook->from_outside && image_symbol(image, hook->name)))
-                continue;
-            hook->is_imported = hook->is_imported || !image_symbol(image, hook->name);
-            TRY(VEC_PUSH(&scan->slots,
-                         (struct slot){.address = import->slot, .wrapper = hook->wrapper}));
-            break;
-        }
-    }
-    return NULL;
-}
 
 /* mold's PLT has `mov r11d, index` before its jump, and lazy binding needs that. */
 static bool passes_index(const struct image *image, uint64_t site, uint8_t *load)
@@ -76,7 +59,7 @@ static struct error *add_thunk(struct library *library, struct slot *slot, uint6
 static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t site,
                                int32_t original)
 {
-    struct journal *journal = &scan->library->injection->journal;
+    struct journal *journal = scan->library->area.journal;
     struct slot_use use = {site + CALL_BYTES - sizeof(original), original};
     bool has_room = journal->entries.count + 3 <= JOURNAL_CAPACITY;
     if (has_room && !slot->tried) {
@@ -90,11 +73,11 @@ static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t si
     if (has_room && cell && !slot_use_can_read(use, cell, &replacement))
         TRY(library_add_cell(scan->library, slot->thunk, &use, &cell));
     if (!has_room || !cell || !slot_use_can_read(use, cell, &replacement)) {
-        scan->facts->missed_slots += !slot->missed;
+        scan->missed_slots += !slot->missed;
         slot->missed = true;
         return NULL;
     }
-    scan->facts->calls++;
+    scan->calls++;
     return journal_add_patch(journal, ENTRY_LIBRARY_CALL, use.address, &original, &replacement,
                              sizeof(original));
 }
@@ -136,14 +119,19 @@ static struct error *scan_code(struct scan *scan, struct range code)
     return NULL;
 }
 
-struct error *hook_calls(struct library *library, struct import_hook *hooks, size_t count,
-                         struct import_facts *facts)
+struct error *library_hook_slots(struct library *library, const struct slot_hooks *hooks,
+                                 size_t *calls, size_t *missed)
 {
-    struct scan scan = {.library = library, .facts = facts};
-    struct error *error = choose_slots(&scan, hooks, count);
+    struct scan scan = {.library = library};
+    struct error *error = NULL;
+    VEC_EACH (hook, hooks)
+        error_keep_first(&error, VEC_PUSH(&scan.slots, (struct slot){.address = hook->slot,
+                                                                     .wrapper = hook->wrapper}));
     VEC_EACH (segment, &library->image.segments)
         if (!error && scan.slots.count && segment->executable && !segment->writable)
             error = scan_code(&scan, segment->range);
+    *calls += scan.calls;
+    *missed += scan.missed_slots;
     vec_deinit(&scan.slots);
     return error;
 }

@@ -1,7 +1,7 @@
 /* Writes the few instructions that depend on addresses or registers known only at run time. */
 #pragma once
 
-#include "memattach/arch/x86_64/decode.h"
+#include "decode.h"
 
 /* Bytes that will run at `address`. An overflow, or a target out of reach, sets `failed`. */
 struct x86_code {

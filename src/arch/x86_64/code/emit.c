@@ -1,4 +1,4 @@
-#include "memattach/arch/x86_64/emit.h"
+#include "emit.h"
 #include "memattach/base/memory.h"
 
 #include <string.h>

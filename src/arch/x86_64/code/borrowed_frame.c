@@ -1,4 +1,4 @@
-#include "memattach/arch/x86_64/borrowed_frame.h"
+#include "borrowed_frame.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The control flow of one function, with the cold parts that the compiler split off. */
 #pragma once
 
-#include "memattach/arch/x86_64/search.h"
+#include "search.h"
 
 #define FLOW_NONE UINT32_MAX
 

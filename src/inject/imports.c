@@ -1,5 +1,6 @@
 /* Keeps track of which libraries are hooked. */
-#include "library.h"
+#include "memattach/inject/imports.h"
+#include "memattach/arch/library.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/survey.h"
@@ -33,11 +34,40 @@ static const struct mapping *start_of_code(const struct maps *maps, const struct
     return is_code ? maps_file_start(maps, mapping) : NULL;
 }
 
+/* Only up to the first code: the dynamic linker maps segments in order, and may not be done yet. */
+static struct error *find_slack(struct library *library)
+{
+    VEC_EACH (segment, &library->image.segments) {
+        if (segment->writable)
+            break;
+        struct range slack = {ROUND_UP(segment->range.end, sizeof(uint64_t)),
+                              ROUND_UP(segment->range.end, PAGE_BYTES)};
+        slack.end -= segment->executable ? REMOTE_STUB_SIZE : 0;
+        VEC_EACH (other, &library->image.segments)
+            if (other > segment)
+                slack.end = MIN(slack.end, other->range.start / PAGE_BYTES * PAGE_BYTES);
+        TRY(VEC_PUSH(&library->slack, slack));
+        if (segment->executable)
+            break;
+    }
+    return NULL;
+}
+
+static void library_deinit(struct library *library)
+{
+    image_deinit(&library->image);
+    vec_deinit(&library->slack);
+}
+
 /* False for a file that is mapped as code but is no library, or has just been unloaded. */
 static bool open_library(const struct imports *imports, uint64_t start, struct library *library)
 {
-    struct error *error =
-        library_init(library, imports->injection, &imports->process->memory, start);
+    library->area = injection_stub_area(imports->injection);
+    struct error *error = image_init(&library->image, &imports->process->memory, start);
+    if (!error)
+        error = image_load_symbols(&library->image);
+    if (!error)
+        error = find_slack(library);
     bool opened = !error;
     error_destroy(error);
     return opened;
@@ -56,7 +86,7 @@ static struct error *hook_one_entry(struct imports *imports, const struct maps *
         start = open_library(imports, start->start, library) ? start : NULL;
     }
     if (start && !hooked)
-        TRY(hook_entry(library, hook->entry, hook->wrapper, &hooked));
+        TRY(library_hook_entry(library, hook->entry, hook->wrapper, &hooked));
     hook->wrapper = hooked ? 0 : hook->wrapper;
     imports->facts.entries += hooked;
     imports->facts.missed_entries += !hooked;
@@ -99,6 +129,24 @@ static const struct known_library *find_known(const struct imports *imports,
     return NULL;
 }
 
+static struct error *hook_slots(struct imports *imports, struct library *library,
+                                struct import_facts *facts)
+{
+    AUTO(vec_deinit) struct slot_hooks slots = {0};
+    const struct image *image = &library->image;
+    VEC_EACH (import, &image->imports) {
+        VEC_EACH (hook, &imports->hooks) {
+            if (!hook->wrapper || strcmp(hook->name, import->name) != 0 ||
+                (hook->from_outside && image_symbol(image, hook->name)))
+                continue;
+            hook->is_imported = hook->is_imported || !image_symbol(image, hook->name);
+            TRY(VEC_PUSH(&slots, (struct slot_hook){import->slot, hook->wrapper}));
+            break;
+        }
+    }
+    return library_hook_slots(library, &slots, &facts->calls, &facts->missed_slots);
+}
+
 static struct error *hook_library(struct imports *imports, const struct mapping *start,
                                   struct known_libraries *now, struct import_facts *facts)
 {
@@ -106,7 +154,7 @@ static struct error *hook_library(struct imports *imports, const struct mapping 
     const struct journal *journal = &imports->injection->journal;
     size_t calls = facts->calls;
     if (open_library(imports, start->start, &library))
-        TRY(hook_calls(&library, imports->hooks.items, imports->hooks.count, facts));
+        TRY(hook_slots(imports, &library, facts));
     bool hooked = facts->calls > calls;
     facts->libraries += hooked;
     facts->late_libraries += hooked && imports->injection->shared;

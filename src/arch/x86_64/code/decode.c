@@ -1,4 +1,4 @@
-#include "memattach/arch/x86_64/decode.h"
+#include "decode.h"
 #include "memattach/base/scope.h"
 
 #include <capstone/capstone.h>

@@ -1,5 +1,5 @@
 /* Which registers a hook may use without saving them. When in doubt, none. */
-#include "memattach/arch/x86_64/flow.h"
+#include "flow.h"
 #include "memattach/base/scope.h"
 
 #define ARGUMENTS (REGISTER_BIT(RSI) | REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9))

@@ -1,4 +1,4 @@
-#include "memattach/arch/x86_64/flow.h"
+#include "flow.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

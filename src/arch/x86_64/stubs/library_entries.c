@@ -1,14 +1,14 @@
 /* Hooks a function by replacing its first instructions with a jump. What the wrapper then calls is
  * a copy of those, which goes on in the original. */
+#include "../code/flow.h"
 #include "library.h"
-#include "memattach/arch/x86_64/flow.h"
+#include "memattach/arch/remote_code.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>
 
 #define FAR_JUMP_SIZE 6
 #define FUNCTION_ALIGNMENT 16
-#define INT3 0xcc
 
 /* The bytes after a function's last instruction are its own up to the next one's start. That one
  * may have neither an unwind entry nor a symbol, as in musl, so only filler up to an aligned
@@ -22,7 +22,7 @@ static bool is_padding(const struct image *image, struct range range)
         const uint8_t *bytes = image_bytes(image, at, end - at);
         if (!bytes || image_function(image, at, &function) ||
             !x86_decode(bytes, end - at, at, &filler) ||
-            (filler.operation != OP_NOP && bytes[0] != INT3))
+            (filler.operation != OP_NOP && bytes[0] != *breakpoint))
             return false;
     }
     return range.end <= end;
@@ -58,7 +58,8 @@ static uint64_t emit_thunk(struct x86_code *code, const struct x86_instruction *
     return thunk;
 }
 
-struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapper, bool *hooked)
+struct error *library_hook_entry(struct library *library, uint64_t entry, uint64_t wrapper,
+                                 bool *hooked)
 {
     const struct image *image = &library->image;
     struct x86_code code = library_spare_code(library);
@@ -89,7 +90,7 @@ struct error *hook_entry(struct library *library, uint64_t entry, uint64_t wrapp
         x86_emit_jump_through(&patch, cell);
     }
     *hooked = !patch.failed && (near || cell);
-    return *hooked ? journal_add_patch(&library->injection->journal, ENTRY_PROLOGUE, entry,
-                                       original, patch.bytes, size)
+    return *hooked ? journal_add_patch(library->area.journal, ENTRY_PROLOGUE, entry, original,
+                                       patch.bytes, size)
                    : NULL;
 }

@@ -1,4 +1,4 @@
-#include "memattach/arch/x86_64/detour.h"
+#include "detour.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  * its function has been decoded from the start. */
 #pragma once
 
-#include "memattach/arch/x86_64/decode.h"
+#include "decode.h"
 #include "memattach/os/elf/image.h"
 
 struct instructions VEC(struct x86_instruction);

@@ -1,5 +1,5 @@
-#include "memattach/arch/x86_64/getter.h"
-#include "memattach/arch/x86_64/decode.h"
+#include "memattach/arch/getter.h"
+#include "decode.h"
 #include "memattach/base/scope.h"
 
 #define STEP_LIMIT 200

@@ -1,49 +1,11 @@
 #include "library.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/tracee/remote.h"
 
 #define THUNK_ALIGNMENT 16
 
-/* Only up to the first code: the dynamic linker maps segments in order, and may not be done yet. */
-static struct error *find_slack(struct library *library)
-{
-    VEC_EACH (segment, &library->image.segments) {
-        if (segment->writable)
-            break;
-        struct range slack = {ROUND_UP(segment->range.end, sizeof(uint64_t)),
-                              ROUND_UP(segment->range.end, PAGE_BYTES)};
-        slack.end -= segment->executable ? REMOTE_STUB_SIZE : 0;
-        VEC_EACH (other, &library->image.segments)
-            if (other > segment)
-                slack.end = MIN(slack.end, other->range.start / PAGE_BYTES * PAGE_BYTES);
-        TRY(VEC_PUSH(&library->slack, slack));
-        if (segment->executable)
-            break;
-    }
-    return NULL;
-}
-
-struct error *library_init(struct library *library, struct injection *injection,
-                           const struct memory *memory, uint64_t start)
-{
-    library->injection = injection;
-    TRY(image_init(&library->image, memory, start));
-    TRY(image_load_symbols(&library->image));
-    return find_slack(library);
-}
-
-void library_deinit(struct library *library)
-{
-    image_deinit(&library->image);
-    vec_deinit(&library->slack);
-}
-
 struct x86_code library_spare_code(const struct library *library)
 {
-    const struct injection *injection = library->injection;
-    struct x86_code code = {injection->code, injection->code_used,
-                            injection->journal.header.code_size, journal_code(&injection->journal),
-                            false};
+    struct x86_code code = area_code(library->area);
     x86_emit_alignment(&code, THUNK_ALIGNMENT);
     return code;
 }
@@ -51,7 +13,7 @@ struct x86_code library_spare_code(const struct library *library)
 bool library_keep_code(struct library *library, const struct x86_code *code)
 {
     if (!code->failed)
-        library->injection->code_used = code->size;
+        *library->area.used = code->size;
     return !code->failed;
 }
 
@@ -93,7 +55,7 @@ static uint64_t add_own_cell(struct library *library, uint64_t target, const str
 static struct error *add_slack_cell(struct library *library, uint64_t target,
                                     const struct slot_use *use, uint64_t *cell)
 {
-    struct journal *journal = &library->injection->journal;
+    struct journal *journal = library->area.journal;
     uint64_t original;
     VEC_EACH (slack, &library->slack)
         for (*cell = slack->start; *cell + sizeof(target) <= slack->end; *cell += sizeof(target))

@@ -9,7 +9,7 @@ struct getter_call {
     const struct memory *memory;
     uint64_t code_start, code_end; /* it may run only this code */
     uint64_t function, argument;
-    uint64_t thread_pointer;   /* the fs base, for a function that reads thread-local data */
+    uint64_t thread_pointer;   /* for a function that reads thread-local data */
     unsigned tls_vector_entry; /* bytes for each module in libc's vector of thread-local blocks */
 };
 

@@ -4,7 +4,7 @@
  * originals stay intact for a thread that is among them. */
 #pragma once
 
-#include "memattach/arch/x86_64/flow.h"
+#include "flow.h"
 
 #define DETOUR_LENGTH 10
 
