@@ -9,7 +9,7 @@ CHOSEN = {
   cycles: %w[a_busy_target_is_left_as_it_was],
   disturbance: %w[a_stopped_idle_target a_read_and_a_poll],
   profiler_trouble: %w[detach_cleans_up],
-  native: %w[every_kind_of_leak_under_glibc],
+  native: %w[every_kind_of_leak_under_libc],
   trace: %w[objects_malloc_and_GC],
   run: %w[exact_from_the_very_start],
   sandbox: %w[a_filter_like_dockers],
