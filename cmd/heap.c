@@ -5,9 +5,9 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/leaks/capture.h"
 #include "memattach/render/render.h"
 #include "memattach/session/session.h"
+#include "memattach/snapshot/capture.h"
 #include "memattach/snapshot/snapshot.h"
 
 #include <errno.h>

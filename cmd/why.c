@@ -6,8 +6,8 @@
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
-#include "memattach/leaks/capture.h"
 #include "memattach/render/render.h"
+#include "memattach/snapshot/capture.h"
 
 #define SITE_SECONDS 10
 

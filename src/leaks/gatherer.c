@@ -1,9 +1,9 @@
 #include "memattach/leaks/gatherer.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/leaks/capture.h"
 #include "memattach/os/proc/headroom.h"
 #include "memattach/probes/probes.h"
+#include "memattach/snapshot/capture.h"
 #include "survivors.h"
 
 #include <string.h>

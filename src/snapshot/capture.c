@@ -1,4 +1,4 @@
-#include "memattach/leaks/capture.h"
+#include "memattach/snapshot/capture.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/heap_reader.h"
 #include "memattach/os/proc/headroom.h"
