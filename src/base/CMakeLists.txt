@@ -1,2 +1,3 @@
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
-memattach_library(m PkgConfig::ZLIB)
+find_package(Threads REQUIRED)
+memattach_library(m Threads::Threads PkgConfig::ZLIB)

@@ -1,14 +1,13 @@
-/* The thread that empties the rings. */
+/* The thread that empties the probes' buffers. */
 #pragma once
 
 #include "attachment_state.h"
+#include "memattach/base/ticker.h"
 
 struct drainer {
-    pthread_t thread;
-    pthread_mutex_t lock; /* other threads change the list only with this held */
-    pthread_cond_t changed;
+    struct ticker ticker; /* other threads change the list only with its lock held */
     struct VEC(struct attachment *) attachments;
-    bool running;
+    double delay; /* before the next drain */
 };
 
 /* `drainer` starts zeroed. */

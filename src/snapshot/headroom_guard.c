@@ -2,7 +2,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -95,8 +94,9 @@ static const char *look_at_tasks(struct headroom_guard *guard)
 }
 
 /* Gives the seconds until the next look, for which the memory is sure to last. */
-static double look(struct headroom_guard *guard)
+static double look(void *argument)
 {
+    struct headroom_guard *guard = argument;
     if (guard->short_of_tasks)
         wake_owner(guard);
     if (guard->shortage)
@@ -113,17 +113,10 @@ static double look(struct headroom_guard *guard)
     return SHORTEST_NAP;
 }
 
-static void *keep_watch(void *argument)
+static void release(struct headroom_guard *guard)
 {
-    struct headroom_guard *guard = argument;
-    pthread_mutex_lock(&guard->lock);
-    while (guard->running) {
-        double nap = look(guard), end = clock_now() + nap;
-        struct timespec until = {(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
-        pthread_cond_clockwait(&guard->stopped, &guard->lock, CLOCK_MONOTONIC, &until);
-    }
-    pthread_mutex_unlock(&guard->lock);
-    return NULL;
+    close(guard->copy);
+    pthread_sigmask(SIG_SETMASK, &guard->signal_mask, NULL);
 }
 
 struct error *headroom_guard_start(struct headroom_guard *guard, const struct process *copy)
@@ -131,25 +124,16 @@ struct error *headroom_guard_start(struct headroom_guard *guard, const struct pr
     guard->copy = fcntl(copy->pidfd, F_DUPFD_CLOEXEC, 0);
     if (guard->copy < 0)
         return error_system("cannot keep watch on its forked copy");
-    pthread_mutex_init(&guard->lock, NULL);
-    pthread_cond_init(&guard->stopped, NULL);
-    sigset_t mask;
-    sigfillset(&mask);
-    pthread_sigmask(SIG_BLOCK, &mask, &guard->signal_mask);
-    guard->running = true;
+    /* Ctrl-Z would stop the guard too, so it is put off. */
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &stop, &guard->signal_mask);
     guard->owner = pthread_self();
-    int failure = pthread_create(&guard->thread, NULL, keep_watch, guard);
-    /* Ctrl-Z would stop the guard too, so it waits. */
-    mask = guard->signal_mask;
-    if (!failure)
-        sigaddset(&mask, SIGTSTP);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    if (!failure)
-        return NULL;
-    guard->running = false;
-    close(guard->copy);
-    errno = failure;
-    return error_system("cannot start a thread");
+    struct error *error = ticker_start(&guard->ticker, look, guard);
+    if (error)
+        release(guard);
+    return error;
 }
 
 struct error *headroom_guard_check(const struct headroom_guard *guard)
@@ -169,13 +153,8 @@ struct error *headroom_guard_check(const struct headroom_guard *guard)
 
 void headroom_guard_stop(struct headroom_guard *guard)
 {
-    if (!guard->running)
+    if (!guard->ticker.running)
         return;
-    pthread_mutex_lock(&guard->lock);
-    guard->running = false;
-    pthread_cond_signal(&guard->stopped);
-    pthread_mutex_unlock(&guard->lock);
-    pthread_join(guard->thread, NULL);
-    close(guard->copy);
-    pthread_sigmask(SIG_SETMASK, &guard->signal_mask, NULL);
+    ticker_stop(&guard->ticker);
+    release(guard);
 }

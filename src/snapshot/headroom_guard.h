@@ -2,11 +2,11 @@
  * since the main one may be waiting for a pipe while the process goes on using more of both. */
 #pragma once
 
+#include "memattach/base/ticker.h"
 #include "memattach/os/proc/headroom.h"
 #include "memattach/os/proc/process.h"
 #include "memattach/os/proc/tasks.h"
 
-#include <pthread.h>
 #include <signal.h>
 
 struct headroom_guard {
@@ -16,10 +16,8 @@ struct headroom_guard {
     double tasks_counted_at;
 
     int copy; /* a pidfd */
-    bool running;
-    pthread_t thread, owner;
-    pthread_mutex_t lock;
-    pthread_cond_t stopped;
+    struct ticker ticker;
+    pthread_t owner;
     sigset_t signal_mask;
     const char *_Atomic shortage; /* where the memory ran out, or the limit on tasks; or null */
     bool short_of_tasks;

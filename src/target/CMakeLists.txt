@@ -1,1 +1,1 @@
-memattach_library(ma_session)
+memattach_library(ma_session ma_inject ma_ruby)
