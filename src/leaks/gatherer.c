@@ -75,7 +75,7 @@ static void note_failure(const struct gatherer *gatherer, struct series *series,
             ++state_of(gatherer, series)->failed_snapshots >= MOST_FAILURES && !series->count;
         attachment_settings(attachment)
             ->notify("%s%s", error->message,
-                     series->by_profile ? ". Going on with the profile alone" : "");
+                     series->by_profile ? ". Continuing without snapshots" : "");
     }
     error_destroy(error);
 }
@@ -135,7 +135,7 @@ static double spacing(const struct gatherer *gatherer)
 
 static struct error *take_round(struct gatherer *gatherer)
 {
-    /* Even steps could fall in time with a job that runs on a timer, and hide its swings. */
+    /* Even steps could stay in phase with a job that runs on a timer, and hide its swings. */
     static const double jitter[INTERVALS] = {0, -0.12, 0.16, -0.05, 0.2, -0.18, 0.08, -0.1};
     double start = clock_now();
     for (size_t i = 0; i < session_count(gatherer->session) && may_go_on(gatherer); i++) {

@@ -160,7 +160,7 @@ struct error *attachment_start(struct attachment *attachment)
         struct error *left = changed ? roll_back(attachment) : NULL;
         if (left) {
             error = error_suffix(error_prefix(error, "cannot profile process %d: ", pid),
-                                 ". Undoing the first steps failed too (%s). The process is safe, "
+                                 ". Rolling back failed too (%s). The process is safe, "
                                  "but changed: `memattach detach -p %d` restores it",
                                  left->message, pid);
             error_destroy(left);
@@ -216,8 +216,9 @@ static void hook_new_libraries(struct attachment *attachment)
     struct error *error =
         imports_refresh(attachment->plan.imports, &attachment->status.longest_pause);
     if (error && error->kind == ERROR_FAILED)
-        attachment->settings.notify("cannot yet hook a library that process %d has loaded: %s",
-                                    attachment->process.pid, error->message);
+        attachment->settings.notify(
+            "cannot hook a library that process %d has loaded, and will try again: %s",
+            attachment->process.pid, error->message);
     error_destroy(error);
 }
 
@@ -336,7 +337,8 @@ struct error *attachment_finish(struct attachment *attachment)
                                  .injected_at = attachment->status.attached.time};
     error_keep_first(&error, heirs_restore(&search, &attachment->plan.injection.journal, &heirs));
     if (heirs && !attachment->settings.subprocesses)
-        attachment->settings.notify("also restored %zu that process %d forked meanwhile", heirs,
-                                    attachment->process.pid);
+        attachment->settings.notify(
+            "also restored %zu of the processes that %d forked while it was patched", heirs,
+            attachment->process.pid);
     return error;
 }

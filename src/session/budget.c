@@ -48,14 +48,15 @@ static void limit_buffers(struct budget *budget, uint64_t bytes, const char *rea
     }
 }
 
-static struct error *lacks(const char *limit, const char *option, uint64_t needed, uint64_t spare)
+static struct error *exceeds_rlimit(const char *limit, const char *option, uint64_t needed,
+                                    uint64_t spare)
 {
     return error_new("memattach would map %.0f MB into it, and its %s leaves only %.0f MB to "
                      "spare. Raise that with `prlimit --pid PID --%s=BYTES`",
                      (double)needed / MEGABYTE, limit, (double)spare / MEGABYTE, option);
 }
 
-/* The process must still be able to get back to its peak, and keeps half of what is left. */
+/* The process must still be able to grow back to its peak size, and keeps half of what is left. */
 static struct error *fit_addresses(struct budget *budget, pid_t pid, const struct maps *maps,
                                    struct demand demand)
 {
@@ -65,14 +66,14 @@ static struct error *fit_addresses(struct budget *budget, pid_t pid, const struc
                          "three. Raise the sysctl vm.max_map_count",
                          maps->list.count, headroom.mapping_limit);
     if (demand.private_bytes > headroom.data_bytes / 2)
-        return lacks("RLIMIT_DATA", "data", demand.private_bytes, headroom.data_bytes / 2);
+        return exceeds_rlimit("RLIMIT_DATA", "data", demand.private_bytes, headroom.data_bytes / 2);
 
     uint64_t fixed = demand.private_bytes + demand.other_bytes;
     uint64_t least = fixed + demand.least_buffers;
-    /* A peak above the limit is from before that was set, and tells nothing. */
+    /* A peak above the limit is older than the limit, and tells nothing. */
     uint64_t spare = headroom.peak_is_above ? headroom.bytes / 2 : headroom.bytes_at_peak;
     if (least > spare)
-        return lacks("RLIMIT_AS", "as", least, spare);
+        return exceeds_rlimit("RLIMIT_AS", "as", least, spare);
     limit_buffers(budget, headroom.peak_is_above ? 0 : MAX(spare / 2, least) - fixed,
                   "its RLIMIT_AS");
     return NULL;
@@ -87,9 +88,10 @@ static struct error *check_tasks(pid_t pid)
     const char *limit = task_gauge_shortage(&target, SPARE_TASKS);
     if (!limit || !task_gauge_shortage(&own, SPARE_TASKS))
         return NULL;
-    return error_new("beside memattach it would have fewer than %d threads to spare under %s. "
-                     "Raise that limit, or run memattach on the host",
-                     SPARE_TASKS, limit);
+    return error_new(
+        "with memattach attached, it would have fewer than %d threads to spare under %s. "
+        "Raise that limit, or run memattach on the host",
+        SPARE_TASKS, limit);
 }
 
 struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *maps,
@@ -109,9 +111,9 @@ struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *m
     *budget = (struct budget){.buffers = demand.most_buffers};
     TRY(fit_addresses(budget, pid, maps, demand));
     uint64_t parts = settings->subprocesses ? PARTS_WITH_SUBPROCESSES : PARTS;
-    /* A limit that both are under shows in both figures. */
-    bool is_apart = own.bytes / 2 > target.bytes;
-    if (is_apart || own.bytes < target.bytes)
+    /* A limit that covers both processes would show in both figures. */
+    bool has_own_limit = own.bytes / 2 > target.bytes;
+    if (has_own_limit || own.bytes < target.bytes)
         limit_buffers(budget, own.bytes / parts, "memattach's own headroom");
     else
         limit_buffers(budget, target.bytes / parts, target.limited_by);
@@ -120,6 +122,6 @@ struct error *budget_make(struct budget *budget, pid_t pid, const struct maps *m
     budget->share = (double)budget->buffers / (double)demand.most_buffers;
     uint64_t affordable = MAX(target.bytes / parts, demand.least_buffers);
     budget->affordable_share = MIN((double)affordable / (double)budget->buffers, 1);
-    budget->is_prepaid = is_apart;
+    budget->is_prepaid = has_own_limit;
     return NULL;
 }

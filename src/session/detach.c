@@ -15,7 +15,7 @@ static struct error *restore_descendant(pid_t pid, bool allow_seccomp, size_t *r
     struct error *error = process_open(&process, pid);
     if (!error)
         error = survey_take(&survey, &process);
-    error_destroy(error); /* it has gone, or is not ours to look into */
+    error_destroy(error); /* it has exited, or we may not read it */
     if (!survey.journals.count || survey_owner(&survey, &process))
         return NULL;
 
@@ -23,7 +23,7 @@ static struct error *restore_descendant(pid_t pid, bool allow_seccomp, size_t *r
     error = removal_run(&removal, &process);
     *restored += !error && removal.found;
     if (!error || error->kind != ERROR_GONE)
-        return error_prefix(error, "its descendant %d is safe, but not clean: ", pid);
+        return error_prefix(error, "its descendant %d is safe, but not fully restored: ", pid);
     error_destroy(error);
     return NULL;
 }
@@ -34,7 +34,7 @@ static struct error *restore_descendants(pid_t root, bool allow_seccomp, size_t 
     AUTO(vec_deinit) struct family family = {0};
     struct error *error = family_update(&family, &(struct id_list){.items = &root, .count = 1});
     VEC_EACH (relative, &family)
-        if (relative->kinship == KIN_WAITING)
+        if (relative->relation == RELATION_PENDING)
             error_keep_first(&error, restore_descendant(relative->pid, allow_seccomp, restored));
     return error;
 }
@@ -91,7 +91,8 @@ struct error *session_detach(const struct process *process, const struct setting
     *detachment = (struct detachment){0};
     TRY(process_check_access(process));
     TRY(detach_once(process, settings, detachment));
-    /* A profiler that was just attaching had no mark yet, and the removal has left it alone. */
+    /* A profiler that was just attaching did not yet show as the owner, and the removal has left
+     * it alone. A second try finds it. */
     return detachment->asked || detachment->removed ? NULL
                                                     : detach_once(process, settings, detachment);
 }

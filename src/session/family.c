@@ -19,17 +19,18 @@ static void trace_descent(struct family *family)
     for (bool changed = true; changed;) {
         changed = false;
         VEC_EACH (relative, family) {
-            const struct relative *parent =
-                relative->kinship == KIN_UNKNOWN ? family_find(family, relative->parent) : NULL;
-            if (parent && parent->kinship >= KIN_WAITING && relative->pid != getpid()) {
-                relative->kinship = KIN_WAITING;
+            const struct relative *parent = relative->relation == RELATION_UNKNOWN
+                                                ? family_find(family, relative->parent)
+                                                : NULL;
+            if (parent && parent->relation >= RELATION_PENDING && relative->pid != getpid()) {
+                relative->relation = RELATION_PENDING;
                 changed = true;
             }
         }
     }
     VEC_EACH (relative, family)
-        if (relative->kinship == KIN_UNKNOWN)
-            relative->kinship = KIN_STRANGER;
+        if (relative->relation == RELATION_UNKNOWN)
+            relative->relation = RELATION_NONE;
 }
 
 struct error *family_update(struct family *family, const struct id_list *roots)
@@ -51,7 +52,7 @@ struct error *family_update(struct family *family, const struct id_list *roots)
     VEC_EACH (pid, roots) {
         struct relative *root = family_find(&now, *pid);
         if (root)
-            root->kinship = KIN_SETTLED;
+            root->relation = RELATION_HANDLED;
     }
     trace_descent(&now);
 

@@ -1,24 +1,25 @@
-/* The descendants of the profiled processes, as they come and go. */
+/* Tracks which processes descend from the profiled ones. */
 #pragma once
 
 #include "memattach/os/proc/process.h"
 
-enum kinship {
-    KIN_UNKNOWN,
-    KIN_STRANGER,
-    KIN_WAITING, /* a descendant that is not attached, and may yet be */
-    KIN_SETTLED, /* attached, or given up on */
+enum relation {
+    RELATION_UNKNOWN,
+    RELATION_NONE,
+    RELATION_PENDING, /* a descendant that is not attached, and may yet be */
+    RELATION_HANDLED, /* attached, or refused for good */
 };
 
 struct relative {
     pid_t pid, parent;
-    enum kinship kinship;
+    enum relation relation;
     int attempts;
     bool is_new_fork; /* for the caller to clear */
 };
 
-struct family VEC(struct relative); /* every process in sight, in order of PID */
+struct family VEC(struct relative); /* every visible process, in order of PID */
 
-/* Looks only at processes that are new since the last call. `roots` count as settled members. */
+/* Looks only at processes that are new since the last call. `roots` count as members that are
+ * already handled. */
 MUST_CHECK struct error *family_update(struct family *family, const struct id_list *roots);
 struct relative *family_find(const struct family *family, pid_t pid);

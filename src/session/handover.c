@@ -4,7 +4,7 @@
 
 #define POLL_SECONDS 0.005
 #define STOPPED_SECONDS 5
-#define PATIENCE_SECONDS 60 /* more than --gc waits */
+#define TIMEOUT_SECONDS 60 /* more than --gc waits */
 
 static bool is_ring(const struct mapping *mapping)
 {
@@ -55,7 +55,7 @@ static bool maps_any_ring(const struct process *profiler)
 
 /* A profiler wakes many times a second, unless a signal, a debugger or a freezer has stopped it.
  * One that is starved of CPU is still runnable. */
-static bool shows_life(const struct process *profiler, double *cpu_seconds)
+static bool is_active(const struct process *profiler, double *cpu_seconds)
 {
     struct proc_status status;
     double before = *cpu_seconds;
@@ -69,11 +69,11 @@ static struct error *not_finished(int owner, bool visible)
     if (visible)
         return error_new("the memattach with PID %d is running, but has not finished in %d s. Its "
                          "output may be blocked. Unblock or kill it, and run `detach` again",
-                         owner, PATIENCE_SECONDS);
-    return error_new("the memattach with PID %d has not finished in %d s, and only from outside "
-                     "this container, or as root, can `detach` see whether it is stopped. Run "
-                     "`detach` there",
-                     owner, PATIENCE_SECONDS);
+                         owner, TIMEOUT_SECONDS);
+    return error_new(
+        "the memattach with PID %d has not finished in %d s, and `detach` cannot see from here "
+        "whether it is stopped. Run `detach` as root, or outside this container",
+        owner, TIMEOUT_SECONDS);
 }
 
 struct error *handover_request(const struct survey *survey, const struct process *process,
@@ -87,19 +87,19 @@ struct error *handover_request(const struct survey *survey, const struct process
     TRY(open_profiler(&profiler, owner, survey, process->pid));
     survey_ask_to_finish(survey, process);
 
-    double start = clock_now(), last_life = start, cpu_seconds = 0;
+    double start = clock_now(), last_active = start, cpu_seconds = 0;
     for (bool told = false; profiler.pid ? maps_any_ring(&profiler) : survey_owner(survey, process);
          clock_sleep(POLL_SECONDS)) {
         double now = clock_now();
-        if (!profiler.pid || shows_life(&profiler, &cpu_seconds))
-            last_life = clock_now();
-        if (now > last_life + STOPPED_SECONDS) {
+        if (!profiler.pid || is_active(&profiler, &cpu_seconds))
+            last_active = clock_now();
+        if (now > last_active + STOPPED_SECONDS) {
             *stopped = survey_owner(survey, process);
             break;
         }
-        if (now > start + PATIENCE_SECONDS)
+        if (now > start + TIMEOUT_SECONDS)
             return survey_owner(survey, process) ? not_finished(owner, profiler.pid) : NULL;
-        if (!told && last_life > start + STOPPED_SECONDS) {
+        if (!told && last_active > start + STOPPED_SECONDS) {
             settings->notify("waiting for the memattach with PID %d to finish", owner);
             told = true;
         }

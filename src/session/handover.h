@@ -1,4 +1,4 @@
-/* Has the profiler that owns a process finish with it. */
+/* Asks the running profiler that owns a process to detach from it. */
 #pragma once
 
 #include "memattach/inject/survey.h"

@@ -5,10 +5,10 @@
 
 #include <unistd.h>
 
-/* For the report, which needs more as the counts grow. */
+/* Memory is kept in reserve for the report, which needs more as the counts grow. */
 #define LEAST_RESERVE (UINT64_C(8) << 20)
 #define RESERVE_SHARE 4
-#define FASTEST_BYTES_A_SECOND 1e9
+#define FASTEST_BYTES_PER_SECOND 1e9
 #define LONGEST_WAIT 1.0
 
 bool own_memory_lasts(struct attachment *attachment)
@@ -21,11 +21,12 @@ bool own_memory_lasts(struct attachment *attachment)
     attachment->ran_out_of_headroom = !error && headroom.bytes < reserve;
     error_destroy(error);
     if (attachment->ran_out_of_headroom)
-        attachment->settings.notify("ending the profile of process %d, as memory is running out",
-                                    attachment->process.pid);
+        attachment->settings.notify(
+            "ending the profile of process %d, because memory is running out",
+            attachment->process.pid);
     else
         attachment->headroom_due_at =
             clock_now() +
-            MIN((double)(headroom.bytes - reserve) / FASTEST_BYTES_A_SECOND, LONGEST_WAIT);
+            MIN((double)(headroom.bytes - reserve) / FASTEST_BYTES_PER_SECOND, LONGEST_WAIT);
     return !attachment->ran_out_of_headroom;
 }

@@ -5,8 +5,8 @@
 
 #define STEP_LIMIT 20000
 
-/* A program between its exec and the moment when we know what to do with it. */
-struct newcomer {
+/* A program that has called exec, until we have attached to it or know that it is not Ruby. */
+struct new_program {
     struct process process;
     struct range loader; /* the code that ran first */
     struct ruby ruby;
@@ -17,11 +17,11 @@ struct newcomer {
 static void forget(void *context, struct follower *follower)
 {
     (void)context;
-    struct newcomer *newcomer = follower->note;
-    if (newcomer) {
-        ruby_deinit(&newcomer->ruby);
-        process_close(&newcomer->process);
-        free(newcomer);
+    struct new_program *program = follower->note;
+    if (program) {
+        ruby_deinit(&program->ruby);
+        process_close(&program->process);
+        free(program);
     }
     follower->note = NULL;
 }
@@ -30,42 +30,42 @@ static void on_exec(void *context, struct follower *follower, uint64_t entry)
 {
     forget(context, follower);
     follower->mode = FOLLOW_ALL;
-    struct newcomer *newcomer = follower->note = calloc(1, sizeof(*newcomer));
+    struct new_program *program = follower->note = calloc(1, sizeof(*program));
     AUTO(maps_deinit) struct maps maps = {0};
-    if (!newcomer)
+    if (!program)
         return;
-    error_destroy(process_open(&newcomer->process, follower->thread.id));
+    error_destroy(process_open(&program->process, follower->thread.id));
     error_destroy(maps_read(&maps, follower->thread.id));
     const struct mapping *loader = maps_find(&maps, entry);
-    if (newcomer->process.pid && loader) {
-        newcomer->loader = (struct range){loader->start, loader->end};
+    if (program->process.pid && loader) {
+        program->loader = (struct range){loader->start, loader->end};
         follower->mode = FOLLOW_STEPS;
     }
 }
 
-static bool find_ruby(struct newcomer *newcomer)
+static bool find_ruby(struct new_program *program)
 {
     AUTO(maps_deinit) struct maps maps = {0};
-    struct error *error = maps_read(&maps, newcomer->process.pid);
+    struct error *error = maps_read(&maps, program->process.pid);
     if (!error)
-        error = ruby_find(&newcomer->ruby, &newcomer->process.memory, &maps);
-    newcomer->is_ruby = !error;
+        error = ruby_find(&program->ruby, &program->process.memory, &maps);
+    program->is_ruby = !error;
     error_destroy(error);
-    return newcomer->is_ruby;
+    return program->is_ruby;
 }
 
-static void attach(struct runner *runner, struct newcomer *newcomer)
+static void attach(struct runner *runner, struct new_program *program)
 {
     session_tick(runner->session); /* it may have been another Ruby before its exec */
-    pid_t pid = newcomer->process.pid;
-    newcomer->process.held = true;
-    newcomer->process.is_child = pid == runner->launch.child;
-    struct error *error = session_adopt(runner->session, &newcomer->process);
+    pid_t pid = program->process.pid;
+    program->process.held = true;
+    program->process.is_child = pid == runner->launch.child;
+    struct error *error = session_adopt(runner->session, &program->process);
     if (error)
         runner->settings.notify("%s", error->message);
     else if (!runner->attached)
         runner->settings.notify("attached to process %d (Ruby %s) as it starts", pid,
-                                newcomer->ruby.version);
+                                program->ruby.version);
     runner->attached += !error;
     runner->refused += error != NULL;
     error_destroy(error);
@@ -73,21 +73,21 @@ static void attach(struct runner *runner, struct newcomer *newcomer)
 
 static bool on_step(void *context, struct follower *follower, const struct registers *registers)
 {
-    struct newcomer *newcomer = follower->note;
-    bool patient = ++newcomer->steps < STEP_LIMIT;
+    struct new_program *program = follower->note;
+    bool may_step_on = ++program->steps < STEP_LIMIT;
     /* Every library is mapped by the time that anything but the loader makes a system call. */
-    if (patient && !newcomer->is_ruby && range_has(newcomer->loader, registers_pc(registers)))
+    if (may_step_on && !program->is_ruby && range_has(program->loader, registers_pc(registers)))
         return false;
-    if (!newcomer->is_ruby && !find_ruby(newcomer)) {
+    if (!program->is_ruby && !find_ruby(program)) {
         follower->mode = FOLLOW_ALL;
         forget(context, follower);
         return false;
     }
-    if (patient && ruby_is_starting(&newcomer->ruby, registers_thread_pointer(registers)))
+    if (may_step_on && ruby_is_starting(&program->ruby, registers_thread_pointer(registers)))
         return false;
 
     follower->mode = FOLLOW_EXECS;
-    attach(context, newcomer);
+    attach(context, program);
     forget(context, follower);
     return true;
 }

@@ -8,8 +8,8 @@
 
 struct session {
     struct settings settings;
-    struct drainer drainer;       /* its list is that of the attached processes */
-    struct profile_list finished; /* the profiles of the others, in this interval */
+    struct drainer drainer;       /* holds the list of the attached processes */
+    struct profile_list finished; /* the profiles of the processes that ended in this interval */
     struct family family;
     struct error *failure;
     size_t refused; /* descendants that could not be profiled */
@@ -96,7 +96,7 @@ static void finish(struct session *session, size_t index)
     /* After exec, it may be a Ruby again. */
     struct relative *relative = family_find(&session->family, attachment->process.pid);
     if (relative && attachment->status.ending == PROFILE_EXECED && session->settings.subprocesses)
-        relative->kinship = KIN_WAITING;
+        relative->relation = RELATION_PENDING;
     attachment_destroy(attachment);
 }
 
@@ -126,10 +126,11 @@ static void follow(struct session *session, struct relative *relative)
     if (!process.pid || !runs_ruby_of_its_own(session, &process))
         return;
     struct error *error = session_adopt(session, &process);
-    bool passing = error && error->kind != ERROR_FAILED && ++relative->attempts < ATTEMPT_LIMIT;
-    if (!passing)
-        relative->kinship = KIN_SETTLED;
-    if (error && !passing && error->kind != ERROR_GONE) {
+    bool is_transient =
+        error && error->kind != ERROR_FAILED && ++relative->attempts < ATTEMPT_LIMIT;
+    if (!is_transient)
+        relative->relation = RELATION_HANDLED;
+    if (error && !is_transient && error->kind != ERROR_GONE) {
         session->settings.notify("%s", error->message);
         session->refused++;
     }
@@ -151,11 +152,11 @@ static struct error *follow_descendants(struct session *session)
 {
     TRY(update_family(session));
     VEC_EACH (relative, &session->family) {
-        if (relative->kinship == KIN_STRANGER && relative->is_new_fork &&
+        if (relative->relation == RELATION_NONE && relative->is_new_fork &&
             has_inherited_patches(session, relative->pid))
-            relative->kinship = KIN_WAITING;
+            relative->relation = RELATION_PENDING;
         relative->is_new_fork = false;
-        if (relative->kinship == KIN_WAITING)
+        if (relative->relation == RELATION_PENDING)
             follow(session, relative);
     }
     return NULL;
@@ -169,19 +170,19 @@ static struct error *count_workers(struct session *session)
         VEC_EACH (child, &session->family) {
             struct proc_stat stat;
             attachment->workers +=
-                child->kinship == KIN_WAITING && child->parent == attachment->process.pid &&
+                child->relation == RELATION_PENDING && child->parent == attachment->process.pid &&
                 proc_read_stat(child->pid, &stat) && stat.forked_only && stat.rss_bytes;
         }
         if (attachment->workers)
-            session->settings.notify("process %d has %zu forked workers, which are where to look: "
-                                     "add --subprocesses",
+            session->settings.notify("process %d has %zu forked workers that are not being "
+                                     "profiled; add --subprocesses to include them",
                                      attachment->process.pid, attachment->workers);
     }
     return NULL;
 }
 
-/* A shell, a supervisor or a container's init, as far as we can see into it. */
-static bool is_other_than_ruby(const struct process *process)
+/* True for a shell, a supervisor or a container's init; false if we may not read the process. */
+static bool is_not_ruby(const struct process *process)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(ruby_deinit) struct ruby ruby = {0};
@@ -201,7 +202,7 @@ static struct error *plan_for(struct session *session, pid_t pid, struct attachm
 {
     AUTO(process_close) struct process process = {0};
     TRY(process_open(&process, pid));
-    if (session->settings.subprocesses && is_other_than_ruby(&process))
+    if (session->settings.subprocesses && is_not_ruby(&process))
         return NULL;
     return attachment_create(attachment, &process, &session->settings);
 }
@@ -229,7 +230,7 @@ struct error *session_attach(struct session *session, const int *pids, size_t co
     if (session_count(session))
         return NULL;
     return error_new("process %d is not Ruby, and has no Ruby descendant that can be profiled. "
-                     "`memattach list` shows the Ruby processes in sight",
+                     "`memattach list` shows the visible Ruby processes",
                      pids[0]);
 }
 
@@ -253,19 +254,19 @@ bool session_tick(struct session *session)
     look_for_descendants(session);
     for (size_t i = session_count(session); i--;) {
         if (!attachment_tick(session_attachment(session, i))) {
-            look_for_descendants(session); /* once more, for a last fork before it went */
+            look_for_descendants(session); /* it may have forked just before it ended */
             finish(session, i);
         }
     }
 
     bool expecting = false;
     VEC_EACH (relative, &session->family)
-        expecting |= session->settings.subprocesses && relative->kinship == KIN_WAITING;
+        expecting |= session->settings.subprocesses && relative->relation == RELATION_PENDING;
     return session_count(session) || expecting;
 }
 
-static struct error *sum_up(struct session *session, enum tally_detail detail, bool end_interval,
-                            struct profile **profile)
+static struct error *merge_profiles(struct session *session, enum tally_detail detail,
+                                    bool end_interval, struct profile **profile)
 {
     AUTO(profile_list_deinit) struct profile_list parts = {0};
     VEC_EACH (attachment, ATTACHED(session)) {
@@ -291,17 +292,17 @@ static struct error *sum_up(struct session *session, enum tally_detail detail, b
 
 struct error *session_glance(struct session *session, struct profile **profile)
 {
-    return sum_up(session, TALLY_SITES, false, profile);
+    return merge_profiles(session, TALLY_SITES, false, profile);
 }
 
 struct error *session_profile(struct session *session, bool end_interval, struct profile **profile)
 {
-    return sum_up(session, TALLY_WHOLE, end_interval, profile);
+    return merge_profiles(session, TALLY_WHOLE, end_interval, profile);
 }
 
 struct error *session_finish(struct session *session)
 {
-    /* First those for which a `memattach detach` is waiting. */
+    /* The processes for which a `memattach detach` is waiting come first. */
     for (size_t i = session_count(session); i--;)
         if (attachment_is_asked_to_finish(session_attachment(session, i)))
             finish(session, i);

@@ -54,11 +54,10 @@ static struct error *warn(const struct attachment *attachment, struct profile *p
         TRY(profile_warn(profile, "cut_short", "Recording ended early: %s.",
                          attachment->read_error->message));
     if (attachment->workers)
-        TRY(profile_warn(
-            profile, "workers",
-            "Process %d has %zu Ruby workers that are not in this profile. The workers "
-            "are where to look: add --subprocesses.",
-            profile->pid, attachment->workers));
+        TRY(profile_warn(profile, "workers",
+                         "Process %d has %zu Ruby workers that are not in this profile. Add "
+                         "--subprocesses to include them.",
+                         profile->pid, attachment->workers));
     return NULL;
 }
 

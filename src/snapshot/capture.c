@@ -3,8 +3,8 @@
 #include "memattach/model/heap_reader.h"
 #include "memattach/os/proc/headroom.h"
 
-/* To link the graph and search it, beyond what it takes once it is read. */
-#define ANALYSIS_BYTES_AN_OBJECT 32
+/* The memory to link the graph and search it, beyond what the graph takes once it is read. */
+#define ANALYSIS_BYTES_PER_OBJECT 32
 
 struct sink {
     struct heap_reader *reader;
@@ -19,18 +19,18 @@ static ssize_t feed(void *cookie, const char *bytes, size_t size)
     return sink->error ? 0 : (ssize_t)size;
 }
 
-/* In the target's own container, what we take could have the target killed. */
-static struct error *finish_if_room(struct heap_reader *reader, uint64_t objects)
+/* In the target's own container, the memory that we take could get the target OOM-killed. */
+static struct error *finish_if_affordable(struct heap_reader *reader, uint64_t objects)
 {
     struct headroom_gauge gauge;
     struct headroom headroom;
-    uint64_t needed = objects * ANALYSIS_BYTES_AN_OBJECT + HEADROOM_LEAST_RESERVE;
+    uint64_t needed = objects * ANALYSIS_BYTES_PER_OBJECT + HEADROOM_LEAST_RESERVE;
     headroom_gauge_init(&gauge, getpid());
     TRY(headroom_measure(&gauge, &headroom));
     if (headroom.bytes >= needed)
         return heap_reader_finish(reader);
-    return error_new("memattach needs %.0f MB more for that, and has room for only %.0f MB. Write "
-                     "one to a file with `memattach heap`, and look at it elsewhere",
+    return error_new("memattach needs %.0f MB more to analyse it, and has only %.0f MB to spare. "
+                     "Save a snapshot with `memattach heap`, and read it on another machine",
                      (double)needed / 1e6, (double)headroom.bytes / 1e6);
 }
 
@@ -49,6 +49,6 @@ struct error *capture_heap(const struct process *process, struct attachment *att
     if (error && !sink.error)
         return error;
     error_destroy(error);
-    return error_prefix(sink.error ? sink.error : finish_if_room(reader, result->objects),
+    return error_prefix(sink.error ? sink.error : finish_if_affordable(reader, result->objects),
                         "cannot read the snapshot of process %d: ", process->pid);
 }

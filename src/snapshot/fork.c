@@ -1,4 +1,4 @@
-/* The one step of a snapshot that the process takes part in. */
+/* Pauses the process and forks it. The later steps work on the copy. */
 #include "job.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
@@ -44,7 +44,7 @@ static struct error *examine(struct snapshot_job *job, struct tracee *tracee)
         return error_new("its VM has shut down, or it runs another program now");
     VEC_EACH (thread, &tracee->threads)
         TRY(note_thread(job, thread));
-    if (is_collecting(job, job->process) && !(job->takes_any_moment && job->running.count))
+    if (is_collecting(job, job->process) && !(job->may_fork_in_gc && job->running.count))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
     TRY(ruby_vm_check_frames(&job->vm, registers_thread_pointer(&job->main_thread)));
 

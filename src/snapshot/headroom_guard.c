@@ -12,9 +12,9 @@
  * and the part that is kept in reserve, since a larger copy takes longer to die. */
 #define EXPECTED_SHARE 16
 #define RESERVE_SHARE 16
-#define FASTEST_BYTES_A_SECOND 8e9
-#define SHORTEST_NAP 0.001
-#define LONGEST_NAP 0.05
+#define FASTEST_BYTES_PER_SECOND 8e9
+#define SHORTEST_DELAY 0.001
+#define LONGEST_DELAY 0.05
 #define OWN_TASKS 2   /* the copy, and the guard's thread, which may count against the same limit */
 #define SPARE_TASKS 2 /* that the process can always start */
 #define WAKING_SIGNAL SIGURG
@@ -50,7 +50,7 @@ struct error *headroom_guard_init(struct headroom_guard *guard, pid_t pid)
                          pid);
     if (headroom.bytes >= needed)
         return NULL;
-    return error_new("its forked copy may need %.0f MB, and %s has room for only %.0f MB. Free "
+    return error_new("its forked copy may need %.0f MB, and %s has only %.0f MB to spare. Free "
                      "some memory or raise the limit for a minute, or use `memattach leaks -p %d "
                      "--no-snapshot --gc`, "
                      "which needs no copy",
@@ -82,10 +82,10 @@ static void wake_owner(const struct headroom_guard *guard)
     pthread_kill(guard->owner, WAKING_SIGNAL);
 }
 
-/* Counting may mean reading all of /proc, which is too slow for the shortest naps. */
+/* Counting may mean reading all of /proc, which is too slow to do at every look. */
 static const char *look_at_tasks(struct headroom_guard *guard)
 {
-    if (clock_now() < guard->tasks_counted_at + LONGEST_NAP / 2)
+    if (clock_now() < guard->tasks_counted_at + LONGEST_DELAY / 2)
         return NULL;
     const char *limit = task_gauge_shortage(&guard->tasks, SPARE_TASKS);
     guard->tasks_counted_at = clock_now();
@@ -93,24 +93,24 @@ static const char *look_at_tasks(struct headroom_guard *guard)
     return limit;
 }
 
-/* Gives the seconds until the next look, for which the memory is sure to last. */
+/* Gives the seconds until the next look. The memory is sure to last that long. */
 static double look(void *argument)
 {
     struct headroom_guard *guard = argument;
     if (guard->short_of_tasks)
         wake_owner(guard);
     if (guard->shortage)
-        return guard->short_of_tasks ? SHORTEST_NAP : LONGEST_NAP;
+        return guard->short_of_tasks ? SHORTEST_DELAY : LONGEST_DELAY;
     struct headroom headroom = {0};
     const char *limit = look_at_tasks(guard);
     error_destroy(measure(guard, &headroom));
     if (!limit && headroom.bytes >= guard->reserve)
-        return MIN(
-            MAX((double)(headroom.bytes - guard->reserve) / FASTEST_BYTES_A_SECOND, SHORTEST_NAP),
-            LONGEST_NAP);
+        return MIN(MAX((double)(headroom.bytes - guard->reserve) / FASTEST_BYTES_PER_SECOND,
+                       SHORTEST_DELAY),
+                   LONGEST_DELAY);
     guard->shortage = limit ? limit : headroom.limited_by;
     syscall(SYS_pidfd_send_signal, guard->copy, SIGKILL, NULL, 0);
-    return SHORTEST_NAP;
+    return SHORTEST_DELAY;
 }
 
 static void release(struct headroom_guard *guard)
@@ -123,7 +123,7 @@ struct error *headroom_guard_start(struct headroom_guard *guard, const struct pr
 {
     guard->copy = fcntl(copy->pidfd, F_DUPFD_CLOEXEC, 0);
     if (guard->copy < 0)
-        return error_system("cannot keep watch on its forked copy");
+        return error_system("cannot monitor its forked copy");
     /* Ctrl-Z would stop the guard too, so it is put off. */
     sigset_t stop;
     sigemptyset(&stop);
@@ -142,10 +142,11 @@ struct error *headroom_guard_check(const struct headroom_guard *guard)
     if (!shortage)
         return NULL;
     if (guard->short_of_tasks)
-        return error_new("it was running out of threads under %s, so the forked copy was given up. "
-                         "Raise that limit, or try when the process is less busy",
-                         shortage);
-    return error_new("%s was running out of memory, so the forked copy was given up. Free some "
+        return error_new(
+            "it was running out of threads under %s, so memattach killed the forked copy. "
+            "Raise that limit, or try when the process is less busy",
+            shortage);
+    return error_new("%s was running out of memory, so memattach killed the forked copy. Free some "
                      "memory or raise the limit, try when the process is less busy, and keep the "
                      "output off tmpfs",
                      shortage);

@@ -23,13 +23,13 @@ struct headroom_guard {
     bool short_of_tasks;
 };
 
-/* Fails unless there is likely to be room for a copy of the process. */
+/* Fails unless the headroom is likely to suffice for a copy of the process. */
 MUST_CHECK struct error *headroom_guard_init(struct headroom_guard *guard, pid_t pid);
 /* For before each fork. Fails unless the copy would leave the process tasks to spare. */
 MUST_CHECK struct error *headroom_guard_check_tasks(const struct headroom_guard *guard);
 MUST_CHECK struct error *headroom_guard_start(struct headroom_guard *guard,
                                               const struct process *copy);
-/* Null unless it has given the copy up. */
+/* Null unless the guard has killed the copy. */
 MUST_CHECK struct error *headroom_guard_check(const struct headroom_guard *guard);
 /* Does nothing if it is not running. */
 void headroom_guard_stop(struct headroom_guard *guard);

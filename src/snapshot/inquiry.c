@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#define PATIENCE_SECONDS 5
+#define TIMEOUT_SECONDS 5
 #define POLL_SECONDS 0.002
 #define ANSWER_LINK "/memfd:" ORIGINS_FILE_NAME " (deleted)"
 
@@ -104,7 +104,7 @@ static struct error *load_answer(struct snapshot_job *job, int fd, uint64_t cook
 struct error *job_await_answer(struct snapshot_job *job)
 {
     struct ring_inquiry inquiry;
-    for (double end = clock_now() + PATIENCE_SECONDS; job->inquiry && clock_now() < end;
+    for (double end = clock_now() + TIMEOUT_SECONDS; job->inquiry && clock_now() < end;
          clock_sleep(POLL_SECONDS)) {
         TRY(job_check(job));
         const struct journal *journal = find_profile(&job->survey, job->process);

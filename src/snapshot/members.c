@@ -151,7 +151,8 @@ struct error *put_object_end(const struct dump_writer *writer)
     if (object->memsize)
         put_number(file, ", \"memsize\":", object->memsize);
     uint64_t old = writer->layout->promoted_flags;
-    /* Even when empty: the sheap gem finds a size only if a comma follows it. */
+    /* The flags are written even when empty: the sheap gem finds a size only if a comma follows it.
+     */
     put(file, (object->flags & old) == old ? ", \"flags\":{\"old\":true}" : ", \"flags\":{}");
     return NULL;
 }

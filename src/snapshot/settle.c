@@ -28,7 +28,7 @@ static struct error *remove_hooks(struct snapshot_job *job)
     return NULL;
 }
 
-/* In the copy, whose code is original even if the process is being profiled. */
+/* Searches the copy, whose code is original even if the process is being profiled. */
 static struct error *find_safe_points(struct snapshot_job *job)
 {
     static const char *const allocators[] = {"ruby_xmalloc", "ruby_xmalloc2", "ruby_xcalloc",
@@ -36,7 +36,7 @@ static struct error *find_safe_points(struct snapshot_job *job)
     AUTO(ruby_deinit) struct ruby ruby = {0};
     AUTO(ruby_sites_deinit) struct ruby_sites sites = {0};
     TRY(ruby_find(&ruby, &job->copy.process.memory, &job->copy.maps));
-    /* Without them a thread may run into a GC, which only costs another try. */
+    /* Without these sites a thread may run into a GC, which only costs another try. */
     error_destroy(ruby_find_sites(&sites, &ruby.image, (struct site_options){.force_slow = true}));
     VEC_EACH (guard, &sites.guards)
         TRY(addresses_add(&job->safe_points, *guard));
@@ -89,7 +89,8 @@ static struct error *run_for(struct snapshot_job *job, double seconds, enum copy
         if (overdue)
             TRY(copy_interrupt(copy));
         TRY(copy_wait(copy, event));
-        if (*event == COPY_INTERRUPTED && !overdue) { /* one that was meant for the last run */
+        /* An interrupt that was meant for the previous run can arrive late. */
+        if (*event == COPY_INTERRUPTED && !overdue) {
             TRY(copy_continue(copy));
             *event = COPY_RUNNING;
         }
@@ -116,7 +117,7 @@ static struct error *run_on(struct snapshot_job *job, struct thread_context *thr
     if (event == COPY_INTERRUPTED)
         TRY(leave_allocator(job, &event));
     if (event == COPY_CRASHED)
-        return error_of(ERROR_AGAIN, "a thread could not go on in the forked copy");
+        return error_of(ERROR_AGAIN, "a thread could not continue in the forked copy");
     return thread_get_registers(&job->copy.thread, &thread->registers);
 }
 
@@ -151,6 +152,6 @@ struct error *job_settle(struct snapshot_job *job)
         TRY(note_stack(job, &thread->registers));
     }
     if (is_collecting(job, &job->copy.process))
-        return error_of(ERROR_AGAIN, "it was collecting garbage, for too long to wait");
+        return error_of(ERROR_AGAIN, "it was collecting garbage, and that took too long");
     return clear_breakpoints(&job->copy, &job->safe_points, &saved);
 }

@@ -4,13 +4,14 @@
 #include "memattach/inject/removal.h"
 #include "memattach/ruby/classic.h"
 
-#define PATIENCE_SECONDS 5
-/* For so long, only a moment between two GCs will do. Later the copy may finish one. */
-#define CHOOSY_SECONDS 1.5
+#define TIMEOUT_SECONDS 5
+/* For this long we fork only between GCs. After that, the first few forks may come during a GC,
+ * which the copy then finishes. */
+#define BETWEEN_GCS_SECONDS 1.5
 #define FORK_LIMIT 5
-#define HOPEFUL_FORKS 3
-#define SHORTEST_NAP 0.001
-#define LONGEST_NAP 0.05
+#define FORKS_DURING_GC 3
+#define SHORTEST_DELAY 0.001
+#define LONGEST_DELAY 0.05
 
 struct error *job_check(struct snapshot_job *job)
 {
@@ -65,7 +66,7 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
 {
     /* The zombie of the last try counts against limits on processes. */
     error_destroy(reap(job));
-    if (!job->takes_any_moment && is_collecting(job, job->process))
+    if (!job->may_fork_in_gc && is_collecting(job, job->process))
         return error_of(ERROR_AGAIN, "it was collecting garbage");
     TRY(headroom_guard_check_tasks(&job->guard));
     TRY(job_fork(job));
@@ -81,10 +82,10 @@ static struct error *try_once(struct snapshot_job *job, FILE *out)
 
 static struct error *try_until_done(struct snapshot_job *job, FILE *out)
 {
-    double start = clock_now(), nap = SHORTEST_NAP;
+    double start = clock_now(), delay = SHORTEST_DELAY;
     for (int forks = 0;;) {
         TRY(job_check(job));
-        job->takes_any_moment = clock_now() > start + CHOOSY_SECONDS && forks < HOPEFUL_FORKS;
+        job->may_fork_in_gc = clock_now() > start + BETWEEN_GCS_SECONDS && forks < FORKS_DURING_GC;
         struct error *error = try_once(job, out);
         forks += job->copy.thread.id != 0;
         forget_fork(job);
@@ -94,14 +95,14 @@ static struct error *try_until_done(struct snapshot_job *job, FILE *out)
         }
         if (!error || error->kind != ERROR_AGAIN)
             return error;
-        if (forks == FORK_LIMIT || clock_now() > start + PATIENCE_SECONDS) {
+        if (forks == FORK_LIMIT || clock_now() > start + TIMEOUT_SECONDS) {
             error->kind = ERROR_FAILED;
-            return error_prefix(error,
-                                "no safe moment came, so try again later. At the last try, ");
+            return error_prefix(error, "it was never in a state that is safe to fork, so try again "
+                                       "later. At the last attempt, ");
         }
         error_destroy(error);
-        clock_sleep(nap);
-        nap = MIN(nap * 1.1, LONGEST_NAP);
+        clock_sleep(delay);
+        delay = MIN(delay * 1.1, LONGEST_DELAY);
     }
 }
 

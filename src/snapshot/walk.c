@@ -69,7 +69,8 @@ static struct error *go_to(struct walk *walk, struct registers registers, uint64
     return copy_continue(copy);
 }
 
-/* On the main thread's own stack, which the GC scans from wherever it finds itself. */
+/* The agent runs on the main thread's own stack, which the GC scans from wherever it finds itself.
+ */
 static struct error *start_agent(struct walk *walk)
 {
     struct registers registers = walk->job->main_thread;
@@ -79,7 +80,7 @@ static struct error *start_agent(struct walk *walk)
     return go_to(walk, registers, HEAP_ENTRY_START);
 }
 
-/* The stack may be what has overflowed, so the way out starts in the unused end of the data. */
+/* The stack may be what has overflowed, so recovery runs on the unused end of the data. */
 static struct error *recover(struct walk *walk, struct registers registers)
 {
     registers_set_sp(&registers, exchange_of(walk) + HEAP_DATA_BYTES);
@@ -92,12 +93,12 @@ static struct error *read_batch(struct walk *walk)
     struct heap_batch *batch = walk->batch;
     uint64_t address = exchange_of(walk) + offsetof(struct heap_exchange, batch);
     if (!memory_read(memory, address, batch, sizeof(*batch)))
-        return error_new("its forked copy has gone");
+        return error_new("its forked copy exited unexpectedly");
     if (batch->progress == HEAP_OUT_OF_MEMORY)
         return error_new("its forked copy could not map more memory. Raise its limit (ulimit -v)");
     if (batch->progress > HEAP_FINISHED)
         return error_of(walk->has_written ? ERROR_FAILED : ERROR_AGAIN,
-                        "the walk through its forked copy crashed");
+                        "the heap walk in its forked copy crashed");
     return NULL;
 }
 
@@ -139,7 +140,7 @@ static struct error *handle_event(struct walk *walk)
     if (event == COPY_RUNNING)
         return process_cpu_seconds(&copy->process) < walk->stalled_at
                    ? NULL
-                   : error_new("the walk through its forked copy was stuck for %d s",
+                   : error_new("the heap walk in its forked copy was stuck for %d s",
                                STALL_SECONDS);
 
     TRY(thread_get_registers(&copy->thread, &registers));

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Other tools pass over a root that has no references. */
+/* Our own lines pose as a root with no references, which other tools skip. */
 #define OWN_LINE "{\"type\":\"ROOT\", \"root\":\"memattach\", \"references\":[], "
 /* An extension can report any size, such as a negative one. */
 #define MEMSIZE_LIMIT (UINT64_C(1) << 47)

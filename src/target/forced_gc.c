@@ -4,7 +4,7 @@
 #include "memattach/os/tracee/tracee.h"
 
 #define POLL_SECONDS 0.002
-#define PATIENCE_SECONDS 3
+#define TIMEOUT_SECONDS 3
 #define LONGEST_GC_SECONDS 30
 
 struct state {
@@ -40,7 +40,7 @@ static bool refuses_major(const struct forced_gc *forced_gc, const struct attach
            !allowed;
 }
 
-static void take_back(struct forced_gc *forced_gc, struct state *state)
+static void undo_request(struct forced_gc *forced_gc, struct state *state)
 {
     if (forced_gc->added_at == state->counters.gcs)
         state->bytes -= MIN(state->bytes, forced_gc->added);
@@ -56,9 +56,9 @@ static bool is_stage_over(const struct forced_gc *forced_gc, const struct state 
                                                  : state->counters.gcs > forced_gc->gcs;
 }
 
-static void press(struct forced_gc *forced_gc, struct state *state)
+static void request_gc(struct forced_gc *forced_gc, struct state *state)
 {
-    take_back(forced_gc, state);
+    undo_request(forced_gc, state);
     if (is_stage_over(forced_gc, state)) {
         forced_gc->stage =
             forced_gc->stage == FORCED_GC_MARKING ? FORCED_GC_SWEEPING : FORCED_GC_NONE;
@@ -75,8 +75,8 @@ static void press(struct forced_gc *forced_gc, struct state *state)
     state->bytes += forced_gc->added;
 }
 
-/* In a pause, since the process could otherwise free the objspace or exec under our hands. If the
- * pause fails, the next call tries again. */
+/* In a pause, since the process could otherwise free the objspace or exec between our reads and
+ * writes. If the pause fails, the next call tries again. */
 static void change(struct forced_gc *forced_gc, struct attachment *attachment,
                    void (*how)(struct forced_gc *, struct state *))
 {
@@ -112,14 +112,15 @@ static const char *obstacle(const struct forced_gc *forced_gc, const struct atta
     return has_flag(forced_gc, attachment, GC_FLAG_DURING) ? "its GC takes too long" : "it is idle";
 }
 
-static struct error *not_collected(const struct forced_gc *forced_gc,
-                                   const struct attachment *attachment)
+static struct error *gc_did_not_run(const struct forced_gc *forced_gc,
+                                    const struct attachment *attachment)
 {
-    return error_new("process %d did not %s the major GC that --gc asked for, as %s. So its live "
-                     "counts include old garbage, which `memattach heap` leaves out",
-                     attachment_process(attachment)->pid,
-                     forced_gc->stage == FORCED_GC_MARKING ? "start" : "finish",
-                     obstacle(forced_gc, attachment));
+    return error_new(
+        "process %d did not %s the major GC that --gc asked for, because %s. Its live counts "
+        "therefore include old garbage; a snapshot from `memattach heap` would not",
+        attachment_process(attachment)->pid,
+        forced_gc->stage == FORCED_GC_MARKING ? "start" : "finish",
+        obstacle(forced_gc, attachment));
 }
 
 struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *attachment)
@@ -136,17 +137,17 @@ struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *at
     forced_gc->stage = FORCED_GC_MARKING;
     forced_gc->major_gcs = state.counters.major_gcs;
     if (refuses_major(forced_gc, attachment)) {
-        struct error *error = not_collected(forced_gc, attachment);
+        struct error *error = gc_did_not_run(forced_gc, attachment);
         forced_gc->stage = FORCED_GC_NONE;
         return error;
     }
-    change(forced_gc, attachment, press);
+    change(forced_gc, attachment, request_gc);
     return NULL;
 }
 
 static void give_up(struct forced_gc *forced_gc, struct attachment *attachment)
 {
-    struct error *error = not_collected(forced_gc, attachment);
+    struct error *error = gc_did_not_run(forced_gc, attachment);
     attachment_settings(attachment)->notify("%s", error->message);
     error_destroy(error);
     forced_gc_withdraw(forced_gc, attachment);
@@ -163,50 +164,50 @@ void forced_gc_advance(struct forced_gc *forced_gc, struct attachment *attachmen
         give_up(forced_gc, attachment);
     else if (!(state.flags & GC_FLAG_DURING) &&
              (is_stage_over(forced_gc, &state) || state.bytes <= state.limit))
-        change(forced_gc, attachment, press);
+        change(forced_gc, attachment, request_gc);
 }
 
 void forced_gc_withdraw(struct forced_gc *forced_gc, struct attachment *attachment)
 {
     if (forced_gc->stage != FORCED_GC_NONE)
-        change(forced_gc, attachment, take_back);
+        change(forced_gc, attachment, undo_request);
     forced_gc->stage = FORCED_GC_NONE;
 }
 
-static void await_all(const struct session *session, struct forced_gc *collections)
+static void await_all(const struct session *session, struct forced_gc *forced_gcs)
 {
-    double start = clock_now(), last_sign = start;
-    for (bool waiting = true;
-         waiting && clock_now() < MIN(last_sign + PATIENCE_SECONDS, start + LONGEST_GC_SECONDS);) {
+    double start = clock_now(), last_seen_in_gc = start;
+    for (bool waiting = true; waiting && clock_now() < MIN(last_seen_in_gc + TIMEOUT_SECONDS,
+                                                           start + LONGEST_GC_SECONDS);) {
         clock_sleep(POLL_SECONDS);
         waiting = false;
         for (size_t i = 0; i < session_count(session); i++) {
             struct attachment *attachment = session_attachment(session, i);
-            forced_gc_advance(&collections[i], attachment);
-            waiting |= collections[i].stage != FORCED_GC_NONE;
-            if (collections[i].stage != FORCED_GC_NONE &&
-                has_flag(&collections[i], attachment, GC_FLAG_DURING))
-                last_sign = clock_now();
+            forced_gc_advance(&forced_gcs[i], attachment);
+            waiting |= forced_gcs[i].stage != FORCED_GC_NONE;
+            if (forced_gcs[i].stage != FORCED_GC_NONE &&
+                has_flag(&forced_gcs[i], attachment, GC_FLAG_DURING))
+                last_seen_in_gc = clock_now();
         }
     }
 }
 
 struct error *session_force_gc(struct session *session)
 {
-    AUTO_FREE struct forced_gc *collections =
-        calloc(session_count(session) + 1, sizeof(*collections));
-    if (!collections)
+    AUTO_FREE struct forced_gc *forced_gcs =
+        calloc(session_count(session) + 1, sizeof(*forced_gcs));
+    if (!forced_gcs)
         return error_no_memory();
     for (size_t i = 0; i < session_count(session); i++) {
         struct attachment *attachment = session_attachment(session, i);
-        struct error *error = forced_gc_start(&collections[i], attachment);
+        struct error *error = forced_gc_start(&forced_gcs[i], attachment);
         if (error)
             attachment_settings(attachment)->notify("%s", error->message);
         error_destroy(error);
     }
-    await_all(session, collections);
+    await_all(session, forced_gcs);
     for (size_t i = 0; i < session_count(session); i++)
-        if (collections[i].stage != FORCED_GC_NONE)
-            give_up(&collections[i], session_attachment(session, i));
+        if (forced_gcs[i].stage != FORCED_GC_NONE)
+            give_up(&forced_gcs[i], session_attachment(session, i));
     return NULL;
 }

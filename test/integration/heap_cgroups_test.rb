@@ -12,7 +12,7 @@ class HeapCgroupsTest < SnapshotTest
     target = start_target("idle.rb", through: in_container(cgroup))
     through = in_container(new_cgroup("memory"))
     leave_memory(cgroup, 20)
-    assert_no_snapshot(target, /its cgroup has room for only/, through:)
+    assert_no_snapshot(target, /its cgroup has only/, through:)
     leave_memory(cgroup, 200)
     snapshot(target, through:)
   end
@@ -23,8 +23,8 @@ class HeapCgroupsTest < SnapshotTest
     through = in_container(new_cgroup("memory", pod))
     target = start_target("idle.rb", through:)
     leave_memory(pod, 20)
-    assert_no_snapshot(target, /its cgroup has room for only/)
-    assert_no_snapshot(target, /its cgroup has room for only/, through:) if VERSION == 1
+    assert_no_snapshot(target, /its cgroup has only/)
+    assert_no_snapshot(target, /its cgroup has only/, through:) if VERSION == 1
   end
 
   def test_a_cgroup_that_is_mounted_nowhere_is_refused

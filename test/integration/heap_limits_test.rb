@@ -75,7 +75,7 @@ class HeapLimitsTest < SnapshotTest
 
   def test_a_machine_without_headroom
     target = start_target("idle.rb")
-    assert_no_snapshot target, /may need \d+ MB, and the machine has room for only 42 MB/,
+    assert_no_snapshot target, /may need \d+ MB, and the machine has only 42 MB/,
                        through: with_available(40)
   end
 
@@ -111,7 +111,7 @@ class HeapLimitsTest < SnapshotTest
       File.write("#{scratch}/top/pod/memory.#{limit}", 1000 * MEGABYTE)
       File.write("#{scratch}/top/pod/memory.#{usage}", 980 * MEGABYTE)
       through = seeing(mount.split[4] => "top", "/proc/#{target.pid}/cgroup" => "cgroup")
-      assert_no_snapshot(target, /its cgroup has room for only 21 MB/, through:)
+      assert_no_snapshot(target, /its cgroup has only 21 MB/, through:)
       File.write("#{scratch}/top/pod/memory.stat", "#{cache} #{500 * MEGABYTE}\n")
       snapshot(target, through:)
     end

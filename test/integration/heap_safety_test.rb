@@ -25,7 +25,7 @@ class HeapSafetyTest < SnapshotTest
     File.write(flag = "#{scratch}/flag", "")
     target.request(:collect_while_exists, flag)
     wait_until("it collects") { File.read("/proc/#{target.pid}/syscall").match?(/\A(35|230) /) }
-    assert_no_snapshot target, /no safe moment.*collecting garbage.*unchanged/
+    assert_no_snapshot target, /safe to fork.*collecting garbage.*unchanged/
     File.unlink(flag)
     assert target.answer
     assert_empty target.call(:noticed)

@@ -115,7 +115,7 @@ class ContainersTest < NativeCase
     assert_equal 100_000, count(report, class: "Widget")
     succeed(target, "heap", "-o", File::NULL)
     target.evaluate("$ballast = Array.new(165_000) { 'x' * 1000 }; 1")
-    assert_refused target, /its cgroup has room for only/, "heap", "-o", File::NULL, *@flags
+    assert_refused target, /its cgroup has only/, "heap", "-o", File::NULL, *@flags
   end
 
   from_each_place "a filter that kills", among: PLACES.keys.grep(/host|inside|privileged/) do

@@ -7,8 +7,8 @@ struct trace_reader {
     struct trace_shared *shared;
     struct context_shared *records;
     int pid;
-    size_t record_words;            /* of the bitmaps of records, that are in use */
-    enum usage_detail usage_detail; /* that the agent gives for a request */
+    size_t record_words;            /* how many words of the records' bitmaps are in use */
+    enum usage_detail usage_detail; /* how much the agent measures of a request */
     /* Asked once requests have ended, since one of them may have loaded a client. May be null. */
     struct clients (*find_clients)(void *context);
     void *context;
@@ -20,7 +20,7 @@ struct trace_reader {
 /* Must come before the agent counts anything. */
 void trace_reader_start_clock(struct trace_reader *reader);
 
-/* For requests, and as early: lets the agent use only this share of the records. */
+/* Lets the agent use only this share of the request records. It too must come before any count. */
 void trace_reader_open_records(struct trace_reader *reader, double share);
 
 /* Passes on the requests that have ended, and gives their records back. With `last`, once nothing

@@ -1,5 +1,5 @@
-/* How much memory an attach may use. A process that is close to its limits is the usual patient,
- * and all that is mapped into it can fill up once memattach is stopped or killed. */
+/* How much memory an attach may use. The target is often close to its limits already, and all that
+ * is mapped into it can fill up once memattach is stopped or killed. */
 #pragma once
 
 #include "memattach/os/proc/maps.h"
@@ -8,13 +8,13 @@
 /* What the probes of an attach map, in all. */
 struct demand {
     uint64_t private_bytes;
-    uint64_t other_bytes; /* besides those and the buffers */
+    uint64_t other_bytes; /* mapped besides `private_bytes` and the buffers */
     uint64_t least_buffers, most_buffers;
 };
 
 struct budget {
     uint64_t buffers;       /* bytes in all */
-    double share;           /* of the most that could be used */
+    double share;           /* `buffers` as a share of the most that the probes could use */
     const char *limited_by; /* what keeps `share` below 1 */
     /* memattach touches every page first, which charges it to memattach's own cgroup. Until then
      * the process may use only the share of `buffers` that it can afford. */

@@ -1,4 +1,4 @@
-/* Makes a process clean, whoever patched it. */
+/* Restores a process, whichever memattach patched it. */
 #pragma once
 
 #include "memattach/os/proc/process.h"

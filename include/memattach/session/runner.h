@@ -10,7 +10,7 @@ struct runner {
     struct launch launch;
     struct session *session;
     struct settings settings;
-    size_t attached, refused; /* Rubies so far */
+    size_t attached, refused; /* the numbers of Rubies so far */
 };
 
 /* `runner` starts zeroed. */

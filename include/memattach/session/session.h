@@ -1,5 +1,5 @@
-/* The processes of one run. A thread of its own reads their rings, so the caller may take its time
- * over anything else. All of these are for the main thread. */
+/* The processes of one run. A background thread drains their probes, so the caller may take its
+ * time over anything else. All of these functions are for the main thread. */
 #pragma once
 
 #include "memattach/session/attachment.h"
@@ -12,7 +12,7 @@ void session_release(struct session **session);
 
 /* Attaches to all or none, one at a time, and with `subprocesses` to their Ruby descendants. */
 MUST_CHECK struct error *session_attach(struct session *session, const int *pids, size_t count);
-/* Attaches to one more, and takes over `process`. */
+/* Attaches to one more process, and takes ownership of `process`. */
 MUST_CHECK struct error *session_adopt(struct session *session, struct process *process);
 
 /* Call it ten times a second or so. It finishes with processes that have gone, and follows new
@@ -25,11 +25,12 @@ size_t session_count(const struct session *session);
 /* Valid until the next tick. */
 struct attachment *session_attachment(const struct session *session, size_t index);
 
-/* The sum so far, cheaply: with no stacks, and with buffers and survivors as last measured. */
+/* The profile of all processes so far, cheaply: with no stacks, and with buffers and survivors as
+ * last measured. */
 MUST_CHECK struct error *session_glance(struct session *session, struct profile **profile);
-/* The whole sum so far. With `end_interval`, the next one starts here. */
+/* The complete profile of all processes so far. With `end_interval`, the next one starts here. */
 MUST_CHECK struct error *session_profile(struct session *session, bool end_interval,
                                          struct profile **profile);
-/* Restores every process; session_profile() then gives the final sum. The error tells of any
+/* Restores every process; session_profile() then gives the final profile. The error names any
  * process that could not be restored, now or earlier. */
 MUST_CHECK struct error *session_finish(struct session *session);

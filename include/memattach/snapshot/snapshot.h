@@ -24,8 +24,9 @@ struct snapshot_result {
 /* The PID of a memattach that is profiling the process and can be asked for sites, or 0. */
 int snapshot_profiler(const struct process *process);
 
-/* Objects get the sites that the attachment knows, whose process this must be, or without one,
- * those that another memattach does. After an error, what was written is to be discarded. */
+/* Objects get their allocation sites from `attachment`, which must be on the same process. If it is
+ * null, they get those of any other memattach that is profiling the process. After an error, what
+ * was written is to be discarded. */
 MUST_CHECK struct error *snapshot_take(const struct process *process, struct attachment *attachment,
                                        const struct snapshot_options *options, FILE *out,
                                        struct snapshot_result *result);

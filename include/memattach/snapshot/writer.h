@@ -1,5 +1,5 @@
 /* Turns the heap agent's records into the JSON lines of ObjectSpace.dump_all, with the additions
- * that docs/heap.md lists. The records are untrusted. */
+ * that docs/reference/snapshot-format.md lists. The records are untrusted. */
 #pragma once
 
 #include "memattach/protocol/heap.h"
@@ -42,6 +42,6 @@ struct dump_writer {
 
 MUST_CHECK struct error *dump_begin(struct dump_writer *writer, const struct dump_heading *heading);
 MUST_CHECK struct error *dump_batch(struct dump_writer *writer, const struct heap_batch *batch);
-/* With the last batch, which has been written. */
+/* Takes the last batch, after dump_batch() has written it. */
 MUST_CHECK struct error *dump_end(struct dump_writer *writer, const struct heap_batch *batch);
 void dump_deinit(struct dump_writer *writer);

@@ -1,4 +1,4 @@
-/* The Ruby processes in sight. Looking changes nothing. */
+/* Lists the visible Ruby processes, and changes nothing in them. */
 #pragma once
 
 #include "memattach/base/vec.h"
@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum patch_state {
-    PATCH_UNKNOWN, /* we may not look into it */
+    PATCH_UNKNOWN, /* we lack permission to read it */
     PATCH_NONE,
     PATCH_PROFILED,
     PATCH_LEFT_OVER, /* by a dead profiler, or inherited by fork */

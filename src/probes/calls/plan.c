@@ -23,8 +23,8 @@ static struct error *configure(struct probe *probe)
     struct proc_status status;
     TRY(proc_read_status(probe->plan->process->pid, &status));
     if (status.shadow_stack)
-        return error_new("it has a shadow stack, which would take a traced call's return for an "
-                         "attack. A plain profile works");
+        return error_new("it uses a shadow stack, which would reject the return from a traced "
+                         "call. A plain profile works");
     ((struct trace_head *)probe->head)->config =
         (struct trace_config){.shared = probe->shared_address,
                               .cookie = probe->plan->injection.journal.header.cookie,
@@ -107,7 +107,7 @@ static struct error *write_entries(struct plan *plan, struct trace_head *head)
     return NULL;
 }
 
-/* Without an allocator that can be found, no call is taken for calloc's. */
+/* If the allocator cannot be found, no call of malloc counts as nested in calloc. */
 static void find_calloc(struct plan *plan, struct trace_head *head)
 {
     struct trace_config *config = &head->config;

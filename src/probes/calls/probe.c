@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-/* Between looks for clients while no request ends. A process that has exited shows none. */
+/* The time between looks for database and cache clients. They cannot wait until the end, because a
+ * process that has exited shows none. */
 #define LOOK_SECONDS 0.05
 
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
@@ -145,15 +146,14 @@ static struct error *warn_about_calls(const struct probe *probe, struct profile 
     struct import_facts facts = imports_facts(probe->plan->imports);
     pid_t pid = probe->plan->process->pid;
     if (facts.late_libraries)
-        TRY(profile_warn(
-            notes, "late_libraries",
-            "Process %d loaded %zu more libraries meanwhile. Their calls in the moment "
-            "before each was hooked are not counted.",
-            pid, facts.late_libraries));
+        TRY(profile_warn(notes, "late_libraries",
+                         "Process %d loaded %zu more libraries during the trace. Calls that they "
+                         "made before they were hooked are not counted.",
+                         pid, facts.late_libraries));
     if (facts.missed_slots)
         TRY(profile_warn(
             notes, "missed_calls",
-            "In process %d, %zu ways to a traced function could not be hooked, so some "
+            "In process %d, %zu imports of traced functions could not be hooked, so some "
             "calls are not counted.",
             pid, facts.missed_slots));
     return NULL;
@@ -203,11 +203,11 @@ static struct error *finish(struct probe *probe)
     TRY(warn_about_calls(probe, trace->notes));
     if (status->ending != PROFILE_EXITED && status->ending != PROFILE_EXECED)
         return NULL;
-    return profile_warn(trace->notes, "ended",
-                        "Process %d %s. Its resources, major GCs and the VM's count of objects are "
-                        "as of a moment before; all else is counted to the end.",
-                        process.span.pid,
-                        status->ending == PROFILE_EXITED ? "exited" : "called exec");
+    return profile_warn(
+        trace->notes, "ended",
+        "Process %d %s. Its resources, major GCs and the VM's count of objects were last read "
+        "shortly before that; everything else is counted to the end.",
+        process.span.pid, status->ending == PROFILE_EXITED ? "exited" : "called exec");
 }
 
 const struct probe_ops calls_probe = {

@@ -7,7 +7,7 @@
 #define CLOCK_TRIES 5
 #define NANOSECONDS_LIMIT 1e18
 
-/* Of several tries, that which was least interrupted. */
+/* Reads both clocks several times, and keeps the try that was least interrupted. */
 static void read_clocks(uint64_t *tick, double *time)
 {
     uint64_t closest = UINT64_MAX;
@@ -31,7 +31,7 @@ void trace_reader_start_clock(struct trace_reader *reader)
 
 struct scale {
     uint64_t now;
-    double seconds_a_tick;
+    double seconds_per_tick;
 };
 
 static struct scale scale_now(const struct trace_reader *reader)
@@ -45,7 +45,7 @@ static struct scale scale_now(const struct trace_reader *reader)
 
 static void convert(uint64_t *ticks, struct scale scale)
 {
-    *ticks = (uint64_t)MIN((double)*ticks * scale.seconds_a_tick * 1e9, NANOSECONDS_LIMIT);
+    *ticks = (uint64_t)MIN((double)*ticks * scale.seconds_per_tick * 1e9, NANOSECONDS_LIMIT);
 }
 
 static void convert_times(struct trace_counts *counts, struct scale scale)
@@ -66,8 +66,8 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
     struct trace_request request = {
         .span = {.pid = reader->pid,
                  .started_at = reader->first_wall_time +
-                               (double)(started - reader->first_tick) * scale.seconds_a_tick,
-                 .seconds = (double)(ended - started) * scale.seconds_a_tick,
+                               (double)(started - reader->first_tick) * scale.seconds_per_tick,
+                 .seconds = (double)(ended - started) * scale.seconds_per_tick,
                  .counts = record->counts,
                  .clients = clients,
                  .usage = record->usage,

@@ -65,8 +65,8 @@ static struct error *warn(struct probe *probe)
     uint64_t lost = reader->records->lost_requests;
     if (lost)
         TRY(profile_warn(notes, "lost_requests",
-                         "%lu requests of process %d have no record, because too many were under "
-                         "way or unread. They are in the totals.",
+                         "%lu requests of process %d have no record, because too many were in "
+                         "progress at once or memattach fell behind. They are in the totals.",
                          lost, reader->pid));
     if (trace_objects(&reader->shared->counts[TRACE_THREADS]))
         TRY(profile_warn(

@@ -13,13 +13,13 @@ static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops
     (void)ops;
     if (!ruby_is_classic(&ruby->layout))
         return NULL;
-    return error_new("--native needs Ruby 2.5 or later, and it runs %s. Leave that out",
+    return error_new("--native needs Ruby 2.5 or later, and it runs %s. Run without --native",
                      ruby->version);
 }
 
 static struct error *demand(struct probe *probe, struct probe_demand *demand)
 {
-    /* The agent's names of sites stay true only if it sees code and classes being allocated. */
+    /* The agent's cache of sites stays valid only if it sees code and classes being allocated. */
     struct objects *objects = objects_of(probe->base);
     objects->records_all = objects->thread_starts = objects->thread_ends = true;
     demand->least_buffer = queue_bytes(QUEUE_LEAST_WORDS);
@@ -75,7 +75,7 @@ static struct error *start(struct probe *probe, const struct tracee *tracee)
     TRY(block_tally_create(&blocks->tally, objects_of(probe->base)->tally, queue,
                            blocks->queue_words,
                            (struct block_namer){name_caller, read_place, probe}));
-    /* The first drain lifts this. */
+    /* The first drain lifts this limit. */
     queue->limit = budget_scale(blocks->queue_words, probe->plan->budget.affordable_share);
     return NULL;
 }
@@ -174,9 +174,10 @@ static struct error *warn(const struct probe *probe, struct block_facts facts,
                          "memattach more CPU.",
                          facts.dropped));
     else if (facts.implied_frees)
-        TRY(profile_warn(profile, "native_missed_frees",
-                         "%lu blocks were freed unseen, so malloc's live bytes may be too high.",
-                         facts.implied_frees));
+        TRY(profile_warn(
+            profile, "native_missed_frees",
+            "The frees of %lu blocks were missed, so malloc's live bytes may be too high.",
+            facts.implied_frees));
     if (imports.missed_entries)
         TRY(profile_warn(profile, "native_partial",
                          "%zu of the allocator's functions could be hooked only where libraries "

@@ -1,10 +1,9 @@
-/* Fills a profile with the tally's counts, and with all that is known about how far to trust them.
- */
+/* Fills a profile with the tally's counts, and with warnings about how far to trust them. */
 #include "memattach/base/scope.h"
 #include "objects.h"
 
-/* Over the whole attach, since an interval's ends are not the same instant for hooks and counter.
- */
+/* Compares over the whole attach, because at an interval's end the hooks' count and the VM's are
+ * not from the same instant. */
 static struct error *compare_with_vm(const struct probe *probe, uint64_t dropped,
                                      struct profile *profile)
 {
@@ -21,7 +20,7 @@ static struct error *compare_with_vm(const struct probe *probe, uint64_t dropped
                             "This profile is incomplete: the VM counted %lu allocations since the "
                             "attach, and memattach saw %lu.",
                             counted, seen);
-    /* Ractors overwrite each other's counts, and a counter that is gone was last read earlier. */
+    /* Ractors overwrite each other's counts, and after an exit the last reading is old. */
     if (seen > counted + slack && status->counted_to_the_end && !end->counters.parallel)
         return profile_warn(profile, "overcounted",
                             "These counts may be too high: the VM counted %lu allocations since "
@@ -60,7 +59,7 @@ static struct error *warn(const struct probe *probe, const struct tally_facts *f
                                      probe->plan->ruby.layout.compacts_outside_gc);
     if (facts->implied_frees && !dropped && !compacts)
         TRY(profile_warn(profile, "missed_frees",
-                         "%lu objects were freed unseen, so live counts may be too high.",
+                         "The frees of %lu objects were missed, so live counts may be too high.",
                          facts->implied_frees));
     if (facts->stacks_overflowed)
         TRY(profile_warn(

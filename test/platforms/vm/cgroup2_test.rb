@@ -12,7 +12,7 @@ class Cgroup2Test < SnapshotTest
     cgroup = new_cgroup("memory")
     target = start_target("idle.rb", through: inside(cgroup))
     leave_memory(cgroup, 20, limit: "memory.high")
-    assert_no_snapshot target, /its cgroup has room for only/
+    assert_no_snapshot target, /its cgroup has only/
   end
 
   def test_at_a_limit_that_a_container_cannot_see_the_copy_is_what_gets_killed
