@@ -3,11 +3,11 @@
 add_library(ma_agent STATIC)
 
 set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-jump-tables
-    -fcf-protection=none -fno-asynchronous-unwind-tables -mgeneral-regs-only -mno-red-zone
-    -I${PROJECT_SOURCE_DIR}/include -nostdlib -static -no-pie
+    -fno-asynchronous-unwind-tables ${PORT_AGENT_FLAGS}
+    -I${PROJECT_SOURCE_DIR}/include -I${PORT_DIR}/include -nostdlib -static -no-pie
     -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_BINARY_DIR}/agent.ld)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/protocol/*.h
-     ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h *.h */*.h)
+     ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h ${PORT_DIR}/include/memattach/port/*.h *.h */*.h)
 
 add_custom_command(OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/agent.ld VERBATIM
   DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/agent.ld.in ${PROJECT_SOURCE_DIR}/include/memattach/protocol/agent.h
@@ -19,7 +19,7 @@ function(memattach_agent name)
   cmake_parse_arguments(agent "" "" "FOLDERS;FILES" ${ARGN})
   set(sources ${agent_FILES})
   foreach(folder ${agent_FOLDERS})
-    file(GLOB in_folder CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.S)
+    file(GLOB in_folder CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.S ${PORT_DIR}/agent/${folder}*.S)
     list(APPEND sources ${in_folder})
   endforeach()
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.bin)

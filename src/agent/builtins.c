@@ -6,8 +6,7 @@ void *memcpy(void *to, const void *from, size_t size);
 
 void *memset(void *start, int byte, size_t size)
 {
-    void *at = start;
-    __asm__ volatile("rep stosb" : "+D"(at), "+c"(size) : "a"(byte) : "memory");
+    fill_bytes(start, byte, size);
     return start;
 }
 

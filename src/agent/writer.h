@@ -1,14 +1,12 @@
 /* The writer's side of protocol/ring.h, for every agent whose `state` has `lanes`. */
 #pragma once
 
+#include "memattach/port/intrinsics.h"
 #include "memattach/protocol/objects.h"
 
 #include <stddef.h>
 
 #pragma GCC visibility push(hidden)
-
-#define INLINE static inline __attribute__((always_inline))
-#define HOOK __attribute__((no_caller_saved_registers, hot))
 
 /* Ruby's memory, by address. */
 #define AT(type, address) (*(const type *)(uintptr_t)(address))
@@ -54,10 +52,4 @@ INLINE void publish(struct lane *lane, uint64_t *end)
 INLINE uint64_t position_of(const struct lane *lane)
 {
     return lane->block_position + (uint16_t)(uintptr_t)lane->cursor;
-}
-
-INLINE char *copy_bytes(char *to, const char *from, uint64_t size)
-{
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-    return to;
 }

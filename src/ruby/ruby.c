@@ -1,5 +1,6 @@
 #include "memattach/ruby/ruby.h"
 #include "memattach/base/scope.h"
+#include "memattach/port/machine.h"
 
 #include <string.h>
 
@@ -67,7 +68,8 @@ struct error *ruby_find(struct ruby *ruby, const struct memory *memory, const st
                 return NULL;
         }
     }
-    return error_new("it is not a Ruby process: no x86-64 CRuby is mapped in it. `memattach list` "
+    return error_new("it is not a Ruby process: no " MACHINE_NAME
+                     " CRuby is mapped in it. `memattach list` "
                      "shows the visible Ruby processes");
 }
 

@@ -17,7 +17,7 @@ struct classic_config {
 };
 
 /* Offsets in the image, of functions that keep every register, though not the flags. Each runs
- * before a store, and `free` and `deferred_frees` take in rdi what is about to be stored. */
+ * before a store, and `free` and `deferred_frees` take what is about to be stored. */
 struct classic_entries {
     uint32_t allocation, free, deferred_frees, gc, last_allocation;
 };

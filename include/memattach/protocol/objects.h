@@ -12,7 +12,7 @@
 /* The cache's keys and entries, for C and assembly alike. */
 #define PC_IS_INNERMOST 1
 #define IMEMO_KIND_BITS 0xf000
-#define TAG_SLOT_SHIFT 47
+#define TAG_SLOT_SHIFT ADDRESS_BITS
 #define TAG_TYPE_SHIFT 59
 #define HASH_FACTOR 0x9e3779b97f4a7c15
 #define CACHE_ENTRY_BYTES 32
@@ -66,31 +66,31 @@
 #define BUILT_IN_FILE_PREFIX "<internal:"
 
 struct objects_config {
-    uint64_t busy_mark; /* first, for entry.S */
+    uint64_t busy_mark; /* first, for the assembly */
     struct ruby_addresses at;
     struct ruby_layout layout;
     uint32_t sample_rate, stack_rate;
     uint64_t seed;
-    bool has_xsave;
+    uint8_t vector_mode;
 };
 
-/* Code to be copied into a stub, as offsets in the image. It starts with the object in r11, and
- * leaves room from `done` to `rare` for what the stub does next. */
+/* Code to be copied into a stub, as offsets in the image. It leaves a gap from `done` to `rare` for
+ * what the stub does next. Which registers it takes and changes is the port's affair. */
 struct objects_template {
     uint32_t start, done, rare, end;
 };
 
 struct objects_entries {
-    /* While one Ractor runs, and its lock makes them exclusive. */
-    struct objects_template allocation_2_5, allocation_3_0,
-        allocation_3_2; /* each from that version on */
+    /* While one Ractor runs, and its lock makes them exclusive. The first is for a Ruby whose
+     * execution context is a global variable, and the third for one whose slots vary in size. */
+    struct objects_template allocation_global_context, allocation_one_size, allocation_any_size;
     struct objects_template sampled_allocation, free, sampled_free;
-    /* Once several run, this takes a lane and its stack for an allocation. It changes only r10 and
-     * r11. In its room, the stub puts the object in r11 and calls one of the functions that follow.
-     */
+    /* Once several run, this takes a lane and its stack for an allocation. In its gap, the stub
+     * calls one of the three functions that follow. */
     struct objects_template hold_lane;
-    uint32_t parallel_allocation_3_0, parallel_allocation_3_2, parallel_sampled_allocation;
-    /* Functions that keep every register but the flags. Each takes an object in rdi. */
+    uint32_t parallel_allocation_one_size, parallel_allocation_any_size;
+    uint32_t parallel_sampled_allocation;
+    /* HOOK functions, each of which takes an object. */
     uint32_t parallel_free, undone_move;
     uint32_t thread_start, thread_end; /* the first takes an address on the stack instead */
 };
@@ -118,7 +118,6 @@ extern const struct agent_image agent_probes_image;
 #define STATE_HINTS 256
 #define STATE_SPARE_CACHE 1024
 #define STATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_ALLOCATION_LANES - 1) * STATE_SPARE_CACHE)
-#define STATE_VECTOR_BYTES 2752 /* what xsave writes, up to AVX-512 */
 
 /* A site or frame that the reader knows. Its id is its place in the cache. */
 struct cache_entry {
@@ -188,7 +187,7 @@ struct objects_state {
     /* The first lane's, then those of the ring's other lanes. */
     _Alignas(64) struct cache_entry caches[STATE_CACHE_ENTRIES];
     _Alignas(8) uint16_t iseq_fingerprints[STATE_CACHE_ENTRIES];
-    _Alignas(64) uint8_t vectors[RING_ALLOCATION_LANES][STATE_VECTOR_BYTES];
+    _Alignas(64) uint8_t vectors[RING_ALLOCATION_LANES][AGENT_VECTOR_BYTES];
 };
 
 #define CHECK_OFFSET(offset, type, member)                                                         \

@@ -10,6 +10,8 @@
  * of their own. An allocation in a place that has had a free is then preceded by a SYNC. */
 #pragma once
 
+#include "memattach/port/machine.h"
+
 /* Added to an address, this makes it a free in any lane. */
 #define RING_FREED 1
 #define RING_FOLLOWED_BYTES 0x40000
@@ -36,7 +38,7 @@
 
 /* A word with its low three bits clear is an object's address: in the lane of frees a free, and
  * elsewhere an allocation, with the id of its site above the address. */
-#define RING_ADDRESS_BITS 47
+#define RING_ADDRESS_BITS ADDRESS_BITS
 #define RING_ADDRESS_MASK ((UINT64_C(1) << RING_ADDRESS_BITS) - 1)
 #define RING_KIND_MASK 7
 /* Any other word is one of these in its low byte, with a payload above. */

@@ -110,12 +110,11 @@ struct trace_entries {
     struct objects_template count_allocation, request_allocation;
     uint32_t parallel_allocation;
     uint32_t look_at_gc; /* it keeps every register but the flags */
-    /* With a tracer's number in r10 and the callee in r11. The second needs the borrowed frame,
-     * whose register must lead to the third. */
+    /* Targets for stubs_write_numbered_entry(), with a tracer's number. The last two are the `body`
+     * and `returned` of a call_frame. */
     uint32_t note_call, wrap_call, call_returned;
     /* In place of note_call, for MEASURE_CALLS and for MEASURE_SIZE of the first argument, where
-     * there are no requests. They also need the offset of the first thread's meter in r9, and so
-     * suit only functions of up to three arguments. */
+     * there are no requests. Their `extra` is the offset of the first thread's meter. */
     uint32_t note_free, note_malloc;
 };
 

@@ -11,11 +11,6 @@ extern struct trace_state trace_state;
 
 #define SHARED ((struct trace_shared *)(uintptr_t)trace_config.shared)
 
-INLINE uint64_t ticks_now(void)
-{
-    return __builtin_ia32_rdtsc();
-}
-
 /* The counters of two CPUs can differ a little. */
 INLINE uint64_t ticks_between(uint64_t start, uint64_t end)
 {
@@ -34,13 +29,12 @@ INLINE uint32_t thread_index(void)
     return UNLIKELY(SHARED->threads[index] != thread) ? take_thread_index(thread, index) : index;
 }
 
-/* Adds in one instruction, which a signal handler cannot split. */
 INLINE void add(uint32_t index, uint64_t *count, uint64_t amount)
 {
     if (UNLIKELY(index == TRACE_THREADS))
         __atomic_fetch_add(count, amount, __ATOMIC_RELAXED);
     else
-        __asm__("addq %1, %0" : "+m"(*count) : "er"(amount) : "cc");
+        add_unsplit(count, amount);
 }
 
 /* Where one event is counted: for its thread, and perhaps for a request. */

@@ -8,8 +8,7 @@
 
 static bool ask_kernel(long number, long what, void *answer)
 {
-    __asm__ volatile("syscall" : "+a"(number) : "D"(what), "S"(answer) : "rcx", "r11", "memory");
-    return number == 0;
+    return raw_system_call(number, (uint64_t)what, (uintptr_t)answer, 0, 0, 0) == 0;
 }
 
 static uint64_t microseconds(long seconds, long rest)

@@ -1,6 +1,7 @@
 /* Shared by the files of the heap agent. */
 #pragma once
 
+#include "memattach/port/intrinsics.h"
 #include "memattach/protocol/heap.h"
 #include "memattach/protocol/ruby_values.h"
 
@@ -9,7 +10,6 @@
 #pragma GCC visibility push(hidden)
 
 /* Visited objects are bits, in one bitmap for each 256 MB of addresses. */
-#define ADDRESS_BITS 47
 #define ZONE_SHIFT 28
 
 struct heap_state {

@@ -11,12 +11,7 @@
 static void *memory_call(long number, uint64_t first, uint64_t second, uint64_t third,
                          uint64_t fourth)
 {
-    register uint64_t r10 __asm__("r10") = fourth, r8 __asm__("r8") = UINT64_MAX,
-                          r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
+    number = raw_system_call(number, first, second, third, fourth, UINT64_MAX);
     if (number < 0)
         finish(HEAP_OUT_OF_MEMORY);
     return pointer_to((uint64_t)number);

@@ -5,7 +5,7 @@ AGENT_STATE(state);
 
 void send_batch(void)
 {
-    __asm__ volatile("int3" ::: "memory");
+    hit_breakpoint();
     batch.used = 0;
     state.references = NULL;
 }
@@ -32,7 +32,7 @@ void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *add
         (struct heap_record){(uint16_t)kind, (uint16_t)detail, (uint32_t)size};
     if (address)
         *end++ = *address;
-    __asm__ volatile("rep movsb" : "+D"(end), "+S"(bytes.bytes), "+c"(count)::"memory");
+    copy_bytes((char *)end, bytes.bytes, count);
     batch.used += (uint32_t)words;
     state.references = NULL;
 }
@@ -57,7 +57,7 @@ __attribute__((noinline)) bool attempt(void (*step)(uint64_t), uint64_t argument
         return false;
     }
     state.step = place;
-    __asm__ volatile("" ::: "memory");
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     step(argument);
     state.step = outer;
     return true;

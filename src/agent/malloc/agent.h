@@ -31,9 +31,7 @@ INLINE uint64_t *record_at(struct queue *queue, uint64_t head, uint64_t words)
     uint64_t *space = &queue->words[head & native_config.word_mask];
     /* A read fault maps many pages at once, and a write fault only one. */
     (void)*(volatile uint64_t *)(space + words - 1);
-    __asm__("prefetchw %0"
-            :
-            : "m"(space[QUEUE_PREFETCH_WORDS])); /* the reader's core has had these lines */
+    prefetch_for_write(&space[QUEUE_PREFETCH_WORDS]); /* the reader's core has had these lines */
     return space;
 }
 

@@ -7,20 +7,20 @@ uint64_t native_record_block(uint64_t address, uint64_t size, const uint64_t *re
 /* 0 unless runs_ruby_code(), but without a branch. YJIT leaves an old pc in a C method's frame. */
 INLINE uint64_t ruby_pc(uint64_t frame)
 {
-    uint64_t pc = WORD(frame + FRAME_ISEQ);
-    __asm__("test %0, %0; cmovnz %1, %0" : "+r"(pc) : "m"(WORD(frame + FRAME_PC)) : "cc");
-    return pc;
+    return select_word(WORD(frame + FRAME_ISEQ), &WORD(frame + FRAME_PC));
 }
+
+_Static_assert(PC_IS_INNERMOST == 1, "select_pair() adds it");
 
 /* False if no frame runs Ruby code. */
 INLINE bool find_ruby_frame(uint64_t frame, uint64_t end, struct key *key)
 {
     /* Whether a C method is innermost is hard to predict, so this step takes no branch either. */
-    uint64_t outer = frame + config.at.frame_size, pc = ruby_pc(frame);
-    __asm__("test %0, %0; lea %c4(%0), %0; cmovz %2, %0; cmovz %3, %1"
-            : "+&r"(pc), "+&r"(frame)
-            : "r"(ruby_pc(outer)), "r"(outer), "i"(PC_IS_INNERMOST)
-            : "cc");
+    uint64_t outer = frame + config.at.frame_size;
+    struct word_pair found = select_pair((struct word_pair){ruby_pc(frame), frame},
+                                         (struct word_pair){ruby_pc(outer), outer});
+    uint64_t pc = found.first;
+    frame = found.second;
     while (UNLIKELY(!pc)) {
         if ((frame += config.at.frame_size) >= end)
             return false;

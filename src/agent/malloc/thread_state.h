@@ -39,12 +39,11 @@ INLINE bool may_read_context(uint64_t stack_pointer)
 INLINE uint64_t own_context(uint64_t stack_pointer)
 {
     const struct ruby_threads *threads = &native_config.threads;
-    uint64_t values;
     if (UNLIKELY(!may_read_context(stack_pointer)))
         return 0;
     if (LIKELY(config.layout.context_is_thread_local))
         return current_context(true);
-    __asm__ volatile("mov %%fs:(%1), %0" : "=r"(values) : "r"((uint64_t)threads->key_table));
+    uint64_t values = thread_local_word(threads->key_table);
     uint64_t thread = WORD(values + threads->own_thread);
     return thread && current_context(false) ? WORD(thread + threads->context_in_thread) : 0;
 }

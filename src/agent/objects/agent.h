@@ -13,10 +13,7 @@ INLINE uint64_t tag_of(uint64_t object, bool slots_vary)
     /* An imemo has a kind where other objects have a class. */
     uint64_t flags = WORD(object), tag = WORD(object + OBJECT_CLASS);
     uint64_t kind = flags & IMEMO_KIND_MASK;
-    __asm__("cmp %2, %k3; cmove %1, %0" /* a branch here would be mispredicted often */
-            : "+r"(tag)
-            : "r"(kind), "i"(TYPE_IMEMO), "r"(flags & TYPE_MASK)
-            : "cc");
+    tag = select_if_equal(flags & TYPE_MASK, TYPE_IMEMO, kind, tag);
     tag |= flags << TAG_TYPE_SHIFT;
     return slots_vary ? tag | slot_size(object) << TAG_SLOT_SHIFT : tag;
 }

@@ -7,15 +7,6 @@ HOOK void undone_move(uint64_t object);
 HOOK void thread_start(uint64_t stack_address);
 HOOK void thread_end(void);
 
-/* Hidden from the compiler, which would otherwise save every register on every event. */
-INLINE void go_slow(void (*slow_part)(uint64_t), uint64_t object)
-{
-    __asm__ volatile("call call_keeping_registers"
-                     :
-                     : "a"(slow_part), "D"(object)
-                     : "memory", "cc");
-}
-
 INLINE bool is_moved(uint64_t object)
 {
     return (AT(uint8_t, object) & TYPE_MASK) == TYPE_MOVED;
@@ -26,7 +17,7 @@ void parallel_free(uint64_t object)
     struct lane *lane = FREE_LANE;
     uint64_t *word = lane->cursor;
     if (UNLIKELY(word >= lane->limit || is_moved(object) || gc_count() != lane->gc_count)) {
-        go_slow(record_free, object);
+        call_from_hook(record_free, object);
         return;
     }
     *word = object | RING_FREED;
@@ -36,16 +27,16 @@ void parallel_free(uint64_t object)
 
 void undone_move(uint64_t object)
 {
-    go_slow(is_moved(object) ? record_undone_move : record_free, object);
+    call_from_hook(is_moved(object) ? record_undone_move : record_free, object);
 }
 
 void thread_start(uint64_t stack_address)
 {
-    go_slow(note_thread_start, stack_address);
+    call_from_hook(note_thread_start, stack_address);
 }
 
 void thread_end(void)
 {
-    go_slow((void (*)(uint64_t))forget_thread, 0);
-    go_slow((void (*)(uint64_t))end_thread_requests, 0);
+    call_from_hook((void (*)(uint64_t))forget_thread, 0);
+    call_from_hook((void (*)(uint64_t))end_thread_requests, 0);
 }

@@ -1,7 +1,6 @@
 /* Asks Ruby for names, through functions that neither allocate nor call a method. */
 #include "values.h"
 
-#define VECTOR_STATE 0xe6 /* SSE, AVX and AVX-512 */
 #define ANCESTOR_LIMIT 256
 
 static uint8_t *vector_area(const struct lane *lane)
@@ -15,13 +14,7 @@ static void save_vectors(struct lane *lane)
     if (lane->vectors_saved)
         return;
     lane->vectors_saved = true;
-    if (config.has_xsave)
-        __asm__ volatile("xsave (%0)"
-                         :
-                         : "r"(vector_area(lane)), "a"(VECTOR_STATE), "d"(0)
-                         : "memory");
-    else
-        __asm__ volatile("fxsave (%0)" : : "r"(vector_area(lane)) : "memory");
+    save_vector_registers(config.vector_mode, vector_area(lane));
 }
 
 void restore_vectors(struct lane *lane)
@@ -29,13 +22,7 @@ void restore_vectors(struct lane *lane)
     if (!lane->vectors_saved)
         return;
     lane->vectors_saved = false;
-    if (config.has_xsave)
-        __asm__ volatile("xrstor (%0)"
-                         :
-                         : "r"(vector_area(lane)), "a"(VECTOR_STATE), "d"(0)
-                         : "memory");
-    else
-        __asm__ volatile("fxrstor (%0)" : : "r"(vector_area(lane)) : "memory");
+    restore_vector_registers(config.vector_mode, vector_area(lane));
 }
 
 static bool is_module(uint64_t value)

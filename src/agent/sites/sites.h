@@ -17,9 +17,7 @@ extern struct objects_state state;
 /* Its pthread_t, which glibc and musl put at the top of the stack of any thread but the first. */
 INLINE uint64_t this_thread(void)
 {
-    uint64_t thread;
-    __asm__("mov %%fs:0, %0" : "=r"(thread));
-    return thread;
+    return thread_pointer();
 }
 
 INLINE bool runs_one_ractor(void)
@@ -36,11 +34,7 @@ INLINE uint32_t gc_count(void)
 
 INLINE uint64_t current_context(bool thread_local)
 {
-    uint64_t context;
-    if (!thread_local)
-        return WORD(config.at.context);
-    __asm__ volatile("mov %%fs:(%1), %0" : "=r"(context) : "r"(config.at.context));
-    return context;
+    return thread_local ? thread_local_word(config.at.context) : WORD(config.at.context);
 }
 
 /* Older frames are at higher addresses, up to this. The oldest is a dummy. */

@@ -1,5 +1,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
+#include "memattach/port/intrinsics.h"
 #include "memattach/probes/trace_reader.h"
 
 #include <string.h>
@@ -12,9 +13,9 @@ static void read_clocks(uint64_t *tick, double *time)
 {
     uint64_t closest = UINT64_MAX;
     for (int i = 0; i < CLOCK_TRIES; i++) {
-        uint64_t before = __builtin_ia32_rdtsc();
+        uint64_t before = ticks_now();
         double now = clock_now();
-        uint64_t gap = __builtin_ia32_rdtsc() - before;
+        uint64_t gap = ticks_now() - before;
         if (gap <= closest) {
             closest = gap;
             *tick = before + gap / 2;

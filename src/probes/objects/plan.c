@@ -1,11 +1,10 @@
 /* Hooks the allocator of Ruby 2.5 and later. */
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/mapped_file.h"
+#include "memattach/port/intrinsics.h"
 #include "memattach/ruby/classic.h"
 #include "memattach/ruby/refusal.h"
 #include "objects.h"
-
-#include <cpuid.h>
 
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
@@ -73,12 +72,12 @@ static struct hook_route allocation_route(const struct objects *objects,
         route.parallel = entries->parallel_sampled_allocation;
         route.countdown = probe->state + offsetof(struct objects_state, allocations_to_skip);
     } else if (layout->slots_vary) {
-        route.exclusive = entries->allocation_3_2;
-        route.parallel = entries->parallel_allocation_3_2;
+        route.exclusive = entries->allocation_any_size;
+        route.parallel = entries->parallel_allocation_any_size;
     } else {
-        route.exclusive =
-            layout->context_is_thread_local ? entries->allocation_3_0 : entries->allocation_2_5;
-        route.parallel = entries->parallel_allocation_3_0;
+        route.exclusive = layout->context_is_thread_local ? entries->allocation_one_size
+                                                          : entries->allocation_global_context;
+        route.parallel = entries->parallel_allocation_one_size;
     }
     if (!probe->plan->vm.at.single_ractor)
         route.parallel = 0;
@@ -105,13 +104,6 @@ static struct error *write_stubs(struct probe *probe)
                              &targets);
 }
 
-static bool has_xsave(void)
-{
-    unsigned eax, ebx, ecx = 0, edx;
-    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-    return ecx & bit_OSXSAVE;
-}
-
 static struct error *plan_hooks(struct probe *probe)
 {
     struct plan *plan = probe->plan;
@@ -124,7 +116,7 @@ static struct error *plan_hooks(struct probe *probe)
                                 .sample_rate = settings->sample_rate,
                                 .stack_rate = settings->stack_rate,
                                 .seed = journal->cookie + journal->busy_mark,
-                                .has_xsave = has_xsave()};
+                                .vector_mode = vector_mode_of_cpu()};
     struct error *error = write_stubs(probe);
     if (!error || settings->force_slow_path)
         return error;

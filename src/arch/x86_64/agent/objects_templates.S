@@ -116,7 +116,7 @@ define \name\()_rare
     js \name\()_slow
 
     sub rdi, LANE(AT_CACHE)
-    shl rdi, 47 - 5 /* RING_ADDRESS_BITS, from a place in bytes */
+    shl rdi, ADDRESS_BITS - 5 /* from an offset in the cache to an id above the address */
     or r11, rdi
     mov r10, LANE(AT_CURSOR)
     append \lane, r11, r10, r10w
@@ -160,9 +160,9 @@ define \name\()_start
 define \name\()_end
 .endm
 
-    allocation allocation_2_5, 0, 0
-    allocation allocation_3_0, 1, 0
-    allocation allocation_3_2, 1, 1
+    allocation allocation_global_context, 0, 0
+    allocation allocation_one_size, 1, 0
+    allocation allocation_any_size, 1, 1
 
 /* An atomic instruction is a large part of an allocation, so the first few threads each keep a lane. */
 #define OWNED_LANES 8
@@ -283,8 +283,8 @@ define \name
     allocation_detours .L\name, 1
 .endm
 
-    parallel_allocation parallel_allocation_3_0, 0
-    parallel_allocation parallel_allocation_3_2, 1
+    parallel_allocation parallel_allocation_one_size, 0
+    parallel_allocation parallel_allocation_any_size, 1
 
     begin_parallel parallel_sampled_allocation
     dec dword ptr [rax + AT_ALLOCATIONS_TO_SKIP]

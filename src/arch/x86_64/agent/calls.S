@@ -19,7 +19,7 @@ trace_config:
 
     .text
 
-/* Two templates, as in objects/templates.S. */
+/* Two templates, as in objects_templates.S. */
 count_allocation_start:
     mov r10, [rip + state]
     test r10, r10
@@ -42,7 +42,7 @@ request_allocation_done:
 request_allocation_rare:
 request_allocation_end:
 
-/* For hold_lane in objects/templates.S. */
+/* For hold_lane in objects_templates.S. */
 count_parallel_allocation:
     .irp name, rax, rsi, rdi
     push \name

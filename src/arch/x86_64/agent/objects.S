@@ -6,10 +6,10 @@
 config:
     .zero OBJECTS_CONFIG_BYTES
     /* struct objects_entries */
-    .irp name, allocation_2_5, allocation_3_0, allocation_3_2, sampled_allocation, free, sampled_free, hold_lane
+    .irp name, allocation_global_context, allocation_one_size, allocation_any_size, sampled_allocation, free, sampled_free, hold_lane
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
-    .long parallel_allocation_3_0, parallel_allocation_3_2, parallel_sampled_allocation
+    .long parallel_allocation_one_size, parallel_allocation_any_size, parallel_sampled_allocation
     .long parallel_free, undone_move, thread_start, thread_end
 
 /* Calls the C function in rax with rdi, and keeps every general register. The busy mark tells a
