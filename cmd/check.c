@@ -131,7 +131,7 @@ static struct error *run_check(const struct options *options, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(output_deinit) struct output output = {0};
     TRY(targets_choose(options, &pids));
-    TRY(output_open(&output, options->output, pids.items[0], clock_wall()));
+    TRY(output_open(&output, options, pids.items[0], clock_wall()));
     VEC_EACH (pid, &pids)
         TRY(check(options, *pid, output.file, status));
     return output_commit(&output);

@@ -38,10 +38,8 @@ static struct error *diff_profiles(const struct options *options, struct inputs 
     TRY(load_profile(&inputs->items[1], options->strings, &after));
 
     AUTO(output_deinit) struct output output = {0};
-    TRY(output_open(&output, options->output, after->pid, after->started_at));
-    struct report_options report = options->report;
-    report.colour = output_has_colour(output.file);
-    TRY(render_profile_diff(output.file, before, after, &report));
+    TRY(output_open(&output, options, after->pid, after->started_at));
+    TRY(render_profile_diff(output.file, before, after, &output.report));
     return output_commit(&output);
 }
 
@@ -51,7 +49,6 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
     AUTO(paths_deinit) struct paths paths = {0};
     AUTO(growth_deinit) struct growth growth = {0};
     AUTO(output_deinit) struct output output = {0};
-    struct report_options report = options->report;
     struct growth_input series = {&paths, .clock.count = options->operands.count, .timeless = true};
     TRY(input_check_snapshot_options(options));
     for (size_t i = 0; i < options->operands.count; i++) {
@@ -61,9 +58,8 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
         series.censuses[i] = &inputs->censuses[i];
     }
     TRY_SLOW("comparing the snapshots", growth_init(&growth, &series));
-    TRY(output_open(&output, options->output, 0, clock_wall()));
-    report.colour = output_has_colour(output.file);
-    TRY(render_snapshot_diff(output.file, &series, &growth, &report));
+    TRY(output_open(&output, options, 0, clock_wall()));
+    TRY(render_snapshot_diff(output.file, &series, &growth, &output.report));
     return output_commit(&output);
 }
 

@@ -72,7 +72,7 @@ static struct error *write_snapshot(const struct options *options, const struct 
     struct snapshot_result result;
     bool as_page = options->report.format == REPORT_HTML;
     int pid = process->pid;
-    TRY(output_open(&output, options->output, pid, clock_wall()));
+    TRY(output_open(&output, options, pid, clock_wall()));
     (void)setvbuf(output.file, buffer, _IOFBF, sizeof(buffer));
     output_fd = fileno(output.file);
     PROGRESS(progress, "taking a snapshot of process %d", pid);

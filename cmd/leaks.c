@@ -48,13 +48,11 @@ static struct error *write_verdict(const struct options *options, const struct g
     AUTO(profile_release) struct profile *profile = NULL;
     AUTO(verdict_deinit) struct verdict verdict = {0};
     AUTO(output_deinit) struct output output = {0};
-    struct report_options report = options->report;
     TRY_SLOW("making the report", session_profile(gatherer->session, false, &profile));
     TRY_SLOW("looking for growth",
              verdict_init(&verdict, &gatherer->evidence, profile, options->subprocesses));
-    TRY(output_open(&output, options->output, profile->pid, profile->started_at));
-    report.colour = output_has_colour(output.file);
-    TRY(render_verdict(output.file, &verdict, &report));
+    TRY(output_open(&output, options, profile->pid, profile->started_at));
+    TRY(render_verdict(output.file, &verdict, &output.report));
     *status = statuses[verdict.outcome];
     TRY(output_commit(&output));
     if (options->output && strcmp(options->output, "-") != 0)

@@ -66,7 +66,7 @@ static struct error *run_list(const struct options *options, int *status)
     AUTO(vec_deinit) struct listing listing = {0};
     AUTO(output_deinit) struct output output = {0};
     TRY_SLOW("looking for Ruby processes", listing_take(&listing, options->strings));
-    TRY(output_open(&output, options->output, getpid(), clock_wall()));
+    TRY(output_open(&output, options, getpid(), clock_wall()));
     if (options->report.format == REPORT_JSON)
         TRY(write_json(output.file, &listing));
     else if (listing.count)

@@ -27,16 +27,14 @@ static struct error *report_snapshot(const struct options *options, struct input
     AUTO(heap_deinit) struct heap heap = {0};
     AUTO(inventory_deinit) struct inventory inventory = {0};
     AUTO(output_deinit) struct output output = {0};
-    struct report_options report = options->report;
     if (options->operands.count > 1)
         return error_of(ERROR_USAGE, "snapshots cannot be added up. Report on one at a time, or "
                                      "compare them with `memattach diff`");
     TRY(input_check_snapshot_options(options));
     TRY(input_read_heap(input, options->strings, &heap));
     TRY_SLOW("analysing the heap", inventory_init(&inventory, &heap));
-    TRY(output_open(&output, options->output, 0, clock_wall()));
-    report.colour = output_has_colour(output.file);
-    TRY(render_snapshot(output.file, &heap, &inventory, input->path, &report));
+    TRY(output_open(&output, options, 0, clock_wall()));
+    TRY(render_snapshot(output.file, &heap, &inventory, input->path, &output.report));
     return output_commit(&output);
 }
 
@@ -44,16 +42,16 @@ static struct error *report_verdict(const struct options *options, struct input 
 {
     AUTO(output_deinit) struct output output = {0};
     AUTO(verdict_deinit) struct verdict verdict = {0};
-    struct report_options report = options->report;
-    if (!((TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML)) & FORMAT_BIT(report.format)) || report.focus ||
-        report.ignore || report.by != ROWS_BY_DEFAULT)
+    const struct report_options *report = &options->report;
+    if (!((TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML)) & FORMAT_BIT(report->format)) || report->focus ||
+        report->ignore || report->by != ROWS_BY_DEFAULT)
         return error_of(ERROR_USAGE,
                         "a saved leak verdict can only be shown whole, as text, JSON or HTML");
     TRY(input_read_verdict(input, &verdict));
-    TRY(output_open(&output, options->output, 0, clock_wall()));
-    report.top = options->top_given ? report.top : 0; /* --top has limited it once already */
-    report.colour = output_has_colour(output.file);
-    TRY(render_verdict(output.file, &verdict, &report));
+    TRY(output_open(&output, options, 0, clock_wall()));
+    if (!options->top_given) /* the saved verdict was already limited by --top */
+        output.report.top = 0;
+    TRY(render_verdict(output.file, &verdict, &output.report));
     return output_commit(&output);
 }
 

@@ -10,7 +10,6 @@
 /* The output that gets a line for each request as it ends. */
 struct request_log {
     struct output output;
-    struct report_options report;
     struct trace_requests batch;
     bool has_begun;
 };
@@ -26,7 +25,7 @@ static struct error *log_requests(struct request_log *log, struct trace *trace)
     trace_take_requests(trace, &log->batch);
     if (!log->batch.count)
         return NULL;
-    TRY(render_requests(log->output.file, &log->batch, !log->has_begun, &log->report));
+    TRY(render_requests(log->output.file, &log->batch, !log->has_begun, &log->output.report));
     log->has_begun = true;
     return output_flush(log->output.file, log->output.path);
 }
@@ -40,21 +39,22 @@ static struct error *trace_until_done(struct run_loop *loop, struct request_log 
     return NULL;
 }
 
-static struct error *write_summary(FILE *file, enum report_format format,
-                                   const struct options *options)
+/* The options for writing the summary apart from the requests. */
+static struct options summary_options(const struct options *options)
 {
-    struct report_options report = options->report;
-    report.format = format;
-    report.colour = output_has_colour(file);
-    return render_trace(file, options->trace, &report);
+    struct options summary = {.output = options->summary ? options->summary : "/dev/stderr",
+                              .report = options->report};
+    summary.report.format = output_format_of(summary.output);
+    return summary;
 }
 
-static struct error *save_summary(const struct options *options)
+static struct error *write_summary_apart(const struct options *options)
 {
     const struct trace_span *first = &options->trace->processes.items->span;
+    struct options summary = summary_options(options);
     AUTO(output_deinit) struct output output = {0};
-    TRY(output_open(&output, options->summary, first->pid, first->started_at));
-    TRY(write_summary(output.file, output_format_of(options->summary), options));
+    TRY(output_open(&output, &summary, first->pid, first->started_at));
+    TRY(render_trace(output.file, options->trace, &output.report));
     return output_commit(&output);
 }
 
@@ -70,27 +70,27 @@ static struct error *conclude(const struct options *options, struct session *ses
     enum report_format format = options->report.format;
     bool is_apart = options->summary || (options->requests && format == REPORT_JSON);
     if (!is_apart)
-        TRY(write_summary(log->output.file, format, options));
+        TRY(render_trace(log->output.file, options->trace, &log->output.report));
     TRY(output_commit(&log->output));
-    if (is_apart && !options->summary)
-        return write_summary(stderr, REPORT_TEXT, options);
-    if (is_apart || options->output || format != REPORT_TEXT)
+    bool has_warnings_on_screen =
+        is_apart ? !options->summary : !options->output && format == REPORT_TEXT;
+    if (!has_warnings_on_screen)
         VEC_EACH (warning, &options->trace->notes->warnings)
             notice("warning: %s", warning->message);
-    return is_apart ? save_summary(options) : NULL;
+    return is_apart ? write_summary_apart(options) : NULL;
 }
 
 static struct error *check_summary(const struct options *options)
 {
-    struct options check = {.output = options->summary};
+    struct options summary = summary_options(options);
     if (!options->summary)
         return NULL;
     if (!options->requests)
         return error_of(ERROR_USAGE, "--summary needs --requests; to save only the totals, use -o");
-    if (!(TEXT_OR_JSON & FORMAT_BIT(output_format_of(options->summary))))
+    if (!(TEXT_OR_JSON & FORMAT_BIT(summary.report.format)))
         return error_of(ERROR_USAGE,
                         "--summary writes only text, or JSON if the name ends in .json");
-    return output_check(&check);
+    return output_check(&summary);
 }
 
 static struct error *run_trace(const struct options *given, int *status)
@@ -100,7 +100,7 @@ static struct error *run_trace(const struct options *given, int *status)
     AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(run_loop_deinit) struct run_loop loop = {0};
-    AUTO(request_log_deinit) struct request_log log = {.report = options.report};
+    AUTO(request_log_deinit) struct request_log log = {0};
     TRY(check_summary(&options));
     TRY(targets_choose(&options, &pids));
     TRY(trace_create(&trace, options.requests));
@@ -108,9 +108,8 @@ static struct error *run_trace(const struct options *given, int *status)
     options.trace = trace;
     options.stack_rate = 0;
     /* A FIFO waits here for its reader, while Ctrl-C still ends us. */
-    TRY(output_open(&log.output, options.output, pids.items[0], clock_wall()));
+    TRY(output_open(&log.output, &options, pids.items[0], clock_wall()));
     progress_end(&log.output.progress); /* it is open all along, not slow */
-    log.report.colour = output_has_colour(log.output.file);
     TRY(run_loop_init(&loop, &options, (const int[]){SIGTSTP, 0}));
     TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the trace"));
     if (options.requests && !output_is_a_file(&options)) /* the requests themselves show progress */

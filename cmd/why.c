@@ -60,13 +60,11 @@ static struct error *run_why(const struct options *options, int *status)
     AUTO(heap_deinit) struct heap heap = {0};
     AUTO(why_deinit) struct why why = {0};
     AUTO(output_deinit) struct output output = {0};
-    struct report_options report = options->report;
     int pid = 0;
     TRY(read_heap(options, &heap, &pid));
     TRY_SLOW("finding paths from the GC roots", why_init(&why, &heap, options->operands.items[0]));
-    TRY(output_open(&output, options->output, pid, clock_wall()));
-    report.colour = output_has_colour(output.file);
-    TRY(render_why(output.file, &why, &report));
+    TRY(output_open(&output, options, pid, clock_wall()));
+    TRY(render_why(output.file, &why, &output.report));
     return output_commit(&output);
 }
 

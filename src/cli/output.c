@@ -190,10 +190,14 @@ static struct error *open_path(struct output *output, bool trial)
                : NULL;
 }
 
-struct error *output_open(struct output *output, const char *pattern, int pid, double when)
+struct error *output_open(struct output *output, const struct options *options, int pid,
+                          double when)
 {
+    const char *pattern = options->output;
     TRY(choose_path(pattern ? pattern : "-", pid, when, &output->path));
     TRY(open_path(output, false));
+    output->report = options->report;
+    output->report.colour = output_has_colour(output->file);
     struct stat status;
     if (fstat(fileno(output->file), &status) || !S_ISREG(status.st_mode)) {
         progress_begin_silence(&output->progress); /* a pipe may lead to the terminal too */
@@ -288,19 +292,12 @@ void output_deinit(struct output *output)
     *output = (struct output){0};
 }
 
-struct error *output_render(struct output *output, const struct profile *profile,
-                            struct report_options report)
-{
-    report.colour = output_has_colour(output->file);
-    TRY(render_profile(output->file, profile, &report));
-    return output_commit(output);
-}
-
 static struct error *write_profile(const struct options *options, const struct profile *profile)
 {
     AUTO(output_deinit) struct output output = {0};
-    TRY(output_open(&output, options->output, profile->pid, profile->started_at));
-    return output_render(&output, profile, options->report);
+    TRY(output_open(&output, options, profile->pid, profile->started_at));
+    TRY(render_profile(output.file, profile, &output.report));
+    return output_commit(&output);
 }
 
 struct error *output_profile(const struct options *options, const struct profile *profile)

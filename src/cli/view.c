@@ -4,6 +4,7 @@
 #include "terminal.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/render/render.h"
 
 #define REFRESH_SECONDS 1.0
 #define FIRST_REFRESH_SECONDS 0.2 /* a rate needs some time */
@@ -104,7 +105,8 @@ static struct error *save(struct view *view)
     TRY(session_profile(view->loop->session, false, &whole));
     const struct profile *profile = dashboard_subject(view->dashboard, whole);
     TRY(output_create(&output, name, profile->pid, clock_wall()));
-    TRY(output_render(&output, profile, report));
+    TRY(render_profile(output.file, profile, &report));
+    TRY(output_commit(&output));
     dashboard_tell(view->dashboard, "Saved %s", output.path);
     return NULL;
 }

@@ -145,15 +145,12 @@ static bool is_in_series(const char *version, const char *series)
 
 bool ruby_layout_of(const char *version, struct ruby_layout *layout)
 {
-    struct ruby_layout changed;
     for (size_t i = 0; i < COUNT_OF(releases); i++) {
-        releases[i].apply_changes(&changed);
-        if (is_in_series(version, releases[i].series)) {
-            *layout = changed;
-            layout->series = (uint16_t)((version[0] - '0') * 10 + version[2] - '0');
+        releases[i].apply_changes(layout);
+        if (is_in_series(version, releases[i].series))
             return true;
-        }
     }
+    *layout = (struct ruby_layout){0};
     return false;
 }
 

@@ -7,19 +7,20 @@
 
 struct output {
     FILE *file;
-    char *path;                  /* with its patterns filled in */
-    struct temporary *temporary; /* null when written in place */
+    char *path;                   /* with its patterns filled in */
+    struct temporary *temporary;  /* null when written in place */
+    struct report_options report; /* those given to output_open(), with colour if it suits */
     struct progress progress;
 };
 
 /* Checks that -o can be written, and leaves no file behind. main() calls it. */
 MUST_CHECK struct error *output_check(const struct options *options);
 
-/* `pattern` is the value of -o, or null. %p becomes `pid`, and %t the time `when` (seconds since
+/* Opens what -o names, or standard output. %p becomes `pid`, and %t the time `when` (seconds since
  * 1970); a name with %t never replaces a file. `output` starts zeroed. */
-MUST_CHECK struct error *output_open(struct output *output, const char *pattern, int pid,
+MUST_CHECK struct error *output_open(struct output *output, const struct options *options, int pid,
                                      double when);
-/* As output_open(), but refuses a file that exists. */
+/* Opens a new file for a name with the same patterns. Refuses one that exists. */
 MUST_CHECK struct error *output_create(struct output *output, const char *pattern, int pid,
                                        double when);
 /* Reports any failed write, so single writes need no check. */
@@ -27,9 +28,6 @@ MUST_CHECK struct error *output_commit(struct output *output);
 /* For AUTO(). Discards what was not committed. */
 void output_deinit(struct output *output);
 
-/* Writes the profile in any format, and commits. */
-MUST_CHECK struct error *output_render(struct output *output, const struct profile *profile,
-                                       struct report_options report);
 /* Renders the profile where the options say. With %p in the name, each process of a sum gets a file
  * of its own. Warnings also go to standard error, unless the format is text on standard output. */
 MUST_CHECK struct error *output_profile(const struct options *options,

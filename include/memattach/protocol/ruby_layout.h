@@ -31,7 +31,6 @@ enum ruby_leaf_group {
 };
 
 struct ruby_layout {
-    uint16_t series;
     bool is_classic; /* Ruby 1.8.7, which sets only singleton_flag and shared_flag besides */
 
     /* include/ruby/internal/{special_consts,fl_type}.h */
