@@ -37,16 +37,26 @@ class CombinedProbesTest < NativeCase
     assert_equal result.dig("objects", "allocated"), result.dig("calls", "objects")
   end
 
-  def test_a_hook_that_cannot_be_shared_is_refused
-    target = start_rack(SYSTEM_RUBY)
-    before = fingerprint(target)
-    driver = own(Child.new(DRIVER, target.pid, 10, "objects", "calls"))
-    assert_equal 1, driver.wait.exitstatus
-    assert_match(/cannot be sampled while another probe counts all.*unchanged/, driver.errors)
-    assert_untouched before, target
+  def test_sampling_is_refused_while_every_object_is_counted
+    assert_refuses_probes start_rack(SYSTEM_RUBY), /objects cannot be sampled/, 10, "calls"
+  end
+
+  def test_a_function_that_only_one_probe_could_hook_is_refused
+    needs_glibc SYSTEM_RUBY, "the fixture's allocator"
+    env = { "LD_PRELOAD" => Compiled.library("native/unhookable.c", "-O2") }
+    assert_refuses_probes start_rack(SYSTEM_RUBY, env:), /two probes need to hook/, 1,
+                          "malloc", "calls"
   end
 
   private
+
+  def assert_refuses_probes(target, message, sample_rate, *probes)
+    before = fingerprint(target)
+    driver = own(Child.new(DRIVER, target.pid, sample_rate, "objects", *probes))
+    assert_equal 1, driver.wait.exitstatus
+    assert_match(/#{message}.*unchanged/, driver.errors)
+    assert_untouched before, target
+  end
 
   def start_rack(ruby, **options)
     flags = ["-I", extension(ruby, "leaker.c"), "-rleaker.so"]
