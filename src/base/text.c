@@ -12,6 +12,11 @@ char *text_vformat(const char *format, va_list arguments)
     return vasprintf(&text, format, arguments) < 0 ? NULL : text;
 }
 
+char *text_format(const char *format, ...)
+{
+    return TEXT_OF_ARGUMENTS(format);
+}
+
 /* The length of the character at `bytes`, or 0 if it is not valid UTF-8. */
 static size_t decode(const uint8_t *bytes, size_t size, uint32_t *code)
 {

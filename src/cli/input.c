@@ -38,7 +38,7 @@ struct error *input_open(struct input *input, const char *path)
     AUTO_CLOSE int fd = is_standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status))
         return named(input, error_system("cannot open it"));
-    input->can_reopen = !is_standard && S_ISREG(status.st_mode);
+    input->size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     input->file = gzdopen(fd, "r");
     if (!input->file)
         return error_no_memory();
@@ -91,10 +91,8 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
             error_of(ERROR_USAGE,
                      "it is a snapshot, which cannot be combined or compared with profiles"));
     PROGRESS(progress, "reading %s", name_of(input));
-    /* Loading by path lets a file that is too large be refused before it is read. */
     size_t first = profiles->count;
-    TRY(input->can_reopen ? with_remedy(profiles_load(input->path, profiles))
-                          : named(input, profiles_read(input->file, profiles)));
+    TRY(named(input, profiles_load(input->file, input->size, profiles)));
     for (size_t i = first; !strings && i < profiles->count; i++)
         TRY(mask_profile(profiles->items[i]));
     return NULL;

@@ -174,14 +174,11 @@ static struct error *add_sample(struct encoder *encoder, const struct selected_p
 
 static struct error *add_comment(struct encoder *encoder, const char *prefix, const char *text)
 {
-    char *comment;
-    if (asprintf(&comment, "%s%s", prefix, text) < 0)
-        return error_no_memory();
+    AUTO_FREE char *comment = text_format("%s%s", prefix, text);
     int64_t index = 0;
-    struct error *error = string_index(encoder, comment, &index);
-    free(comment);
+    TRY(comment ? string_index(encoder, comment, &index) : error_no_memory());
     EMIT_ONE(encoder, comments, index);
-    return error;
+    return NULL;
 }
 
 static struct error *add_value_type(struct encoder *encoder, const char *const names[2],

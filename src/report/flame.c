@@ -1,3 +1,4 @@
+#include "memattach/base/text.h"
 #include "memattach/report/document.h"
 
 #include <string.h>
@@ -14,13 +15,8 @@ void flame_deinit(struct flame *flame)
 struct error *flame_title(struct flame *flame, enum box_kind kind, const char *text,
                           uint32_t *title)
 {
-    char *key;
-    int length = text ? asprintf(&key, "%d%s", kind, text) : -1;
-    if (length < 0)
-        return error_no_memory();
-    struct error *error = intern(&flame->titles, key, (size_t)length, title);
-    free(key);
-    return error;
+    AUTO_FREE char *key = text ? text_format("%d%s", kind, text) : NULL;
+    return key ? intern(&flame->titles, key, strlen(key), title) : error_no_memory();
 }
 
 struct error *flame_descend(struct flame *flame, uint32_t title, uint32_t *box)

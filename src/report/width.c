@@ -80,7 +80,7 @@ static size_t choose_cut(const char *text, int room, const char **tail)
 
 char *text_fit(const char *text, int width)
 {
-    char *copy = text_to_printable(text), *fitted;
+    char *copy = text_to_printable(text);
     int room = width - (int)strlen(ELLIPSIS);
     if (!copy || text_width(copy) <= width)
         return copy;
@@ -90,8 +90,7 @@ char *text_fit(const char *text, int width)
     }
     const char *tail;
     size_t head = choose_cut(copy, room, &tail);
-    if (asprintf(&fitted, "%.*s" ELLIPSIS "%s", (int)head, copy, tail) < 0)
-        fitted = NULL;
+    char *fitted = text_format("%.*s" ELLIPSIS "%s", (int)head, copy, tail);
     free(copy);
     return fitted;
 }

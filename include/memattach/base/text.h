@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 /* Returns a malloc'ed string that is not escaped; null if out of memory. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);
 char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 /* The same, from the arguments that follow `format` in the calling function. */
 #define TEXT_OF_ARGUMENTS(format)                                                                  \

@@ -13,7 +13,7 @@ struct input {
     gzFile file;
     int fd; /* the file's own */
     bool is_snapshot, is_verdict;
-    bool can_reopen;
+    size_t size; /* 0 for a pipe */
 };
 
 /* `input` starts zeroed. Every error names the file. */

@@ -2,7 +2,7 @@
  * in memory. The output is ASCII, and so is safe on a terminal. */
 #pragma once
 
-#include "memattach/base/error.h"
+#include "memattach/base/vec.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -44,3 +44,21 @@ json_t *json_appended(json_t *array, json_t *item);
 json_t *json_with(json_t *object, const char *key, json_t *value);
 /* {"class"}, or {"file", "line", "class"} if there is a file. */
 json_t *json_site(const char *file, uint32_t line, const char *class_name);
+
+/* An array with the `value` of each `item` of a VEC. */
+#define JSON_LIST(item, vec, value)                                                                \
+    ({                                                                                             \
+        json_t *item##_list = json_array();                                                        \
+        VEC_EACH (item, vec)                                                                       \
+            item##_list = json_appended(item##_list, value);                                       \
+        item##_list;                                                                               \
+    })
+
+/* The same as a member of a stream, one item at a time. */
+#define JSON_STREAM_LIST(stream, key, item, vec, value)                                            \
+    do {                                                                                           \
+        json_stream_open(stream, key, '[');                                                        \
+        VEC_EACH (item, vec)                                                                       \
+            json_stream_put(stream, NULL, value);                                                  \
+        json_stream_close(stream, ']');                                                            \
+    } while (0)

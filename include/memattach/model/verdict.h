@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <zlib.h>
 
-#define VERDICT_FILE_MOST_BYTES ((size_t)1 << 26)
-
 /* From best to worst. */
 enum outcome {
     OUTCOME_CLEAN,

@@ -1,5 +1,6 @@
 #include "memattach/analysis/why.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 
 #include <string.h>
 
@@ -123,10 +124,8 @@ void why_deinit(struct why *why)
 
 char *why_describe(const struct why *why, const struct why_path *found)
 {
-    char *path = paths_describe(&why->paths, found->path, why->census.totals.items), *longer;
-    if (!path || paths_end_at(&why->paths, found->path, why->heap, found->example))
-        return path;
-    int size = asprintf(&longer, "%s -> %s", path, heap_kind_of(why->heap, found->example)->name);
-    free(path);
-    return size < 0 ? NULL : longer;
+    AUTO_FREE char *path = paths_describe(&why->paths, found->path, why->census.totals.items);
+    if (path && !paths_end_at(&why->paths, found->path, why->heap, found->example))
+        return text_format("%s -> %s", path, heap_kind_of(why->heap, found->example)->name);
+    return path ? strdup(path) : NULL;
 }

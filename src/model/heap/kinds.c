@@ -1,6 +1,7 @@
 /* Names each kind of object as a profile does. */
 #include "builder.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 
 #include <ctype.h>
 
@@ -36,34 +37,34 @@ static const char *class_name_at(const struct builder *builder, uint64_t address
     return "";
 }
 
-static int format_name(const struct builder *builder, const struct kind_key *key, char **name)
+/* Malloc'ed, or null. */
+static char *format_name(const struct builder *builder, const struct kind_key *key)
 {
     const char *detail = text_of(builder, key->detail);
     switch (key->type) {
     case HEAP_ROOT:
-        return asprintf(name, "(roots)");
+        return text_format("(roots)");
     case HEAP_CLASS:
-        return asprintf(name, key->singleton ? "(singleton class)" : "Class");
+        return text_format(key->singleton ? "(singleton class)" : "Class");
     case HEAP_MODULE:
-        return asprintf(name, "Module");
+        return text_format("Module");
     case HEAP_ICLASS:
-        return asprintf(name, "(included module)");
+        return text_format("(included module)");
     case HEAP_IMEMO:
-        return asprintf(name, "(imemo: %s)", detail);
+        return text_format("(imemo: %s)", detail);
     }
-    if (!key->class_address && key->type == HEAP_DATA)
-        return asprintf(name, "(hidden %s)", detail);
     if (!key->class_address) {
-        int size = asprintf(name, "(hidden %s)", detail);
-        for (int i = (int)strlen("(hidden X"); i < size; i++)
-            (*name)[i] = (char)tolower((unsigned char)(*name)[i]);
-        return size;
+        /* Ruby dumps a type as "ARRAY", which a profile calls "Array". */
+        char *name = text_format("(hidden %s)", detail);
+        for (size_t i = strlen("(hidden X"); name && key->type != HEAP_DATA && name[i]; i++)
+            name[i] = (char)tolower((unsigned char)name[i]);
+        return name;
     }
     bool anonymous = false;
     const char *named = class_name_at(builder, key->class_address, &anonymous);
     if (!*named)
-        return asprintf(name, "(anonymous)");
-    return asprintf(name, anonymous ? "(anonymous < %s)" : "%s", named);
+        return text_format("(anonymous)");
+    return text_format(anonymous ? "(anonymous < %s)" : "%s", named);
 }
 
 struct error *builder_name_kinds(struct builder *builder)
@@ -76,11 +77,8 @@ struct error *builder_name_kinds(struct builder *builder)
                                  .type = key->type,
                                  .shared = key->shared};
         kind.hidden = heap_is_module(&kind) ? key->singleton : !key->class_address;
-        char *formatted;
-        if (format_name(builder, key, &formatted) < 0)
-            return error_no_memory();
-        AUTO_FREE char *name = formatted;
-        TRY(intern_string(&heap->texts, name, &kind.name));
+        AUTO_FREE char *name = format_name(builder, key);
+        TRY(name ? intern_string(&heap->texts, name, &kind.name) : error_no_memory());
         TRY(VEC_PUSH(&heap->kinds, kind));
     }
     return NULL;

@@ -8,8 +8,6 @@
 #define BLOCK_BYTES (1 << 18)
 #define PEEK_BYTES 256
 #define FORMAT_VERSION 1
-#define BOM "\xef\xbb\xbf"
-#define SPACES " \t\r\n"
 /* Ruby's own dumps miss a few objects, such as the one that they are written to. */
 #define FEW_DANGLING 16
 
@@ -46,7 +44,7 @@ void heap_reader_release(struct heap_reader **reader)
 
 static char *skip_preamble(char *text)
 {
-    text += strncmp(text, BOM, strlen(BOM)) ? 0 : strlen(BOM);
+    text += strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) ? 0 : strlen(UTF8_MARK);
     return text + strspn(text, " \t\r");
 }
 
@@ -156,17 +154,11 @@ struct error *heap_reader_finish(struct heap_reader *reader)
 bool heap_file_is_snapshot(gzFile file)
 {
     static const char *const first_keys[] = {"\"type\"", "\"address\"", "\"references\""};
-    char start[PEEK_BYTES + 1];
-    int size = gzread(file, start, PEEK_BYTES);
-    start[MAX(size, 0)] = '\0';
-    while (size > 0)
-        (void)gzungetc((unsigned char)start[--size], file);
-
-    const char *at = skip_preamble(start);
-    at += strspn(at, SPACES);
+    char start[PEEK_BYTES];
+    const char *at = gzip_peek(file, start, sizeof(start));
     if (*at++ != '{')
         return false;
-    at += strspn(at, SPACES);
+    at += strspn(at, " \t\r\n");
     for (size_t i = 0; i < COUNT_OF(first_keys); i++)
         if (!strncmp(at, first_keys[i], strlen(first_keys[i])))
             return true;

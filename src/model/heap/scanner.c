@@ -1,7 +1,5 @@
 #include "scanner.h"
 
-#include <emmintrin.h>
-
 #define DEEPEST 32
 
 static void fail(struct scanner *scanner, const char *problem)
@@ -99,13 +97,16 @@ static bool take_word(struct scanner *scanner, const char *word)
 /* Most of a dump is short strings, and for those a call to strcspn() costs more than it saves. */
 static char *skip_plain_text(char *at)
 {
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first byte must be the lowest");
+    typedef char chunk __attribute__((vector_size(SCANNER_PADDING)));
     for (;; at += SCANNER_PADDING) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-        int found = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')) |
-                                      _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')) |
-                                      _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')));
-        if (found)
-            return at + __builtin_ctz((unsigned)found);
+        chunk bytes;
+        uint64_t found[2];
+        memcpy(&bytes, at, sizeof(bytes));
+        bytes = (chunk)((bytes == '"') | (bytes == '\\') | (bytes == '\n'));
+        memcpy(found, &bytes, sizeof(found));
+        if (found[0] | found[1])
+            return at + (found[0] ? __builtin_ctzll(found[0]) : 64 + __builtin_ctzll(found[1])) / 8;
     }
 }
 

@@ -1,11 +1,38 @@
 #include "cursor.h"
 
 #include "memattach/base/scope.h"
-#include "memattach/model/json_parse.h"
 
+#include <setjmp.h>
 #include <string.h>
 
 #define MOST_ITEM_BYTES ((size_t)4 << 20)
+
+static _Thread_local jmp_buf *on_no_memory; /* null unless this thread is parsing */
+
+/* Leaving the parser leaks the part of the value that it had built. */
+static void *allocate(size_t size)
+{
+    void *block = malloc(size);
+    if (!block && on_no_memory)
+        longjmp(*on_no_memory, 1);
+    return block;
+}
+
+struct error *json_parse_text(const char *text, size_t size, size_t flags, json_t **value,
+                              json_error_t *failure)
+{
+    jmp_buf here;
+    *value = NULL;
+    json_set_alloc_funcs(allocate, free);
+    if (setjmp(here)) {
+        on_no_memory = NULL;
+        return error_no_memory();
+    }
+    on_no_memory = &here;
+    *value = json_loadb(text, size, flags, failure);
+    on_no_memory = NULL;
+    return NULL;
+}
 
 static struct error *truncated(void)
 {

@@ -7,6 +7,11 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+/* Jansson's parser, made to stop when memory runs out; by itself it drops a character and goes on.
+ * That is the only error. After bad syntax, `value` is null and `failure` says why. */
+MUST_CHECK struct error *json_parse_text(const char *text, size_t size, size_t flags,
+                                         json_t **value, json_error_t *failure);
+
 struct json_cursor {
     const char *start, *at, *end;
 };

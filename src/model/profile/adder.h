@@ -26,3 +26,7 @@ MUST_CHECK struct error *adder_finish(struct adder *adder, struct profile **sum)
 /* Where on a shared time line each part starts, given in order of `started_at`, with the gaps
  * between them left out. Returns the length of the whole. */
 double adder_place_in_time(struct profile *const *parts, size_t count, double *offsets);
+
+/* intervals.c: one profile from two or more intervals of an attach, given in order of time. */
+MUST_CHECK struct error *intervals_join(struct profile *const *intervals, size_t count,
+                                        struct profile **joined);

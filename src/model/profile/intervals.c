@@ -1,6 +1,5 @@
 /* Allocations add up over intervals, but live objects do not: what one interval left live may be
  * freed in the next. The `earlier_*` counts of the last interval say how many are still there. */
-#include "intervals.h"
 #include "adder.h"
 
 #include "memattach/base/scope.h"

@@ -1,4 +1,5 @@
 #include "../json/cursor.h"
+#include "memattach/base/gzip.h"
 #include "memattach/model/profile_schema.h"
 
 #include "memattach/base/scope.h"
@@ -9,7 +10,7 @@
 #include <limits.h>
 #include <string.h>
 
-#define UTF8_MARK "\xef\xbb\xbf"
+#define MOST_FILE_BYTES ((size_t)1 << 30) /* once it is unzipped */
 #define NOT_A_PROFILE "this is not a profile as `memattach -o FILE.json` saves it"
 
 static struct error *add_site(struct profile *profile, const json_t *item, struct profile_site site)
@@ -312,4 +313,14 @@ struct error *profiles_parse(const char *text, size_t size, struct profile_list 
         profile = NULL;
     }
     return NULL;
+}
+
+struct error *profiles_load(gzFile file, size_t file_size, struct profile_list *profiles)
+{
+    AUTO(vec_deinit) struct text_buffer text = {0};
+    if (file_size <= MOST_FILE_BYTES)
+        TRY(gzip_read_text(file, MOST_FILE_BYTES, &text));
+    if (MAX(file_size, text.count) > MOST_FILE_BYTES)
+        return error_new("it is over the limit of %zu MiB for a profile", MOST_FILE_BYTES >> 20);
+    return profiles_parse(text.items, text.count, profiles);
 }

@@ -1,6 +1,5 @@
 #include "memattach/model/merge.h"
 #include "adder.h"
-#include "intervals.h"
 
 #include "memattach/base/scope.h"
 

@@ -1,5 +1,6 @@
 #include "memattach/model/native.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 #include "memattach/model/counts.h"
 
 #include <string.h>
@@ -16,14 +17,13 @@ struct caller_name caller_name_of(const char *class_name)
 struct error *caller_class(struct profile *profile, const char *library, const char *function,
                            const char **class_name)
 {
-    char *text;
-    if (asprintf(&text, "%s%c%s", library, CALLER_SEPARATOR, function) < 0)
+    AUTO_FREE char *text = text_format("%s%c%s", library, CALLER_SEPARATOR, function);
+    if (!text)
         return error_no_memory();
-    AUTO_FREE char *owned = text;
     for (size_t i = 0; library[i]; i++)
         if (library[i] == CALLER_SEPARATOR)
-            owned[i] = '_';
-    return profile_text(profile, owned, class_name);
+            text[i] = '_';
+    return profile_text(profile, text, class_name);
 }
 
 struct error *profile_add_native(struct profile *profile)

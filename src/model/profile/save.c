@@ -29,10 +29,8 @@ static void write_description(struct json_stream *stream, const struct profile *
                     json_pack("{sbsb}", "counts", profile->sample_rate > 1, "stacks",
                               profile->sample_rate > 1 || profile->stack_rate > 1));
 
-    json_stream_open(stream, "warnings", '[');
-    VEC_EACH (warning, &profile->warnings)
-        json_stream_put(stream, NULL, members_to_json(warning_members, warning));
-    json_stream_close(stream, ']');
+    JSON_STREAM_LIST(stream, "warnings", warning, &profile->warnings,
+                     members_to_json(warning_members, warning));
 
     json_t *checks =
         json_pack("{soso}", "dropped", json_count(profile->dropped), "vm_allocated",
@@ -62,11 +60,8 @@ static struct error *write_classes(struct json_stream *stream, const struct prof
     }
     if (sums.count)
         qsort_r(sums.items, sums.count, sizeof(*sums.items), compare_classes, &order);
-    json_stream_open(stream, "classes", '[');
-    VEC_EACH (sum, &sums)
-        json_stream_put(stream, NULL,
-                        with_counts(json_pack("{ss}", "class", sum->class_name), &sum->counts));
-    json_stream_close(stream, ']');
+    JSON_STREAM_LIST(stream, "classes", sum, &sums,
+                     with_counts(json_pack("{ss}", "class", sum->class_name), &sum->counts));
     return NULL;
 }
 
@@ -123,15 +118,11 @@ static struct error *write_sites_and_stacks(struct json_stream *stream,
         return error_no_memory();
     TRY(write_sites(stream, profile, is_native, order, positions));
 
-    json_stream_open(stream, is_native ? "native_frames" : "frames", '[');
-    VEC_EACH (frame, &profile->frames)
-        json_stream_put(stream, NULL, members_to_json(frame_members, frame));
-    json_stream_close(stream, ']');
+    JSON_STREAM_LIST(stream, is_native ? "native_frames" : "frames", frame, &profile->frames,
+                     members_to_json(frame_members, frame));
 
-    json_stream_open(stream, is_native ? "native_stacks" : "stacks", '[');
-    VEC_EACH (stack, &profile->stacks)
-        json_stream_put(stream, NULL, stack_to_json(profile, *stack, positions));
-    json_stream_close(stream, ']');
+    JSON_STREAM_LIST(stream, is_native ? "native_stacks" : "stacks", stack, &profile->stacks,
+                     stack_to_json(profile, *stack, positions));
     return NULL;
 }
 
@@ -154,10 +145,8 @@ static struct error *write_tables(struct json_stream *stream, const struct profi
     if (profile->native)
         TRY(write_native(stream, profile->native));
 
-    json_stream_open(stream, "timeline", '[');
-    VEC_EACH (moment, &profile->timeline)
-        json_stream_put(stream, NULL, members_to_json(moment_members, moment));
-    json_stream_close(stream, ']');
+    JSON_STREAM_LIST(stream, "timeline", moment, &profile->timeline,
+                     members_to_json(moment_members, moment));
     return NULL;
 }
 

@@ -1,39 +1,22 @@
+#include "../json/cursor.h"
 #include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
-#include "memattach/model/json_parse.h"
 #include "memattach/model/native.h"
 #include "schema.h"
 
 #include <string.h>
 
 #define PEEK_BYTES 1024
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define MOST_FILE_BYTES ((size_t)1 << 26)
 
 /* A tool such as jq may have put the members in another order. */
 bool verdict_file_is_next(gzFile file)
 {
-    char start[PEEK_BYTES + 1];
-    int size = gzread(file, start, PEEK_BYTES);
-    start[MAX(size, 0)] = '\0';
-    while (size > 0)
-        (void)gzungetc((unsigned char)start[--size], file);
-    const char *at = start + strspn(start, BYTE_ORDER_MARK " \t\r\n");
+    char start[PEEK_BYTES];
+    const char *at = gzip_peek(file, start, sizeof(start));
     int end = 0;
     (void)sscanf(at, "{ \"report\" : \"leaks\"%n", &end);
     return end || (*at == '{' && (strstr(at, "\"findings\":") || strstr(at, "\"text\":")));
-}
-
-struct source_file {
-    gzFile file;
-    size_t size;
-};
-
-static size_t read_some(void *buffer, size_t capacity, void *context)
-{
-    struct source_file *source = context;
-    int got = gzread(source->file, buffer, (unsigned)capacity);
-    source->size += (size_t)MAX(got, 0);
-    return got < 0 || source->size > VERDICT_FILE_MOST_BYTES ? (size_t)-1 : (size_t)got;
 }
 
 /* Goes through a list. One that is missing is empty. */
@@ -238,15 +221,14 @@ struct error *verdict_load(gzFile file, struct verdict *verdict)
 {
     json_auto_t *saved = NULL;
     json_error_t failure;
-    struct source_file source = {file, 0};
-    for (int byte; (byte = gzgetc(file)) >= 0;)
-        if (byte == '{' && gzungetc(byte, file) >= 0)
-            break;
-    TRY(json_parse_stream(read_some, &source, &saved, &failure));
-    if (source.size > VERDICT_FILE_MOST_BYTES)
+    AUTO(vec_deinit) struct text_buffer text = {0};
+    TRY(gzip_read_text(file, MOST_FILE_BYTES, &text));
+    if (text.count > MOST_FILE_BYTES)
         return error_new("it is over the limit of %zu MiB for a leak verdict",
-                         VERDICT_FILE_MOST_BYTES >> 20);
-    TRY(gzip_error(file));
+                         MOST_FILE_BYTES >> 20);
+    const char *brace = memchr(text.items, '{', text.count); /* after any byte order mark */
+    size_t skipped = brace ? (size_t)(brace - text.items) : 0;
+    TRY(json_parse_text(text.items + skipped, text.count - skipped, 0, &saved, &failure));
     if (!saved)
         return error_new("the verdict is truncated or damaged, about line %d: %s", failure.line,
                          failure.text);

@@ -17,28 +17,20 @@ static json_t *json_parts(const struct finding_parts *parts, bool is_native)
 
 static json_t *json_history(const struct size_history *history, const struct member *members)
 {
-    json_t *list = json_array();
-    VEC_EACH (reading, &history->readings)
-        list = json_appended(list, members_to_json(members, reading));
-    return list;
+    return JSON_LIST(reading, &history->readings, members_to_json(members, reading));
 }
 
 static json_t *json_histories(const struct finding *finding)
 {
-    json_t *list = json_array();
-    VEC_EACH (history, &finding->histories)
-        list = json_appended(list, json_pack("{siso}", "pid", history->pid, "history",
-                                             json_history(history, holder_reading_members)));
-    return list;
+    return JSON_LIST(history, &finding->histories,
+                     json_pack("{siso}", "pid", history->pid, "history",
+                               json_history(history, holder_reading_members)));
 }
 
 static json_t *json_finding(const struct finding *finding)
 {
-    json_t *pids = json_array(), *stack = json_array();
-    VEC_EACH (history, &finding->histories)
-        pids = json_appended(pids, json_integer(history->pid));
-    VEC_EACH (frame, &finding->stack)
-        stack = json_appended(stack, members_to_json(stack_frame_members, frame));
+    json_t *pids = JSON_LIST(history, &finding->histories, json_integer(history->pid));
+    json_t *stack = JSON_LIST(frame, &finding->stack, members_to_json(stack_frame_members, frame));
     json_t *json = json_pack("{sssbso}", "status", finding_status_names[finding->status], "settled",
                              finding->status != FINDING_UNSETTLED, "holder",
                              finding->holder ? json_text(finding->holder) : json_null());
@@ -101,18 +93,10 @@ struct error *verdict_save(FILE *file, const struct verdict *verdict, size_t fin
     for (size_t i = 0; i < findings; i++)
         json_stream_put(&stream, NULL, json_finding(&verdict->findings.items[i]));
     json_stream_close(&stream, ']');
-    json_stream_open(&stream, "processes", '[');
-    VEC_EACH (process, &verdict->processes)
-        json_stream_put(&stream, NULL, json_process(process));
-    json_stream_close(&stream, ']');
-    json_stream_open(&stream, "notes", '[');
-    VEC_EACH (note, &verdict->notes)
-        json_stream_put(&stream, NULL, json_text(*note));
-    json_stream_close(&stream, ']');
-    json_stream_open(&stream, "warnings", '[');
-    VEC_EACH (warning, &verdict->warnings)
-        json_stream_put(&stream, NULL, members_to_json(warning_members, warning));
-    json_stream_close(&stream, ']');
+    JSON_STREAM_LIST(&stream, "processes", process, &verdict->processes, json_process(process));
+    JSON_STREAM_LIST(&stream, "notes", note, &verdict->notes, json_text(*note));
+    JSON_STREAM_LIST(&stream, "warnings", warning, &verdict->warnings,
+                     members_to_json(warning_members, warning));
     json_stream_open(&stream, "text", '[');
     for (const char *end; (end = strchr(text, '\n')); text = end + 1)
         json_stream_put(&stream, NULL, json_stringn(text, (size_t)(end - text)));

@@ -1,5 +1,6 @@
 /* Packs the objects of the object browser. Each text is listed once, and referred to by index. */
 #include "html.h"
+#include "memattach/base/text.h"
 #include "memattach/model/source.h"
 
 #include <inttypes.h>
@@ -39,24 +40,19 @@ static char *detail_of(const struct heap *heap, uint32_t node)
     const struct heap_kind *kind = heap_kind_of(heap, node);
     const char *value = heap_value_of(heap, node);
     uint32_t length = heap->nodes.items[node].length;
-    char *detail;
     if (kind->type != HEAP_STRING && kind->type != HEAP_ARRAY && kind->type != HEAP_HASH)
         return strdup(kind->own_name);
     const char *unit = kind->type == HEAP_STRING ? (length == 1 ? "byte" : "bytes")
                                                  : (length == 1 ? "entry" : "entries");
-    int size = value ? asprintf(&detail, "%s %s: \"%s\"", figure_count(length).text, unit, value)
-                     : asprintf(&detail, "%s %s", figure_count(length).text, unit);
-    return size < 0 ? NULL : detail;
+    return value ? text_format("%s %s: \"%s\"", figure_count(length).text, unit, value)
+                 : text_format("%s %s", figure_count(length).text, unit);
 }
 
 static char *site_of(const struct heap *heap, uint32_t node)
 {
     uint32_t line;
     const char *file = heap_site_of(heap, heap->nodes.items[node].site, &line);
-    char *site;
-    if (!file)
-        return strdup("");
-    return asprintf(&site, "%s:%u", source_of(file, "").short_path, line) < 0 ? NULL : site;
+    return file ? text_format("%s:%u", source_of(file, "").short_path, line) : strdup("");
 }
 
 /* Pairs of a label and an object. `count` gets the number of all, listed or not. */
@@ -124,9 +120,7 @@ static json_t *groups_to_json(const struct browser *browser)
 json_t *html_browser(const struct browser *browser)
 {
     struct packer packer = {browser, .texts = json_array()};
-    json_t *objects = json_array();
-    VEC_EACH (node, &browser->chosen)
-        objects = json_appended(objects, object_to_json(&packer, *node));
+    json_t *objects = JSON_LIST(node, &browser->chosen, object_to_json(&packer, *node));
     intern_deinit(&packer.keys);
     return json_pack("{sssososo}", "type", "browser", "groups", groups_to_json(browser), "texts",
                      packer.texts, "objects", objects);

@@ -66,10 +66,9 @@ static json_t *json_flame(const struct flame *flame)
 
 static json_t *json_line(const struct block *line)
 {
-    json_t *points = json_array();
-    VEC_EACH (point, &line->points)
-        points = json_appended(
-            points, json_pack("[oo]", html_number(point->seconds), html_number(point->amount)));
+    json_t *points =
+        JSON_LIST(point, &line->points,
+                  json_pack("[oo]", html_number(point->seconds), html_number(point->amount)));
     return json_pack("{ssso}", "name", line->text, "points", points);
 }
 

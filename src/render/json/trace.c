@@ -210,14 +210,9 @@ struct error *write_trace_json(FILE *file, const struct trace_summary *summary,
     if (trace->wants_requests)
         put_endpoints(&stream, summary, options);
     if (trace->processes.count > 1) {
-        json_stream_open(&stream, "processes", '[');
-        VEC_EACH (process, &trace->processes)
-            json_stream_put(&stream, NULL, json_process(process));
-        json_stream_close(&stream, ']');
+        JSON_STREAM_LIST(&stream, "processes", process, &trace->processes, json_process(process));
     }
-    json_stream_open(&stream, "warnings", '[');
-    VEC_EACH (warning, &trace->notes->warnings)
-        json_stream_put(&stream, NULL, json_warning(warning->code, warning->message));
-    json_stream_close(&stream, ']');
+    JSON_STREAM_LIST(&stream, "warnings", warning, &trace->notes->warnings,
+                     json_warning(warning->code, warning->message));
     return json_stream_end_report(&stream);
 }

@@ -1,4 +1,4 @@
-#include "pager.h"
+#include "state.h"
 
 #include <string.h>
 

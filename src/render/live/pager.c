@@ -1,4 +1,4 @@
-#include "pager.h"
+#include "state.h"
 
 int pager_next(struct pager *pager)
 {

@@ -1,5 +1,5 @@
 /* The stacks of one row. They cost more to gather than the table, so they stand still. */
-#include "pager.h"
+#include "state.h"
 
 #include "memattach/model/source.h"
 

@@ -114,3 +114,15 @@ void draw_charts(const struct track *track, struct canvas *canvas, int y, int he
 /* A line of TREND_WIDTH columns, from `least` up to the most of the values. */
 void draw_trend(struct canvas *canvas, int y, int x, enum ink ink, const double *values,
                 size_t count, double least, double least_range);
+
+/* pager.c: a pane of text that scrolls. Every line is counted, and the visible ones are drawn. */
+struct pager {
+    struct canvas *canvas;
+    int top;
+    size_t first, count;
+};
+
+/* The screen line of the next line of text, or -1, where a canvas draws nothing. */
+int pager_next(struct pager *pager);
+void pager_show(struct dashboard *dashboard, struct canvas *canvas, int y,
+                void (*write)(const struct dashboard *, struct pager *));

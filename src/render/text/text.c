@@ -1,4 +1,5 @@
 /* A document as text. */
+#include "memattach/base/text.h"
 #include "page.h"
 
 struct writer {
@@ -42,13 +43,9 @@ static void put_block(struct page *page, const struct block *block, const struct
     } else if (block->kind == BLOCK_TABLE) {
         page_table(page, block);
     } else if (block->kind == BLOCK_FINDING) {
-        AUTO_FREE char *title = NULL;
-        if (asprintf(&title, "%s: %s", block->text, block->detail) < 0) {
-            title = NULL;
-            error_keep_first(&page->error, error_no_memory());
-            return;
-        }
-        page_paragraph(page, STYLE_HEADING, 0, title);
+        AUTO_FREE char *title = text_format("%s: %s", block->text, block->detail);
+        error_keep_first(&page->error, title ? NULL : error_no_memory());
+        page_paragraph(page, STYLE_HEADING, 0, title ? title : "");
     }
     VEC_EACH (child, &block->children)
         if (is_shown(*child))

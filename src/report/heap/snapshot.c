@@ -1,5 +1,6 @@
 /* The report on what one snapshot holds. */
 #include "gaps.h"
+#include "memattach/base/text.h"
 #include "memattach/model/source.h"
 #include "memattach/report/width.h"
 
@@ -67,13 +68,10 @@ static struct error *add_step(struct flame *flame, const struct step *step, uint
                                           [STEP_ROOT] = BOX_OTHER,
                                           [STEP_MODULE] = BOX_GEM,
                                           [STEP_THREAD] = BOX_RUBY};
-    char *text;
-    if (asprintf(&text, "%s%s%s%s", step->label, *step->label ? ": " : "", step->name,
-                 step->repeats && step->kind == STEP_OBJECT ? " (and so on)" : "") < 0)
-        return error_no_memory();
-    struct error *error = flame_enter(flame, kinds[step->kind], text, box);
-    free(text);
-    return error;
+    AUTO_FREE char *text =
+        text_format("%s%s%s%s", step->label, *step->label ? ": " : "", step->name,
+                    step->repeats && step->kind == STEP_OBJECT ? " (and so on)" : "");
+    return flame_enter(flame, kinds[step->kind], text, box);
 }
 
 static struct error *add_paths(struct block *page, const struct browser *browser)

@@ -4,19 +4,17 @@
 #include "memattach/report/figure.h"
 #include "memattach/report/profile_view.h"
 
-#include <stdarg.h>
 #include <string.h>
+
+#define LONGEST_CAVEAT 2047
 
 PRINTF_LIKE(3, 4)
 static struct error *add(struct caveats *caveats, bool is_warning, const char *format, ...)
 {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    TRY(VEC_PUSH(caveats, (struct caveat){is_warning, text_to_utf8(text, strlen(text))}));
-    return caveats->items[caveats->count - 1].text ? NULL : error_no_memory();
+    AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
+    TRY(VEC_RESERVE(caveats, caveats->count + 1));
+    char *valid = text ? text_to_utf8(text, MIN(strlen(text), LONGEST_CAVEAT)) : NULL;
+    return valid ? VEC_PUSH(caveats, (struct caveat){is_warning, valid}) : error_no_memory();
 }
 
 static struct error *add_warnings(struct caveats *caveats, const struct profile *profile)
@@ -116,17 +114,13 @@ void profile_view_deinit(struct profile_view *view)
 
 char *title_of_frame(const struct profile *profile, const struct profile_frame *frame)
 {
-    char *title;
     if (frame->is_c)
         return strdup(profile_frame_name(frame));
-    const char *path = source_of(frame->file, profile->directory).short_path;
-    return asprintf(&title, "%s (%s:%u)", profile_frame_name(frame), path, frame->line) < 0 ? NULL
-                                                                                            : title;
+    return text_format("%s (%s:%u)", profile_frame_name(frame),
+                       source_of(frame->file, profile->directory).short_path, frame->line);
 }
 
 char *title_of_site(const struct profile *profile, const struct profile_site *site)
 {
-    char *title;
-    const char *path = source_of(site->file, profile->directory).short_path;
-    return asprintf(&title, "%s:%u", path, site->line) < 0 ? NULL : title;
+    return text_format("%s:%u", source_of(site->file, profile->directory).short_path, site->line);
 }
