@@ -1,7 +1,7 @@
 #include "memattach/analysis/trend.h"
 #include "memattach/base/scope.h"
 
-/* In multiples of the least growth: what is needed where chance could make the same shape. */
+/* Multiples of the least growth that are needed for shapes which chance could also make. */
 #define IRREGULAR_FACTOR 8
 #define FEW_READINGS_FACTOR 32
 #define TWO_STEPS_FACTOR 64
@@ -23,8 +23,8 @@ static double rate(const double *sizes, const double *scale, size_t from, size_t
     return scale[to] > scale[from] ? (sizes[to] - sizes[from]) / (scale[to] - scale[from]) : 0;
 }
 
-/* One stretch's rate over another's. A leak follows the clock or else the load, so a stretch is
- * slower only if it is so by both. */
+/* One stretch's rate over another's. A leak grows with time or with load, so a stretch counts as
+ * slower only if it is slower by both measures. */
 static double pace(const struct shape *shape, size_t from, size_t to, size_t base, size_t base_end)
 {
     const double *scales[] = {shape->clock->seconds, shape->clock->work};
@@ -66,7 +66,7 @@ static double extreme(const double *sizes, size_t from, size_t to, double sign)
     return sign * most;
 }
 
-/* What is emptied now and then is bounded, unless even its lows keep climbing. */
+/* A size that rises and falls is bounded, unless even its lows keep climbing. */
 static enum trend trend_of_swings(const struct shape *shape, double least)
 {
     size_t third = shape->last / 3, late = shape->last - third;
@@ -82,8 +82,8 @@ static enum trend trend_of_steps(const struct shape *shape, double least)
 {
     bool may_recur = shape->rises == 2 && shape->gap && shape->tail <= shape->gap &&
                      shape->gain >= least * TWO_STEPS_FACTOR;
-    bool just_leapt = shape->tail * 2 < shape->last && shape->gain >= least * ONE_STEP_FACTOR;
-    return may_recur || just_leapt ? TREND_UNSETTLED : TREND_BOUNDED;
+    bool just_jumped = shape->tail * 2 < shape->last && shape->gain >= least * ONE_STEP_FACTOR;
+    return may_recur || just_jumped ? TREND_UNSETTLED : TREND_BOUNDED;
 }
 
 /* The pace of the second third over that of the first, and of the last over that of the second. */
@@ -97,7 +97,7 @@ static bool pace_by_thirds(const struct shape *shape, double *first, double *sec
     return *first > 0;
 }
 
-bool trend_slackens(const struct trend_clock *clock, const double *sizes)
+bool trend_is_slowing(const struct trend_clock *clock, const double *sizes)
 {
     struct shape shape = shape_of(clock, sizes);
     double first, second;
@@ -134,7 +134,8 @@ static enum trend trend_as_read(const struct trend_clock *clock, const double *s
                                                                      : TREND_BOUNDED;
     if (shape.rises < MIN(3, shape.last))
         return trend_of_steps(&shape, least);
-    /* It has stopped once it has been flat for longer than it ever was between two rises. */
+    /* Growth has stopped once the size has been flat for longer than it ever was between two rises.
+     */
     if (shape.tail > shape.gap + 1)
         return TREND_BOUNDED;
     enum trend slope = shape.gap ? TREND_GROWING : trend_of_slope(&shape);
@@ -145,16 +146,17 @@ static enum trend trend_as_read(const struct trend_clock *clock, const double *s
     return slope;
 }
 
-/* Takes out the one step that is more than half of the gain, if there is such a one. */
-static bool remove_leap(const struct trend_clock *clock, const double *sizes, double *rest)
+/* Writes the sizes without their largest step to `rest`. Returns whether that step was most of the
+ * gain. */
+static bool remove_jump(const struct trend_clock *clock, const double *sizes, double *rest)
 {
-    size_t start = trend_start(clock), last = clock->count - 1, leap = start + 1;
-    for (size_t i = leap; i <= last; i++)
-        leap = sizes[i] - sizes[i - 1] > sizes[leap] - sizes[leap - 1] ? i : leap;
-    double gain = sizes[last] - sizes[start], step = sizes[leap] - sizes[leap - 1];
+    size_t start = trend_start(clock), last = clock->count - 1, jump = start + 1;
+    for (size_t i = jump; i <= last; i++)
+        jump = sizes[i] - sizes[i - 1] > sizes[jump] - sizes[jump - 1] ? i : jump;
+    double gain = sizes[last] - sizes[start], step = sizes[jump] - sizes[jump - 1];
     double usual = (gain - step) / (double)(last - start - 1);
     for (size_t i = 0; i <= last; i++)
-        rest[i] = sizes[i] - (i >= leap ? step - usual : 0);
+        rest[i] = sizes[i] - (i >= jump ? step - usual : 0);
     return step * 2 > gain;
 }
 
@@ -162,8 +164,8 @@ enum trend trend_of(const struct trend_clock *clock, const double *sizes, double
 {
     double rest[TREND_MOST_READINGS];
     enum trend trend = trend_as_read(clock, sizes, least);
-    /* Beside a table that doubles, steady growth would look flat. */
-    if (clock->count >= TREND_ENOUGH_READINGS && remove_leap(clock, sizes, rest) &&
+    /* Next to the one jump of a table that doubles, steady growth would look flat. */
+    if (clock->count >= TREND_ENOUGH_READINGS && remove_jump(clock, sizes, rest) &&
         shape_of(clock, rest).rises == clock->count - 1 &&
         trend_as_read(clock, rest, least * IRREGULAR_FACTOR) == TREND_GROWING)
         return TREND_GROWING;

@@ -15,7 +15,7 @@
 static void show_notice(void *context, const char *text)
 {
     struct view *view = context;
-    dashboard_tell(view->dashboard, "%s", text);
+    dashboard_notify(view->dashboard, "%s", text);
     view->stale = true;
 }
 
@@ -107,23 +107,23 @@ static struct error *save(struct view *view)
     TRY(output_create(&output, name, profile->pid, clock_wall()));
     TRY(render_profile(output.file, profile, &report));
     TRY(output_commit(&output));
-    dashboard_tell(view->dashboard, "Saved %s", output.path);
+    dashboard_notify(view->dashboard, "Saved %s", output.path);
     return NULL;
 }
 
 static struct error *handle_keys(struct view *view, bool *quit)
 {
     for (int i = 0, key; i < KEYS_AT_A_TIME && !*quit && (key = terminal_key()) >= 0; i++) {
-        enum wish wish = WISH_NOTHING;
+        enum action action = ACTION_NOTHING;
         if (key)
-            TRY(dashboard_press(view->dashboard, key, &wish));
-        *quit = wish == WISH_FINISH;
+            TRY(dashboard_press(view->dashboard, key, &action));
+        *quit = action == ACTION_FINISH;
         view->stale = true;
-        struct error *error = wish == WISH_SAVE     ? save(view)
-                              : wish == WISH_STACKS ? open_stacks(view)
-                                                    : NULL;
+        struct error *error = action == ACTION_SAVE     ? save(view)
+                              : action == ACTION_STACKS ? open_stacks(view)
+                                                        : NULL;
         if (error)
-            dashboard_tell(view->dashboard, "%s", error->message);
+            dashboard_notify(view->dashboard, "%s", error->message);
         error_destroy(error);
     }
     return NULL;

@@ -23,7 +23,7 @@ static struct error *put_row(FILE *file, const struct profile *profile, const st
 {
     size_t count;
     const uint32_t *frames = profile_stack_frames(profile, row->stack, &count);
-    /* A line that weighs nothing is not drawn, and this must be seen. */
+    /* A stack of weight 0 is not drawn, so this warning is a frame of every stack. */
     if (profile->dropped)
         (void)fputs(DROPPED_FRAME ";", file);
     if (row->stack && row->stack->cut)

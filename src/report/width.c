@@ -58,21 +58,21 @@ static const char *suffix_of(const char *text, int most)
     return text;
 }
 
-/* The last part of a path or class says most, then the first, which names the gem. Whole parts
+/* The last part of a path or class matters most, then the first, which names the gem. Whole parts
  * are kept where the last one fits. Returns the bytes of the head. */
-static size_t choose_cut(const char *text, int room, const char **tail)
+static size_t choose_cut(const char *text, int space, const char **tail)
 {
     const char *separator = strchr(text, '/') ? "/" : "::", *last = NULL;
-    for (const char *at = suffix_of(text, room); (at = strstr(at, separator)); at++)
+    for (const char *at = suffix_of(text, space); (at = strstr(at, separator)); at++)
         last = at;
     int head_width;
-    size_t head = width_prefix(text, last ? room - text_width(last) : room / 3, &head_width);
+    size_t head = width_prefix(text, last ? space - text_width(last) : space / 3, &head_width);
     const char *first = strstr(text + 1, separator);
     if (last && first && first + strlen(separator) <= text + head) {
         head = (size_t)(first - text) + strlen(separator);
         head_width = text_width(text) - text_width(text + head);
     }
-    *tail = suffix_of(text, room - head_width);
+    *tail = suffix_of(text, space - head_width);
     if (last)
         *tail = strstr(*tail, separator);
     return head;
@@ -81,15 +81,15 @@ static size_t choose_cut(const char *text, int room, const char **tail)
 char *text_fit(const char *text, int width)
 {
     char *copy = text_to_printable(text);
-    int room = width - (int)strlen(ELLIPSIS);
+    int space = width - (int)strlen(ELLIPSIS);
     if (!copy || text_width(copy) <= width)
         return copy;
-    if (room <= 0) {
-        copy[width_prefix(copy, width, &room)] = '\0';
+    if (space <= 0) {
+        copy[width_prefix(copy, width, &space)] = '\0';
         return copy;
     }
     const char *tail;
-    size_t head = choose_cut(copy, room, &tail);
+    size_t head = choose_cut(copy, space, &tail);
     char *fitted = text_format("%.*s" ELLIPSIS "%s", (int)head, copy, tail);
     free(copy);
     return fitted;

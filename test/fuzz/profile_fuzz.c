@@ -28,7 +28,7 @@ static void browse(struct profile *profile, const struct report_options *options
     must(dashboard_feed(dashboard, profile, 1));
     for (const char *key = "t\tgw\n??"; *key; key++) {
         AUTO(canvas_deinit) struct canvas canvas = {.width = width, .height = 24};
-        must(dashboard_press(dashboard, *key, &(enum wish){WISH_NOTHING}));
+        must(dashboard_press(dashboard, *key, &(enum action){ACTION_NOTHING}));
         must(dashboard_draw(dashboard, &canvas));
     }
 }

@@ -13,12 +13,12 @@ static struct dashboard *new_dashboard(void)
     return dashboard;
 }
 
-static enum wish type(struct dashboard *dashboard, const char *keys)
+static enum action type(struct dashboard *dashboard, const char *keys)
 {
-    enum wish wish = WISH_NOTHING;
+    enum action action = ACTION_NOTHING;
     for (; *keys; keys++)
-        must(dashboard_press(dashboard, *keys, &wish));
-    return wish;
+        must(dashboard_press(dashboard, *keys, &action));
+    return action;
 }
 
 /* A line of an ASCII screen of 80 by 8, which has no charts, with single spaces between words. */
@@ -99,7 +99,7 @@ static void the_filter_comes_before_the_grouping(void **state)
     must(dashboard_feed(dashboard, shop(1), 1));
     type(dashboard, "g");
     assert_string_equal(line_of(dashboard, 4), "> 50 50 0 0 B __ String");
-    assert_int_equal(type(dashboard, "/CART.rb:(2|q)\n"), WISH_NOTHING);
+    assert_int_equal(type(dashboard, "/CART.rb:(2|q)\n"), ACTION_NOTHING);
     assert_string_equal(line_of(dashboard, 4), "> 20 20 0 0 B __ String");
     assert_string_equal(line_of(dashboard, 5), "");
     type(dashboard, "\033/!string\n");
@@ -115,7 +115,7 @@ static void the_cursor_stays_on_its_row_and_opens_its_stacks(void **state)
     type(dashboard, "j");
     must(dashboard_feed(dashboard, shop(99), 99));
     assert_int_equal(*line_of(dashboard, 6), '>');
-    assert_int_equal(type(dashboard, "\n"), WISH_STACKS);
+    assert_int_equal(type(dashboard, "\n"), ACTION_STACKS);
     must(dashboard_open_stacks(dashboard, shop(99)));
     assert_string_equal(line_of(dashboard, 1),
                         "2 stacks at 99.0 s, by allocated: String at cart.rb:2");
@@ -177,9 +177,9 @@ static void any_keys_at_any_size_give_only_text_within_the_edges(void **state)
     for (unsigned round = 2, seed = 1; round < 4000; round++) {
         int key = rand_r(&seed) % 3 ? keys[(size_t)rand_r(&seed) % strlen(keys)]
                                     : 100 + rand_r(&seed) % (PRESS_BACKSPACE - 99);
-        enum wish wish;
-        must(dashboard_press(dashboard, key, &wish));
-        if (wish == WISH_STACKS)
+        enum action action;
+        must(dashboard_press(dashboard, key, &action));
+        if (action == ACTION_STACKS)
             must(dashboard_open_stacks(dashboard, hostile_sum(&seed, round)));
         if (round % 7 == 0)
             must(dashboard_feed(dashboard, hostile_sum(&seed, round), round));

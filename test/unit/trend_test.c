@@ -61,9 +61,10 @@ static void a_leak_that_follows_a_fading_load_still_grows(void **state)
 
 static void a_memo_of_skewed_keys_slackens(void **state)
 {
-    assert_true(trend_slackens(&even, (double[]){0, 90, 145, 188, 224, 256, 284, 309, 331}));
-    assert_false(trend_slackens(&even, (double[]){0, 900, 940, 980, 1020, 1060, 1100, 1140, 1180}));
-    assert_false(trend_slackens(&even, (double[]){0, 40, 85, 120, 155, 200, 235, 270, 310}));
+    assert_true(trend_is_slowing(&even, (double[]){0, 90, 145, 188, 224, 256, 284, 309, 331}));
+    assert_false(
+        trend_is_slowing(&even, (double[]){0, 900, 940, 980, 1020, 1060, 1100, 1140, 1180}));
+    assert_false(trend_is_slowing(&even, (double[]){0, 40, 85, 120, 155, 200, 235, 270, 310}));
 }
 
 static void noise_is_hardly_ever_growth(void **state)

@@ -26,17 +26,17 @@ struct growth_input {
     const struct paths *paths;
     const struct census *censuses[TREND_MOST_READINGS];
     struct trend_clock clock;
-    /* Only the clock's count is known, so whatever ends larger than it began is growing. */
+    /* The clock has only its count, so whatever ends larger than it began counts as growing. */
     bool timeless;
 };
 
 struct growth {
-    /* Those that changed or took in new objects. What grew most comes first. */
+    /* The holders that changed or took in new objects. What grew most comes first. */
     struct VEC(struct growth_holder) holders;
     struct growth_parts classes;
-    /* In all the holders that grew too little to be judged one by one. */
+    /* The bytes of all holders that grew too little to be judged one by one. */
     double slight_bytes[TREND_MOST_READINGS];
-    /* In those that came or went meanwhile, as a holder does when a shorter path turns up. */
+    /* The bytes of holders that appeared or vanished, as one does when a shorter path turns up. */
     double shifting_bytes[TREND_MOST_READINGS];
 };
 

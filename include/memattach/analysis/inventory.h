@@ -12,7 +12,7 @@ struct inventory_row {
 
 struct inventory_holder {
     uint32_t path;
-    uint64_t objects, bytes; /* that would be freed with it */
+    uint64_t objects, bytes; /* that would be freed with the holder */
     uint64_t shared_bytes;   /* of its members that something else holds too */
 };
 

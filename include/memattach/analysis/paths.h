@@ -1,5 +1,5 @@
-/* Paths from the roots, made of names and classes only. Like objects share a path, and a path means
- * the same in every snapshot, whatever has become of the addresses. */
+/* Paths from the roots, made of names and classes only. Similar objects share a path, and a path
+ * means the same in every snapshot, even if objects have moved. */
 #pragma once
 
 #include "memattach/model/heap.h"
@@ -49,15 +49,16 @@ bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *h
 
 /* What is on one path of one snapshot. */
 struct path_total {
-    uint32_t ends;    /* the objects that it ends at */
-    uint32_t born;    /* those of them whose site is known */
-    uint64_t objects; /* with their hidden parts, but for the VM's inline caches */
-    uint64_t bytes;   /* that those use */
-    uint64_t length;  /* the sum of the lengths of Strings, Arrays, Hashes and Queues */
-    uint64_t head;    /* where it ends at one Array or Hash: the address of its first member */
+    uint32_t ends;      /* objects that the path ends at */
+    uint32_t with_site; /* those of them that have an allocation site */
+    uint64_t objects;   /* those and their hidden parts, without the VM's inline caches */
+    uint64_t bytes;     /* used by `objects` */
+    uint64_t length;    /* the sum of the lengths of Strings, Arrays, Hashes and Queues */
+    uint64_t head;      /* if it ends at one Array or Hash, the address of its first member */
 };
 
-/* As a holder: "Shop::BUS -> @subscribers -> [:price_changed]". It is malloc'ed, or null. */
+/* The path as a holder's name: "Shop::BUS -> @subscribers -> [:price_changed]". It is malloc'ed, or
+ * null. */
 char *paths_holder(const struct paths *paths, uint32_t path);
-/* In full, with the lengths from `totals`: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". */
+/* In full, with the lengths in `totals`: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". */
 char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals);

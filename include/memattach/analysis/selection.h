@@ -3,10 +3,10 @@
 
 #include "memattach/model/profile.h"
 
-/* The objects of one site that came one way. */
+/* The objects of one site and call stack. */
 struct selected_path {
     const struct profile_site *site;
-    const struct profile_stack *stack; /* null for the objects that no stack stands for */
+    const struct profile_stack *stack; /* null for objects without a stack */
     struct profile_counts counts;
     bool estimated;
 };
@@ -24,7 +24,7 @@ struct selection {
     struct VEC(struct selected_path) paths;
     struct profile_counts totals;
     bool estimated;
-    uint64_t undecided; /* allocated objects that a frame might have matched, had they a stack */
+    uint64_t undecided; /* allocated objects without a stack, which a frame might have matched */
 };
 
 /* The patterns are POSIX extended regular expressions, or null. They are tried on the class, and on

@@ -1,4 +1,5 @@
-/* Whether a few readings of a size show growth that goes on. docs/leaks.md gives the rules. */
+/* Whether a few readings of a size show continuing growth. docs/internals/verdict.md gives the
+ * rules. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,4 +32,4 @@ static inline size_t trend_start(const struct trend_clock *clock)
 enum trend trend_of(const struct trend_clock *clock, const double *sizes, double least);
 /* Whether each third of the run gained a little less than the one before, as a memo does whose keys
  * are of unequal popularity. Where entries are few, chance does the same. */
-bool trend_slackens(const struct trend_clock *clock, const double *sizes);
+bool trend_is_slowing(const struct trend_clock *clock, const double *sizes);

@@ -23,7 +23,7 @@ struct why {
     struct census census;
     struct VEC(struct why_path) found; /* the most objects first */
     uint64_t objects, bytes, garbage_objects;
-    struct VEC(const char *) near_names; /* where no class matched: some that are like it */
+    struct VEC(const char *) near_names; /* if no class matched, some with a similar name */
 };
 
 /* "0x7f12" is an address, "cart.rb:12" is a site in any file whose path ends so, and the rest is a

@@ -22,7 +22,7 @@ uint32_t clients_in_file(const char *path);
 
 /* The client at `index` among those loaded but not hooked; null after them. */
 const struct client *clients_unwatched(struct clients clients, size_t index);
-/* Whether a client of this group's server may be at work unwatched. */
+/* Whether an unwatched client of this group's server may be in use. */
 bool clients_miss_group(struct clients clients, enum tracer_group group);
 /* The same for any database. */
 bool clients_miss_queries(struct clients clients);

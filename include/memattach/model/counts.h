@@ -7,7 +7,7 @@
 #define COUNTS_LIMIT (UINT64_C(1) << 60)
 #define SURVIVOR_AGE 2
 
-/* These three include the objects of earlier intervals. The bytes include buffers. */
+/* These three functions include the objects of earlier intervals. The bytes include buffers. */
 uint64_t counts_in_use(const struct profile_counts *counts);
 uint64_t counts_in_use_bytes(const struct profile_counts *counts);
 /* Live after at least two GCs. One is too few: Ruby sweeps lazily, so garbage that the latest GC

@@ -4,14 +4,15 @@
 
 #include "memattach/base/intern.h"
 
-/* Sums over the requests of one. */
+/* Sums over the requests of one endpoint. */
 struct endpoint {
     const char *name; /* "GET /products/:id" */
     uint64_t requests, objects, malloc_bytes, queries;
     double seconds, longest_seconds, gc_seconds, query_seconds;
     bool misses_queries;       /* some request may have made queries that are not watched */
-    bool has_unwatched_client; /* as one is known to have been loaded */
-    /* Of the objects born in them: those not yet freed, and those that have outlived two GCs. */
+    bool has_unwatched_client; /* such a client is known to be loaded */
+    /* Objects allocated in those requests that are not yet freed, and that have survived two GCs.
+     */
     uint64_t live, retained, retained_bytes;
 
     uint32_t branches; /* the distinct segments that have followed this path */

@@ -19,7 +19,7 @@ enum heap_type {
     HEAP_DATA,
 };
 
-/* What many objects have in common. */
+/* The class and type that many objects share. */
 struct heap_kind {
     const char *name;     /* the real class, or as in "(imemo: env)" */
     const char *own_name; /* of a class, a module or a group of roots; else "" */
@@ -93,7 +93,7 @@ static inline bool heap_is_module(const struct heap_kind *kind)
     return kind->type == HEAP_CLASS || kind->type == HEAP_MODULE;
 }
 
-/* Null, with `line` 0, if the snapshot does not say where the object was born. */
+/* Null, with `line` 0, if the snapshot does not say where the object was allocated. */
 const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line);
 /* Null unless contents were asked for, and the snapshot has them. */
 const char *heap_value_of(const struct heap *heap, uint32_t node);

@@ -7,7 +7,7 @@
 #define GAP_KINDS 5
 
 struct heap_gaps {
-    /* Of the profile that gave the sites. A rate of 0 is as 1. */
+    /* Of the profile that gave the allocation sites. A rate of 0 means 1. */
     uint64_t dropped, sample_rate;
     /* Objects for which the VM or an extension crashed when asked for their size, their references
      * or the names of those. */

@@ -6,7 +6,8 @@
 
 enum member_type {
     MEMBER_COUNT,   /* uint64_t */
-    MEMBER_SMALL,   /* uint32_t, or an int that is not negative */
+    MEMBER_SMALL,   /* uint32_t */
+    MEMBER_PID,     /* int, not negative */
     MEMBER_SECONDS, /* double, not negative */
     MEMBER_RATE,    /* double, saved as a whole number */
     MEMBER_FLAG,

@@ -13,5 +13,5 @@ void profile_list_deinit(struct profile_list *list);
  * result itself. */
 MUST_CHECK struct error *profile_merge(struct profile_list *parts, struct profile **sum);
 
-/* Of one process's profile, not of a sum. */
+/* Copies the profile of one process; it does not take a sum. */
 MUST_CHECK struct error *profile_copy(const struct profile *original, struct profile **copy);

@@ -16,13 +16,13 @@ struct caller_name {
 };
 
 struct caller_name caller_name_of(const char *class_name);
-/* The reverse, as one of the profile's strings. */
+/* Joins the two into a class name, as one of the profile's strings. */
 MUST_CHECK struct error *caller_class(struct profile *profile, const char *library,
                                       const char *function, const char **class_name);
 
 /* Creates `profile->native` unless it is there. */
 MUST_CHECK struct error *profile_add_native(struct profile *profile);
-/* Gives that the description of `profile`, once this is complete. */
+/* Copies the PID, times and names of `profile` to `profile->native`. */
 MUST_CHECK struct error *profile_describe_native(struct profile *profile);
 
 void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part);

@@ -14,8 +14,8 @@ struct profile_counts {
     uint64_t allocated_bytes, live_bytes;
     uint64_t live_buffer_bytes;     /* what live Strings and Arrays own outside their slots */
     uint64_t peak_live, peak_bytes; /* at the moment when the process's live bytes peaked */
-    /* With --interval: born in an earlier interval and still live, so in none of the above. These
-     * bytes include buffers. */
+    /* With --interval: allocated in an earlier interval and still live, so in none of the above.
+     * These bytes include buffers. */
     uint64_t earlier_live, earlier_bytes;
     uint64_t freed_by_age[PROFILE_AGES], live_by_age[PROFILE_AGES];
 };
@@ -36,8 +36,8 @@ struct profile_frame {
     bool is_c;
 };
 
-/* One way to a site. The counts are estimates unless `stack_rate` is 1, and those of a site's
- * stacks add up to the site's own. A site with no sample has no stack. */
+/* One call stack of a site. The counts are estimates unless `stack_rate` is 1, and those of a
+ * site's stacks add up to the site's own. A site with no sample has no stack. */
 struct profile_stack {
     uint32_t site;   /* index in `sites` */
     uint32_t frames; /* id in `frame_lists`: uint32_t indexes in `frames`, innermost first */
@@ -72,7 +72,7 @@ enum profile_ending {
     PROFILE_RESTORED,
     PROFILE_EXITED,
     PROFILE_EXECED,
-    PROFILE_LEFT_INERT,     /* Ruby's code is restored, but a page of ours is still mapped */
+    PROFILE_LEFT_INERT,     /* Ruby's code is restored, but a page of memattach's is still mapped */
     PROFILE_NOT_RESTORED,   /* `memattach detach` is needed */
     PROFILE_UNKNOWN_ENDING, /* a saved file has none that this release knows */
 };
@@ -106,7 +106,7 @@ struct profile {
     struct VEC(struct profile_warning) warnings;
     struct VEC(struct profile *) processes; /* owned; only in the sum of several processes */
 
-    /* With --native; see profile/native.h. */
+    /* With --native; see native.h. */
     struct profile *native; /* owned, or null */
     struct memory_parts memory;
 };

@@ -47,7 +47,7 @@ struct trace_requests VEC(struct trace_request);
 struct trace {
     bool wants_requests;
     bool shows_secrets;                         /* paths are not masked */
-    struct VEC(struct trace_process) processes; /* those that are finished with */
+    struct VEC(struct trace_process) processes; /* those that memattach has detached from */
     struct profile *notes;                      /* only for its warnings */
 
     /* Requests come from the thread that reads the rings, and the lock covers the rest. */
@@ -69,14 +69,14 @@ MUST_CHECK struct error *trace_name_endpoint(void *trace, const char *line, size
 /* Exchanges the requests that have ended, in the order of their ends, for an empty list. */
 void trace_take_requests(struct trace *trace, struct trace_requests *requests);
 
-/* Once all processes are finished with. `profile` is theirs, with endpoints for files. */
+/* Call it after the last detach. The contexts of `profile` say what each endpoint retains. */
 MUST_CHECK struct error *trace_conclude(struct trace *trace, const struct profile *profile);
 /* The sum of all processes, with the first one's PID and names. */
 void trace_sum(const struct trace *trace, struct trace_process *sum);
 
 void trace_counts_add(struct trace_counts *sum, const struct trace_counts *counts);
 uint64_t trace_objects(const struct trace_counts *counts);
-/* Of both kinds of database. */
+/* The sum for MySQL and PostgreSQL. */
 struct meter trace_queries(const struct trace_counts *counts);
 
 struct endpoint_list VEC(struct endpoint);

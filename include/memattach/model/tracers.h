@@ -32,10 +32,10 @@ extern const struct tracer tracers[];
 
 #define EACH_TRACER(each) for (const struct tracer *each = tracers; (each)->name; (each)++)
 
-/* Its first meter. A database has one for each query_kind, and a cache command one for each
- * cache_response. For the entry that ends the list, this is the number of meters. */
+/* The index of a tracer's first meter. A database has one for each query_kind, and a cache command
+ * one for each cache_response. For the entry that ends the list, this is the number of meters. */
 unsigned tracer_meter(const struct tracer *tracer);
-/* The sum of its meters. */
+/* The sum of the meters of a tracer, or of a group. */
 struct meter tracer_total(const struct tracer *tracer, const struct trace_counts *counts);
 struct meter group_total(enum tracer_group group, const struct trace_counts *counts);
 bool tracer_counts_bytes(const struct tracer *tracer);
@@ -43,4 +43,5 @@ bool tracer_counts_bytes(const struct tracer *tracer);
 extern const char *const group_names[GROUP_COUNT];
 extern const char *const query_kind_names[QUERY_KINDS];
 extern const char *const cache_response_names[CACHE_RESPONSES];
-extern const char *const object_type_names[OBJECT_TYPES]; /* null for what is never born */
+extern const char
+    *const object_type_names[OBJECT_TYPES]; /* null for types that are never allocated */

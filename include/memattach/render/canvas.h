@@ -37,11 +37,11 @@ struct canvas {
 
 void canvas_deinit(struct canvas *canvas);
 
-/* Shortens the text to `room` columns and to the edge. Returns the column after it. */
-int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, const char *format, ...)
-    PRINTF_LIKE(6, 7);
-/* Aligned right in its room. */
-void canvas_put_right(struct canvas *canvas, int y, int x, int room, enum ink ink,
+/* Shortens the text to `width` columns and to the edge. Returns the column after it. */
+int canvas_put(struct canvas *canvas, int y, int x, int width, enum ink ink, const char *format,
+               ...) PRINTF_LIKE(6, 7);
+/* Aligned right within `width` columns. */
+void canvas_put_right(struct canvas *canvas, int y, int x, int width, enum ink ink,
                       const char *text);
 void canvas_fill(struct canvas *canvas, int y, enum ink ink);
 /* The columns that the text would take. */

@@ -22,12 +22,12 @@ enum press {
     PRESS_BACKSPACE,
 };
 
-/* What a key asks of the caller. */
-enum wish {
-    WISH_NOTHING,
-    WISH_FINISH,
-    WISH_STACKS, /* call dashboard_open_stacks() */
-    WISH_SAVE,   /* to dashboard_file_name() */
+/* What the caller must do after a key. */
+enum action {
+    ACTION_NOTHING,
+    ACTION_FINISH,
+    ACTION_STACKS, /* call dashboard_open_stacks() */
+    ACTION_SAVE,   /* to dashboard_file_name() */
 };
 
 struct legend {
@@ -49,14 +49,14 @@ MUST_CHECK struct error *dashboard_feed(struct dashboard *dashboard, struct prof
                                         double seconds);
 MUST_CHECK struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile *whole);
 
-MUST_CHECK struct error *dashboard_press(struct dashboard *dashboard, int key, enum wish *wish);
+MUST_CHECK struct error *dashboard_press(struct dashboard *dashboard, int key, enum action *action);
 /* A message for the last line, until the next key. */
-void dashboard_tell(struct dashboard *dashboard, const char *format, ...) PRINTF_LIKE(2, 3);
+void dashboard_notify(struct dashboard *dashboard, const char *format, ...) PRINTF_LIKE(2, 3);
 MUST_CHECK struct error *dashboard_draw(struct dashboard *dashboard, struct canvas *canvas);
 
-/* It then wants no profiles. */
+/* A paused view needs no profiles. */
 bool dashboard_is_paused(const struct dashboard *dashboard);
 const char *dashboard_file_name(const struct dashboard *dashboard);
-/* The process of `profile` that is on show, or else all of it. */
+/* The process of `profile` that the view shows, or else all of it. */
 const struct profile *dashboard_subject(const struct dashboard *dashboard,
                                         const struct profile *profile);

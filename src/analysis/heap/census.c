@@ -8,7 +8,7 @@ struct row_key {
     const char *class_name;
 };
 
-/* A Queue's length is that of its hidden Array. Once popped, that one shares a longer one. */
+/* A Queue's length is that of its hidden Array, which after a pop shares a longer Array. */
 struct hidden_lengths {
     uint64_t own, shared;
 };
@@ -33,14 +33,14 @@ static void add_to_total(struct path_total *total, const struct heap_kind *kind,
     bool has_length =
         kind->type == HEAP_STRING || kind->type == HEAP_ARRAY || kind->type == HEAP_HASH;
     total->ends += is_end;
-    total->born += is_end && node->site != HEAP_NONE;
+    total->with_site += is_end && node->site != HEAP_NONE;
     if (has_length && is_end)
         total->length += node->length;
     else if (kind->type == HEAP_ARRAY && kind->hidden)
         *(kind->shared ? &hidden->shared : &hidden->own) += node->length;
 }
 
-/* These fill for as long as a program finds new ways through its code. */
+/* Inline caches fill for as long as a program runs code that it has not run before. */
 static bool is_inline_cache(const struct heap_kind *kind)
 {
     static const char *const details[] = {"callcache", "callinfo", "constcache", "VM/cc_table"};

@@ -19,12 +19,12 @@ static void add_to_sums(struct growth *growth, const struct path_total *sums, si
 
 static struct error *list_holders(struct holding *holding, struct growth *growth)
 {
-    AUTO_FREE bool *has_news = calloc(holding->path_count, sizeof(*has_news));
-    if (!has_news)
+    AUTO_FREE bool *has_new_objects = calloc(holding->path_count, sizeof(*has_new_objects));
+    if (!has_new_objects)
         return error_no_memory();
     if (!holding->input->timeless)
         VEC_EACH (row, &holding->input->censuses[holding->last]->rows)
-            has_news[holding->places[row->path].owner] |= row->file != NULL;
+            has_new_objects[holding->places[row->path].owner] |= row->file != NULL;
     for (uint32_t path = 0; path < holding->path_count; path++) {
         struct place *place = &holding->places[path];
         const struct path_total *sums = sums_of(holding, path);
@@ -32,7 +32,7 @@ static struct error *list_holders(struct holding *holding, struct growth *growth
             continue;
         if (place->trend == TREND_BOUNDED)
             add_to_sums(growth, sums, holding->last);
-        if (place->trend == TREND_BOUNDED && !has_news[path] &&
+        if (place->trend == TREND_BOUNDED && !has_new_objects[path] &&
             sums->bytes == sums[holding->last].bytes)
             continue;
         struct growth_holder holder = {.path = path, .trend = place->trend};

@@ -7,7 +7,7 @@
 #define FEW_NEWCOMERS 3
 #define LARGE_NEWCOMER_BYTES 65536
 #define ELEMENT_BYTES 8
-#define MANY_ENTRIES 250 /* that chance does not bend their curve */
+#define MANY_ENTRIES 250 /* with so many, chance does not bend the curve */
 #define CHANCE_DEVIATIONS 4
 
 static void reset_sums(struct holding *holding)
@@ -45,7 +45,7 @@ static bool multiplies(const struct holding *holding, const struct path_total *s
            (holding->input->timeless && now > FEW_OBJECTS);
 }
 
-/* One of many new constants or keys is a member, unless it has a growth of its own. */
+/* One of many new constants or keys is a member of its parent, unless it grows by itself. */
 static bool is_one_of_many(const struct holding *holding, size_t path)
 {
     const struct path_total *sums = sums_of(holding, path);
@@ -83,18 +83,19 @@ static void find_owners(struct holding *holding)
         const struct step *step = &holding->steps[path];
         const struct path_total *sums = sums_of(holding, path);
         /* One thread's variable or stack may grow, whether or not the threads multiply. */
-        bool has_footing = holding->places[step->parent].owner == step->parent ||
-                           (holding->steps[step->parent].kind == STEP_THREAD &&
-                            (!step->on_stack || sums[holding->last].ends == 1));
-        bool stays = step->kind == STEP_ROOT ||
-                     (has_footing && sums[holding->last].ends && !holding->places[path].is_link &&
-                      !multiplies(holding, sums) && !is_one_of_many(holding, path));
-        holding->places[path].owner = stays ? path : step->parent;
+        bool may_be_holder = holding->places[step->parent].owner == step->parent ||
+                             (holding->steps[step->parent].kind == STEP_THREAD &&
+                              (!step->on_stack || sums[holding->last].ends == 1));
+        bool is_holder =
+            step->kind == STEP_ROOT ||
+            (may_be_holder && sums[holding->last].ends && !holding->places[path].is_link &&
+             !multiplies(holding, sums) && !is_one_of_many(holding, path));
+        holding->places[path].owner = is_holder ? path : step->parent;
     }
 }
 
-/* The reading at which a collection had first let go of its oldest member, after it had kept that
- * one for a while; or 0. A cache does so once it is full, a backlog always, and a leak never. */
+/* The first reading at which a collection had dropped its oldest member after keeping it for a
+ * while; or 0. A cache does so once it is full, a queue always, and a leak never. */
 static size_t first_eviction(const struct holding *holding, const struct path_total *sums)
 {
     size_t kept = 0;
@@ -121,22 +122,22 @@ static enum trend judge(const struct holding *holding, size_t path)
         lengths[i] = (double)sums[i].length * (step->is_text ? 1 : ELEMENT_BYTES);
     }
     /* The entries of a full cache are replaced by others, whose sizes add up by chance. */
-    bool turns_over = now->ends > FEW_OBJECTS && now->born > start->ends / 10;
+    bool replaces_entries = now->ends > FEW_OBJECTS && now->with_site > start->ends / 10;
     double gain = (double)growth_of(start->bytes, now->bytes);
-    if (turns_over && gain < CHANCE_DEVIATIONS * (double)start->bytes / sqrt(now->ends))
+    if (replaces_entries && gain < CHANCE_DEVIATIONS * (double)start->bytes / sqrt(now->ends))
         return TREND_BOUNDED;
     enum trend by_bytes = trend_of(clock, bytes, TREND_LEAST_BYTES);
     enum trend by_length = trend_of(clock, lengths, TREND_LEAST_BYTES);
     enum trend trend = MAX(by_bytes, by_length);
     if (!step->is_text && now->length >= sums->length + MANY_ENTRIES &&
-        trend_slackens(clock, lengths))
+        trend_is_slowing(clock, lengths))
         trend = MIN(trend, TREND_UNSETTLED);
     size_t eviction = first_eviction(holding, sums);
     if (eviction == holding->last)
         trend = MIN(trend, TREND_UNSETTLED);
     if (eviction && trend == TREND_UNSETTLED && now->length == now[-1].length)
         trend = TREND_BOUNDED;
-    /* What requests have in hand comes and goes. */
+    /* Objects of requests in progress come and go. */
     bool in_flight = step->on_stack || step->kind == STEP_THREAD;
     return in_flight && trend == TREND_UNSETTLED ? TREND_BOUNDED : trend;
 }
@@ -150,7 +151,7 @@ static void judge_holders(struct holding *holding)
         else
             add_to_parent(holding, path);
     }
-    /* The entries of a bounded collection are no holders of their own. */
+    /* The entries of a bounded collection count towards it, and are not holders themselves. */
     for (size_t path = holding->path_count; --path;) {
         struct place *place = &holding->places[path];
         const struct step *step = &holding->steps[path];

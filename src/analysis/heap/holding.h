@@ -1,13 +1,14 @@
-/* Which paths are holders, which holder each other path counts towards, and how each holder went.
+/* Decides which paths are holders, which holder every other path counts towards, and the trend of
+ * each holder.
  */
 #pragma once
 
 #include "memattach/analysis/growth.h"
 
 struct place {
-    uint32_t owner;     /* the path of its holder, or of something nearer to that */
-    uint32_t newcomers; /* among its children */
-    uint32_t holder;    /* its index in the result, plus 1 */
+    uint32_t owner;     /* the path of its holder, or of an ancestor on the way there */
+    uint32_t newcomers; /* its children that the first reading lacks */
+    uint32_t holder;    /* index in the result's holders plus 1; 0 for none */
     enum trend trend;
     bool is_link; /* one of the first few of a linked list that grows */
 };
@@ -24,7 +25,7 @@ struct holding {
 MUST_CHECK struct error *holding_init(struct holding *holding, const struct growth_input *input);
 void holding_deinit(struct holding *holding);
 
-/* For a holder, with all that counts towards it. */
+/* A path's totals at each reading. Those of a holder include all that counts towards it. */
 static inline struct path_total *sums_of(const struct holding *holding, size_t path)
 {
     return &holding->sums[path * (holding->last + 1)];

@@ -5,12 +5,12 @@
 #include <string.h>
 
 /* More objects than this on one path are the members of a collection, which is their holder. */
-#define MOST_LIKE_HOLDERS 16
+#define MOST_HOLDERS_ON_A_PATH 16
 #define LEAST_SHARE 5000 /* a holder has at least 1 byte in this many */
 
 struct subtree {
     uint64_t bytes;
-    uint64_t unlisted_bytes; /* in no holder below */
+    uint64_t unlisted_bytes; /* not yet counted towards a listed holder */
 };
 
 struct candidate {
@@ -87,7 +87,7 @@ static struct error *count_objects(struct survey *survey)
 static bool is_member(const struct inventory *inventory, uint32_t path)
 {
     const struct step *step = &inventory->paths.steps.items[path];
-    return step->repeats || inventory->census.totals.items[path].ends > MOST_LIKE_HOLDERS;
+    return step->repeats || inventory->census.totals.items[path].ends > MOST_HOLDERS_ON_A_PATH;
 }
 
 /* A member of two collections is dominated by neither, but by a module or the root. */
@@ -100,8 +100,8 @@ static bool is_shared_member(const struct survey *survey, uint32_t number)
            (steps[above].kind == STEP_MODULE || steps[above].kind == STEP_ROOT);
 }
 
-/* Every object on the way to a holder retains as much, so only the last is listed. */
-static void weigh(struct survey *survey, uint32_t number)
+/* Every object on the path to a holder retains at least as much, so only the last is listed. */
+static void add_retained(struct survey *survey, uint32_t number)
 {
     const struct inventory *inventory = survey->inventory;
     uint32_t node = survey->tree.node[number], path = survey->path_of[node];
@@ -148,11 +148,11 @@ static struct error *find_holders(struct survey *survey)
     if (!survey->objects || !survey->subtrees || !survey->candidates)
         return error_no_memory();
     for (uint32_t number = survey->tree.count; --number;)
-        weigh(survey, number);
+        add_retained(survey, number);
     for (uint32_t path = 1; path < inventory->paths.steps.count; path++) {
         struct candidate *candidate = &survey->candidates[path];
         candidate->holder.path = path;
-        /* Any class shares a few literals with others. */
+        /* Every class shares a few literals with others, which is not worth showing. */
         if (candidate->holder.shared_bytes < candidate->holder.bytes / 10)
             candidate->holder.shared_bytes = 0;
         if (candidate->listed || candidate->holder.shared_bytes > inventory->bytes / LEAST_SHARE)

@@ -14,7 +14,7 @@ void paths_deinit(struct paths *paths)
     intern_deinit(&paths->keys);
 }
 
-/* The earlier path that stands for this one, or HEAP_NONE. */
+/* The existing path that a repeating or too deep step is folded into, or HEAP_NONE. */
 static uint32_t fold(const struct paths *paths, const struct step *step)
 {
     uint32_t nearest = HEAP_NONE, repeats = 0, depth = 0;
@@ -81,8 +81,8 @@ static void put_class(FILE *out, const struct step *step, const struct path_tota
     }
 }
 
-/* A named step shows its class only where the next has no name to tell what it is a part of. A
- * place on a stack is no name. */
+/* A labelled step shows its class only if the next step has no label. "(stack)" does not count as a
+ * label. */
 static void put_step(FILE *out, const struct step *step, const struct step *next,
                      const struct path_total *total, bool in_full)
 {
@@ -100,7 +100,7 @@ static void put_step(FILE *out, const struct step *step, const struct step *next
         (void)fputs(" (and so on)", out);
 }
 
-/* Whether the path up to here goes without saying, given the next step. */
+/* Whether the next step's name makes the path before it redundant. */
 static bool is_implied(const struct step *step, const struct step *next)
 {
     if (next->kind == STEP_MODULE || next->kind == STEP_THREAD)

@@ -1,4 +1,4 @@
-/* A breadth-first search from the roots that puts off the edges which tell a reader least. */
+/* A breadth-first search from the roots that postpones the least informative edges. */
 #include "memattach/analysis/paths.h"
 #include "memattach/base/scope.h"
 
@@ -13,7 +13,7 @@ enum rank {
     RANK_THREADS,
     RANK_INTERNAL,
     RANK_STACK,
-    /* A stack often has a passing copy of what a variable holds, and the variable tells more. */
+    /* A stack often refers briefly to what a variable holds, and the variable tells more. */
     RANK_STACK_VALUE,
     RANK_MACHINE,
     RANKS

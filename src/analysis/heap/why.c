@@ -36,7 +36,7 @@ static bool is_site(const struct heap *heap, uint32_t site, const char *target)
            (is_tail(target, size, file, strlen(file)) || is_tail(file, strlen(file), target, size));
 }
 
-/* By kind or by site. */
+/* A flag for each kind, or for each site: whether it matches. Malloc'ed, or null. */
 static bool *find_wanted(const struct why *why)
 {
     const struct heap *heap = why->heap;

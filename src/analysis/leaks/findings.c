@@ -261,7 +261,8 @@ static bool has_growing_holder(const struct verdict *verdict)
     return false;
 }
 
-/* The VM keeps the name of each Symbol, method and constant in tables of its own. */
+/* Whether a VM table only grows with another finding: the VM keeps the name of each Symbol, method
+ * and constant. */
 static bool is_bookkeeping(const struct verdict *verdict, const struct finding *table)
 {
     double visible = 0, elsewhere = 0;
@@ -312,7 +313,7 @@ struct error *findings_finish(struct judge *judge)
     size_t kept = 0, counts[FINDING_CHURN + 1] = {0};
     VEC_EACH (finding, &verdict->findings) {
         bool has_path = finding->path != HEAP_NONE;
-        /* Processes may differ on a holder, and then the worst counts. */
+        /* Processes may give one holder different statuses, and only the worst is listed. */
         if (finding->is_duplicate || (has_path && listed[finding->path]) ||
             !is_worth_showing(verdict, finding, counts[finding->status])) {
             finding_deinit(finding);

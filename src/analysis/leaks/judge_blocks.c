@@ -11,8 +11,9 @@
 #define LEAST_SITE_BYTES (8 << 10)
 /* Ruby's caches and compiled code fill for a long time. */
 #define LEAST_RUBY_BYTES (1 << 20)
-#define CYCLE_GCS 2       /* after so many, all that was garbage before them has been swept */
-#define BLOCKS_AN_OWNER 8 /* with more than this for each object, the objects are no owners */
+#define CYCLE_GCS 2 /* after so many, all that was garbage before them has been swept */
+#define BLOCKS_AN_OWNER                                                                            \
+    8 /* with more blocks than this for each object, the objects do not own them */
 #define MOST_SITES 50
 
 struct site_ids VEC(uint32_t);
@@ -113,7 +114,7 @@ static enum trend most_credible(struct block_judge *blocks, const struct site_id
             add_population(&owners, &site->counts);
 
     bool outlive_owners = own.survivors > (owners.survivors + 1) * BLOCKS_AN_OWNER;
-    if (is_ruby) /* what its objects own is in the snapshots already */
+    if (is_ruby) /* the snapshots already count what Ruby's objects own */
         return outlive_owners && blocks->judge->process->outcome != OUTCOME_GROWING
                    ? TREND_UNSETTLED
                    : TREND_BOUNDED;

@@ -1,7 +1,7 @@
 /* Judges one process by its objects, and then by what else makes up its RSS. */
 #include "judge.h"
 
-/* A server with no requests still allocates a little, for its timers. */
+/* Less than this is idle: a server with no requests still allocates a little, for its timers. */
 #define BUSY_OBJECTS 500
 #define BUSY_OBJECTS_A_SECOND 25
 #define IDLE_SHARE 0.05 /* of the mean rate of allocation */
@@ -29,8 +29,8 @@ static size_t choose_readings(const struct series *series, bool every,
     return count;
 }
 
-/* Growth that is too slow in each of many holders, or that passes from one to another, may still be
- * plain in their sum. */
+/* Growth that is too slow to see in each of many holders, or that moves from one to another, may
+ * still show in their sum. */
 static struct error *add_spread(struct judge *judge, const struct growth *growth,
                                 const struct trend_clock *clock, enum trend *worst)
 {
@@ -55,7 +55,7 @@ static uint64_t heap_gain(const struct reading **readings, size_t from, size_t c
     return most - readings[from]->census.bytes;
 }
 
-static struct error *weigh_rss(struct judge *judge, const struct reading **readings,
+static struct error *judge_rss(struct judge *judge, const struct reading **readings,
                                const struct trend_clock *clock, double explained_per_minute)
 {
     size_t start = trend_start(clock), count = clock->count;
@@ -100,7 +100,7 @@ static struct error *judge_readings(struct judge *judge, const struct reading **
     judge->process->outcome = worst == TREND_GROWING     ? OUTCOME_GROWING
                               : worst == TREND_UNSETTLED ? OUTCOME_INCONCLUSIVE
                                                          : OUTCOME_CLEAN;
-    return weigh_rss(judge, readings, &input.clock, explained);
+    return judge_rss(judge, readings, &input.clock, explained);
 }
 
 struct error *judge_process(struct judge *judge, bool *lacks_evidence)

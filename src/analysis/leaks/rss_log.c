@@ -48,8 +48,9 @@ static size_t stretch_at(const struct rss_log *log, double share)
     return at;
 }
 
-/* The greatest climb of its floor, which a fall before or after does not take back; or how far it
- * ends above all that it was before. What a job takes and gives back is neither. */
+/* The larger of two rises: the greatest climb of the running minimum, which a later fall does not
+ * cancel, and how far RSS ends above its earlier peak. Memory that a job frees again is in neither.
+ */
 static uint64_t rise_since(const struct rss_log *log, size_t from)
 {
     const struct rss_stretch *stretches = log->stretches;
@@ -86,7 +87,7 @@ uint64_t rss_unexplained(const struct rss_log *log, uint64_t heap_gain, uint64_t
     uint64_t rise = rise_since(log, warm);
     if (has_cycle_since(log, late) && rise_since(log, late) * LEVEL_FACTOR <= rise)
         return 0;
-    /* What came early passes for a warm-up only if the GC has gone round since. */
+    /* Early growth counts as a warm-up only if a whole GC cycle has run since. */
     return MAX(excess(rise, late_heap_gain),
                has_cycle_since(log, warm) ? 0 : excess(rise_since(log, 0), heap_gain));
 }

@@ -86,7 +86,7 @@ static int compare_labelled(const void *left, const void *right)
     return COMPARE(a->address, b->address);
 }
 
-/* Only a heap full of Symbol keys runs out of labels, so those may not have them all. */
+/* Only Symbol keys can exhaust the labels, so they may use just half of them. */
 static struct error *find_label(struct heap *heap, struct span text, uint32_t *label)
 {
     size_t limit = (size_t)1 << (text.size && *text.start == '[' ? LABEL_BITS - 1 : LABEL_BITS);

@@ -1,4 +1,4 @@
-/* Records in, a graph out. */
+/* Builds the graph from the records of a snapshot. */
 #pragma once
 
 #include "memattach/model/heap.h"
@@ -17,7 +17,7 @@ struct kind_key {
     bool shared, singleton;
 };
 
-/* From this node on, each is on the next line. */
+/* For error messages: from this node on, each node is on the next line of the file. */
 struct line_run {
     uint32_t node;
     uint64_t line;

@@ -1,3 +1,4 @@
+/* Turns the addresses in references into node indexes, once every object has been read. */
 #include "builder.h"
 #include "memattach/base/scope.h"
 

@@ -16,7 +16,7 @@ struct heap_reader {
     struct record_lists lists;
     struct VEC(char) line;
     uint64_t line_number;
-    struct line_counts found, promised; /* the second by the last line; 0 where it has none */
+    struct line_counts found, promised; /* `promised` is from the last line; 0 if it has none */
     bool has_header, has_trailer;
 };
 
@@ -74,7 +74,7 @@ static struct error *take_piece(struct heap_reader *reader, const char *bytes, s
     if (is_start && size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
         return error_new("the file is in UTF-16. Convert it with `iconv -f UTF-16 -t UTF-8`");
     if (memchr(bytes, '\0', size))
-        return error_new("it has a NUL byte, so this is damaged or is no heap snapshot");
+        return error_new("it has a NUL byte, so the file is damaged or is not a heap snapshot");
     if (reader->line.count + size > HEAP_LONGEST_LINE)
         return error_new("it is over the limit of %zu MiB for a line", HEAP_LONGEST_LINE >> 20);
     TRY(VEC_RESERVE(&reader->line, reader->line.count + size + SCANNER_PADDING));
@@ -117,7 +117,8 @@ static struct error *check_count(const char *things, uint64_t found, uint64_t pr
 static struct error *check_whole(const struct heap_reader *reader, uint64_t last)
 {
     if (reader->has_header && !reader->has_trailer)
-        return error_new("line %" PRIu64 " is the last but is not a snapshot's end, so the file is "
+        return error_new("line %" PRIu64
+                         " is the last but is not the snapshot's end marker, so the file is "
                          "truncated",
                          last);
     if (reader->has_trailer && !reader->has_header)
@@ -136,7 +137,8 @@ struct error *heap_reader_finish(struct heap_reader *reader)
     if (!heap->nodes.count)
         return error_new("it is empty");
     if (!reader->found.roots)
-        return error_new("none of its %" PRIu64 " lines is a ROOT, so nothing tells what holds the "
+        return error_new("none of its %" PRIu64
+                         " lines is a ROOT, so it cannot show what holds the "
                          "objects. Take a whole dump, without `since:`",
                          last);
     vec_deinit(&reader->line);

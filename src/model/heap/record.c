@@ -103,7 +103,8 @@ struct error *record_parse(struct record *record, struct record_lists *lists,
     if (!scanner.problem && scan_peek(&scanner) != '\n')
         scanner.problem = "the line should end";
     if (scanner.problem)
-        return error_new("%s at column %td, so this is damaged or is no heap snapshot",
+        return error_new("%s at column %td, so the file is damaged or is not a heap snapshot",
                          scanner.problem, scanner.at - line + 1);
-    return record->type.size ? NULL : error_new("it has no \"type\", so this is no heap snapshot");
+    return record->type.size ? NULL
+                             : error_new("it has no \"type\", so the file is not a heap snapshot");
 }

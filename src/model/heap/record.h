@@ -22,12 +22,12 @@ struct record {
     bool shared, singleton, is_header, is_trailer;
 };
 
-/* Kept from line to line, for their room. */
+/* Reused from line to line, to save allocations. */
 struct record_lists {
     struct VEC(uint64_t) references;
     struct VEC(struct labelled) labels;
 };
 
-/* The line ends as a scanner needs it to, and is overwritten. memattach's own add to `gaps`. */
+/* The line is padded as a scanner needs, and is overwritten. A header or trailer adds to `gaps`. */
 MUST_CHECK struct error *record_parse(struct record *record, struct record_lists *lists,
                                       struct heap_gaps *gaps, char *line);

@@ -14,8 +14,8 @@ struct span {
 
 #define SCANNER_PADDING 16
 
-/* The line must end with a newline, and then that many zeros. Once `problem` is set, every call
- * does nothing. */
+/* The line must end with a newline, and then SCANNER_PADDING zeros. Once `problem` is set, every
+ * call does nothing. */
 struct scanner {
     char *at;
     const char *problem;

@@ -15,6 +15,7 @@ static json_t *member_to_json(enum member_type type, const void *field)
     case MEMBER_COUNT:
         return json_count(*(const uint64_t *)field);
     case MEMBER_SMALL:
+    case MEMBER_PID:
         return json_count(*(const uint32_t *)field);
     case MEMBER_SECONDS:
         return json_real(fmax(*(const double *)field, 0));
@@ -66,8 +67,10 @@ static struct error *member_from_json(enum member_type type, const json_t *value
     case MEMBER_COUNT:
         return read_count(value, COUNTS_LIMIT, field) ? NULL : error_new("is not a count");
     case MEMBER_SMALL:
-        if (!read_count(value, UINT32_MAX, &count))
-            return error_new("is not a whole number from 0 to 2^32 - 1");
+    case MEMBER_PID:
+        if (!read_count(value, type == MEMBER_PID ? INT32_MAX : UINT32_MAX, &count))
+            return error_new(type == MEMBER_PID ? "is not a PID"
+                                                : "is not a whole number from 0 to 2^32 - 1");
         *(uint32_t *)field = (uint32_t)count;
         return NULL;
     case MEMBER_SECONDS:

@@ -82,7 +82,7 @@ static struct error *add_stack(struct adder *adder, const struct profile *part,
     return VEC_PUSH(&adder->stack_map, id);
 }
 
-/* A sum ends as the process that most needs attention. */
+/* A sum gets the ending of the process that most needs attention. */
 static int urgency(enum profile_ending ending)
 {
     switch (ending) {

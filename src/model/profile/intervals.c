@@ -5,18 +5,18 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
 
-/* What a site or stack had in the intervals that matter beyond their sum. */
-struct landmarks {
-    uint64_t older; /* live at the end of the first interval, and born before it */
+/* The counts of a site or stack in the first, peak and last intervals, which a plain sum loses. */
+struct key_counts {
+    uint64_t older; /* live at the end of the first interval, and allocated before it */
     uint64_t peak_live, peak_bytes;
     struct profile_counts last;
 };
 
-struct landmark_list VEC(struct landmarks);
+struct key_counts_list VEC(struct key_counts);
 
 struct joiner {
     struct adder adder;
-    struct landmark_list sites, stacks;
+    struct key_counts_list sites, stacks;
     const struct profile *first, *highest, *last;
 };
 
@@ -25,13 +25,13 @@ static uint64_t share(uint64_t amount, uint64_t part, uint64_t whole)
     return whole ? (uint64_t)((__uint128_t)amount * part / whole) : 0;
 }
 
-static void settle(struct profile_counts *sum, const struct landmarks *marks)
+static void reconcile(struct profile_counts *sum, const struct key_counts *keys)
 {
-    const struct profile_counts *last = &marks->last;
+    const struct profile_counts *last = &keys->last;
     struct profile_counts before = *sum;
     counts_take(&before, last);
-    uint64_t kept = MIN(last->earlier_live, before.live + marks->older);
-    uint64_t survived = share(kept, before.live, before.live + marks->older);
+    uint64_t kept = MIN(last->earlier_live, before.live + keys->older);
+    uint64_t survived = share(kept, before.live, before.live + keys->older);
     uint64_t gone = before.live - survived;
     uint64_t slot_bytes = share(before.live_bytes, survived, before.live);
     uint64_t all_bytes = share(last->earlier_bytes, survived, last->earlier_live);
@@ -42,8 +42,8 @@ static void settle(struct profile_counts *sum, const struct landmarks *marks)
     sum->live_buffer_bytes = last->live_buffer_bytes + all_bytes - MIN(all_bytes, slot_bytes);
     sum->earlier_live = last->earlier_live - survived;
     sum->earlier_bytes = last->earlier_bytes - all_bytes;
-    sum->peak_live = marks->peak_live;
-    sum->peak_bytes = marks->peak_bytes;
+    sum->peak_live = keys->peak_live;
+    sum->peak_bytes = keys->peak_bytes;
     /* Each object keeps the age that it had when its interval ended, and the youngest go first. */
     for (size_t age = 0; age < PROFILE_AGES; age++) {
         uint64_t moved = MIN(gone, before.live_by_age[age]);
@@ -53,21 +53,21 @@ static void settle(struct profile_counts *sum, const struct landmarks *marks)
     }
 }
 
-static struct error *mark(const struct joiner *joiner, const struct profile *interval,
-                          struct landmark_list *list, uint32_t index,
-                          const struct profile_counts *counts)
+static struct error *record_key_counts(const struct joiner *joiner, const struct profile *interval,
+                                       struct key_counts_list *list, uint32_t index,
+                                       const struct profile_counts *counts)
 {
     while (list->count <= index)
-        TRY(VEC_PUSH(list, (struct landmarks){0}));
-    struct landmarks *marks = &list->items[index];
+        TRY(VEC_PUSH(list, (struct key_counts){0}));
+    struct key_counts *keys = &list->items[index];
     if (interval == joiner->first)
-        marks->older += counts->earlier_live;
+        keys->older += counts->earlier_live;
     if (interval == joiner->highest) {
-        marks->peak_live += counts->peak_live;
-        marks->peak_bytes += counts->peak_bytes;
+        keys->peak_live += counts->peak_live;
+        keys->peak_bytes += counts->peak_bytes;
     }
     if (interval == joiner->last)
-        profile_counts_add(&marks->last, counts);
+        profile_counts_add(&keys->last, counts);
     return NULL;
 }
 
@@ -94,11 +94,11 @@ static struct error *add_interval(struct joiner *joiner, const struct profile *i
     struct adder *adder = &joiner->adder;
     TRY(adder_add(adder, interval));
     for (size_t i = 0; i < interval->sites.count; i++)
-        TRY(mark(joiner, interval, &joiner->sites, adder->site_map.items[i],
-                 &interval->sites.items[i].counts));
+        TRY(record_key_counts(joiner, interval, &joiner->sites, adder->site_map.items[i],
+                              &interval->sites.items[i].counts));
     for (size_t i = 0; i < interval->stacks.count; i++)
-        TRY(mark(joiner, interval, &joiner->stacks, adder->stack_map.items[i],
-                 &interval->stacks.items[i].counts));
+        TRY(record_key_counts(joiner, interval, &joiner->stacks, adder->stack_map.items[i],
+                              &interval->stacks.items[i].counts));
     VEC_EACH (warning, &interval->warnings)
         TRY(adder_warn(adder, warning->code, "", warning->message));
     if (interval == joiner->highest)
@@ -113,7 +113,7 @@ static void joiner_deinit(struct joiner *joiner)
     vec_deinit(&joiner->stacks);
 }
 
-/* Replaces the plain sum of their blocks. */
+/* Joins the intervals' malloc blocks too, in place of their plain sum. */
 static struct error *join_natives(struct profile *const *intervals, size_t count,
                                   struct profile *sum)
 {
@@ -145,9 +145,9 @@ struct error *intervals_join(struct profile *const *intervals, size_t count,
     for (size_t i = 0; i < count; i++)
         TRY(add_interval(&joiner, intervals[i], offsets[i]));
     for (size_t i = 0; i < joiner.sites.count; i++)
-        settle(&sum->sites.items[i].counts, &joiner.sites.items[i]);
+        reconcile(&sum->sites.items[i].counts, &joiner.sites.items[i]);
     for (size_t i = 0; i < joiner.stacks.count; i++)
-        settle(&sum->stacks.items[i].counts, &joiner.stacks.items[i]);
+        reconcile(&sum->stacks.items[i].counts, &joiner.stacks.items[i]);
     sum->attached_at = joiner.first->attached_at;
     sum->ending = joiner.last->ending;
 

@@ -1,3 +1,4 @@
+/* Reads saved profiles one item at a time, and checks every value. */
 #include "../json/cursor.h"
 #include "memattach/base/gzip.h"
 #include "memattach/model/profile_schema.h"
@@ -195,8 +196,8 @@ static struct error *read_description(struct profile *profile, const json_t *hea
     TRY(members_from_json(profile_members, head, &profile->strings, profile));
     TRY(members_from_json(ruby, json_object_get(head, "ruby"), &profile->strings, profile));
     TRY(error_prefix(read_totals(profile, json_object_get(head, "totals")), "in totals, "));
-    if (profile->pid < 0 || !profile->sample_rate)
-        return error_new("\"pid\" or \"sample_rate\" is out of range");
+    if (!profile->sample_rate)
+        return error_new("\"sample_rate\" is 0, and must be at least 1");
 
     const json_t *overhead = json_object_get(head, "estimated_overhead");
     if (json_is_number(overhead))
@@ -247,7 +248,7 @@ static struct error *read_member(struct json_cursor *cursor, struct profile *pro
     TRY(json_cursor_key(cursor, &key_value));
     const char *key = json_string_value(key_value);
     if (json_object_get(head, key))
-        return error_new("\"%s\" stands twice", key);
+        return error_new("\"%s\" appears twice", key);
     if (!strcmp(key, "processes"))
         return nested ? error_new("a process has processes of its own")
                       : read_processes(cursor, profile);

@@ -1,3 +1,4 @@
+/* Adds up the profiles of several processes, after joining the intervals of each. */
 #include "memattach/model/merge.h"
 #include "adder.h"
 
@@ -24,7 +25,7 @@ static struct error *move(struct profile_list *list, struct profile **profile)
     return NULL;
 }
 
-/* Moves each single process to `processes`, and leaves the shells of sums in `parts`. */
+/* Moves each single process to `processes`, and leaves the emptied sums in `parts`. */
 static struct error *flatten(struct profile_list *parts, struct profile_list *processes)
 {
     VEC_EACH (part, parts) {
@@ -46,7 +47,7 @@ static int compare_attaches(const struct profile *a, const struct profile *b)
     return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(attach_time(a), attach_time(b));
 }
 
-/* Of places in one list of profiles. */
+/* Compares two pointers into one list of profiles. */
 static int compare_places(const void *left, const void *right)
 {
     struct profile **a = *(struct profile * *const *)left, **b = *(struct profile * *const *)right;
@@ -154,10 +155,10 @@ static struct error *add_process(struct adder *adder, const struct profile *proc
     return adder_add(adder, process);
 }
 
-/* Those of an earlier sum that did not come from its processes. */
-static struct error *add_own_warnings(struct adder *adder, const struct profile *shell)
+/* Keeps the warnings of an earlier sum that did not come from its processes. */
+static struct error *add_own_warnings(struct adder *adder, const struct profile *emptied)
 {
-    VEC_EACH (warning, &shell->warnings)
+    VEC_EACH (warning, &emptied->warnings)
         if (strncmp(warning->message, PROCESS_PREFIX, strlen(PROCESS_PREFIX)) != 0)
             TRY(adder_warn(adder, warning->code, "", warning->message));
     return NULL;
@@ -184,9 +185,9 @@ static struct error *merge(struct profile_list *parts, struct profile **sum)
     TRY(adder_init(&adder, processes.items[0]));
     VEC_EACH (process, &processes)
         TRY(add_process(&adder, *process));
-    VEC_EACH (shell, parts)
-        if (*shell)
-            TRY(add_own_warnings(&adder, *shell));
+    VEC_EACH (emptied, parts)
+        if (*emptied)
+            TRY(add_own_warnings(&adder, *emptied));
     if (repeated)
         TRY(adder_warn(&adder, "repeated", "",
                        "two profiles cover the same time in the same process, so its objects are "

@@ -2,7 +2,7 @@
 #include "memattach/model/profile_schema.h"
 
 const struct member profile_members[] = {
-    NEEDED(profile, pid, MEMBER_SMALL),
+    NEEDED(profile, pid, MEMBER_PID),
     OPTIONAL(profile, command, MEMBER_TEXT),
     OPTIONAL(profile, directory, MEMBER_TEXT),
     OPTIONAL(profile, hook_style, MEMBER_TEXT),

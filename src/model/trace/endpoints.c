@@ -44,7 +44,8 @@ static struct error *find_or_add(struct endpoints *endpoints, const char *name, 
 }
 
 /* Appends a segment to `name`, which is that of the endpoint `id`, and makes that the new one.
- * Names and slugs cannot be told from routes, except that there is no end of them. */
+ * Names and slugs look like routes, and show only by their number: past BRANCH_LIMIT they become
+ * "*". */
 static struct error *descend(struct endpoints *endpoints, char *name, const char *segment,
                              uint32_t *id)
 {

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Of requests that wait for a slow output. */
+/* The most requests that may wait for a slow output. */
 #define UNWRITTEN_LIMIT 16384
 
 struct error *trace_create(struct trace **trace, bool wants_requests)
@@ -164,7 +164,7 @@ static struct error *adopt_warnings(struct trace *trace, const struct profile *p
     return profile_warn(
         trace->notes, "dropped",
         "%lu allocations and frees were dropped because memattach fell behind, so what "
-        "each endpoint retains is uncertain. The other counts are whole.",
+        "each endpoint retains is uncertain. The other counts are exact.",
         profile->dropped);
 }
 

@@ -1,6 +1,8 @@
+/* Reads a saved verdict, and checks every value. */
 #include "../json/cursor.h"
 #include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/counts.h"
 #include "memattach/model/native.h"
 #include "schema.h"
 
@@ -48,7 +50,7 @@ static struct error *read_choice(const json_t *object, const char *key, const ch
 static struct error *read_history(const json_t *owner, const struct member *members,
                                   struct size_history *history)
 {
-    static const struct member pid[] = {NEEDED(size_history, pid, MEMBER_SMALL), {0}};
+    static const struct member pid[] = {NEEDED(size_history, pid, MEMBER_PID), {0}};
     const json_t *item;
     EACH_ITEM (item, owner, "history") {
         TRY_APPEND(reading, &history->readings);
@@ -133,8 +135,9 @@ static struct error *read_finding(const json_t *json, struct verdict *verdict)
     }
     if (!finding->histories.count)
         EACH_ITEM (item, json, "pids")
-            TRY(VEC_PUSH(&finding->histories,
-                         (struct size_history){.pid = (int)json_integer_value(item)}));
+            TRY(VEC_PUSH(
+                &finding->histories,
+                (struct size_history){.pid = (int)(json_integer_value(item) & INT32_MAX)}));
     return read_stack(json, &verdict->strings, finding);
 }
 
@@ -167,7 +170,7 @@ static uint64_t number_after(const char *text, const char *start)
     const char *at = strstr(text, start);
     for (at = at ? at + strlen(start) : ""; *at && strchr("0123456789,", *at); at++)
         number = *at == ',' ? number : number * 10 + (uint64_t)(*at - '0');
-    return number;
+    return MIN(number, COUNTS_LIMIT);
 }
 
 /* The first release saved no "summary", and has its figures only at the start of "text":
@@ -197,7 +200,7 @@ static struct error *recover_summary(const json_t *text, struct verdict *verdict
 
 static struct error *read_verdict(const json_t *saved, struct verdict *verdict)
 {
-    static const struct member members[] = {NEEDED(verdict, pid, MEMBER_SMALL),
+    static const struct member members[] = {NEEDED(verdict, pid, MEMBER_PID),
                                             NEEDED(verdict, duration_seconds, MEMBER_SECONDS),
                                             OPTIONAL(verdict, directory, MEMBER_TEXT),
                                             OPTIONAL(verdict, findings_left_out, MEMBER_COUNT),

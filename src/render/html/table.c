@@ -44,7 +44,7 @@ static bool *choose_rows(const struct table *table, size_t rows)
     return chosen;
 }
 
-/* Its last cell says whether it is an estimate. */
+/* The last cell of a row says whether its numbers are estimates. */
 static json_t *json_row(const struct table *table, const struct cell *cells)
 {
     json_t *row = json_array();

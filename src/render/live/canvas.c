@@ -36,14 +36,15 @@ int canvas_measure(const struct canvas *canvas, const char *text)
     return shown ? text_width(shown) : 0;
 }
 
-int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, const char *format, ...)
+int canvas_put(struct canvas *canvas, int y, int x, int width, enum ink ink, const char *format,
+               ...)
 {
-    room = MIN(room, canvas->width - x);
-    if (y < 0 || y >= canvas->height || x < 0 || room <= 0)
+    width = MIN(width, canvas->width - x);
+    if (y < 0 || y >= canvas->height || x < 0 || width <= 0)
         return x;
     AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
     AUTO_FREE char *shown = text ? showable(canvas, text) : NULL;
-    char *fitted = shown ? text_fit(shown, room) : NULL;
+    char *fitted = shown ? text_fit(shown, width) : NULL;
     struct error *error =
         fitted ? VEC_PUSH(&canvas->spans, (struct span){y, x, ink, fitted}) : error_no_memory();
     if (!error)
@@ -53,10 +54,11 @@ int canvas_put(struct canvas *canvas, int y, int x, int room, enum ink ink, cons
     return x;
 }
 
-void canvas_put_right(struct canvas *canvas, int y, int x, int room, enum ink ink, const char *text)
+void canvas_put_right(struct canvas *canvas, int y, int x, int width, enum ink ink,
+                      const char *text)
 {
-    int gap = MAX(0, room - canvas_measure(canvas, text));
-    canvas_put(canvas, y, x + gap, room - gap, ink, "%s", text);
+    int gap = MAX(0, width - canvas_measure(canvas, text));
+    canvas_put(canvas, y, x + gap, width - gap, ink, "%s", text);
 }
 
 void canvas_fill(struct canvas *canvas, int y, enum ink ink)

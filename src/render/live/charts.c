@@ -68,21 +68,21 @@ static void draw_title(const struct chart *chart, const struct track *track, str
     int x =
         canvas_put(canvas, y, chart->x, chart->width, INK_STRONG, "%s ",
                    chart->kind == CHART_RATE && track->is_native ? "Blocks/s" : names[chart->kind]);
-    int room = chart->x + chart->width - x;
+    int space = chart->x + chart->width - x;
     if (chart->kind == CHART_RSS)
         canvas_put(
-            canvas, y, x, room + 1, INK_PLAIN, "%s (%s)",
+            canvas, y, x, space + 1, INK_PLAIN, "%s (%s)",
             figure_amount(UNIT_BYTES, now->rss_bytes, false).text,
             figure_change((uint64_t)first->rss_bytes, (uint64_t)now->rss_bytes, figure_bytes).text);
     else if (chart->kind == CHART_MALLOC)
-        canvas_put(canvas, y, x, room, INK_PLAIN, "%s",
+        canvas_put(canvas, y, x, space, INK_PLAIN, "%s",
                    figure_amount(UNIT_BYTES, now->live_bytes, estimated).text);
     else if (chart->kind == CHART_GCS)
-        canvas_put(canvas, y, x, room, INK_PLAIN, "%s minor, %s major",
+        canvas_put(canvas, y, x, space, INK_PLAIN, "%s minor, %s major",
                    figure_amount(UNIT_COUNT, now->minor_gcs, false).text,
                    figure_amount(UNIT_COUNT, now->major_gcs, false).text);
     else
-        canvas_put(canvas, y, x, room, INK_PLAIN, "%s",
+        canvas_put(canvas, y, x, space, INK_PLAIN, "%s",
                    figure_amount(UNIT_COUNT, chart->kind == CHART_RATE ? track->rate : now->live,
                                  estimated)
                        .text);

@@ -11,7 +11,7 @@ struct error *dashboard_create(struct dashboard **dashboard, const struct report
     if (!*dashboard)
         return error_no_memory();
     (*dashboard)->options = options;
-    /* Stacks take many lines each, so they are behind their sites. */
+    /* Stacks take many lines each, so they are shown only when a site is opened. */
     (*dashboard)->by = options->by >= ROWS_BY_STACK ? ROWS_BY_SITE : options->by;
     (*dashboard)->order = options->sort == ROWS_MOST_LIVE    ? ORDER_LIVE
                           : options->sort == ROWS_MOST_BYTES ? ORDER_BYTES
@@ -89,15 +89,15 @@ const struct track *subject_track(const struct dashboard *dashboard)
                         dashboard->subject);
 }
 
-void scroller_fit(struct scroller *scroller, size_t count, int room)
+void scroller_fit(struct scroller *scroller, size_t count, int visible)
 {
     scroller->count = count;
-    scroller->room = (size_t)MAX(room, 1);
+    scroller->visible = (size_t)MAX(visible, 1);
     scroller->cursor = MIN(scroller->cursor, MAX(count, 1) - 1);
     scroller->first = MIN(scroller->first, scroller->cursor);
-    scroller->first = MIN(scroller->first, count - MIN(count, scroller->room));
-    if (scroller->cursor >= scroller->first + scroller->room)
-        scroller->first = scroller->cursor + 1 - scroller->room;
+    scroller->first = MIN(scroller->first, count - MIN(count, scroller->visible));
+    if (scroller->cursor >= scroller->first + scroller->visible)
+        scroller->first = scroller->cursor + 1 - scroller->visible;
 }
 
 bool dashboard_is_paused(const struct dashboard *dashboard)
@@ -110,7 +110,7 @@ const char *dashboard_file_name(const struct dashboard *dashboard)
     return dashboard->file_name;
 }
 
-void dashboard_tell(struct dashboard *dashboard, const char *format, ...)
+void dashboard_notify(struct dashboard *dashboard, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -118,7 +118,7 @@ void dashboard_tell(struct dashboard *dashboard, const char *format, ...)
     va_end(arguments);
 }
 
-/* As many as fit. Each is a key, a space and what it does. */
+/* Draws as many hints as fit. Each is a key, a space and what it does. */
 static void draw_hints(const struct dashboard *dashboard, struct canvas *canvas, int y)
 {
     static const char *const hints[][11] = {

@@ -10,18 +10,18 @@ static void draw_title(const struct dashboard *dashboard, struct canvas *canvas)
 {
     const struct profile *sum = dashboard->profile, *subject = dashboard_subject(dashboard, sum);
     const char *state = dashboard->paused ? " PAUSED " : "";
-    int room = canvas->width - (int)strlen(state), x;
+    int space = canvas->width - (int)strlen(state), x;
     if (subject->processes.count)
-        x = canvas_put(canvas, 0, 0, room, INK_STRONG, "%zu processes", sum->processes.count);
+        x = canvas_put(canvas, 0, 0, space, INK_STRONG, "%zu processes", sum->processes.count);
     else
-        x = canvas_put(canvas, 0, 0, room, INK_STRONG, "PID %d", subject->pid);
+        x = canvas_put(canvas, 0, 0, space, INK_STRONG, "PID %d", subject->pid);
     if (subject != sum)
-        x = canvas_put(canvas, 0, x, room - x, INK_STRONG, " (%zu of %zu%s)",
+        x = canvas_put(canvas, 0, x, space - x, INK_STRONG, " (%zu of %zu%s)",
                        subject_index(dashboard), sum->processes.count,
                        subject->ending == PROFILE_RUNNING ? "" : ", ended");
-    x = canvas_put(canvas, 0, x, room - x, INK_PLAIN, "  Ruby %s  %s", subject->ruby_version,
+    x = canvas_put(canvas, 0, x, space - x, INK_PLAIN, "  Ruby %s  %s", subject->ruby_version,
                    figure_seconds(dashboard->seconds).text);
-    canvas_put(canvas, 0, x + 2, room - x - 2, INK_FAINT, "%s", subject->command);
+    canvas_put(canvas, 0, x + 2, space - x - 2, INK_FAINT, "%s", subject->command);
     canvas_put_right(canvas, 0, 0, canvas->width, INK_SORTED, state);
 }
 
@@ -56,7 +56,8 @@ static void draw_totals(const struct dashboard *dashboard, struct canvas *canvas
         canvas_put_right(canvas, y, 0, width, INK_FAINT, place);
 }
 
-/* The table has the first claim on a low screen. Below 0, the charts have no titles either. */
+/* On a short screen, the charts shrink to leave the table its lines. Below 0, the charts have no
+ * titles either. */
 static int chart_height(int lines)
 {
     return lines >= 39   ? 6
@@ -83,10 +84,10 @@ int draw_header(const struct dashboard *dashboard, struct canvas *canvas)
     VEC_EACH (caveat, &dashboard->caveats) {
         if (!caveat->is_warning || warnings++ >= MOST_WARNINGS)
             continue;
-        /* The start says most, and the help has all of it. */
-        int room = MAX(0, canvas->width - (int)strlen("Warning: ... (?)"));
-        canvas_put(canvas, y++, 0, canvas->width, INK_WARNING, "Warning: %.*s%s", room,
-                   caveat->text, strlen(caveat->text) > (size_t)room ? "... (?)" : "");
+        /* The start of a warning says most, and the help pane has all of it. */
+        int space = MAX(0, canvas->width - (int)strlen("Warning: ... (?)"));
+        canvas_put(canvas, y++, 0, canvas->width, INK_WARNING, "Warning: %.*s%s", space,
+                   caveat->text, strlen(caveat->text) > (size_t)space ? "... (?)" : "");
     }
     return y;
 }

@@ -109,8 +109,8 @@ static void join_stretches(struct track *track)
 {
     VEC_EACH (site, &track->sites) {
         for (size_t i = 0; i < track->points; i++)
-            site->floors[i / 2] =
-                i % 2 ? MIN(site->floors[i / 2], site->floors[i]) : site->floors[i];
+            site->minima[i / 2] =
+                i % 2 ? MIN(site->minima[i / 2], site->minima[i]) : site->minima[i];
     }
     track->points = (track->points + 1) / 2;
     track->stretch_seconds *= 2;
@@ -125,8 +125,8 @@ static void update_site(const struct track *track, struct site_history *site,
     site->rate = elapsed > 0 ? (double)(allocated - MIN(allocated, site->allocated)) / elapsed : 0;
     site->allocated = allocated;
     for (size_t i = track->points; i < points; i++)
-        site->floors[i] = kept;
-    site->floors[points - 1] = MIN(site->floors[points - 1], kept);
+        site->minima[i] = kept;
+    site->minima[points - 1] = MIN(site->minima[points - 1], kept);
 }
 
 static struct error *add_sites(struct track *track, const struct selection *selection,

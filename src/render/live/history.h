@@ -11,7 +11,7 @@ struct site_history {
     double rate;
     /* The fewest survivors in each stretch of time, or of blocks from malloc the fewest live bytes.
      * Old garbage comes and goes, and hardly shows. */
-    float floors[TREND_POINTS];
+    float minima[TREND_POINTS];
 };
 
 /* Counts run from the attach, through all intervals. */
@@ -19,7 +19,7 @@ struct sample {
     double seconds, rss_bytes, allocated, live, live_bytes, minor_gcs, major_gcs;
 };
 
-/* An exec gives a process a new one. The sum's is zero. */
+/* Identifies an attach: a process gets a new identity when it execs. That of the sum is zero. */
 struct identity {
     int pid;
     double attached_at;
@@ -29,13 +29,13 @@ struct track {
     struct identity identity;
     bool is_native;
     double started_at, duration; /* of the latest profile */
-    struct sample counted;       /* what that one had, which starts again with each interval */
+    struct sample counted;       /* that profile's counts, which restart with each interval */
     struct VEC(struct sample) samples;
     double spacing, rate;
 
     struct intern_table site_keys;
     struct VEC(struct site_history) sites;
-    size_t points; /* of `floors` in use */
+    size_t points; /* of `minima` in use */
     double stretch_seconds;
 };
 

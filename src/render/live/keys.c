@@ -26,25 +26,25 @@ static void edit(char *text, int key)
     text[length] = '\0';
 }
 
-static struct error *press_in_prompt(struct dashboard *dashboard, int key, enum wish *wish)
+static struct error *press_in_prompt(struct dashboard *dashboard, int key, enum action *action)
 {
     bool filtering = dashboard->prompt == PROMPT_FILTER;
     if (key == '\n' || key == PRESS_ESCAPE)
         dashboard->prompt = PROMPT_NONE;
     if (key == '\n' && !filtering && *dashboard->file_name)
-        *wish = WISH_SAVE;
+        *action = ACTION_SAVE;
     edit(filtering ? dashboard->filter : dashboard->file_name,
          filtering && key == PRESS_ESCAPE ? CONTROL('u') : key);
     return filtering ? start_over(dashboard) : NULL;
 }
 
-/* A pane of text has no cursor to show, so there it stands for the first line. */
+/* In a pane of text, the cursor is the first visible line. Returns whether the key scrolls. */
 static bool scroll(struct scroller *scroller, int key)
 {
     bool up = key == PRESS_UP || key == 'k' || key == PRESS_PAGE_UP || key == PRESS_HOME;
     bool down = key == PRESS_DOWN || key == 'j' || key == PRESS_PAGE_DOWN || key == PRESS_END;
     size_t step = key == PRESS_HOME || key == PRESS_END            ? scroller->count
-                  : key == PRESS_PAGE_UP || key == PRESS_PAGE_DOWN ? scroller->room
+                  : key == PRESS_PAGE_UP || key == PRESS_PAGE_DOWN ? scroller->visible
                                                                    : 1;
     if (up)
         scroller->cursor -= MIN(scroller->cursor, step);
@@ -82,7 +82,7 @@ static struct error *press_for_workers(struct dashboard *dashboard, int key)
 {
     size_t count = dashboard->profile->processes.count, index = subject_index(dashboard);
     if (!count) {
-        dashboard_tell(dashboard, "There is only this process. --subprocesses follows workers.");
+        dashboard_notify(dashboard, "There is only this process. --subprocesses follows workers.");
     } else if (key == 'w') {
         dashboard->pane = PANE_WORKERS;
         dashboard->scrollers[PANE_WORKERS].cursor = index;
@@ -92,7 +92,7 @@ static struct error *press_for_workers(struct dashboard *dashboard, int key)
     return NULL;
 }
 
-static struct error *press_in_rows(struct dashboard *dashboard, int key, enum wish *wish)
+static struct error *press_in_rows(struct dashboard *dashboard, int key, enum action *action)
 {
     static const enum rows_grouping next[] = {[ROWS_BY_SITE] = ROWS_BY_CLASS,
                                               [ROWS_BY_CLASS] = ROWS_BY_FILE,
@@ -101,7 +101,7 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum wi
     switch (key) {
     case '\n':
     case PRESS_RIGHT:
-        *wish = dashboard->lines.count ? WISH_STACKS : WISH_NOTHING;
+        *action = dashboard->lines.count ? ACTION_STACKS : ACTION_NOTHING;
         return lines_follow(dashboard);
     case '/':
         dashboard->prompt = PROMPT_FILTER;
@@ -111,7 +111,8 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum wi
         return start_over(dashboard);
     case 'n':
         if (!dashboard->profile->native)
-            dashboard_tell(dashboard, "Only objects are followed. --native follows malloc too.");
+            dashboard_notify(dashboard,
+                             "Only objects are being counted. --native counts malloc too.");
         dashboard->native = !dashboard->native;
         return start_over(dashboard);
     case PRESS_ESCAPE:
@@ -126,10 +127,10 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum wi
     }
 }
 
-static struct error *press_in_pane(struct dashboard *dashboard, int key, enum wish *wish)
+static struct error *press_in_pane(struct dashboard *dashboard, int key, enum action *action)
 {
     if (dashboard->pane == PANE_ROWS)
-        return press_in_rows(dashboard, key, wish);
+        return press_in_rows(dashboard, key, action);
     if (key == PRESS_ESCAPE || key == PRESS_LEFT || key == PRESS_BACKSPACE || key == 'w') {
         dashboard->pane = PANE_ROWS;
     } else if (dashboard->pane == PANE_WORKERS) {
@@ -138,19 +139,19 @@ static struct error *press_in_pane(struct dashboard *dashboard, int key, enum wi
     } else if (key == 'f') {
         dashboard->all_frames = !dashboard->all_frames;
     } else if (key == '\n' || choose_order(dashboard, key)) {
-        *wish = WISH_STACKS;
+        *action = ACTION_STACKS;
         return lines_update(dashboard);
     }
     return NULL;
 }
 
-struct error *dashboard_press(struct dashboard *dashboard, int key, enum wish *wish)
+struct error *dashboard_press(struct dashboard *dashboard, int key, enum action *action)
 {
     struct scroller *scroller = &dashboard->scrollers[dashboard->pane];
-    *wish = WISH_NOTHING;
+    *action = ACTION_NOTHING;
     *dashboard->message = '\0';
     if (dashboard->prompt)
-        return press_in_prompt(dashboard, key, wish);
+        return press_in_prompt(dashboard, key, action);
     if (scroll(scroller, key)) {
         if (dashboard->pane != PANE_ROWS)
             return NULL;
@@ -159,7 +160,7 @@ struct error *dashboard_press(struct dashboard *dashboard, int key, enum wish *w
     if (dashboard->pane == PANE_HELP)
         dashboard->pane = PANE_ROWS;
     else if (key == 'q' || key == 'Q')
-        *wish = WISH_FINISH;
+        *action = ACTION_FINISH;
     else if (key == '?' || key == 'h')
         dashboard->pane = PANE_HELP;
     else if (key == 'p' || key == ' ')
@@ -167,6 +168,6 @@ struct error *dashboard_press(struct dashboard *dashboard, int key, enum wish *w
     else if (key == 'o')
         dashboard->prompt = PROMPT_SAVE;
     else if (dashboard->profile)
-        return press_in_pane(dashboard, key, wish);
+        return press_in_pane(dashboard, key, action);
     return NULL;
 }

@@ -7,7 +7,7 @@
 #include <regex.h>
 #include <string.h>
 
-/* Half of a regular expression, as while it is typed, still matches as plain text. */
+/* An incomplete regular expression, as while it is typed, still matches as plain text. */
 struct filter {
     const char *text;
     bool inverted, compiled;
@@ -107,16 +107,16 @@ static void add_histories(struct dashboard *dashboard, const struct track *track
             continue;
         line->rate += site->rate;
         for (size_t i = 0; i < track->points; i++)
-            line->floors[i] += site->floors[i];
+            line->minima[i] += site->minima[i];
     }
 }
 
-/* The latest stretch has only begun, so its floor may still sink. What has merely filled up since
- * the attach rises in the first half alone. */
+/* The rise over the second half, since a cache that merely filled rises only in the first. The
+ * latest stretch has only begun, so its minimum may still fall. */
 static double rise_of(const struct line *line, size_t points)
 {
     size_t last = points > 2 ? points - 2 : points - 1;
-    return MIN(line->floors[last], line->floors[points - 1]) - line->floors[last / 2];
+    return MIN(line->minima[last], line->minima[points - 1]) - line->minima[last / 2];
 }
 
 /* The rows are in the nearest order already, which settles ties. */
@@ -149,7 +149,8 @@ struct error *lines_update(struct dashboard *dashboard)
         dashboard->subject = (struct identity){0};
     const struct profile *subject = dashboard_subject(dashboard, dashboard->profile);
     dashboard->native &= subject->native != NULL;
-    if (dashboard->native && dashboard->order == ORDER_SURVIVED) /* a glance does not know them */
+    if (dashboard->native &&
+        dashboard->order == ORDER_SURVIVED) /* the live view's profiles have no ages for blocks */
         dashboard->order = ORDER_BYTES;
     struct report_options as_text = *dashboard->options;
     as_text.format = REPORT_TEXT;
@@ -172,7 +173,7 @@ struct error *lines_update(struct dashboard *dashboard)
         dashboard->lines.count = MIN(dashboard->lines.count, dashboard->options->top);
     struct scroller *scroller = &dashboard->scrollers[PANE_ROWS];
     find_followed(dashboard);
-    scroller_fit(scroller, dashboard->lines.count, (int)scroller->room);
+    scroller_fit(scroller, dashboard->lines.count, (int)scroller->visible);
     return NULL;
 }
 

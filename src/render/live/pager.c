@@ -2,8 +2,8 @@
 
 int pager_next(struct pager *pager)
 {
-    size_t line = pager->count++, room = (size_t)MAX(0, pager->canvas->height - pager->top);
-    return line >= pager->first && line - pager->first < room
+    size_t line = pager->count++, visible = (size_t)MAX(0, pager->canvas->height - pager->top);
+    return line >= pager->first && line - pager->first < visible
                ? pager->top + (int)(line - pager->first)
                : -1;
 }
@@ -14,7 +14,7 @@ void pager_show(struct dashboard *dashboard, struct canvas *canvas, int y,
     struct scroller *scroller = &dashboard->scrollers[dashboard->pane];
     struct pager trial = {canvas, y, .first = SIZE_MAX};
     write(dashboard, &trial);
-    size_t room = (size_t)MAX(1, canvas->height - y);
-    scroller_fit(scroller, trial.count - MIN(trial.count, room) + 1, (int)room);
+    size_t visible = (size_t)MAX(1, canvas->height - y);
+    scroller_fit(scroller, trial.count - MIN(trial.count, visible) + 1, (int)visible);
     write(dashboard, &(struct pager){canvas, y, .first = scroller->cursor});
 }

@@ -1,4 +1,4 @@
-/* The stacks of one row. They cost more to gather than the table, so they stand still. */
+/* The stacks of one row. They cost more to gather than the table, so they are not refreshed. */
 #include "state.h"
 
 #include "memattach/model/source.h"
@@ -27,7 +27,7 @@ struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile 
     uint32_t key;
     if (!dashboard->followed.count || !intern_find(&sheet->rows.keys, dashboard->followed.items,
                                                    dashboard->followed.count, &key)) {
-        dashboard_tell(dashboard, "That row has no objects now.");
+        dashboard_notify(dashboard, "That row has no objects now.");
         return NULL;
     }
     dashboard->opened_row = &sheet->rows.list.items[sheet->rows.position_of_key[key]];

@@ -10,7 +10,7 @@
 
 #define TEXT_BYTES 256
 #define TREND_WIDTH 8
-/* Of a chart, so that a few pages more do not look like a leak. */
+/* The least range of an RSS chart, so that a few more pages do not look like a leak. */
 #define LEAST_RSS_RANGE (1024.0 * 1024)
 
 enum pane {
@@ -45,13 +45,13 @@ struct sheet {
 
 struct line {
     const struct row *row;
-    double rate, floors[TREND_POINTS];
-    double weight; /* in the order on show */
+    double rate, minima[TREND_POINTS];
+    double weight; /* in the current sort order */
 };
 
-/* A place in a list of which `room` items fit on the screen. */
+/* A position in a list of which `visible` items fit on the screen. */
 struct scroller {
-    size_t cursor, first, count, room;
+    size_t cursor, first, count, visible;
 };
 
 struct dashboard {
@@ -65,13 +65,13 @@ struct dashboard {
     enum rows_grouping by;
     struct identity subject;
     bool paused, all_frames;
-    bool native; /* blocks from malloc are on show, not objects */
+    bool native; /* the view shows malloc blocks, not objects */
     enum prompt prompt;
     char filter[TEXT_BYTES], file_name[TEXT_BYTES], message[2 * TEXT_BYTES];
     struct scroller scrollers[PANE_HELP + 1];
     struct VEC(char) followed; /* the key of the row that the cursor stays on; may be empty */
 
-    /* All from the above, by lines_update(). */
+    /* Derived from the above by lines_update(). */
     struct sheet sheet;
     struct caveats caveats;
     struct VEC(struct line) lines;
@@ -91,7 +91,7 @@ const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_s
 MUST_CHECK struct error *lines_update(struct dashboard *dashboard);
 /* Keeps the cursor on the row that it is on now, wherever that moves. */
 MUST_CHECK struct error *lines_follow(struct dashboard *dashboard);
-/* Rates and trends have no like among the orders of a report. */
+/* The nearest order that rows have; they have none for rates and trends. */
 enum rows_order order_for_rows(const struct dashboard *dashboard, enum order order);
 
 /* dashboard.c */
@@ -99,7 +99,7 @@ const struct track *subject_track(const struct dashboard *dashboard);
 /* Among the sum, which is 0, and its processes. */
 size_t subject_index(const struct dashboard *dashboard);
 /* Brings the cursor within the list and onto the screen. */
-void scroller_fit(struct scroller *scroller, size_t count, int room);
+void scroller_fit(struct scroller *scroller, size_t count, int visible);
 
 /* Each draws from line `y` down. The header returns the line after it. */
 int draw_header(const struct dashboard *dashboard, struct canvas *canvas);

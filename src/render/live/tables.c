@@ -6,10 +6,10 @@
 #define GAP 2
 #define MARGIN 1
 #define NARROWEST_CLASS 10
-#define ROOM_FOR_NAMES 28
+#define NAMES_WIDTH 28
 #define COLUMNS_ALWAYS_WANTED 4
-#define MORE_ROOM_FOR_NAMES 12 /* before the other columns get any */
-/* Of the live objects. A few stragglers among much garbage should not fill a trend's height. */
+#define EXTRA_NAMES_WIDTH 12 /* before the other columns get any */
+/* A trend's least range, as a share of the live objects, so that a few survivors do not fill it. */
 #define LEAST_TREND_SHARE 0.25
 
 static const char *const titles[ORDER_COUNT] = {"Objects/s", "Allocated",  "Live",
@@ -43,17 +43,17 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
         for (enum order i = 0; i < ORDER_TREND; i++)
             columns.width[i] =
                 MAX(columns.width[i], (int)strlen(figure_in(dashboard, line, i).text));
-    int room = width - MARGIN - ROOM_FOR_NAMES - columns.width[dashboard->order] - GAP;
+    int space = width - MARGIN - NAMES_WIDTH - columns.width[dashboard->order] - GAP;
     for (size_t i = 0; i < COUNT_OF(by_need); i++) {
         int *column = &columns.width[by_need[i]];
         if (by_need[i] == dashboard->order)
             continue;
-        room -= *column + 1;
-        *column = room >= (i < COLUMNS_ALWAYS_WANTED ? 0 : MORE_ROOM_FOR_NAMES) ? *column : 0;
+        space -= *column + 1;
+        *column = space >= (i < COLUMNS_ALWAYS_WANTED ? 0 : EXTRA_NAMES_WIDTH) ? *column : 0;
     }
     if (dashboard->native)
         columns.width[ORDER_SURVIVED] = 0;
-    int gap = room >= ROOM_FOR_NAMES / 2 ? GAP : 1;
+    int gap = space >= NAMES_WIDTH / 2 ? GAP : 1;
     for (enum order i = 0; i < ORDER_COUNT; i++) {
         columns.x[i] = columns.names_x;
         columns.names_x += columns.width[i] ? columns.width[i] + gap : 0;
@@ -61,8 +61,8 @@ static struct columns choose_columns(const struct dashboard *dashboard, int widt
     return columns;
 }
 
-/* The class gets what it needs, up to what the sites leave or else a third of the room. */
-static int class_width(const struct canvas *canvas, int room, const struct line *first,
+/* The class column gets what it needs, up to what the sites leave or else a third of the width. */
+static int class_width(const struct canvas *canvas, int space, const struct line *first,
                        const struct line *end)
 {
     int classes = (int)strlen("Caller"), sites = 0;
@@ -70,7 +70,7 @@ static int class_width(const struct canvas *canvas, int room, const struct line 
         classes = MAX(classes, canvas_measure(canvas, line->row->site->class_name));
         sites = MAX(sites, canvas_measure(canvas, line->row->name));
     }
-    return MIN(classes, MAX(MAX(room / 3, NARROWEST_CLASS), room - sites - 1));
+    return MIN(classes, MAX(MAX(space / 3, NARROWEST_CLASS), space - sites - 1));
 }
 
 static enum ink start_line(struct canvas *canvas, int y, bool has_cursor)
@@ -115,7 +115,7 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
     }
     scroller_fit(scroller, dashboard->lines.count, canvas->height - y - 1);
     const struct line *first = dashboard->lines.items + scroller->first;
-    const struct line *end = first + MIN(scroller->room, scroller->count - scroller->first);
+    const struct line *end = first + MIN(scroller->visible, scroller->count - scroller->first);
     struct columns columns = choose_columns(dashboard, canvas->width, first, end);
     int name_x = columns.names_x;
     if (dashboard->by == ROWS_BY_SITE)
@@ -128,7 +128,7 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
             canvas_put_right(canvas, y, columns.x[i], columns.width[i], ink,
                              figure_in(dashboard, line, i).text);
         if (columns.width[ORDER_TREND]) /* in reverse, bars would hang from the top */
-            draw_trend(canvas, y, columns.x[ORDER_TREND], INK_MEMORY, line->floors,
+            draw_trend(canvas, y, columns.x[ORDER_TREND], INK_MEMORY, line->minima,
                        subject_track(dashboard)->points, 0,
                        (double)counts_weight(&line->row->counts,
                                              dashboard->native ? ROWS_MOST_BYTES : ROWS_MOST_LIVE) *

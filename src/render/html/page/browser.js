@@ -89,7 +89,7 @@ function renderObject(block, index, visit) {
     ["Address", object.address],
     ["Own size", formatBytes(object.bytes)],
     ["Retains", `${formatBytes(retained)} in ${formatCount(retainedObjects)} object${plural}`],
-    ["Born at", object.site],
+    ["Allocated at", object.site],
     ["Path", object.path],
     [
       "Held by",
