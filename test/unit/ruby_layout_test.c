@@ -53,10 +53,10 @@ static void a_large_hash_skips_deleted_and_shifted_entries(void **state)
 static void a_small_hash_has_three_layouts(void **state)
 {
     const uint64_t flags = TYPE_HASH | 2 << HASH_SMALL_BOUND_SHIFT;
-    const uint64_t triples[] = {7, 1, 2, 7, 3, 4}, pairs[] = {1, 2, 3, 4};
-    assert_pairs("2.6", (const uint64_t[]){flags, 0, (uintptr_t)triples});
-    assert_pairs("2.7", (const uint64_t[]){flags, 0, (uintptr_t)pairs});
-    assert_pairs("3.3", (const uint64_t[]){flags, 0, 0, 0, 1, 2, 3, 4});
+    const uint64_t triples[12] = {7, 1, 2, 7, 3, 4}, pairs[12] = {1, 2, 3, 4};
+    assert_pairs("2.6", (const uint64_t[12]){flags, 0, (uintptr_t)triples});
+    assert_pairs("2.7", (const uint64_t[12]){flags, 0, (uintptr_t)pairs});
+    assert_pairs("3.3", (const uint64_t[12]){flags, 0, 0, 0, 1, 2, 3, 4});
 }
 
 int main(void)

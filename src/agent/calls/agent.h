@@ -52,8 +52,8 @@ struct meters {
 
 /* calls.c */
 
-void on_call(uint32_t tracer, const uint64_t *arguments);
-void on_wrapped_call(uint32_t tracer, const uint64_t *arguments, struct wrapper_frame *frame);
+void on_call(uint32_t number, const uint64_t *arguments);
+void on_wrapped_call(uint32_t number, const uint64_t *arguments, struct wrapper_frame *frame);
 void on_return(const struct wrapper_frame *frame, uint64_t result);
 
 /* queries.c */

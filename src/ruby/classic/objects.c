@@ -35,6 +35,6 @@ uint64_t classic_buffer_bytes(const struct ruby_layout *layout, const uint64_t *
         return 0;
     /* With STR_ASSOC an object stands in place of the capacity, and a String that has taken over
      * another's buffer has 0 there. */
-    bool has_capacity = !(flags & layout->shared_flag << 1);
+    bool has_capacity = !(flags & (uint64_t)layout->shared_flag << 1);
     return MAX(slot[LENGTH], has_capacity ? slot[TEXT_CAPACITY] : 0) + 1;
 }
