@@ -15,8 +15,10 @@ class IntervalsTest < LiveTest
   end
 
   def test_memory_follows_what_is_live_and_survivors_keep_their_stacks
-    sizes = Array.new(ROUNDS) { run_round }
-    assert_operator sizes.last - sizes.first, :<, 15_000, sizes
+    before = profiler_kb
+    ROUNDS.times { run_round }
+    # On a busy machine, it may still be some intervals behind the target.
+    wait_until("the profiler has forgotten the templates") { profiler_kb - before < 15_000 }
 
     @profiler.signal("INT")
     assert_predicate @profiler.wait, :success?
@@ -28,14 +30,13 @@ class IntervalsTest < LiveTest
   private
 
   def files = Dir["#{scratch}/*.json"]
+  def profiler_kb = File.read("/proc/#{@profiler.pid}/status")[/^RssAnon:\s*(\d+)/, 1].to_i
 
-  # Gives the profiler's own memory afterwards, in kB.
   def run_round
     @target.call(:checkout)
     @target.call(:render, TEMPLATES)
     FileUtils.rm(files)
     wait_until("three more intervals are written") { files.size >= 3 }
-    File.read("/proc/#{@profiler.pid}/status")[/^RssAnon:\s*(\d+)/, 1].to_i
   end
 
   # By the innermost Ruby method.
