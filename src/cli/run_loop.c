@@ -13,6 +13,7 @@
 #include <poll.h>
 
 #define TICK_SECONDS 0.05
+#define TRIM_BYTES (1 << 20)
 
 static bool is_ignored(int signal)
 {
@@ -186,7 +187,10 @@ struct error *run_loop_advance(struct run_loop *loop)
         loop->next_interval += options->interval;
     force_gc_if_asked(loop);
     TRY(write_interval(loop));
-    malloc_trim(0); /* or our RSS would stay that of the largest interval */
+    /* Without these, our RSS would stay that of the largest interval. malloc_trim() leaves the top
+     * of the drain thread's arena to free(), whose threshold would rise with each large block. */
+    mallopt(M_TRIM_THRESHOLD, TRIM_BYTES);
+    malloc_trim(0);
     return NULL;
 }
 
