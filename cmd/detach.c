@@ -18,8 +18,8 @@ static struct error *detach_from(int pid, const struct settings *settings)
         notice("the memattach with PID %d has finished, and restored process %d", done.asked, pid);
     else
         notice(done.removed ? "restored process %d" : "process %d was already clean", pid);
-    if (done.heirs)
-        notice("also restored %zu of its descendants", done.heirs);
+    if (done.children)
+        notice("also restored %zu of its descendants", done.children);
     return NULL;
 }
 

@@ -20,8 +20,8 @@ struct error *fork_prepare(struct fork_plan *plan, const struct process *process
     proc_read_link(process->pid, "ns/pid", own, sizeof(own));
     proc_read_link(process->pid, "ns/pid_for_children", for_children, sizeof(for_children));
     if (strcmp(own, for_children) != 0)
-        return error_new("it has arranged for its children to start in another PID namespace, and "
-                         "a snapshot needs a child. Take one of such a child instead");
+        return error_new("its children start in another PID namespace, so it cannot be forked for "
+                         "a snapshot. Take a snapshot of one of its children instead");
     return padding_find(&process->memory, maps, &plan->stub);
 }
 
@@ -37,7 +37,8 @@ static struct error *check(struct fork_plan *plan, const struct remote *remote)
 {
     if (!plan->allow_seccomp)
         TRY(seccomp_require_known(&remote->filters, "clone or wait4"));
-    /* Ours is last, as the filter may be ours too. It only asks whether the kernel has the call. */
+    /* Our own call comes last, as the filter may be ours too. It only asks whether the kernel has
+     * the call. */
     plan->lacks_close_range |= forbids(remote, SYSTEM_CALL(clone, CLONE_FILES)) ||
                                forbids(remote, copy_closing_all()) ||
                                syscall(SYS_close_range, UINT_MAX, UINT_MAX, 0) != 0;
@@ -89,7 +90,7 @@ struct error *fork_stopped(struct fork_plan *plan, struct tracee *tracee, struct
             error_new("it cannot fork: %s",
                       reason == EAGAIN
                           ? "it is at a limit on processes. Raise that (prlimit --nproc, pids.max)"
-                          : "the kernel will not promise memory for a copy. Free some, or see "
+                          : "the kernel refuses to commit memory for a copy. Free some, or see "
                             "vm.overcommit_memory");
     }
     error_keep_first(&error, remote_end(&remote));

@@ -9,11 +9,11 @@
 #include <string.h>
 
 /* One library can take the place of another of its size, and leave the sum of code as it was. */
-#define FULL_LOOK_SECONDS 2.0
+#define FULL_SCAN_SECONDS 2.0
 
 struct known_library {
     uint64_t start, inode;
-    size_t last_patch; /* its place in the journal, plus 1; or 0 */
+    size_t last_patch; /* index in the journal plus 1; 0 for none */
 };
 
 struct known_libraries VEC(struct known_library);
@@ -24,8 +24,8 @@ struct imports {
     struct VEC(struct import_hook) hooks; /* with no wrapper once hooked at the entry */
     struct known_libraries known;
     struct import_facts facts;
-    uint64_t code_bytes; /* in the process, at the last look */
-    double looked_at;
+    uint64_t code_bytes; /* in the process, at the last scan */
+    double scanned_at;
 };
 
 static const struct mapping *start_of_code(const struct maps *maps, const struct mapping *mapping)
@@ -34,7 +34,8 @@ static const struct mapping *start_of_code(const struct maps *maps, const struct
     return is_code ? maps_file_start(maps, mapping) : NULL;
 }
 
-/* Only up to the first code: the dynamic linker maps segments in order, and may not be done yet. */
+/* Finds unused bytes at the ends of segments, only up to the first executable one: the dynamic
+ * linker maps segments in order, and may not be done yet. */
 static struct error *find_slack(struct library *library)
 {
     VEC_EACH (segment, &library->image.segments) {
@@ -122,9 +123,10 @@ static const struct known_library *find_known(const struct imports *imports,
         const struct journal_entry *patch =
             &imports->injection->journal.entries.items[known->last_patch - 1];
         uint8_t found[sizeof(patch->original)];
-        bool is_anew = memory_read(&imports->process->memory, patch->address, found, patch->size) &&
-                       !memcmp(found, patch->original, patch->size);
-        return is_anew ? NULL : known;
+        bool is_reloaded =
+            memory_read(&imports->process->memory, patch->address, found, patch->size) &&
+            !memcmp(found, patch->original, patch->size);
+        return is_reloaded ? NULL : known;
     }
     return NULL;
 }
@@ -220,7 +222,7 @@ static struct error *apply(struct imports *imports, double *pause)
     return error;
 }
 
-static struct error *look_again(struct imports *imports, double *pause)
+static struct error *rescan(struct imports *imports, double *pause)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(vec_deinit) struct known_libraries now = {0};
@@ -241,11 +243,11 @@ struct error *imports_refresh(struct imports *imports, double *pause)
     if (!needs_slots(imports))
         return NULL;
     uint64_t code_bytes = proc_library_bytes(imports->process->pid);
-    if (code_bytes == imports->code_bytes && clock_now() - imports->looked_at < FULL_LOOK_SECONDS)
+    if (code_bytes == imports->code_bytes && clock_now() - imports->scanned_at < FULL_SCAN_SECONDS)
         return NULL;
     imports->code_bytes = code_bytes;
-    imports->looked_at = clock_now();
-    struct error *error = look_again(imports, pause);
+    imports->scanned_at = clock_now();
+    struct error *error = rescan(imports, pause);
     injection_forget_unapplied(imports->injection);
     if (error && error->kind == ERROR_AGAIN)
         imports->code_bytes = 0;

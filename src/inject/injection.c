@@ -2,7 +2,7 @@
 #include "memattach/base/scope.h"
 #include "owner.h"
 #include "padding.h"
-#include "vacate.h"
+#include "stack_scan.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -153,7 +153,7 @@ static struct error *fill_code(const struct injection *injection, int fd)
                   sizeof(journal->header)) ||
         !write_at(fd, &journal->header, sizeof(journal->header), 0) ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-        return error_system("cannot write the trampolines");
+        return error_system("cannot write memattach's code for the process");
     return NULL;
 }
 
@@ -190,8 +190,9 @@ static struct error *expect_failure(struct remote *remote, struct system_call ca
     return NULL;
 }
 
-/* Nothing is made that could not be undone. Given nonsense, these calls only ask the filter. */
-static struct error *probe_ways_back(struct remote *remote)
+/* Nothing is made that could not be undone. With invalid arguments, these calls only ask the
+ * filter. */
+static struct error *probe_undo_calls(struct remote *remote)
 {
     TRY(expect_failure(remote, SYSTEM_CALL(close, NO_FD), EBADF));
     return expect_failure(remote, SYSTEM_CALL(munmap, 0, 0), EINVAL);
@@ -200,7 +201,7 @@ static struct error *probe_ways_back(struct remote *remote)
 static struct error *map_regions(struct injection *injection, struct remote *remote)
 {
     if (remote->filters.unreadable)
-        TRY(probe_ways_back(remote));
+        TRY(probe_undo_calls(remote));
     uint64_t fd = NO_FD, result = 0;
     for (enum step step = 0; step < STEP_COUNT; step++) {
         struct error *error = remote_call(remote, call_for(injection, step, fd), &result);
@@ -221,10 +222,10 @@ static struct error *map_regions(struct injection *injection, struct remote *rem
     return NULL;
 }
 
-/* Such a patch covers several instructions, and no thread may be between them. */
-static struct error *vacate_prologues(const struct journal *journal, struct tracee *tracee)
+/* An ENTRY_PROLOGUE covers several instructions, and no thread may be between them. */
+static struct error *clear_prologues(const struct journal *journal, struct tracee *tracee)
 {
-    bool needed = false, vacant;
+    bool needed = false, clear;
     VEC_EACH (entry, &journal->entries)
         needed |= entry->kind == ENTRY_PROLOGUE;
     if (!needed)
@@ -233,8 +234,10 @@ static struct error *vacate_prologues(const struct journal *journal, struct trac
     TRY(maps_read(&maps, tracee->process->pid));
     struct stack_scan stack_scan = {
         .maps = &maps, .trust_signal_masks = true, .prologues = journal};
-    TRY(vacate(tracee, &stack_scan, &vacant));
-    return vacant ? NULL : error_of(ERROR_AGAIN, "a thread stays in the code to be patched");
+    TRY(stack_scan_evacuate(tracee, &stack_scan, &clear));
+    return clear ? NULL
+                 : error_of(ERROR_AGAIN,
+                            "a thread did not leave the code to be patched in time. Try again");
 }
 
 static struct error *write_patches(struct injection *injection, const struct tracee *tracee)
@@ -265,7 +268,7 @@ struct error *injection_apply(struct injection *injection, struct tracee *tracee
     TRY(error);
 
     const struct journal *journal = &injection->journal;
-    TRY(vacate_prologues(journal, tracee));
+    TRY(clear_prologues(journal, tracee));
     TRY(write_patches(injection, tracee));
     return tracee_poke(tracee, journal_data(journal), &journal->header.shared, sizeof(uint64_t));
 }

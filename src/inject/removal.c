@@ -2,15 +2,15 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "padding.h"
-#include "vacate.h"
+#include "stack_scan.h"
 #include "zombies.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define PATIENCE_SECONDS 3.0
+#define TIMEOUT_SECONDS 3.0
 #define FAILURE_LIMIT 3
-#define WARY_ROUNDS 2
+#define STRICT_ROUNDS 2
 
 /* One stop of the process. It acts on a survey taken beforehand, to keep the stop short, and so
  * confirms each finding first. */
@@ -24,7 +24,7 @@ struct round {
     bool complete;
 };
 
-static bool is_to_go(const struct round *round, const struct journal *journal)
+static bool should_remove(const struct round *round, const struct journal *journal)
 {
     const struct removal *removal = round->removal;
     const struct memory *memory = &round->process->memory;
@@ -111,23 +111,22 @@ static struct error *unpatch(struct round *round, const struct journal *journal)
     return error;
 }
 
-static struct error *clear_out(struct round *round, struct range code,
-                               const struct journal *journal)
+static struct error *evacuate(struct round *round, struct range code, const struct journal *journal)
 {
-    bool vacant;
+    bool clear;
     struct stack_scan stack_scan = {.code = code,
                                     .journal = journal,
                                     .maps = &round->survey.maps,
-                                    .trust_signal_masks = round->number >= WARY_ROUNDS};
-    TRY(vacate(&round->tracee, &stack_scan, &vacant));
-    return vacant ? NULL : error_of(ERROR_AGAIN, "a thread is still inside memattach's code");
+                                    .trust_signal_masks = round->number >= STRICT_ROUNDS};
+    TRY(stack_scan_evacuate(&round->tracee, &stack_scan, &clear));
+    return clear ? NULL : error_of(ERROR_AGAIN, "a thread is still inside memattach's code");
 }
 
 static struct error *unmap(struct round *round, struct remote *remote,
                            const struct journal *journal)
 {
     const struct journal_header *header = &journal->header;
-    if (remote->filters.unreadable && !remote->filters.stand_in &&
+    if (remote->filters.unreadable && !remote->filters.trial &&
         remote->filters.count != header->seccomp_filters && !round->removal->allow_seccomp)
         return error_new("it has added a seccomp filter that memattach cannot read. If that allows "
                          "munmap, pass --allow-seccomp");
@@ -166,7 +165,7 @@ static void forget_journals_that_stay(struct round *round)
 {
     size_t kept = 0;
     VEC_EACH (journal, &round->survey.journals) {
-        if (is_to_go(round, journal))
+        if (should_remove(round, journal))
             round->survey.journals.items[kept++] = *journal;
         else
             journal_deinit(journal);
@@ -205,7 +204,7 @@ static struct error *remove_while_stopped(struct round *round)
     /* A thread in an old stub may yet make its call, so the rest waits for a new survey. */
     VEC_EACH (stub, &round->survey.stubs) {
         if (remote_stub_is_at(&round->process->memory, *stub)) {
-            TRY(clear_out(round, (struct range){*stub, *stub + REMOTE_STUB_SIZE}, NULL));
+            TRY(evacuate(round, (struct range){*stub, *stub + REMOTE_STUB_SIZE}, NULL));
             TRY(remote_erase_stub(&round->tracee, *stub));
         }
     }
@@ -213,8 +212,7 @@ static struct error *remove_while_stopped(struct round *round)
         return NULL;
 
     VEC_EACH (journal, &round->survey.journals)
-        TRY(clear_out(round, (struct range){journal_code(journal), journal_data(journal)},
-                      journal));
+        TRY(evacuate(round, (struct range){journal_code(journal), journal_data(journal)}, journal));
     struct remote remote;
     error = release_resources(round, &remote);
     error_keep_first(&error, remote_end(&remote));
@@ -228,7 +226,7 @@ static struct error *run_round(struct round *round)
     TRY(survey_take(survey, round->process));
     round->complete = !survey->stubs.count && !survey->descriptors.count && !survey->copies.count;
     VEC_EACH (journal, &survey->journals)
-        round->complete &= !is_to_go(round, journal);
+        round->complete &= !should_remove(round, journal);
     if (round->complete)
         return NULL;
     if (!survey->stubs.count)
@@ -244,7 +242,7 @@ static struct error *run_round(struct round *round)
 
 struct error *removal_run(struct removal *removal, const struct process *process)
 {
-    double deadline = clock_now() + PATIENCE_SECONDS;
+    double deadline = clock_now() + TIMEOUT_SECONDS;
     for (int number = 0, failures = 0;; number++) {
         struct round round = {.removal = removal, .process = process, .number = number};
         struct error *error = run_round(&round);
@@ -260,7 +258,9 @@ struct error *removal_run(struct removal *removal, const struct process *process
         /* An exit or exec that is under way shows as ERROR_GONE, and is certain a moment later. */
         failures += error && error->kind == ERROR_FAILED;
         if (failures == FAILURE_LIMIT || (number >= FAILURE_LIMIT && clock_now() > deadline))
-            return error ? error : error_new("new leftovers keep appearing in it");
+            return error ? error
+                         : error_new(
+                               "another memattach keeps changing it. End that one, and try again");
         error_destroy(error);
         clock_sleep(0.0002 * (1 << MIN(number, 9)));
     }

@@ -95,10 +95,10 @@ struct error *journal_add_patch(struct journal *journal, enum entry_kind kind, u
 }
 
 struct error *journal_add_wrapper(struct journal *journal, uint64_t return_address,
-                                  uint64_t way_out, uint8_t cookie_gap)
+                                  uint64_t epilogue, uint8_t cookie_gap)
 {
     struct journal_entry entry = {
-        return_address, ENTRY_WRAPPER_RETURN, sizeof(way_out), {0}, {cookie_gap}};
-    memcpy(entry.original, &way_out, sizeof(way_out));
+        return_address, ENTRY_WRAPPER_RETURN, sizeof(epilogue), {0}, {cookie_gap}};
+    memcpy(entry.original, &epilogue, sizeof(epilogue));
     return add(journal, entry);
 }

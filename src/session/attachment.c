@@ -1,7 +1,7 @@
 #include "attachment_state.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/inject/heirs.h"
+#include "memattach/inject/children.h"
 #include "memattach/inject/removal.h"
 #include "retry.h"
 
@@ -329,16 +329,17 @@ struct error *attachment_finish(struct attachment *attachment)
         if (probe->ops->finish)
             error_keep_first(&error, probe->ops->finish(probe));
 
-    size_t heirs = 0;
-    struct heir_search search = {.allow_seccomp = attachment->settings.allow_seccomp,
-                                 .notify = attachment->settings.notify,
-                                 .source = attachment->process.pid,
-                                 .source_name = attachment->name,
-                                 .injected_at = attachment->status.attached.time};
-    error_keep_first(&error, heirs_restore(&search, &attachment->plan.injection.journal, &heirs));
-    if (heirs && !attachment->settings.subprocesses)
+    size_t children = 0;
+    struct child_search search = {.allow_seccomp = attachment->settings.allow_seccomp,
+                                  .notify = attachment->settings.notify,
+                                  .source = attachment->process.pid,
+                                  .source_name = attachment->name,
+                                  .injected_at = attachment->status.attached.time};
+    error_keep_first(&error,
+                     children_restore(&search, &attachment->plan.injection.journal, &children));
+    if (children && !attachment->settings.subprocesses)
         attachment->settings.notify(
-            "also restored %zu of the processes that %d forked while it was patched", heirs,
+            "also restored %zu of the processes that %d forked while it was patched", children,
             attachment->process.pid);
     return error;
 }

@@ -2,7 +2,7 @@
 #include "family.h"
 #include "handover.h"
 #include "memattach/base/scope.h"
-#include "memattach/inject/heirs.h"
+#include "memattach/inject/children.h"
 #include "memattach/inject/removal.h"
 #include "retry.h"
 
@@ -73,15 +73,15 @@ static struct error *detach_once(const struct process *process, const struct set
                              removal.unpatched ? "Ruby's code is original, but some idle memory of "
                                                  "memattach's is still mapped"
                                                : "It is safe, but still patched");
-    struct heir_search search = {.allow_seccomp = settings->allow_seccomp,
-                                 .notify = settings->notify,
-                                 .source = process->pid,
-                                 .source_name = "",
-                                 .injected_at = -INFINITY};
+    struct child_search search = {.allow_seccomp = settings->allow_seccomp,
+                                  .notify = settings->notify,
+                                  .source = process->pid,
+                                  .source_name = "",
+                                  .injected_at = -INFINITY};
     VEC_EACH (journal, &survey.journals)
-        error_keep_first(&error, heirs_restore(&search, journal, &detachment->heirs));
+        error_keep_first(&error, children_restore(&search, journal, &detachment->children));
     error_keep_first(
-        &error, restore_descendants(process->pid, settings->allow_seccomp, &detachment->heirs));
+        &error, restore_descendants(process->pid, settings->allow_seccomp, &detachment->children));
     return error;
 }
 

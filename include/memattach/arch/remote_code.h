@@ -9,10 +9,10 @@
 #define REMOTE_NAME "memattach"
 #define REMOTE_STUB_ENTRY 16 /* the offset of its system call instruction */
 
-/* The stub for remote system calls. After the call it restores every register to `home` and goes
+/* The stub for remote system calls. After the call it restores every register to `saved` and goes
  * on there, restarting an interrupted call as the kernel would, so it needs no tracer to finish.
  * With `forks`, a child, whose result is 0, exits instead. */
-void remote_stub_make(uint8_t stub[REMOTE_STUB_SIZE], const struct registers *home, bool forks);
+void remote_stub_make(uint8_t stub[REMOTE_STUB_SIZE], const struct registers *saved, bool forks);
 
 /* The code by which a forked copy gives up its files, with no stop between its calls. It makes
  * `blanking` for each span, and then `closing` for each descriptor, and ends at a breakpoint. It

@@ -1,4 +1,4 @@
-/* What any memattach, living or dead, has put into a process. Taking stock changes nothing. */
+/* What any memattach, living or dead, has put into a process. A survey changes nothing. */
 #pragma once
 
 #include "memattach/os/proc/maps.h"

@@ -22,7 +22,7 @@ enum entry_kind {
     ENTRY_POINTER,          /* in a library's spare bytes, for later patches to jump through */
     /* Not a patch. A wrapper's call returns to `address`, and the word above that return address is
      * the cookie. `original` is the address of code in the process that pops the wrapper's frame
-     * and returns, as the wrapper would. In a frame that code/borrowed_frame.h describes, `address`
+     * and returns, as the wrapper would. In a call_frame (arch/stubs.h), `address`
      * leads to our code without being in it, and the cookie is `replacement[0]` bytes further up.
      */
     ENTRY_WRAPPER_RETURN,
@@ -98,4 +98,4 @@ MUST_CHECK struct error *journal_add_patch(struct journal *journal, enum entry_k
                                            uint64_t address, const void *original,
                                            const void *replacement, size_t size);
 MUST_CHECK struct error *journal_add_wrapper(struct journal *journal, uint64_t return_address,
-                                             uint64_t way_out, uint8_t cookie_gap);
+                                             uint64_t epilogue, uint8_t cookie_gap);

@@ -11,7 +11,7 @@
 #define AT_TRACE_SHARED 0
 #define AT_TRACE_COOKIE 8
 #define AT_TRACE_RETURN_ADDRESS 16
-#define AT_TRACE_WAY_OUT 24
+#define AT_TRACE_EPILOGUE 24
 #define AT_TRACE_FRAME_BYTES 32
 #define AT_TRACE_CALLOC_START 40
 #define AT_TRACE_CALLOC_BYTES 48
@@ -91,7 +91,7 @@ struct tracer_config {
 struct trace_config {
     uint64_t shared; /* the address of the `struct trace_shared` */
     uint64_t cookie;
-    uint64_t return_address, way_out, frame_bytes; /* see code/borrowed_frame.h */
+    uint64_t return_address, epilogue, frame_bytes; /* of the call_frame in arch/stubs.h */
     uint64_t calloc_start, calloc_bytes; /* musl's calls malloc, which is no second allocation */
     uint64_t gc_flags;                   /* the address of the byte with during_gc */
     bool has_context;                    /* calls count for their request too */
@@ -249,7 +249,7 @@ _Static_assert(sizeof(struct trace_config) <= TRACE_CONFIG_BYTES, "config");
 CHECK_OFFSET(AT_TRACE_SHARED, struct trace_config, shared);
 CHECK_OFFSET(AT_TRACE_COOKIE, struct trace_config, cookie);
 CHECK_OFFSET(AT_TRACE_RETURN_ADDRESS, struct trace_config, return_address);
-CHECK_OFFSET(AT_TRACE_WAY_OUT, struct trace_config, way_out);
+CHECK_OFFSET(AT_TRACE_EPILOGUE, struct trace_config, epilogue);
 CHECK_OFFSET(AT_TRACE_FRAME_BYTES, struct trace_config, frame_bytes);
 CHECK_OFFSET(AT_TRACE_CALLOC_START, struct trace_config, calloc_start);
 CHECK_OFFSET(AT_TRACE_CALLOC_BYTES, struct trace_config, calloc_bytes);

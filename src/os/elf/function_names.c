@@ -8,12 +8,12 @@
 #define NAME_LIMIT 1024
 
 static struct error *add(struct function_names *names, const struct image *image,
-                         const GElf_Sym *symbol, const char *name, size_t room)
+                         const GElf_Sym *symbol, const char *name, size_t capacity)
 {
     if (!name || GELF_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
         !symbol->st_size)
         return NULL;
-    size_t length = strnlen(name, MIN(room, NAME_LIMIT));
+    size_t length = strnlen(name, MIN(capacity, NAME_LIMIT));
     const char *dot = length ? memchr(name + 1, '.', length - 1) : NULL;
     uint64_t start = image->bias + symbol->st_value;
     uint32_t id = 0;

@@ -33,7 +33,7 @@ static bool copy_out(const struct image *image, uint64_t address, void *into, si
     return bytes && memcpy(into, bytes, size);
 }
 
-/* That of the last function to start at or before `address`, or 0. */
+/* The unwind entry of the last function to start at or before `address`, or 0. */
 static uint64_t find_description(const struct image *image, uint64_t address)
 {
     uint64_t index = image->unwind_index;

@@ -23,7 +23,7 @@ static uint64_t limit_of(const struct cgroup *cgroup)
             read_number(cgroup->folder, "memory.stat", "hierarchical_memory_limit ", &other);
     } else {
         read_number(cgroup->folder, "memory.max", "", &limit);
-        /* Above this one the process is not killed, but is slowed to a crawl. */
+        /* Above memory.high the process is not killed, but is slowed to a crawl. */
         read_number(cgroup->folder, "memory.high", "", &other);
     }
     return MIN(limit, other);

@@ -26,7 +26,7 @@ struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *fi
                    mapping->end);
     *file = open_if_same(path, mapping, false);
 
-    /* That takes a capability, and these do not. */
+    /* map_files needs a capability, and these paths do not. */
     (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
     if (*file < 0)
         *file = open_if_same(path, mapping, true);
@@ -35,7 +35,7 @@ struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *fi
         *file = open_if_same(path, mapping, true);
     if (*file < 0)
         return error_new("the file that it has mapped as %s is unreadable, deleted or replaced. "
-                         "With CAP_SYS_ADMIN, memattach can open it all the same",
+                         "With CAP_SYS_ADMIN, memattach can still open it",
                          mapping->name);
     return NULL;
 }

@@ -46,8 +46,7 @@ static struct error *explain_open_failure(pid_t pid)
 {
     if (errno == ESRCH)
         return error_of(ERROR_GONE,
-                        "there is no process %d. `memattach list` shows the Ruby "
-                        "processes in sight",
+                        "there is no process %d. `memattach list` shows the visible Ruby processes",
                         pid);
     if (errno == ENOSYS)
         return error_new("pidfd_open is missing: memattach needs Linux 5.3 or later, and cannot "

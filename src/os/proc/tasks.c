@@ -28,7 +28,7 @@ static bool fits_cgroups(struct cgroup cgroup, uint64_t count)
     return true;
 }
 
-/* Of every user and every namespace; UINT64_MAX if it cannot be told. */
+/* The tasks of every user and every namespace; UINT64_MAX if unknown. */
 static uint64_t tasks_on_machine(void)
 {
     AUTO(scope_fclose) FILE *file = open_regular("/proc", "loadavg");

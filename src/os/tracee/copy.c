@@ -32,7 +32,7 @@ struct error *thread_load(const struct thread *thread, const struct thread_conte
 static struct error *killed(void)
 {
     return error_new("its forked copy was killed: by the OOM killer, by a seccomp filter or by "
-                     "hand. The kernel's log tells of the first two");
+                     "hand. Check dmesg for the first two");
 }
 
 static struct error *request(struct copy *copy, int kind, uint64_t address, uint64_t data)
@@ -63,12 +63,12 @@ struct error *copy_await_stop(struct copy *copy, double seconds)
     return copy->thread.state == THREAD_GONE ? killed() : NULL;
 }
 
-static struct error *insist_on_stop(struct copy *copy)
+static struct error *require_stop(struct copy *copy)
 {
-    TRY(copy_await_stop(copy, copy->patience));
+    TRY(copy_await_stop(copy, copy->timeout));
     if (copy->thread.state == THREAD_RUNNING)
-        return error_of(copy->patience < COPY_PATIENCE_SECONDS ? ERROR_AGAIN : ERROR_FAILED,
-                        "its forked copy did not respond for %g s", copy->patience);
+        return error_of(copy->timeout < COPY_TIMEOUT_SECONDS ? ERROR_AGAIN : ERROR_FAILED,
+                        "its forked copy did not respond for %g s", copy->timeout);
     return NULL;
 }
 
@@ -78,9 +78,9 @@ struct error *copy_adopt(struct copy *copy, const struct process *original, pid_
     *copy = (struct copy){.thread = {.id = id},
                           .original = original,
                           .syscall_at = syscall_at,
-                          .patience = PAUSE_PATIENCE_SECONDS};
+                          .timeout = PAUSE_TIMEOUT_SECONDS};
     /* Until this option is set it stays in the stub, which ends it if we die. */
-    TRY(insist_on_stop(copy));
+    TRY(require_stop(copy));
     TRY(request(copy, PTRACE_SETOPTIONS, 0, PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD));
     return process_open(&copy->process, id);
 }
@@ -136,7 +136,7 @@ static struct error *make_call(struct copy *copy, struct registers *registers)
     for (bool entered = false;;) {
         struct __ptrace_syscall_info stop = {0};
         TRY(copy_resume(copy, PTRACE_SYSCALL));
-        TRY(insist_on_stop(copy));
+        TRY(require_stop(copy));
         TRY(request(copy, PTRACE_GET_SYSCALL_INFO, sizeof(stop), (uintptr_t)&stop));
         if (entered && stop.op == PTRACE_SYSCALL_INFO_EXIT)
             return thread_get_registers(&copy->thread, registers);
@@ -144,7 +144,7 @@ static struct error *make_call(struct copy *copy, struct registers *registers)
         if (copy->thread.state == THREAD_SIGNALLED)
             TRY(copy_examine_signal(copy, &event));
         if (event != COPY_RUNNING)
-            return error_new("its forked copy cannot run the stub");
+            return error_new("its forked copy crashed in memattach's code");
         entered |= stop.op == PTRACE_SYSCALL_INFO_ENTRY;
     }
 }

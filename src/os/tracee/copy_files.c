@@ -36,7 +36,7 @@ struct file_id {
 };
 
 /* The copy needs the program and its libraries, and the private pages that it may have changed. */
-static bool is_to_go(const struct mapping *mapping, const struct intern_table *programs)
+static bool should_remove(const struct mapping *mapping, const struct intern_table *programs)
 {
     struct file_id file = {mapping->device, mapping->inode};
     uint32_t id;
@@ -56,7 +56,7 @@ static struct error *choose_mappings(struct copy *copy, struct spans *spans)
             TRY(intern(&programs, &file, sizeof(file), &id));
     }
     VEC_EACH (mapping, &copy->maps.list) {
-        if (is_to_go(mapping, &programs)) {
+        if (should_remove(mapping, &programs)) {
             TRY(VEC_PUSH(&copy->released, *mapping));
             TRY(VEC_PUSH(spans, (struct span){mapping->start, mapping->end - mapping->start}));
         }
@@ -94,7 +94,7 @@ static struct error *await_release(struct copy *copy, double seconds)
         if (event == COPY_TRAPPED)
             copy->releasing = false;
         else if (event != COPY_RUNNING)
-            return error_new("its forked copy cannot run the stub");
+            return error_new("its forked copy crashed in memattach's code");
         else if (copy->thread.state != THREAD_RUNNING)
             TRY(copy_resume(copy, PTRACE_CONT));
     }
@@ -117,16 +117,16 @@ struct error *copy_release_files(struct copy *copy, bool shares_descriptors)
     TRY(start_release(copy, address, shares_descriptors));
     copy->releasing = true;
     /* A file server may hold up a close. copy_confirm_release() meets any failure again. */
-    error_destroy(await_release(copy, copy->patience));
+    error_destroy(await_release(copy, copy->timeout));
     return NULL;
 }
 
 struct error *copy_confirm_release(struct copy *copy)
 {
-    copy->patience = COPY_PATIENCE_SECONDS;
-    TRY(await_release(copy, copy->patience));
+    copy->timeout = COPY_TIMEOUT_SECONDS;
+    TRY(await_release(copy, copy->timeout));
     if (copy->releasing)
-        return error_new("its forked copy could not close its files in %g s", copy->patience);
+        return error_new("its forked copy could not close its files in %g s", copy->timeout);
 
     AUTO(vec_deinit) struct id_list descriptors = {0};
     struct registers registers;

@@ -38,11 +38,11 @@ static bool in_restartable_sequence(const struct remote *remote)
     const struct memory *memory = &remote->tracee->process->memory;
     uint64_t area = 0, current;
     struct rseq_cs sequence;
-    return registers_call(&remote->home).number < 0 &&
+    return registers_call(&remote->saved).number < 0 &&
            trace(GET_RSEQ_CONFIGURATION, remote->thread->id, sizeof(area), (uintptr_t)&area) > 0 &&
            memory_word(memory, area + offsetof(struct rseq, rseq_cs), &current) &&
            memory_read(memory, current, &sequence, sizeof(sequence)) &&
-           registers_pc(&remote->home) - sequence.start_ip < sequence.post_commit_offset;
+           registers_pc(&remote->saved) - sequence.start_ip < sequence.post_commit_offset;
 }
 
 struct error *remote_begin(struct remote *remote, struct tracee *tracee, uint64_t stub)
@@ -65,11 +65,11 @@ struct error *remote_check(const struct remote *remote, struct system_call call)
 static struct error *write_stub(struct remote *remote)
 {
     TRY(thread_settle(remote->tracee, remote->thread));
-    TRY(thread_get_registers(remote->thread, &remote->home));
+    TRY(thread_get_registers(remote->thread, &remote->saved));
     if (in_restartable_sequence(remote))
         return error_of(ERROR_AGAIN, "its main thread is in a restartable sequence");
     uint8_t stub[REMOTE_STUB_SIZE];
-    remote_stub_make(stub, &remote->home, remote->forks);
+    remote_stub_make(stub, &remote->saved, remote->forks);
     remote->stub_written = true;
     for (size_t at = 0; at < sizeof(stub); at += 8)
         TRY(tracee_poke(remote->tracee, remote->stub + at, stub + at, 8));
@@ -78,12 +78,12 @@ static struct error *write_stub(struct remote *remote)
 }
 
 /* Only a stop on the signal path leads through the kernel's own restart of an interrupted call. */
-static struct error *come_home(struct remote *remote)
+static struct error *restore_registers(struct remote *remote)
 {
     if (remote->thread->state != THREAD_SIGNALLED)
         TRY(thread_settle(remote->tracee, remote->thread));
-    TRY(thread_set_registers(remote->thread, &remote->home));
-    remote->away = false;
+    TRY(thread_set_registers(remote->thread, &remote->saved));
+    remote->diverted = false;
     return NULL;
 }
 
@@ -108,10 +108,10 @@ static struct error *try_call(struct remote *remote, const struct system_call *c
                               uint64_t *result)
 {
     struct thread *thread = remote->thread;
-    struct registers registers = remote->home;
+    struct registers registers = remote->saved;
     registers_load_call(&registers, call, remote_entry(remote));
     TRY(thread_set_registers(thread, &registers));
-    remote->away = true;
+    remote->diverted = true;
 
     /* An interrupt left over from an earlier stop may come before the entry and the exit. */
     for (int steps = 0, stops = 0; stops < 2; steps++) {
@@ -175,7 +175,7 @@ struct error *remote_call(struct remote *remote, struct system_call call, uint64
             TRY(write_stub(remote));
         TRY(try_call(remote, &call, &made, &value));
         if (!made) {
-            TRY(come_home(remote));
+            TRY(restore_registers(remote));
             remote->stub_current = false;
         }
     }
@@ -207,7 +207,7 @@ struct error *remote_fork(struct remote *remote, uint64_t flags)
 struct error *remote_end(struct remote *remote)
 {
     seccomp_deinit(&remote->filters);
-    if (remote->away)
-        TRY(come_home(remote));
+    if (remote->diverted)
+        TRY(restore_registers(remote));
     return remote->stub_written ? remote_erase_stub(remote->tracee, remote->stub) : NULL;
 }

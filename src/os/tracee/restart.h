@@ -4,6 +4,6 @@
 
 #include "memattach/os/tracee/tracee.h"
 
-/* For after every stop. Unless restart_syscall is known to be allowed, it has the kernel make the
- * interrupted call itself again, which starts a relative timeout anew. */
+/* Call it after every stop. Unless restart_syscall is known to be allowed, it has the kernel make
+ * the interrupted call itself again, which starts a relative timeout anew. */
 void restart_make_safe(struct thread *thread);

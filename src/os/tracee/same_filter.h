@@ -1,5 +1,5 @@
 /* Linux cannot compare two seccomp filters, so their equality is inferred from where each came
- * from. docs/troubleshooting.md gives the reasoning. */
+ * from. docs/internals/seccomp.md gives the reasoning. */
 #pragma once
 
 #include <sys/types.h>

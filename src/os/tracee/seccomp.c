@@ -1,6 +1,6 @@
 #include "memattach/os/tracee/seccomp.h"
 #include "memattach/base/scope.h"
-#include "stand_in.h"
+#include "trial.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -20,10 +20,11 @@ struct error *seccomp_read(const struct tracee *tracee, const struct thread *thr
     if (status.seccomp_mode != SECCOMP_MODE_FILTER)
         return NULL;
     TRY(seccomp_read_programs(thread, filters));
-    if (tracee && stand_in_covers(tracee, filters->count))
-        filters->stand_in = tracee->stand_in;
+    if (tracee && trial_covers(tracee, filters->count))
+        filters->trial = tracee->trial;
     else
-        filters->doubt = tracee && tracee->doubt ? tracee->doubt->message : "it has just added one";
+        filters->doubt =
+            tracee && tracee->doubt ? tracee->doubt->message : "it has just added a filter";
     return NULL;
 }
 
@@ -54,9 +55,9 @@ void seccomp_deinit(struct seccomp_filters *filters)
 
 struct error *seccomp_require_known(const struct seccomp_filters *filters, const char *calls)
 {
-    if (!filters->unreadable || filters->stand_in)
+    if (!filters->unreadable || filters->trial)
         return NULL;
-    return error_new("it has a seccomp filter that memattach cannot read, nor try on itself: %s. A "
+    return error_new("it has a seccomp filter that memattach cannot read, or test on itself: %s. A "
                      "filter that forbids %s could kill it. Run memattach on the host as root, "
                      "where it reads the filter, or pass --allow-seccomp if the filter allows "
                      "that, as Docker's default does",
@@ -155,8 +156,8 @@ struct error *seccomp_check(const struct seccomp_filters *filters, const struct 
     struct seccomp_data data = {(int)call->number, MACHINE_AUDIT, after, {0}};
     memcpy(data.args, call->arguments, sizeof(data.args));
     uint32_t tried = SECCOMP_RET_ALLOW;
-    if (filters->stand_in)
-        TRY(stand_in_try(filters->stand_in, call, &tried));
+    if (filters->trial)
+        TRY(trial_try(filters->trial, call, &tried));
     /* The kernel obeys the lowest of the actions, taken as signed numbers. */
     int32_t lowest = (int32_t)tried;
     VEC_EACH (program, &filters->programs) {

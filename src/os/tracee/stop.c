@@ -2,7 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "restart.h"
-#include "stand_in.h"
+#include "trial.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -33,7 +33,7 @@ static void mask_child_signal(int how)
 }
 
 /* Neither Ctrl-Z nor a busy machine should hold us up while the process waits for us. */
-static void become_urgent(struct tracee *tracee)
+static void raise_priority(struct tracee *tracee)
 {
     sigset_t all;
     sigfillset(&all);
@@ -44,7 +44,7 @@ static void become_urgent(struct tracee *tracee)
                               !sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
 }
 
-static void become_ordinary(const struct tracee *tracee)
+static void restore_priority(const struct tracee *tracee)
 {
     if (tracee->raised_priority)
         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
@@ -104,7 +104,7 @@ static bool needs_stop(const struct tracee *tracee, struct thread *thread)
     struct proc_stat stat;
     error_destroy(proc_read_status(thread->id, &status));
     thread->unfiltered = status.state && !status.seccomp_mode;
-    if (thread->unfiltered || stand_in_may_restart(tracee, status.seccomp_filters))
+    if (thread->unfiltered || trial_may_restart(tracee, status.seccomp_filters))
         thread->filter = FILTER_HARMLESS;
     else if (status.state)
         thread->filter = FILTER_PRESENT;
@@ -160,8 +160,8 @@ struct error *tracee_stop(struct tracee *tracee, const struct process *process)
 {
     *tracee = (struct tracee){.process = process};
     tracee_release_stragglers();
-    become_urgent(tracee);
-    stand_in_start(tracee);
+    raise_priority(tracee);
+    trial_start(tracee);
 
     AUTO(vec_deinit) struct id_list ids = {0};
     for (int scan = 0; scan < SCAN_LIMIT; scan++) {
@@ -224,8 +224,8 @@ double tracee_resume(struct tracee *tracee)
         tracee_release_stragglers();
         clock_sleep(0.0002);
     }
-    stand_in_end(tracee);
-    become_ordinary(tracee);
+    trial_end(tracee);
+    restore_priority(tracee);
     vec_deinit(&tracee->threads);
     return seconds;
 }

@@ -63,8 +63,8 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread, bool al
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    bool spins = alone && tracee->vain_spins < VAIN_SPIN_LIMIT;
-    double start = clock_now(), deadline = start + PAUSE_PATIENCE_SECONDS;
+    bool spins = alone && tracee->failed_spins < VAIN_SPIN_LIMIT;
+    double start = clock_now(), deadline = start + PAUSE_TIMEOUT_SECONDS;
     while (thread->state == THREAD_RUNNING) {
         thread_poll(thread, may_reap(tracee, thread));
         if (thread->state != THREAD_RUNNING)
@@ -73,11 +73,11 @@ struct error *thread_await(struct tracee *tracee, struct thread *thread, bool al
             return error_of(ERROR_AGAIN,
                             "thread %d did not respond within %.1f s. It may be frozen, short of "
                             "CPU or waiting for a disk: try again",
-                            thread->id, PAUSE_PATIENCE_SECONDS);
+                            thread->id, PAUSE_TIMEOUT_SECONDS);
         /* Waking us would take as long as the thread's step does. But it may need our CPU. */
         if (spins && clock_now() < start + SPIN_SECONDS)
             continue;
-        tracee->vain_spins += spins;
+        tracee->failed_spins += spins;
         spins = false;
         /* A main thread's exit is not reported until the other threads are reaped. */
         if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 2000000}) < 0)

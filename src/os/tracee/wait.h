@@ -4,7 +4,7 @@
 #include "memattach/os/tracee/seccomp.h"
 
 /* The longest that the stopped process waits for one step of a thread. */
-#define PAUSE_PATIENCE_SECONDS 0.5
+#define PAUSE_TIMEOUT_SECONDS 0.5
 
 /* ptrace(2), with its arguments as numbers. */
 long trace(int request, pid_t id, uint64_t address, uint64_t data);

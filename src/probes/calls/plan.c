@@ -53,7 +53,7 @@ static struct error *write_frame(struct plan *plan, struct trace_head *head, uin
                                .returned = code + head->entries.call_returned};
     TRY(stubs_write_call_frame(injection_stub_area(&plan->injection), &plan->ruby.image, &frame));
     head->config.return_address = frame.return_address;
-    head->config.way_out = frame.epilogue;
+    head->config.epilogue = frame.epilogue;
     head->config.frame_bytes = frame.bytes;
     *entry = frame.entry;
     return NULL;

@@ -21,7 +21,7 @@ struct maps {
 MUST_CHECK struct error *maps_read(struct maps *maps, pid_t pid);
 MUST_CHECK struct error *maps_parse(struct maps *maps, FILE *text);
 void maps_deinit(struct maps *maps);
-/* One line of them, into which the name then points. */
+/* Parses one line of /proc/PID/maps. The mapping's name points into `line`. */
 bool mapping_parse(char *line, struct mapping *mapping);
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);

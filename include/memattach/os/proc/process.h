@@ -18,9 +18,9 @@ MUST_CHECK struct error *process_open(struct process *process, pid_t pid);
 /* Takes a zeroed one too. */
 void process_close(struct process *process);
 bool process_has_exited(const struct process *process);
-/* Of all its threads; 0 once it is gone. */
+/* The CPU time of all its threads; 0 once it is gone. */
 double process_cpu_seconds(const struct process *process);
-/* Only to memory that the process could write itself. */
+/* Writes only to memory that the process could write itself. */
 bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size);
 
 /* Null if we may trace the process; otherwise why not, and the remedy. */
@@ -39,7 +39,7 @@ struct proc_status {
     bool named_as_io_worker; /* only a hint, since any thread can take such a name */
 };
 
-/* Of a process or a thread. */
+/* `id` is that of a process or a thread. */
 MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
 
 #define PROC_NAME_SIZE 16
@@ -64,9 +64,9 @@ void proc_read_link(pid_t pid, const char *name, char *text, size_t size);
 struct id_list VEC(int);
 
 MUST_CHECK struct error *proc_list_processes(struct id_list *pids);
-/* Those of the main thread. A kernel that cannot tell gives every process. */
+/* The children of the main thread. A kernel that cannot tell gives every process. */
 MUST_CHECK struct error *proc_list_possible_children(pid_t pid, struct id_list *pids);
-/* Much quicker than listing them; 0 if it cannot be told. */
+/* Much quicker than listing the threads; 0 if unknown. */
 size_t proc_count_threads(pid_t pid);
 /* The numbers in /proc/PID/`folder`: "task" or "fd". Both replace what the list held. */
 MUST_CHECK struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids);

@@ -12,9 +12,9 @@ struct copy {
     uint64_t syscall_at; /* the address of a syscall instruction */
     struct maps maps;    /* as at the fork */
     const struct process *original;
-    struct VEC(struct mapping) released; /* what it reads there is fetched from the original */
+    struct VEC(struct mapping) released; /* reads of these are served from the original */
     bool releasing;                      /* it has yet to finish what copy_release_files() began */
-    double patience;                     /* in seconds, for one step */
+    double timeout;                      /* in seconds, for one step */
 };
 
 /* All that a thread has in the CPU. */
@@ -37,28 +37,29 @@ MUST_CHECK struct error *thread_save(const struct thread *thread, struct thread_
 MUST_CHECK struct error *thread_load(const struct thread *thread,
                                      const struct thread_context *context);
 
-/* The first two are for the pause. This takes charge of what remote_fork() made. `copy` starts
- * zeroed, and needs copy_end() even if this fails. */
+/* copy_adopt() and copy_release_files() run during the pause. The first takes charge of what
+ * remote_fork() made. `copy` starts zeroed, and needs copy_end() even if this fails. */
 MUST_CHECK struct error *copy_adopt(struct copy *copy, const struct process *original, pid_t id,
                                     uint64_t syscall_at);
-/* Has it give up its descriptors, its shared memory and its read-only mappings of data files. */
+/* Makes the copy give up its descriptors, its shared memory and its read-only mappings of data
+ * files. */
 MUST_CHECK struct error *copy_release_files(struct copy *copy, bool shares_descriptors);
-/* Fails unless that has worked. It comes before any other use of the copy. */
+/* Fails unless copy_release_files() has worked. It comes before any other use of the copy. */
 MUST_CHECK struct error *copy_confirm_release(struct copy *copy);
-/* Kills it, and leaves a zombie for its parent to reap. */
+/* Kills the copy, and leaves a zombie for its parent to reap. */
 void copy_end(struct copy *copy);
 
 /* The calls by which it leaves a shared table of descriptors, and replaces a mapping. */
 struct system_call copy_closing_all(void);
 struct system_call copy_blanking(uint64_t start, uint64_t size, int protection);
 
-/* Changes its registers. `result` may be null. */
+/* Makes a system call in the copy, which changes its registers. `result` may be null. */
 MUST_CHECK struct error *copy_call(struct copy *copy, struct system_call call, uint64_t *result);
-/* To any private memory, code included. */
+/* Writes to any private memory, code included. */
 MUST_CHECK struct error *copy_write(struct copy *copy, uint64_t address, const void *bytes,
                                     size_t size);
 
 MUST_CHECK struct error *copy_continue(struct copy *copy);
 MUST_CHECK struct error *copy_interrupt(struct copy *copy);
-/* For a few hundredths of a second at most. */
+/* Waits for a few hundredths of a second at most. */
 MUST_CHECK struct error *copy_wait(struct copy *copy, enum copy_event *event);

@@ -1,7 +1,7 @@
 /* System calls made by the main thread of the stopped process.
  *
  * The thread makes them in a stub that then restores its registers and jumps to where it was, so it
- * needs no tracer to get home. The stub borrows zeroed padding at the end of some code. */
+ * needs no tracer to finish. The stub borrows zeroed padding at the end of some code. */
 #pragma once
 
 #include "memattach/arch/remote_code.h"
@@ -12,8 +12,9 @@ struct remote {
     struct thread *thread;
     uint64_t stub;
     struct seccomp_filters filters;
-    struct registers home;
-    bool stub_written, stub_current, away, forks;
+    struct registers saved;
+    bool stub_written, stub_current, forks;
+    bool diverted; /* the thread has other registers than `saved` */
     pid_t child;
 };
 
@@ -24,12 +25,13 @@ MUST_CHECK struct error *remote_check(const struct remote *remote, struct system
 /* `result` may be null. */
 MUST_CHECK struct error *remote_call(struct remote *remote, struct system_call call,
                                      uint64_t *result);
-/* Must be the only call. It sets `child`, which may happen even if it fails. The child is our
- * tracee, sends no signal at its end, and exits at once if it is let go. `flags` are clone's. */
+/* Must be the only call between remote_begin() and remote_end(). It sets `child`, which may happen
+ * even if it fails. The child is our tracee, sends no signal at its end, and exits at once if it is
+ * let go. `flags` are clone's. */
 MUST_CHECK struct error *remote_fork(struct remote *remote, uint64_t flags);
 /* Where the stub's syscall instruction is. */
 uint64_t remote_entry(const struct remote *remote);
-/* Brings the thread home and erases the stub. */
+/* Restores the thread's registers and erases the stub. */
 MUST_CHECK struct error *remote_end(struct remote *remote);
 
 /* For a stub that a dead memattach left, whole or not. No thread may be in it when it is erased. */

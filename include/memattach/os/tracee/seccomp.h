@@ -13,13 +13,13 @@ struct seccomp_program VEC(struct sock_filter);
 
 struct seccomp_filters {
     struct VEC(struct seccomp_program) programs;
-    struct stand_in *stand_in; /* answers for a filter that is unreadable, but is ours too */
-    const char *doubt;         /* why an unreadable one has no stand-in */
-    unsigned count;            /* as /proc tells it, from Linux 5.9 */
-    bool unreadable;           /* there is a filter, and we lack the right to read it */
+    struct trial *trial; /* answers for a filter that is unreadable, but is ours too */
+    const char *doubt;   /* why an unreadable one has no trial child */
+    unsigned count;      /* as /proc tells it, from Linux 5.9 */
+    bool unreadable;     /* there is a filter, and we lack the right to read it */
 };
 
-/* `filters` lasts no longer than the stop. A null `tracee` does without a stand-in. */
+/* `filters` lasts no longer than the stop. A null `tracee` does without a trial child. */
 MUST_CHECK struct error *seccomp_read(const struct tracee *tracee, const struct thread *thread,
                                       struct seccomp_filters *filters);
 /* Quicker than seccomp_read(), for a thread known to have a filter. `filters` starts zeroed. */

@@ -36,9 +36,9 @@ struct tracee {
     const struct process *process;
     struct VEC(struct thread) threads; /* in order of id */
     double stopped_at;
-    int vain_spins;
-    struct stand_in *stand_in; /* if the process has the seccomp filter that we have */
-    struct error *doubt;       /* otherwise, why that cannot be told */
+    int failed_spins;
+    struct trial *trial; /* tries system calls, if the process has our seccomp filter */
+    struct error *doubt; /* otherwise, why the filters may differ */
     /* Our own settings, to put back. */
     sigset_t signal_mask;
     struct sigaction child_action;
@@ -65,7 +65,7 @@ MUST_CHECK struct error *thread_set_registers(const struct thread *thread,
 MUST_CHECK struct error *thread_blocked_signals(const struct thread *thread, uint64_t *mask);
 
 /* Each of these lets one thread go, with the signal that it is owed, until it stops again. */
-/* For this long, though it may not get a CPU meanwhile. */
+/* Runs it for this long, though it may not get a CPU meanwhile. */
 MUST_CHECK struct error *thread_nudge(struct tracee *tracee, struct thread *thread, double seconds);
 /* Until it next enters or leaves a system call. */
 MUST_CHECK struct error *thread_run_to_system_call(struct tracee *tracee, struct thread *thread);

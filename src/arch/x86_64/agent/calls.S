@@ -142,6 +142,6 @@ call_returned:
     mov rsi, rax
     call on_return
     pop rax
-    jmp CONFIG(AT_TRACE_WAY_OUT)
+    jmp CONFIG(AT_TRACE_EPILOGUE)
 
     .section .note.GNU-stack, "", @progbits

@@ -1,4 +1,4 @@
-/* The wrappers, as imports/imports.h describes them: the true function is in r11. */
+/* The wrappers, as arch/library.h describes them: the true function is in r11. */
 #include "memattach/protocol/malloc.h"
 
     .intel_syntax noprefix

@@ -1,8 +1,8 @@
-/* The common case of an allocation and of a free. While one Ractor runs, the profiler copies a template
- * into each stub, where it runs with no call and no stack.
+/* The common case of an allocation and of a free. While one Ractor runs, memattach copies a
+ * template into each stub, where it runs with no call and no stack.
  *
- * The object is in r11. A template may change the flags and the registers that agent/objects.h
- * names for it. Whatever is unusual goes to C, which starts afresh. */
+ * The object is in r11. A template may change the flags and the registers that stubs/hooks.c names
+ * for it. Whatever is unusual goes to C, which starts afresh. */
 #include "memattach/protocol/objects.h"
 
     .intel_syntax noprefix
@@ -19,7 +19,7 @@
 .endm
 
 /* The stub goes on here: it restores registers and jumps back to Ruby. */
-.macro leave_room name, bytes
+.macro leave_gap name, bytes
 define \name\()_done
     .fill \bytes, 1, 0xcc
 define \name\()_rare
@@ -55,8 +55,8 @@ define \name\()_rare
     jne \otherwise
 .endm
 
-/* Records the allocation in a lane, or goes to `name`_slow. `lane` plus an offset in the state's first
- * lane is that field's address. Its rare cases are in allocation_detours. */
+/* Records the allocation in a lane, or goes to `name`_slow. `lane` plus an offset in the
+ * state's first lane is that field's address. Its rare cases are in allocation_detours. */
 .macro record_allocation name, lane, thread_local, slots_vary
     mov r10, LANE(AT_CURSOR)
     cmp r10, LANE(AT_LIMIT)
@@ -151,7 +151,7 @@ define \name\()_rare
 define \name\()_start
     record_allocation .L\name, rip+state, \thread_local, \slots_vary
     mov STATE(AT_FREE_LIMIT), r10
-    leave_room \name, 80
+    leave_gap \name, 80
     allocation_detours .L\name, \thread_local
 .L\name\()_slow:
     lea rsi, [rip + \name\()_done]
@@ -164,7 +164,8 @@ define \name\()_end
     allocation allocation_one_size, 1, 0
     allocation allocation_any_size, 1, 1
 
-/* An atomic instruction is a large part of an allocation, so the first few threads each keep a lane. */
+/* An atomic instruction is a large part of an allocation, so the first few threads each keep a
+ * lane. */
 #define OWNED_LANES 8
 #define LANE_BYTES (1 << LANE_SHIFT)
 
@@ -181,8 +182,8 @@ define \name\()_end
     jnz \otherwise
 .endm
 
-/* r10 is a `lane` as record_allocation takes it. The thread tries the lane that it had last, and then
- * each from the highest down. It is known by its thread pointer. */
+/* r10 is a `lane` as record_allocation takes it. The thread tries the lane that it had last, and
+ * then each from the highest down. It is known by its thread pointer. */
 define hold_lane_start
     hint_index r11
     lea r10, STATE(0)
@@ -237,7 +238,7 @@ define hold_lane_start
     sub r11, r10
     imul r11, r11, 1 - LANE_STACK_BYTES / LANE_BYTES
     lea rsp, [r10 + r11 + AT_STACK + LANE_STACK_BYTES]
-    leave_room hold_lane, 8
+    leave_gap hold_lane, 8
     mov rsp, [r10 + AT_THREAD_STACK]
     cmp qword ptr [r10 + AT_OWNER], 0
     jne .Lreleased
@@ -296,10 +297,11 @@ define sampled_allocation_start
     lea rsi, [rip + sampled_allocation_done]
     lea r8, [rip + record_sampled_allocation]
     {disp32} jmp call_on_own_stack
-    leave_room sampled_allocation, 80
+    leave_gap sampled_allocation, 80
 define sampled_allocation_end
 
-/* An allocation lowers the limit for frees, so that C sees the first of each run, and with it any new GC. */
+/* An allocation lowers the limit for frees, so that C sees the first of each run, and with it any
+ * new GC. */
 define free_start
     mov r10, STATE(AT_CURSOR)
     cmp r10, STATE(AT_FREE_LIMIT)
@@ -308,7 +310,7 @@ define free_start
     je 1f
     or r11, RING_FREED
     append rip+state, r11, r10, r10w
-    leave_room free, 48
+    leave_gap free, 48
 1:  lea r10, [rip + free_done]
     {disp32} jmp call_record_free
 define free_end
@@ -325,7 +327,7 @@ define sampled_free_start
     jb sampled_free_done
     cmp word ptr [r10], 0
     jne 1f
-    leave_room sampled_free, 48
+    leave_gap sampled_free, 48
 1:  lea r10, [rip + sampled_free_done]
     {disp32} jmp call_record_free
 define sampled_free_end

@@ -93,26 +93,32 @@ static bool lends_frame(const struct instructions *code, uint64_t locals,
     unsigned links = 0;
     *frame = (struct borrowed_frame){0};
     size_t body = read_prologue(code, frame, &links);
-    uint64_t room = body ? code->items[body - 1].from.value : 0;
-    if (room < locals || room > LOCALS_LIMIT || frame->bytes % 16 != 8)
+    uint64_t reserved = body ? code->items[body - 1].from.value : 0;
+    if (reserved < locals || reserved > LOCALS_LIMIT || frame->bytes % 16 != 8)
         return false;
     for (size_t i = body; i < code->count; i++) {
         const struct x86_instruction *instruction = &code->items[i];
         /* With only epilogues moving the stack, the frame is the same at every call. */
         if (moves_stack(instruction) && instruction->operation != OP_POP &&
-            !(changes_stack_by(instruction, OP_ADD) && instruction->from.value == room))
+            !(changes_stack_by(instruction, OP_ADD) && instruction->from.value == reserved))
             return false;
         if (!is_plain_step(instruction - 1))
             continue;
         if (is_epilogue(code, i, frame))
-            frame->way_out = instruction->address;
+            frame->epilogue = instruction->address;
         if (instruction->operation == OP_CALL && instruction->to.kind == OPERAND_REGISTER &&
             links & REGISTER_BIT(instruction->to.base)) {
             frame->link = instruction->to.base;
             frame->return_address = instruction->address;
         }
     }
-    return frame->way_out && frame->return_address;
+    return frame->epilogue && frame->return_address;
+}
+
+/* ff d3 to ff d7 call rbx to rdi, and with a prefix r11 to r15. */
+static bool may_call_saved_register(const uint8_t *bytes)
+{
+    return bytes[0] == 0xff && bytes[1] >= 0xd3 && bytes[1] <= 0xd7;
 }
 
 static struct error *search_segment(struct borrowed_frame *frame, const struct image *image,
@@ -124,8 +130,7 @@ static struct error *search_segment(struct borrowed_frame *frame, const struct i
     for (uint64_t at = 0; bytes && at + 1 < size && !*found; at++) {
         struct range function;
         bool whole;
-        /* ff d3 to ff d7 call rbx to rdi, and with a prefix r11 to r15. */
-        if (bytes[at] != 0xff || bytes[at + 1] < 0xd3 || bytes[at + 1] > 0xd7 ||
+        if (!may_call_saved_register(bytes + at) ||
             !image_function(image, range.start + at, &function))
             continue;
         at = function.end - range.start - 1;
@@ -147,6 +152,7 @@ struct error *borrowed_frame_find(struct borrowed_frame *frame, const struct ima
         if (segment->executable && !segment->writable)
             TRY(search_segment(frame, image, segment->range, locals, &found));
     return found ? NULL
-                 : error_new("its code has no function whose frame a wrapper could borrow, which "
-                             "exceptions need to get through a traced call");
+                 : error_new("its calls cannot be traced safely: no function in this build of Ruby "
+                             "has a stack frame that lets exceptions unwind through a wrapper. A "
+                             "plain profile works");
 }

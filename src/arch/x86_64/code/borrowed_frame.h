@@ -1,4 +1,4 @@
-/* A way for a wrapper to call a function so that an unwinder gets through.
+/* Lets a wrapper call a function in such a way that an unwinder gets through.
  *
  * Code of ours has no unwind tables, so a C++ exception would end the process at a return address
  * in it, and a thread's cancellation would skip the destructors beyond. Instead the wrapper builds
@@ -17,7 +17,7 @@ struct borrowed_frame {
     uint64_t bytes; /* below the caller's return address, with the locals lowest */
     enum x86_register link;
     uint64_t return_address;
-    uint64_t way_out; /* code that takes the frame down and returns, and leaves rax alone */
+    uint64_t epilogue; /* code that takes the frame down and returns, and leaves rax alone */
 };
 
 /* The frame has at least `locals` bytes for the wrapper's own use. */

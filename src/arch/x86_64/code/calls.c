@@ -23,7 +23,7 @@ static int depth_after(const struct x86_instruction *instruction, int depth)
     return step >= 0 && step <= FRAME_LIMIT ? (int)step : UNKNOWN;
 }
 
-/* The bytes that the function has on the stack before each instruction. Where two ways to one
+/* The bytes that the function has on the stack before each instruction. Where two paths to one
  * disagree, it is unknown. */
 static void find_depths(const struct flow *flow, int *depths)
 {

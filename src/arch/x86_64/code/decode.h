@@ -117,3 +117,16 @@ static inline bool x86_is_field(const struct x86_operand *operand)
     return operand->kind == OPERAND_MEMORY && operand->base < RIP && operand->base != RSP &&
            operand->index == NO_REGISTER && !operand->thread_local;
 }
+
+/* Whether it can be moved, and always goes on to the next instruction. */
+static inline bool x86_is_plain(const struct x86_instruction *instruction)
+{
+    return instruction->movable && !instruction->target;
+}
+
+/* Whether it may write to its first operand. */
+static inline bool x86_writes_operand(const struct x86_instruction *instruction)
+{
+    return instruction->operation != OP_COMPARE && instruction->operation != OP_TEST &&
+           instruction->operation != OP_PUSH && instruction->operation != OP_NOP;
+}

@@ -28,7 +28,7 @@ static struct error *add_candidate(const struct image *image, uint64_t address,
 {
     struct range function;
     if (functions->count >= CANDIDATE_LIMIT)
-        return error_new("its code has more references to one place than any Ruby's");
+        return error_new("its code has too many references to one address to search");
     return image_function(image, address, &function) ? addresses_add(functions, function.start)
                                                      : NULL;
 }

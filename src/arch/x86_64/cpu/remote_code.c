@@ -7,31 +7,31 @@
 
 /* Labels in snippets.S. */
 extern const uint8_t remote_stub[REMOTE_STUB_SIZE], remote_stub_child_test[], remote_stub_loads[],
-    remote_stub_jump[], remote_stub_home[], no_operation;
+    remote_stub_jump[], remote_stub_resume[], no_operation;
 
 static size_t offset_of(const uint8_t *label)
 {
     return (uintptr_t)label - (uintptr_t)remote_stub;
 }
 
-void remote_stub_make(uint8_t stub[REMOTE_STUB_SIZE], const struct registers *home, bool forks)
+void remote_stub_make(uint8_t stub[REMOTE_STUB_SIZE], const struct registers *saved, bool forks)
 {
     /* The kernel restarts an interrupted call on the way out of a stop, which the stub bypasses. */
-    uint64_t rax = REGISTER(home, rax), rip = REGISTER(home, rip);
-    int reason = registers_interruption(home);
+    uint64_t rax = REGISTER(saved, rax), rip = REGISTER(saved, rip);
+    int reason = registers_interruption(saved);
     if (reason && reason != EINTR) {
-        rax = reason == RESTART_BLOCK ? SYS_restart_syscall : REGISTER(home, orig_rax);
+        rax = reason == RESTART_BLOCK ? SYS_restart_syscall : REGISTER(saved, orig_rax);
         rip -= SYSTEM_CALL_BYTES;
     }
     const uint64_t values[] = {rax,
-                               REGISTER(home, rcx),
-                               REGISTER(home, r11),
-                               REGISTER(home, rdi),
-                               REGISTER(home, rsi),
-                               REGISTER(home, rdx),
-                               REGISTER(home, r10),
-                               REGISTER(home, r8),
-                               REGISTER(home, r9)};
+                               REGISTER(saved, rcx),
+                               REGISTER(saved, r11),
+                               REGISTER(saved, rdi),
+                               REGISTER(saved, rsi),
+                               REGISTER(saved, rdx),
+                               REGISTER(saved, r10),
+                               REGISTER(saved, r8),
+                               REGISTER(saved, r9)};
 
     size_t child_test = offset_of(remote_stub_child_test), loads = offset_of(remote_stub_loads);
     size_t load_size = (offset_of(remote_stub_jump) - loads) / COUNT_OF(values);
@@ -41,7 +41,7 @@ void remote_stub_make(uint8_t stub[REMOTE_STUB_SIZE], const struct registers *ho
         memset(stub + child_test, no_operation, loads - child_test);
     for (size_t i = 0; i < COUNT_OF(values); i++)
         memcpy(stub + loads + (i + 1) * load_size - sizeof(*values), &values[i], sizeof(*values));
-    memcpy(stub + offset_of(remote_stub_home), &rip, sizeof(rip));
+    memcpy(stub + offset_of(remote_stub_resume), &rip, sizeof(rip));
 }
 
 void release_load(struct registers *registers, const struct release *release)

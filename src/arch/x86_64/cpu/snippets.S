@@ -12,7 +12,8 @@
 
     .section .rodata
 
-/* remote_stub_make() fills in the name, the last 8 bytes of each load, and the word after the jump. */
+/* remote_stub_make() fills in the name, the last 8 bytes of each load, and the word after the jump.
+ * */
 define remote_stub
     .org remote_stub + 14
 1:  mov al, __NR_exit
@@ -25,8 +26,8 @@ define remote_stub_loads
     movabs \name, 0
     .endr
 define remote_stub_jump
-    jmp [rip + remote_stub_home]
-define remote_stub_home
+    jmp [rip + remote_stub_resume]
+define remote_stub_resume
     .quad 0
     .org remote_stub + REMOTE_STUB_SIZE
 

@@ -15,7 +15,7 @@ struct search {
 };
 
 /* The registers that may hold the first free slot, and those that may hold the second. */
-struct holders {
+struct slot_registers {
     unsigned first, second;
 };
 
@@ -24,23 +24,18 @@ static bool is_variable(const struct x86_operand *operand, uint64_t variable)
     return operand->kind == OPERAND_MEMORY && operand->base == RIP && operand->value == variable;
 }
 
-static bool writes_operand(const struct x86_instruction *instruction)
-{
-    return instruction->operation != OP_COMPARE && instruction->operation != OP_TEST &&
-           instruction->operation != OP_PUSH && instruction->operation != OP_NOP;
-}
-
-static struct holders pass(struct holders before, const struct x86_instruction *instruction,
-                           const struct classic_variables *at)
+static struct slot_registers pass(struct slot_registers before,
+                                  const struct x86_instruction *instruction,
+                                  const struct classic_variables *at)
 {
     const struct x86_operand *to = &instruction->to, *from = &instruction->from;
-    struct holders after = {before.first & ~instruction->written,
-                            before.second & ~instruction->written};
+    struct slot_registers after = {before.first & ~instruction->written,
+                                   before.second & ~instruction->written};
     if (instruction->operation != OP_MOVE)
         return after;
     unsigned source = from->kind == OPERAND_REGISTER ? REGISTER_BIT(from->base) : 0;
     if (is_variable(to, at->freelist))
-        return (struct holders){source, 0};
+        return (struct slot_registers){source, 0};
     if (to->kind != OPERAND_REGISTER)
         return after;
     if (is_variable(from, at->freelist) || before.first & source)
@@ -51,24 +46,24 @@ static struct holders pass(struct holders before, const struct x86_instruction *
     return after;
 }
 
-static bool merge(struct holders *holders, uint32_t node, struct holders more)
+static bool merge(struct slot_registers *slots, uint32_t node, struct slot_registers more)
 {
     if (node == FLOW_NONE)
         return false;
-    struct holders before = holders[node];
-    holders[node] = (struct holders){before.first | more.first, before.second | more.second};
-    return holders[node].first != before.first || holders[node].second != before.second;
+    struct slot_registers before = slots[node];
+    slots[node] = (struct slot_registers){before.first | more.first, before.second | more.second};
+    return slots[node].first != before.first || slots[node].second != before.second;
 }
 
-static void trace_holders(const struct flow *flow, const struct classic_variables *at,
-                          struct holders *holders)
+static void trace_slots(const struct flow *flow, const struct classic_variables *at,
+                        struct slot_registers *slots)
 {
     for (bool grew = true; grew;) {
         grew = false;
         for (uint32_t node = 0; node < flow->code.count; node++) {
-            struct holders after = pass(holders[node], &flow->code.items[node], at);
-            grew |= merge(holders, flow->nodes[node].next, after);
-            grew |= merge(holders, flow->nodes[node].taken, after);
+            struct slot_registers after = pass(slots[node], &flow->code.items[node], at);
+            grew |= merge(slots, flow->nodes[node].next, after);
+            grew |= merge(slots, flow->nodes[node].taken, after);
         }
     }
 }
@@ -110,7 +105,7 @@ static struct error *hook_before(const struct search *search, const struct flow 
 
 /* Whatever else is stored in `freelist` is a free slot, though it may have been free before. */
 static struct error *hook_store(const struct search *search, const struct flow *flow, uint32_t node,
-                                struct holders holders)
+                                struct slot_registers slots)
 {
     const struct x86_instruction *store = &flow->code.items[node];
     const struct x86_operand *from = &store->from;
@@ -123,7 +118,7 @@ static struct error *hook_store(const struct search *search, const struct flow *
         return not_understood(search, store);
     if (store->rip_target == search->at->deferred_final_list)
         return hook_before(search, flow, node, HOOK_DEFERRED_FREES, from->base);
-    if (holders.second & REGISTER_BIT(from->base))
+    if (slots.second & REGISTER_BIT(from->base))
         return hook_before(search, flow, node, HOOK_ALLOCATION, RDI);
     return hook_before(search, flow, node, HOOK_FREE, from->base);
 }
@@ -135,10 +130,10 @@ static struct error *hook_function(const struct search *search, struct range fun
     TRY(flow_init(&flow, search->image, function));
     if (!flow.whole)
         return error_new("its garbage collector has instructions that cannot be decoded");
-    AUTO_FREE struct holders *holders = calloc(flow.code.count + 1, sizeof(*holders));
-    if (!holders)
+    AUTO_FREE struct slot_registers *slots = calloc(flow.code.count + 1, sizeof(*slots));
+    if (!slots)
         return error_no_memory();
-    trace_holders(&flow, search->at, holders);
+    trace_slots(&flow, search->at, slots);
 
     for (uint32_t node = 0; node < flow.code.count; node++) {
         const struct x86_instruction *instruction = &flow.code.items[node];
@@ -147,8 +142,8 @@ static struct error *hook_function(const struct search *search, struct range fun
             return not_understood(search, instruction);
         bool overlaps =
             to->kind == OPERAND_MEMORY && to->base == RIP && variable - to->value < to->size;
-        if (overlaps && writes_operand(instruction))
-            TRY(to->value == variable ? hook_store(search, &flow, node, holders[node])
+        if (overlaps && x86_writes_operand(instruction))
+            TRY(to->value == variable ? hook_store(search, &flow, node, slots[node])
                                       : not_understood(search, instruction));
     }
     return NULL;
@@ -187,12 +182,12 @@ static bool has_hook(const struct search *search, enum hook_kind kind, struct ra
 static bool erases_flags(const struct x86_instruction *instruction)
 {
     const struct x86_operand *to = &instruction->to;
-    return x86_is_field(to) && !to->value && to->size == 8 && writes_operand(instruction);
+    return x86_is_field(to) && !to->value && to->size == 8 && x86_writes_operand(instruction);
 }
 
 /* A method's scope is often recycled before anything else is allocated, which erases its flags. The
- * compiler may have left that to a function that it did not inline. Where there is no room for a
- * hook, such objects are still counted, as "(hidden object)". */
+ * compiler may have left that to a function that it did not inline. Where no hook fits, such
+ * objects are still counted, as "(hidden object)". */
 static struct error *hook_erasure(const struct search *search, struct range function, bool descend)
 {
     AUTO(flow_deinit) struct flow flow = {0};
@@ -221,7 +216,7 @@ static struct error *hook_exit(const struct search *search, struct range functio
     for (uint32_t node = 0; node < flow.code.count; node++)
         if (flow.code.items[node].movable && flow.code.items[node].size >= X86_JUMP_SIZE)
             return hook_before(search, &flow, node, HOOK_LAST_ALLOCATION, RDI);
-    return error_new("its way out cannot be hooked");
+    return error_new("rb_gc_call_finalizer_at_exit cannot be hooked");
 }
 
 struct error *find_classic_sites(struct hook_sites *sites, const struct image *image,

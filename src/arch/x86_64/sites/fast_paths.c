@@ -15,7 +15,7 @@ struct state {
 };
 
 struct analysis {
-    const struct holder *holder;
+    const struct caller *caller;
     const struct flow *flow;
     bool *fast_only, *shared;
     struct header *headers;
@@ -37,7 +37,7 @@ static struct state state_after(const struct analysis *analysis, uint32_t node)
     if (fetches || instruction->operation == OP_CALL)
         state.fetched |= (uint16_t)REGISTER_BIT(fetches ? to->base : RAX);
 
-    bool calls_slow = analysis->holder->is_slow_call[node] && instruction->operation == OP_CALL;
+    bool calls_slow = analysis->caller->is_slow_call[node] && instruction->operation == OP_CALL;
     if (calls_slow || analysis->headers[node].is_completed)
         state.allocations =
             (uint8_t)((state.allocations << 1 | (state.allocations & MORE_ALLOCATIONS)) & 7);
@@ -60,7 +60,7 @@ static void propagate(struct analysis *analysis, uint32_t fast_edge)
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
-            if (!analysis->states[i].allocations || analysis->holder->is_guard[i])
+            if (!analysis->states[i].allocations || analysis->caller->is_guard[i])
                 continue;
             struct state state = state_after(analysis, i);
             changed |= merge_into(analysis, analysis->flow->nodes[i].next, state);
@@ -72,11 +72,11 @@ static void propagate(struct analysis *analysis, uint32_t fast_edge)
 /* The object comes off a freelist or from a call, and each path makes exactly one. */
 static bool is_understood(const struct analysis *analysis)
 {
-    const struct holder *holder = analysis->holder;
+    const struct caller *caller = analysis->caller;
     for (uint32_t i = 0; i < analysis->flow->code.count; i++) {
         struct state state = analysis->states[i];
-        bool ends = analysis->flow->nodes[i].leaves || holder->is_guard[i];
-        bool jumps_to_slow_path = holder->is_slow_call[i] && !holder->is_guard[i];
+        bool ends = analysis->flow->nodes[i].leaves || caller->is_guard[i];
+        bool jumps_to_slow_path = caller->is_slow_call[i] && !caller->is_guard[i];
         if (state.allocations && ends &&
             state.allocations != (jumps_to_slow_path ? NO_ALLOCATION : ONE_ALLOCATION))
             return false;
@@ -91,17 +91,17 @@ static bool is_understood(const struct analysis *analysis)
 static struct error *find_header_stores(struct analysis *analysis, uint32_t fast_edge,
                                         uint32_t slow_edge)
 {
-    const struct holder *holder = analysis->holder;
+    const struct caller *caller = analysis->caller;
     const struct flow *flow = analysis->flow;
-    TRY(flow_reach(flow, fast_edge, holder->ends_allocation, analysis->fast_only));
-    TRY(flow_reach(flow, 0, holder->is_guard, analysis->shared));
-    TRY(flow_reach(flow, slow_edge, holder->is_guard, analysis->shared));
+    TRY(flow_reach(flow, fast_edge, caller->ends_allocation, analysis->fast_only));
+    TRY(flow_reach(flow, 0, caller->is_guard, analysis->shared));
+    TRY(flow_reach(flow, slow_edge, caller->is_guard, analysis->shared));
     for (uint32_t i = 0; i < flow->code.count; i++)
-        if (holder->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
-            TRY(flow_reach(flow, flow->nodes[i].next, holder->is_guard, analysis->shared));
+        if (caller->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
+            TRY(flow_reach(flow, flow->nodes[i].next, caller->is_guard, analysis->shared));
     for (uint32_t i = 0; i < flow->code.count; i++)
         if (analysis->fast_only[i] && !analysis->shared[i])
-            TRY(find_header(holder, i, &analysis->headers[i]));
+            TRY(find_header(caller, i, &analysis->headers[i]));
     return NULL;
 }
 
@@ -123,7 +123,7 @@ static struct error *add_hooks(struct hook_sites *sites, const struct analysis *
         if (!analysis->headers[i].is_completed)
             continue;
         if (!detour_after(analysis->flow, analysis->headers[i].last, hook.object, &hook.detour) ||
-            !detour_avoid_stack(&hook.detour, hook.object, analysis->holder->scratch) ||
+            !detour_avoid_stack(&hook.detour, hook.object, analysis->caller->scratch) ||
             moves_slow_call(sites, &hook.detour)) {
             sites->hooks.count = known;
             return NULL;
@@ -135,17 +135,17 @@ static struct error *add_hooks(struct hook_sites *sites, const struct analysis *
     return NULL;
 }
 
-struct error *hook_fast_path(struct hook_sites *sites, const struct holder *holder,
+struct error *hook_fast_path(struct hook_sites *sites, const struct caller *caller,
                              uint32_t fast_edge, uint32_t slow_edge, bool *hooked)
 {
-    size_t count = holder->flow.code.count;
+    size_t count = caller->flow.code.count;
     AUTO_FREE bool *marks = calloc(2, count);
     AUTO_FREE struct header *headers = calloc(count, sizeof(*headers));
     AUTO_FREE struct state *states = calloc(count, sizeof(*states));
     *hooked = false;
     if (!marks || !headers || !states)
         return error_no_memory();
-    struct analysis analysis = {holder, &holder->flow, marks, marks + count, headers, states};
+    struct analysis analysis = {caller, &caller->flow, marks, marks + count, headers, states};
     TRY(find_header_stores(&analysis, fast_edge, slow_edge));
     propagate(&analysis, fast_edge);
     return fast_edge != FLOW_NONE && is_understood(&analysis) ? add_hooks(sites, &analysis, hooked)

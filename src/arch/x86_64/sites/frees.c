@@ -95,15 +95,10 @@ static struct error *find_candidates(const struct image *image, struct range cod
             !image_function(image, code.start + (uint64_t)(at - start), &function))
             continue;
         if (functions->count == CANDIDATE_LIMIT)
-            return error_new("its code has more freelists than any Ruby's");
+            return error_new("too much of its code looks like a freelist push");
         TRY(addresses_add(functions, function.start));
     }
     return NULL;
-}
-
-static bool is_plain(const struct x86_instruction *instruction)
-{
-    return instruction->movable && !instruction->target;
 }
 
 static bool moves_word(const struct x86_instruction *move, const struct x86_operand *field)
@@ -118,7 +113,7 @@ static bool is_zero(const struct instructions *code, const struct x86_instructio
     if (operand->kind != OPERAND_REGISTER)
         return operand->kind == OPERAND_CONSTANT && !operand->value;
     for (const struct x86_instruction *at = user;
-         at > code->items && user - at < RUN_REACH && is_plain(at - 1);)
+         at > code->items && user - at < RUN_REACH && x86_is_plain(at - 1);)
         if ((--at)->written & REGISTER_BIT(operand->base))
             return at->operation == OP_XOR && x86_is_register(&at->from, operand->base) &&
                    at->to.size >= 4;
@@ -141,10 +136,10 @@ static struct run run_around(const struct instructions *code, const struct x86_i
 {
     unsigned slot = REGISTER_BIT(clear->to.base);
     struct run run = {clear, clear};
-    while (run.first > code->items && clear - run.first < RUN_REACH && is_plain(run.first - 1))
+    while (run.first > code->items && clear - run.first < RUN_REACH && x86_is_plain(run.first - 1))
         run.first--;
     while (run.last + 1 < code->items + code->count && run.last - clear < RUN_REACH &&
-           is_plain(run.last + 1) && !(run.last[1].written & slot))
+           x86_is_plain(run.last + 1) && !(run.last[1].written & slot))
         run.last++;
     return run;
 }
@@ -173,7 +168,7 @@ static uint64_t match_push(struct run run, enum x86_register slot)
 
 static bool goes_straight_on(const struct x86_instruction *instruction)
 {
-    return is_plain(instruction) || instruction->operation == OP_CALL;
+    return x86_is_plain(instruction) || instruction->operation == OP_CALL;
 }
 
 /* A new page's slots are pushed in the same way, by a loop that decides nothing. */

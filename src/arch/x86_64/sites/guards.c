@@ -1,55 +1,55 @@
 /* The guards: the tests of the GC's flags that stand before each inlined fast path (newobj_of in
  * gc.c). Compilers merge, split and reorder those tests, so a guard is known by what it does. If
  * any of its bits is set, it goes straight to the slow path for objects with write barriers, which
- * nothing else calls but a fast path that has run out of slots. */
+ * otherwise only a fast path that has run out of slots calls. */
 #include "finders.h"
 #include "memattach/base/scope.h"
 
 #define BRANCH_DISTANCE 8
-#define HOLDER_LIMIT 1024
+#define CALLER_LIMIT 1024
 #define PARALLEL_SCRATCH 2 /* registers, with which a Ractor finds a stack to run its hook on */
 
 struct search {
     struct hook_sites *sites;
     const struct image *image;
     struct site_options options;
-    struct addresses holders, guarded_calls;
-    struct VEC(struct holder) examined;
+    struct addresses callers, guarded_calls;
+    struct VEC(struct caller) examined;
     struct addresses protected_paths; /* the slow paths that have a guard before every call */
 };
 
-static void holder_deinit(struct holder *holder)
+static void caller_deinit(struct caller *caller)
 {
-    flow_deinit(&holder->flow);
-    free(holder->is_slow_call);
+    flow_deinit(&caller->flow);
+    free(caller->is_slow_call);
 }
 
-static struct error *holder_init(struct holder *holder, const struct search *search,
+static struct error *caller_init(struct caller *caller, const struct search *search,
                                  struct range function)
 {
-    TRY(flow_init(&holder->flow, search->image, function));
-    holder->image = search->image;
-    holder->flow.calls_out = true; /* the slow path can run the GC, and so any code */
-    holder->scratch = search->options.ractors ? PARALLEL_SCRATCH : 0;
-    size_t count = holder->flow.code.count;
-    if (!holder->flow.whole || !count)
+    TRY(flow_init(&caller->flow, search->image, function));
+    caller->image = search->image;
+    caller->flow.calls_out = true; /* the slow path can run the GC, and so any code */
+    caller->scratch = search->options.ractors ? PARALLEL_SCRATCH : 0;
+    size_t count = caller->flow.code.count;
+    if (!caller->flow.whole || !count)
         return error_new("the allocator at %#lx has instructions that cannot be decoded",
                          function.start - search->image->bias);
-    holder->is_slow_call = calloc(3, count);
-    if (!holder->is_slow_call)
+    caller->is_slow_call = calloc(3, count);
+    if (!caller->is_slow_call)
         return error_no_memory();
-    holder->is_guard = holder->is_slow_call + count;
-    holder->ends_allocation = holder->is_guard + count;
+    caller->is_guard = caller->is_slow_call + count;
+    caller->ends_allocation = caller->is_guard + count;
     for (size_t i = 0; i < count; i++) {
-        uint64_t target = holder->flow.code.items[i].target;
-        holder->is_slow_call[i] = addresses_have(&search->sites->slow_paths, target);
-        holder->ends_allocation[i] = holder->is_slow_call[i];
-        holder->flow.nodes[i].calls_out |= holder->is_slow_call[i];
+        uint64_t target = caller->flow.code.items[i].target;
+        caller->is_slow_call[i] = addresses_have(&search->sites->slow_paths, target);
+        caller->ends_allocation[i] = caller->is_slow_call[i];
+        caller->flow.nodes[i].calls_out |= caller->is_slow_call[i];
     }
     return NULL;
 }
 
-/* Not a test of a whole pointer, as of the freelist's head. */
+/* Whether it tests some bits, and not a whole pointer such as the freelist's head. */
 static bool tests_bits(const struct x86_instruction *test)
 {
     bool tests_pointer = test->to.size == 8 && x86_is_register(&test->from, test->to.base);
@@ -86,36 +86,34 @@ static bool is_taken_if_set(const struct x86_instruction *branch)
 /* Whether it calls something, or writes anywhere but to the stack. */
 static bool has_effect(const struct x86_instruction *instruction)
 {
-    enum x86_operation operation = instruction->operation;
-    bool only_reads = operation == OP_TEST || operation == OP_COMPARE || operation == OP_NOP ||
-                      operation == OP_PUSH;
     const struct x86_operand *to = &instruction->to;
     bool is_local = to->base == RSP || (to->base == RBP && (int64_t)to->value < 0);
-    return operation == OP_CALL || (to->kind == OPERAND_MEMORY && !is_local && !only_reads);
+    return instruction->operation == OP_CALL ||
+           (to->kind == OPERAND_MEMORY && !is_local && x86_writes_operand(instruction));
 }
 
 /* A branch that is itself the jump to the slow path has no node on that edge. */
-static uint32_t edge_of(const struct holder *holder, uint32_t branch, bool taken)
+static uint32_t edge_of(const struct caller *caller, uint32_t branch, bool taken)
 {
-    const struct flow_node *node = &holder->flow.nodes[branch];
-    return !taken ? node->next : holder->is_slow_call[branch] ? branch : node->taken;
+    const struct flow_node *node = &caller->flow.nodes[branch];
+    return !taken ? node->next : caller->is_slow_call[branch] ? branch : node->taken;
 }
 
 /* Gives the calls of slow paths that `start` leads to. It gives none unless every path leads to
  * one, with no effect on the way. */
-static struct error *find_slow_ends(const struct holder *holder, uint32_t start,
+static struct error *find_slow_ends(const struct caller *caller, uint32_t start,
                                     struct instructions *calls)
 {
-    const struct flow *flow = &holder->flow;
+    const struct flow *flow = &caller->flow;
     AUTO_FREE bool *reached = calloc(1, flow->code.count);
     if (!reached)
         return error_no_memory();
-    TRY(flow_reach(flow, start, holder->is_slow_call, reached));
+    TRY(flow_reach(flow, start, caller->is_slow_call, reached));
     bool is_straight = true;
     for (size_t i = 0; i < flow->code.count; i++) {
         const struct x86_instruction *instruction = &flow->code.items[i];
         bool aborts = instruction->operation == OP_CALL && flow->nodes[i].next == FLOW_NONE;
-        if (reached[i] && holder->is_slow_call[i])
+        if (reached[i] && caller->is_slow_call[i])
             TRY(VEC_PUSH(calls, *instruction));
         else if (reached[i])
             is_straight &= !flow->nodes[i].leaves && (aborts || !has_effect(instruction));
@@ -134,14 +132,14 @@ static bool reach_several_paths(const struct instructions *calls)
 
 /* Gives no calls unless the branch may be a guard. A test of whether the object has write barriers
  * goes slow if its bit is clear, and to one slow path only. */
-static struct error *examine_branch(const struct holder *holder, uint32_t node, struct guard *guard,
+static struct error *examine_branch(const struct caller *caller, uint32_t node, struct guard *guard,
                                     struct instructions *calls)
 {
     AUTO(vec_deinit) struct instructions if_clear = {0};
-    *guard = (struct guard){.branch = holder->flow.code.items[node]};
+    *guard = (struct guard){.branch = caller->flow.code.items[node]};
     guard->slow_if_taken = is_taken_if_set(&guard->branch);
-    TRY(find_slow_ends(holder, edge_of(holder, node, guard->slow_if_taken), calls));
-    TRY(find_slow_ends(holder, edge_of(holder, node, !guard->slow_if_taken), &if_clear));
+    TRY(find_slow_ends(caller, edge_of(caller, node, guard->slow_if_taken), calls));
+    TRY(find_slow_ends(caller, edge_of(caller, node, !guard->slow_if_taken), &if_clear));
     if (calls->count && if_clear.count) {
         calls->count = 0;
     } else if (reach_several_paths(&if_clear)) {
@@ -151,29 +149,29 @@ static struct error *examine_branch(const struct holder *holder, uint32_t node, 
     return NULL;
 }
 
-static struct error *note_guarded_calls(struct search *search, const struct holder *holder)
+static struct error *note_guarded_calls(struct search *search, const struct caller *caller)
 {
-    for (uint32_t i = 0; i < holder->flow.code.count; i++) {
+    for (uint32_t i = 0; i < caller->flow.code.count; i++) {
         AUTO(vec_deinit) struct instructions calls = {0};
         struct guard guard;
-        uint32_t branch = branch_on_bits(&holder->flow, i);
+        uint32_t branch = branch_on_bits(&caller->flow, i);
         if (branch != FLOW_NONE)
-            TRY(examine_branch(holder, branch, &guard, &calls));
+            TRY(examine_branch(caller, branch, &guard, &calls));
         VEC_EACH (call, &calls)
             TRY(addresses_add(&search->guarded_calls, call->address));
     }
     return NULL;
 }
 
-static uint32_t node_of(const struct holder *holder, const struct guard *guard)
+static uint32_t node_of(const struct caller *caller, const struct guard *guard)
 {
-    return flow_find(&holder->flow, guard->branch.address);
+    return flow_find(&caller->flow, guard->branch.address);
 }
 
 /* Of tests that follow one another with no effect between them, only the first is the guard. */
-static struct error *drop_followers(struct holder *holder, const struct guards *guards)
+static struct error *drop_later_tests(struct caller *caller, const struct guards *guards)
 {
-    const struct flow *flow = &holder->flow;
+    const struct flow *flow = &caller->flow;
     AUTO_FREE bool *effects = calloc(2, flow->code.count);
     if (!effects)
         return error_no_memory();
@@ -181,91 +179,91 @@ static struct error *drop_followers(struct holder *holder, const struct guards *
     for (size_t i = 0; i < flow->code.count; i++)
         effects[i] = has_effect(&flow->code.items[i]);
     VEC_EACH (guard, guards)
-        TRY(flow_reach(flow, edge_of(holder, node_of(holder, guard), !guard->slow_if_taken),
+        TRY(flow_reach(flow, edge_of(caller, node_of(caller, guard), !guard->slow_if_taken),
                        effects, follows));
     for (size_t i = 0; i < flow->code.count; i++)
-        holder->is_guard[i] &= !follows[i];
+        caller->is_guard[i] &= !follows[i];
     return NULL;
 }
 
-/* A later test stays a guard if some path comes to it past no other. */
-static struct error *keep_exposed_followers(struct holder *holder, const struct guards *guards)
+/* A later test stays a guard if some path reaches it without passing another. */
+static struct error *keep_unguarded_tests(struct caller *caller, const struct guards *guards)
 {
-    const struct flow *flow = &holder->flow;
+    const struct flow *flow = &caller->flow;
     AUTO_FREE bool *reached = calloc(1, flow->code.count);
     if (!reached)
         return error_no_memory();
-    TRY(flow_reach(flow, 0, holder->is_guard, reached));
+    TRY(flow_reach(flow, 0, caller->is_guard, reached));
     for (uint32_t i = 0; i < flow->code.count; i++)
-        if (holder->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
-            TRY(flow_reach(flow, flow->nodes[i].next, holder->is_guard, reached));
+        if (caller->is_slow_call[i] && flow->code.items[i].operation == OP_CALL)
+            TRY(flow_reach(flow, flow->nodes[i].next, caller->is_guard, reached));
     VEC_EACH (guard, guards)
-        holder->is_guard[node_of(holder, guard)] |= reached[node_of(holder, guard)];
+        caller->is_guard[node_of(caller, guard)] |= reached[node_of(caller, guard)];
     return NULL;
 }
 
-static struct error *find_guards_in(const struct search *search, struct holder *holder,
+static struct error *find_guards_in(const struct search *search, struct caller *caller,
                                     struct guards *guards)
 {
-    for (uint32_t i = 0; i < holder->flow.code.count; i++) {
+    for (uint32_t i = 0; i < caller->flow.code.count; i++) {
         AUTO(vec_deinit) struct instructions calls = {0};
         struct guard guard;
-        uint32_t branch = branch_on_bits(&holder->flow, i);
+        uint32_t branch = branch_on_bits(&caller->flow, i);
         if (branch == FLOW_NONE)
             continue;
-        TRY(examine_branch(holder, branch, &guard, &calls));
+        TRY(examine_branch(caller, branch, &guard, &calls));
         VEC_EACH (call, &calls)
-            holder->is_guard[branch] |= addresses_have(&search->protected_paths, call->target);
-        if (holder->is_guard[branch])
+            caller->is_guard[branch] |= addresses_have(&search->protected_paths, call->target);
+        if (caller->is_guard[branch])
             TRY(VEC_PUSH(guards, guard));
     }
-    TRY(drop_followers(holder, guards));
-    TRY(keep_exposed_followers(holder, guards));
-    for (size_t i = 0; i < holder->flow.code.count; i++)
-        holder->ends_allocation[i] |= holder->is_guard[i];
+    TRY(drop_later_tests(caller, guards));
+    TRY(keep_unguarded_tests(caller, guards));
+    for (size_t i = 0; i < caller->flow.code.count; i++)
+        caller->ends_allocation[i] |= caller->is_guard[i];
     return NULL;
 }
 
-static struct error *add_guard(struct search *search, const struct holder *holder,
+static struct error *add_guard(struct search *search, const struct caller *caller,
                                struct guard guard)
 {
     VEC_EACH (known, &search->sites->guards)
         if (known->branch.address == guard.branch.address)
             return NULL;
-    uint32_t branch = node_of(holder, &guard);
+    uint32_t branch = node_of(caller, &guard);
     bool hooked = false;
     if (!search->options.force_slow)
-        TRY(hook_fast_path(search->sites, holder, edge_of(holder, branch, !guard.slow_if_taken),
-                           edge_of(holder, branch, guard.slow_if_taken), &hooked));
+        TRY(hook_fast_path(search->sites, caller, edge_of(caller, branch, !guard.slow_if_taken),
+                           edge_of(caller, branch, guard.slow_if_taken), &hooked));
     guard.forced = !hooked;
     return VEC_PUSH(&search->sites->guards, guard);
 }
 
-static struct error *add_guards_of(struct search *search, struct holder *holder)
+static struct error *add_guards_of(struct search *search, struct caller *caller)
 {
     AUTO(vec_deinit) struct guards guards = {0};
-    TRY(find_guards_in(search, holder, &guards));
+    TRY(find_guards_in(search, caller, &guards));
     VEC_EACH (guard, &guards)
-        if (holder->is_guard[node_of(holder, guard)])
-            TRY(add_guard(search, holder, *guard));
+        if (caller->is_guard[node_of(caller, guard)])
+            TRY(add_guard(search, caller, *guard));
     return NULL;
 }
 
 static struct error *add_function_of(struct search *search, uint64_t address)
 {
     struct range function;
-    if (search->holders.count == HOLDER_LIMIT)
-        return error_new("its allocator is inlined in more than %d functions", HOLDER_LIMIT);
+    if (search->callers.count == CALLER_LIMIT)
+        return error_new("its allocator is inlined in more than %d functions", CALLER_LIMIT);
     return image_function(search->image, address, &function)
-               ? addresses_add(&search->holders, function.start)
+               ? addresses_add(&search->callers, function.start)
                : NULL;
 }
 
 /* If this is cold code, the guard is in the function that it jumps back into. */
-static struct error *add_hot_parts(struct search *search, const struct holder *holder,
+static struct error *add_hot_parts(struct search *search, const struct caller *caller,
                                    struct range function)
 {
-    VEC_EACH (jump, &holder->flow.code) {
+    VEC_EACH (jump, &caller->flow.code) {
         struct range other;
         if (jump->operation != OP_CALL && !range_has(function, jump->target) &&
             image_function(search->image, jump->target, &other) && other.start != jump->target &&
@@ -275,15 +273,15 @@ static struct error *add_hot_parts(struct search *search, const struct holder *h
     return NULL;
 }
 
-static struct error *examine_holder(struct search *search, uint64_t start)
+static struct error *examine_caller(struct search *search, uint64_t start)
 {
     struct range function;
     image_function(search->image, start, &function);
-    TRY(VEC_PUSH(&search->examined, (struct holder){0}));
-    struct holder *holder = &search->examined.items[search->examined.count - 1];
-    TRY(holder_init(holder, search, function));
-    TRY(note_guarded_calls(search, holder));
-    return add_hot_parts(search, holder, function);
+    TRY(VEC_PUSH(&search->examined, (struct caller){0}));
+    struct caller *caller = &search->examined.items[search->examined.count - 1];
+    TRY(caller_init(caller, search, function));
+    TRY(note_guarded_calls(search, caller));
+    return add_hot_parts(search, caller, function);
 }
 
 static struct error *find_protected_paths(struct search *search)
@@ -307,10 +305,10 @@ static struct error *find_protected_paths(struct search *search)
 
 static void search_deinit(struct search *search)
 {
-    VEC_EACH (holder, &search->examined)
-        holder_deinit(holder);
+    VEC_EACH (caller, &search->examined)
+        caller_deinit(caller);
     vec_deinit(&search->examined);
-    vec_deinit(&search->holders);
+    vec_deinit(&search->callers);
     vec_deinit(&search->guarded_calls);
     vec_deinit(&search->protected_paths);
 }
@@ -321,10 +319,10 @@ struct error *find_guards(struct hook_sites *sites, const struct image *image,
     AUTO(search_deinit) struct search search = {.sites = sites, image, options};
     VEC_EACH (call, &sites->slow_calls)
         TRY(add_function_of(&search, call->address));
-    for (size_t i = 0; i < search.holders.count; i++)
-        TRY(examine_holder(&search, search.holders.items[i]));
+    for (size_t i = 0; i < search.callers.count; i++)
+        TRY(examine_caller(&search, search.callers.items[i]));
     TRY(find_protected_paths(&search));
-    VEC_EACH (holder, &search.examined)
-        TRY(add_guards_of(&search, holder));
+    VEC_EACH (caller, &search.examined)
+        TRY(add_guards_of(&search, caller));
     return NULL;
 }

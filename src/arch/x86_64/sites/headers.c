@@ -25,7 +25,7 @@ static bool is_header_store(const struct flow *flow, uint32_t node)
         return flags;
     for (uint32_t at = node; at && node - at < STORE_DISTANCE && !flow->nodes[at].joined; at--) {
         const struct x86_instruction *earlier = &flow->code.items[at - 1];
-        if (!earlier->movable || earlier->target || earlier->written & REGISTER_BIT(object))
+        if (!x86_is_plain(earlier) || earlier->written & REGISTER_BIT(object))
             break;
         if (stores_field(earlier, object, flags ? 8 : 0))
             return true;
@@ -33,7 +33,7 @@ static bool is_header_store(const struct flow *flow, uint32_t node)
     return false;
 }
 
-/* Registers, and then words of the stack. Places with the same number have the same value. */
+/* Registers, and then words of the stack. Locations with the same number have the same value. */
 struct values {
     unsigned in[RIP + STACK_WORDS], next;
 };
@@ -46,8 +46,8 @@ static struct values distinct_values(void)
     return values;
 }
 
-/* Null unless it is a register or such a word. */
-static unsigned *place_of(struct values *values, const struct x86_operand *operand)
+/* Null unless the operand is a register or one of the tracked stack words. */
+static unsigned *location_of(struct values *values, const struct x86_operand *operand)
 {
     if (operand->kind == OPERAND_REGISTER)
         return &values->in[operand->base];
@@ -65,7 +65,7 @@ static void forget(struct values *values, unsigned registers)
 
 static void follow(struct values *values, const struct x86_instruction *step)
 {
-    unsigned *to = place_of(values, &step->to), *from = place_of(values, &step->from);
+    unsigned *to = location_of(values, &step->to), *from = location_of(values, &step->from);
     bool is_copy = step->operation == OP_MOVE && from && step->from.size == 8;
     unsigned value = is_copy ? *from : values->next++;
     forget(values, step->to.size > 8 ? step->written | REGISTER_BIT(RSP) : step->written);
@@ -79,11 +79,6 @@ static enum x86_register register_with(const struct values *values, unsigned val
         if (values->in[name] == value)
             return name;
     return NO_REGISTER;
-}
-
-static bool is_straight(const struct flow *flow, uint32_t node)
-{
-    return flow->code.items[node].movable && !flow->code.items[node].target;
 }
 
 static struct error *flow_of_callee(struct flow *flow, const struct image *image, uint64_t target)
@@ -121,8 +116,8 @@ static struct error *find_initialised(const struct image *image, uint64_t target
     TRY(flow_of_callee(&flow, image, target));
     *argument = NO_REGISTER;
     struct values values = distinct_values();
-    for (uint32_t i = 0; i < flow.code.count && is_straight(&flow, i) && !flow.nodes[i].joined;
-         i++) {
+    for (uint32_t i = 0;
+         i < flow.code.count && x86_is_plain(&flow.code.items[i]) && !flow.nodes[i].joined; i++) {
         const struct x86_instruction *step = &flow.code.items[i];
         if (is_header_store(&flow, i) && values.in[step->to.base] < RIP)
             *argument = (enum x86_register)values.in[step->to.base];
@@ -132,18 +127,18 @@ static struct error *find_initialised(const struct image *image, uint64_t target
 }
 
 /* In code that is optimised for size, newobj_init is a function. */
-static struct error *examine_call(const struct holder *holder, uint32_t node, struct header *header)
+static struct error *examine_call(const struct caller *caller, uint32_t node, struct header *header)
 {
-    const struct flow *flow = &holder->flow;
+    const struct flow *flow = &caller->flow;
     uint64_t target = flow->code.items[node].target;
     enum x86_register argument;
     unsigned changed = 0;
-    TRY(find_initialised(holder->image, target, &argument));
+    TRY(find_initialised(caller->image, target, &argument));
     if (argument == NO_REGISTER)
         return NULL;
-    TRY(add_changed(holder->image, target, 0, &changed));
+    TRY(add_changed(caller->image, target, 0, &changed));
     uint32_t first = node;
-    while (first && !flow->nodes[first].joined && is_straight(flow, first - 1))
+    while (first && !flow->nodes[first].joined && x86_is_plain(&flow->code.items[first - 1]))
         first--;
     struct values values = distinct_values();
     for (uint32_t at = first; at < node; at++)
@@ -151,22 +146,22 @@ static struct error *examine_call(const struct holder *holder, uint32_t node, st
     unsigned object = values.in[argument];
     forget(&values, changed);
 
-    /* It may have been put on the stack meanwhile. */
+    /* The object may have been spilled across the call, so look for its reload. */
     uint32_t last = node;
     while (register_with(&values, object) == NO_REGISTER && flow->nodes[last].next == last + 1 &&
-           !flow->nodes[last + 1].joined && is_straight(flow, last + 1))
+           !flow->nodes[last + 1].joined && x86_is_plain(&flow->code.items[last + 1]))
         follow(&values, &flow->code.items[++last]);
     enum x86_register kept = register_with(&values, object);
     *header = (struct header){kept != NO_REGISTER, argument, last, kept};
     return NULL;
 }
 
-struct error *find_header(const struct holder *holder, uint32_t node, struct header *header)
+struct error *find_header(const struct caller *caller, uint32_t node, struct header *header)
 {
-    const struct x86_instruction *instruction = &holder->flow.code.items[node];
-    *header = (struct header){is_header_store(&holder->flow, node), instruction->to.base, node,
+    const struct x86_instruction *instruction = &caller->flow.code.items[node];
+    *header = (struct header){is_header_store(&caller->flow, node), instruction->to.base, node,
                               instruction->to.base};
     bool may_initialise =
-        instruction->operation == OP_CALL && instruction->target && !holder->is_slow_call[node];
-    return may_initialise ? examine_call(holder, node, header) : NULL;
+        instruction->operation == OP_CALL && instruction->target && !caller->is_slow_call[node];
+    return may_initialise ? examine_call(caller, node, header) : NULL;
 }

@@ -16,12 +16,23 @@
 #define EVENT_GC_ENTER 0x2000000
 #define EVENT_GC_EXIT 0x4000000
 
+/* The encodings of `or` and `and` with a constant. */
+enum {
+    BYTE_WITH_CONSTANT = 0x80,
+    WORD_WITH_CONSTANT = 0x83,
+    OR_AL = 0x0c,
+    AND_AL = 0x24,
+    OPERATION_OR = 1, /* in the middle three bits of those two, or of the others' ModRM byte */
+    OPERATION_AND = 4,
+    STORE_REGISTER = 0x88, /* and 0x89 */
+};
+
 struct search {
     struct hook_sites *sites;
     const struct image *image;
     const struct hook_sites *taken;
-    uint64_t offset;           /* of the flags in the objspace */
-    struct addresses returned; /* the functions whose callers have been seen to */
+    uint64_t offset;          /* of the flags in the objspace */
+    struct addresses visited; /* the functions whose callers have been hooked */
 };
 
 /* The length of a ModRM byte that means [register + offset], with all that follows it; or 0. */
@@ -34,13 +45,13 @@ static size_t field_length(const uint8_t *bytes, uint8_t offset)
 static bool is_bit_operation(uint8_t modrm, uint8_t constant)
 {
     unsigned operation = modrm >> 3 & 7;
-    return (operation == 1 && constant == GC_FLAG_DURING) ||
-           (operation == 4 && constant == (uint8_t)~GC_FLAG_DURING);
+    return (operation == OPERATION_OR && constant == GC_FLAG_DURING) ||
+           (operation == OPERATION_AND && constant == (uint8_t)~GC_FLAG_DURING);
 }
 
 static bool may_change_bit(const uint8_t *bytes, uint8_t offset)
 {
-    bool takes_constant = bytes[0] == 0x80 || bytes[0] == 0x83;
+    bool takes_constant = bytes[0] == BYTE_WITH_CONSTANT || bytes[0] == WORD_WITH_CONSTANT;
     size_t field = takes_constant ? field_length(bytes + 1, offset) : 0;
     if (field)
         return is_bit_operation(bytes[1], bytes[1 + field]);
@@ -48,7 +59,7 @@ static bool may_change_bit(const uint8_t *bytes, uint8_t offset)
                                       : (bytes[0] & 0xc7) == 4 && /* the short forms for al */
                                             is_bit_operation(bytes[0], bytes[1]);
     for (size_t i = 2; in_register && i < STORE_REACH_BYTES; i++)
-        if ((bytes[i] & 0xfe) == 0x88 && field_length(bytes + i + 1, offset))
+        if ((bytes[i] & ~1) == STORE_REGISTER && field_length(bytes + i + 1, offset))
             return true;
     return false;
 }
@@ -61,7 +72,8 @@ static struct error *find_candidates(const struct image *image, struct range cod
     for (uint64_t at = 0; bytes && at + STORE_REACH_BYTES + 4 < size; at++) {
         struct range function;
         uint8_t first = bytes[at];
-        if ((first == 0x80 || first == 0x83 || first == 0x0c || first == 0x24) &&
+        if ((first == BYTE_WITH_CONSTANT || first == WORD_WITH_CONSTANT || first == OR_AL ||
+             first == AND_AL) &&
             may_change_bit(bytes + at, offset) && functions->count < FUNCTION_LIMIT &&
             image_function(image, code.start + at, &function))
             TRY(addresses_add(functions, function.start));
@@ -72,9 +84,10 @@ static struct error *find_candidates(const struct image *image, struct range cod
 static bool sets_bit(const struct x86_instruction *instruction)
 {
     const uint8_t *opcode = instruction->bytes;
-    while (*opcode == 0x66 || (*opcode & 0xf0) == 0x40)
+    while (*opcode == 0x66 || (*opcode & 0xf0) == 0x40) /* prefixes */
         opcode++;
-    bool is_or = *opcode == 0x0c || ((*opcode & 0xfc) == 0x80 && (opcode[1] >> 3 & 7) == 1);
+    bool is_or = *opcode == OR_AL ||
+                 ((*opcode & ~3) == BYTE_WITH_CONSTANT && (opcode[1] >> 3 & 7) == OPERATION_OR);
     return is_or && instruction->from.kind == OPERAND_CONSTANT &&
            instruction->from.value == GC_FLAG_DURING;
 }
@@ -107,17 +120,17 @@ static uint32_t find_store(const struct flow *flow, uint32_t change, uint64_t of
     return FLOW_NONE;
 }
 
-static bool is_free(const struct hook_sites *taken, uint64_t address)
+static bool is_unused(const struct hook_sites *taken, uint64_t address)
 {
-    bool is_free = true;
+    bool is_unused = true;
     VEC_EACH (hook, &taken->hooks)
         for (size_t i = 0; i < hook->detour.count; i++)
-            is_free &= hook->detour.moved[i].address != address;
+            is_unused &= hook->detour.moved[i].address != address;
     VEC_EACH (guard, &taken->guards)
-        is_free &= guard->branch.address != address;
+        is_unused &= guard->branch.address != address;
     VEC_EACH (call, &taken->slow_calls)
-        is_free &= call->address != address;
-    return is_free;
+        is_unused &= call->address != address;
+    return is_unused;
 }
 
 static bool can_hook(const struct search *search, const struct x86_instruction *instruction)
@@ -125,7 +138,7 @@ static bool can_hook(const struct search *search, const struct x86_instruction *
     return (instruction->movable || (instruction->operation == OP_CALL && instruction->target)) &&
            instruction->size >= X86_JUMP_SIZE &&
            is_on_one_page(instruction->address, instruction->size) &&
-           is_free(search->taken, instruction->address);
+           is_unused(search->taken, instruction->address);
 }
 
 static struct error *add_site(struct hook_sites *sites, const struct flow *flow, uint32_t node)
@@ -137,33 +150,35 @@ static struct error *add_site(struct hook_sites *sites, const struct flow *flow,
                : VEC_PUSH(&sites->hooks, (struct hook){HOOK_GC, RDI, detour});
 }
 
-/* Hooks the first place on each way on from `node`. `leaves` is set if one has none. */
+/* Hooks the first suitable instruction on each path from `node`. `leaves` is set if some path
+ * leaves the function without one. */
 static struct error *hook_after(struct search *search, const struct flow *flow, uint32_t node,
                                 bool *leaves)
 {
     size_t count = flow->code.count;
-    AUTO_FREE bool *is_place = calloc(2, count);
-    if (!is_place)
+    AUTO_FREE bool *is_site = calloc(2, count);
+    if (!is_site)
         return error_no_memory();
-    bool *reached = is_place + count;
+    bool *reached = is_site + count;
     for (size_t i = 0; i < count; i++)
-        is_place[i] = i != node && can_hook(search, &flow->code.items[i]);
-    TRY(flow_reach(flow, node, is_place, reached));
+        is_site[i] = i != node && can_hook(search, &flow->code.items[i]);
+    TRY(flow_reach(flow, node, is_site, reached));
     for (uint32_t i = 0; i < count; i++) {
-        if (reached[i] && is_place[i])
+        if (reached[i] && is_site[i])
             TRY(add_site(search->sites, flow, i));
-        *leaves |= reached[i] && !is_place[i] && flow->nodes[i].leaves;
+        *leaves |= reached[i] && !is_site[i] && flow->nodes[i].leaves;
     }
     return NULL;
 }
 
-/* Where this gives up, the agent notices that it has missed the end of a pause. */
+/* Hooks what follows each call of `function`. Where this gives up, the agent notices that it has
+ * missed the end of a pause. */
 static struct error *hook_callers(struct search *search, struct range function, int depth)
 {
     AUTO(vec_deinit) struct instructions calls = {0};
-    if (addresses_have(&search->returned, function.start))
+    if (addresses_have(&search->visited, function.start))
         return NULL;
-    TRY(VEC_PUSH(&search->returned, function.start));
+    TRY(VEC_PUSH(&search->visited, function.start));
     if (depth < CALLER_DEPTH)
         TRY(code_find_references(search->image, function, &calls));
     VEC_EACH (call, &calls) {
@@ -196,7 +211,7 @@ static bool announces(const struct flow *flow, uint64_t event, uint64_t offset)
     return false;
 }
 
-/* The same by bytes alone, which spares decoding the compiler's large functions. */
+/* announces() by bytes alone, which spares decoding the compiler's large functions. */
 static bool may_announce(const struct search *search, struct range function, uint32_t event)
 {
     size_t size = function.end - function.start;
@@ -226,7 +241,7 @@ static struct error *search_function(struct search *search, struct range functio
 
 static void search_deinit(struct search *search)
 {
-    vec_deinit(&search->returned);
+    vec_deinit(&search->visited);
 }
 
 struct error *find_pauses(struct hook_sites *sites, const struct image *image,

@@ -14,7 +14,8 @@ static struct error *add_owners(struct hook_sites *sites, const struct image *im
     struct range function;
     if (depth > OWNER_DEPTH || sites->slow_paths.count > SLOW_PATH_LIMIT ||
         !image_function(image, address, &function))
-        return error_new("its allocator's slow path has a shape that memattach does not know");
+        return error_new(
+            "its allocator's slow path is compiled in a way that memattach does not recognise");
     if (addresses_have(&sites->slow_paths, function.start))
         return NULL;
 

@@ -61,7 +61,7 @@ static bool plan_hook(const struct flow *flow, uint32_t node, struct hook *hook)
            (detour_before(flow, node, &hook->detour) || detour_across(flow, node, &hook->detour));
 }
 
-/* Clears `complete` unless every way out of the function gets a hook. */
+/* Clears `complete` unless every return from the function gets a hook. */
 static struct error *hook_ends(struct hook_sites *sites, const struct flow *flow,
                                const struct addresses *branches, bool *complete)
 {

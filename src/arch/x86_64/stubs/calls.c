@@ -10,7 +10,7 @@ struct error *stubs_write_call_frame(struct stub_area area, const struct image *
     struct borrowed_frame borrowed;
     TRY(borrowed_frame_find(&borrowed, ruby, frame->locals));
     frame->return_address = borrowed.return_address;
-    frame->epilogue = borrowed.way_out;
+    frame->epilogue = borrowed.epilogue;
     frame->bytes = borrowed.bytes;
 
     struct x86_code code = area_code(area);

@@ -59,7 +59,7 @@ void emit_tail(struct x86_code *code, const struct detour *detour)
         x86_emit_stack_step(code, RED_ZONE_BYTES);
     }
     emit_moved(code, detour, detour->hook_at, detour->count);
-    x86_emit_jump(code, x86_end(&detour->moved[detour->count - 1]));
+    x86_emit_jump(code, detour_end(detour));
 }
 
 uint64_t emit_call_stub(struct x86_code *code, const struct hook *hook, uint64_t function)

@@ -16,10 +16,10 @@
 struct x86_code area_code(struct stub_area area);
 MUST_CHECK struct error *area_keep(struct stub_area area, const struct x86_code *code);
 
-/* On the thread's own stack, below its red zone. */
+/* Calls a HOOK function on the thread's own stack, below its red zone. */
 void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object);
 void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end);
-/* All that comes before the hook in a stub, which starts where this says; and all that follows. */
+/* The parts of a stub before and after its hook. The first returns the stub's address. */
 uint64_t emit_head(struct x86_code *code, const struct detour *detour);
 void emit_tail(struct x86_code *code, const struct detour *detour);
 /* A whole stub, whose hook is a call of `function`. */

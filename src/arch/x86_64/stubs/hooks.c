@@ -25,7 +25,7 @@ struct prelude {
     uint64_t resume;
 };
 
-/* Its references to the template stay as they are, and the others are adjusted. */
+/* Copies part of a template. References within the template stay, and others are adjusted. */
 static void emit_template_part(struct x86_code *code, const struct objects_template *source,
                                uint32_t from, uint32_t to)
 {
@@ -126,7 +126,7 @@ static void emit_hook(struct writer *writer, const struct hook_route *route, str
     emit_template_part(code, source, source->rare, source->end);
 }
 
-/* A stub whose hook follows a branch, on both its edges. The one that jumps is the usual one. */
+/* A stub whose hook follows a branch, on both its edges. The taken edge is the usual one. */
 static uint64_t emit_forked_stub(struct writer *writer, const struct hook_route *route,
                                  const struct hook *hook)
 {
@@ -157,7 +157,7 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
     if (detour->on_both_edges)
         return emit_forked_stub(writer, route, hook);
 
-    uint64_t resume = x86_end(&detour->moved[detour->count - 1]);
+    uint64_t resume = detour_end(detour);
     if (detour->keep_flags || detour->hook_at < detour->count) {
         resume = x86_here(code);
         emit_tail(code, detour);
@@ -204,9 +204,8 @@ static struct error *emit_calling_stub(struct writer *writer, const struct hook 
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    struct prelude prelude =
-        emit_prelude(writer, &writer->targets->allocation, hook->object, detour->spare,
-                     x86_end(&detour->moved[detour->count - 1]));
+    struct prelude prelude = emit_prelude(writer, &writer->targets->allocation, hook->object,
+                                          detour->spare, detour_end(detour));
     uint64_t return_address = x86_end(&detour->moved[0]), constant = x86_here(code);
     x86_emit_bytes(code, &return_address, sizeof(return_address));
 
@@ -246,7 +245,7 @@ static struct error *emit_entry_wrapper(struct writer *writer, const struct deto
 {
     uint64_t callee = x86_here(&writer->code);
     emit_moved(&writer->code, detour, 0, detour->count);
-    x86_emit_jump(&writer->code, x86_end(&detour->moved[detour->count - 1]));
+    x86_emit_jump(&writer->code, detour_end(detour));
     return emit_wrapper(writer, callee, start);
 }
 

@@ -19,6 +19,6 @@ struct slot_use {
 bool slot_use_can_read(struct slot_use use, uint64_t cell, int32_t *replacement);
 
 /* Journals a word that holds `target`, in reach of all the library's code, and with a `use` in a
- * place that this can read. `cell` is 0 if there is no room for one. */
+ * place that the use can be pointed at. `cell` is 0 if none fits. */
 MUST_CHECK struct error *library_add_cell(struct library *library, uint64_t target,
                                           const struct slot_use *use, uint64_t *cell);

@@ -28,7 +28,7 @@ static bool is_padding(const struct image *image, struct range range)
     return range.end <= end;
 }
 
-/* How many instructions make room for `size` bytes; 0 if they cannot be moved. */
+/* How many instructions a patch of `size` bytes covers; 0 if they cannot be moved. */
 static size_t count_to_move(const struct image *image, const struct flow *flow, size_t size)
 {
     const struct x86_instruction *code = flow->code.items;

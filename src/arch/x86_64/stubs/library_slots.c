@@ -19,8 +19,8 @@ enum {
 
 struct slot {
     uint64_t address, wrapper;
-    uint64_t thunk, cell; /* that its calls reach and read instead, once one is found */
-    bool tried;           /* to make those */
+    uint64_t thunk, cell; /* made at its first call: the code, and the word pointing to it */
+    bool tried;           /* to make the thunk and the cell */
     bool missed;          /* some call through it has no hook */
 };
 
@@ -61,8 +61,8 @@ static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t si
 {
     struct journal *journal = scan->library->area.journal;
     struct slot_use use = {site + CALL_BYTES - sizeof(original), original};
-    bool has_room = journal->entries.count + 3 <= JOURNAL_CAPACITY;
-    if (has_room && !slot->tried) {
+    bool has_capacity = journal->entries.count + 3 <= JOURNAL_CAPACITY;
+    if (has_capacity && !slot->tried) {
         slot->tried = true;
         TRY(add_thunk(scan->library, slot, site));
     }
@@ -70,9 +70,9 @@ static struct error *hook_call(struct scan *scan, struct slot *slot, uint64_t si
      * the bytes on one of them stay the same. */
     uint64_t cell = slot->cell;
     int32_t replacement;
-    if (has_room && cell && !slot_use_can_read(use, cell, &replacement))
+    if (has_capacity && cell && !slot_use_can_read(use, cell, &replacement))
         TRY(library_add_cell(scan->library, slot->thunk, &use, &cell));
-    if (!has_room || !cell || !slot_use_can_read(use, cell, &replacement)) {
+    if (!has_capacity || !cell || !slot_use_can_read(use, cell, &replacement)) {
         scan->missed_slots += !slot->missed;
         slot->missed = true;
         return NULL;

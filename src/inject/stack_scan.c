@@ -1,4 +1,4 @@
-#include "vacate.h"
+#include "stack_scan.h"
 #include "memattach/arch/stack.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/pages.h"
@@ -67,8 +67,8 @@ static bool is_inside(const struct stack_scan *stack_scan, uint64_t address)
     return range_has(stack_scan->code, address);
 }
 
-/* Dead frames linger in the unwritten parts of live ones. A handler runs with its signal blocked,
- * which tells them apart. */
+/* Signal frames that have returned linger in the unwritten parts of live frames. A handler runs
+ * with its signal blocked, which tells the two apart. */
 static struct error *examine_signal_frame(struct scan *scan, const struct signal_frame *frame)
 {
     bool in_code = is_inside(scan->stack_scan, frame->pc);
@@ -176,9 +176,10 @@ static struct error *examine_thread(struct scan *scan)
     return examine_stacks(scan);
 }
 
-/* On a busy machine a thread may wait long for a CPU. One of a running process can leave between
- * our stops, but one of a stopped process has only these chances, and no one waits for it. */
-static struct error *get_out(struct scan *scan, struct thread *thread)
+/* On a busy machine a thread may wait long for a CPU. In a running process it can also leave
+ * between our stops. In a stopped process it has only these chances, and a longer pause costs
+ * nothing. */
+static struct error *evacuate_thread(struct scan *scan, struct thread *thread)
 {
     bool stopped = thread->job_stopped;
     double seconds = NUDGE_SECONDS;
@@ -205,7 +206,7 @@ static void *screen_threads(void *argument)
            screening->scans.count) {
         struct scan *scan = &screening->scans.items[i];
         struct error *error = examine_stacks(scan);
-        scan->occupied |= error != NULL; /* the close look reports it */
+        scan->occupied |= error != NULL; /* evacuate_thread() reports it */
         scan->screening = false;
         error_destroy(error);
     }
@@ -229,7 +230,8 @@ static struct error *screen(struct screening *screening, struct scan common)
     return NULL;
 }
 
-struct error *vacate(struct tracee *tracee, const struct stack_scan *stack_scan, bool *vacant)
+struct error *stack_scan_evacuate(struct tracee *tracee, const struct stack_scan *stack_scan,
+                                  bool *clear)
 {
     AUTO_CLOSE int pagemap = pages_open(tracee->process->pid);
     struct screening screening = {0};
@@ -237,12 +239,12 @@ struct error *vacate(struct tracee *tracee, const struct stack_scan *stack_scan,
                                                            .stack_scan = stack_scan,
                                                            .pagemap = pagemap,
                                                            .screening = true});
-    *vacant = true;
+    *clear = true;
     for (size_t i = 0; i < screening.scans.count && !error; i++) {
         struct scan *scan = &screening.scans.items[i];
         if (scan->occupied)
-            error = get_out(scan, &tracee->threads.items[i]);
-        *vacant &= !scan->occupied;
+            error = evacuate_thread(scan, &tracee->threads.items[i]);
+        *clear &= !scan->occupied;
     }
     vec_deinit(&screening.scans);
     return error;

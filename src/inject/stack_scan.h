@@ -16,7 +16,7 @@ struct stack_scan {
     const struct journal *prologues; /* or null: the insides of these patches count as `code` too */
 };
 
-/* Nudges threads that are in the code, and points wrappers' return addresses out of it. `vacant`
- * is false if some thread can still get there. Nothing may lead into the code any more. */
-MUST_CHECK struct error *vacate(struct tracee *tracee, const struct stack_scan *stack_scan,
-                                bool *vacant);
+/* Briefly runs threads that are in the code, and points wrappers' return addresses out of it.
+ * `clear` is false if some thread can still get there. Nothing may lead into the code any more. */
+MUST_CHECK struct error *stack_scan_evacuate(struct tracee *tracee,
+                                             const struct stack_scan *stack_scan, bool *clear);

@@ -1,4 +1,4 @@
-#include "memattach/inject/heirs.h"
+#include "memattach/inject/children.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
 
@@ -7,7 +7,7 @@
 
 #define GENERATION_LIMIT 16
 
-static bool descends_by_fork(const struct heir_search *search, struct proc_stat stat)
+static bool descends_by_fork(const struct child_search *search, struct proc_stat stat)
 {
     for (int generation = 0; generation < GENERATION_LIMIT; generation++) {
         if (!stat.forked_only || stat.started_by < search->injected_at)
@@ -24,7 +24,7 @@ static bool descends_by_fork(const struct heir_search *search, struct proc_stat 
 }
 
 /* Yama denies a process's memory, but not its mappings. A change of user denies both. */
-static struct error *check_unreadable(const struct heir_search *search,
+static struct error *check_unreadable(const struct child_search *search,
                                       const struct journal *journal, const struct process *process,
                                       const struct proc_stat *stat)
 {
@@ -33,8 +33,8 @@ static struct error *check_unreadable(const struct heir_search *search,
     if (maps.list.count) {
         const struct mapping *code = maps_find(&maps, journal->header.start);
         const struct mapping *ring = maps_find(&maps, journal->header.shared);
-        bool is_heir = code && is_our_mapping(code) && !(ring && is_our_mapping(ring));
-        return is_heir ? process_check_access(process) : NULL;
+        bool has_inherited = code && is_our_mapping(code) && !(ring && is_our_mapping(ring));
+        return has_inherited ? process_check_access(process) : NULL;
     }
     struct error *denial = descends_by_fork(search, *stat) ? process_check_access(process) : NULL;
     if (denial && denial->kind != ERROR_GONE)
@@ -45,8 +45,8 @@ static struct error *check_unreadable(const struct heir_search *search,
     return NULL;
 }
 
-static struct error *restore_if_heir(const struct heir_search *search,
-                                     const struct journal *journal, pid_t pid, size_t *restored)
+static struct error *restore_if_patched(const struct child_search *search,
+                                        const struct journal *journal, pid_t pid, size_t *restored)
 {
     AUTO(process_close) struct process process = {0};
     struct proc_stat stat;
@@ -70,7 +70,7 @@ static struct error *restore_if_heir(const struct heir_search *search,
     return NULL;
 }
 
-static void note_failure(const struct heir_search *search, pid_t pid, struct error *error,
+static void note_failure(const struct child_search *search, pid_t pid, struct error *error,
                          struct error **first)
 {
     if (!error || error->kind == ERROR_GONE) {
@@ -84,10 +84,10 @@ static void note_failure(const struct heir_search *search, pid_t pid, struct err
     error_keep_first(first, error);
 }
 
-struct error *heirs_restore(const struct heir_search *search, const struct journal *journal,
-                            size_t *restored)
+struct error *children_restore(const struct child_search *search, const struct journal *journal,
+                               size_t *restored)
 {
-    /* An heir may fork, and even exit, before its turn comes, so look until no PID is new. */
+    /* A child may fork, and even exit, before its turn comes, so look until no PID is new. */
     AUTO(vec_deinit) struct id_list pids = {0};
     AUTO(intern_deinit) struct intern_table seen = {0};
     struct error *error = NULL;
@@ -99,7 +99,7 @@ struct error *heirs_restore(const struct heir_search *search, const struct journ
             uint32_t id = 0;
             error_keep_first(&error, intern(&seen, pid, sizeof(*pid), &id));
             if (id >= known)
-                note_failure(search, *pid, restore_if_heir(search, journal, *pid, restored),
+                note_failure(search, *pid, restore_if_patched(search, journal, *pid, restored),
                              &error);
         }
     }
