@@ -5,7 +5,7 @@ add_library(ma_agent STATIC)
 set(agent_flags -std=gnu11 -O2 -ffreestanding -fPIE -fno-stack-protector -fno-jump-tables
     -fno-asynchronous-unwind-tables ${PORT_AGENT_FLAGS}
     -I${PROJECT_SOURCE_DIR}/include -I${PORT_DIR}/include -nostdlib -static -no-pie
-    -Wl,--build-id=none,--oformat=binary,-T,${CMAKE_CURRENT_BINARY_DIR}/agent.ld)
+    -Wl,--build-id=none,-T,${CMAKE_CURRENT_BINARY_DIR}/agent.ld)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/memattach/protocol/*.h
      ${PROJECT_SOURCE_DIR}/include/memattach/ruby/*.h ${PORT_DIR}/include/memattach/port/*.h *.h */*.h)
 
@@ -25,7 +25,8 @@ function(memattach_agent name)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.bin)
   add_custom_command(OUTPUT ${image} DEPENDS ${sources} ${headers} ${CMAKE_CURRENT_BINARY_DIR}/agent.ld VERBATIM
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    COMMAND ${CMAKE_C_COMPILER} ${agent_flags} ${WARNINGS} ${sources} -o ${image})
+    COMMAND ${CMAKE_C_COMPILER} ${agent_flags} ${WARNINGS} ${sources} -o ${image}.elf
+    COMMAND ${CMAKE_OBJCOPY} -O binary ${image}.elf ${image})
   configure_file(embed.S.in ${name}.S @ONLY)
   set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${name}.S PROPERTIES OBJECT_DEPENDS ${image})
   target_sources(ma_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.S ${image})

@@ -2,6 +2,7 @@
  * the live process. */
 #pragma once
 
+#include "memattach/port/machine.h"
 #include "memattach/protocol/agent.h"
 
 /* Offsets in the image. After a fault, HEAP_ENTRY_RECOVER abandons the step in progress. */
@@ -127,7 +128,9 @@ struct heap_exchange {
     struct heap_batch batch;
 };
 
-#define HEAP_DATA_BYTES (UINT64_C(6) << 20)
+/* The agent has a bitmap of visited objects for each 256 MB of addresses, and a pointer to each. */
+#define ZONE_SHIFT 28
+#define HEAP_DATA_BYTES ((UINT64_C(2) << 20) + (UINT64_C(8) << (ADDRESS_BITS - ZONE_SHIFT)))
 
 extern const struct agent_image agent_heap_image;
 

@@ -9,9 +9,6 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Visited objects are bits, in one bitmap for each 256 MB of addresses. */
-#define ZONE_SHIFT 28
-
 struct heap_state {
     struct heap_exchange exchange;
     struct heap_record *references; /* the last record, if references can be added to it */
