@@ -3,6 +3,8 @@
 
 #include "memattach/model/profile.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 #define OWNER_IS_SAMPLE 0x80000000U
 #define ALLOCATED_EARLIER 0x80000000U
 
@@ -186,7 +188,7 @@ struct freeing {
     uint64_t malloc_bytes;
 };
 
-static inline void debit(uint32_t peak_serial, struct account *account, struct freeing freeing,
+ALWAYS_INLINE void debit(uint32_t peak_serial, struct account *account, struct freeing freeing,
                          uint64_t weight)
 {
     keep_peak(peak_serial, account);
@@ -200,7 +202,7 @@ static inline void debit(uint32_t peak_serial, struct account *account, struct f
 }
 
 /* Counts a free for its site and its stack. With `times` at -1, it takes that back. */
-static inline void count_free(struct tables *tables, struct peak *peak, struct freeing freeing,
+ALWAYS_INLINE void count_free(struct tables *tables, struct peak *peak, struct freeing freeing,
                               int64_t times)
 {
     uint32_t row = freeing.entry.owner;

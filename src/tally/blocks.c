@@ -31,7 +31,7 @@ void block_tally_destroy(struct block_tally *blocks)
 }
 
 /* The result's entry is empty if no such block is live. Its sample is the caller's to release. */
-static inline struct freeing end_block(struct block_tally *blocks, uint64_t address)
+ALWAYS_INLINE struct freeing end_block(struct block_tally *blocks, uint64_t address)
 {
     struct block block;
     if (!block_table_take(&blocks->live, address, &block))

@@ -7,13 +7,13 @@ static void unfollow(const struct tally *tally, uint64_t address)
         __atomic_fetch_sub(ring_followed(tally->ring, address), 1, __ATOMIC_RELAXED);
 }
 
-static inline void retire(struct tally *tally, struct region *region, struct live_entry *entry,
+ALWAYS_INLINE void retire(struct tally *tally, struct region *region, struct live_entry *entry,
                           uint64_t address)
 {
     /* An object has not survived the GC that frees it. */
     struct freeing freeing = {*entry, age_at(tally->gcs - 1, entry->generation), 0};
     count_free(&tally->tables, &tally->object_peak, freeing, 1);
-    release_sample(&tally->tables, *entry);
+    release_sample(&tally->tables, freeing.entry);
     tally->facts.live--;
     entry->owner = 0;
     region->live--;
@@ -131,7 +131,7 @@ static size_t count_frees_in(struct tally *tally, struct region *region, const u
     size_t done = 0;
     do {
         struct live_entry *entry = &region->entries[slot_of(&shape, words[done])];
-        if ((int32_t)entry->owner > 0 && entry->generation == young) {
+        if (__builtin_expect((int32_t)entry->owner > 0 && entry->generation == young, 1)) {
             struct account *account = &accounts[entry->owner];
             keep_peak(peak_serial, account);
             account->freed_by_age[0]++;

@@ -55,8 +55,7 @@ static inline bool is_slot_size(uint64_t size)
 typedef void entry_visitor(void *data, struct live_entry *entry, uint32_t slot_size);
 
 /* Calls `visit` for each live object and block. A block's slot size is 0. */
-static inline __attribute__((always_inline)) void visit_live(const struct tally *tally,
-                                                             entry_visitor *visit, void *data)
+ALWAYS_INLINE void visit_live(const struct tally *tally, entry_visitor *visit, void *data)
 {
     VEC_EACH (each, &tally->live.regions) {
         struct region *region = *each;
