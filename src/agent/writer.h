@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Ruby's memory, by address. */
+/* Reads the target's memory, by address. */
 #define AT(type, address) (*(const type *)(uintptr_t)(address))
 #define WORD(address) AT(uint64_t, address)
 
@@ -38,7 +38,7 @@ void copy_definition(uint64_t *words, const struct ring_definition *definition,
 bool put_definition(struct lane *lane, struct ring_header *ring, struct ring_definition *definition,
                     const struct text *texts);
 void count_drop(struct lane *lane, struct ring_header *ring);
-/* At least 1, and `mean` on average. */
+/* The distance to the next sample: at least 1, and `mean` on average. */
 uint32_t random_gap(struct lane *lane, uint64_t seed, uint32_t mean);
 
 /* Blocks are aligned, so the low 16 bits of a cursor are those of its position. */

@@ -17,7 +17,7 @@ static const struct allocator_function standard[] = {
     {"free_aligned_sized", SHAPE_FREE, 0},
 };
 
-/* Its `new` and sized `delete` do not go through malloc and free. The other forms of `delete` do.
+/* jemalloc's `new` and sized `delete` bypass malloc and free, unlike its other forms of `delete`.
  */
 static const struct allocator_function of_jemalloc[] = {
     {"mallocx", SHAPE_MALLOC, 0},
@@ -38,7 +38,7 @@ static const struct allocator_function of_jemalloc[] = {
     {"_ZdaPvmSt11align_val_t", SHAPE_FREE, 0},
 };
 
-/* Ruby has called it long since, so its slot is bound. */
+/* Ruby has called malloc by now, so its GOT slot is bound. */
 static uint64_t find_malloc(const struct image *ruby)
 {
     uint64_t address = image_symbol(ruby, "malloc"), bound;

@@ -15,9 +15,9 @@
 #define LEAST_CHUNK 32
 #define WINDOW_BYTES 0x40000
 #define WINDOW_PAGES (WINDOW_BYTES / PAGE_BYTES)
-/* So many chunks in a row are no chance. */
+/* This many valid chunk headers in a row are no coincidence. */
 #define CONVINCING_CHUNKS 6
-/* The process runs meanwhile, so a walk may be off by this much and a fiftieth, or be repeated. */
+/* The process runs meanwhile, so a walk is repeated only if it is off by more than this plus 2%. */
 #define SLACK_BYTES (1 << 20)
 #define SLACK_DIVISOR 50
 #define ATTEMPTS 4
@@ -36,8 +36,8 @@ struct walk {
     const struct process *process;
     int pagemap;
     double deadline;
-    bool late;
-    uint64_t probe;
+    bool gave_up;    /* at the deadline, or for an unreadable pagemap */
+    uint64_t sought; /* the address for `has_address` */
     struct arena_usage *usage;
     uint64_t heap_bytes, mapped_bytes; /* as in struct malloc_counters */
     uint64_t lost_bytes;               /* resident in a heap, but in no chunk that was found */
@@ -47,20 +47,20 @@ struct walk {
     uint64_t words[WINDOW_BYTES / 8];
 };
 
-/* The page's place in the window. */
+/* Moves the window over the address, and returns the page's index in it. */
 static size_t look_at(struct walk *walk, uint64_t address)
 {
     if (address - walk->window >= sizeof(walk->words)) {
         walk->window = address / sizeof(walk->words) * sizeof(walk->words);
-        walk->late |= clock_now() > walk->deadline;
-        walk->late |=
+        walk->gave_up |= clock_now() > walk->deadline;
+        walk->gave_up |=
             !pages_find_resident(walk->pagemap, walk->window, WINDOW_PAGES, walk->resident);
         memset(walk->copied, 0, sizeof(walk->copied));
     }
     return (address - walk->window) / PAGE_BYTES;
 }
 
-/* 0 if it is not resident. */
+/* 0 if the page is not resident. */
 static uint64_t word_at(struct walk *walk, uint64_t address)
 {
     size_t page = look_at(walk, address), end = page;
@@ -81,7 +81,7 @@ static uint64_t word_at(struct walk *walk, uint64_t address)
 static uint64_t resident_bytes(struct walk *walk, uint64_t start, uint64_t end)
 {
     uint64_t bytes = 0;
-    for (uint64_t next; start < end && !walk->late; start = next) {
+    for (uint64_t next; start < end && !walk->gave_up; start = next) {
         next = MIN(end, (start | (PAGE_BYTES - 1)) + 1);
         bytes += walk->resident[look_at(walk, start)] ? next - start : 0;
     }
@@ -92,9 +92,9 @@ static uint64_t resident_bytes(struct walk *walk, uint64_t start, uint64_t end)
 static uint64_t chunk_size(struct walk *walk, uint64_t chunk, uint64_t end)
 {
     uint64_t word = word_at(walk, chunk + 8), size = word & ~(uint64_t)CHUNK_FLAGS;
-    bool sound = !(word & IS_MAPPED) && size >= LEAST_CHUNK && size % CHUNK_ALIGNMENT == 0 &&
+    bool valid = !(word & IS_MAPPED) && size >= LEAST_CHUNK && size % CHUNK_ALIGNMENT == 0 &&
                  size <= end - chunk;
-    return sound ? size : 0;
+    return valid ? size : 0;
 }
 
 static bool starts_chain(struct walk *walk, uint64_t chunk, uint64_t end)
@@ -114,8 +114,8 @@ static void walk_heap(struct walk *walk, struct range heap)
 {
     bool lost = true;
     walk->heap_bytes += heap.end - heap.start;
-    walk->usage->has_probe |= range_has(heap, walk->probe);
-    for (uint64_t chunk = heap.start; chunk < heap.end && !walk->late;) {
+    walk->usage->has_address |= range_has(heap, walk->sought);
+    for (uint64_t chunk = heap.start; chunk < heap.end && !walk->gave_up;) {
         uint64_t size =
             !lost || starts_chain(walk, chunk, heap.end) ? chunk_size(walk, chunk, heap.end) : 0;
         lost = !size;
@@ -123,7 +123,7 @@ static void walk_heap(struct walk *walk, struct range heap)
             size = walk->resident[look_at(walk, chunk)] ? CHUNK_ALIGNMENT
                                                         : PAGE_BYTES - chunk % PAGE_BYTES;
         uint64_t next = chunk + size, bytes = resident_bytes(walk, chunk, next);
-        /* The last is the top, and a free chunk's size is repeated at its end. */
+        /* The last chunk is the free top chunk, and a free chunk's size is repeated at its end. */
         bool is_free =
             !lost && (next == heap.end || (word_at(walk, next) == size &&
                                            !(word_at(walk, next + 8) & PREVIOUS_IN_USE)));
@@ -133,7 +133,7 @@ static void walk_heap(struct walk *walk, struct range heap)
     }
 }
 
-/* Its length, if a further heap of some arena starts there. */
+/* Walks a non-main arena's heap at `address`, and returns its length; 0 if none starts there. */
 static uint64_t heap_at(struct walk *walk, uint64_t address, uint64_t end)
 {
     struct heap_header header;
@@ -148,7 +148,7 @@ static uint64_t heap_at(struct walk *walk, uint64_t address, uint64_t end)
     return heap.end - heap.start;
 }
 
-/* Its length, if a chunk with a mapping of its own starts there. From glibc 2.43 the chunk's size
+/* The length of the mmapped chunk that starts at `address`, or 0. From glibc 2.43 the chunk's size
  * leaves out a last header. An aligned chunk starts further in, but this header stays. */
 static uint64_t mapped_chunk_at(struct walk *walk, uint64_t address, uint64_t end)
 {
@@ -168,7 +168,7 @@ static uint64_t mapped_chunk_at(struct walk *walk, uint64_t address, uint64_t en
 
 static void walk_anonymous(struct walk *walk, struct range area)
 {
-    for (uint64_t at = area.start; at < area.end && !walk->late;) {
+    for (uint64_t at = area.start; at < area.end && !walk->gave_up;) {
         uint64_t size = heap_at(walk, at, area.end);
         size = size ? size : mapped_chunk_at(walk, at, area.end);
         at += MAX(size, PAGE_BYTES);
@@ -227,7 +227,7 @@ static bool walk_and_check(struct walk *walk, const struct image *libc)
     walk->window = UINT64_C(1) << 63;
     walk_heap(walk, (struct range){before.main_heap_start, brk_area.end});
     walk_mappings(walk, &maps);
-    if (walk->late || !malloc_counters_read(libc, brk_area, &after))
+    if (walk->gave_up || !malloc_counters_read(libc, brk_area, &after))
         return false;
 
     uint64_t slack =
@@ -237,7 +237,7 @@ static bool walk_and_check(struct walk *walk, const struct image *libc)
            distance_outside(walk->mapped_bytes, before.mapped_bytes, after.mapped_bytes) <= slack;
 }
 
-bool arenas_measure(const struct process *process, const struct image *libc, uint64_t probe,
+bool arenas_measure(const struct process *process, const struct image *libc, uint64_t address,
                     double seconds, struct arena_usage *usage)
 {
     AUTO_FREE struct walk *walk = calloc(1, sizeof(*walk));
@@ -247,9 +247,9 @@ bool arenas_measure(const struct process *process, const struct image *libc, uin
     walk->process = process;
     walk->pagemap = pagemap;
     walk->deadline = clock_now() + seconds;
-    walk->probe = probe;
+    walk->sought = address;
     walk->usage = usage;
-    for (int attempt = 0; attempt < ATTEMPTS && !walk->late; attempt++)
+    for (int attempt = 0; attempt < ATTEMPTS && !walk->gave_up; attempt++)
         if (walk_and_check(walk, libc))
             return !process_has_exited(process);
     return false;

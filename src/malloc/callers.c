@@ -56,7 +56,7 @@ void callers_refresh(struct callers *callers)
     callers->libraries.count = kept;
 }
 
-/* Whatever cannot be read only leaves functions without names. */
+/* A library that cannot be read is no error: its functions have no names. */
 static void load(const struct callers *callers, const struct mapping *start,
                  struct caller_library *library)
 {
@@ -95,7 +95,8 @@ static struct error *find_library(struct callers *callers, const struct mapping 
 static const struct mapping *find_code(struct callers *callers, uint64_t address)
 {
     const struct mapping *code = maps_find(&callers->maps, address);
-    /* A library can be loaded where there was none, but rubbish must not make us read on and on. */
+    /* A library can be loaded where there was none, but invalid addresses must not cause endless
+     * rereading. */
     if ((code && code->executable) || clock_now() - callers->read_at < REREAD_SECONDS)
         return code;
     callers_refresh(callers);

@@ -1,5 +1,5 @@
-/* They are in `main_arena` and `mp_` of glibc's malloc/malloc.c. Neither has a symbol, so both are
- * recognised in libc's data by what they point to. */
+/* The counters are in `main_arena` and `mp_` of glibc's malloc/malloc.c. Neither has a symbol, so
+ * both are recognised in libc's data by what they point to. */
 #include "memattach/malloc/counters.h"
 #include "memattach/base/scope.h"
 

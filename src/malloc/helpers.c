@@ -5,12 +5,12 @@
 #include <string.h>
 
 /* Between an exported helper and the function that calls malloc, there are only small ones. */
-#define GO_BETWEEN_BYTES 400
+#define INTERMEDIATE_BYTES 400
 #define HELPER_BYTES 4096
 #define DEPTH_LIMIT 4
 #define VISIT_LIMIT 200
 
-/* Each comes after those that it may call. */
+/* The helpers, each after those that it may call. */
 static const char *const exported[] = {
     "ruby_xmalloc",
     "ruby_xmalloc2",
@@ -58,7 +58,7 @@ static uint64_t callee_of(const struct search *search, const struct call_site *c
     return call->import ? image_symbol(search->image, call->import) : call->target;
 }
 
-/* Whether it calls the allocator, or a helper that has been found already. */
+/* Whether the call leads to the allocator, or to a helper that has been found already. */
 static bool allocates(const struct search *search, const struct call_site *call)
 {
     VEC_EACH (function, &search->allocator->functions)
@@ -92,7 +92,7 @@ static struct error *visit(struct search *search, uint64_t start, int depth)
     AUTO(vec_deinit) struct call_sites calls = {0};
     bool whole = false;
     TRY(code_list_calls(search->image, function, &calls, &whole));
-    if (depth < DEPTH_LIMIT && (!depth || function.end - function.start <= GO_BETWEEN_BYTES))
+    if (depth < DEPTH_LIMIT && (!depth || function.end - function.start <= INTERMEDIATE_BYTES))
         TRY(visit_callees(search, &calls, depth));
 
     VEC_EACH (call, &calls) {

@@ -34,7 +34,7 @@ MUST_CHECK struct error *live_make_region(struct live_table *table, uint64_t add
                                           uint32_t slot_size, struct region **region);
 /* Gives back the memory of empty regions. */
 void live_trim(struct live_table *table);
-/* Forgets those regions too, which changes the indexes of the others. */
+/* As live_trim(), and removes them from `regions`, which changes the indexes of the others. */
 MUST_CHECK struct error *live_prune(struct live_table *table);
 
 /* Never null right after live_region() has found it, or live_make_region() has made it. */
@@ -60,7 +60,7 @@ static inline struct live_entry *region_entry(struct region *region, uint64_t ad
     return &region->entries[slot_of(region, address)];
 }
 
-/* A page that Ruby has given back and taken again can have its slots elsewhere. */
+/* A page that Ruby has released and mapped again can have its slots elsewhere. */
 static inline bool region_has_slot(const struct region *region, uint64_t address)
 {
     return slot_of(region, address) * region->slot_size + region->first_slot ==

@@ -69,7 +69,7 @@ void origins_answer(const struct tally *tally, struct ring_reader *reader, uint6
 
 static struct error *malformed(void)
 {
-    return error_new("its answer is malformed");
+    return error_new("its list of allocation sites is corrupt");
 }
 
 static struct error *take(FILE *file, void *bytes, size_t size)
@@ -114,7 +114,7 @@ struct error *origins_load(struct origins **loaded, FILE *answer, uint64_t inqui
         return error_no_memory();
     TRY(take(answer, &header, sizeof(header)));
     if (header.inquiry != inquiry)
-        return error_new("it has answered another snapshot meanwhile");
+        return error_new("it answered another snapshot that was taken at the same time");
     for (uint64_t i = 0; i < header.rows; i++)
         TRY(load_row(origins, answer));
     for (uint64_t i = 0; i < header.regions; i++)

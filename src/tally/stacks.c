@@ -1,5 +1,5 @@
-/* A site's counts are exact and its stacks are a sample, so the samples only say in what shares the
- * site's counts go to its stacks. */
+/* A site's counts are exact and its stacks are a sample, so the samples only decide how the site's
+ * counts are divided among its stacks. */
 #include "frames.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
@@ -27,8 +27,8 @@ static uint64_t weight_for(struct share *share, size_t field)
 
 /* Divides `total` by the stacks' weights in `field`. If those are all 0, the `related` field
  * decides, then their allocations, and last their weight in all intervals. */
-static void share_out(struct share *shares, size_t count, uint64_t total, size_t field,
-                      size_t related, struct profile_counts *results)
+static void divide(struct share *shares, size_t count, uint64_t total, size_t field, size_t related,
+                   struct profile_counts *results)
 {
     const size_t choices[] = {field, related, FIELD(allocated), FIELDS};
     uint64_t sum = 0;
@@ -49,8 +49,8 @@ static void share_out(struct share *shares, size_t count, uint64_t total, size_t
 }
 
 /* Bytes follow the objects that a stack has been given, so that none has bytes without objects. */
-static void share_bytes(struct share *shares, size_t count, struct profile_counts *site,
-                        size_t field, size_t objects, struct profile_counts *results)
+static void divide_bytes(struct share *shares, size_t count, struct profile_counts *site,
+                         size_t field, size_t objects, struct profile_counts *results)
 {
     for (size_t i = 0; i < count; i++) {
         uint64_t *bytes = field_of(&shares[i].stack.counts, field);
@@ -61,30 +61,30 @@ static void share_bytes(struct share *shares, size_t count, struct profile_count
         else
             *bytes = all ? (uint64_t)((__uint128_t)*field_of(site, field) * given / all) : 0;
     }
-    share_out(shares, count, *field_of(site, field), field, objects, results);
+    divide(shares, count, *field_of(site, field), field, objects, results);
 }
 
-static void share_site(struct share *shares, size_t count, struct profile_counts *site,
-                       struct profile_counts *results)
+static void divide_site(struct share *shares, size_t count, struct profile_counts *site,
+                        struct profile_counts *results)
 {
     for (size_t age = 0; age < PROFILE_AGES; age++) {
-        share_out(shares, count, site->freed_by_age[age], FIELD(freed_by_age) + age, FIELD(freed),
-                  results);
-        share_out(shares, count, site->live_by_age[age], FIELD(live_by_age) + age, FIELD(live),
-                  results);
+        divide(shares, count, site->freed_by_age[age], FIELD(freed_by_age) + age, FIELD(freed),
+               results);
+        divide(shares, count, site->live_by_age[age], FIELD(live_by_age) + age, FIELD(live),
+               results);
         for (size_t i = 0; i < count; i++) {
             results[i].freed += results[i].freed_by_age[age];
             results[i].live += results[i].live_by_age[age];
             results[i].allocated = results[i].freed + results[i].live;
         }
     }
-    share_out(shares, count, site->peak_live, FIELD(peak_live), FIELD(live), results);
-    share_out(shares, count, site->earlier_live, FIELD(earlier_live), FIELDS, results);
-    share_bytes(shares, count, site, FIELD(allocated_bytes), FIELD(allocated), results);
-    share_bytes(shares, count, site, FIELD(live_bytes), FIELD(live), results);
-    share_bytes(shares, count, site, FIELD(live_buffer_bytes), FIELD(live), results);
-    share_bytes(shares, count, site, FIELD(peak_bytes), FIELD(peak_live), results);
-    share_bytes(shares, count, site, FIELD(earlier_bytes), FIELD(earlier_live), results);
+    divide(shares, count, site->peak_live, FIELD(peak_live), FIELD(live), results);
+    divide(shares, count, site->earlier_live, FIELD(earlier_live), FIELDS, results);
+    divide_bytes(shares, count, site, FIELD(allocated_bytes), FIELD(allocated), results);
+    divide_bytes(shares, count, site, FIELD(live_bytes), FIELD(live), results);
+    divide_bytes(shares, count, site, FIELD(live_buffer_bytes), FIELD(live), results);
+    divide_bytes(shares, count, site, FIELD(peak_bytes), FIELD(peak_live), results);
+    divide_bytes(shares, count, site, FIELD(earlier_bytes), FIELD(earlier_live), results);
 }
 
 static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
@@ -133,8 +133,8 @@ struct error *fill_stacks(const struct tally *tally, const uint32_t *sites,
         uint32_t site = shares.items[first].stack.site;
         while (end < shares.count && shares.items[end].stack.site == site)
             end++;
-        share_site(shares.items + first, end - first, &profile->sites.items[site].counts,
-                   results + first);
+        divide_site(shares.items + first, end - first, &profile->sites.items[site].counts,
+                    results + first);
     }
     for (size_t i = 0; i < shares.count; i++) {
         shares.items[i].stack.counts = results[i];

@@ -1,4 +1,4 @@
-/* Writes a ring as ring/layout.h describes it, in the agent's stead. */
+/* Writes a ring as protocol/ring.h describes it, in place of the agent. */
 #pragma once
 
 #include "memattach/protocol/ring.h"

@@ -171,7 +171,7 @@ static void halt_and_compare(struct model *model, bool lossy)
     drain(model, false);
     at_halt.dropped = model->dropped;
     compare(&at_halt);
-    ring_go_on(model->reader);
+    ring_resume(model->reader);
 }
 
 static struct model model_of(unsigned seed)
@@ -256,7 +256,7 @@ static void an_inquiry_from_after_a_halt_waits_for_its_end(void **state)
     inquire(&model);
     drain(&model, false);
     assert_int_equal(model.writer.ring->inquiry.answered, 0);
-    ring_go_on(model.reader);
+    ring_resume(model.reader);
     drain(&model, false);
     assert_int_equal(model.writer.ring->inquiry.answered, 1);
 }

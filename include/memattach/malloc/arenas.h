@@ -8,10 +8,10 @@
 struct arena_usage {
     uint64_t used_bytes, free_bytes;
     uint32_t arenas;
-    bool has_probe; /* the address that was asked about is in one of its heaps */
+    bool has_address; /* `address` is in one of malloc's heaps */
 };
 
 /* False if it took more than `seconds`, the process could not be read, or the chunks that were
  * found do not add up to malloc's own totals. */
-bool arenas_measure(const struct process *process, const struct image *libc, uint64_t probe,
+bool arenas_measure(const struct process *process, const struct image *libc, uint64_t address,
                     double seconds, struct arena_usage *usage);

@@ -16,7 +16,8 @@ struct callers {
 };
 
 void callers_deinit(struct callers *callers);
-/* After libraries have come or gone. It keeps what it knows if the process has exited. */
+/* Reads the mappings again, after a library is loaded or unloaded. If the process has exited, the
+ * old ones stay. */
 void callers_refresh(struct callers *callers);
 
 /* A function with no symbol is named by its address in the file. The texts are untrusted, and last

@@ -11,8 +11,8 @@ struct helper_call {
 
 struct helper_calls VEC(struct helper_call);
 
-/* Whether a library of this file name is worth a look. Ruby always is. */
+/* Whether a library of this file name may have helpers. Ruby always does. */
 bool helpers_may_be_in(const char *file_name);
-/* Appends those of one image. */
+/* Appends the allocating calls in one image's helpers. */
 MUST_CHECK struct error *helpers_find(struct helper_calls *calls, const struct image *image,
                                       const struct allocator *allocator);

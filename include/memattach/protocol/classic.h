@@ -26,7 +26,7 @@ struct classic_entries {
 struct classic_head {
     union {
         struct classic_config config;
-        uint8_t config_room[CLASSIC_CONFIG_BYTES];
+        uint8_t config_space[CLASSIC_CONFIG_BYTES];
     };
     struct classic_entries entries;
 };

@@ -1,14 +1,16 @@
-/* The part of the objects agent that follows malloc: what the profiler and it agree on. */
+/* The part of the agent that records calls of malloc and free: what it and memattach agree on. */
 #pragma once
 
-#define NATIVE_CONFIG_BYTES 512
-#define AT_NATIVE_MALLOC 0
-#define AT_NATIVE_MEMALIGN 8
-#define AT_NATIVE_QUEUE 16
-#define AT_NATIVE_WORD_MASK 24
+#define MALLOC_CONFIG_BYTES 512
+
+/* Offsets for assembly, in the configuration. They are checked below. */
+#define AT_REAL_MALLOC 0
+#define AT_REAL_MEMALIGN 8
+#define AT_MALLOC_QUEUE 16
+#define AT_MALLOC_WORD_MASK 24
 #define NEW_FRAME_WORDS 6 /* of the wrappers of `new`, with the return address */
 
-/* In the queue. */
+/* The same for the queue. */
 #define AT_QUEUE_HEAD 0
 #define AT_QUEUE_DROPPED 8
 #define AT_QUEUE_LIMIT 64
@@ -23,9 +25,9 @@
 #include "memattach/protocol/queue.h"
 #include "memattach/protocol/ruby_addresses.h"
 
-#define NATIVE_ALLOCATING_FUNCTIONS 10
+#define MALLOC_ALLOCATING_FUNCTIONS 10
 
-/* Where a function has its arguments, and how it gives its result. */
+/* An allocator function's signature, which decides its wrapper. */
 enum shape {
     SHAPE_MALLOC,
     SHAPE_CALLOC,
@@ -38,24 +40,24 @@ enum shape {
     SHAPES
 };
 
-struct native_config {
+struct malloc_config {
     uint64_t malloc, memalign; /* for the wrappers of `new` */
     uint64_t queue;
     uint64_t word_mask; /* the queue's capacity, less 1 */
     bool enabled, sees_threads_end;
     struct ruby_threads threads;
-    /* A call from one of these is part of a call that is already being counted. */
+    /* The allocator's own functions. A call from one is part of a call that is already counted. */
     struct {
         uint64_t start, end;
-    } allocating[NATIVE_ALLOCATING_FUNCTIONS];
+    } allocating[MALLOC_ALLOCATING_FUNCTIONS];
     struct ruby_instructions instructions;
 };
 
-/* The profiler fills in `config`. */
-struct native_head {
+/* memattach fills in `config`. */
+struct malloc_head {
     union {
-        struct native_config config;
-        uint8_t config_room[NATIVE_CONFIG_BYTES];
+        struct malloc_config config;
+        uint8_t config_space[MALLOC_CONFIG_BYTES];
     };
     /* Offsets in the image. */
     uint32_t wrappers[SHAPES];
@@ -64,48 +66,48 @@ struct native_head {
 
 /* The table of live threads. A thread that has ended keeps a pointer to its execution context,
  * which the GC may free while the thread still runs destructors and calls malloc. So only a thread
- * in this table may read its context. Its entry is its thread pointer, somewhere in the bucket of
- * its home. */
-#define NATIVE_THREADS 8192
-#define NATIVE_THREAD_BUCKET 8
-/* In an entry. An M:N thread runs on a coroutine's stack. On its own stack, the native thread runs
- * the scheduler, with the context of some thread that may have ended elsewhere. */
+ * in this table may read its context. Its entry is its thread pointer, in the bucket of
+ * malloc_thread_home(). */
+#define MALLOC_THREADS 8192
+#define MALLOC_THREAD_BUCKET 8
+/* A flag in an entry. An M:N thread runs on a coroutine's stack. On its own stack, the native
+ * thread runs the scheduler, with the context of some thread that may have ended elsewhere. */
 #define THREAD_ONLY_IN_COROUTINE UINT64_C(1)
 #define OWN_STACK_DEPTH 0x100000 /* the scheduler and the start of a thread are well within it */
 
-static inline uint64_t native_thread_home(uint64_t thread)
+static inline uint64_t malloc_thread_home(uint64_t thread)
 {
     return thread * HASH_FACTOR >> 51;
 }
 
-_Static_assert(NATIVE_THREADS == 1 << (64 - 51), "native_thread_home");
+_Static_assert(MALLOC_THREADS == 1 << (64 - 51), "malloc_thread_home");
 
-/* For a thread that runs Ruby code with its stack at `stack_address`. */
-static inline uint64_t native_thread_entry(uint64_t thread, uint64_t stack_address,
+/* The entry of a thread that runs Ruby code with its stack at `stack_address`. */
+static inline uint64_t malloc_thread_entry(uint64_t thread, uint64_t stack_address,
                                            bool has_mn_threads)
 {
     bool may_be_coroutine = has_mn_threads && thread - stack_address >= OWN_STACK_DEPTH;
     return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
 }
 
-struct native_state {
+struct malloc_state {
     bool locked; /* by the thread that may write to the cache */
-    _Alignas(64) uint64_t threads[NATIVE_THREADS];
-    /* Those of STATE_MALLOC_LANE. */
+    _Alignas(64) uint64_t threads[MALLOC_THREADS];
+    /* The site cache of STATE_MALLOC_LANE. */
     _Alignas(64) struct cache_entry cache[RING_ID_LIMIT];
     uint16_t iseq_fingerprints[RING_ID_LIMIT];
 };
 
-_Static_assert(sizeof(struct native_config) <= NATIVE_CONFIG_BYTES, "config");
+_Static_assert(sizeof(struct malloc_config) <= MALLOC_CONFIG_BYTES, "config");
 _Static_assert(FREE_RECORD == QUEUE_FREE && FREE_ADDRESS_FACTOR == 1 << QUEUE_PAYLOAD_SHIFT,
                "wrap_free");
 CHECK_OFFSET(AT_QUEUE_HEAD, struct queue, head);
 CHECK_OFFSET(AT_QUEUE_DROPPED, struct queue, dropped);
 CHECK_OFFSET(AT_QUEUE_LIMIT, struct queue, limit);
 CHECK_OFFSET(AT_QUEUE_WORDS, struct queue, words);
-CHECK_OFFSET(AT_NATIVE_QUEUE, struct native_config, queue);
-CHECK_OFFSET(AT_NATIVE_WORD_MASK, struct native_config, word_mask);
-CHECK_OFFSET(AT_NATIVE_MALLOC, struct native_config, malloc);
-CHECK_OFFSET(AT_NATIVE_MEMALIGN, struct native_config, memalign);
+CHECK_OFFSET(AT_MALLOC_QUEUE, struct malloc_config, queue);
+CHECK_OFFSET(AT_MALLOC_WORD_MASK, struct malloc_config, word_mask);
+CHECK_OFFSET(AT_REAL_MALLOC, struct malloc_config, malloc);
+CHECK_OFFSET(AT_REAL_MEMALIGN, struct malloc_config, memalign);
 
 #endif

@@ -1,4 +1,4 @@
-/* The agent that records allocations and frees: what the profiler and it agree on. */
+/* The part of the agent that records allocations and frees: what it and memattach agree on. */
 #pragma once
 
 #include "memattach/protocol/agent.h"
@@ -45,7 +45,7 @@
 #define LANE_SHIFT 7
 #define STATE_REGIONS 64
 
-/* Assembly cannot read ruby/abi.h, so these too are checked below. */
+/* Assembly cannot read ruby_abi.h, so these too are checked below. */
 #define ABI_CONTEXT_STACK_WORDS 8
 #define ABI_CONTEXT_FRAME 16
 #define ABI_FRAME_ISEQ 16
@@ -95,11 +95,11 @@ struct objects_entries {
     uint32_t thread_start, thread_end; /* the first takes an address on the stack instead */
 };
 
-/* The start of the image. The profiler fills in `config`. */
+/* The start of the image. memattach fills in `config`. */
 struct objects_head {
     union {
         struct objects_config config;
-        uint8_t config_room[OBJECTS_CONFIG_BYTES];
+        uint8_t config_space[OBJECTS_CONFIG_BYTES];
     };
     struct objects_entries entries;
 };
@@ -119,7 +119,7 @@ extern const struct agent_image agent_probes_image;
 #define STATE_SPARE_CACHE 1024
 #define STATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_ALLOCATION_LANES - 1) * STATE_SPARE_CACHE)
 
-/* A site or frame that the reader knows. Its id is its place in the cache. */
+/* A site or frame that the reader knows. Its id is its index in the cache. */
 struct cache_entry {
     uint64_t pc;   /* 0 if the entry is empty */
     uint64_t iseq; /* plus 1 if it has marks, so that the fast hooks do not find it */
@@ -130,42 +130,40 @@ struct cache_entry {
     uint8_t stacks, allocations_to_stack;
 };
 
-/* The writer's side of a lane. Zeros mean that it has no room. */
+/* The writer's side of a lane. Zeros mean that it has no block. */
 struct lane {
     _Alignas(64) uint64_t *cursor;
     uint64_t *limit;
     struct ring_lane *shared;
     struct cache_entry *cache;
-    uint32_t cache_mask;          /* of the places that are in use, in bytes */
-    int32_t allocations_to_stack; /* that are still to pass without one */
+    uint32_t cache_mask;          /* for the byte offset of an entry; it grows */
+    int32_t allocations_to_stack; /* until the next sampled stack */
     uint64_t *free_limit;         /* for the free template: `limit`, or less */
-    uint64_t synced; /* the position of the frees that the reader has been told to await */
-    uint64_t block_position;
-    uint32_t gc_count; /* as last recorded */
-    int32_t allocations_to_skip;
-    uint64_t owner; /* the thread that keeps it locked for good, or 0 */
+    uint64_t synced;         /* the position of the frees that the reader has been told to await */
+    uint64_t block_position; /* in the lane, of the start of the cursor's block */
+    uint32_t gc_count;       /* as last recorded */
+    int32_t allocations_to_skip; /* with --sample */
+    uint64_t owner;              /* the thread that keeps it locked permanently, or 0 */
     bool locked;
 
-    bool has_lost; /* a record, which may have been the allocation of a class or iseq */
+    bool has_lost; /* dropped a record, perhaps the allocation of a class or iseq */
     bool vectors_saved;
     uint32_t capacity_misses; /* of keys that the cache had evicted, */
     uint64_t misses_since;    /* since this position */
     uint64_t random;
-    uint64_t thread_stack; /* its holder's stack pointer */
-    uint16_t
-        *iseq_fingerprints; /* by id, apart from the entries so that they are quick to search */
+    uint64_t thread_stack;       /* its holder's stack pointer */
+    uint16_t *iseq_fingerprints; /* by id; quicker to search than the entries */
     uint16_t cache_capacity;
     uint16_t context; /* the id in its last RING_CONTEXT */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
 struct objects_state {
-    struct ring_header *ring; /* the switch */
+    struct ring_header *ring; /* null while recording is off */
     uint64_t saved_stack_pointer;
-    uint16_t *followed;          /* the ring's, once an object has been sampled */
+    uint16_t *followed;          /* the ring's counts, once an object has been sampled */
     int32_t allocations_to_skip; /* for the exclusive stubs, which count it down */
-    /* Where stubs keep registers. A read barrier can free an object in the midst of an allocation.
-     */
+    /* Saved registers. Frees have their own, as a read barrier can free within an allocation. */
     _Alignas(64) uint64_t allocation_registers[6];
     uint64_t free_registers[2];
 
@@ -174,7 +172,7 @@ struct objects_state {
     struct {
         _Alignas(64) uint64_t position; /* of the last free at addresses with this hash */
     } regions[STATE_REGIONS];
-    /* Ruby survives a stack overflow, but not one that leaves a new_object object half made. So a
+    /* Ruby survives a stack overflow, but not one that leaves a new object half made. So an
      * allocation adds nothing to the thread's own stack. An exclusive allocation has all of this
      * one, and a parallel allocation its lane's share. A signal handler may run here too. */
     uint8_t stack[STATE_STACK_BYTES];

@@ -1,14 +1,14 @@
-/* The queue of malloc's events, which follows the ring in the shared region.
+/* The queue of malloc's events, in the memory that is shared with memattach.
  *
  * Any thread may free what another has allocated, so there is one queue for all, and its order is
- * that of the events: a free is put before its call, and an allocation after. A writer takes space
- * by advancing `head`, and commits a record by writing its first word, which is never 0, last. The
- * reader zeroes what it has read. With no space, the writer counts a drop and goes on. */
+ * that of the events: a free is recorded before its call, and an allocation after. A writer takes
+ * space by advancing `head`, and commits a record by writing its first word, which is never 0,
+ * last. The reader zeroes what it has read. With no space, the writer counts a drop and goes on. */
 #pragma once
 
 #include "memattach/protocol/ring.h"
 
-/* Its capacity is a power of two between these. */
+/* The queue's capacity is a power of two between these. */
 #define QUEUE_LEAST_WORDS (UINT64_C(1) << 16)
 #define QUEUE_WORDS (UINT64_C(1) << 21)
 /* A record that starts near the end runs on into this, and so is never in two pieces. */
@@ -32,7 +32,7 @@ enum queue_record {
     QUEUE_FRAME,  /* its next frame outwards has this id */
 };
 
-/* From a thread that may not ask Ruby for names, so that the reader must look them up. */
+/* A block from a thread that may not ask Ruby for names. The reader looks them up. */
 struct queue_raw {
     uint64_t caller;
     uint32_t weight; /* 0 if the frames are only enough to find the site */
@@ -42,11 +42,11 @@ struct queue_raw {
     } frames[];
 };
 
-/* To find who called a helper such as ruby_xmalloc, the agent steps over its frame. A rule is a
- * return address in the helper, and above that the words from there to the helper's own. */
-#define QUEUE_RULE_PLACES 256
+/* To find who called a helper such as ruby_xmalloc, the agent steps over its frame. An unwind rule
+ * is a return address in the helper, and above that the size of its frame in words. */
+#define QUEUE_RULE_HOMES 256
 #define QUEUE_RULE_LIMIT 128
-#define QUEUE_RULES (QUEUE_RULE_PLACES + QUEUE_RULE_LIMIT) /* so a search never wraps around */
+#define QUEUE_RULES (QUEUE_RULE_HOMES + QUEUE_RULE_LIMIT) /* so a search never wraps around */
 
 struct queue {
     _Alignas(64) uint64_t head; /* in words, ever growing */
@@ -62,7 +62,7 @@ static inline uint64_t queue_bytes(uint64_t capacity)
 }
 
 /* Where the search for a rule starts. */
-static inline uint64_t queue_rule_place(uint64_t return_address)
+static inline uint64_t queue_rule_home(uint64_t return_address)
 {
-    return (return_address ^ return_address >> 8) % QUEUE_RULE_PLACES;
+    return (return_address ^ return_address >> 8) % QUEUE_RULE_HOMES;
 }

@@ -1,13 +1,13 @@
-/* The memory that the agent writes and the profiler reads. docs/how-it-works.md explains it.
+/* The memory that the agent writes and memattach reads. docs/how-it-works.md explains it.
  *
  * Records are 8-byte words in lanes. A lane has one writer at a time, and is a chain of blocks
  * that the writer takes from a pool and the reader gives back. A writer publishes its position
- * after each whole record, so a dying target leaves no half record, and never waits: with no block
- * to be had, it counts a drop.
+ * after each whole record, so a dying target leaves no half record, and never waits: with no spare
+ * block, it counts a drop.
  *
  * While one Ractor runs, its lock orders all events, and they go to the first lane. With several,
  * allocations go to any lane that is not in use, and frees, which the VM's lock serialises, to one
- * of their own. An allocation in a place that has had a free is then preceded by a SYNC. */
+ * of their own. An allocation at an address that has had a free is then preceded by a SYNC. */
 #pragma once
 
 #include "memattach/port/machine.h"
@@ -48,7 +48,7 @@ enum ring_record {
     RING_LINK = 0x07,      /* the lane goes on in this block, at the next multiple of its size */
     RING_SYNC = 0x0f,      /* first read the frees up to this position */
     RING_GC = 0x17,        /* this many GCs have started */
-    RING_COUNTER = 0x1f,   /* the VM's own count of allocations, in case it dies unannounced */
+    RING_COUNTER = 0x1f,   /* the VM's own count of allocations, in case the process dies */
     RING_DEFINE = 0x27,    /* this many words follow: a ring_definition, then its texts */
     RING_STACK = 0x2f,     /* a stack starts, which stands for this many objects */
     RING_FRAME = 0x37,     /* its next frame outwards has this id */
@@ -80,7 +80,7 @@ enum ring_text {
     RING_TEXTS,
 };
 
-/* What an id means from here on. */
+/* What an id means from here on. Its texts follow it. */
 struct ring_definition {
     uint32_t line;
     uint16_t id, flags;
@@ -89,7 +89,7 @@ struct ring_definition {
     uint16_t lengths[RING_TEXTS], unused[3];
 };
 
-/* Each on a cache line of its own. */
+/* What a lane's writer publishes, on a cache line of its own. */
 struct ring_lane {
     _Alignas(64) uint64_t position; /* in bytes, ever growing */
     uint64_t first_block;
@@ -98,19 +98,20 @@ struct ring_lane {
 
 #define RING_INQUIRY_VERSION 1
 
-/* By this a memattach that takes a snapshot asks the profiler where the objects were born. It
- * writes its part while the process is stopped, and the reader halts there until it has answered.
+/* With this, a memattach that takes a snapshot asks the attached one for the objects' allocation
+ * sites. It writes its part while the process is stopped, and the reader halts at those positions
+ * until it has answered.
  */
 struct ring_inquiry {
     uint64_t positions[RING_LANES];
     uint64_t asked; /* any new number */
     uint64_t taken; /* that number, once the answer is no longer needed */
 
-    /* The profiler's part. */
+    /* The attached memattach's part. */
     uint64_t answered; /* that number */
     uint32_t version;
     int32_t answer;       /* its descriptor of a memfd, or -1 */
-    uint64_t sample_rate; /* 0 from a memattach that does not tell */
+    uint64_t sample_rate; /* 0 from an older release */
 };
 
 struct ring_header {
@@ -118,7 +119,7 @@ struct ring_header {
     _Alignas(64) int64_t spare_blocks;
     uint64_t spare[(RING_BLOCKS + 63) / 64]; /* one bit a block; the lowest is taken first */
     struct ring_lane lanes[RING_LANES];
-    /* When only some objects are followed: how many of those may be at addresses with this hash.
+    /* With --sample: how many sampled objects may be live at addresses with this hash.
      * The agent adds, the reader subtracts, and a free that finds 0 is not recorded. */
     uint16_t followed[RING_FOLLOWED_COUNTS];
     struct ring_inquiry inquiry;

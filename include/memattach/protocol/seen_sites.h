@@ -1,5 +1,5 @@
-/* How often an agent has seen each of the last few thousand sites, which decides their early
- * stacks. Threads may race here, which only moves a sample. */
+/* How often an agent has seen each of the last few thousand sites, so that recompiled code does not
+ * get its first stacks again and again. Threads may race here, which only moves a sample. */
 #pragma once
 
 #include <stdint.h>

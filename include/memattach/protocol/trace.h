@@ -121,7 +121,7 @@ struct trace_entries {
 struct trace_head {
     union {
         struct trace_config config;
-        uint8_t config_room[TRACE_CONFIG_BYTES];
+        uint8_t config_space[TRACE_CONFIG_BYTES];
     };
     struct trace_entries entries;
 };

@@ -49,8 +49,8 @@ MUST_CHECK struct error *tally_add_object(struct tally *tally,
                                           const uint64_t *slot);
 
 enum tally_detail {
-    TALLY_SITES, /* takes time by the number of sites; no stacks, and survivors as last measured */
-    TALLY_WHOLE, /* takes time by the number of live objects too */
+    TALLY_SITES, /* costs time for each site; no stacks, and survivors as last measured */
+    TALLY_WHOLE, /* costs time for each live object too */
 };
 
 /* Fills in the totals, sites, frames and stacks of an empty profile, and those of its `native` if
@@ -58,6 +58,6 @@ enum tally_detail {
 MUST_CHECK struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
                                     struct profile *profile);
 
-/* From now on, what is live counts as "earlier", and all else starts from 0. Sites and stacks that
- * nothing refers to any more are forgotten. */
+/* From now on, what is live counts as "earlier", and all other counts start from 0. Sites and
+ * stacks that nothing refers to any more are forgotten. */
 void tally_start_interval(struct tally *tally);

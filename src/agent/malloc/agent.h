@@ -1,17 +1,18 @@
-/* Shared by the files that follow malloc. They run on any thread, with or without the GVL, inside
- * the GC and in signal handlers, so they never wait and make no system call. */
+/* Records calls of malloc and free in the queue. This runs on any thread, with or without the GVL,
+ * inside the GC and in signal handlers, so it never waits and makes no system call. */
 #pragma once
 
 #include "../objects/agent.h"
 #include "memattach/protocol/malloc.h"
 
-extern const struct native_config native_config;
-extern struct native_state native_state;
+extern const struct malloc_config malloc_config;
+extern struct malloc_state malloc_state;
 
+/* Null while recording is off, as in a forked child. */
 INLINE struct queue *open_queue(void)
 {
     bool is_on = __atomic_load_n(&state.ring, __ATOMIC_RELAXED);
-    return is_on ? (struct queue *)(uintptr_t)native_config.queue : NULL;
+    return is_on ? (struct queue *)(uintptr_t)malloc_config.queue : NULL;
 }
 
 INLINE bool has_space(const struct queue *queue, uint64_t head, uint64_t words)
@@ -28,7 +29,7 @@ INLINE bool move_head(struct queue *queue, uint64_t *head, uint64_t words)
 
 INLINE uint64_t *record_at(struct queue *queue, uint64_t head, uint64_t words)
 {
-    uint64_t *space = &queue->words[head & native_config.word_mask];
+    uint64_t *space = &queue->words[head & malloc_config.word_mask];
     /* A read fault maps many pages at once, and a write fault only one. */
     (void)*(volatile uint64_t *)(space + words - 1);
     prefetch_for_write(&space[QUEUE_PREFETCH_WORDS]); /* the reader's core has had these lines */
@@ -92,7 +93,7 @@ INLINE bool is_stack_due(uint64_t size)
 /* Any thread may look, also before the cache is open. */
 INLINE const struct cache_entry *find_known_site(struct key key)
 {
-    return find_unmarked(MALLOC_LANE, native_state.cache, key);
+    return find_unmarked(MALLOC_LANE, malloc_state.cache, key);
 }
 
 /* calls.c. Returns `address`. */

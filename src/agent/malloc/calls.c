@@ -4,13 +4,13 @@
 
 typedef uint64_t allocator(uint64_t, uint64_t, uint64_t);
 
-uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
-                        const uint64_t *return_slot);
+uint64_t malloc_record_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
+                               const uint64_t *return_slot);
 
 INLINE bool has_gvl(uint64_t context)
 {
-    uint64_t thread = WORD(context + native_config.threads.thread_in_context);
-    return thread && !WORD(thread + native_config.threads.blocking_in_thread);
+    uint64_t thread = WORD(context + malloc_config.threads.thread_in_context);
+    return thread && !WORD(thread + malloc_config.threads.blocking_in_thread);
 }
 
 /* While one Ractor runs, the GVL does the locking, and this only keeps a signal handler out. An
@@ -18,10 +18,10 @@ INLINE bool has_gvl(uint64_t context)
 INLINE bool try_lock(void)
 {
     if (UNLIKELY(!runs_one_ractor()))
-        return !__atomic_exchange_n(&native_state.locked, true, __ATOMIC_ACQUIRE);
-    if (UNLIKELY(__atomic_load_n(&native_state.locked, __ATOMIC_RELAXED)))
+        return !__atomic_exchange_n(&malloc_state.locked, true, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(__atomic_load_n(&malloc_state.locked, __ATOMIC_RELAXED)))
         return false;
-    __atomic_store_n(&native_state.locked, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&malloc_state.locked, true, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return true;
 }
@@ -48,13 +48,13 @@ INLINE bool use_known_site(struct malloc_call *call)
 static bool is_nested(uint64_t caller)
 {
     bool nested = caller - (uintptr_t)&config < AGENT_CODE_BYTES;
-    for (size_t i = 0; !nested && i < NATIVE_ALLOCATING_FUNCTIONS; i++)
+    for (size_t i = 0; !nested && i < MALLOC_ALLOCATING_FUNCTIONS; i++)
         nested =
-            caller > native_config.allocating[i].start && caller <= native_config.allocating[i].end;
+            caller > malloc_config.allocating[i].start && caller <= malloc_config.allocating[i].end;
     return nested;
 }
 
-/* False if the call is part of another. Either way, end_call() must follow. */
+/* False if the call is nested in another. Either way, end_call() must follow. */
 INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t size,
                        const uint64_t *return_slot)
 {
@@ -83,7 +83,7 @@ INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t s
 INLINE void end_call(const struct malloc_call *call)
 {
     if (call->locked)
-        __atomic_store_n(&native_state.locked, false, __ATOMIC_RELEASE);
+        __atomic_store_n(&malloc_state.locked, false, __ATOMIC_RELEASE);
 }
 
 INLINE void put_block(const struct malloc_call *call, uint64_t address)
@@ -116,8 +116,8 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
 }
 
 /* Names are taken before the call. After it, Ruby's own tables may point to freed memory. */
-uint64_t native_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
-                        const uint64_t *return_slot)
+uint64_t malloc_record_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
+                               const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
     struct malloc_call call;

@@ -2,7 +2,7 @@
  * frames, so it needs neither the GVL nor the lock. Each instruction here shows in the overhead. */
 #include "thread_state.h"
 
-uint64_t native_record_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
+uint64_t malloc_record_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
 
 /* 0 unless runs_ruby_code(), but without a branch. YJIT leaves an old pc in a C method's frame. */
 INLINE uint64_t ruby_pc(uint64_t frame)
@@ -32,7 +32,7 @@ INLINE bool find_ruby_frame(uint64_t frame, uint64_t end, struct key *key)
 }
 
 /* Runs after the call, and returns `address`. */
-__attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t size,
+__attribute__((hot)) uint64_t malloc_record_block(uint64_t address, uint64_t size,
                                                   const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
@@ -56,7 +56,7 @@ __attribute__((hot)) uint64_t native_record_block(uint64_t address, uint64_t siz
             return record_block_slowly(address, size, return_slot, queue);
     } while (UNLIKELY(!move_head(queue, &head, 2)));
     commit_block(record_at(queue, head, 2), QUEUE_BLOCK, address, size,
-                 (uint64_t)(site - native_state.cache));
+                 (uint64_t)(site - malloc_state.cache));
     MALLOC_LANE->allocations_to_stack--; /* threads may race here, which only moves a sample */
     return address;
 }

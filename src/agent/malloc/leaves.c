@@ -6,14 +6,14 @@
 
 static int traits_at(uint64_t pc)
 {
-    const struct ruby_instructions *known = &native_config.instructions;
+    const struct ruby_instructions *known = &malloc_config.instructions;
     for (uint64_t opcode = 0; opcode < 2 * (uint64_t)known->count; opcode++)
         if (WORD(known->handlers + opcode * 8) == WORD(pc))
             return known->traits[opcode % known->count];
     return NO_INSTRUCTION;
 }
 
-/* No operand is the address of a handler. */
+/* Steps back over operands, none of which is the address of a handler. */
 static int traits_before(uint64_t pc, uint64_t code)
 {
     for (; pc > code; pc -= 8) {
@@ -32,7 +32,7 @@ static bool runs_under_yjit(uint64_t frame)
 bool objects_may_be_moving(void)
 {
     uint64_t flags = config.at.counters[0] - GC_FLAGS_BEFORE_COUNTER;
-    return ((int (*)(void))(uintptr_t)native_config.threads.during_gc)() ||
+    return ((int (*)(void))(uintptr_t)malloc_config.threads.during_gc)() ||
            (config.layout.compacts_outside_gc && AT(uint8_t, flags) & GC_FLAG_COMPACTING);
 }
 
@@ -44,7 +44,7 @@ static bool is_compacting(void)
 
 static bool runs_leaf_at_pc(const struct malloc_call *call, uint64_t frame)
 {
-    if (!native_config.instructions.count || frame != call->innermost || !call->has_gvl ||
+    if (!malloc_config.instructions.count || frame != call->innermost || !call->has_gvl ||
         is_compacting() || !runs_ruby_code(frame) || !has_iseq(frame))
         return false;
     /* A JIT may not have written pc yet, which then belongs to some other code. */
@@ -59,8 +59,8 @@ static bool runs_leaf_at_pc(const struct malloc_call *call, uint64_t frame)
         return true;
     if (previous & INSTRUCTION_IS_LEAF)
         return !runs_under_yjit(frame); /* YJIT always advances pc first */
-    /* An instruction's operands stay on the stack while it runs. Within one expression that decides
-     * nothing, but a sum is larger than its last part. */
+    /* An instruction's operands stay on the stack while it runs. So an empty stack means that the
+     * previous one has finished. Otherwise a concatenation at pc is the better guess. */
     return WORD(frame + FRAME_STACK_POINTER) == WORD(frame + FRAME_STACK_BASE) ||
            next & INSTRUCTION_COPIES;
 }

@@ -1,3 +1,3 @@
 #include "agent.h"
 
-AGENT_PART("malloc", native_config, native_state);
+AGENT_PART("malloc", malloc_config, malloc_state);

@@ -57,7 +57,7 @@ void name_call(struct malloc_call *call)
     if (!has_space(call->queue, head, QUEUE_LONGEST_RECORD) || objects_may_be_moving())
         return;
     if (!lane->cache)
-        open_cache(lane, native_state.cache, native_state.iseq_fingerprints, RING_ID_LIMIT);
+        open_cache(lane, malloc_state.cache, malloc_state.iseq_fingerprints, RING_ID_LIMIT);
     lane->vectors_saved = true;      /* at a function's entry, no vector register holds anything */
     lane->block_position = head * 8; /* the cache judges its misses by the bytes between them */
     struct call_event named = {{.lane = lane,

@@ -5,12 +5,12 @@
 
 #define HELPER_DEPTH_LIMIT 8
 
-/* The words up to the helper's own return address; 0 if this one leads into no helper. */
+/* The frame size, in words, of the helper that has this return address; 0 if it is in no helper. */
 INLINE uint64_t rule_for(const struct queue *queue, uint64_t return_address)
 {
-    uint64_t place = queue_rule_place(return_address), rule;
-    while ((rule = queue->rules[place]) && UNLIKELY((rule & RING_ADDRESS_MASK) != return_address))
-        if (++place == QUEUE_RULES)
+    uint64_t index = queue_rule_home(return_address), rule;
+    while ((rule = queue->rules[index]) && UNLIKELY((rule & RING_ADDRESS_MASK) != return_address))
+        if (++index == QUEUE_RULES)
             return 0;
     return rule >> RING_ADDRESS_BITS;
 }
@@ -29,16 +29,16 @@ uint64_t *find_thread_entry(uint64_t thread);
 INLINE bool may_read_context(uint64_t stack_pointer)
 {
     uint64_t thread = this_thread();
-    if (LIKELY(native_state.threads[native_thread_home(thread)] == thread))
+    if (LIKELY(malloc_state.threads[malloc_thread_home(thread)] == thread))
         return true;
     const uint64_t *entry = find_thread_entry(thread);
     return entry && (*entry == thread || thread - stack_pointer >= OWN_STACK_DEPTH);
 }
 
-/* Before 3.0 the VM's context is that of whoever had the GVL last. */
+/* This thread's execution context, or 0. Before 3.0 the VM's is that of the GVL's last holder. */
 INLINE uint64_t own_context(uint64_t stack_pointer)
 {
-    const struct ruby_threads *threads = &native_config.threads;
+    const struct ruby_threads *threads = &malloc_config.threads;
     if (UNLIKELY(!may_read_context(stack_pointer)))
         return 0;
     if (LIKELY(config.layout.context_is_thread_local))
@@ -48,7 +48,7 @@ INLINE uint64_t own_context(uint64_t stack_pointer)
     return thread && current_context(false) ? WORD(thread + threads->context_in_thread) : 0;
 }
 
-/* Those of the calling thread. The oldest is a dummy that outlives the heap, and is left out. */
+/* The context's frames, without the oldest: that is a dummy, which outlives the heap. */
 INLINE bool find_frames(uint64_t context, uint64_t *innermost, uint64_t *end)
 {
     uint64_t frame = LIKELY(context) ? WORD(context + CONTEXT_FRAME) : 0;

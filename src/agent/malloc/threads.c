@@ -3,23 +3,23 @@
 
 uint64_t *find_thread_entry(uint64_t thread)
 {
-    for (uint64_t i = 0, home = native_thread_home(thread); i < NATIVE_THREAD_BUCKET; i++)
-        if ((native_state.threads[home ^ i] & ~THREAD_ONLY_IN_COROUTINE) == thread)
-            return &native_state.threads[home ^ i];
+    for (uint64_t i = 0, home = malloc_thread_home(thread); i < MALLOC_THREAD_BUCKET; i++)
+        if ((malloc_state.threads[home ^ i] & ~THREAD_ONLY_IN_COROUTINE) == thread)
+            return &malloc_state.threads[home ^ i];
     return NULL;
 }
 
 void note_thread_start(uint64_t stack_address)
 {
-    if (!state.ring || !native_config.sees_threads_end)
+    if (!state.ring || !malloc_config.sees_threads_end)
         return;
     uint64_t thread = this_thread(), *entry = find_thread_entry(thread);
-    uint64_t value = native_thread_entry(thread, stack_address, config.layout.has_mn_threads);
+    uint64_t value = malloc_thread_entry(thread, stack_address, config.layout.has_mn_threads);
     if (entry && *entry != thread)
         *entry = value;
-    uint64_t home = native_thread_home(thread);
-    for (uint64_t i = 0; !entry && i < NATIVE_THREAD_BUCKET; i++)
-        if (__sync_bool_compare_and_swap(&native_state.threads[home ^ i], 0, value))
+    uint64_t home = malloc_thread_home(thread);
+    for (uint64_t i = 0; !entry && i < MALLOC_THREAD_BUCKET; i++)
+        if (__sync_bool_compare_and_swap(&malloc_state.threads[home ^ i], 0, value))
             return;
 }
 
@@ -27,13 +27,13 @@ void note_thread_start(uint64_t stack_address)
  * thread drops its last tag before it gets to the hook at its end. */
 void note_allocating_thread(uint64_t context)
 {
-    if (native_config.enabled && context && WORD(context + CONTEXT_TAG))
+    if (malloc_config.enabled && context && WORD(context + CONTEXT_TAG))
         note_thread_start(WORD(context + CONTEXT_TAG));
 }
 
 void forget_thread(void)
 {
-    uint64_t *entry = state.ring && native_config.enabled ? find_thread_entry(this_thread()) : NULL;
+    uint64_t *entry = state.ring && malloc_config.enabled ? find_thread_entry(this_thread()) : NULL;
     if (entry)
         __atomic_store_n(entry, 0, __ATOMIC_RELAXED);
 }

@@ -78,7 +78,8 @@ void record_exclusive_allocation(uint64_t object)
     record_allocation(MAIN_LANE, state.ring, object, true);
 }
 
-/* The first call only starts the count, or the very first object would stand for too many. */
+/* Starts the countdown to the next sample. The first call takes none, or the very first object
+ * would stand for too many. */
 static bool is_sampled(struct lane *lane, int32_t *allocations_to_skip)
 {
     bool started = lane->random;

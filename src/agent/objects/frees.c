@@ -40,7 +40,7 @@ static uint64_t destination_of(uint64_t object)
     return (flags & TYPE_MASK) == TYPE_MOVED && marked ? WORD(object + config.layout.moved_to) : 0;
 }
 
-/* False if the event has nowhere to go. */
+/* False if the free cannot be recorded. */
 static bool prepare(struct lane *lane, struct ring_header *ring)
 {
     if (cannot_record(lane, ring))

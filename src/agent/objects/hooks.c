@@ -1,5 +1,5 @@
-/* The functions that stubs call. Each does any common case itself, in a few registers that the
- * compiler saves, and leaves all else to a slow part. */
+/* The functions that stubs call. Each handles its common case in a few registers, which the
+ * compiler saves, and leaves the rest to a slow path. */
 #include "agent.h"
 
 HOOK void parallel_free(uint64_t object);

@@ -28,9 +28,9 @@ static inline struct blocks *blocks_of(const struct probe *probe)
     return (struct blocks *)probe;
 }
 
-static inline struct native_config *blocks_config(const struct blocks *blocks)
+static inline struct malloc_config *blocks_config(const struct blocks *blocks)
 {
-    return &((struct native_head *)blocks->probe.head)->config;
+    return &((struct malloc_head *)blocks->probe.head)->config;
 }
 
 /* plan.c */

@@ -35,8 +35,8 @@ struct error *blocks_find_helpers(struct blocks *blocks, const struct maps *maps
 static void configure(struct blocks *blocks)
 {
     const struct allocator *allocator = &blocks->allocator;
-    struct native_config *config = blocks_config(blocks);
-    *config = (struct native_config){.malloc = image_symbol(&allocator->image, "malloc"),
+    struct malloc_config *config = blocks_config(blocks);
+    *config = (struct malloc_config){.malloc = image_symbol(&allocator->image, "malloc"),
                                      .memalign = image_symbol(&allocator->image, "memalign"),
                                      .queue = blocks->probe.shared_address,
                                      .word_mask = blocks->queue_words - 1,
@@ -45,7 +45,7 @@ static void configure(struct blocks *blocks)
     size_t count = 0;
     VEC_EACH (function, &allocator->functions) {
         struct range bounds;
-        if (shape_allocates(function->shape) && count < NATIVE_ALLOCATING_FUNCTIONS &&
+        if (shape_allocates(function->shape) && count < MALLOC_ALLOCATING_FUNCTIONS &&
             image_function(&allocator->image, function->address, &bounds)) {
             config->allocating[count].start = bounds.start;
             config->allocating[count++].end = bounds.end;
@@ -60,7 +60,7 @@ struct error *blocks_plan(struct probe *probe)
     TRY(allocator_find(&blocks->allocator, &plan->ruby.image, &plan->survey.maps));
     configure(blocks);
 
-    const struct native_head *head = probe->head;
+    const struct malloc_head *head = probe->head;
     uint64_t code = journal_code(&plan->injection.journal);
     for (size_t i = 0; i < COUNT_OF(head->new_returns); i++)
         TRY(VEC_PUSH(&blocks->helper_calls,

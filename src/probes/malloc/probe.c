@@ -56,7 +56,7 @@ static void publish_rules(struct blocks *blocks)
     uint64_t *rules = ((struct queue *)blocks->probe.shared)->rules;
     while (blocks->published_rules < MIN(calls->count, QUEUE_RULE_LIMIT)) {
         const struct helper_call *call = &calls->items[blocks->published_rules++];
-        uint64_t place = queue_rule_place(call->return_address);
+        uint64_t place = queue_rule_home(call->return_address);
         while (place < QUEUE_RULES - 1 && rules[place])
             place++;
         __atomic_store_n(&rules[place],
@@ -154,7 +154,7 @@ static void measure_memory(struct probe *probe)
                                                                pages.first, ARENA_SECONDS, &arenas);
     if (parts.malloc_known) {
         /* Older Rubies get their heap pages from malloc. */
-        uint64_t of_pages = arenas.has_probe ? parts.heap_page_bytes : 0;
+        uint64_t of_pages = arenas.has_address ? parts.heap_page_bytes : 0;
         parts.malloc_used_bytes = arenas.used_bytes - MIN(arenas.used_bytes, of_pages);
         parts.malloc_free_bytes = arenas.free_bytes;
         parts.malloc_arenas = arenas.arenas;

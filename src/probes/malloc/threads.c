@@ -10,7 +10,7 @@ struct error *blocks_find_threads(struct probe *probe, struct tracee *tracee)
     (void)tracee;
     struct blocks *blocks = blocks_of(probe);
     struct plan *plan = probe->plan;
-    struct native_config *config = blocks_config(blocks);
+    struct malloc_config *config = blocks_config(blocks);
     blocks->knows_threads = ruby_find_threads(&plan->vm, plan->thread_pointer, &config->threads);
     config->sees_threads_end = blocks->knows_threads && plan->sites.sees_threads_end;
     return NULL;
@@ -40,11 +40,11 @@ static uint64_t entry_for(const struct blocks *blocks, const struct thread *thre
                           const struct registers *registers)
 {
     const struct plan *plan = blocks->probe.plan;
-    const struct native_config *config = blocks_config(blocks);
+    const struct malloc_config *config = blocks_config(blocks);
     if (thread->id == plan->process->pid)
         return registers_thread_pointer(registers);
     uint64_t tag = config->sees_threads_end ? live_tag(plan, &config->threads, registers) : 0;
-    return tag ? native_thread_entry(registers_thread_pointer(registers), tag,
+    return tag ? malloc_thread_entry(registers_thread_pointer(registers), tag,
                                      plan->ruby.layout.has_mn_threads)
                : 0;
 }
@@ -53,18 +53,18 @@ struct error *blocks_enter_threads(const struct blocks *blocks, const struct tra
 {
     if (!blocks->knows_threads)
         return NULL;
-    uint64_t table = blocks->probe.state + offsetof(struct native_state, threads);
-    bool is_taken[NATIVE_THREADS] = {0};
+    uint64_t table = blocks->probe.state + offsetof(struct malloc_state, threads);
+    bool is_taken[MALLOC_THREADS] = {0};
     VEC_EACH (thread, &tracee->threads) {
         struct registers registers;
         if (thread->state == THREAD_GONE)
             continue;
         TRY(thread_get_registers(thread, &registers));
         uint64_t entry = entry_for(blocks, thread, &registers), step = 0;
-        uint64_t home = native_thread_home(registers_thread_pointer(&registers));
-        while (step < NATIVE_THREAD_BUCKET && is_taken[home ^ step])
+        uint64_t home = malloc_thread_home(registers_thread_pointer(&registers));
+        while (step < MALLOC_THREAD_BUCKET && is_taken[home ^ step])
             step++;
-        if (!entry || step == NATIVE_THREAD_BUCKET)
+        if (!entry || step == MALLOC_THREAD_BUCKET)
             continue;
         is_taken[home ^ step] = true;
         TRY(tracee_poke(tracee, table + (home ^ step) * sizeof(entry), &entry, sizeof(entry)));

@@ -104,7 +104,7 @@ struct error *objects_take_origins(struct attachment *attachment, struct origins
 {
     const struct objects *objects = objects_of(attachment_probe(attachment, &objects_probe));
     const struct error *read_error = attachment_drain_locked(attachment);
-    ring_go_on(objects->reader);
+    ring_resume(objects->reader);
     if (read_error)
         return error_new("its profile ended early, so sites would be wrong: %s",
                          read_error->message);

@@ -10,7 +10,7 @@ enum sink_call {
     CALL_OTHER
 };
 
-/* The first word of each call that is kept. */
+/* A backlog holds the calls that the ring's sink would have had. This is the first word of each. */
 union call_head {
     struct {
         uint8_t call, lane, record;

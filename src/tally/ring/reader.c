@@ -83,7 +83,7 @@ static struct error *enter_block(const struct ring_reader *reader, struct lane *
 
 uint64_t ring_open_inquiry(const struct ring_reader *reader)
 {
-    /* One from after a halt must wait, as drains do not reach its moment. */
+    /* An inquiry from after a halt must wait, as drains do not reach its moment. */
     uint64_t asked = reader->is_halted
                          ? reader->asked_at_halt
                          : __atomic_load_n(&reader->ring->inquiry.asked, __ATOMIC_ACQUIRE);
@@ -107,18 +107,18 @@ void ring_halt(struct ring_reader *reader)
     reader->is_halted = true;
 }
 
-void ring_go_on(struct ring_reader *reader)
+void ring_resume(struct ring_reader *reader)
 {
     reader->is_halted = false;
 }
 
-static struct error *look_at(struct ring_reader *reader, unsigned number)
+static struct error *read_position(struct ring_reader *reader, unsigned number)
 {
     const struct ring_lane *shared = &reader->ring->lanes[number];
     struct lane *lane = &reader->lanes[number];
     uint64_t published =
         reader->is_halted ? lane->halt : __atomic_load_n(&shared->position, __ATOMIC_ACQUIRE);
-    /* Looked at second: whoever sees a position from after an inquiry sees the inquiry too. */
+    /* In this order, a position from after an inquiry is never seen without the inquiry. */
     if (ring_open_inquiry(reader)) {
         uint64_t halt = __atomic_load_n(&reader->ring->inquiry.positions[number], __ATOMIC_RELAXED);
         published = MIN(published, MAX(halt, lane->published));
@@ -150,7 +150,7 @@ static struct error *read_definition(struct ring_reader *reader, const struct la
                                 (const char *)words + sizeof(definition));
 }
 
-/* `count` words are there to be read, of which the first is no address. */
+/* Reads a record that is no allocation or free. `count` words are available. */
 static struct error *read_record(struct ring_reader *reader, struct lane *lane,
                                  const uint64_t *words, size_t count)
 {
@@ -178,7 +178,7 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
     }
 }
 
-/* How many words from the first on are of its kind. */
+/* The length of the run of allocations, or of frees, that the first word starts. */
 static size_t count_alike(const uint64_t *words, size_t most)
 {
     size_t run = 1;
@@ -213,7 +213,7 @@ static struct error *read_some(struct ring_reader *reader, struct lane *lane, ui
                : reader->sink->allocations(reader->context, lane->number, words, run);
 }
 
-/* Reads allocations as far as each lane may go, and tells how far the frees may then be read. */
+/* Reads allocations as far as each lane may go, and sets how far the frees may then be read. */
 static struct error *read_allocations(struct ring_reader *reader, uint32_t *busy, bool unordered,
                                       uint64_t *frees_end)
 {
@@ -250,10 +250,10 @@ struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sin
 
     /* Frees first: the allocation of whatever they free is then sure to be seen as well. And the
      * first lane last, for the frees in it from before a second Ractor started. */
-    TRY(look_at(reader, RING_FREE_LANE));
+    TRY(read_position(reader, RING_FREE_LANE));
     uint32_t busy = 0;
     for (unsigned number = RING_ALLOCATION_LANES; number--;) {
-        TRY(look_at(reader, number));
+        TRY(read_position(reader, number));
         busy |= (uint32_t)(reader->lanes[number].position < reader->lanes[number].published)
                 << number;
     }

@@ -19,7 +19,7 @@ struct queue_sink {
     /* `rest` is the words after the first. Counts, lengths and ids in them have been checked. */
     struct error *(*take)(void *context, enum queue_record record, uint64_t payload,
                           const uint64_t *rest);
-    /* Is told of addresses that may soon come, so that it can fetch what it will need. */
+    /* Gets the addresses of records that are about to come, to hide cache misses. */
     void (*prefetch)(void *context, uint64_t address);
 };
 

@@ -1,5 +1,5 @@
 /* Reads the ring in an order in which every address is freed before it is used again. The target
- * can write anything there, so all is copied first and then validated. */
+ * can write anything there, so each piece is copied first and then validated. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -31,17 +31,17 @@ MUST_CHECK struct error *ring_reader_create(struct ring_reader **reader, struct 
 void ring_reader_open(struct ring_reader *reader, uint64_t bytes);
 void ring_reader_destroy(struct ring_reader *reader);
 
-/* Passes on what is published, and tells how many bytes that was. Set `last` once nothing writes
+/* Passes on what is published, and sets `bytes` to its size. Set `last` once nothing writes
  * any more. After an error, the ring is not to be read again. */
 MUST_CHECK struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink,
                                     void *context, bool last, uint64_t *bytes);
 uint64_t ring_dropped(const struct ring_reader *reader);
-/* The same from a copy of a ring's lanes. */
+/* The dropped events, from a copy of a ring's lanes. */
 uint64_t ring_lanes_dropped(const struct ring_lane *lanes);
 
-/* For a moment when nothing writes. Until ring_go_on(), drains go no further than that moment. */
+/* For a stopped target. Until ring_resume(), drains go no further than this moment. */
 void ring_halt(struct ring_reader *reader);
-void ring_go_on(struct ring_reader *reader);
+void ring_resume(struct ring_reader *reader);
 
 /* The number of an inquiry that awaits its answer, or 0. Drains go no further than its moment. */
 uint64_t ring_open_inquiry(const struct ring_reader *reader);

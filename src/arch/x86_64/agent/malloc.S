@@ -48,7 +48,7 @@
     mov rdi, \address
     mov rsi, [rsp + 8]
     lea rdx, [rsp + 24]
-    call native_record_block
+    call malloc_record_block
 .endm
 
 .macro unmark_and_return
@@ -75,14 +75,14 @@ wrap_free:
     pass_if_off
     test rdi, rdi
     jz pass
-    mov r10, [rip + native_config + AT_NATIVE_QUEUE]
+    mov r10, [rip + malloc_config + AT_MALLOC_QUEUE]
     mov rax, [r10 + AT_QUEUE_HEAD]
 1:  cmp rax, [r10 + AT_QUEUE_LIMIT]
     jae drop
     lea rcx, [rax + 1]
     lock cmpxchg [r10 + AT_QUEUE_HEAD], rcx
     jne 1b
-    and eax, [rip + native_config + AT_NATIVE_WORD_MASK]
+    and eax, [rip + malloc_config + AT_MALLOC_WORD_MASK]
     lea rax, [r10 + rax * 8 + AT_QUEUE_WORDS]
     mov rcx, [rax]
     prefetchw [rax + QUEUE_PREFETCH_WORDS * 8]
@@ -111,7 +111,7 @@ wrap_realloc:
     allocating rsi
 1:  mov rcx, r11
     mov r8, rsp
-    call_marked native_realloc
+    call_marked malloc_record_realloc
     unmark
     ret
 
@@ -134,7 +134,7 @@ wrap_posix_memalign:
 /* For an allocator whose `new` does not call its malloc. No exception could pass through a wrapper,
  * so this calls malloc instead, and goes on to `new` only if that fails. */
 .macro instead_of_new name, function
-    call_marked qword ptr [rip + native_config + \function]
+    call_marked qword ptr [rip + malloc_config + \function]
 \name\()_return:
     unmark
     restore_arguments
@@ -146,21 +146,21 @@ wrap_posix_memalign:
 wrap_new:
     pass_if_off
     save_arguments
-    instead_of_new new, AT_NATIVE_MALLOC
+    instead_of_new new, AT_REAL_MALLOC
 
 wrap_aligned_new:
     pass_if_off
     save_arguments
     xchg rdi, rsi
-    instead_of_new aligned_new, AT_NATIVE_MEMALIGN
+    instead_of_new aligned_new, AT_REAL_MEMALIGN
 
     .section .head.malloc, "a"
     .balign 64
-    .globl native_config
-    .hidden native_config
-native_config:
-    .zero NATIVE_CONFIG_BYTES
-    /* struct native_head, in the order of the shapes */
+    .globl malloc_config
+    .hidden malloc_config
+malloc_config:
+    .zero MALLOC_CONFIG_BYTES
+    /* struct malloc_head, in the order of the shapes */
     .irp name, malloc, calloc, realloc, memalign, posix_memalign, free, new, aligned_new
     .long wrap_\name
     .endr
