@@ -90,8 +90,8 @@ INLINE uint64_t home_of(const struct lane *lane, struct key key)
 /* Never true of an entry with marks. `pc` is written last, so whoever sees it sees the rest. */
 INLINE bool has_unmarked_key(const struct cache_entry *entry, struct key key)
 {
-    return __atomic_load_n(&entry->pc, __ATOMIC_ACQUIRE) == key.pc && entry->iseq == key.iseq &&
-           entry->tag == key.tag;
+    return LIKELY(__atomic_load_n(&entry->pc, __ATOMIC_ACQUIRE) == key.pc) &&
+           LIKELY(entry->iseq == key.iseq) && LIKELY(entry->tag == key.tag);
 }
 
 /* Classes and iseqs that --sample skips invalidate nothing, so there a GC ends every entry. */
@@ -105,7 +105,7 @@ INLINE struct cache_entry *find_unmarked(const struct lane *lane, struct cache_e
                                          struct key key)
 {
     uint64_t id = home_of(lane, key);
-    if (UNLIKELY(!has_unmarked_key(&cache[id], key)) && !has_unmarked_key(&cache[id ^= 1], key))
+    if (!has_unmarked_key(&cache[id], key) && !has_unmarked_key(&cache[id ^= 1], key))
         return NULL;
     return has_expired(&cache[id]) ? NULL : &cache[id];
 }
