@@ -35,7 +35,7 @@ static bool is_module(uint64_t value)
 static struct text name_of(uint64_t module)
 {
     if (!is_module(module))
-        return text_of(0);
+        return (struct text){0};
     bool needs_lock = config.at.lock_vm && !runs_one_ractor();
     uint32_t level = 0;
     if (needs_lock)
