@@ -4,7 +4,7 @@ require "zlib"
 require_relative "support/live_test"
 require_relative "support/marks"
 
-# Every object gets the names that were true when it was allocated, or the report says what was lost.
+# Every object gets the names that were true at its allocation, or the report says what was lost.
 class NamesTest < LiveTest
   include Marks
 

@@ -137,10 +137,11 @@ static void make_idle(struct series *series)
 
 static enum outcome judge(struct trial *trial)
 {
+    struct verdict verdict = {0};
+    must(verdict_init(&verdict, &trial->evidence, trial->profile, trial->subprocesses));
     verdict_deinit(&trial->verdict);
-    trial->verdict = (struct verdict){0};
-    must(verdict_init(&trial->verdict, &trial->evidence, trial->profile, trial->subprocesses));
-    return trial->verdict.outcome;
+    trial->verdict = verdict;
+    return verdict.outcome;
 }
 
 static bool has_note(const struct trial *trial, const char *words)

@@ -1,15 +1,11 @@
 # frozen_string_literal: true
 
-require_relative "support/safety_test"
+require_relative "../integration/support/safety_test"
 
 # A process may be left patched for months, so this build must undo what the last release did.
 class ReleasedPatchesTest < SafetyTest
-  RELEASE = ENV.fetch("MEMATTACH_TEST_RELEASE", nil)
+  RELEASE = ENV.fetch("MEMATTACH_TEST_RELEASE")
   MODES = { "a profile" => [], "malloc" => %w[--native], "requests" => %w[trace --requests] }.freeze
-
-  def setup
-    not_applicable "set MEMATTACH_TEST_RELEASE, as test/build-release describes" unless RELEASE
-  end
 
   MODES.each do |mode, arguments|
     on_each_build "detach after the release was killed in #{mode}" do |ruby|
