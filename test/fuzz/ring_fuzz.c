@@ -4,7 +4,6 @@
 #include "fuzz.h"
 #include "memattach/model/merge.h"
 #include "memattach/model/profile_file.h"
-#include "memattach/render/render.h"
 #include "memattach/tally/tally.h"
 
 #define HEAP UINT64_C(0x7f0000000000)
@@ -118,7 +117,7 @@ static void check_profile(struct run *run)
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *file = open_memstream(&text, &size);
-    must(render_profile(file, profile, &(struct report_options){.format = REPORT_JSON}));
+    must(profile_save(file, profile, ROWS_MOST_ALLOCATED));
     (void)fclose(file);
     AUTO(profile_list_deinit) struct profile_list loaded = {0};
     must(profiles_parse(text, size, &loaded));

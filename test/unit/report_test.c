@@ -1,5 +1,6 @@
 #include "profiles.h"
 
+#include "memattach/base/text.h"
 #include "memattach/model/profile_file.h"
 #include "memattach/render/render.h"
 #include "memattach/report/width.h"
@@ -87,6 +88,37 @@ static void text_fits_the_page(void **state)
     }
 }
 
+static void add_sample(struct block *root)
+{
+    add_block(add_container(root, BLOCK_SUMMARY), BLOCK_HEADLINE, "Two\033[2J");
+    add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE, "Only for a browser");
+    struct block *table = add_block(add_container(root, BLOCK_TABS), BLOCK_TABLE, "Holders");
+    for (size_t i = 0, end = table_limit(table, 1, 2); i < end; i++) {
+        table_row(table, true);
+        cell_bytes(table, "Size", 2048 << i);
+        cell_count(table, "Rank", i);
+        column_only_in(table, IN_HTML);
+        cell_text(table, "Path", COLUMN_PATH, "%060d -> %040zu", 0, i);
+    }
+}
+
+static void each_medium_shows_its_part_of_a_document(void **state)
+{
+    AUTO(document_deinit) struct document for_text = {0};
+    AUTO(document_deinit) struct document for_html = {0};
+    add_sample(document_init(&for_text, REPORT_TEXT));
+    add_sample(document_init(&for_html, REPORT_HTML));
+    AUTO_FREE char *text = CAPTURE(render_document(file, &for_text, false));
+    AUTO_FREE char *expected = text_format("Two\\x1B[2J\n\nHolders (1 of 2)\n      Size  Path\n"
+                                           "  ~2.0 KiB  %060d\n              -> %040d\n",
+                                           0, 0);
+    assert_string_equal(text, expected);
+    AUTO_FREE char *page = CAPTURE(render_document(file, &for_html, false));
+    assert_non_null(strstr(page, "Only for a browser"));
+    assert_non_null(strstr(page, "[4096,1,\"000"));
+    assert_non_null(strstr(page, "Holders (1 of 2)"));
+}
+
 static void json_is_read_back_the_same(void **state)
 {
     struct report_options options = {.format = REPORT_JSON};
@@ -122,6 +154,7 @@ int main(void)
         cmocka_unit_test(figures_are_short),
         cmocka_unit_test(names_lose_their_middle),
         cmocka_unit_test(text_fits_the_page),
+        cmocka_unit_test(each_medium_shows_its_part_of_a_document),
         cmocka_unit_test(json_is_read_back_the_same),
         cmocka_unit_test(json_cut_anywhere_is_called_truncated),
     };

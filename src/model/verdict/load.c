@@ -192,7 +192,7 @@ static struct error *recover_summary(const json_t *text, struct verdict *verdict
     verdict->allocated = number_after(sentence, ": ");
     char *unit = strstr(sentence, "pause ");
     double pause = unit ? strtod(unit + strlen("pause "), &unit) : 0;
-    if (pause > 0 && pause < 1e6)
+    if (unit && pause > 0 && pause < 1e6)
         verdict->longest_pause_seconds = strncmp(unit, " ms", 3) ? pause : pause / 1e3;
     (void)sscanf(sentence, "%*[^,], Ruby %63[^,]", version);
     return intern_string(&verdict->strings, version, &verdict->ruby_version);
