@@ -46,7 +46,8 @@ static void find_sites(const struct image *image, bool force_slow)
     }
     VEC_EACH (call, &sites.hooks->slow_calls) {
         check_instruction(image, call);
-        REQUIRE(call->size >= X86_JUMP_SIZE && addresses_have(&sites.slow_paths, call->target));
+        REQUIRE(call->size >= X86_JUMP_SIZE &&
+                addresses_have(&sites.hooks->slow_paths, call->target));
     }
 }
 
