@@ -1,4 +1,4 @@
-/* The memory that the agent writes and memattach reads. docs/how-it-works.md explains it.
+/* The memory that the agent writes and memattach reads. See docs/internals/how-it-works.md.
  *
  * Records are 8-byte words in lanes. A lane has one writer at a time, and is a chain of blocks
  * that the writer takes from a pool and the reader gives back. A writer publishes its position
@@ -21,7 +21,7 @@
 
 #include <stdint.h>
 
-#define RING_BYTES (UINT64_C(27) << 20) /* at most */
+#define RING_BYTES (UINT64_C(25) << 20) /* at most */
 #define RING_LEAST_BYTES (UINT64_C(2) << 20)
 #define RING_BLOCK_BYTES UINT64_C(0x10000)
 #define RING_BLOCK_WORDS (RING_BLOCK_BYTES / 8)
