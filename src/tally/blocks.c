@@ -3,6 +3,7 @@
 #include "memattach/base/scope.h"
 #include "state.h"
 
+#define PREFETCH_WORDS 16
 #define SIZE_MASK ((UINT64_C(1) << QUEUE_SIZE_BITS) - 1)
 /* An address in a raw record may come to mean other code after a GC, or an unloaded library. */
 #define RAW_CACHE_SECONDS 0.25
@@ -93,10 +94,10 @@ static struct error *add_block(struct block_tally *blocks, uint64_t address, uin
     return block_table_add(&blocks->live, (struct block){address, size, entry});
 }
 
-static struct error *count_record(void *data, enum queue_record record, uint64_t payload,
-                                  const uint64_t *rest)
+static inline struct error *count_record(struct block_tally *blocks, const uint64_t *words)
 {
-    struct block_tally *blocks = data;
+    enum queue_record record = words[0] & QUEUE_RECORD_MASK;
+    const uint64_t payload = words[0] >> QUEUE_PAYLOAD_SHIFT, *rest = words + 1;
     struct lane_state *lane = &blocks->tally->lanes[QUEUE_LANE];
     const struct ring_definition *definition = (const struct ring_definition *)(rest + 1);
     const struct sampled_stack *stack = NULL;
@@ -134,17 +135,25 @@ static struct error *count_record(void *data, enum queue_record record, uint64_t
     return add_block(blocks, payload, rest[0] & SIZE_MASK, row, stack);
 }
 
-static void prefetch(void *data, uint64_t address)
+/* A word that holds no address only wastes the fetch. */
+static void prefetch(const struct block_table *live, uint64_t word)
 {
-    const struct block_table *live = &((struct block_tally *)data)->live;
-    if (!live->capacity)
-        return;
-    const struct block *home = &live->buckets[block_home(live, address)];
+    const struct block *home = &live->buckets[block_home(live, word >> QUEUE_PAYLOAD_SHIFT)];
     __builtin_prefetch(home, 1);
     __builtin_prefetch(home + 1, 1);
 }
 
-static const struct queue_sink sink = {count_record, prefetch};
+static struct error *count_records(void *data, unsigned lane, const uint64_t *words, size_t count)
+{
+    (void)lane;
+    struct block_tally *blocks = data;
+    for (size_t at = 0, ahead = 0; at < count; at += queue_record_words(words + at)) {
+        for (; blocks->live.capacity && ahead < MIN(at + PREFETCH_WORDS, count); ahead++)
+            prefetch(&blocks->live, words[ahead]);
+        TRY(count_record(blocks, words + at));
+    }
+    return NULL;
+}
 
 static void note_time(struct block_tally *blocks, uint64_t gcs)
 {
@@ -160,20 +169,20 @@ struct error *block_tally_drain(struct block_tally *blocks, uint64_t gcs, bool l
                                 uint64_t *bytes)
 {
     note_time(blocks, gcs);
-    return queue_drain(&blocks->reader, &sink, blocks, last, bytes);
+    return queue_drain(&blocks->reader, (struct record_sink){count_records, blocks}, last, bytes);
 }
 
 struct error *block_tally_set_aside(struct block_tally *blocks, struct backlog *backlog,
                                     uint64_t *bytes)
 {
-    return queue_set_aside(&blocks->reader, backlog, bytes);
+    return queue_drain(&blocks->reader, backlog_sink(backlog), false, bytes);
 }
 
 struct error *block_tally_replay(struct block_tally *blocks, uint64_t gcs,
                                  const struct backlog *backlog)
 {
     note_time(blocks, gcs);
-    return queue_replay(backlog, &sink, blocks);
+    return backlog_replay(backlog, (struct record_sink){count_records, blocks});
 }
 
 struct block_facts block_tally_facts(const struct block_tally *blocks)

@@ -72,7 +72,7 @@ struct error *tally_add_object(struct tally *tally, const struct ring_definition
     uint64_t allocation = (address & RING_ADDRESS_MASK) | (uint64_t)definition->id
                                                               << RING_ADDRESS_BITS;
     TRY(read_definition(tally, &tally->lanes[0], definition, texts, 0));
-    TRY(count_allocations(tally, 0, &allocation, 1));
+    TRY(count_allocations(tally, &tally->lanes[0], &allocation, 1));
     const struct live_entry *entry = find_live(tally, address);
     if (entry)
         add_to_pair(&tally->row_buffers, row_of(&tally->tables, *entry), false,

@@ -78,11 +78,9 @@ static size_t count_ordinary_allocations(struct tally *tally, const uint32_t *ro
     return done;
 }
 
-struct error *count_allocations(void *data, unsigned lane_number, const uint64_t *words,
+struct error *count_allocations(struct tally *tally, struct lane_state *lane, const uint64_t *words,
                                 size_t count)
 {
-    struct tally *tally = data;
-    struct lane_state *lane = &tally->lanes[lane_number];
     for (size_t i = 0, done; i < count; i += done) {
         uint32_t row;
         struct region *region;
@@ -148,9 +146,8 @@ static size_t count_frees_in(struct tally *tally, struct region *region, const u
     return done;
 }
 
-struct error *count_frees(void *data, const uint64_t *words, size_t count)
+struct error *count_frees(struct tally *tally, const uint64_t *words, size_t count)
 {
-    struct tally *tally = data;
     note_object_peak(tally);
     for (size_t i = 0; i < count;) {
         struct region *region = live_region(&tally->live, words[i]);

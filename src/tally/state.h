@@ -69,9 +69,9 @@ ALWAYS_INLINE void visit_live(const struct tally *tally, entry_visitor *visit, v
 }
 
 /* objects.c */
-MUST_CHECK struct error *count_allocations(void *data, unsigned lane, const uint64_t *words,
-                                           size_t count);
-MUST_CHECK struct error *count_frees(void *data, const uint64_t *words, size_t count);
+MUST_CHECK struct error *count_allocations(struct tally *tally, struct lane_state *lane,
+                                           const uint64_t *words, size_t count);
+MUST_CHECK struct error *count_frees(struct tally *tally, const uint64_t *words, size_t count);
 MUST_CHECK struct error *count_move(struct tally *tally, uint64_t from, uint64_t to,
                                     uint32_t slot_size);
 void count_undone_move(struct tally *tally, uint64_t address);

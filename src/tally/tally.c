@@ -36,15 +36,6 @@ void tally_destroy(struct tally *tally)
     free(tally);
 }
 
-static struct error *define(void *data, unsigned lane, const struct ring_definition *definition,
-                            const char *texts)
-{
-    struct tally *tally = data;
-    return lane == RING_FREE_LANE
-               ? NULL
-               : read_definition(tally, &tally->lanes[lane], definition, texts, 0);
-}
-
 static struct error *end_stack(struct tally *tally, struct sampled_stack *stack, uint64_t payload)
 {
     struct live_entry *entry = find_live(tally, payload & ~(uint64_t)RING_STACK_IS_CUT);
@@ -56,12 +47,21 @@ static struct error *end_stack(struct tally *tally, struct sampled_stack *stack,
     return NULL;
 }
 
-static struct error *count_other(void *data, unsigned lane_number, enum ring_record record,
-                                 uint64_t payload, uint64_t next)
+static struct error *count_records(void *data, unsigned lane_number, const uint64_t *words,
+                                   size_t count)
 {
     struct tally *tally = data;
     struct lane_state *lane = &tally->lanes[lane_number % RING_ALLOCATION_LANES];
-    switch (record) {
+    uint64_t kind = words[0] & RING_KIND_MASK, payload = words[0] >> RING_PAYLOAD_SHIFT;
+    if (kind <= RING_FREED)
+        return kind == RING_FREED || lane_number == RING_FREE_LANE
+                   ? count_frees(tally, words, count)
+                   : count_allocations(tally, lane, words, count);
+    switch (words[0] & 0xff) {
+    case RING_DEFINE: {
+        const struct ring_definition *definition = (const struct ring_definition *)(words + 1);
+        return read_definition(tally, lane, definition, (const char *)(definition + 1), 0);
+    }
     case RING_STACK:
         start_stack(lane, payload);
         return NULL;
@@ -86,21 +86,19 @@ static struct error *count_other(void *data, unsigned lane_number, enum ring_rec
         count_undone_move(tally, payload);
         return NULL;
     case RING_MOVE:
-        if (!is_slot_size(next >> RING_ADDRESS_BITS))
+        if (!is_slot_size(words[1] >> RING_ADDRESS_BITS))
             return ring_corrupt("invalid slot size");
-        return count_move(tally, payload, next & RING_ADDRESS_MASK,
-                          (uint32_t)(next >> RING_ADDRESS_BITS));
+        return count_move(tally, payload, words[1] & RING_ADDRESS_MASK,
+                          (uint32_t)(words[1] >> RING_ADDRESS_BITS));
     default:
         return ring_corrupt("unknown record");
     }
 }
 
-static const struct ring_sink sink = {count_allocations, count_frees, define, count_other};
-
 struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
 {
     tally->now = clock_now();
-    return ring_replay(backlog, &sink, tally);
+    return backlog_replay(backlog, (struct record_sink){count_records, tally});
 }
 
 struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
@@ -111,12 +109,13 @@ struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool 
         live_trim(&tally->live);
         tally->trimmed_at = tally->now;
     }
+    struct record_sink sink = {count_records, tally};
     uint64_t inquiry = ring_open_inquiry(reader);
     if (inquiry) {
-        TRY(ring_drain(reader, &sink, tally, false, bytes));
+        TRY(ring_drain(reader, sink, false, bytes));
         origins_answer(tally, reader, inquiry);
     }
-    return ring_drain(reader, &sink, tally, last, bytes);
+    return ring_drain(reader, sink, last, bytes);
 }
 
 const struct tally_facts *tally_facts(const struct tally *tally)

@@ -84,7 +84,7 @@ static void drain_through_backlog(struct run *run)
 {
     AUTO(vec_deinit) struct backlog backlog = {0};
     uint64_t bytes;
-    bool sound = accepted(ring_set_aside(run->reader, &backlog, &bytes));
+    bool sound = accepted(ring_drain(run->reader, backlog_sink(&backlog), false, &bytes));
     run->damaged = !accepted(tally_replay(run->tally, &backlog)) || !sound;
 }
 

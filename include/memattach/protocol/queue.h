@@ -16,6 +16,7 @@
 #define QUEUE_RAW_FRAMES 256
 
 #define QUEUE_PAYLOAD_SHIFT 4
+#define QUEUE_RECORD_MASK ((1U << QUEUE_PAYLOAD_SHIFT) - 1)
 /* The second word of an allocation has its size, and above that a site's id or a count. */
 #define QUEUE_SIZE_BITS 48
 
@@ -41,6 +42,12 @@ struct queue_raw {
         uint64_t pc, iseq;
     } frames[];
 };
+
+/* The length of a whole QUEUE_RAW_BLOCK. */
+static inline uint64_t queue_raw_words(uint64_t frames)
+{
+    return 2 + (sizeof(struct queue_raw) + frames * sizeof(struct queue_frame)) / 8;
+}
 
 /* To find who called a helper such as ruby_xmalloc, the agent steps over its frame. An unwind rule
  * is a return address in the helper, and above that the size of its frame in words. */

@@ -4,7 +4,7 @@
 
 #include "memattach/model/profile.h"
 #include "memattach/ruby/ruby.h"
-#include "memattach/tally/ring/backlog.h"
+#include "memattach/tally/ring/reader.h"
 
 struct tally;
 
@@ -31,7 +31,7 @@ void tally_name_contexts(struct tally *tally, tally_context_namer *namer, void *
 
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
-/* Counts what ring_set_aside() has kept. That must come before the next drain. */
+/* Counts what ring_drain() has put in a backlog. That must come before the next drain. */
 MUST_CHECK struct error *tally_replay(struct tally *tally, const struct backlog *backlog);
 const struct tally_facts *tally_facts(const struct tally *tally);
 /* How many GCs had started by the latest event. */

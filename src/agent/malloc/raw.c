@@ -30,8 +30,7 @@ void put_raw_block(const struct malloc_call *call, uint64_t address)
     for (; frame < call->end && count < (weight ? QUEUE_RAW_FRAMES : SITE_FRAMES); count++)
         frame = next_ruby_frame(call, frame + config.at.frame_size);
 
-    uint64_t words = 2 + (sizeof(struct queue_raw) + count * sizeof(struct queue_frame)) / 8;
-    uint64_t *space = reserve_record(call->queue, words);
+    uint64_t *space = reserve_record(call->queue, queue_raw_words(count));
     if (!space) {
         count_dropped_call(call->queue);
         return;

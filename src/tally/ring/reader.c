@@ -17,8 +17,7 @@ struct lane {
 
 struct ring_reader {
     struct ring_header *ring;
-    const struct ring_sink *sink;
-    void *context;
+    struct record_sink sink;
     uint64_t blocks; /* that are open, with the header's */
     uint64_t answered;
     int answer; /* or -1 */
@@ -26,13 +25,6 @@ struct ring_reader {
     uint64_t asked_at_halt;
     struct lane lanes[RING_LANES];
 };
-
-struct error *ring_corrupt(const char *fault)
-{
-    return error_new("memattach's event buffer is corrupt (%s). Code in the process, such as a C "
-                     "extension, has written over it",
-                     fault);
-}
 
 static void give_back(struct ring_header *ring, uint64_t block)
 {
@@ -134,22 +126,6 @@ static struct error *read_position(struct ring_reader *reader, unsigned number)
                : enter_block(reader, lane, __atomic_load_n(&shared->first_block, __ATOMIC_RELAXED));
 }
 
-static struct error *read_definition(struct ring_reader *reader, const struct lane *lane,
-                                     const uint64_t *words, uint64_t count)
-{
-    struct ring_definition definition;
-    if (count * 8 < sizeof(definition))
-        return ring_corrupt("invalid definition");
-    memcpy(&definition, words, sizeof(definition));
-    uint64_t size = sizeof(definition);
-    for (size_t i = 0; i < RING_TEXTS; i++)
-        size += definition.lengths[i] <= RING_TEXT_LIMIT ? definition.lengths[i] : RING_BYTES;
-    if (size > count * 8 || definition.id >= RING_ID_LIMIT)
-        return ring_corrupt("invalid definition");
-    return reader->sink->define(reader->context, lane->number, &definition,
-                                (const char *)words + sizeof(definition));
-}
-
 /* Reads a record that is no allocation or free. `count` words are available. */
 static struct error *read_record(struct ring_reader *reader, struct lane *lane,
                                  const uint64_t *words, size_t count)
@@ -171,11 +147,12 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
         lane->awaited = lane->number == RING_FREE_LANE ? 0 : payload;
         return NULL;
     case RING_DEFINE:
-        return read_definition(reader, lane, words + 1, following);
+        TRY(ring_check_definition(words + 1, following));
+        break;
     default:
-        return reader->sink->other(reader->context, lane->number, record, payload,
-                                   words[following]);
+        break;
     }
+    return reader->sink.take(reader->sink.data, lane->number, words, 1 + following);
 }
 
 /* The length of the run of allocations, or of frees, that the first word starts. */
@@ -208,9 +185,7 @@ static struct error *read_some(struct ring_reader *reader, struct lane *lane, ui
         return read_record(reader, lane, words, (lane->copied - lane->position) / 8);
     size_t run = count_alike(words, (MIN(end, lane->copied) - lane->position + 7) / 8);
     lane->position += run * 8;
-    return kind == RING_FREED || lane->number == RING_FREE_LANE
-               ? reader->sink->frees(reader->context, words, run)
-               : reader->sink->allocations(reader->context, lane->number, words, run);
+    return reader->sink.take(reader->sink.data, lane->number, words, run);
 }
 
 /* Reads allocations as far as each lane may go, and sets how far the frees may then be read. */
@@ -239,11 +214,10 @@ static uint64_t total_position(const struct ring_reader *reader)
     return total;
 }
 
-struct error *ring_drain(struct ring_reader *reader, const struct ring_sink *sink, void *context,
-                         bool last, uint64_t *bytes)
+struct error *ring_drain(struct ring_reader *reader, struct record_sink sink, bool last,
+                         uint64_t *bytes)
 {
     reader->sink = sink;
-    reader->context = context;
     uint64_t before = total_position(reader), frees_end;
     if (__atomic_load_n(&reader->ring->inquiry.taken, __ATOMIC_RELAXED) == reader->answered)
         drop_answer(reader);
