@@ -9,7 +9,7 @@
 #define HEAP UINT64_C(0x7f0000000000)
 #define PROFILE_LIMIT 4
 
-enum step {
+enum action {
     STEP_ALLOCATION,
     STEP_FREE,
     STEP_MOVE,
@@ -129,7 +129,7 @@ static void take_step(struct run *run)
     struct ring_writer *writer = &run->writer;
     uint64_t choice = take(run, 1), first;
     unsigned lane = lanes[choice >> 6];
-    switch ((enum step)((choice & 0x3f) % STEPS)) {
+    switch ((enum action)((choice & 0x3f) % STEPS)) {
     case STEP_ALLOCATION:
         first = take_address(run);
         writer_allocation(writer, lane, first, take(run, 1));
