@@ -105,7 +105,7 @@ class LiveViewTest < ViewTest
     @target.call(:start_child, "#{scratch}/log")
     watch(shows: /^Warning: Process \d+ has 1 Ruby workers/)
     press "?"
-    await_screen(/add --subprocesses.*Sort by.*Group by.*Filter/m)
+    await_screen(/Add\s--subprocesses.*Sort by.*Group by.*Filter/m)
     press "q"
     await_screen(HINTS)
   end
