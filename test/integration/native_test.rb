@@ -88,6 +88,17 @@ class NativeTest < NativeCase
     assert_sound report
   end
 
+  def test_a_block_keeps_its_site_when_its_frames_evict_that
+    target = leaker
+    report = profile(target, "--native", "--stack-rate", 1) { target.call(:beneath_frames, 2000) }
+    assert_equal [5, 35], live(report, function: "leak", line: line_of("# beneath frames"))
+    stacks = report["native_stacks"].select { report["native"][_1["site"]]["function"] == "leak" }
+    assert_equal [5], stacks.map { _1["samples"] }
+    lines = report["native_frames"].values_at(*stacks.first["frames"])
+                                   .select { _1["file"] == "frames" }.map { _1["line"] }
+    assert_equal (1..2000).to_a, lines
+  end
+
   on_each_build "stacks" do |ruby|
     target = leaker(ruby)
     report = profile(target, "--native", "--stack-rate", "1") { target.evaluate("left; right") }

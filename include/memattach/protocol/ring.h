@@ -68,8 +68,8 @@ enum ring_definition_flag {
     RING_IS_C_METHOD = 2,
     RING_IS_ANONYMOUS = 4, /* the name is that of the nearest named superclass */
     RING_IS_SINGLETON = 8, /* the method's owner is the singleton class of the named one */
-    /* A request or job, named by its label. Contexts have ids of their own, and one that was never
-     * defined means no context. A definition that is neither this nor a frame is a site. */
+    /* A request or job, named by its label. An id that was never defined means no context. A
+     * definition that is neither this nor a frame is a site. */
     RING_IS_CONTEXT = 16,
 };
 
@@ -80,7 +80,8 @@ enum ring_text {
     RING_TEXTS,
 };
 
-/* What an id means from here on. Its texts follow it. */
+/* What an id means from here on, as a site, frame or context: defining one leaves the other two as
+ * they are. Its texts follow it. */
 struct ring_definition {
     uint32_t line;
     uint16_t id, flags;

@@ -73,15 +73,9 @@ void name_call(struct malloc_call *call)
     struct cache_entry *site = find_site(&named.event, call->caller);
     if (!site)
         return;
-    enum queue_record record = QUEUE_BLOCK;
+    /* A frame may evict the entry, but its id keeps its meaning as a site. */
+    call->site = id_of(lane, site);
     uint32_t weight =
         call->size >= ALWAYS_STACKED_BYTES ? config.stack_rate > 0 : stack_weight(lane, site);
-    if (weight) {
-        record = put_stack(&named.event, weight);
-        site = find_site(&named.event, call->caller); /* a frame may have evicted it */
-    }
-    if (site) {
-        call->record = record;
-        call->site = id_of(lane, site);
-    }
+    call->record = weight ? put_stack(&named.event, weight) : QUEUE_BLOCK;
 }

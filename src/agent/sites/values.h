@@ -7,7 +7,7 @@
 
 static inline unsigned type_of(uint64_t value)
 {
-    return ruby_is_object(&config.layout, value) ? WORD(value) & TYPE_MASK : 0;
+    return value && ruby_is_object(&config.layout, value) ? WORD(value) & TYPE_MASK : 0;
 }
 
 static inline struct text text_of(uint64_t string)
