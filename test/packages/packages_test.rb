@@ -121,8 +121,10 @@ class PackagesTest < LiveTest
     assert_empty Dir["#{root}/usr/lib/*/lib{elf,capstone,jansson,protobuf-c,ncurses}*"]
     script = <<~SH
       cd #{root.shellescape}
-      for empty in tmp usr/share/terminfo usr/lib/locale; do mount -t tmpfs none $empty; done
+      for empty in tmp sys usr/share/terminfo usr/lib/locale; do mount -t tmpfs none $empty; done
       mount -t proc none proc
+      mkdir -p sys/fs/cgroup
+      mount --rbind /sys/fs/cgroup sys/fs/cgroup # A snapshot must see the memory limits.
       cp #{Packages.folder.shellescape}/static tmp/memattach
       cp "$2" "$3" tmp
       exec chroot . ruby /tmp/target.rb /tmp/idle.rb
