@@ -91,3 +91,26 @@ void error_destroy(struct error *error)
     if (error != &no_memory)
         free(error);
 }
+
+bool succeeded(struct error *error)
+{
+    bool is_success = !error;
+    error_destroy(error);
+    return is_success;
+}
+
+struct error *error_replace(struct error *error, struct error *better)
+{
+    error_destroy(error);
+    return better;
+}
+
+struct error *error_unless(struct error *error, enum error_kind kind)
+{
+    return error && error->kind == kind ? error_replace(error, NULL) : error;
+}
+
+struct error *error_unless_code(struct error *error, int system_code)
+{
+    return error && error->system_code == system_code ? error_replace(error, NULL) : error;
+}

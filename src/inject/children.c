@@ -52,8 +52,7 @@ static struct error *restore_if_patched(const struct child_search *search,
     struct proc_stat stat;
     if (!proc_read_stat(pid, &stat) || !stat.forked_only || !stat.rss_bytes)
         return NULL;
-    error_destroy(process_open(&process, pid));
-    if (!process.pid)
+    if (!succeeded(process_open(&process, pid)))
         return NULL;
     errno = 0;
     if (!journal_is_in(journal, &process.memory))
@@ -73,10 +72,9 @@ static struct error *restore_if_patched(const struct child_search *search,
 static void note_failure(const struct child_search *search, pid_t pid, struct error *error,
                          struct error **first)
 {
-    if (!error || error->kind == ERROR_GONE) {
-        error_destroy(error);
+    error = error_unless(error, ERROR_GONE);
+    if (!error)
         return;
-    }
     error = error_suffix(error_prefix(error, "cannot restore forked process %d: ", pid),
                          ". It records nothing; `memattach detach -p %d` restores it", pid);
     if (*first)

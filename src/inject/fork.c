@@ -25,22 +25,14 @@ struct error *fork_prepare(struct fork_plan *plan, const struct process *process
     return padding_find(&process->memory, maps, &plan->stub);
 }
 
-static bool forbids(const struct remote *remote, struct system_call call)
-{
-    struct error *error = remote_check(remote, call);
-    bool forbidden = error;
-    error_destroy(error);
-    return forbidden;
-}
-
 static struct error *check(struct fork_plan *plan, const struct remote *remote)
 {
     if (!plan->allow_seccomp)
         TRY(seccomp_require_known(&remote->filters, "clone or wait4"));
     /* Our own call comes last, as the filter may be ours too. It only asks whether the kernel has
      * the call. */
-    plan->lacks_close_range |= forbids(remote, SYSTEM_CALL(clone, CLONE_FILES)) ||
-                               forbids(remote, copy_closing_all()) ||
+    plan->lacks_close_range |= !succeeded(remote_check(remote, SYSTEM_CALL(clone, CLONE_FILES))) ||
+                               !succeeded(remote_check(remote, copy_closing_all())) ||
                                syscall(SYS_close_range, UINT_MAX, UINT_MAX, 0) != 0;
     /* The copy inherits the filter, and makes all but the first. */
     uint64_t page = remote->stub & ~(PAGE_BYTES - 1);
@@ -68,10 +60,7 @@ static struct error *rehearse(struct fork_plan *plan, struct tracee *tracee)
         error = check(plan, &remote);
     if (!error && remote.filters.unreadable)
         error = remote_call(&remote, zombie_reaping(INT_MAX), NULL);
-    if (error && error->system_code == ECHILD) {
-        error_destroy(error);
-        error = NULL;
-    }
+    error = error_unless_code(error, ECHILD);
     error_keep_first(&error, remote_end(&remote));
     return error;
 }

@@ -231,9 +231,7 @@ static struct error *rescan(struct imports *imports, double *pause)
     TRY(hook_new_libraries(imports, &maps, &now, &facts));
     if (facts.calls > imports->facts.calls)
         TRY(apply(imports, pause));
-    struct known_libraries before = imports->known;
-    imports->known = now;
-    now = before;
+    SWAP(imports->known, now);
     imports->facts = facts;
     return NULL;
 }

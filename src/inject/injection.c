@@ -181,21 +181,12 @@ static struct error *fill(struct injection *injection, pid_t pid, enum step step
     return step == CREATE_CODE ? fill_code(injection, fd) : fill_shared(injection, fd);
 }
 
-static struct error *expect_failure(struct remote *remote, struct system_call call, int reason)
-{
-    struct error *error = remote_call(remote, call, NULL);
-    if (!error || error->system_code != reason)
-        return error;
-    error_destroy(error);
-    return NULL;
-}
-
 /* Nothing is made that could not be undone. With invalid arguments, these calls only ask the
  * filter. */
 static struct error *probe_undo_calls(struct remote *remote)
 {
-    TRY(expect_failure(remote, SYSTEM_CALL(close, NO_FD), EBADF));
-    return expect_failure(remote, SYSTEM_CALL(munmap, 0, 0), EINVAL);
+    TRY(error_unless_code(remote_call(remote, SYSTEM_CALL(close, NO_FD), NULL), EBADF));
+    return error_unless_code(remote_call(remote, SYSTEM_CALL(munmap, 0, 0), NULL), EINVAL);
 }
 
 static struct error *map_regions(struct injection *injection, struct remote *remote)

@@ -19,9 +19,7 @@ static bool is_unused(const struct memory *memory, const struct mapping *file, u
         return false;
 
     AUTO(image_deinit) struct image image = {0};
-    struct error *error = image_init(&image, memory, file->start);
-    bool unused = !error;
-    error_destroy(error);
+    bool unused = succeeded(image_init(&image, memory, file->start));
     VEC_EACH (segment, &image.segments)
         unused &= segment->range.end <= stub || segment->range.start >= stub + sizeof(bytes);
     return unused;

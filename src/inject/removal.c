@@ -247,10 +247,8 @@ struct error *removal_run(struct removal *removal, const struct process *process
         struct round round = {.removal = removal, .process = process, .number = number};
         struct error *error = run_round(&round);
         survey_deinit(&round.survey);
-        if (process_has_exited(process)) {
-            error_destroy(error);
-            return error_of(ERROR_GONE, "process %d has exited", process->pid);
-        }
+        if (process_has_exited(process))
+            return error_replace(error, process_exited_error(process->pid));
         if (round.complete) {
             removal->unpatched = true;
             return NULL;

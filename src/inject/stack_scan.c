@@ -205,10 +205,9 @@ static void *screen_threads(void *argument)
     while ((i = __atomic_fetch_add(&screening->next, 1, __ATOMIC_RELAXED)) <
            screening->scans.count) {
         struct scan *scan = &screening->scans.items[i];
-        struct error *error = examine_stacks(scan);
-        scan->occupied |= error != NULL; /* evacuate_thread() reports it */
+        if (!succeeded(examine_stacks(scan)))
+            scan->occupied = true; /* evacuate_thread() reports the error */
         scan->screening = false;
-        error_destroy(error);
     }
     return NULL;
 }

@@ -10,7 +10,7 @@ static bool is_abandoned_copy(pid_t parent, pid_t id, struct proc_status *status
     if (!proc_read_stat(id, &stat) || stat.parent != parent || !stat.forked_only ||
         stat.exit_signal)
         return false;
-    error_destroy(proc_read_status(id, status));
+    *status = proc_status_of(id);
     return !status->tracer && (stat.dying || (status->state == 'R' && !stat.has_run));
 }
 

@@ -106,9 +106,7 @@ static void ask_for_major(struct gathering *state, struct attachment *attachment
         return;
     struct error *error = forced_gc_start(&state->forced_gc, attachment);
     state->cannot_force_gc = error;
-    if (error)
-        attachment_settings(attachment)->notify("%s", error->message);
-    error_destroy(error);
+    notify_error(attachment_settings(attachment), error);
 }
 
 static struct error *read_blocks(struct gatherer *gatherer, struct series *series,

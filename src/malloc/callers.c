@@ -37,13 +37,9 @@ void callers_deinit(struct callers *callers)
 void callers_refresh(struct callers *callers)
 {
     AUTO(maps_deinit) struct maps fresh = {0};
-    struct error *error = maps_read(&fresh, callers->process->pid);
-    if (!error && fresh.list.count && !process_has_exited(callers->process)) {
-        struct maps old = callers->maps;
-        callers->maps = fresh;
-        fresh = old;
-    }
-    error_destroy(error);
+    if (succeeded(maps_read(&fresh, callers->process->pid)) && fresh.list.count &&
+        !process_has_exited(callers->process))
+        SWAP(callers->maps, fresh);
 
     size_t kept = 0;
     VEC_EACH (library, &callers->libraries) {

@@ -27,22 +27,18 @@ static uint64_t find_changed_code(const struct image *image, int file)
     return 0;
 }
 
-static struct error *replace(struct error *symptom, struct error *cause)
-{
-    error_destroy(symptom);
-    return cause;
-}
-
 struct error *ruby_explain_refusal(struct error *symptom, const struct image *image, int file)
 {
     struct range accessor;
     if (!image->unwind_index)
-        return replace(symptom, error_new("it has no .eh_frame_hdr, by which memattach finds its "
-                                          "functions. Link Ruby with -Wl,--eh-frame-hdr"));
+        return error_replace(symptom,
+                             error_new("it has no .eh_frame_hdr, by which memattach finds its "
+                                       "functions. Link Ruby with -Wl,--eh-frame-hdr"));
     if (!image_function(image, image_symbol(image, "rb_iseq_label"), &accessor))
-        return replace(symptom, error_new("it has no unwind tables, by which memattach finds its "
-                                          "functions. Compile Ruby with "
-                                          "-fasynchronous-unwind-tables"));
+        return error_replace(symptom,
+                             error_new("it has no unwind tables, by which memattach finds its "
+                                       "functions. Compile Ruby with "
+                                       "-fasynchronous-unwind-tables"));
     uint64_t changed = find_changed_code(image, file);
     if (changed)
         return error_suffix(symptom,

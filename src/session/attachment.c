@@ -75,19 +75,10 @@ static bool is_exiting(const struct process *process)
     return process_has_exited(process) || !proc_read_stat(process->pid, &stat) || stat.dying;
 }
 
-static uint64_t program_kilobytes(const struct process *process)
-{
-    struct proc_status status;
-    error_destroy(proc_read_status(process->pid, &status));
-    return status.program_kilobytes;
-}
-
 static struct error *refusal(const struct attachment *attachment, struct error *error)
 {
-    if (is_exiting(&attachment->process)) {
-        error_destroy(error);
-        return error_of(ERROR_GONE, "process %d has exited", attachment->process.pid);
-    }
+    if (is_exiting(&attachment->process))
+        return error_replace(error, process_exited_error(attachment->process.pid));
     return error_suffix(error_prefix(error, "cannot profile process %d: ", attachment->process.pid),
                         ". The process is unchanged");
 }
@@ -100,7 +91,7 @@ struct error *attachment_create(struct attachment **created, struct process *pro
         return error_no_memory();
     attachment->process = *process;
     attachment->settings = *settings;
-    attachment->program_kilobytes = program_kilobytes(process);
+    attachment->program_kilobytes = proc_status_of(process->pid).program_kilobytes;
     *process = (struct process){0};
     pthread_mutex_init(&attachment->lock, NULL);
     /* If memory runs out, the process must not be the one to die. */
@@ -142,11 +133,7 @@ static struct error *try_start(struct attachment *attachment, bool *changed)
 static struct error *roll_back(struct attachment *attachment)
 {
     plan_deinit(&attachment->plan); /* so that the patches have no owner */
-    struct error *error = clean_up(attachment);
-    if (!error || error->kind != ERROR_GONE)
-        return error;
-    error_destroy(error);
-    return NULL;
+    return error_unless(clean_up(attachment), ERROR_GONE);
 }
 
 struct error *attachment_start(struct attachment *attachment)
@@ -267,10 +254,10 @@ static enum profile_ending ending_without_patches(const struct attachment *attac
 static struct error *check_access_remains(const struct attachment *attachment)
 {
     struct error *denial = process_check_access(&attachment->process);
-    if (!denial || program_kilobytes(&attachment->process) == attachment->program_kilobytes)
-        return denial;
-    error_destroy(denial);
-    return NULL;
+    if (denial &&
+        proc_status_of(attachment->process.pid).program_kilobytes != attachment->program_kilobytes)
+        return error_replace(denial, NULL);
+    return denial;
 }
 
 static struct error *restore(struct attachment *attachment)
@@ -290,8 +277,7 @@ static struct error *restore(struct attachment *attachment)
     attachment_unlock(attachment);
     attachment_note_pause(attachment, removal.longest_pause);
     if (error && (error->kind == ERROR_GONE || process_has_exited(&attachment->process))) {
-        error_destroy(error);
-        error = NULL;
+        error = error_replace(error, NULL);
         removal.found = false;
     }
     if (!error) {

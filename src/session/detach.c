@@ -12,20 +12,17 @@ static struct error *restore_descendant(pid_t pid, bool allow_seccomp, size_t *r
 {
     AUTO(process_close) struct process process = {0};
     AUTO(survey_deinit) struct survey survey = {0};
-    struct error *error = process_open(&process, pid);
-    if (!error)
-        error = survey_take(&survey, &process);
-    error_destroy(error); /* it has exited, or we may not read it */
+    /* These fail if it has exited, or we may not read it. */
+    if (succeeded(process_open(&process, pid)))
+        error_destroy(survey_take(&survey, &process));
     if (!survey.journals.count || survey_owner(&survey, &process))
         return NULL;
 
     struct removal removal = {.allow_seccomp = allow_seccomp};
-    error = removal_run(&removal, &process);
+    struct error *error = removal_run(&removal, &process);
     *restored += !error && removal.found;
-    if (!error || error->kind != ERROR_GONE)
-        return error_prefix(error, "its descendant %d is safe, but not fully restored: ", pid);
-    error_destroy(error);
-    return NULL;
+    return error_prefix(error_unless(error, ERROR_GONE),
+                        "its descendant %d is safe, but not fully restored: ", pid);
 }
 
 /* A profiler with --subprocesses gave each descendant a journal of its own. */

@@ -56,8 +56,6 @@ struct error *family_update(struct family *family, const struct id_list *roots)
     }
     trace_descent(&now);
 
-    struct family before = *family;
-    *family = now;
-    now = before;
+    SWAP(*family, now);
     return NULL;
 }

@@ -31,9 +31,8 @@ static struct error *open_profiler(struct process *profiler, int owner, const st
     AUTO(vec_deinit) struct id_list pids = {0};
     TRY(proc_list_processes(&pids));
     VEC_EACH (pid, &pids) {
-        struct proc_status status;
-        error_destroy(proc_read_status(*pid, &status));
-        if (status.inner_id == owner && *pid != target && maps_same_ring(*pid, &survey->maps)) {
+        if (proc_status_of(*pid).inner_id == owner && *pid != target &&
+            maps_same_ring(*pid, &survey->maps)) {
             error_destroy(process_open(profiler, *pid));
             break;
         }
@@ -57,11 +56,9 @@ static bool maps_any_ring(const struct process *profiler)
  * One that is starved of CPU is still runnable. */
 static bool is_active(const struct process *profiler, double *cpu_seconds)
 {
-    struct proc_status status;
     double before = *cpu_seconds;
     *cpu_seconds = process_cpu_seconds(profiler);
-    error_destroy(proc_read_status(profiler->pid, &status));
-    return *cpu_seconds > before || status.state == 'R';
+    return *cpu_seconds > before || proc_status_of(profiler->pid).state == 'R';
 }
 
 static struct error *not_finished(int owner, bool visible)

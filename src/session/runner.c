@@ -46,11 +46,8 @@ static void on_exec(void *context, struct follower *follower, uint64_t entry)
 static bool find_ruby(struct new_program *program)
 {
     AUTO(maps_deinit) struct maps maps = {0};
-    struct error *error = maps_read(&maps, program->process.pid);
-    if (!error)
-        error = ruby_find(&program->ruby, &program->process.memory, &maps);
-    program->is_ruby = !error;
-    error_destroy(error);
+    program->is_ruby = succeeded(maps_read(&maps, program->process.pid)) &&
+                       succeeded(ruby_find(&program->ruby, &program->process.memory, &maps));
     return program->is_ruby;
 }
 
@@ -61,14 +58,12 @@ static void attach(struct runner *runner, struct new_program *program)
     program->process.held = true;
     program->process.is_child = pid == runner->launch.child;
     struct error *error = session_adopt(runner->session, &program->process);
-    if (error)
-        runner->settings.notify("%s", error->message);
-    else if (!runner->attached)
+    if (!error && !runner->attached)
         runner->settings.notify("attached to process %d (Ruby %s) as it starts", pid,
                                 program->ruby.version);
     runner->attached += !error;
     runner->refused += error != NULL;
-    error_destroy(error);
+    notify_error(&runner->settings, error);
 }
 
 static bool on_step(void *context, struct follower *follower, const struct registers *registers)

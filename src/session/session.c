@@ -30,10 +30,7 @@ void session_release(struct session **session)
 {
     if (!*session)
         return;
-    struct error *error = session_finish(*session);
-    if (error)
-        (*session)->settings.notify("%s", error->message);
-    error_destroy(error);
+    notify_error(&(*session)->settings, session_finish(*session));
     drainer_stop(&(*session)->drainer);
     profile_list_deinit(&(*session)->finished);
     vec_deinit(&(*session)->family);
@@ -122,8 +119,8 @@ static bool runs_ruby_of_its_own(const struct session *session, const struct pro
 static void follow(struct session *session, struct relative *relative)
 {
     AUTO(process_close) struct process process = {0};
-    error_destroy(process_open(&process, relative->pid));
-    if (!process.pid || !runs_ruby_of_its_own(session, &process))
+    if (!succeeded(process_open(&process, relative->pid)) ||
+        !runs_ruby_of_its_own(session, &process))
         return;
     struct error *error = session_adopt(session, &process);
     bool is_transient =
@@ -186,15 +183,8 @@ static bool is_not_ruby(const struct process *process)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(ruby_deinit) struct ruby ruby = {0};
-    struct error *error = process_check_access(process);
-    if (!error)
-        error = maps_read(&maps, process->pid);
-    bool readable = !error;
-    if (readable)
-        error = ruby_find(&ruby, &process->memory, &maps);
-    bool other = readable && error;
-    error_destroy(error);
-    return other;
+    return succeeded(process_check_access(process)) && succeeded(maps_read(&maps, process->pid)) &&
+           !succeeded(ruby_find(&ruby, &process->memory, &maps));
 }
 
 /* Gives no attachment for a process of which only the descendants are wanted. */

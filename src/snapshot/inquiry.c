@@ -85,18 +85,13 @@ static struct error *load_answer(struct snapshot_job *job, int fd, uint64_t cook
     AUTO(vec_deinit) struct id_list pids = {0};
     TRY(proc_list_processes(&pids));
     VEC_EACH (pid, &pids) {
-        struct proc_status status = {0};
-        error_destroy(proc_read_status(*pid, &status));
-        AUTO(scope_fclose)
-        FILE *file = status.inner_id == job->result->profiler ? open_answer(*pid, fd) : NULL;
-        struct origins *origins = NULL;
-        struct error *error = file ? origins_load(&origins, file, cookie + job->inquiry) : NULL;
-        if (file && !error) {
-            job->origins = origins;
+        if (proc_status_of(*pid).inner_id != job->result->profiler)
+            continue;
+        AUTO(scope_fclose) FILE *file = open_answer(*pid, fd);
+        if (file && succeeded(origins_load(&job->origins, file, cookie + job->inquiry)))
             break;
-        }
-        error_destroy(error);
-        origins_destroy(origins);
+        origins_destroy(job->origins);
+        job->origins = NULL;
     }
     return NULL;
 }

@@ -52,10 +52,7 @@ static struct error *reap(struct snapshot_job *job)
     struct error *error = job->has_forked ? removal_run(&removal, job->process) : NULL;
     job->has_forked = error != NULL;
     job->result->pause_seconds = MAX(job->result->pause_seconds, removal.longest_pause);
-    if (error && error->kind == ERROR_GONE) {
-        error_destroy(error);
-        return NULL;
-    }
+    error = error_unless(error, ERROR_GONE);
     return error_suffix(error_prefix(error, "its forked copy cannot be reaped: "),
                         ". The process is safe, but has a zombie child until `memattach detach -p "
                         "%d` succeeds",
@@ -89,10 +86,8 @@ static struct error *try_until_done(struct snapshot_job *job, FILE *out)
         struct error *error = try_once(job, out);
         forks += job->copy.thread.id != 0;
         forget_fork(job);
-        if (error && job->guard.shortage) {
-            error_destroy(error);
-            return headroom_guard_check(&job->guard);
-        }
+        if (error && job->guard.shortage)
+            return error_replace(error, headroom_guard_check(&job->guard));
         if (!error || error->kind != ERROR_AGAIN)
             return error;
         if (forks == FORK_LIMIT || clock_now() > start + TIMEOUT_SECONDS) {
@@ -129,11 +124,9 @@ struct error *snapshot_take(const struct process *process, struct attachment *at
     ruby_deinit(&job.ruby);
     survey_deinit(&job.survey);
     if (error && process_has_exited(process)) {
-        error_destroy(error);
-        return error_of(ERROR_GONE, "process %d has exited", process->pid);
+        error_destroy(left);
+        return error_replace(error, process_exited_error(process->pid));
     }
-    if (left)
-        error_destroy(error);
-    return error_prefix(left ? left : error_suffix(error, ". The process is unchanged"),
-                        "cannot take a snapshot of process %d: ", process->pid);
+    error = left ? error_replace(error, left) : error_suffix(error, ". The process is unchanged");
+    return error_prefix(error, "cannot take a snapshot of process %d: ", process->pid);
 }

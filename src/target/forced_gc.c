@@ -84,16 +84,13 @@ static void change(struct forced_gc *forced_gc, struct attachment *attachment,
     const struct process *process = attachment_process(attachment);
     struct tracee tracee;
     struct state state;
-    struct error *error = tracee_stop(&tracee, process);
-    if (!error && read_state(forced_gc, attachment, &state)) {
+    if (succeeded(tracee_stop(&tracee, process)) && read_state(forced_gc, attachment, &state)) {
         how(forced_gc, &state);
         process_write(process, at->malloc_limit, &state.limit, sizeof(state.limit));
         process_write(process, at->major_reasons, &state.reasons, sizeof(state.reasons));
         process_write(process, at->malloc_bytes, &state.bytes, sizeof(state.bytes));
     }
-    double pause = tracee_resume(&tracee);
-    attachment_note_pause(attachment, pause);
-    error_destroy(error);
+    attachment_note_pause(attachment, tracee_resume(&tracee));
 }
 
 static bool has_flag(const struct forced_gc *forced_gc, const struct attachment *attachment,
@@ -147,9 +144,7 @@ struct error *forced_gc_start(struct forced_gc *forced_gc, struct attachment *at
 
 static void give_up(struct forced_gc *forced_gc, struct attachment *attachment)
 {
-    struct error *error = gc_did_not_run(forced_gc, attachment);
-    attachment_settings(attachment)->notify("%s", error->message);
-    error_destroy(error);
+    notify_error(attachment_settings(attachment), gc_did_not_run(forced_gc, attachment));
     forced_gc_withdraw(forced_gc, attachment);
 }
 
@@ -200,10 +195,7 @@ struct error *session_force_gc(struct session *session)
         return error_no_memory();
     for (size_t i = 0; i < session_count(session); i++) {
         struct attachment *attachment = session_attachment(session, i);
-        struct error *error = forced_gc_start(&forced_gcs[i], attachment);
-        if (error)
-            attachment_settings(attachment)->notify("%s", error->message);
-        error_destroy(error);
+        notify_error(attachment_settings(attachment), forced_gc_start(&forced_gcs[i], attachment));
     }
     await_all(session, forced_gcs);
     for (size_t i = 0; i < session_count(session); i++)

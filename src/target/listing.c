@@ -16,20 +16,15 @@ static bool is_named_ruby(const char *command)
 static bool examine(const struct process *process, struct listed_process *listed)
 {
     AUTO(maps_deinit) struct maps maps = {0};
-    struct error *error = maps_read(&maps, process->pid);
-    bool likely = error ? is_named_ruby(listed->command) : ruby_is_likely(&maps);
-    if (!error && likely)
-        error = process_check_access(process);
-    bool readable = !error;
-    error_destroy(error);
-    if (!likely || !readable)
-        return likely;
+    if (!succeeded(maps_read(&maps, process->pid)))
+        return is_named_ruby(listed->command);
+    if (!ruby_is_likely(&maps))
+        return false;
+    if (!succeeded(process_check_access(process)))
+        return true;
 
     AUTO(ruby_deinit) struct ruby ruby = {0};
-    error = ruby_find(&ruby, &process->memory, &maps);
-    bool found = !error;
-    error_destroy(error);
-    if (!found)
+    if (!succeeded(ruby_find(&ruby, &process->memory, &maps)))
         return false;
     memcpy(listed->version, ruby.version, sizeof(listed->version));
 
@@ -50,19 +45,14 @@ struct error *listing_take(struct listing *listing, bool with_secrets)
         AUTO(process_close) struct process process = {0};
         struct listed_process listed = {.pid = *pid};
         struct proc_stat stat;
-        struct proc_status status;
         if (!proc_read_stat(*pid, &stat) || !stat.rss_bytes)
             continue;
-        struct error *error = process_open(&process, *pid);
-        if (error && error->kind != ERROR_GONE)
-            return error;
-        error_destroy(error);
+        TRY(error_unless(process_open(&process, *pid), ERROR_GONE));
         proc_read_command(*pid, with_secrets, listed.command, sizeof(listed.command));
         if (!process.pid || !examine(&process, &listed))
             continue;
-        error_destroy(proc_read_status(*pid, &status));
         listed.parent = stat.parent;
-        listed.user = status.effective_user;
+        listed.user = proc_status_of(*pid).effective_user;
         listed.rss_bytes = stat.rss_bytes;
         TRY(VEC_PUSH(listing, listed));
     }

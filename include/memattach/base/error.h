@@ -1,6 +1,8 @@
 /* Errors are returned objects: null is success, and whoever receives one owns it. */
 #pragma once
 
+#include <stdbool.h>
+
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
@@ -32,6 +34,14 @@ MUST_CHECK struct error *error_suffix(struct error *error, const char *format, .
 /* For work that continues after a failure: keeps the earliest error in `first`. */
 void error_keep_first(struct error **first, struct error *next);
 void error_destroy(struct error *error);
+
+/* For a failure whose reason does not matter: frees the error, and is true if there was none. */
+bool succeeded(struct error *error);
+/* Each frees an error of this kind, or with this errno, and passes any other through. */
+MUST_CHECK struct error *error_unless(struct error *error, enum error_kind kind);
+MUST_CHECK struct error *error_unless_code(struct error *error, int system_code);
+/* Frees `error`, and returns the one that explains the failure better. */
+MUST_CHECK struct error *error_replace(struct error *error, struct error *better);
 
 #define TRY(call)                                                                                  \
     do {                                                                                           \

@@ -1,7 +1,8 @@
 /* What a command asks of a session. */
 #pragma once
 
-#include <stdbool.h>
+#include "memattach/base/error.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,5 +21,13 @@ struct settings {
     bool gc;      /* major GCs may be forced */
     bool strings; /* secrets in the command line and in paths are not masked */
     /* Tells the user something at once. The text may quote the target. */
-    void (*notify)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+    void (*notify)(const char *format, ...) PRINTF_LIKE(1, 2);
 };
+
+/* Tells the user of the error, if there is one, and frees it. */
+static inline void notify_error(const struct settings *settings, struct error *error)
+{
+    if (error)
+        settings->notify("%s", error->message);
+    error_destroy(error);
+}

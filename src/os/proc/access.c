@@ -77,7 +77,7 @@ struct error *process_check_access(const struct process *process)
     struct proc_status status;
     TRY(proc_read_status(pid, &status));
     if (status.state == 'Z' || status.state == 'X')
-        return error_of(ERROR_GONE, "process %d has exited", pid);
+        return process_exited_error(pid);
 
     /* This is checked like PTRACE_SEIZE, before the address is looked at. */
     uint64_t word;

@@ -55,7 +55,7 @@ static size_t read_start(pid_t pid, const char *name, char *text, size_t size)
 static struct error *unreadable(pid_t pid, const char *name)
 {
     if (errno == ENOENT || errno == ESRCH)
-        return error_of(ERROR_GONE, "process %d has exited", pid);
+        return process_exited_error(pid);
     return error_system("cannot read %s", path_of(pid, name).text);
 }
 
@@ -107,6 +107,13 @@ struct error *proc_read_status(pid_t id, struct proc_status *status)
         }
     }
     return status->state ? NULL : unreadable(id, "status");
+}
+
+struct proc_status proc_status_of(pid_t id)
+{
+    struct proc_status status;
+    error_destroy(proc_read_status(id, &status));
+    return status;
 }
 
 static bool read_stat_fields(pid_t pid, uint64_t *fields, char name[PROC_NAME_SIZE])

@@ -1,6 +1,7 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/base/memory.h"
 #include "memattach/base/scope.h"
+#include "memattach/os/proc/process.h"
 #include "memattach/port/machine.h"
 
 #include <errno.h>
@@ -62,7 +63,7 @@ struct error *maps_read(struct maps *maps, pid_t pid)
     (void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
     AUTO(scope_fclose) FILE *file = fopen(path, "re");
     if (!file && errno == ENOENT)
-        return error_of(ERROR_GONE, "process %d has exited", pid);
+        return process_exited_error(pid);
     return file ? maps_parse(maps, file) : error_system("cannot read %s", path);
 }
 

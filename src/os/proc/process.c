@@ -53,13 +53,11 @@ static struct error *explain_open_failure(pid_t pid)
                          "work under gVisor, which also refuses MADV_WIPEONFORK");
 
     struct error *error = error_system("cannot open process %d", pid);
-    struct proc_status status = {0};
-    error_destroy(proc_read_status(pid, &status));
-    if (!status.process || status.process == pid)
+    pid_t whole = proc_status_of(pid).process;
+    if (!whole || whole == pid)
         return error;
-    error_destroy(error);
-    return error_new("%d is a thread of process %d. Use -p %d", pid, status.process,
-                     status.process);
+    return error_replace(error,
+                         error_new("%d is a thread of process %d. Use -p %d", pid, whole, whole));
 }
 
 struct error *process_open(struct process *process, pid_t pid)
@@ -83,6 +81,11 @@ void process_close(struct process *process)
 bool process_has_exited(const struct process *process)
 {
     return poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) > 0;
+}
+
+struct error *process_exited_error(pid_t pid)
+{
+    return error_of(ERROR_GONE, "process %d has exited", pid);
 }
 
 double process_cpu_seconds(const struct process *process)

@@ -43,8 +43,7 @@ static uint64_t tasks_of_user(uid_t user)
     uint64_t count = 0;
     error_destroy(proc_list_processes(&pids));
     VEC_EACH (pid, &pids) {
-        struct proc_status status;
-        error_destroy(proc_read_status(*pid, &status));
+        struct proc_status status = proc_status_of(*pid);
         if (status.state && status.real_user == user)
             count += proc_count_threads(*pid);
     }
@@ -65,8 +64,7 @@ static bool fits_user_limit(pid_t pid, uint64_t count)
     /* This nearly always spares us the reading of every process. */
     if (limit - MIN(limit, tasks_on_machine()) >= count)
         return true;
-    struct proc_status status;
-    error_destroy(proc_read_status(pid, &status));
+    struct proc_status status = proc_status_of(pid);
     return !status.state || is_exempt(pid, &status) ||
            tasks_of_user(status.real_user) + count <= limit;
 }

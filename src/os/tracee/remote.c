@@ -197,10 +197,8 @@ struct error *remote_fork(struct remote *remote, uint64_t flags)
     if (trace(PTRACE_SETOPTIONS, remote->thread->id, 0,
               PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE))
         return error_system("cannot follow a fork");
-    struct error *error = remote_call(remote, SYSTEM_CALL(clone, flags), NULL);
-    if (error && error->system_code != RESTART_NO_INTERRUPT)
-        return error;
-    error_destroy(error);
+    TRY(error_unless_code(remote_call(remote, SYSTEM_CALL(clone, flags), NULL),
+                          RESTART_NO_INTERRUPT));
     return remote->child ? NULL : error_of(ERROR_AGAIN, "a signal arrived during the fork");
 }
 

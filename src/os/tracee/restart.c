@@ -10,11 +10,8 @@ static bool allows_restart(const struct thread *thread, const struct registers *
     call.number = SYS_restart_syscall;
     struct error *error = thread->filter == FILTER_PRESENT ? seccomp_read_programs(thread, &filters)
                                                            : seccomp_read(NULL, thread, &filters);
-    if (!error)
-        error = seccomp_check(&filters, &call, registers_pc(registers));
-    bool allowed = !error && !filters.unreadable;
-    error_destroy(error);
-    return allowed;
+    return succeeded(error) && succeeded(seccomp_check(&filters, &call, registers_pc(registers))) &&
+           !filters.unreadable;
 }
 
 void restart_make_safe(struct thread *thread)

@@ -8,19 +8,12 @@
 
 #define ANCESTOR_LIMIT 1000
 
-static struct proc_status status_of(pid_t pid)
-{
-    struct proc_status status;
-    error_destroy(proc_read_status(pid, &status));
-    return status;
-}
-
 /* A child inherits every filter and can drop none. So the oldest ancestor with as many filters is
  * where the last of them came from. */
 static struct proc_status origin_of(struct proc_status process)
 {
     for (int steps = 0; process.parent && steps < ANCESTOR_LIMIT; steps++) {
-        struct proc_status parent = status_of(process.parent);
+        struct proc_status parent = proc_status_of(process.parent);
         if (parent.seccomp_filters != process.seccomp_filters)
             break;
         process = parent;
@@ -38,7 +31,7 @@ static bool shares_our_mounts(pid_t pid)
 
 const char *same_filter_doubt(pid_t pid, unsigned *count)
 {
-    struct proc_status own = status_of(getpid());
+    struct proc_status own = proc_status_of(getpid());
     *count = own.seccomp_filters;
     if (!own.seccomp_mode)
         return "memattach has no filter";
@@ -47,7 +40,7 @@ const char *same_filter_doubt(pid_t pid, unsigned *count)
     /* A process that came in from elsewhere has another filter, even if init has adopted it. */
     if (!shares_our_mounts(pid) || !cgroup_is_ours(pid))
         return "memattach is in another container or cgroup";
-    struct proc_status target = status_of(pid);
+    struct proc_status target = proc_status_of(pid);
     if (target.seccomp_filters != own.seccomp_filters)
         return target.seccomp_filters > own.seccomp_filters ? "it has more filters than memattach"
                                                             : "memattach has more filters";

@@ -182,11 +182,8 @@ static struct error *check_thread(const struct tracee *tracee, const struct thre
 
 bool seccomp_allows_all_threads(const struct tracee *tracee, struct system_call call)
 {
-    struct error *error = NULL;
     VEC_EACH (thread, &tracee->threads)
-        if (!error && !thread->unfiltered)
-            error = check_thread(tracee, thread, &call);
-    bool allowed = !error;
-    error_destroy(error);
-    return allowed;
+        if (!thread->unfiltered && !succeeded(check_thread(tracee, thread, &call)))
+            return false;
+    return true;
 }

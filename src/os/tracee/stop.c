@@ -76,8 +76,7 @@ static struct error *seize(const struct process *process, pid_t id, bool *ours)
     if (*ours || reason == ESRCH)
         return NULL;
 
-    struct proc_status status;
-    error_destroy(proc_read_status(id, &status));
+    struct proc_status status = proc_status_of(id);
     *ours = status.tracer == getpid();
     if (*ours || !status.state || status.state == 'Z' || status.state == 'X')
         return NULL;
@@ -100,9 +99,8 @@ static struct error *seize(const struct process *process, pid_t id, bool *ours)
  * EINTR. The filter is looked up here because reading /proc would lengthen the pause. */
 static bool needs_stop(const struct tracee *tracee, struct thread *thread)
 {
-    struct proc_status status;
+    struct proc_status status = proc_status_of(thread->id);
     struct proc_stat stat;
-    error_destroy(proc_read_status(thread->id, &status));
     thread->unfiltered = status.state && !status.seccomp_mode;
     if (thread->unfiltered || trial_may_restart(tracee, status.seccomp_filters))
         thread->filter = FILTER_HARMLESS;
@@ -183,7 +181,7 @@ struct error *tracee_stop(struct tracee *tracee, const struct process *process)
     }
     if (tracee_thread(tracee, process->pid) && !process_has_exited(process))
         return error_of(ERROR_AGAIN, "process %d starts threads too fast to stop", process->pid);
-    return error_of(ERROR_GONE, "process %d has exited", process->pid);
+    return process_exited_error(process->pid);
 }
 
 static bool release(struct thread *thread, bool keep_tracing)

@@ -40,9 +40,7 @@ static void note_file(void *context, const char *path)
 static bool note_libraries(struct calls *calls)
 {
     AUTO(maps_deinit) struct maps maps = {0};
-    struct error *error = maps_read(&maps, calls->reader.pid);
-    bool was_read = !error;
-    error_destroy(error);
+    bool was_read = succeeded(maps_read(&maps, calls->reader.pid));
     VEC_EACH (mapping, &maps.list)
         if (mapping->executable)
             note_file(calls, mapping->name);

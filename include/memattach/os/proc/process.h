@@ -18,6 +18,7 @@ MUST_CHECK struct error *process_open(struct process *process, pid_t pid);
 /* Takes a zeroed one too. */
 void process_close(struct process *process);
 bool process_has_exited(const struct process *process);
+MUST_CHECK struct error *process_exited_error(pid_t pid);
 /* The CPU time of all its threads; 0 once it is gone. */
 double process_cpu_seconds(const struct process *process);
 /* Writes only to memory that the process could write itself. */
@@ -41,6 +42,8 @@ struct proc_status {
 
 /* `id` is that of a process or a thread. */
 MUST_CHECK struct error *proc_read_status(pid_t id, struct proc_status *status);
+/* The same, but all zero if it cannot be read. */
+struct proc_status proc_status_of(pid_t id);
 
 #define PROC_NAME_SIZE 16
 
