@@ -171,13 +171,12 @@ static struct error *fill_shared(struct injection *injection, int fd)
 
 static struct error *fill(struct injection *injection, pid_t pid, enum step step, uint64_t their_fd)
 {
-    char path[64];
-    (void)snprintf(path, sizeof(path), "/proc/%d/fd/%lu", pid, their_fd);
+    struct proc_path path = proc_path(pid, "fd/%lu", their_fd);
     /* A process that shares its descriptors could have put another file there meanwhile, and only
      * memory-backed files have seals. */
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    AUTO_CLOSE int fd = open(path.text, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))
-        return error_system("cannot open %s", path);
+        return error_system("cannot open %s", path.text);
     return step == CREATE_CODE ? fill_code(injection, fd) : fill_shared(injection, fd);
 }
 

@@ -15,10 +15,7 @@ bool is_our_mapping(const struct mapping *mapping)
 
 bool is_our_descriptor(pid_t pid, int fd)
 {
-    char name[32], link[sizeof(MEMFD_PATH) + 1];
-    (void)snprintf(name, sizeof(name), "fd/%d", fd);
-    proc_read_link(pid, name, link, sizeof(link));
-    return !strcmp(link, MEMFD_PATH);
+    return proc_descriptor_is(pid, fd, MEMFD_PATH);
 }
 
 static struct error *add_journal(struct survey *survey, const struct memory *memory, uint64_t start)

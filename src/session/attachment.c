@@ -166,7 +166,7 @@ struct error *attachment_start(struct attachment *attachment)
     EACH_PROBE (probe, &attachment->plan)
         if (probe->ops->resume)
             probe->ops->resume(probe);
-    headroom_gauge_init(&attachment->own_headroom, getpid());
+    cgroup_find(&attachment->own_cgroup, getpid(), "memory");
     proc_read_command(pid, attachment->settings.strings, attachment->status.command,
                       sizeof(attachment->status.command));
     proc_read_link(pid, "cwd", attachment->status.directory, sizeof(attachment->status.directory));

@@ -30,8 +30,8 @@ struct attachment {
 
     struct VEC(struct profile_moment) timeline;
     double moment_spacing;
-    struct headroom_gauge own_headroom; /* memattach's */
-    double headroom_due_at;             /* when that is next measured */
+    struct cgroup own_cgroup; /* memattach's, of memory */
+    double headroom_due_at;   /* when its headroom is next measured */
     bool ran_out_of_headroom;
 };
 

@@ -26,7 +26,7 @@ static bool may_grow(const struct attachment *attachment)
     if (bytes >= MOST_BYTES)
         return false;
     struct headroom headroom = {0};
-    error_destroy(headroom_measure(&attachment->own_headroom, &headroom));
+    error_destroy(headroom_measure(&attachment->own_cgroup, &headroom));
     return headroom.bytes >
            HEADROOM_LEAST_RESERVE + bytes + attachment->plan.injection.journal.header.shared_size;
 }

@@ -17,9 +17,9 @@
 
 static struct error *measure(pid_t pid, struct headroom *headroom)
 {
-    struct headroom_gauge gauge;
-    headroom_gauge_init(&gauge, pid);
-    TRY(headroom_measure(&gauge, headroom));
+    struct cgroup cgroup;
+    cgroup_find(&cgroup, pid, "memory");
+    TRY(headroom_measure(&cgroup, headroom));
     if (headroom->limit_unknown && headroom->bytes > ASSUMED_HEADROOM)
         *headroom = (struct headroom){.bytes = ASSUMED_HEADROOM,
                                       .limited_by = "a cgroup that memattach cannot see"};

@@ -16,7 +16,7 @@ bool own_memory_lasts(struct attachment *attachment)
     struct headroom headroom = {.bytes = UINT64_MAX};
     if (clock_now() < attachment->headroom_due_at)
         return true;
-    bool is_known = succeeded(headroom_measure(&attachment->own_headroom, &headroom));
+    bool is_known = succeeded(headroom_measure(&attachment->own_cgroup, &headroom));
     uint64_t reserve = LEAST_RESERVE + process_footprint(getpid()).private_bytes / RESERVE_SHARE;
     attachment->ran_out_of_headroom = is_known && headroom.bytes < reserve;
     if (attachment->ran_out_of_headroom)

@@ -22,11 +22,11 @@ static ssize_t feed(void *cookie, const char *bytes, size_t size)
 /* In the target's own container, the memory that we take could get the target OOM-killed. */
 static struct error *finish_if_affordable(struct heap_reader *reader, uint64_t objects)
 {
-    struct headroom_gauge gauge;
+    struct cgroup cgroup;
     struct headroom headroom;
     uint64_t needed = objects * ANALYSIS_BYTES_PER_OBJECT + HEADROOM_LEAST_RESERVE;
-    headroom_gauge_init(&gauge, getpid());
-    TRY(headroom_measure(&gauge, &headroom));
+    cgroup_find(&cgroup, getpid(), "memory");
+    TRY(headroom_measure(&cgroup, &headroom));
     if (headroom.bytes >= needed)
         return heap_reader_finish(reader);
     return error_new("memattach needs %.0f MB more to analyse it, and has only %.0f MB to spare. "

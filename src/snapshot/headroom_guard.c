@@ -25,7 +25,7 @@ static struct error *measure(const struct headroom_guard *guard, struct headroom
     TRY(headroom_measure(&guard->target, headroom));
     TRY(headroom_measure(&guard->own, &own));
     if (own.in_cgroup && own.bytes < headroom->bytes &&
-        strcmp(guard->own.cgroup.folder, guard->target.cgroup.folder) != 0)
+        strcmp(guard->own.folder, guard->target.folder) != 0)
         *headroom = (struct headroom){.bytes = own.bytes, .limited_by = "memattach's cgroup"};
     return NULL;
 }
@@ -36,8 +36,8 @@ struct error *headroom_guard_init(struct headroom_guard *guard, pid_t pid)
     struct footprint footprint = process_footprint(pid);
     *guard = (struct headroom_guard){.reserve = HEADROOM_LEAST_RESERVE +
                                                 footprint.private_bytes / RESERVE_SHARE};
-    headroom_gauge_init(&guard->target, pid);
-    headroom_gauge_init(&guard->own, getpid());
+    cgroup_find(&guard->target, pid, "memory");
+    cgroup_find(&guard->own, getpid(), "memory");
     task_gauge_init(&guard->tasks, pid);
     uint64_t needed = guard->reserve + WALK_BYTES + footprint.table_bytes +
                       footprint.private_bytes / EXPECTED_SHARE;

@@ -10,7 +10,7 @@
 #include <signal.h>
 
 struct headroom_guard {
-    struct headroom_gauge target, own;
+    struct cgroup target, own; /* of memory */
     uint64_t reserve;
     struct task_gauge tasks;
     double tasks_counted_at;

@@ -67,12 +67,10 @@ void job_inquire(struct snapshot_job *job)
 /* The process could have written the PID and the descriptor, so nothing else is opened. */
 static FILE *open_answer(pid_t pid, int fd)
 {
-    char name[32], link[sizeof(ANSWER_LINK) + 1], path[64];
-    (void)snprintf(name, sizeof(name), "fd/%d", fd);
-    (void)snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    proc_read_link(pid, name, link, sizeof(link));
+    if (!proc_descriptor_is(pid, fd, ANSWER_LINK))
+        return NULL;
     int opened =
-        strcmp(link, ANSWER_LINK) ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        open(proc_path(pid, "fd/%d", fd).text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     FILE *file = opened >= 0 && fcntl(opened, F_GET_SEALS) >= 0 ? fdopen(opened, "r") : NULL;
     if (!file && opened >= 0)
         close(opened);

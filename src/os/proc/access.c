@@ -61,14 +61,13 @@ static struct error *explain_denial(pid_t pid, const struct proc_status *target)
 /* CAP_SYS_PTRACE does not open another user's /proc/PID/fd, through which the ring is reached. */
 static struct error *check_descriptors(pid_t pid)
 {
-    char path[32];
-    (void)snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-    AUTO_CLOSE int folder = open(path, O_RDONLY | O_CLOEXEC);
+    struct proc_path path = proc_path(pid, "fd");
+    AUTO_CLOSE int folder = open(path.text, O_RDONLY | O_CLOEXEC);
     if (folder >= 0 || errno != EACCES)
         return NULL;
     return error_new("no permission to read %s, which is another user's. Run memattach as that "
                      "user, or add the capability DAC_READ_SEARCH or DAC_OVERRIDE",
-                     path);
+                     path.text);
 }
 
 struct error *process_check_access(const struct process *process)

@@ -14,8 +14,8 @@
 struct search {
     struct cgroup *cgroup;
     const char *controller;
-    char path[PATH_MAX]; /* of the cgroup, in its hierarchy */
-    char prefix[48];     /* of mount points; empty for our own */
+    char path[PATH_MAX];     /* of the cgroup, in its hierarchy */
+    struct proc_path prefix; /* of mount points; empty for our own */
 };
 
 struct mount {
@@ -35,7 +35,7 @@ static bool has_item(const char *list, const char *item)
 /* A controller is in version 2's hierarchy unless one of version 1 has it. */
 static int find_membership(struct search *search, pid_t pid)
 {
-    AUTO(scope_fclose) FILE *file = open_regular(proc_folder_of(pid).text, "cgroup");
+    AUTO(scope_fclose) FILE *file = proc_open(pid, "cgroup");
     char line[PATH_MAX];
     int version = 0;
     while (version != 1 && file && fgets(line, sizeof(line), file)) {
@@ -114,9 +114,10 @@ static void try_mount(const struct search *search, const struct mount *mount)
     /* Another mount may cover this one, and the target may have put anything there. */
     char folder[PATH_MAX];
     struct stat about;
-    int length = snprintf(folder, sizeof(folder), "%s%s%s", search->prefix, mount->point, rest);
+    int length =
+        snprintf(folder, sizeof(folder), "%s%s%s", search->prefix.text, mount->point, rest);
     if (length >= PATH_MAX || stat(folder, &about) ||
-        (*search->prefix && about.st_dev != mount->device))
+        (*search->prefix.text && about.st_dev != mount->device))
         return;
     AUTO(scope_fclose) FILE *members = open_regular(folder, "cgroup.procs");
     if (!members)
@@ -125,9 +126,9 @@ static void try_mount(const struct search *search, const struct mount *mount)
     best->mount_length = (size_t)length - strlen(rest);
 }
 
-static void try_mounts_of(const struct search *search, const char *process)
+static void try_mounts_of(const struct search *search, pid_t pid)
 {
-    AUTO(scope_fclose) FILE *mounts = open_regular(process, "mountinfo");
+    AUTO(scope_fclose) FILE *mounts = proc_open(pid, "mountinfo");
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     struct mount mount;
@@ -150,10 +151,10 @@ void cgroup_find(struct cgroup *cgroup, pid_t pid, const char *controller)
     *cgroup = (struct cgroup){.version = find_membership(&search, pid)};
     if (!cgroup->version)
         return;
-    try_mounts_of(&search, "/proc/self");
+    try_mounts_of(&search, getpid());
     if (!*cgroup->folder) {
-        (void)snprintf(search.prefix, sizeof(search.prefix), "/proc/%d/root", pid);
-        try_mounts_of(&search, proc_folder_of(pid).text);
+        search.prefix = proc_path(pid, "root");
+        try_mounts_of(&search, pid);
     }
     cgroup->hidden = !*cgroup->folder && !is_root(search.path);
 }
@@ -169,9 +170,9 @@ void cgroup_ascend(struct cgroup *cgroup)
     *(slash ? slash : cgroup->folder) = '\0';
 }
 
-static char *read_memberships(const char *process)
+static char *read_memberships(pid_t pid)
 {
-    AUTO(scope_fclose) FILE *file = open_regular(process, "cgroup");
+    AUTO(scope_fclose) FILE *file = proc_open(pid, "cgroup");
     char *text = NULL;
     size_t capacity = 0;
     if (file && getdelim(&text, &capacity, '\0', file) > 0)
@@ -182,7 +183,7 @@ static char *read_memberships(const char *process)
 
 bool cgroup_is_ours(pid_t pid)
 {
-    AUTO_FREE char *ours = read_memberships("/proc/self");
-    AUTO_FREE char *theirs = read_memberships(proc_folder_of(pid).text);
+    AUTO_FREE char *ours = read_memberships(getpid());
+    AUTO_FREE char *theirs = read_memberships(pid);
     return ours && theirs && !strcmp(ours, theirs);
 }

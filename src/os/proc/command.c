@@ -1,9 +1,8 @@
 /* The command line of a process. */
 #include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/process.h"
+#include "numbers.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 /* Far more than is shown, so that a secret is judged whole before the text is cut. */
@@ -11,11 +10,8 @@
 
 void proc_read_command(pid_t pid, bool with_secrets, char *text, size_t size)
 {
-    char path[32], arguments[ARGUMENT_BYTES];
-    (void)snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = fd < 0 ? 0 : read(fd, arguments, sizeof(arguments));
-    size_t length = count < 0 ? 0 : (size_t)count;
+    char arguments[ARGUMENT_BYTES + 1];
+    size_t length = proc_read_start(pid, "cmdline", arguments, sizeof(arguments));
     /* A title is padded to the length of the arguments that it replaced. */
     while (length && (!arguments[length - 1] || arguments[length - 1] == ' '))
         length--;

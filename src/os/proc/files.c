@@ -4,11 +4,14 @@
 #include "memattach/os/proc/process.h"
 #include "memattach/os/proc/resources.h"
 #include "memattach/port/machine.h"
+#include "numbers.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -32,31 +35,36 @@ enum {
     STAT_EXIT_SIGNAL = 38,
 };
 
-struct path {
-    char text[64];
-};
-
-static struct path path_of(pid_t pid, const char *name)
+struct proc_path proc_path(pid_t pid, const char *format, ...)
 {
-    struct path path;
-    (void)snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+    struct proc_path path;
+    size_t length = (size_t)sprintf(path.text, "/proc/%d/", pid);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(path.text + length, sizeof(path.text) - length, format, arguments);
+    va_end(arguments);
     return path;
 }
 
-static size_t read_start(pid_t pid, const char *name, char *text, size_t size)
+FILE *proc_open(pid_t pid, const char *name)
 {
-    AUTO_CLOSE int fd = open(path_of(pid, name).text, O_RDONLY | O_CLOEXEC);
+    return fopen(proc_path(pid, "%s", name).text, "re");
+}
+
+size_t proc_read_start(pid_t pid, const char *name, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open(proc_path(pid, "%s", name).text, O_RDONLY | O_CLOEXEC);
     ssize_t count = fd < 0 ? 0 : read(fd, text, size - 1);
     size_t length = count < 0 ? 0 : (size_t)count;
     text[length] = '\0';
     return length;
 }
 
-static struct error *unreadable(pid_t pid, const char *name)
+struct error *proc_unreadable(pid_t pid, const char *name)
 {
     if (errno == ENOENT || errno == ESRCH)
         return process_exited_error(pid);
-    return error_system("cannot read %s", path_of(pid, name).text);
+    return error_system("cannot read %s", proc_path(pid, "%s", name).text);
 }
 
 static void parse_status_line(const char *key, char *value, struct proc_status *status)
@@ -96,7 +104,7 @@ static void parse_status_line(const char *key, char *value, struct proc_status *
 struct error *proc_read_status(pid_t id, struct proc_status *status)
 {
     *status = (struct proc_status){0};
-    AUTO(scope_fclose) FILE *file = fopen(path_of(id, "status").text, "re");
+    AUTO(scope_fclose) FILE *file = proc_open(id, "status");
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     while (file && getline(&line, &capacity, file) > 0) {
@@ -106,7 +114,7 @@ struct error *proc_read_status(pid_t id, struct proc_status *status)
             parse_status_line(line, colon + 1, status);
         }
     }
-    return status->state ? NULL : unreadable(id, "status");
+    return status->state ? NULL : proc_unreadable(id, "status");
 }
 
 struct proc_status proc_status_of(pid_t id)
@@ -119,7 +127,7 @@ struct proc_status proc_status_of(pid_t id)
 static bool read_stat_fields(pid_t pid, uint64_t *fields, char name[PROC_NAME_SIZE])
 {
     char text[1024];
-    read_start(pid, "stat", text, sizeof(text));
+    proc_read_start(pid, "stat", text, sizeof(text));
     /* The name may hold spaces and parentheses; the last parenthesis is the true end. */
     char *opening = strchr(text, '('), *cursor = strrchr(text, ')');
     if (!opening || !cursor || strlen(cursor) < strlen(") S "))
@@ -141,7 +149,7 @@ bool proc_read_resources(pid_t pid, struct proc_resources *resources)
 {
     uint64_t fields[STAT_EXIT_SIGNAL + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
     char io[512], name[PROC_NAME_SIZE];
-    read_start(pid, "io", io, sizeof(io));
+    proc_read_start(pid, "io", io, sizeof(io));
     if (!read_stat_fields(pid, fields, name) || !fields[STAT_RSS_PAGES])
         return false;
     *resources = (struct proc_resources){
@@ -175,8 +183,15 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
 
 void proc_read_link(pid_t pid, const char *name, char *text, size_t size)
 {
-    ssize_t length = readlink(path_of(pid, name).text, text, size - 1);
+    ssize_t length = readlink(proc_path(pid, "%s", name).text, text, size - 1);
     text[MAX(length, 0)] = '\0';
+}
+
+bool proc_descriptor_is(pid_t pid, int fd, const char *target)
+{
+    char link[PATH_MAX];
+    ssize_t length = readlink(proc_path(pid, "fd/%d", fd).text, link, sizeof(link));
+    return length == (ssize_t)strlen(target) && !memcmp(link, target, strlen(target));
 }
 
 static struct error *list_numbers(DIR *folder, struct id_list *ids)
@@ -198,9 +213,8 @@ struct error *proc_list_processes(struct id_list *pids)
 
 struct error *proc_list_possible_children(pid_t pid, struct id_list *pids)
 {
-    char name[32], number[16];
-    (void)snprintf(name, sizeof(name), "task/%d/children", pid);
-    AUTO(scope_fclose) FILE *file = fopen(path_of(pid, name).text, "re");
+    char number[16];
+    AUTO(scope_fclose) FILE *file = fopen(proc_path(pid, "task/%d/children", pid).text, "re");
     if (!file)
         return proc_list_processes(pids);
     for (pids->count = 0; fscanf(file, "%15s", number) == 1;)
@@ -212,12 +226,12 @@ size_t proc_count_threads(pid_t pid)
 {
     /* proc_task_getattr() in fs/proc/base.c */
     struct stat folder;
-    return stat(path_of(pid, "task").text, &folder) || folder.st_nlink < 2 ? 0
-                                                                           : folder.st_nlink - 2;
+    return stat(proc_path(pid, "task").text, &folder) || folder.st_nlink < 2 ? 0
+                                                                             : folder.st_nlink - 2;
 }
 
 struct error *proc_list(pid_t pid, const char *folder, struct id_list *ids)
 {
-    DIR *opened = opendir(path_of(pid, folder).text);
-    return opened ? list_numbers(opened, ids) : unreadable(pid, folder);
+    DIR *opened = opendir(proc_path(pid, "%s", folder).text);
+    return opened ? list_numbers(opened, ids) : proc_unreadable(pid, folder);
 }

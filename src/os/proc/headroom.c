@@ -8,11 +8,6 @@
 
 #define KILOBYTE 1024
 
-void headroom_gauge_init(struct headroom_gauge *gauge, pid_t pid)
-{
-    cgroup_find(&gauge->cgroup, pid, "memory");
-}
-
 static uint64_t limit_of(const struct cgroup *cgroup)
 {
     uint64_t limit = UINT64_MAX, other = UINT64_MAX;
@@ -45,28 +40,20 @@ static uint64_t headroom_in_cgroup(const struct cgroup *cgroup)
     return limit - MIN(limit, used);
 }
 
-struct error *headroom_measure(const struct headroom_gauge *gauge, struct headroom *headroom)
+struct error *headroom_measure(const struct cgroup *memory, struct headroom *headroom)
 {
-    *headroom =
-        (struct headroom){.limited_by = "the machine", .limit_unknown = gauge->cgroup.hidden};
+    *headroom = (struct headroom){.limited_by = "the machine", .limit_unknown = memory->hidden};
     if (!read_number("/proc", "meminfo", "MemAvailable:", &headroom->bytes))
         return error_new("/proc/meminfo does not say how much memory is available");
     headroom->bytes *= KILOBYTE;
 
-    for (struct cgroup cgroup = gauge->cgroup; *cgroup.folder; cgroup_ascend(&cgroup)) {
+    for (struct cgroup cgroup = *memory; *cgroup.folder; cgroup_ascend(&cgroup)) {
         uint64_t bytes = headroom_in_cgroup(&cgroup);
         if (bytes < headroom->bytes)
             *headroom =
                 (struct headroom){.bytes = bytes, .limited_by = "its cgroup", .in_cgroup = true};
     }
     return NULL;
-}
-
-static uint64_t status_bytes(pid_t pid, const char *key)
-{
-    uint64_t kilobytes = 0;
-    read_number(proc_folder_of(pid).text, "status", key, &kilobytes);
-    return kilobytes * KILOBYTE;
 }
 
 struct footprint process_footprint(pid_t pid)
@@ -91,11 +78,10 @@ struct address_headroom headroom_for_addresses(pid_t pid)
 
 struct error *process_offer_to_oom_killer(pid_t pid)
 {
-    char path[64];
-    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    struct proc_path path = proc_path(pid, "oom_score_adj");
+    AUTO_CLOSE int fd = open(path.text, O_WRONLY | O_CLOEXEC);
     if (fd < 0 || write(fd, "1000", strlen("1000")) < 0)
-        return error_suffix(error_system("cannot write %s", path),
+        return error_suffix(error_system("cannot write %s", path.text),
                             ". Run memattach as its user, or with CAP_DAC_OVERRIDE");
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "memattach/os/proc/mapped_file.h"
 #include "memattach/base/scope.h"
+#include "memattach/os/proc/process.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -14,22 +15,18 @@ static int open_if_same(const char *path, const struct mapping *mapping, bool ch
     if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode) ||
         (check_inode && status.st_ino != mapping->inode))
         return -1;
-    char link[32];
-    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
-    return open(link, O_RDONLY | O_CLOEXEC);
+    return open(proc_path(getpid(), "fd/%d", place).text, O_RDONLY | O_CLOEXEC);
 }
 
 struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *file)
 {
-    char path[PATH_MAX + 32];
-    (void)snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", pid, mapping->start,
-                   mapping->end);
-    *file = open_if_same(path, mapping, false);
+    struct proc_path link = proc_path(pid, "map_files/%lx-%lx", mapping->start, mapping->end);
+    *file = open_if_same(link.text, mapping, false);
 
     /* map_files needs a capability, and these paths do not. */
-    (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
     if (*file < 0)
-        *file = open_if_same(path, mapping, true);
+        *file = open_if_same(proc_path(pid, "exe").text, mapping, true);
+    char path[PATH_MAX + 32];
     (void)snprintf(path, sizeof(path), "/proc/%d/root%s", pid, mapping->name);
     if (*file < 0)
         *file = open_if_same(path, mapping, true);

@@ -1,10 +1,9 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/base/memory.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/process.h"
 #include "memattach/port/machine.h"
+#include "numbers.h"
 
-#include <errno.h>
 #include <string.h>
 
 #define LOWEST_ADDRESS UINT64_C(0x10000) /* the usual vm.mmap_min_addr */
@@ -59,12 +58,8 @@ struct error *maps_parse(struct maps *maps, FILE *text)
 
 struct error *maps_read(struct maps *maps, pid_t pid)
 {
-    char path[32];
-    (void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-    AUTO(scope_fclose) FILE *file = fopen(path, "re");
-    if (!file && errno == ENOENT)
-        return process_exited_error(pid);
-    return file ? maps_parse(maps, file) : error_system("cannot read %s", path);
+    AUTO(scope_fclose) FILE *file = proc_open(pid, "maps");
+    return file ? maps_parse(maps, file) : proc_unreadable(pid, "maps");
 }
 
 void maps_deinit(struct maps *maps)

@@ -8,13 +8,6 @@
 
 #define LINE_LIMIT 10000
 
-struct proc_folder proc_folder_of(pid_t pid)
-{
-    struct proc_folder folder;
-    (void)snprintf(folder.text, sizeof(folder.text), "/proc/%d", pid);
-    return folder;
-}
-
 FILE *open_regular(const char *folder, const char *name)
 {
     char path[PATH_MAX + 64];
@@ -49,6 +42,13 @@ bool read_number(const char *folder, const char *name, const char *key, uint64_t
 uint64_t soft_limit(pid_t pid, const char *name)
 {
     uint64_t limit = UINT64_MAX;
-    read_number(proc_folder_of(pid).text, "limits", name, &limit);
+    read_number(proc_path(pid, ".").text, "limits", name, &limit);
     return limit;
+}
+
+uint64_t status_bytes(pid_t pid, const char *key)
+{
+    uint64_t kilobytes = 0;
+    read_number(proc_path(pid, ".").text, "status", key, &kilobytes);
+    return kilobytes * 1024;
 }

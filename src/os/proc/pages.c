@@ -1,8 +1,7 @@
 #include "memattach/os/proc/pages.h"
-#include "memattach/base/memory.h"
+#include "memattach/os/proc/process.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 /* Documentation/admin-guide/mm/pagemap.rst */
@@ -11,9 +10,7 @@
 
 int pages_open(pid_t pid)
 {
-    char path[32];
-    (void)snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return open(proc_path(pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 }
 
 static bool find_pages(int pagemap, uint64_t address, size_t count, uint64_t bits, bool *found)

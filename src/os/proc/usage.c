@@ -1,42 +1,25 @@
 #include "memattach/os/proc/usage.h"
 #include "memattach/base/scope.h"
+#include "numbers.h"
 
 #include <string.h>
 
-static FILE *open_proc(pid_t pid, const char *name)
-{
-    char path[64];
-    (void)snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return fopen(path, "re");
-}
-
-/* Adds the figure of a line such as "Rss:  12 kB", if it has this key. */
-static void add_figure(const char *line, const char *key, uint64_t *bytes)
-{
-    if (!strncmp(line, key, strlen(key)))
-        *bytes += strtoull(line + strlen(key), NULL, 10) * 1024;
-}
-
 uint64_t proc_library_bytes(pid_t pid)
 {
-    AUTO(scope_fclose) FILE *file = open_proc(pid, "status");
-    AUTO_FREE char *line = NULL;
-    uint64_t bytes = 0;
-    for (size_t capacity = 0; file && !bytes && getline(&line, &capacity, file) > 0;)
-        add_figure(line, "VmLib:", &bytes);
-    return bytes;
+    return status_bytes(pid, "VmLib:");
 }
 
 bool proc_read_resident(pid_t pid, uint64_t start, uint64_t end, uint64_t other,
                         struct resident_usage *usage)
 {
-    AUTO(scope_fclose) FILE *file = open_proc(pid, "smaps");
+    AUTO(scope_fclose) FILE *file = proc_open(pid, "smaps");
     AUTO_FREE char *line = NULL;
     uint64_t rest = 0, *part = &rest, bytes = 0, previous_end = 0;
     *usage = (struct resident_usage){0};
     for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
         struct mapping mapping;
-        add_figure(line, "Rss:", &bytes);
+        if (!strncmp(line, "Rss:", strlen("Rss:")))
+            bytes += strtoull(line + strlen("Rss:"), NULL, 10) * 1024;
         if (!mapping_parse(line, &mapping))
             continue;
         /* A mapping that grows while the file is read can appear twice; the later one holds. */

@@ -7,10 +7,6 @@
 /* What memattach always leaves free. */
 #define HEADROOM_LEAST_RESERVE (UINT64_C(32) << 20)
 
-struct headroom_gauge {
-    struct cgroup cgroup;
-};
-
 struct headroom {
     uint64_t bytes;
     const char *limited_by; /* "the machine" or "its cgroup" */
@@ -18,9 +14,8 @@ struct headroom {
     bool limit_unknown; /* its cgroup is not visible, so `bytes` is only the machine's figure */
 };
 
-void headroom_gauge_init(struct headroom_gauge *gauge, pid_t pid);
-MUST_CHECK struct error *headroom_measure(const struct headroom_gauge *gauge,
-                                          struct headroom *headroom);
+/* `memory` is the process's cgroup of that controller. */
+MUST_CHECK struct error *headroom_measure(const struct cgroup *memory, struct headroom *headroom);
 
 struct footprint {
     uint64_t private_bytes; /* which a fork shares until one side writes to them */

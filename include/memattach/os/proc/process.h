@@ -4,6 +4,7 @@
 #include "memattach/base/memory.h"
 #include "memattach/base/vec.h"
 
+#include <stdio.h>
 #include <sys/types.h>
 
 struct process {
@@ -26,6 +27,15 @@ bool process_write(const struct process *process, uint64_t address, const void *
 
 /* Null if we may trace the process; otherwise why not, and the remedy. */
 MUST_CHECK struct error *process_check_access(const struct process *process);
+
+struct proc_path {
+    char text[64];
+};
+
+/* /proc/PID/ and then a short name. */
+struct proc_path proc_path(pid_t pid, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Opens that file for reading; null, with errno set, if it cannot. */
+FILE *proc_open(pid_t pid, const char *name);
 
 struct proc_status {
     char state; /* as in proc(5): R, S, D, T, t, Z */
@@ -63,6 +73,8 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat);
 /* Each gives a NUL-terminated text, which is empty if it cannot be read. */
 void proc_read_command(pid_t pid, bool with_secrets, char *text, size_t size);
 void proc_read_link(pid_t pid, const char *name, char *text, size_t size);
+/* Whether the link of the descriptor, in /proc/PID/fd, reads `target`. */
+bool proc_descriptor_is(pid_t pid, int fd, const char *target);
 
 struct id_list VEC(int);
 
