@@ -7,7 +7,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/render/render.h"
 #include "memattach/session/session.h"
-#include "memattach/snapshot/capture.h"
 #include "memattach/snapshot/snapshot.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/render/render.h"
-#include "memattach/snapshot/capture.h"
+#include "memattach/snapshot/snapshot.h"
 
 #define SITE_SECONDS 10
 

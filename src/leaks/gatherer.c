@@ -3,7 +3,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/headroom.h"
 #include "memattach/probes/probes.h"
-#include "memattach/snapshot/capture.h"
 #include "survivors.h"
 
 #include <string.h>

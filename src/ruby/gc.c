@@ -2,7 +2,6 @@
 #include "memattach/ruby/gc.h"
 #include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/classic.h"
 
 /* How far rgengc.need_major_gc may be after profile.count. */
 #define NEAREST_REASONS 0x20
@@ -58,7 +57,7 @@ struct error *ruby_find_gc_triggers(const struct ruby_vm *vm, struct gc_triggers
 {
     uint64_t limit = 0;
     *triggers = (struct gc_triggers){0};
-    if (!ruby_is_classic(&vm->ruby->layout)) {
+    if (!vm->ruby->layout.is_classic) {
         TRY(ruby_find_gc_flags(vm, &triggers->flags));
         find_malloc_words(vm, triggers);
         triggers->major_reasons = find_major_reasons(vm);

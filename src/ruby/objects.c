@@ -29,7 +29,7 @@ void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *
         "Array",           "Hash",    "Struct",   "Integer",         "File",         "Data",
         "MatchData",       "Complex", "Rational", [0x14] = "Symbol", [0x1b] = "Node"};
     unsigned type = flags & TYPE_MASK;
-    if (ruby_is_classic(layout))
+    if (layout->is_classic)
         classic_name_internal(flags, name, size);
     else if (type == TYPE_IMEMO)
         (void)snprintf(name, size, "(imemo: %s)",
@@ -42,8 +42,8 @@ void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *
 
 bool ruby_type_has_buffer(const struct ruby_layout *layout, unsigned type)
 {
-    return ruby_is_classic(layout) ? type == CLASSIC_STRING || type == CLASSIC_ARRAY
-                                   : type == TYPE_STRING || type == TYPE_ARRAY;
+    return layout->is_classic ? type == CLASSIC_STRING || type == CLASSIC_ARRAY
+                              : type == TYPE_STRING || type == TYPE_ARRAY;
 }
 
 static uint64_t terminator_bytes(uint64_t flags)
@@ -57,7 +57,7 @@ uint64_t ruby_buffer_bytes(const struct ruby_layout *layout, const uint64_t *slo
     uint64_t flags = slot[0], bytes = 0;
     if (flags & layout->shared_flag)
         return 0;
-    if (ruby_is_classic(layout)) {
+    if (layout->is_classic) {
         bytes = classic_buffer_bytes(layout, slot);
     } else if ((flags & TYPE_MASK) == TYPE_STRING) {
         bool owns = (flags & (STRING_NOT_EMBEDDED | STRING_NOT_OWNED)) == STRING_NOT_EMBEDDED;

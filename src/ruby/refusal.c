@@ -1,7 +1,7 @@
 /* Why a Ruby's hook sites were not found, as far as that can be told. */
-#include "memattach/ruby/refusal.h"
 #include "memattach/arch/code.h"
 #include "memattach/base/scope.h"
+#include "memattach/ruby/ruby.h"
 
 #include <unistd.h>
 

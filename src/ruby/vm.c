@@ -151,7 +151,7 @@ static void read_moves(const struct ruby_vm *vm, struct ruby_counters *counters)
 
 bool ruby_vm_read(const struct ruby_vm *vm, struct ruby_counters *counters)
 {
-    if (ruby_is_classic(&vm->ruby->layout))
+    if (vm->ruby->layout.is_classic)
         return classic_vm_read(vm, counters);
     const struct memory *memory = vm->ruby->image.memory;
     struct ruby_counters now = *counters;
@@ -185,4 +185,19 @@ uint64_t ruby_counter_slack(const struct ruby_vm *vm, const struct ruby_counters
     for (size_t i = 0; i < RUBY_COUNTER_LIMIT; i++)
         each += vm->at.counters[i] ? vm->ruby->layout.counter_batch : 0;
     return each * (counters->parallel ? RACTOR_ALLOWANCE : 1);
+}
+
+bool ruby_is_starting(struct ruby *ruby, uint64_t thread_pointer)
+{
+    struct ruby_vm vm;
+    struct error *error = ruby_choose_layout(ruby);
+    if (!error && ruby->layout.is_classic)
+        return false;
+    if (!error)
+        error = ruby_vm_locate(&vm, ruby);
+    if (!error)
+        error = ruby_vm_check_frames(&vm, thread_pointer);
+    bool is_starting = error && error->kind == ERROR_AGAIN;
+    error_destroy(error);
+    return is_starting;
 }

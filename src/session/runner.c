@@ -1,7 +1,6 @@
 #include "memattach/session/runner.h"
 #include "attachment_state.h"
 #include "memattach/base/scope.h"
-#include "memattach/ruby/startup.h"
 
 #define STEP_LIMIT 20000
 

@@ -1,7 +1,7 @@
-#include "memattach/snapshot/capture.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/heap_reader.h"
 #include "memattach/os/proc/headroom.h"
+#include "memattach/snapshot/snapshot.h"
 
 /* The memory to link the graph and search it, beyond what the graph takes once it is read. */
 #define ANALYSIS_BYTES_PER_OBJECT 32

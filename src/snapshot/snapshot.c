@@ -2,7 +2,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/removal.h"
-#include "memattach/ruby/classic.h"
 
 #define TIMEOUT_SECONDS 5
 /* For this long we fork only between GCs. After that, the first few forks may come during a GC,
@@ -28,7 +27,7 @@ static struct error *prepare(struct snapshot_job *job)
     TRY(maps_read(&job->survey.maps, process->pid));
     TRY(ruby_find(&job->ruby, &process->memory, &job->survey.maps));
     TRY(ruby_choose_layout(&job->ruby));
-    if (ruby_is_classic(&job->ruby.layout))
+    if (job->ruby.layout.is_classic)
         return error_new("it runs Ruby %s, and snapshots need 2.5 or later. `memattach -p %d` "
                          "profiles it",
                          job->ruby.version, process->pid);

@@ -8,11 +8,6 @@
 
 #define CLASSIC_VERSION "1.8.7"
 
-static inline bool ruby_is_classic(const struct ruby_layout *layout)
-{
-    return layout->is_classic;
-}
-
 /* ERROR_AGAIN from these two means that Ruby is still starting. Both work on a running process. */
 MUST_CHECK struct error *classic_choose_layout(struct ruby *ruby);
 /* `file` is the open file that the image was mapped from, for its symbol table. */

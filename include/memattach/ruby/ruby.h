@@ -25,6 +25,13 @@ void ruby_deinit(struct ruby *ruby);
 /* The layout of a version such as "3.1.2" or "3.1". False if the table has no such series. */
 bool ruby_layout_of(const char *version, struct ruby_layout *layout);
 
+/* Whether the stopped process has yet to set up its VM. False for a Ruby that is not supported at
+ * all, so that the attempt to attach says why. `thread_pointer` is the main thread's. */
+bool ruby_is_starting(struct ruby *ruby, uint64_t thread_pointer);
+/* Adds the cause and the remedy to an error of ruby_find_sites(). `file` is the image's, or -1. */
+MUST_CHECK struct error *ruby_explain_refusal(struct error *symptom, const struct image *image,
+                                              int file);
+
 /* The name shown for an object that has no class: "(imemo: env)", "(hidden Array)". */
 void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *name, size_t size);
 

@@ -2,7 +2,7 @@
  * happens in the copy, which is gone when this returns. */
 #pragma once
 
-#include "memattach/model/heap_gaps.h"
+#include "memattach/model/heap.h"
 #include "memattach/session/attachment.h"
 
 struct snapshot_options {
@@ -30,3 +30,8 @@ int snapshot_profiler(const struct process *process);
 MUST_CHECK struct error *snapshot_take(const struct process *process, struct attachment *attachment,
                                        const struct snapshot_options *options, FILE *out,
                                        struct snapshot_result *result);
+/* The same straight into memory, with no file between. `heap` starts zeroed, and needs
+ * heap_deinit() also after an error. */
+MUST_CHECK struct error *capture_heap(const struct process *process, struct attachment *attachment,
+                                      const struct snapshot_options *options, struct heap *heap,
+                                      struct snapshot_result *result);

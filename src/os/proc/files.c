@@ -2,7 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/process.h"
-#include "memattach/os/proc/resources.h"
+#include "memattach/os/proc/usage.h"
 #include "memattach/port/machine.h"
 #include "numbers.h"
 

@@ -1,5 +1,5 @@
-#include "memattach/os/proc/mapped_file.h"
 #include "memattach/base/scope.h"
+#include "memattach/os/proc/maps.h"
 #include "memattach/os/proc/process.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../objects/objects.h"
-#include "memattach/os/proc/resources.h"
+#include "memattach/os/proc/usage.h"
 #include "memattach/probes/trace_reader.h"
 #include "memattach/ruby/features.h"
 

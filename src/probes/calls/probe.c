@@ -3,7 +3,6 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/usage.h"
-#include "memattach/ruby/classic.h"
 
 #include <string.h>
 
@@ -14,7 +13,7 @@
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
     (void)ops;
-    if (!ruby_is_classic(&ruby->layout))
+    if (!ruby->layout.is_classic)
         return NULL;
     return error_new("`memattach trace` needs Ruby 2.5 or later, and it runs %s. A plain "
                      "profile works",

@@ -4,14 +4,13 @@
 #include "memattach/malloc/arenas.h"
 #include "memattach/model/native.h"
 #include "memattach/os/proc/usage.h"
-#include "memattach/ruby/classic.h"
 
 #define ARENA_SECONDS 5.0
 
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
     (void)ops;
-    if (!ruby_is_classic(&ruby->layout))
+    if (!ruby->layout.is_classic)
         return NULL;
     return error_new("--native needs Ruby 2.5 or later, and it runs %s. Run without --native",
                      ruby->version);

@@ -1,14 +1,12 @@
 /* Hooks the allocator of Ruby 2.5 and later. */
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/mapped_file.h"
+#include "memattach/os/proc/maps.h"
 #include "memattach/port/intrinsics.h"
-#include "memattach/ruby/classic.h"
-#include "memattach/ruby/refusal.h"
 #include "objects.h"
 
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
-    if (ruby_is_classic(&ruby->layout))
+    if (ruby->layout.is_classic)
         *ops = &classic_objects_probe;
     return NULL;
 }

@@ -30,6 +30,9 @@ const struct mapping *maps_file_start(const struct maps *maps, const struct mapp
 /* The name without its folders. */
 const char *mapping_file_name(const struct mapping *mapping);
 
+/* Opens for reading the very file that a process has mapped, whatever is at its path by now. */
+MUST_CHECK struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *file);
+
 /* An address for `size` free bytes between `low` and `high`, out of the way of the heap, the stack
  * and the kernel's next choices; 0 if there is none. */
 uint64_t maps_find_gap(const struct maps *maps, uint64_t size, uint64_t low, uint64_t high);

@@ -1,4 +1,4 @@
-/* What a process's memory is used for. */
+/* What a process uses: memory, CPU time and disks. */
 #pragma once
 
 #include "memattach/os/proc/maps.h"
@@ -17,3 +17,13 @@ struct resident_usage {
 /* Sets apart the mappings from `start` to `end`, and that at `other`. False if it has exited. */
 bool proc_read_resident(pid_t pid, uint64_t start, uint64_t end, uint64_t other,
                         struct resident_usage *usage);
+
+/* What a whole process has used so far, its dead threads included. */
+struct proc_resources {
+    uint64_t user_microseconds, system_microseconds; /* in steps of a clock tick */
+    uint64_t minor_faults, major_faults;
+    uint64_t disk_read_bytes, disk_written_bytes; /* 0 on a kernel that does not count them */
+};
+
+/* False, with `resources` unchanged, once the process is gone. */
+bool proc_read_resources(pid_t pid, struct proc_resources *resources);
