@@ -64,14 +64,8 @@ static void library_deinit(struct library *library)
 static bool open_library(const struct imports *imports, uint64_t start, struct library *library)
 {
     library->area = injection_stub_area(imports->injection);
-    struct error *error = image_init(&library->image, &imports->process->memory, start);
-    if (!error)
-        error = image_load_symbols(&library->image);
-    if (!error)
-        error = find_slack(library);
-    bool opened = !error;
-    error_destroy(error);
-    return opened;
+    return succeeded(image_load(&library->image, &imports->process->memory, start)) &&
+           succeeded(find_slack(library));
 }
 
 static struct error *hook_one_entry(struct imports *imports, const struct maps *maps,

@@ -68,10 +68,8 @@ struct error *allocator_find(struct allocator *allocator, const struct image *ru
     uint64_t address = find_malloc(ruby);
     const struct mapping *code = maps_find(maps, address);
     const struct mapping *start = code ? maps_file_start(maps, code) : NULL;
-    if (start) {
-        TRY(image_init(image, ruby->memory, start->start));
-        TRY(image_load_symbols(image));
-    }
+    if (start)
+        TRY(image_load(image, ruby->memory, start->start));
     if (!start || image_symbol(image, "malloc") != address || !image_symbol(image, "free"))
         return error_new("its Ruby calls no malloc that a library exports. Leave out --native");
 
@@ -86,12 +84,4 @@ void allocator_deinit(struct allocator *allocator)
 {
     image_deinit(&allocator->image);
     vec_deinit(&allocator->functions);
-}
-
-bool allocator_has(const struct allocator *allocator, const char *name)
-{
-    VEC_EACH (function, &allocator->functions)
-        if (shape_allocates(function->shape) && !strcmp(function->name, name))
-            return true;
-    return false;
 }

@@ -64,12 +64,8 @@ static void load(const struct callers *callers, const struct mapping *start,
 
     AUTO_CLOSE int file = -1;
     error_destroy(mapped_file_open(callers->process->pid, start, &file));
-    struct error *error = image_init(&library->image, &callers->process->memory, start->start);
-    if (!error)
-        error = image_load_symbols(&library->image);
-    if (!error)
-        error = function_names_init(&library->names, &library->image, file);
-    error_destroy(error);
+    if (succeeded(image_load(&library->image, &callers->process->memory, start->start)))
+        error_destroy(function_names_init(&library->names, &library->image, file));
 }
 
 static struct error *find_library(struct callers *callers, const struct mapping *start,

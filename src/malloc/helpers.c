@@ -62,10 +62,11 @@ static uint64_t callee_of(const struct search *search, const struct call_site *c
 static bool allocates(const struct search *search, const struct call_site *call)
 {
     VEC_EACH (function, &search->allocator->functions)
-        if (shape_allocates(function->shape) && function->address == call->target)
+        if (shape_allocates(function->shape) &&
+            (function->address == call->target ||
+             (call->import && !strcmp(function->name, call->import))))
             return true;
-    return (call->import && allocator_has(search->allocator, call->import)) ||
-           addresses_have(&search->helpers, callee_of(search, call));
+    return addresses_have(&search->helpers, callee_of(search, call));
 }
 
 static struct error *visit(struct search *search, uint64_t start, int depth);

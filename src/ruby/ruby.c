@@ -43,11 +43,8 @@ static bool read_version(struct ruby *ruby)
 
 static bool try_image(struct ruby *ruby, const struct memory *memory, const struct mapping *file)
 {
-    struct error *error = image_init(&ruby->image, memory, file->start);
-    if (!error)
-        error = image_load_symbols(&ruby->image);
-    bool found = !error && image_symbol(&ruby->image, "rb_gc") && read_version(ruby);
-    error_destroy(error);
+    bool found = succeeded(image_load(&ruby->image, memory, file->start)) &&
+                 image_symbol(&ruby->image, "rb_gc") && read_version(ruby);
     if (found)
         (void)snprintf(ruby->path, sizeof(ruby->path), "%s", file->name);
     else

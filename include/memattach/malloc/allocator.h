@@ -27,6 +27,3 @@ static inline bool shape_allocates(enum shape shape)
 {
     return shape < SHAPE_FREE;
 }
-
-/* Whether a function of this name allocates. */
-bool allocator_has(const struct allocator *allocator, const char *name);

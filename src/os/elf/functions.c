@@ -1,8 +1,6 @@
 /* Function bounds from .eh_frame_hdr, as the Linux Standard Base describes it. */
 #include "memattach/os/elf/image.h"
 
-#include <string.h>
-
 struct index_header {
     uint8_t version, frames_encoding, count_encoding, table_encoding;
     int32_t frames;
@@ -27,18 +25,12 @@ enum {
     DATA_RELATIVE_SIGNED_4 = 0x3b,
 };
 
-static bool copy_out(const struct image *image, uint64_t address, void *into, size_t size)
-{
-    const uint8_t *bytes = image_bytes(image, address, size);
-    return bytes && memcpy(into, bytes, size);
-}
-
 /* The unwind entry of the last function to start at or before `address`, or 0. */
 static uint64_t find_description(const struct image *image, uint64_t address)
 {
     uint64_t index = image->unwind_index;
     struct index_header header;
-    if (!copy_out(image, index, &header, sizeof(header)) || header.version != 1 ||
+    if (!image_read(image, index, &header, sizeof(header)) || header.version != 1 ||
         header.frames_encoding != PC_RELATIVE_SIGNED_4 || header.count_encoding != UNSIGNED_4 ||
         header.table_encoding != DATA_RELATIVE_SIGNED_4)
         return 0;
@@ -47,8 +39,8 @@ static uint64_t find_description(const struct image *image, uint64_t address)
     for (uint64_t low = 0, high = header.count; low < high;) {
         uint64_t middle = (low + high) / 2;
         struct index_entry entry;
-        if (!copy_out(image, index + sizeof(header) + middle * sizeof(entry), &entry,
-                      sizeof(entry)))
+        if (!image_read(image, index + sizeof(header) + middle * sizeof(entry), &entry,
+                        sizeof(entry)))
             return 0;
         if (index + (uint64_t)entry.function <= address) {
             found = index + (uint64_t)entry.description;
@@ -64,7 +56,7 @@ static bool find_described(const struct image *image, uint64_t address, struct r
 {
     uint64_t found = find_description(image, address);
     struct description description;
-    if (!found || !copy_out(image, found, &description, sizeof(description)))
+    if (!found || !image_read(image, found, &description, sizeof(description)))
         return false;
     function->start =
         found + offsetof(struct description, function) + (uint64_t)description.function;
@@ -84,7 +76,7 @@ bool image_function_has_handlers(const struct image *image, uint64_t address)
     struct range function;
     uint8_t length;
     return !find_described(image, address, &function) ||
-           !copy_out(image, find_description(image, address) + sizeof(struct description), &length,
-                     sizeof(length)) ||
+           !image_read(image, find_description(image, address) + sizeof(struct description),
+                       &length, sizeof(length)) ||
            length;
 }

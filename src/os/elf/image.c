@@ -127,6 +127,12 @@ const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t
     return copied ? image->file + offset : NULL;
 }
 
+bool image_read(const struct image *image, uint64_t address, void *into, size_t size)
+{
+    const uint8_t *bytes = image_bytes(image, address, size);
+    return bytes && memcpy(into, bytes, size);
+}
+
 uint64_t image_find_bytes(const struct image *image, const void *bytes, size_t size,
                           bool executable)
 {

@@ -28,8 +28,7 @@ static uint64_t relocated(const struct image *image, uint64_t address)
 
 static bool read_u32(const struct image *image, uint64_t address, uint32_t *value)
 {
-    const uint8_t *bytes = image_bytes(image, address, sizeof(*value));
-    return bytes && memcpy(value, bytes, sizeof(*value));
+    return image_read(image, address, value, sizeof(*value));
 }
 
 /* No tag gives the count, but the last chain of the GNU hash table ends at the last symbol. */
@@ -99,8 +98,9 @@ static int compare_imports(const void *left, const void *right)
     return COMPARE(((const struct import *)left)->slot, ((const struct import *)right)->slot);
 }
 
-struct error *image_load_symbols(struct image *image)
+struct error *image_load(struct image *image, const struct memory *memory, uint64_t start)
 {
+    TRY(image_init(image, memory, start));
     struct dynamic_tags tags = read_tags(image);
     uint32_t count = 0;
     if (tags.gnu_hash)

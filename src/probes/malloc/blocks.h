@@ -12,7 +12,7 @@ struct blocks {
     uint64_t queue_words;
     struct allocator allocator;
     struct helper_calls helper_calls;
-    struct VEC(uint64_t) searched; /* the libraries that `helper_calls` are from, by their start */
+    struct addresses searched; /* the libraries that `helper_calls` are from, by their start */
     bool knows_threads;
 
     struct block_tally *tally;

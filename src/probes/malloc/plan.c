@@ -7,16 +7,10 @@
 
 static struct error *search_library(struct blocks *blocks, uint64_t start)
 {
-    VEC_EACH (known, &blocks->searched)
-        if (*known == start)
-            return NULL;
     AUTO(image_deinit) struct image image = {0};
-    struct error *error = image_init(&image, &blocks->probe.plan->process->memory, start);
-    if (!error)
-        error = image_load_symbols(&image);
-    bool readable = !error;
-    error_destroy(error); /* it is still being loaded */
-    if (!readable)
+    /* One that cannot be read is still being loaded. */
+    if (addresses_have(&blocks->searched, start) ||
+        !succeeded(image_load(&image, &blocks->probe.plan->process->memory, start)))
         return NULL;
     TRY(VEC_PUSH(&blocks->searched, start));
     return helpers_find(&blocks->helper_calls, &image, &blocks->allocator);

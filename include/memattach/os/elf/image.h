@@ -55,19 +55,22 @@ struct image {
 /* Reads the headers of the image whose first byte is at `start`. `memory` must outlive it. */
 MUST_CHECK struct error *image_init(struct image *image, const struct memory *memory,
                                     uint64_t start);
+/* The same, and its dynamic symbols and imports too. */
+MUST_CHECK struct error *image_load(struct image *image, const struct memory *memory,
+                                    uint64_t start);
 /* Takes a zeroed one too. */
 void image_deinit(struct image *image);
 
 const struct segment *image_segment(const struct image *image, uint64_t address);
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);
+/* Copies them; false if that is null. */
+bool image_read(const struct image *image, uint64_t address, void *into, size_t size);
 /* The first address of these bytes in a read-only segment, or only in an executable one; or 0. */
 uint64_t image_find_bytes(const struct image *image, const void *bytes, size_t size,
                           bool executable);
 
-/* Needed before the next three. */
-MUST_CHECK struct error *image_load_symbols(struct image *image);
-/* The address of an exported symbol, or 0. */
+/* The address of an exported symbol, or 0. This and the next two need image_load(). */
 uint64_t image_symbol(const struct image *image, const char *name);
 /* The bounds of the exported function around `address`, by its symbol's size. */
 bool image_exported_function(const struct image *image, uint64_t address, struct range *function);
