@@ -48,7 +48,7 @@ static size_t read_prologue(const struct instructions *code, struct borrowed_fra
             frame->bytes += instruction->from.value;
             frame->prologue[frame->prologue_length++] = *instruction;
             return i + 1;
-        } else if (moves_stack(instruction) || instruction->operation >= OP_CALL ||
+        } else if (moves_stack(instruction) || x86_transfers_control(instruction) ||
                    x86_is_register(&instruction->from, RSP)) {
             return 0;
         } else {

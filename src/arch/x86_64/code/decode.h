@@ -48,7 +48,7 @@ enum x86_operation {
     OP_COMPARE,
     OP_PUSH,
     OP_POP,
-    OP_CALL,
+    OP_CALL, /* from here on, each transfers control */
     OP_JUMP,
     OP_BRANCH, /* jcc */
     OP_RETURN,
@@ -116,6 +116,11 @@ static inline bool x86_is_field(const struct x86_operand *operand)
 {
     return operand->kind == OPERAND_MEMORY && operand->base < RIP && operand->base != RSP &&
            operand->index == NO_REGISTER && !operand->thread_local;
+}
+
+static inline bool x86_transfers_control(const struct x86_instruction *instruction)
+{
+    return instruction->operation >= OP_CALL;
 }
 
 /* Whether it can be moved, and always goes on to the next instruction. */

@@ -91,6 +91,11 @@ bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour
     return overwrite_several(flow, node, node, detour);
 }
 
+bool detour_at(const struct flow *flow, uint32_t node, struct detour *detour)
+{
+    return detour_before(flow, node, detour) || detour_across(flow, node, detour);
+}
+
 static bool detour_from_earlier(const struct flow *flow, uint32_t node, struct detour *detour)
 {
     uint32_t first = find_start(flow, node), next = flow->nodes[node].next;

@@ -29,6 +29,8 @@ bool detour_before(const struct flow *flow, uint32_t node, struct detour *detour
 /* The same, where no one instruction can be replaced: the jump overwrites several, and so the
  * attach has to wait until no thread is among them. */
 bool detour_across(const struct flow *flow, uint32_t node, struct detour *detour);
+/* The first of those two that works. */
+bool detour_at(const struct flow *flow, uint32_t node, struct detour *detour);
 /* For a hook that runs once `node` has, while the register `kept` still has its value. Failing
  * all else the replaced instruction is a direct call, which the stub must make as a wrapper; or the
  * jump overwrites several. */

@@ -1,12 +1,12 @@
 #include "emit.h"
 #include "memattach/base/memory.h"
+#include "memattach/port/machine.h"
 
 #include <string.h>
 
 #define EMIT(code, ...)                                                                            \
     x86_emit_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
-#define RED_ZONE 128
 #define JUMP_THROUGH_SIZE 6
 
 enum {
@@ -128,9 +128,9 @@ void x86_emit_push_word_at(struct x86_code *code, uint64_t address)
     x86_emit_displacement(code, address);
 }
 
-void x86_emit_clear_stack_word(struct x86_code *code, int8_t offset)
+void x86_emit_clear_stack_top(struct x86_code *code)
 {
-    EMIT(code, REX_W, 0xc7, 0x44, 0x24, (uint8_t)offset, 0, 0, 0, 0); /* mov [rsp + offset], 0 */
+    EMIT(code, REX_W, 0xc7, 0x44, 0x24, 0, 0, 0, 0, 0); /* mov [rsp + 0], 0 */
 }
 
 static void emit_with_address(struct x86_code *code, uint8_t opcode, enum x86_register name,
@@ -294,12 +294,12 @@ static void emit_with_far_operand(struct x86_code *code, const struct x86_instru
     *form = (uint8_t)(0x80 | (*form & 0x38) | base); /* [base + 32 bits] */
     memset(copy.bytes + copy.rip_field, 0, sizeof(int32_t));
 
-    x86_emit_stack_step(code, -RED_ZONE);
+    x86_emit_stack_step(code, -RED_ZONE_BYTES);
     x86_emit_push(code, base);
     x86_emit_constant(code, base, copy.rip_target);
     x86_emit_bytes(code, copy.bytes, copy.size);
     x86_emit_pop(code, base);
-    x86_emit_stack_step(code, RED_ZONE);
+    x86_emit_stack_step(code, RED_ZONE_BYTES);
 }
 
 void x86_emit_moved_far(struct x86_code *code, const struct x86_instruction *instruction)

@@ -44,7 +44,7 @@ void x86_emit_pop(struct x86_code *code, enum x86_register name);
 void x86_emit_copy(struct x86_code *code, enum x86_register to, enum x86_register from);
 void x86_emit_stack_step(struct x86_code *code, int32_t bytes);
 void x86_emit_push_word_at(struct x86_code *code, uint64_t address);
-void x86_emit_clear_stack_word(struct x86_code *code, int8_t offset);
+void x86_emit_clear_stack_top(struct x86_code *code);
 void x86_emit_store(struct x86_code *code, uint64_t address, enum x86_register from);
 void x86_emit_load(struct x86_code *code, enum x86_register to, uint64_t address);
 void x86_emit_load_address(struct x86_code *code, enum x86_register to, uint64_t address);

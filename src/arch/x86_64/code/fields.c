@@ -13,9 +13,8 @@ static struct instructions decode_function(const struct image *image, uint64_t a
 {
     struct instructions code = {0};
     struct range function;
-    bool whole;
     if (image_function(image, address, &function))
-        error_destroy(code_decode(image, function, &code, &whole));
+        error_destroy(code_decode(image, function, &code, NULL));
     return code;
 }
 

@@ -9,7 +9,8 @@
 /* Functions that only raise or abort are small, and decoding every large callee would be slow. */
 #define DEAD_END_SIZE_LIMIT 512
 
-struct error *code_can_leave(const struct image *image, struct range function, bool *leaves)
+/* Whether control can get out of this code, other than by a call that never returns. */
+static struct error *can_leave(const struct image *image, struct range function, bool *leaves)
 {
     AUTO(vec_deinit) struct instructions list = {0};
     bool whole;
@@ -48,7 +49,7 @@ static struct error *never_returns(const struct image *image, const struct x86_i
     if (image_function(image, name ? image_symbol(image, name) : call->target, &callee) &&
         callee.end - callee.start <= DEAD_END_SIZE_LIMIT) {
         bool leaves;
-        TRY(code_can_leave(image, callee, &leaves));
+        TRY(can_leave(image, callee, &leaves));
         *dead_end = !leaves;
     }
     return NULL;
@@ -81,8 +82,7 @@ static struct error *is_cold_part(const struct image *image, struct range functi
     if (*cold || part.end - part.start > function.end - function.start + DEAD_END_SIZE_LIMIT)
         return NULL;
     AUTO(vec_deinit) struct instructions list = {0};
-    bool whole;
-    TRY(code_decode(image, part, &list, &whole));
+    TRY(code_decode(image, part, &list, NULL));
     VEC_EACH (instruction, &list)
         *cold |= instruction->target != function.start && range_has(function, instruction->target);
     return NULL;

@@ -40,9 +40,5 @@ bool flow_needs_flags(const struct flow *flow, uint32_t node);
 /* Which of rsi, rdi and r8 to r11 hold nothing that is needed on entry to `node`. */
 unsigned flow_spare_registers(const struct flow *flow, uint32_t node);
 
-/* Whether control can get out of this code, other than by a call that never returns. */
-MUST_CHECK struct error *code_can_leave(const struct image *image, struct range function,
-                                        bool *leaves);
-
 /* The symbol that a call or jump reaches through the GOT or the PLT, or null. */
 const char *code_imported_callee(const struct image *image, const struct x86_instruction *call);

@@ -19,7 +19,8 @@ struct error *code_decode(const struct image *image, struct range range, struct 
         TRY(VEC_PUSH(list, instruction));
         at += instruction.size;
     }
-    *whole = at == size;
+    if (whole)
+        *whole = at == size;
     return NULL;
 }
 
@@ -96,11 +97,10 @@ struct error *code_find_references(const struct image *image, struct range targe
     AUTO(vec_deinit) struct instructions list = {0};
     VEC_EACH (start, &functions) {
         struct range function;
-        bool whole;
         list.count = 0;
         if (range_has(target, *start) || !image_function(image, *start, &function))
             continue;
-        TRY(code_decode(image, function, &list, &whole));
+        TRY(code_decode(image, function, &list, NULL));
         VEC_EACH (instruction, &list)
             if (refers_to(instruction, target))
                 TRY(VEC_PUSH(found, *instruction));

@@ -7,7 +7,8 @@
 
 struct instructions VEC(struct x86_instruction);
 
-/* Appends the instructions of `range`, up to the first that cannot be decoded. */
+/* Appends the instructions of `range`, up to the first that cannot be decoded. `whole`
+ * tells whether that was all of them, and may be null. */
 MUST_CHECK struct error *code_decode(const struct image *image, struct range range,
                                      struct instructions *list, bool *whole);
 

@@ -68,14 +68,6 @@ static void trace_slots(const struct flow *flow, const struct classic_variables 
     }
 }
 
-static const struct hook *hook_replacing(const struct search *search, const struct detour *detour)
-{
-    VEC_EACH (hook, &search->sites->hooks)
-        if (hook->detour.moved[0].address == detour->moved[0].address)
-            return hook;
-    return NULL;
-}
-
 static struct error *not_understood(const struct search *search,
                                     const struct x86_instruction *instruction)
 {
@@ -92,10 +84,10 @@ static struct error *hook_before(const struct search *search, const struct flow 
                                  uint32_t node, enum hook_kind kind, enum x86_register object)
 {
     struct hook hook = {.kind = kind, .object = object};
-    if (!detour_before(flow, node, &hook.detour) && !detour_across(flow, node, &hook.detour))
+    if (!detour_at(flow, node, &hook.detour))
         return not_understood(search, &flow->code.items[node]);
     /* Every hook reads the last object's class, and a cold part is seen with its function too. */
-    const struct hook *other = hook_replacing(search, &hook.detour);
+    const struct hook *other = hook_replacing(search->sites, hook.detour.moved[0].address);
     if (!other)
         return VEC_PUSH(&search->sites->hooks, hook);
     bool covered = kind == HOOK_LAST_ALLOCATION ||

@@ -128,7 +128,7 @@ static struct error *add_hooks(struct hook_sites *sites, const struct analysis *
             sites->hooks.count = known;
             return NULL;
         }
-        if (!has_hook_at(sites, hook.detour.moved[0].address))
+        if (!hook_replacing(sites, hook.detour.moved[0].address))
             TRY(VEC_PUSH(&sites->hooks, hook));
     }
     *hooked = true;

@@ -20,7 +20,8 @@ struct header {
     enum x86_register object; /* in this register */
 };
 
-bool has_hook_at(const struct hook_sites *sites, uint64_t address);
+/* The hook whose jump replaces the instruction at `address`, or null. */
+const struct hook *hook_replacing(const struct hook_sites *sites, uint64_t address);
 
 MUST_CHECK struct error *find_header(const struct caller *caller, uint32_t node,
                                      struct header *header);

@@ -203,8 +203,7 @@ static struct error *examine_function(const struct image *image, struct range fu
 {
     AUTO(vec_deinit) struct instructions code = {0};
     AUTO(flow_deinit) struct flow flow = {0};
-    bool whole;
-    TRY(code_decode(image, function, &code, &whole));
+    TRY(code_decode(image, function, &code, NULL));
     VEC_EACH (clear, &code) {
         if (!clears_flags(&code, clear) || is_in_tight_loop(&code, clear))
             continue;
@@ -216,8 +215,7 @@ static struct error *examine_function(const struct image *image, struct range fu
         if (!flow.nodes)
             TRY(flow_init(&flow, image, function));
         uint32_t node = (uint32_t)(clear - code.items);
-        if (!detour_before(&flow, node, &push.hook.detour) &&
-            !detour_across(&flow, node, &push.hook.detour))
+        if (!detour_at(&flow, node, &push.hook.detour))
             return error_new("its freelist code at %#lx has no room for a jump",
                              clear->address - image->bias);
         TRY(VEC_PUSH(pushes, push));

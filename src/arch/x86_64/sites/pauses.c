@@ -31,8 +31,8 @@ struct search {
     struct hook_sites *sites;
     const struct image *image;
     const struct hook_sites *taken;
-    uint64_t offset;          /* of the flags in the objspace */
-    struct addresses visited; /* the functions whose callers have been hooked */
+    uint64_t offset;           /* of the flags in the objspace */
+    struct addresses *visited; /* the functions whose callers have been hooked */
 };
 
 /* The length of a ModRM byte that means [register + offset], with all that follows it; or 0. */
@@ -145,7 +145,7 @@ static struct error *add_site(struct hook_sites *sites, const struct flow *flow,
 {
     struct detour detour = {
         .moved = {flow->code.items[node]}, .count = 1, .keep_flags = flow_needs_flags(flow, node)};
-    return has_hook_at(sites, detour.moved[0].address)
+    return hook_replacing(sites, detour.moved[0].address)
                ? NULL
                : VEC_PUSH(&sites->hooks, (struct hook){HOOK_GC, RDI, detour});
 }
@@ -176,9 +176,9 @@ static struct error *hook_after(struct search *search, const struct flow *flow, 
 static struct error *hook_callers(struct search *search, struct range function, int depth)
 {
     AUTO(vec_deinit) struct instructions calls = {0};
-    if (addresses_have(&search->visited, function.start))
+    if (addresses_have(search->visited, function.start))
         return NULL;
-    TRY(VEC_PUSH(&search->visited, function.start));
+    TRY(VEC_PUSH(search->visited, function.start));
     if (depth < CALLER_DEPTH)
         TRY(code_find_references(search->image, function, &calls));
     VEC_EACH (call, &calls) {
@@ -239,17 +239,12 @@ static struct error *search_function(struct search *search, struct range functio
     return leaves ? hook_callers(search, function, 0) : NULL;
 }
 
-static void search_deinit(struct search *search)
-{
-    vec_deinit(&search->visited);
-}
-
 struct error *find_pauses(struct hook_sites *sites, const struct image *image,
                           uint64_t flags_offset, const struct hook_sites *taken)
 {
-    AUTO(search_deinit)
-    struct search search = {sites, image, taken, flags_offset, {0}};
+    AUTO(vec_deinit) struct addresses visited = {0};
     AUTO(vec_deinit) struct addresses functions = {0};
+    struct search search = {sites, image, taken, flags_offset, &visited};
     VEC_EACH (segment, &image->segments)
         if (segment->executable)
             TRY(find_candidates(image, segment->range, (uint8_t)search.offset, &functions));

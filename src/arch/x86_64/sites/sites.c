@@ -2,12 +2,12 @@
 #include "finders.h"
 #include "memattach/base/scope.h"
 
-bool has_hook_at(const struct hook_sites *sites, uint64_t address)
+const struct hook *hook_replacing(const struct hook_sites *sites, uint64_t address)
 {
     VEC_EACH (hook, &sites->hooks)
         if (hook->detour.moved[0].address == address)
-            return true;
-    return false;
+            return hook;
+    return NULL;
 }
 
 static struct error *begin(struct ruby_sites *sites)

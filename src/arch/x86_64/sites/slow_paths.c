@@ -20,8 +20,8 @@ static struct error *add_owners(struct hook_sites *sites, const struct image *im
         return NULL;
 
     AUTO(vec_deinit) struct instructions code = {0};
-    bool whole, returns = false;
-    TRY(code_decode(image, function, &code, &whole));
+    bool returns = false;
+    TRY(code_decode(image, function, &code, NULL));
     VEC_EACH (instruction, &code)
         returns |= instruction->operation == OP_RETURN;
 

@@ -6,26 +6,18 @@
 #define MESSAGE "thread_start_func_2: locking_mutex must not be set"
 #define JUMP_LIMIT 2
 
-static bool transfers_control(const struct x86_instruction *instruction)
-{
-    enum x86_operation operation = instruction->operation;
-    return operation == OP_CALL || operation == OP_JUMP || operation == OP_BRANCH ||
-           operation == OP_RETURN || operation == OP_TRAP;
-}
-
 /* Adds the branches that lead straight to the instruction at `address`. */
 static struct error *add_branches_to(struct addresses *branches, const struct image *image,
                                      uint64_t address, int jumps_left)
 {
     AUTO(vec_deinit) struct instructions code = {0};
     struct range part;
-    bool whole;
     if (!image_function(image, address, &part))
         return NULL;
-    TRY(code_decode(image, part, &code, &whole));
+    TRY(code_decode(image, part, &code, NULL));
     const struct x86_instruction *before = NULL;
     VEC_EACH (instruction, &code)
-        if (instruction->address < address && transfers_control(instruction))
+        if (instruction->address < address && x86_transfers_control(instruction))
             before = instruction;
     struct range block = {before ? x86_end(before) : part.start, address + 1};
     if (before && before->operation == OP_BRANCH)
@@ -55,12 +47,6 @@ static struct error *can_return_past(const struct flow *flow, const bool *barrie
     return NULL;
 }
 
-static bool plan_hook(const struct flow *flow, uint32_t node, struct hook *hook)
-{
-    return node != FLOW_NONE &&
-           (detour_before(flow, node, &hook->detour) || detour_across(flow, node, &hook->detour));
-}
-
 /* Clears `complete` unless every return from the function gets a hook. */
 static struct error *hook_ends(struct hook_sites *sites, const struct flow *flow,
                                const struct addresses *branches, bool *complete)
@@ -72,7 +58,7 @@ static struct error *hook_ends(struct hook_sites *sites, const struct flow *flow
     VEC_EACH (branch, branches) {
         struct hook hook = {.kind = HOOK_THREAD_END, .object = RDI};
         uint32_t node = flow_find(flow, *branch);
-        if (!plan_hook(flow, node, &hook))
+        if (node == FLOW_NONE || !detour_at(flow, node, &hook.detour))
             return NULL;
         is_hooked[node] = true;
         TRY(VEC_PUSH(&sites->hooks, hook));
@@ -105,7 +91,7 @@ struct error *find_thread_sites(struct hook_sites *sites, const struct image *im
     struct hook start = {.kind = HOOK_THREAD_START, .object = RSP};
     if (!sites->sees_threads_end)
         sites->hooks.count = known;
-    else if (options.thread_starts && !flow.nodes[0].joined && plan_hook(&flow, 0, &start))
+    else if (options.thread_starts && !flow.nodes[0].joined && detour_at(&flow, 0, &start.detour))
         TRY(VEC_PUSH(&sites->hooks, start));
     return NULL;
 }

@@ -178,7 +178,7 @@ static struct error *emit_framed_call(struct writer *writer, uint64_t function)
                           writer->journal->header.start + offsetof(struct journal_header, cookie));
     x86_emit_call(code, function);
     TRY(journal_add_wrapper(writer->journal, x86_here(code), writer->epilogue, 0));
-    x86_emit_clear_stack_word(code, 0);
+    x86_emit_clear_stack_top(code);
     return NULL;
 }
 

@@ -10,13 +10,6 @@ struct x86_code library_spare_code(const struct library *library)
     return code;
 }
 
-bool library_keep_code(struct library *library, const struct x86_code *code)
-{
-    if (!code->failed)
-        *library->area.used = code->size;
-    return !code->failed;
-}
-
 static bool is_taken(const struct journal *journal, uint64_t cell)
 {
     VEC_EACH (entry, &journal->entries)
@@ -49,7 +42,7 @@ static uint64_t add_own_cell(struct library *library, uint64_t target, const str
     uint64_t cell = x86_here(&code);
     x86_emit_bytes(&code, &target, sizeof(target));
     bool is_near = x86_reaches(image.start, cell) && x86_reaches(image.end, cell);
-    return is_near && library_keep_code(library, &code) ? cell : 0;
+    return is_near && succeeded(area_keep(library->area, &code)) ? cell : 0;
 }
 
 static struct error *add_slack_cell(struct library *library, uint64_t target,

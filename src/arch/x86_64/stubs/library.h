@@ -5,9 +5,8 @@
 #include "detours.h"
 #include "memattach/arch/library.h"
 
-/* The injection's code after what is used. library_keep_code() makes it used, unless it failed. */
+/* The injection's code after what is used. area_keep() makes it used. */
 struct x86_code library_spare_code(const struct library *library);
-bool library_keep_code(struct library *library, const struct x86_code *code);
 
 /* The displacement of a call or jump through a slot. */
 struct slot_use {

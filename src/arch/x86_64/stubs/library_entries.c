@@ -79,7 +79,7 @@ struct error *library_hook_entry(struct library *library, uint64_t entry, uint64
     if (!count)
         return NULL;
     uint64_t thunk = emit_thunk(&code, flow.code.items, count, wrapper), cell = 0;
-    if (!library_keep_code(library, &code))
+    if (!succeeded(area_keep(library->area, &code)))
         return NULL;
 
     struct x86_code patch = {.bytes = (uint8_t[8]){0}, .capacity = size, .address = entry};

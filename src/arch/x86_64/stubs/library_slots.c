@@ -52,7 +52,7 @@ static struct error *add_thunk(struct library *library, struct slot *slot, uint6
         x86_emit_load_far(&code, R11, slot->address);
     }
     x86_emit_jump(&code, slot->wrapper);
-    slot->thunk = library_keep_code(library, &code) ? thunk : 0;
+    slot->thunk = succeeded(area_keep(library->area, &code)) ? thunk : 0;
     return slot->thunk ? library_add_cell(library, thunk, NULL, &slot->cell) : NULL;
 }
 
