@@ -3,17 +3,15 @@
 #include "memattach/base/text.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
 static struct error no_memory = {ERROR_FAILED, ENOMEM, "out of memory"};
 
-/* The message is `before`, the formatted text, then `after`, in the error's own allocation. */
-PRINTF_LIKE(4, 0)
-static struct error *compose(struct error traits, const char *before, const char *after,
-                             const char *format, va_list arguments)
+/* The message is `before`, `middle`, then `after`, in the error's own allocation. Frees `middle`.
+ */
+static struct error *compose(struct error traits, const char *before, char *middle,
+                             const char *after)
 {
-    char *middle = text_vformat(format, arguments);
     if (!middle)
         return &no_memory;
     size_t size = strlen(before) + strlen(middle) + strlen(after) + 1;
@@ -27,23 +25,14 @@ static struct error *compose(struct error traits, const char *before, const char
     return error ? error : &no_memory;
 }
 
-#define COMPOSE(traits, before, after)                                                             \
-    ({                                                                                             \
-        va_list arguments;                                                                         \
-        va_start(arguments, format);                                                               \
-        struct error *composed = compose(traits, before, after, format, arguments);                \
-        va_end(arguments);                                                                         \
-        composed;                                                                                  \
-    })
-
 struct error *error_new(const char *format, ...)
 {
-    return COMPOSE((struct error){.kind = ERROR_FAILED}, "", "");
+    return compose((struct error){.kind = ERROR_FAILED}, "", TEXT_OF_ARGUMENTS(format), "");
 }
 
 struct error *error_of(enum error_kind kind, const char *format, ...)
 {
-    return COMPOSE((struct error){.kind = kind}, "", "");
+    return compose((struct error){.kind = kind}, "", TEXT_OF_ARGUMENTS(format), "");
 }
 
 struct error *error_system(const char *format, ...)
@@ -52,7 +41,7 @@ struct error *error_system(const char *format, ...)
                            .system_code = errno};
     char reason[128];
     (void)snprintf(reason, sizeof(reason), ": %s", strerror(traits.system_code));
-    return COMPOSE(traits, "", reason);
+    return compose(traits, "", TEXT_OF_ARGUMENTS(format), reason);
 }
 
 struct error *error_no_memory(void)
@@ -64,18 +53,14 @@ struct error *error_prefix(struct error *error, const char *format, ...)
 {
     if (!error)
         return NULL;
-    struct error *longer = COMPOSE(*error, "", error->message);
-    error_destroy(error);
-    return longer;
+    return error_replace(error, compose(*error, "", TEXT_OF_ARGUMENTS(format), error->message));
 }
 
 struct error *error_suffix(struct error *error, const char *format, ...)
 {
     if (!error)
         return NULL;
-    struct error *longer = COMPOSE(*error, error->message, "");
-    error_destroy(error);
-    return longer;
+    return error_replace(error, compose(*error, error->message, TEXT_OF_ARGUMENTS(format), ""));
 }
 
 void error_keep_first(struct error **first, struct error *next)

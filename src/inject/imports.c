@@ -152,7 +152,6 @@ static struct error *hook_library(struct imports *imports, const struct mapping 
     if (open_library(imports, start->start, &library))
         TRY(hook_slots(imports, &library, facts));
     bool hooked = facts->calls > calls;
-    facts->libraries += hooked;
     facts->late_libraries += hooked && imports->injection->shared;
     return VEC_PUSH(now, (struct known_library){start->start, start->inode,
                                                 hooked ? journal->entries.count : 0});

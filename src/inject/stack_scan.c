@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 
 #define NUDGE_SECONDS 20e-6
 #define NUDGE_LIMIT 8
@@ -137,7 +136,7 @@ static struct error *scan_stack(struct scan *scan, uint64_t top)
     bool touched[PAGES_AT_A_TIME], readable = true;
     for (uint64_t at = first_page; at < end && readable && !scan->interrupted_stack;) {
         size_t count = MIN((end - at) / PAGE_BYTES, PAGES_AT_A_TIME), done = 0;
-        pages_find_touched(pagemap, at, count, touched);
+        pages_find(pagemap, at, count, PAGE_TOUCHED, touched);
         for (size_t run = 0; run < count && readable && !scan->interrupted_stack; run = done + 1) {
             for (done = run; done < count && touched[done];)
                 done++;

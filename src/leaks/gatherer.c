@@ -27,25 +27,24 @@ static struct gathering *state_of(const struct gatherer *gatherer, const struct 
 static struct error *find_series(struct gatherer *gatherer, const struct attachment *attachment,
                                  struct series **found)
 {
-    VEC_EACH (series, &gatherer->evidence.series)
-        if (series->pid == attachment_process(attachment)->pid &&
-            series->attached == attachment_status(attachment)->attached.time) {
-            *found = series;
+    const struct attachment_status *status = attachment_status(attachment);
+    pid_t pid = attachment_process(attachment)->pid;
+    VEC_EACH (series, &gatherer->evidence.series) {
+        *found = series;
+        if (series->pid == pid && series->attached == status->attached.time)
             return NULL;
-        }
+    }
     struct proc_stat stat = {0};
-    (void)proc_read_stat(attachment_process(attachment)->pid, &stat);
+    (void)proc_read_stat(pid, &stat);
     TRY(VEC_PUSH(&gatherer->evidence.series,
-                 (struct series){.pid = attachment_process(attachment)->pid,
+                 (struct series){.pid = pid,
                                  .parent = stat.parent,
-                                 .attached = attachment_status(attachment)->attached.time,
+                                 .attached = status->attached.time,
                                  .by_profile = gatherer->evidence.no_snapshot}));
-    TRY(VEC_PUSH(&gatherer->processes,
-                 (struct gathering){
-                     .major_gcs = attachment_status(attachment)->attached.counters.major_gcs}));
     *found = &gatherer->evidence.series.items[gatherer->evidence.series.count - 1];
-    memcpy((*found)->command, attachment_status(attachment)->command, sizeof((*found)->command));
-    return NULL;
+    memcpy((*found)->command, status->command, sizeof((*found)->command));
+    return VEC_PUSH(&gatherer->processes,
+                    (struct gathering){.major_gcs = status->attached.counters.major_gcs});
 }
 
 static struct reading *begin_reading(struct series *series, const struct attachment *attachment)

@@ -2,9 +2,9 @@
  * walk counts only if it agrees with malloc's own totals. The walk reads no page that is not
  * resident, which would bring it in. */
 #include "memattach/malloc/arenas.h"
+#include "counters.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/malloc/counters.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/proc/pages.h"
 
@@ -54,7 +54,7 @@ static size_t look_at(struct walk *walk, uint64_t address)
         walk->window = address / sizeof(walk->words) * sizeof(walk->words);
         walk->gave_up |= clock_now() > walk->deadline;
         walk->gave_up |=
-            !pages_find_resident(walk->pagemap, walk->window, WINDOW_PAGES, walk->resident);
+            !pages_find(walk->pagemap, walk->window, WINDOW_PAGES, PAGE_RESIDENT, walk->resident);
         memset(walk->copied, 0, sizeof(walk->copied));
     }
     return (address - walk->window) / PAGE_BYTES;

@@ -1,6 +1,6 @@
 /* The counters are in `main_arena` and `mp_` of glibc's malloc/malloc.c. Neither has a symbol, so
  * both are recognised in libc's data by what they point to. */
-#include "memattach/malloc/counters.h"
+#include "counters.h"
 #include "memattach/base/scope.h"
 
 #define DATA_LIMIT (1 << 20)

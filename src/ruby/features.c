@@ -1,6 +1,4 @@
 #include "memattach/ruby/features.h"
-#include "getters.h"
-#include "memattach/base/scope.h"
 #include "values.h"
 
 #include <string.h>

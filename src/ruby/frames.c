@@ -1,5 +1,4 @@
 /* Finds the VM's stack of frames in a stopped process, and checks its layout on what is there. */
-#include "getters.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/vm.h"
 #include "values.h"

@@ -1,7 +1,6 @@
 /* rb_objspace_t is in gc.c, and from 3.4 in gc/default/default.c. */
 #include "memattach/ruby/gc.h"
 #include "memattach/arch/code.h"
-#include "memattach/base/scope.h"
 
 /* How far rgengc.need_major_gc may be after profile.count. */
 #define NEAREST_REASONS 0x20

@@ -1,5 +1,4 @@
 /* Does what rb_iseq_path, rb_iseq_label and rb_iseq_line_no do, from outside a running process. */
-#include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
 #include "values.h"
 

@@ -1,6 +1,5 @@
 /* Finds the links between a native thread, its rb_thread_t and its execution context. */
 #include "memattach/arch/code.h"
-#include "memattach/base/scope.h"
 #include "memattach/port/machine.h"
 #include "memattach/ruby/outside.h"
 

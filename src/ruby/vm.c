@@ -1,9 +1,7 @@
 #include "memattach/ruby/vm.h"
-#include "getters.h"
 #include "memattach/base/scope.h"
 #include "memattach/ruby/classic.h"
-
-#include <string.h>
+#include "values.h"
 
 /* total_allocated_objects: its offset in rb_objspace_t, or if counts_by_pool the range of words in
  * rb_size_pool_t or rb_heap_t where it may be. */

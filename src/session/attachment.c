@@ -5,7 +5,6 @@
 #include "memattach/inject/removal.h"
 #include "retry.h"
 
-#include <string.h>
 #include <unistd.h>
 
 const struct process *attachment_process(const struct attachment *attachment)

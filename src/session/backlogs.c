@@ -1,7 +1,6 @@
 /* Keeps the probes' buffers from filling while the main thread has their counts to itself, which
  * for a large profile takes longer than the buffers last. */
 #include "attachment_state.h"
-#include "memattach/base/scope.h"
 
 #define MOST_BYTES (UINT64_C(256) << 20)
 /* So few that they need no look at the free memory, and can be counted under the lock. */

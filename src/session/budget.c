@@ -1,7 +1,6 @@
 #include "memattach/session/budget.h"
 #include "memattach/base/scope.h"
 #include "memattach/os/proc/headroom.h"
-#include "memattach/os/proc/tasks.h"
 
 #include <unistd.h>
 

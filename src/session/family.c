@@ -8,9 +8,7 @@ static int compare_relatives(const void *left, const void *right)
 
 struct relative *family_find(const struct family *family, pid_t pid)
 {
-    return family->count ? bsearch(&(struct relative){.pid = pid}, family->items, family->count,
-                                   sizeof(struct relative), compare_relatives)
-                         : NULL;
+    return VEC_FIND(family, &(struct relative){.pid = pid}, compare_relatives);
 }
 
 /* PIDs wrap around, so a child may come before its parent. */

@@ -1,6 +1,5 @@
 /* Takes an attachment's profile: what the session knows of the process, and each probe's counts. */
 #include "attachment_state.h"
-#include "memattach/base/scope.h"
 
 static uint64_t events_dropped(const struct attachment *attachment)
 {

@@ -5,7 +5,6 @@
 #include "memattach/base/ticker.h"
 #include "memattach/os/proc/headroom.h"
 #include "memattach/os/proc/process.h"
-#include "memattach/os/proc/tasks.h"
 
 #include <signal.h>
 

@@ -6,7 +6,6 @@
 #include "memattach/base/scope.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #define TIMEOUT_SECONDS 5
 #define POLL_SECONDS 0.002

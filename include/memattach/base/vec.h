@@ -35,6 +35,10 @@
 #define VEC_SORT(vec, compare)                                                                     \
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 
+/* The item of a sorted vector that compares equal to `*key`, or null. */
+#define VEC_FIND(vec, key, compare)                                                                \
+    ((vec)->count ? bsearch(key, (vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : NULL)
+
 MUST_CHECK struct error *vec_grow(void *items, size_t *capacity, size_t total, size_t item_size);
 /* Frees the items of any VEC and empties it; suits AUTO(). */
 void vec_deinit(void *vec);

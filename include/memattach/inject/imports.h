@@ -24,7 +24,7 @@ struct import_hook {
 };
 
 struct import_facts {
-    size_t libraries, calls, entries; /* that are hooked */
+    size_t calls, entries; /* that are hooked */
     size_t late_libraries; /* loaded while attached; their calls before a refresh were not seen */
     size_t missed_slots;   /* that could not be hooked, for lack of space */
     size_t missed_entries; /* asked for, but hooked only through slots */

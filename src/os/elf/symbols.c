@@ -154,9 +154,7 @@ bool image_exported_function(const struct image *image, uint64_t address, struct
 
 const char *image_import_at(const struct image *image, uint64_t slot)
 {
-    if (!image->imports.count)
-        return NULL;
-    const struct import *import = bsearch(&(struct import){.slot = slot}, image->imports.items,
-                                          image->imports.count, sizeof(*import), compare_imports);
+    const struct import *import =
+        VEC_FIND(&image->imports, &(struct import){.slot = slot}, compare_imports);
     return import ? import->name : NULL;
 }

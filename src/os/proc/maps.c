@@ -77,9 +77,7 @@ static int compare_with_mapping(const void *key, const void *item)
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
-    return maps->list.count ? bsearch(&address, maps->list.items, maps->list.count,
-                                      sizeof(struct mapping), compare_with_mapping)
-                            : NULL;
+    return VEC_FIND(&maps->list, &address, compare_with_mapping);
 }
 
 const struct mapping *maps_file_start(const struct maps *maps, const struct mapping *part)

@@ -1,6 +1,6 @@
 /* See copy_process in the kernel's fork.c, and cgroup-v1/pids.rst in its admin guide. */
-#include "memattach/os/proc/tasks.h"
 #include "memattach/base/scope.h"
+#include "memattach/os/proc/headroom.h"
 #include "memattach/os/proc/process.h"
 #include "numbers.h"
 

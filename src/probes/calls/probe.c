@@ -36,14 +36,17 @@ static void note_file(void *context, const char *path)
     calls->loaded_clients |= clients_in_file(path);
 }
 
-static bool note_libraries(struct calls *calls)
+static void note_libraries(struct calls *calls)
 {
+    uint64_t library_bytes = proc_library_bytes(calls->reader.pid);
+    if (library_bytes == calls->library_bytes)
+        return;
     AUTO(maps_deinit) struct maps maps = {0};
-    bool was_read = succeeded(maps_read(&maps, calls->reader.pid));
+    if (succeeded(maps_read(&maps, calls->reader.pid)))
+        calls->library_bytes = library_bytes;
     VEC_EACH (mapping, &maps.list)
         if (mapping->executable)
             note_file(calls, mapping->name);
-    return was_read;
 }
 
 static struct clients known_clients(const struct calls *calls)
@@ -56,9 +59,7 @@ static struct clients known_clients(const struct calls *calls)
 static struct clients find_clients(void *context)
 {
     struct calls *calls = context;
-    uint64_t library_bytes = proc_library_bytes(calls->reader.pid);
-    if (library_bytes != calls->library_bytes && note_libraries(calls))
-        calls->library_bytes = library_bytes;
+    note_libraries(calls);
     ruby_visit_features(&calls->probe.plan->ruby, &calls->features, note_file, calls);
     calls->looked_at = clock_now();
     return known_clients(calls);

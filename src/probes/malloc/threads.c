@@ -1,6 +1,5 @@
 /* Enters the threads that are alive at the attach in the agent's table. */
 #include "blocks.h"
-#include "memattach/base/scope.h"
 #include "memattach/ruby/outside.h"
 
 #define TAG_DISTANCE_LIMIT (UINT64_C(16) << 20)

@@ -1,4 +1,5 @@
-/* How much more memory a process could use before the OOM killer comes. Swap is not counted. */
+/* How much more a process could use: memory before the OOM killer comes, not counting swap; address
+ * space; and threads or processes, of which a zombie counts as one. */
 #pragma once
 
 #include "memattach/base/error.h"
@@ -33,6 +34,15 @@ struct address_headroom {
 };
 
 struct address_headroom headroom_for_addresses(pid_t pid);
+
+struct task_gauge {
+    pid_t pid;
+    struct cgroup cgroup;
+};
+
+void task_gauge_init(struct task_gauge *gauge, pid_t pid);
+/* Null if it could start `count` more. Otherwise the name of the limit in the way. */
+const char *task_gauge_shortage(const struct task_gauge *gauge, uint64_t count);
 
 /* Makes the process the OOM killer's first choice. */
 MUST_CHECK struct error *process_offer_to_oom_killer(pid_t pid);

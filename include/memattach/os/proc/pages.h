@@ -8,9 +8,12 @@
 
 #define PAGES_AT_A_TIME 512
 
+/* Bits of an entry: Documentation/admin-guide/mm/pagemap.rst */
+#define PAGE_RESIDENT (UINT64_C(1) << 63)
+#define PAGE_TOUCHED (UINT64_C(3) << 62) /* resident or swapped */
+
 /* A descriptor, or -1. */
 int pages_open(pid_t pid);
-/* For at most PAGES_AT_A_TIME pages of anonymous memory. What cannot be read counts as touched. */
-void pages_find_touched(int pagemap, uint64_t address, size_t count, bool *touched);
-/* Likewise those that are in memory now. False if that cannot be read. */
-bool pages_find_resident(int pagemap, uint64_t address, size_t count, bool *resident);
+/* For at most PAGES_AT_A_TIME pages of anonymous memory: whether each is in the `state`. Returns
+ * false if that cannot be read, and then counts every page as being so. */
+bool pages_find(int pagemap, uint64_t address, size_t count, uint64_t state, bool *found);

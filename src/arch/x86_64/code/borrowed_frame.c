@@ -1,8 +1,6 @@
 #include "borrowed_frame.h"
 #include "memattach/base/scope.h"
 
-#include <string.h>
-
 #define LOCALS_LIMIT 256
 #define FUNCTION_BYTES_LIMIT 4096
 

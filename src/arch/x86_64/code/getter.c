@@ -1,6 +1,5 @@
 #include "memattach/arch/getter.h"
 #include "decode.h"
-#include "memattach/base/scope.h"
 
 #define STEP_LIMIT 200
 #define STACK_WORDS 128

@@ -1,5 +1,4 @@
 #include "library.h"
-#include "memattach/base/scope.h"
 
 #define THUNK_ALIGNMENT 16
 

@@ -5,8 +5,6 @@
 #include "memattach/arch/remote_code.h"
 #include "memattach/base/scope.h"
 
-#include <string.h>
-
 #define FAR_JUMP_SIZE 6
 #define FUNCTION_ALIGNMENT 16
 

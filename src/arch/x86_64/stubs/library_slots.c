@@ -98,8 +98,7 @@ static struct error *scan_chunk(struct scan *scan, const uint8_t *bytes, size_t 
         memcpy(&displacement, at + 2, sizeof(displacement));
         uint64_t site = address + (uint64_t)(at - bytes);
         struct slot key = {.address = site + CALL_BYTES + (uint64_t)displacement};
-        struct slot *slot =
-            bsearch(&key, scan->slots.items, scan->slots.count, sizeof(key), compare_slots);
+        struct slot *slot = VEC_FIND(&scan->slots, &key, compare_slots);
         if (slot)
             TRY(hook_call(scan, slot, site, displacement));
     }
