@@ -2,6 +2,7 @@
  * The seed is built from fixtures/allocator. */
 #include "../../src/arch/x86_64/code/emit.h"
 #include "../../src/arch/x86_64/sites/hooks.h"
+#include "../unit/memory_buffer.h"
 #include "fuzz.h"
 #include "memattach/ruby/vm.h"
 

@@ -1,4 +1,5 @@
 /* The input is a mapping with our name. A journal that is accepted must be safe to act on. */
+#include "../unit/memory_buffer.h"
 #include "fuzz.h"
 #include "memattach/protocol/journal.h"
 

@@ -1,5 +1,6 @@
 /* The input is a list of steps: records, nearly sound or raw, damage to the ring's header, and what
  * the profiler does in between. Every profile that results must add up, and load once saved. */
+#include "../unit/memory_buffer.h"
 #include "../unit/ring_writer.h"
 #include "fuzz.h"
 #include "memattach/model/merge.h"

@@ -1,7 +1,7 @@
 /* Machine code for tests, in Intel syntax, as data that is read and never run in place. */
 #pragma once
 
-#include "memattach/base/memory.h"
+#include "memory_buffer.h"
 
 /* A memory_buffer that answers for the code's own address. `label` must be unique in the file. */
 #define ASSEMBLY(label, text)                                                                      \

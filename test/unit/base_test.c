@@ -1,3 +1,4 @@
+#include "memory_buffer.h"
 #include "unit.h"
 
 #include "memattach/base/intern.h"

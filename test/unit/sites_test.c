@@ -1,4 +1,5 @@
 /* On fixtures/allocator, whose labels say what is to be found where. */
+#include "memory_buffer.h"
 #include "unit.h"
 
 #include "../../src/arch/x86_64/sites/hooks.h"

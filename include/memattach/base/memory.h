@@ -40,13 +40,3 @@ static inline bool memory_word(const struct memory *memory, uint64_t address, ui
 {
     return memory_read(memory, address, word, sizeof(*word));
 }
-
-/* A copy of some memory, which answers for the addresses from `base` on. */
-struct memory_buffer {
-    struct memory memory;
-    uint64_t base;
-    const uint8_t *bytes;
-    size_t size;
-};
-
-struct memory_buffer memory_buffer(uint64_t base, const void *bytes, size_t size);
