@@ -7,8 +7,7 @@
 
 static struct error no_memory = {ERROR_FAILED, ENOMEM, "out of memory"};
 
-/* The message is `before`, `middle`, then `after`, in the error's own allocation. Frees `middle`.
- */
+/* Joins the three parts of the message in the error's own allocation, and frees `middle`. */
 static struct error *compose(struct error traits, const char *before, char *middle,
                              const char *after)
 {

@@ -3,7 +3,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/native.h"
 #include "memattach/os/elf/function_names.h"
-#include "memattach/os/proc/maps.h"
 
 #include <limits.h>
 #include <string.h>

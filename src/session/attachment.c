@@ -253,10 +253,11 @@ static enum profile_ending ending_without_patches(const struct attachment *attac
 static struct error *check_access_remains(const struct attachment *attachment)
 {
     struct error *denial = process_check_access(&attachment->process);
-    if (denial &&
-        proc_status_of(attachment->process.pid).program_kilobytes != attachment->program_kilobytes)
-        return error_replace(denial, NULL);
-    return denial;
+    if (!denial ||
+        proc_status_of(attachment->process.pid).program_kilobytes == attachment->program_kilobytes)
+        return denial;
+    error_destroy(denial);
+    return NULL;
 }
 
 static struct error *restore(struct attachment *attachment)
@@ -276,7 +277,8 @@ static struct error *restore(struct attachment *attachment)
     attachment_unlock(attachment);
     attachment_note_pause(attachment, removal.longest_pause);
     if (error && (error->kind == ERROR_GONE || process_has_exited(&attachment->process))) {
-        error = error_replace(error, NULL);
+        error_destroy(error);
+        error = NULL;
         removal.found = false;
     }
     if (!error) {

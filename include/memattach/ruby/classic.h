@@ -2,7 +2,6 @@
  * the later ones: one native thread, one global freelist, and a tree of nodes for code. */
 #pragma once
 
-#include "memattach/arch/sites.h"
 #include "memattach/protocol/classic_addresses.h"
 #include "memattach/ruby/vm.h"
 

@@ -53,11 +53,11 @@ static struct error *explain_open_failure(pid_t pid)
                          "work under gVisor, which also refuses MADV_WIPEONFORK");
 
     struct error *error = error_system("cannot open process %d", pid);
-    pid_t whole = proc_status_of(pid).process;
-    if (!whole || whole == pid)
+    pid_t process = proc_status_of(pid).process;
+    if (!process || process == pid)
         return error;
-    return error_replace(error,
-                         error_new("%d is a thread of process %d. Use -p %d", pid, whole, whole));
+    return error_replace(
+        error, error_new("%d is a thread of process %d. Use -p %d", pid, process, process));
 }
 
 struct error *process_open(struct process *process, pid_t pid)

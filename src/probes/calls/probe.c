@@ -2,7 +2,6 @@
 #include "calls.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/usage.h"
 
 #include <string.h>
 

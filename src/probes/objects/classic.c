@@ -1,7 +1,6 @@
 /* The objects probe for Ruby 1.8.7, which has an agent of its own. */
 #include "memattach/protocol/classic.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/maps.h"
 #include "memattach/ruby/classic.h"
 #include "objects.h"
 

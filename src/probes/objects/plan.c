@@ -1,6 +1,5 @@
 /* Hooks the allocator of Ruby 2.5 and later. */
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/maps.h"
 #include "memattach/port/intrinsics.h"
 #include "objects.h"
 

@@ -64,7 +64,7 @@ void image_deinit(struct image *image);
 const struct segment *image_segment(const struct image *image, uint64_t address);
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);
-/* Copies them; false if that is null. */
+/* Copies them, and is false where image_bytes() is null. */
 bool image_read(const struct image *image, uint64_t address, void *into, size_t size);
 /* The first address of these bytes in a read-only segment, or only in an executable one; or 0. */
 uint64_t image_find_bytes(const struct image *image, const void *bytes, size_t size,
