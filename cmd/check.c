@@ -126,13 +126,12 @@ static struct error *check(const struct options *options, int pid, FILE *file, i
     return error;
 }
 
-static struct error *run_check(const struct options *options, int *status)
+static struct error *run_check(struct options *options, int *status)
 {
-    AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(output_deinit) struct output output = {0};
-    TRY(targets_choose(options, &pids));
-    TRY(output_open(&output, options, pids.items[0], clock_wall()));
-    VEC_EACH (pid, &pids)
+    TRY(targets_choose(options));
+    TRY(output_open(&output, options, options->pids.items[0], clock_wall()));
+    VEC_EACH (pid, &options->pids)
         TRY(check(options, *pid, output.file, status));
     return output_commit(&output);
 }

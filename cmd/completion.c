@@ -186,7 +186,7 @@ static struct error *complete(char *const *words, size_t count)
     return NULL;
 }
 
-static struct error *run_completion(const struct options *options, int *status)
+static struct error *run_completion(struct options *options, int *status)
 {
     (void)status;
     const char *what = options->operands.items[0];

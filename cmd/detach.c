@@ -23,12 +23,11 @@ static struct error *detach_from(int pid, const struct settings *settings)
     return NULL;
 }
 
-static struct error *run_detach(const struct options *options, int *status)
+static struct error *run_detach(struct options *options, int *status)
 {
-    AUTO(vec_deinit) struct pid_list pids = {0};
     struct settings settings = targets_settings(options);
-    TRY(targets_choose(options, &pids));
-    VEC_EACH (pid, &pids)
+    TRY(targets_choose(options));
+    VEC_EACH (pid, &options->pids)
         command_fail(status, detach_from(*pid, &settings));
     return NULL;
 }

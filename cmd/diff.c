@@ -63,7 +63,7 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
     return output_commit(&output);
 }
 
-static struct error *run_diff(const struct options *options, int *status)
+static struct error *run_diff(struct options *options, int *status)
 {
     (void)status;
     AUTO(inputs_deinit) struct inputs inputs = {0};

@@ -1,7 +1,7 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
-#include "memattach/cli/snapshots.h"
+#include "memattach/cli/run_loop.h"
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
@@ -108,13 +108,13 @@ static struct error *write_at_once(const struct options *options, int pid)
 static struct error *write_after_profile(const struct options *given, int pid)
 {
     struct options options = *given;
-    options.stack_rate = 0;
+    options.pids = (struct pid_list){&pid, 1, 1};
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(check_interruption(pid));
     TRY(run_loop_init(&loop, &options, (const int[]){0}));
-    struct error *error = profile_before_snapshot(&loop, pid);
-    sigprocmask(SIG_SETMASK, &loop.original_mask,
-                NULL); /* only interrupt() can end a stalled write */
+    struct error *error = profile_before_snapshot(&loop);
+    /* Only interrupt() can end a stalled write. */
+    sigprocmask(SIG_SETMASK, &loop.original_mask, NULL);
     TRY(error);
     struct attachment *attachment = session_attachment(loop.session, 0);
     error = write_snapshot(&options, attachment_process(attachment), attachment);
@@ -122,17 +122,17 @@ static struct error *write_after_profile(const struct options *given, int pid)
     return error;
 }
 
-static struct error *run_heap(const struct options *options, int *status)
+static struct error *run_heap(struct options *options, int *status)
 {
-    AUTO(vec_deinit) struct pid_list pids = {0};
     if (!options->output && isatty(STDOUT_FILENO))
         return error_of(ERROR_USAGE, "a snapshot is too large for a terminal. Name a file with -o");
     if (options->pids.count > 1 && !(options->output && strstr(options->output, "%p")))
         return error_of(ERROR_USAGE, "each process needs a file of its own. Put %%p in the name "
                                      "given to -o");
-    TRY(targets_choose(options, &pids));
+    TRY(targets_choose(options));
+    options->stack_rate = 0;
     catch_signals();
-    VEC_EACH (pid, &pids)
+    VEC_EACH (pid, &options->pids)
         command_fail(status, options->duration > 0 ? write_after_profile(options, *pid)
                                                    : write_at_once(options, *pid));
     return NULL;

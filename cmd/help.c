@@ -1,7 +1,8 @@
-#include "memattach/cli/help.h"
+#include "memattach/cli/command.h"
 
-static struct error *run_help(const struct options *options, int *status)
+static struct error *run_help(struct options *options, int *status)
 {
+    (void)status;
     const char *name = options->operands.items[0];
     const struct command *command = name ? command_find(name) : NULL;
     if (name && !command)
@@ -10,7 +11,6 @@ static struct error *run_help(const struct options *options, int *status)
         manual_print();
     else
         help_print(command);
-    *status = STATUS_DONE;
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
-#include "memattach/cli/snapshots.h"
+#include "memattach/cli/run_loop.h"
 #include "memattach/cli/targets.h"
 
 #include "memattach/analysis/judge.h"
@@ -61,15 +61,13 @@ static struct error *write_verdict(const struct options *options, const struct g
     return NULL;
 }
 
-static struct error *run_leaks(const struct options *options, int *status)
+static struct error *run_leaks(struct options *options, int *status)
 {
-    AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(run_loop_deinit) struct run_loop loop = {0};
-    TRY(targets_choose(options, &pids));
+    TRY(targets_choose(options));
     TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
-    TRY(run_loop_start(&loop, pids.items, pids.count,
-                       "wait at least 10 s, then press Ctrl-C for the verdict"));
+    TRY(run_loop_start(&loop, "wait at least 10 s, then press Ctrl-C for the verdict"));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,
@@ -101,6 +99,6 @@ const struct command leaks_command = {
             {"memattach leaks -p 4121 -d 1h --no-snapshot",
              "Take no snapshots, and use only the profile."},
         },
-    .formats = TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML),
+    .formats = TEXT_JSON_OR_HTML,
     .run = run_leaks,
 };

@@ -60,7 +60,7 @@ static struct error *write_json(FILE *file, const struct listing *listing)
     return json_stream_finish(&stream);
 }
 
-static struct error *run_list(const struct options *options, int *status)
+static struct error *run_list(struct options *options, int *status)
 {
     (void)status;
     AUTO(vec_deinit) struct listing listing = {0};

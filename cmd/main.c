@@ -1,38 +1,27 @@
 #include "memattach/cli/command.h"
-#include "memattach/cli/help.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
 
 #include <signal.h>
 
-/* In the order of --help. X(name) stands for `const struct command name_command`. */
-// clang-format off
-#define EACH_COMMAND(X) \
-    X(profile) \
-    X(detach) \
-    X(list) \
-    X(check) \
-    X(run) \
-    X(leaks) \
-    X(heap) \
-    X(why) \
-    X(trace) \
-    X(report) \
-    X(diff) \
-    X(completion) \
-    X(help)
-// clang-format on
+extern const struct command profile_command, detach_command, list_command, check_command,
+    run_command, leaks_command, heap_command, why_command, trace_command, report_command,
+    diff_command, completion_command, help_command;
 
-#define DECLARE(name) extern const struct command name##_command;
-#define ADDRESS(name) &name##_command,
-EACH_COMMAND(DECLARE)
-const struct command *const commands[] = {EACH_COMMAND(ADDRESS) NULL};
+/* In the order of --help. */
+const struct command *const commands[] = {&profile_command, &detach_command,
+                                          &list_command,    &check_command,
+                                          &run_command,     &leaks_command,
+                                          &heap_command,    &why_command,
+                                          &trace_command,   &report_command,
+                                          &diff_command,    &completion_command,
+                                          &help_command,    NULL};
 
 static struct error *run(struct options *options, int argc, char **argv, int *status)
 {
     TRY(options_parse(options, argc, argv));
     if (options->help) {
-        help_print(options->command_named ? options->command : NULL);
+        help_print(options->command);
     } else if (options->version) {
         puts("memattach " MEMATTACH_VERSION);
     } else {

@@ -15,14 +15,13 @@ static struct error *profile_until_done(struct run_loop *loop, struct view *view
     return NULL;
 }
 
-static struct error *run_profile(const struct options *options, int *status)
+static struct error *run_profile(struct options *options, int *status)
 {
     (void)status;
-    AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(run_loop_deinit) struct run_loop loop = {0};
-    TRY(targets_choose(options, &pids));
+    TRY(targets_choose(options));
     TRY(run_loop_init(&loop, options, (const int[]){VIEW_SIGNALS, 0}));
-    TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the profile"));
+    TRY(run_loop_start(&loop, "Ctrl-C ends the profile"));
 
     struct view view = {0};
     struct error *error = profile_until_done(&loop, &view);

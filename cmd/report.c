@@ -43,8 +43,8 @@ static struct error *report_verdict(const struct options *options, struct input 
     AUTO(output_deinit) struct output output = {0};
     AUTO(verdict_deinit) struct verdict verdict = {0};
     const struct report_options *report = &options->report;
-    if (!((TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML)) & FORMAT_BIT(report->format)) || report->focus ||
-        report->ignore || report->by != ROWS_BY_DEFAULT)
+    if (!(TEXT_JSON_OR_HTML & FORMAT_BIT(report->format)) || report->focus || report->ignore ||
+        report->by != ROWS_BY_DEFAULT)
         return error_of(ERROR_USAGE,
                         "a saved leak verdict can only be shown whole, as text, JSON or HTML");
     TRY(input_read_verdict(input, &verdict));
@@ -55,7 +55,7 @@ static struct error *report_verdict(const struct options *options, struct input 
     return output_commit(&output);
 }
 
-static struct error *run_report(const struct options *options, int *status)
+static struct error *run_report(struct options *options, int *status)
 {
     (void)status;
     AUTO(input_close) struct input first = {0};

@@ -72,7 +72,7 @@ static int exit_as(const siginfo_t *ending)
     return 128 + ending->si_status;
 }
 
-static struct error *run_program(const struct options *options, int *status)
+static struct error *run_program(struct options *options, int *status)
 {
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     AUTO(runner_deinit) struct runner runner = {0};

@@ -93,33 +93,31 @@ static struct error *check_summary(const struct options *options)
     return output_check(&summary);
 }
 
-static struct error *run_trace(const struct options *given, int *status)
+static struct error *run_trace(struct options *options, int *status)
 {
     (void)status;
-    struct options options = *given;
-    AUTO(vec_deinit) struct pid_list pids = {0};
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     AUTO(request_log_deinit) struct request_log log = {0};
-    TRY(check_summary(&options));
-    TRY(targets_choose(&options, &pids));
-    TRY(trace_create(&trace, options.requests));
-    trace->shows_secrets = options.strings;
-    options.trace = trace;
-    options.stack_rate = 0;
+    TRY(check_summary(options));
+    TRY(targets_choose(options));
+    TRY(trace_create(&trace, options->requests));
+    trace->shows_secrets = options->strings;
+    options->trace = trace;
+    options->stack_rate = 0;
     /* A FIFO waits here for its reader, while Ctrl-C still ends us. */
-    TRY(output_open(&log.output, &options, pids.items[0], clock_wall()));
+    TRY(output_open(&log.output, options, options->pids.items[0], clock_wall()));
     progress_end(&log.output.progress); /* it is open all along, not slow */
-    TRY(run_loop_init(&loop, &options, (const int[]){SIGTSTP, 0}));
-    TRY(run_loop_start(&loop, pids.items, pids.count, "Ctrl-C ends the trace"));
-    if (options.requests && !output_is_a_file(&options)) /* the requests themselves show progress */
+    TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
+    TRY(run_loop_start(&loop, "Ctrl-C ends the trace"));
+    if (options->requests && !output_is_a_file(options)) /* the requests themselves show progress */
         progress_end(&loop.progress);
 
     struct error *error = trace_until_done(&loop, &log);
     progress_end(&loop.progress);
     struct error *unrestored = session_finish(loop.session);
     if (!error)
-        error = conclude(&options, loop.session, &log);
+        error = conclude(options, loop.session, &log);
     return run_loop_outcome(error, unrestored);
 }
 

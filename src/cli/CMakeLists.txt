@@ -1,9 +1,9 @@
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 find_program(TIC tic REQUIRED)
+find_package(Threads REQUIRED)
 
-# The top library, which may use all the others.
-get_property(below GLOBAL PROPERTY MEMATTACH_LIBRARIES)
-memattach_library(${below} PkgConfig::NCURSES)
+memattach_library(ma_probes ma_session ma_snapshot ma_target ma_render ma_report ma_model ma_os_proc
+                  ma_base PkgConfig::NCURSES Threads::Threads)
 
 # ncurses takes a compiled description from $TERMINFO, in the form that `tic -Q` prints.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fallback.terminfo)

@@ -1,5 +1,5 @@
 /* --help, from the tables of commands and options. */
-#include "memattach/cli/help.h"
+#include "memattach/cli/command.h"
 
 #include <string.h>
 
@@ -71,9 +71,7 @@ static void print_overview(void)
          "Commands (the default is " DEFAULT_COMMAND "):");
     for (const struct command *const *command = commands; *command; command++)
         printf("  %-10s %s\n", (*command)->name, (*command)->summary);
-    const struct command *usual = command_find(DEFAULT_COMMAND);
-    if (usual)
-        print_details(usual);
+    print_details(command_find(DEFAULT_COMMAND));
     puts("\n`memattach COMMAND --help` shows the options and examples of a command.");
 }
 

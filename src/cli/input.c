@@ -1,4 +1,5 @@
 #include "memattach/cli/input.h"
+#include "memattach/cli/command.h"
 #include "memattach/cli/progress.h"
 
 #include "memattach/base/mask.h"
@@ -112,8 +113,7 @@ struct error *input_read_heap(struct input *input, bool strings, struct heap *he
 struct error *input_check_snapshot_options(const struct options *options)
 {
     const struct report_options *report = &options->report;
-    if (report->format != REPORT_TEXT && report->format != REPORT_JSON &&
-        report->format != REPORT_HTML)
+    if (!(TEXT_JSON_OR_HTML & FORMAT_BIT(report->format)))
         return error_of(ERROR_USAGE, "a snapshot can be shown as text, JSON or HTML only");
     if (report->focus || report->ignore || report->by == ROWS_BY_FILE ||
         report->by == ROWS_BY_GEM || report->by == ROWS_BY_STACK)

@@ -1,22 +1,24 @@
 /* The man page, from the tables of commands, options and keys. */
-#include "memattach/cli/help.h"
+#include "memattach/cli/command.h"
 
 #include "memattach/render/dashboard.h"
 
 #include <string.h>
 
-static const struct example exit_statuses[] = {
+static const struct legend exit_statuses[] = {
     {"0", "Success. For `leaks`, nothing grows; for `detach`, the process is no longer patched."},
     {"1", "Failure. The message gives the cause, the remedy, and whether the process was changed."},
     {"2", "Wrong usage, or no -p when several Ruby processes are visible."},
     {"3", "`leaks` found something that grows."},
     {"4", "`leaks` had too little evidence for a verdict."},
+    {0},
 };
 
-static const struct example variables[] = {
+static const struct legend variables[] = {
     {"NO_COLOR", "If set and not empty, turns off colour."},
     {"TERM", "If unset or `dumb`, there is no live view."},
     {"LC_ALL, LC_CTYPE, LANG", "The live view uses only ASCII unless the locale is UTF-8."},
+    {0},
 };
 
 /* What stands between backquotes becomes bold. */
@@ -83,11 +85,12 @@ static void print_option(const struct option_row *row)
         printf("Default: %s.\n", row->initial);
 }
 
-static void print_items(const char *heading, const struct example *items, size_t count)
+static void print_section(const char *heading, const struct legend *legend)
 {
     printf(".SH %s\n", heading);
-    for (size_t i = 0; i < count; i++)
-        print_item(items[i].command_line, items[i].meaning);
+    for (; legend->term; legend++)
+        if (*legend->term)
+            print_item(legend->term, legend->meaning);
 }
 
 void manual_print(void)
@@ -101,8 +104,8 @@ void manual_print(void)
          "\\fBmemattach\\fR [\\fICOMMAND\\fR] [\\fIOPTIONS\\fR]\n"
          ".SH DESCRIPTION\n"
          "memattach attaches to a Ruby process by its PID, counts every object that is\n"
-         "allocated and freed, reports what survives and what holds it, and then restores\nthe "
-         "process to its original state.\n"
+         "allocated and freed, reports what survives and what holds it, and then restores\n"
+         "the process to its original state.\n"
          "It needs no gem, no restart and no debug symbols, but it needs permission to\n"
          ".BR ptrace (2)\n"
          "the process.\n"
@@ -114,12 +117,9 @@ void manual_print(void)
     puts(".SH OPTIONS");
     for (const struct option_row *row = option_rows; row->name; row++)
         print_option(row);
-    puts(".SH LIVE VIEW");
-    for (const struct legend *legend = dashboard_legends; legend->term; legend++)
-        if (*legend->term)
-            print_item(legend->term, legend->meaning);
-    print_items("ENVIRONMENT", variables, COUNT_OF(variables));
-    print_items("EXIT STATUS", exit_statuses, COUNT_OF(exit_statuses));
+    print_section("LIVE VIEW", dashboard_legends);
+    print_section("ENVIRONMENT", variables);
+    print_section("EXIT STATUS", exit_statuses);
     puts(".SH SEE ALSO\n"
          ".BR ruby (1),\n"
          ".BR ptrace (2)\n"

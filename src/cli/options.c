@@ -18,19 +18,6 @@ struct parser {
     bool given[MOST_ROWS];
 };
 
-bool option_is_for(const struct option_row *row, const struct command *command)
-{
-    if (!row->commands)
-        return true;
-    for (const char *word = row->commands; *word; word += strspn(word, " ")) {
-        size_t length = strcspn(word, " ");
-        if (length == strlen(command->name) && !strncmp(word, command->name, length))
-            return true;
-        word += length;
-    }
-    return false;
-}
-
 struct option_value option_value_for(const struct option_row *row, const struct command *command)
 {
     struct option_value value = {""};
@@ -85,7 +72,6 @@ static struct error *prepare(struct parser *parser)
 static struct error *take_command(struct options *options, const char *word)
 {
     options->command = command_find(word);
-    options->command_named = options->command != NULL;
     if (options->command)
         return NULL;
     if (isdigit((unsigned char)*word) && !word[strspn(word, "0123456789")])
@@ -113,6 +99,7 @@ static struct error *read_words(struct parser *parser, int argc, char **argv)
 {
     struct options *options = parser->options;
     int code;
+    TRY(prepare(parser));
     while ((code = getopt_long(argc, argv, parser->letters, parser->long_options, NULL)) != -1) {
         if (code != OPERAND_CODE) {
             TRY(take_option(parser, code, argv[optind - 1]));
@@ -158,22 +145,13 @@ static struct error *settle_format(const struct parser *parser)
                     options->command->name, given ? "--format" : "the name given to -o");
 }
 
-static struct error *parse(struct parser *parser, int argc, char **argv)
+static struct error *check(const struct parser *parser)
 {
-    struct options *options = parser->options;
-    TRY(prepare(parser));
-    TRY(read_words(parser, argc, argv));
-    if (options->help || options->version)
-        return NULL;
-    if (!options->command)
-        options->command = command_find(DEFAULT_COMMAND);
-    if (!options->command)
-        return error_of(ERROR_USAGE, "no command was given");
+    const struct options *options = parser->options;
     for (const struct option_row *row = option_rows; row->name; row++)
         if (parser->given[row - option_rows] && !option_is_for(row, options->command))
             return error_of(ERROR_USAGE, "`%s` does not take --%s", options->command->name,
                             row->name);
-    options->top_given = parser->given[row_of('n') - option_rows];
     TRY(check_operands(options));
     return settle_format(parser);
 }
@@ -181,10 +159,15 @@ static struct error *parse(struct parser *parser, int argc, char **argv)
 struct error *options_parse(struct options *options, int argc, char **argv)
 {
     struct parser parser = {.options = options};
-    struct error *error = parse(&parser, argc, argv);
-    if (error && options->command_named)
-        return error_suffix(error, "; see `memattach %s --help`", options->command->name);
-    return error_suffix(error, "; see `memattach --help`");
+    struct error *error = read_words(&parser, argc, argv);
+    const struct command *named = options->command;
+    options->top_given = parser.given[row_of('n') - option_rows];
+    if (!error && !options->help && !options->version) {
+        options->command = named ? named : command_find(DEFAULT_COMMAND);
+        error = check(&parser);
+    }
+    return named ? error_suffix(error, "; see `memattach %s --help`", named->name)
+                 : error_suffix(error, "; see `memattach --help`");
 }
 
 void options_deinit(struct options *options)

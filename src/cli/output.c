@@ -4,18 +4,10 @@
 
 #include "memattach/render/render.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
-
-/* A file that is being written under a temporary name. */
-struct temporary {
-    struct destination destination;
-    char name[32];
-};
 
 static const struct {
     const char *suffix;
@@ -141,7 +133,7 @@ static struct error *adopt(struct output *output, int fd)
     return error;
 }
 
-/* Takes over `destination`. */
+/* Takes over the destination's folder. */
 static struct error *open_temporary(struct output *output, struct destination *destination)
 {
     uint64_t random;
@@ -150,18 +142,16 @@ static struct error *open_temporary(struct output *output, struct destination *d
         return cannot_write(output->path);
     if (getrandom(&random, sizeof(random), 0) < 0)
         return cannot_write(output->path);
-    AUTO_FREE struct temporary *temporary = malloc(sizeof(*temporary));
-    if (!temporary)
-        return error_no_memory();
-    (void)snprintf(temporary->name, sizeof(temporary->name), ".memattach-%016lx", random);
-    int fd = openat(destination->folder, temporary->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                    S_IRUSR | S_IWUSR);
+    (void)snprintf(output->temporary_name, sizeof(output->temporary_name), ".memattach-%016lx",
+                   random);
+    int fd = openat(destination->folder, output->temporary_name,
+                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return cannot_write(output->path);
-    temporary->destination = *destination;
-    *destination = (struct destination)DESTINATION_NONE;
-    output->temporary = temporary;
-    temporary = NULL;
+    output->is_temporary = true;
+    memcpy(output->name, destination->name, sizeof(output->name));
+    output->folder = destination->folder;
+    destination->folder = -1;
     return adopt(output, fd);
 }
 
@@ -237,7 +227,7 @@ struct error *output_check(const struct options *options)
     if (error && error->system_code) /* other errors name their own remedy */
         return error_suffix(error, "; give -o a file that can be written");
     TRY(error);
-    if (options->interval > 0 && output.temporary && !has_pattern(options->output, 't'))
+    if (options->interval > 0 && output.is_temporary && !has_pattern(options->output, 't'))
         return error_of(ERROR_USAGE,
                         "with --interval, each profile would replace the last in %s; put %%t in "
                         "the name, as in -o 'profiles/%%p-%%t.json'",
@@ -260,23 +250,16 @@ struct error *output_flush(FILE *file, const char *name)
     return fflush(file) || ferror(file) ? cannot_write(name) : NULL;
 }
 
-static void release_temporary(struct output *output)
-{
-    destination_deinit(&output->temporary->destination);
-    free(output->temporary);
-    output->temporary = NULL;
-}
-
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output->file, output->path));
-    if (!output->temporary)
+    if (!output->is_temporary)
         return NULL;
-    const struct destination *destination = &output->temporary->destination;
-    if (fsync(fileno(output->file)) || renameat(destination->folder, output->temporary->name,
-                                                destination->folder, destination->name))
+    if (fsync(fileno(output->file)) ||
+        renameat(output->folder, output->temporary_name, output->folder, output->name))
         return cannot_write(output->path);
-    release_temporary(output);
+    close(output->folder);
+    output->is_temporary = false;
     return NULL;
 }
 
@@ -284,9 +267,9 @@ void output_deinit(struct output *output)
 {
     progress_end(&output->progress);
     scope_fclose(&output->file);
-    if (output->temporary) {
-        unlinkat(output->temporary->destination.folder, output->temporary->name, 0);
-        release_temporary(output);
+    if (output->is_temporary) {
+        unlinkat(output->folder, output->temporary_name, 0);
+        close(output->folder);
     }
     free(output->path);
     *output = (struct output){0};

@@ -53,10 +53,10 @@ void run_loop_deinit(struct run_loop *loop)
         close(loop->signals);
 }
 
-struct error *run_loop_start(struct run_loop *loop, const int *pids, size_t count,
-                             const char *how_to_end)
+struct error *run_loop_start(struct run_loop *loop, const char *how_to_end)
 {
-    TRY_SLOW("preparing to attach", session_attach(loop->session, pids, count));
+    const struct pid_list *pids = &loop->options->pids;
+    TRY_SLOW("preparing to attach", session_attach(loop->session, pids->items, pids->count));
     const struct attachment *first = session_attachment(loop->session, 0);
     const char *hint = loop->options->duration > 0 ? "" : how_to_end, *gap = *hint ? "; " : "";
     if (session_count(loop->session) == 1)
@@ -143,7 +143,7 @@ static struct error *write_last_profile(struct run_loop *loop)
     if (!loop->lost_intervals)
         return NULL;
     return error_new("%zu interval%s could not be written", loop->lost_intervals,
-                     loop->lost_intervals == 1 ? "" : "s");
+                     plural(loop->lost_intervals));
 }
 
 static void show_progress(struct run_loop *loop)

@@ -1,5 +1,5 @@
-#include "memattach/cli/snapshots.h"
 #include "memattach/cli/notice.h"
+#include "memattach/cli/run_loop.h"
 
 #include <poll.h>
 
@@ -16,9 +16,10 @@ struct snapshot_options run_loop_snapshot_options(struct run_loop *loop)
                                      .context = loop};
 }
 
-struct error *profile_before_snapshot(struct run_loop *loop, int pid)
+struct error *profile_before_snapshot(struct run_loop *loop)
 {
-    TRY(run_loop_start(loop, &pid, 1, ""));
+    int pid = loop->options->pids.items[0];
+    TRY(run_loop_start(loop, ""));
     notice("recording allocation sites for %g s before the snapshot; Ctrl-C takes it now",
            loop->options->duration);
     while (run_loop_continues(loop))

@@ -5,11 +5,9 @@
 #include "memattach/probes/probes.h"
 #include "memattach/target/listing.h"
 
-struct error *targets_choose(const struct options *options, struct pid_list *pids)
+struct error *targets_choose(struct options *options)
 {
-    VEC_EACH (pid, &options->pids)
-        TRY(VEC_PUSH(pids, *pid));
-    if (pids->count)
+    if (options->pids.count)
         return NULL;
 
     AUTO(vec_deinit) struct listing listing = {0};
@@ -20,7 +18,7 @@ struct error *targets_choose(const struct options *options, struct pid_list *pid
     if (listing.count == 1) {
         notice("the only visible Ruby process is %d: %s", listing.items->pid,
                listing.items->command);
-        return VEC_PUSH(pids, listing.items->pid);
+        return VEC_PUSH(&options->pids, listing.items->pid);
     }
     VEC_EACH (process, &listing)
         notice("%7d  %s", process->pid, process->command);

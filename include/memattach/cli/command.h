@@ -18,6 +18,7 @@ enum exit_status {
 #define FORMAT_BIT(format) (1U << (format))
 #define EVERY_FORMAT UINT_MAX
 #define TEXT_OR_JSON (FORMAT_BIT(REPORT_TEXT) | FORMAT_BIT(REPORT_JSON))
+#define TEXT_JSON_OR_HTML (TEXT_OR_JSON | FORMAT_BIT(REPORT_HTML))
 
 struct example {
     const char *command_line, *meaning;
@@ -34,7 +35,7 @@ struct command {
     unsigned formats;  /* the FORMAT_BITs that it writes, if it takes --format */
 
     /* Called after output_check(). `status` starts as STATUS_DONE; an error overrides it. */
-    struct error *(*run)(const struct options *options, int *status);
+    struct error *(*run)(struct options *options, int *status);
 };
 
 /* Defined in cmd/main.c. Ends with null. */
@@ -45,3 +46,8 @@ const struct command *command_find(const char *name);
 /* For a command that goes on after a failure: prints and consumes the error, and sets the exit
  * status. Does nothing with null. */
 void command_fail(int *status, struct error *error);
+
+/* Prints a command's help; with null, the list of commands and the default command's help. */
+void help_print(const struct command *command);
+/* The man page, in roff. */
+void manual_print(void);

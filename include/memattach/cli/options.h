@@ -9,8 +9,7 @@ struct command;
 struct pid_list VEC(int);
 
 struct options {
-    const struct command *command;
-    bool command_named; /* false if it is the default command */
+    const struct command *command; /* null for --help or --version without one */
     bool help, version, man, top_given;
     struct VEC(char *) operands; /* followed by a null, as execvp() wants */
 

@@ -5,12 +5,16 @@
 #include "memattach/cli/options.h"
 #include "memattach/cli/progress.h"
 
+#include <limits.h>
+
 struct output {
     FILE *file;
     char *path;                   /* with its patterns filled in */
-    struct temporary *temporary;  /* null when written in place */
     struct report_options report; /* those given to output_open(), with colour if it suits */
     struct progress progress;
+    bool is_temporary; /* the file is in `folder`, and output_commit() gives it its `name` */
+    int folder;
+    char name[NAME_MAX + 1], temporary_name[32];
 };
 
 /* Checks that -o can be written, and leaves no file behind. main() calls it. */

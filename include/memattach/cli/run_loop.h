@@ -5,6 +5,7 @@
 #include "memattach/cli/progress.h"
 
 #include "memattach/session/session.h"
+#include "memattach/snapshot/snapshot.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -29,9 +30,8 @@ MUST_CHECK struct error *run_loop_init(struct run_loop *loop, const struct optio
 /* Restores whatever is still attached. */
 void run_loop_deinit(struct run_loop *loop);
 
-/* Attaches, says so, and starts the clock. `how_to_end` is added if there is no duration. */
-MUST_CHECK struct error *run_loop_start(struct run_loop *loop, const int *pids, size_t count,
-                                        const char *how_to_end);
+/* Attaches, says so with `how_to_end` if there is no duration, and starts the clock. */
+MUST_CHECK struct error *run_loop_start(struct run_loop *loop, const char *how_to_end);
 /* For a command that attaches by itself. */
 void run_loop_start_clock(struct run_loop *loop);
 
@@ -55,3 +55,10 @@ MUST_CHECK struct error *run_loop_restore(struct run_loop *loop);
 MUST_CHECK struct error *run_loop_report(struct run_loop *loop, struct error *unrestored);
 /* Consumes both errors: returns the graver one, and prints the other. */
 MUST_CHECK struct error *run_loop_outcome(struct error *unwritten, struct error *unrestored);
+
+/* For the commands that take snapshots. A signal cancels one, and stays for run_loop_wait(). */
+struct snapshot_options run_loop_snapshot_options(struct run_loop *loop);
+/* Profiles the one process for the duration, so that objects get sites, and stays attached. */
+MUST_CHECK struct error *profile_before_snapshot(struct run_loop *loop);
+/* Prints whether another memattach supplied allocation sites, if one was asked. */
+void notice_snapshot_sites(const struct snapshot_result *result);

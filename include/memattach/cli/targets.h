@@ -5,6 +5,6 @@
 
 #include "memattach/session/settings.h"
 
-/* The processes given by -p, or else the only visible Ruby process. `pids` starts zeroed. */
-MUST_CHECK struct error *targets_choose(const struct options *options, struct pid_list *pids);
+/* Without -p, puts the only visible Ruby process in `options->pids`. */
+MUST_CHECK struct error *targets_choose(struct options *options);
 struct settings targets_settings(const struct options *options);
