@@ -57,8 +57,7 @@ static struct error *write_page(FILE *file, const struct heap *heap, int pid)
     char name[48];
     (void)snprintf(name, sizeof(name), "Snapshot of PID %d", pid);
     TRY_SLOW("analysing the heap", inventory_init(&inventory, heap));
-    return render_snapshot(file, heap, &inventory, name,
-                           &(struct report_options){.format = REPORT_HTML});
+    return render_snapshot(file, &inventory, name, &(struct report_options){.format = REPORT_HTML});
 }
 
 static struct error *write_snapshot(const struct options *options, const struct process *process,

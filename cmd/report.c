@@ -34,7 +34,7 @@ static struct error *report_snapshot(const struct options *options, struct input
     TRY(input_read_heap(input, options->strings, &heap));
     TRY_SLOW("analysing the heap", inventory_init(&inventory, &heap));
     TRY(output_open(&output, options, 0, clock_wall()));
-    TRY(render_snapshot(output.file, &heap, &inventory, input->path, &output.report));
+    TRY(render_snapshot(output.file, &inventory, input->path, &output.report));
     return output_commit(&output);
 }
 

@@ -2,11 +2,11 @@
 #include "memattach/cli/notice.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/base/text.h"
 #include "memattach/report/figure.h"
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #define SLOW_SECONDS 1.0
@@ -109,10 +109,7 @@ void progress_begin(struct progress *progress, const char *format, ...)
     has_thread = true;
     progress_end(progress);
     *progress = (struct progress){.started = clock_now(), .fd = -1, .running = true};
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(progress->task, sizeof(progress->task), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(progress->task, format);
     push(progress);
 }
 
@@ -149,9 +146,6 @@ void progress_update(struct progress *progress, double seconds, const char *form
 {
     pthread_mutex_lock(&lock);
     progress->seconds = seconds;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(progress->detail, sizeof(progress->detail), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(progress->detail, format);
     pthread_mutex_unlock(&lock);
 }

@@ -238,9 +238,7 @@ static struct error *add_samples(struct encoder *encoder, const struct selection
 {
     encoder->profile = selection->profile;
     free(encoder->frame_locations);
-    encoder->frame_locations = calloc(selection->profile->frames.count + 1, sizeof(uint64_t));
-    if (!encoder->frame_locations)
-        return error_no_memory();
+    TRY(ALLOCATE(encoder->frame_locations, selection->profile->frames.count));
     VEC_EACH (path, &selection->paths)
         TRY(add_sample(encoder, path));
     return NULL;

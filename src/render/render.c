@@ -46,13 +46,13 @@ struct error *render_profile_diff(FILE *file, const struct profile *before,
     return render_document(file, &document, options->colour);
 }
 
-struct error *render_snapshot(FILE *file, const struct heap *heap, struct inventory *inventory,
-                              const char *name, const struct report_options *options)
+struct error *render_snapshot(FILE *file, const struct inventory *inventory, const char *name,
+                              const struct report_options *options)
 {
     if (options->format == REPORT_JSON)
         return write_snapshot_json(file, inventory, options);
     AUTO(document_deinit) struct document document = {0};
-    view_snapshot(document_init(&document, options->format), heap, inventory, name, options);
+    view_snapshot(document_init(&document, options->format), inventory, name, options);
     return render_document(file, &document, options->colour);
 }
 

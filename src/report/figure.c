@@ -1,18 +1,14 @@
 #include "memattach/report/figure.h"
-#include "memattach/base/error.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 
 PRINTF_LIKE(1, 2) static struct figure figure_of(const char *format, ...)
 {
     struct figure figure;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(figure.text, sizeof(figure.text), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(figure.text, format);
     return figure;
 }
 

@@ -77,9 +77,8 @@ static struct error *choose_cut(const struct flame *flame, struct cut *cut)
 /* A parent comes before its children, and so is moved first. */
 static struct error *keep_widest(const struct flame *flame, struct cut cut, struct flame *kept)
 {
-    AUTO_FREE uint32_t *new_index = calloc(flame->boxes.count, sizeof(*new_index));
-    if (!new_index)
-        return error_no_memory();
+    AUTO_FREE uint32_t *new_index = NULL;
+    TRY(ALLOCATE(new_index, flame->boxes.count));
     for (size_t i = 0; i < flame->boxes.count; i++) {
         struct flame_box box = flame->boxes.items[i];
         double width = width_of(flame, i);

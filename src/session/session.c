@@ -78,7 +78,7 @@ static struct error *add_profile(struct profile_list *list, struct attachment *a
     struct error *error =
         attachment_profile(attachment, detail, end_interval, &list->items[list->count - 1]);
     if (error)
-        profile_destroy(list->items[--list->count]);
+        profile_release(&list->items[--list->count]);
     return error;
 }
 

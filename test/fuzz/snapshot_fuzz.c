@@ -35,13 +35,12 @@ static void put_diff(FILE *file, const struct heap *heap, const uint8_t *data, s
     must(render_snapshot_diff(file, &input, &growth, options));
 }
 
-static void write_page(const struct heap *heap, struct inventory *inventory)
+static void write_page(const struct inventory *inventory)
 {
     AUTO_FREE char *page = NULL;
     size_t length;
     FILE *file = open_memstream(&page, &length);
-    must(render_snapshot(file, heap, inventory, "fuzz",
-                         &(struct report_options){.format = REPORT_HTML}));
+    must(render_snapshot(file, inventory, "fuzz", &(struct report_options){.format = REPORT_HTML}));
     (void)fclose(file);
     check_page(page);
 }
@@ -61,13 +60,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = NULL;
     size_t length;
     FILE *file = open_memstream(&text, &length);
-    must(render_snapshot(file, &heap, &inventory, "fuzz", &options));
+    must(render_snapshot(file, &inventory, "fuzz", &options));
     must(render_why(file, &why, &options));
     put_diff(file, &heap, data, size, &options);
     (void)fclose(file);
     if (options.format == REPORT_TEXT)
         check_lines(text);
     if (size % 3 == 0)
-        write_page(&heap, &inventory);
+        write_page(&inventory);
     return 0;
 }

@@ -64,7 +64,7 @@ static int with_blocks(void **state)
 static int dismantle(void **state)
 {
     struct rig *rig = *state;
-    profile_destroy(rig->whole);
+    profile_release(&rig->whole);
     tally_destroy(rig->tally);
     ring_reader_destroy(rig->reader);
     munmap(rig->writer.ring, RING_BYTES + sizeof(struct queue));

@@ -55,7 +55,7 @@ static int make_profile(void **state)
 
 static int destroy_profile(void **state)
 {
-    profile_destroy(*state);
+    profile_release((struct profile **)state);
     return 0;
 }
 

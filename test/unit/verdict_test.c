@@ -102,7 +102,7 @@ static struct trial new_trial(void)
 static void trial_deinit(struct trial *trial)
 {
     verdict_deinit(&trial->verdict);
-    profile_destroy(trial->profile);
+    profile_release(&trial->profile);
     evidence_deinit(&trial->evidence);
 }
 

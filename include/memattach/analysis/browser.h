@@ -16,13 +16,11 @@ struct shortlist {
 
 struct browser {
     const struct heap *heap;
-    struct inventory *inventory;
+    const struct inventory *inventory;
 
     /* By node. */
-    uint32_t *path_of;
     uint32_t *holder; /* the node before it on its path, or HEAP_NONE */
-    uint32_t *referrers, *retained_objects;
-    uint64_t *retained_bytes;
+    uint32_t *referrers;
     uint32_t *place; /* its index in `chosen`, or HEAP_NONE */
 
     struct VEC(uint32_t) chosen;
@@ -33,8 +31,7 @@ struct browser {
 };
 
 /* `browser` starts zeroed, and needs browser_deinit() also after an error. */
-MUST_CHECK struct error *browser_init(struct browser *browser, const struct heap *heap,
-                                      struct inventory *inventory);
+MUST_CHECK struct error *browser_init(struct browser *browser, const struct inventory *inventory);
 void browser_deinit(struct browser *browser);
 
 static inline size_t browser_group_count(const struct browser *browser)

@@ -18,11 +18,16 @@ struct inventory_holder {
 
 /* It points into the heap. Rows are of reachable objects, and the largest come first. */
 struct inventory {
+    const struct heap *heap;
     struct paths paths;
     struct census census;
     struct inventory_rows VEC(struct inventory_row) classes, sites;
     struct VEC(struct inventory_holder) holders;
     uint64_t objects, bytes, garbage_objects, garbage_bytes;
+
+    /* By node. */
+    uint32_t *path_of, *retained_objects;
+    uint64_t *retained_bytes;
 };
 
 /* `inventory` starts zeroed, and needs inventory_deinit() also after an error. */

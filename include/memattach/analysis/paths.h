@@ -57,8 +57,6 @@ struct path_total {
     uint64_t head;      /* if it ends at one Array or Hash, the address of its first member */
 };
 
-/* The path as a holder's name: "Shop::BUS -> @subscribers -> [:price_changed]". It is malloc'ed, or
- * null. */
-char *paths_holder(const struct paths *paths, uint32_t path);
-/* In full, with the lengths in `totals`: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". */
+/* Without `totals`, the path as a holder's name: "Shop::BUS -> @subscribers -> [:price_changed]".
+ * With them, in full: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". Malloc'ed, or null. */
 char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals);

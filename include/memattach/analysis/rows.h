@@ -24,6 +24,7 @@ struct row {
     struct profile_counts counts;
     bool estimated;
     uint32_t key;
+    size_t key_size; /* `name` is the start of the key */
 };
 
 /* Points into the selection's profile. */
@@ -41,7 +42,6 @@ MUST_CHECK struct error *rows_init(struct rows *rows, const struct selection *se
                                    enum rows_grouping by, enum rows_order order);
 void rows_deinit(struct rows *rows);
 
-/* The row that stands for the same thing as `row` of `others`, or null. The two may come from
- * different profiles, even with projects in different directories. */
-const struct row *rows_find(const struct rows *rows, const struct rows *others,
-                            const struct row *row);
+/* The row with that key, or null. The key may be from another profile, even one whose project is in
+ * a different directory. */
+const struct row *rows_find(const struct rows *rows, const void *key, size_t size);

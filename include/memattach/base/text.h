@@ -19,6 +19,15 @@ char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
         formatted;                                                                                 \
     })
 
+/* Those arguments again, into an array of char, cut to fit. */
+#define PRINT_ARGUMENTS(array, format)                                                             \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        (void)vsnprintf(array, sizeof(array), format, arguments);                                  \
+        va_end(arguments);                                                                         \
+    } while (0)
+
 /* A malloc'ed copy that is valid UTF-8: NUL and each invalid byte become \xNN. Null if out of
  * memory. */
 char *text_to_utf8(const char *bytes, size_t size);

@@ -5,6 +5,10 @@
 
 #include <stddef.h>
 
+/* Points `array` at `count` zeroed items, which may be none, and evaluates to an error or null. */
+#define ALLOCATE(array, count)                                                                     \
+    (((array) = calloc((size_t)(count) + 1, sizeof(*(array)))) ? NULL : error_no_memory())
+
 #define VEC(type)                                                                                  \
     {                                                                                              \
         type *items;                                                                               \
@@ -31,6 +35,10 @@
 #define VEC_EACH(item, vec)                                                                        \
     for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                        \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define VEC_SORT_WITH(vec, compare, context)                                                       \
+    ((vec)->count ? qsort_r((vec)->items, (vec)->count, sizeof(*(vec)->items), compare, context)   \
+                  : (void)0)
 
 #define VEC_SORT(vec, compare)                                                                     \
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)

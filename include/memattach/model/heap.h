@@ -70,6 +70,8 @@ struct heap {
 };
 
 void heap_deinit(struct heap *heap);
+/* A malloc'ed array in which every item is HEAP_NONE. */
+MUST_CHECK struct error *heap_allocate_none(uint32_t **array, size_t count);
 
 static inline const struct heap_kind *heap_kind_of(const struct heap *heap, uint32_t node)
 {

@@ -112,7 +112,6 @@ struct profile {
 };
 
 MUST_CHECK struct error *profile_create(struct profile **profile);
-void profile_destroy(struct profile *profile);
 /* For AUTO(). */
 void profile_release(struct profile **profile);
 

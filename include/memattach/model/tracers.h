@@ -1,4 +1,4 @@
-/* The library functions that `memattach trace` watches. src/trace/tracers.c is the one list. */
+/* The library functions that `memattach trace` watches. model/trace/tracers.c is the one list. */
 #pragma once
 
 #include "memattach/protocol/trace.h"
@@ -43,5 +43,5 @@ bool tracer_counts_bytes(const struct tracer *tracer);
 extern const char *const group_names[GROUP_COUNT];
 extern const char *const query_kind_names[QUERY_KINDS];
 extern const char *const cache_response_names[CACHE_RESPONSES];
-extern const char
-    *const object_type_names[OBJECT_TYPES]; /* null for types that are never allocated */
+/* Null for types that are never allocated. */
+extern const char *const object_type_names[OBJECT_TYPES];

@@ -13,9 +13,8 @@ MUST_CHECK struct error *render_profile(FILE *file, const struct profile *profil
                                         const struct report_options *options);
 
 /* As text, JSON or HTML. `name` says where the heap came from. */
-MUST_CHECK struct error *render_snapshot(FILE *file, const struct heap *heap,
-                                         struct inventory *inventory, const char *name,
-                                         const struct report_options *options);
+MUST_CHECK struct error *render_snapshot(FILE *file, const struct inventory *inventory,
+                                         const char *name, const struct report_options *options);
 MUST_CHECK struct error *render_verdict(FILE *file, const struct verdict *verdict,
                                         const struct report_options *options);
 

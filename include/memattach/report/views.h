@@ -14,8 +14,8 @@ void view_profile(struct block *root, const struct profile *profile,
 void view_profile_diff(struct block *root, const struct profile_view *before,
                        const struct profile_view *after);
 /* `name` says where the heap came from. */
-void view_snapshot(struct block *root, const struct heap *heap, struct inventory *inventory,
-                   const char *name, const struct report_options *options);
+void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
+                   const struct report_options *options);
 void view_snapshot_diff(struct block *root, const struct growth_input *input,
                         const struct growth *growth, const struct report_options *options);
 void view_why(struct block *root, const struct why *why, const struct report_options *options);
@@ -26,3 +26,5 @@ void view_trace(struct block *root, const struct trace_summary *summary,
 
 /* "the snapshot", or "the 2nd snapshot" among several. */
 const char *snapshot_name(size_t index, size_t count);
+/* A warning for each thing that the snapshot lacks. */
+void add_gaps(struct block *summary, const struct heap_gaps *gaps, const char *name);

@@ -18,9 +18,10 @@
 
 static void shortlist_offer(struct shortlist *list, const struct browser *browser, uint32_t node)
 {
+    const uint64_t *retained = browser->inventory->retained_bytes;
     size_t at = list->count;
     list->offered++;
-    while (at && browser->retained_bytes[list->nodes[at - 1]] < browser->retained_bytes[node])
+    while (at && retained[list->nodes[at - 1]] < retained[node])
         at--;
     if (at == list->capacity)
         return;
@@ -120,11 +121,8 @@ static struct error *finder_init(struct finder *finder, const struct browser *br
 {
     const struct inventory *inventory = browser->inventory;
     const struct heap *heap = browser->heap;
-    finder->of_path = calloc(inventory->paths.steps.count, sizeof(*finder->of_path));
-    finder->of_kind = calloc(heap->kinds.count, sizeof(*finder->of_kind));
-    if (!finder->of_path || !finder->of_kind)
-        return error_no_memory();
-    memset(finder->of_path, 0xff, inventory->paths.steps.count * sizeof(*finder->of_path));
+    TRY(heap_allocate_none(&finder->of_path, inventory->paths.steps.count));
+    TRY(ALLOCATE(finder->of_kind, heap->kinds.count));
     for (uint32_t i = 0; i < browser->holder_groups; i++)
         finder->of_path[inventory->holders.items[i].path] = i;
     TRY(add_rows(finder, &inventory->classes, browser->class_groups));
@@ -139,7 +137,7 @@ static void offer(struct browser *browser, const struct finder *finder, uint32_t
 {
     const struct heap *heap = browser->heap;
     const struct heap_node *object = &heap->nodes.items[node];
-    uint32_t path = browser->path_of[node], holder = finder->of_path[path], line;
+    uint32_t path = browser->inventory->path_of[node], holder = finder->of_path[path], line;
     if (holder != HEAP_NONE &&
         (!object->address || paths_end_at(&browser->inventory->paths, path, heap, node)))
         shortlist_offer(&browser->groups[holder], browser, node);
@@ -169,13 +167,13 @@ struct error *browser_choose(struct browser *browser)
     browser->holder_groups = MIN(browser->inventory->holders.count, MOST_HOLDERS);
     browser->class_groups = MIN(browser->inventory->classes.count, MOST_CLASSES);
     browser->site_groups = MIN(browser->inventory->sites.count, MOST_SITES);
-    browser->groups = calloc(browser_group_count(browser) + 1, sizeof(*browser->groups));
-    TRY(browser->groups ? finder_init(&finder, browser) : error_no_memory());
+    TRY(ALLOCATE(browser->groups, browser_group_count(browser)));
+    TRY(finder_init(&finder, browser));
     for (size_t i = 0; i < browser_group_count(browser); i++)
         browser->groups[i].capacity =
             rank_of(browser, i) <= LEADING_GROUPS ? GROUP_MOST_MEMBERS : FEW_MEMBERS;
     for (uint32_t node = 0; node < browser->heap->root; node++)
-        if (browser->path_of[node] != HEAP_NONE)
+        if (browser->inventory->path_of[node] != HEAP_NONE)
             offer(browser, &finder, node);
 
     /* Every group has its members before any gets more. */

@@ -73,11 +73,9 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
                           const uint32_t *path_of_node)
 {
     AUTO(intern_deinit) struct intern_table keys = {0};
-    AUTO_FREE struct hidden_lengths *hidden_lengths =
-        calloc(paths->steps.count, sizeof(*hidden_lengths));
-    census->totals.items = calloc(paths->steps.count, sizeof(*census->totals.items));
-    if (!census->totals.items || !hidden_lengths)
-        return error_no_memory();
+    AUTO_FREE struct hidden_lengths *hidden_lengths = NULL;
+    TRY(ALLOCATE(hidden_lengths, paths->steps.count));
+    TRY(ALLOCATE(census->totals.items, paths->steps.count));
     census->totals.count = census->totals.capacity = paths->steps.count;
     census->gaps = heap->gaps;
     for (uint32_t i = 0; i < heap->root; i++) {

@@ -21,12 +21,6 @@ static void work_deinit(struct work *work)
     free(work->sources);
 }
 
-static struct error *allocate(uint32_t **array, size_t count)
-{
-    *array = calloc(count + 1, sizeof(**array));
-    return *array ? NULL : error_no_memory();
-}
-
 static void number_nodes(struct dominators *tree, const struct heap *heap, struct work *work,
                          uint32_t *numbers)
 {
@@ -56,7 +50,7 @@ static void number_nodes(struct dominators *tree, const struct heap *heap, struc
 static struct error *list_sources(const struct dominators *tree, const struct heap *heap,
                                   struct work *work, const uint32_t *numbers)
 {
-    TRY(allocate(&work->sources_end, tree->count));
+    TRY(ALLOCATE(work->sources_end, tree->count));
     for (uint32_t i = 0; i < tree->count; i++)
         work->semi[i] = i;
     for (uint32_t from = 0; from < tree->count; from++)
@@ -67,7 +61,7 @@ static struct error *list_sources(const struct dominators *tree, const struct he
         }
     for (uint32_t i = 0; i < tree->count; i++)
         work->sources_end[i + 1] += work->sources_end[i];
-    TRY(allocate(&work->sources, work->sources_end[tree->count]));
+    TRY(ALLOCATE(work->sources, work->sources_end[tree->count]));
     for (uint32_t from = 0; from < tree->count; from++)
         HEAP_EACH_EDGE (edge, heap, tree->node[from])
             if (from > numbers[edge->to])
@@ -129,7 +123,7 @@ struct error *dominators_init(struct dominators *tree, const struct heap *heap)
     uint32_t **arrays[] = {&tree->node, &tree->dominator, &work.ancestor,
                            &work.semi,  &work.best,       &scratch};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        TRY(allocate(arrays[i], heap->nodes.count));
+        TRY(ALLOCATE(*arrays[i], heap->nodes.count));
     number_nodes(tree, heap, &work, scratch);
     TRY(list_sources(tree, heap, &work, scratch));
     find_dominators(tree, &work, scratch);

@@ -19,9 +19,8 @@ static void add_to_sums(struct growth *growth, const struct path_total *sums, si
 
 static struct error *list_holders(struct holding *holding, struct growth *growth)
 {
-    AUTO_FREE bool *has_new_objects = calloc(holding->path_count, sizeof(*has_new_objects));
-    if (!has_new_objects)
-        return error_no_memory();
+    AUTO_FREE bool *has_new_objects = NULL;
+    TRY(ALLOCATE(has_new_objects, holding->path_count));
     if (!holding->input->timeless)
         VEC_EACH (row, &holding->input->censuses[holding->last]->rows)
             has_new_objects[holding->places[row->path].owner] |= row->file != NULL;
@@ -97,12 +96,6 @@ static int compare_parts(const void *left, const void *right, void *context)
     return order ? order : strcmp(a->class_name, b->class_name);
 }
 
-static void sort_parts(struct growth_parts *parts, size_t last)
-{
-    if (parts->count)
-        qsort_r(parts->items, parts->count, sizeof(*parts->items), compare_parts, &last);
-}
-
 static int compare_holders(const void *left, const void *right, void *context)
 {
     const struct growth_holder *a = left, *b = right;
@@ -120,14 +113,12 @@ struct error *growth_init(struct growth *growth, const struct growth_input *inpu
     TRY(holding_init(&holding, input));
     TRY(list_holders(&holding, growth));
     TRY(list_parts(&holding, growth));
-    sort_parts(&growth->classes, holding.last);
+    VEC_SORT_WITH(&growth->classes, compare_parts, &holding.last);
     VEC_EACH (holder, &growth->holders) {
-        sort_parts(&holder->classes, holding.last);
-        sort_parts(&holder->sites, holding.last);
+        VEC_SORT_WITH(&holder->classes, compare_parts, &holding.last);
+        VEC_SORT_WITH(&holder->sites, compare_parts, &holding.last);
     }
-    if (growth->holders.count)
-        qsort_r(growth->holders.items, growth->holders.count, sizeof(*growth->holders.items),
-                compare_holders, &holding.last);
+    VEC_SORT_WITH(&growth->holders, compare_holders, &holding.last);
     return NULL;
 }
 

@@ -172,10 +172,8 @@ struct error *holding_init(struct holding *holding, const struct growth_input *i
                                 .steps = input->paths->steps.items,
                                 .last = input->clock.count - 1,
                                 .path_count = input->paths->steps.count};
-    holding->places = calloc(holding->path_count, sizeof(*holding->places));
-    holding->sums = calloc(holding->path_count * input->clock.count, sizeof(*holding->sums));
-    if (!holding->places || !holding->sums)
-        return error_no_memory();
+    TRY(ALLOCATE(holding->places, holding->path_count));
+    TRY(ALLOCATE(holding->sums, holding->path_count * input->clock.count));
     find_owners(holding);
     judge_holders(holding);
     return NULL;

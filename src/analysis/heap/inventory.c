@@ -8,11 +8,6 @@
 #define MOST_HOLDERS_ON_A_PATH 16
 #define LEAST_SHARE 5000 /* a holder has at least 1 byte in this many */
 
-struct subtree {
-    uint64_t bytes;
-    uint64_t unlisted_bytes; /* not yet counted towards a listed holder */
-};
-
 struct candidate {
     struct inventory_holder holder;
     bool listed;
@@ -20,19 +15,15 @@ struct candidate {
 
 struct survey {
     struct inventory *inventory;
-    const struct heap *heap;
-    uint32_t *path_of, *objects;
     struct dominators tree;
-    struct subtree *subtrees;     /* like `objects`, by number in the tree */
+    uint64_t *unlisted_bytes; /* by number in the tree: not yet counted towards a listed holder */
     struct candidate *candidates; /* by path */
 };
 
 static void survey_deinit(struct survey *survey)
 {
     dominators_deinit(&survey->tree);
-    free(survey->path_of);
-    free(survey->objects);
-    free(survey->subtrees);
+    free(survey->unlisted_bytes);
     free(survey->candidates);
 }
 
@@ -61,15 +52,14 @@ static int compare_rows(const void *left, const void *right)
                                     : strcmp(a->class_name, b->class_name);
 }
 
-static struct error *count_objects(struct survey *survey)
+static struct error *count_objects(struct inventory *inventory)
 {
-    struct inventory *inventory = survey->inventory;
-    const struct heap *heap = survey->heap;
+    const struct heap *heap = inventory->heap;
     AUTO(intern_deinit) struct intern_table classes = {0};
     AUTO(intern_deinit) struct intern_table sites = {0};
     for (uint32_t i = 0; i < heap->root; i++) {
         const struct heap_node *node = &heap->nodes.items[i];
-        bool reachable = survey->path_of[i] != HEAP_NONE;
+        bool reachable = inventory->path_of[i] != HEAP_NONE;
         if (!node->address)
             continue;
         *(reachable ? &inventory->objects : &inventory->garbage_objects) += 1;
@@ -91,12 +81,11 @@ static bool is_member(const struct inventory *inventory, uint32_t path)
 }
 
 /* A member of two collections is dominated by neither, but by a module or the root. */
-static bool is_shared_member(const struct survey *survey, uint32_t number)
+static bool is_shared_member(const struct inventory *inventory, uint32_t node, uint32_t dominator)
 {
-    uint32_t dominator = survey->tree.node[survey->tree.dominator[number]];
-    uint32_t path = survey->path_of[survey->tree.node[number]], above = survey->path_of[dominator];
-    const struct step *steps = survey->inventory->paths.steps.items;
-    return is_member(survey->inventory, path) && above != steps[path].parent &&
+    uint32_t path = inventory->path_of[node], above = inventory->path_of[dominator];
+    const struct step *steps = inventory->paths.steps.items;
+    return is_member(inventory, path) && above != steps[path].parent &&
            (steps[above].kind == STEP_MODULE || steps[above].kind == STEP_ROOT);
 }
 
@@ -104,32 +93,31 @@ static bool is_shared_member(const struct survey *survey, uint32_t number)
 static void add_retained(struct survey *survey, uint32_t number)
 {
     const struct inventory *inventory = survey->inventory;
-    uint32_t node = survey->tree.node[number], path = survey->path_of[node];
-    struct subtree *subtree = &survey->subtrees[number];
-    const struct heap_node *object = &survey->heap->nodes.items[node];
-    survey->objects[number] += object->address != 0;
-    subtree->bytes += object->bytes;
-    subtree->unlisted_bytes += object->bytes;
+    uint32_t above = survey->tree.dominator[number], dominator = survey->tree.node[above];
+    uint32_t node = survey->tree.node[number], path = inventory->path_of[node];
+    const struct heap_node *object = &inventory->heap->nodes.items[node];
+    uint32_t objects = inventory->retained_objects[node] += object->address != 0;
+    uint64_t bytes = inventory->retained_bytes[node] += object->bytes;
+    uint64_t unlisted = survey->unlisted_bytes[number] + object->bytes;
 
-    if (is_shared_member(survey, number)) {
+    if (is_shared_member(inventory, node, dominator)) {
         while (path && is_member(inventory, path))
             path = inventory->paths.steps.items[path].parent;
-        survey->candidates[path].holder.shared_bytes += subtree->unlisted_bytes;
-        subtree->unlisted_bytes = 0;
+        survey->candidates[path].holder.shared_bytes += unlisted;
+        unlisted = 0;
     } else if (!is_member(inventory, path) &&
-               (!object->address || paths_end_at(&inventory->paths, path, survey->heap, node))) {
+               (!object->address || paths_end_at(&inventory->paths, path, inventory->heap, node))) {
         struct candidate *candidate = &survey->candidates[path];
-        candidate->holder.objects += survey->objects[number];
-        candidate->holder.bytes += subtree->bytes;
-        if (subtree->unlisted_bytes > MAX(inventory->bytes / LEAST_SHARE, subtree->bytes / 3)) {
+        candidate->holder.objects += objects;
+        candidate->holder.bytes += bytes;
+        if (unlisted > MAX(inventory->bytes / LEAST_SHARE, bytes / 3)) {
             candidate->listed = true;
-            subtree->unlisted_bytes = 0;
+            unlisted = 0;
         }
     }
-    uint32_t above = survey->tree.dominator[number];
-    survey->objects[above] += survey->objects[number];
-    survey->subtrees[above].bytes += subtree->bytes;
-    survey->subtrees[above].unlisted_bytes += subtree->unlisted_bytes;
+    inventory->retained_objects[dominator] += objects;
+    inventory->retained_bytes[dominator] += bytes;
+    survey->unlisted_bytes[above] += unlisted;
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -142,11 +130,10 @@ static int compare_holders(const void *left, const void *right)
 static struct error *find_holders(struct survey *survey)
 {
     struct inventory *inventory = survey->inventory;
-    survey->objects = calloc(survey->tree.count, sizeof(*survey->objects));
-    survey->subtrees = calloc(survey->tree.count, sizeof(*survey->subtrees));
-    survey->candidates = calloc(inventory->paths.steps.count, sizeof(*survey->candidates));
-    if (!survey->objects || !survey->subtrees || !survey->candidates)
-        return error_no_memory();
+    TRY(ALLOCATE(inventory->retained_objects, inventory->heap->nodes.count));
+    TRY(ALLOCATE(inventory->retained_bytes, inventory->heap->nodes.count));
+    TRY(ALLOCATE(survey->unlisted_bytes, survey->tree.count));
+    TRY(ALLOCATE(survey->candidates, inventory->paths.steps.count));
     for (uint32_t number = survey->tree.count; --number;)
         add_retained(survey, number);
     for (uint32_t path = 1; path < inventory->paths.steps.count; path++) {
@@ -164,11 +151,12 @@ static struct error *find_holders(struct survey *survey)
 
 struct error *inventory_init(struct inventory *inventory, const struct heap *heap)
 {
-    AUTO(survey_deinit) struct survey survey = {.inventory = inventory, .heap = heap};
+    AUTO(survey_deinit) struct survey survey = {.inventory = inventory};
+    inventory->heap = heap;
     TRY(dominators_init(&survey.tree, heap));
-    TRY(paths_assign(&inventory->paths, heap, &survey.path_of));
-    TRY(census_init(&inventory->census, &inventory->paths, heap, survey.path_of));
-    TRY(count_objects(&survey));
+    TRY(paths_assign(&inventory->paths, heap, &inventory->path_of));
+    TRY(census_init(&inventory->census, &inventory->paths, heap, inventory->path_of));
+    TRY(count_objects(inventory));
     return find_holders(&survey);
 }
 
@@ -179,4 +167,7 @@ void inventory_deinit(struct inventory *inventory)
     vec_deinit(&inventory->classes);
     vec_deinit(&inventory->sites);
     vec_deinit(&inventory->holders);
+    free(inventory->path_of);
+    free(inventory->retained_objects);
+    free(inventory->retained_bytes);
 }

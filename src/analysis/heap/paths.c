@@ -110,8 +110,10 @@ static bool is_implied(const struct step *step, const struct step *next)
     return step->kind == STEP_MODULE && is_constant(next) && !strcmp(step->name, "Object");
 }
 
-static char *render(const struct paths *paths, uint32_t path, const struct path_total *totals)
+char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals)
 {
+    if (!path)
+        return strdup("(roots)");
     const struct step *steps = paths->steps.items;
     uint32_t ids[MOST_STEPS + 1] = {path};
     size_t count = 1;
@@ -131,14 +133,4 @@ static char *render(const struct paths *paths, uint32_t path, const struct path_
     }
     (void)fclose(out);
     return text;
-}
-
-char *paths_holder(const struct paths *paths, uint32_t path)
-{
-    return path ? render(paths, path, NULL) : strdup("(roots)");
-}
-
-char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals)
-{
-    return path ? render(paths, path, totals) : strdup("(roots)");
 }

@@ -184,11 +184,11 @@ static struct error *start_at_threads(struct search *search, uint32_t node, uint
 static struct error *start_at_roots(struct search *search)
 {
     const struct heap *heap = search->heap;
-    AUTO_FREE bool *seen = calloc(heap->nodes.count, sizeof(*seen));
+    AUTO_FREE bool *seen = NULL;
     struct step threads = {.kind = STEP_ROOT, .label = search->labels.items[HEAP_NO_LABEL]};
     uint32_t parent = 0;
-    TRY(seen ? intern_string(&search->paths->texts, "(threads)", &threads.name)
-             : error_no_memory());
+    TRY(ALLOCATE(seen, heap->nodes.count));
+    TRY(intern_string(&search->paths->texts, "(threads)", &threads.name));
     TRY(paths_extend(search->paths, threads, &parent));
     search->path_of[heap->root] = 0;
     HEAP_EACH_EDGE (edge, heap, heap->root) {
@@ -272,11 +272,8 @@ static struct error *spread(struct search *search, enum rank rank)
 
 struct error *paths_assign(struct paths *paths, const struct heap *heap, uint32_t **path_of_node)
 {
-    AUTO(search_deinit) struct search search = {.paths = paths, .heap = heap};
-    search.path_of = *path_of_node = reallocarray(NULL, heap->nodes.count, sizeof(uint32_t));
-    if (!search.path_of)
-        return error_no_memory();
-    memset(search.path_of, 0xff, heap->nodes.count * sizeof(uint32_t));
+    TRY(heap_allocate_none(path_of_node, heap->nodes.count));
+    AUTO(search_deinit) struct search search = {paths, heap, .path_of = *path_of_node};
     TRY(prepare(&search));
     TRY(start_at_modules(&search));
     TRY(start_at_roots(&search));

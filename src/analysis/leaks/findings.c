@@ -81,7 +81,7 @@ static struct error *find_finding(struct judge *judge, uint32_t path, enum findi
                                   .is_text = step->is_text,
                                   .holder_class = step->name};
         if (path && !judge->series->by_profile) {
-            AUTO_FREE char *holder = paths_holder(&judge->evidence->paths, path);
+            AUTO_FREE char *holder = paths_describe(&judge->evidence->paths, path, NULL);
             TRY(holder ? intern_string(&verdict->strings, holder, &finding.holder)
                        : error_no_memory());
         }
@@ -307,9 +307,8 @@ struct error *findings_finish(struct judge *judge)
     VEC_SORT(&verdict->findings, compare_findings);
     VEC_EACH (finding, &verdict->findings)
         finding->is_duplicate = is_duplicate(judge, finding);
-    AUTO_FREE bool *listed = calloc(judge->evidence->paths.steps.count + 1, sizeof(*listed));
-    if (!listed)
-        return error_no_memory();
+    AUTO_FREE bool *listed = NULL;
+    TRY(ALLOCATE(listed, judge->evidence->paths.steps.count));
     size_t kept = 0, counts[FINDING_CHURN + 1] = {0};
     VEC_EACH (finding, &verdict->findings) {
         bool has_path = finding->path != HEAP_NONE;

@@ -12,8 +12,8 @@
 /* Ruby's caches and compiled code fill for a long time. */
 #define LEAST_RUBY_BYTES (1 << 20)
 #define CYCLE_GCS 2 /* after so many, all that was garbage before them has been swept */
-#define BLOCKS_AN_OWNER                                                                            \
-    8 /* with more blocks than this for each object, the objects do not own them */
+/* With more blocks than this for each object, the objects do not own them. */
+#define BLOCKS_AN_OWNER 8
 #define MOST_SITES 50
 
 struct site_ids VEC(uint32_t);
@@ -239,9 +239,8 @@ struct error *judge_blocks(struct judge *judge, uint64_t *gain)
     }
 
     size_t count = log->sites.entries.count;
-    AUTO_FREE uint32_t *ids = calloc(count + 1, sizeof(*ids));
-    if (!ids)
-        return error_no_memory();
+    AUTO_FREE uint32_t *ids = NULL;
+    TRY(ALLOCATE(ids, count));
     for (uint32_t id = 0; id < count; id++)
         ids[id] = id;
     qsort_r(ids, count, sizeof(*ids), compare_callers, &blocks);

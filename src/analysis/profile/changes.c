@@ -35,16 +35,14 @@ struct error *changes_init(struct changes *changes, const struct selection *befo
     TRY(rows_init(&changes->before, before, by, order));
     TRY(rows_init(&changes->after, after, by, order));
     VEC_EACH (row, &changes->after.list) {
-        const struct row *old = rows_find(&changes->before, &changes->after, row);
+        const struct row *old = rows_find(&changes->before, row->name, row->key_size);
         TRY(add(changes, (struct change){row, false, old ? &old->counts : &nothing, &row->counts,
                                          row->estimated || (old && old->estimated)}));
     }
     VEC_EACH (row, &changes->before.list)
-        if (!rows_find(&changes->after, &changes->before, row))
+        if (!rows_find(&changes->after, row->name, row->key_size))
             TRY(add(changes, (struct change){row, true, &row->counts, &nothing, row->estimated}));
-    if (changes->list.count)
-        qsort_r(changes->list.items, changes->list.count, sizeof(struct change), compare_changes,
-                &order);
+    VEC_SORT_WITH(&changes->list, compare_changes, &order);
     return NULL;
 }
 

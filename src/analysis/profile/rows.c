@@ -44,9 +44,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 static struct error *study_frames(struct grouper *grouper)
 {
     const struct profile *profile = grouper->profile;
-    grouper->frames = calloc(profile->frames.count + 1, sizeof(*grouper->frames));
-    if (!grouper->frames)
-        return error_no_memory();
+    TRY(ALLOCATE(grouper->frames, profile->frames.count));
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
         struct source source = source_of(frame->file, profile->directory);
@@ -101,6 +99,7 @@ static struct error *add(struct grouper *grouper, const struct selected_path *pa
     if (id == rows->list.count) {
         bool is_place = rows->by == ROWS_BY_SITE || rows->by == ROWS_BY_STACK;
         TRY(VEC_PUSH(&rows->list, (struct row){.name = intern_key(&rows->keys, id),
+                                               .key_size = (size_t)size,
                                                .site = is_place ? path->site : NULL,
                                                .stack = path->stack,
                                                .key = id}));
@@ -177,29 +176,20 @@ struct error *rows_init(struct rows *rows, const struct selection *selection, en
     rows->by = by == ROWS_BY_DEFAULT ? ROWS_BY_SITE : by;
     rows->order = order;
     AUTO(grouper_deinit) struct grouper grouper = {.rows = rows, .profile = selection->profile};
-    rows->key_of_site = calloc(selection->profile->sites.count + 1, sizeof(uint32_t));
-    if (!rows->key_of_site)
-        return error_no_memory();
+    TRY(ALLOCATE(rows->key_of_site, selection->profile->sites.count));
     TRY(group(&grouper, selection));
-    if (!rows->list.count)
-        return NULL;
-
-    qsort_r(rows->list.items, rows->list.count, sizeof(struct row), compare_rows, &order);
-    rows->position_of_key = calloc(rows->list.count, sizeof(uint32_t));
-    if (!rows->position_of_key)
-        return error_no_memory();
+    VEC_SORT_WITH(&rows->list, compare_rows, &order);
+    TRY(ALLOCATE(rows->position_of_key, rows->list.count));
     for (uint32_t i = 0; i < rows->list.count; i++)
         rows->position_of_key[rows->list.items[i].key] = i;
     return NULL;
 }
 
-const struct row *rows_find(const struct rows *rows, const struct rows *others,
-                            const struct row *row)
+const struct row *rows_find(const struct rows *rows, const void *key, size_t size)
 {
     uint32_t id;
-    bool found = intern_find(&rows->keys, intern_key(&others->keys, row->key),
-                             intern_key_size(&others->keys, row->key), &id);
-    return found ? &rows->list.items[rows->position_of_key[id]] : NULL;
+    return intern_find(&rows->keys, key, size, &id) ? &rows->list.items[rows->position_of_key[id]]
+                                                    : NULL;
 }
 
 void rows_deinit(struct rows *rows)

@@ -5,7 +5,6 @@
 
 #include <limits.h>
 #include <regex.h>
-#include <string.h>
 
 struct pattern {
     bool given;
@@ -70,9 +69,7 @@ static struct error *pattern_init(struct pattern *pattern, const struct profile 
     if (regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB))
         return error_of(ERROR_USAGE, "'%s' is not a POSIX extended regular expression", text);
     pattern->given = true;
-    pattern->frames = calloc(profile->frames.count + 1, sizeof(*pattern->frames));
-    if (!pattern->frames)
-        return error_no_memory();
+    TRY(ALLOCATE(pattern->frames, profile->frames.count));
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
         pattern->frames[i] = matches(pattern, frame->method) || matches(pattern, frame->label) ||
@@ -151,9 +148,7 @@ struct error *selection_init(struct selection *selection, const struct profile *
     selection->profile = profile;
     TRY(pattern_init(&selector.focus, profile, focus));
     TRY(pattern_init(&selector.ignore, profile, ignore));
-    selector.sites = calloc(profile->sites.count + 1, sizeof(*selector.sites));
-    if (!selector.sites)
-        return error_no_memory();
+    TRY(ALLOCATE(selector.sites, profile->sites.count));
 
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];

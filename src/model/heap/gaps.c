@@ -1,7 +1,6 @@
-#include "memattach/base/error.h"
+#include "memattach/base/text.h"
 #include "memattach/model/heap_gaps.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 PRINTF_LIKE(3, 4)
@@ -9,10 +8,7 @@ static void add(struct gap_warnings *warnings, const char *code, const char *for
 {
     struct gap_warning *warning = &warnings->items[warnings->count++];
     warning->code = code;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(warning->message, sizeof(warning->message), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(warning->message, format);
 }
 
 static void add_crashes(struct gap_warnings *warnings, const char *code, const char *subject,

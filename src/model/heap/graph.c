@@ -1,6 +1,8 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/heap.h"
 
+#include <string.h>
+
 #define LARGE_BYTES 1024
 #define SLOT_BYTES 40
 #define ELEMENT_BYTES 8
@@ -15,6 +17,13 @@ void heap_deinit(struct heap *heap)
     intern_deinit(&heap->texts);
     intern_deinit(&heap->labels);
     intern_deinit(&heap->sites);
+}
+
+struct error *heap_allocate_none(uint32_t **array, size_t count)
+{
+    TRY(ALLOCATE(*array, count));
+    memset(*array, 0xff, count * sizeof(**array));
+    return NULL;
 }
 
 const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line)

@@ -40,9 +40,7 @@ static struct error *index_nodes(struct builder *builder)
     const struct heap *heap = builder->heap;
     for (builder->slot_count = 64; builder->slot_count < heap->nodes.count * 3 / 2;)
         builder->slot_count *= 2;
-    builder->slots = calloc(builder->slot_count, sizeof(*builder->slots));
-    if (!builder->slots)
-        return error_no_memory();
+    TRY(ALLOCATE(builder->slots, builder->slot_count));
     for (uint32_t node = 0; node < heap->nodes.count; node++) {
         uint64_t address = heap->nodes.items[node].address;
         uint32_t *slot = address ? find_slot(builder, address) : NULL;

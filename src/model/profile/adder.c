@@ -62,9 +62,8 @@ static struct error *add_stack(struct adder *adder, const struct profile *part,
 {
     size_t count;
     const uint32_t *frames = profile_stack_frames(part, &stack, &count);
-    AUTO_FREE uint32_t *mapped = calloc(count + 1, sizeof(*mapped));
-    if (!mapped)
-        return error_no_memory();
+    AUTO_FREE uint32_t *mapped = NULL;
+    TRY(ALLOCATE(mapped, count));
     for (size_t i = 0; i < count; i++)
         mapped[i] = adder->frame_map.items[frames[i]];
     TRY(intern(&adder->sum->frame_lists, mapped, count * sizeof(*mapped), &stack.frames));
@@ -177,7 +176,7 @@ void adder_deinit(struct adder *adder)
     if (adder->native)
         adder_deinit(adder->native);
     free(adder->native);
-    profile_destroy(adder->sum);
+    profile_release(&adder->sum);
     intern_deinit(&adder->sites);
     intern_deinit(&adder->frames);
     intern_deinit(&adder->stacks);

@@ -1,8 +1,6 @@
 #include "memattach/model/counts.h"
 #include "memattach/base/scope.h"
 
-#include <string.h>
-
 #define MEMBERS (sizeof(struct profile_counts) / sizeof(uint64_t))
 
 uint64_t counts_in_use(const struct profile_counts *counts)

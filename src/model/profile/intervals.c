@@ -135,9 +135,8 @@ struct error *intervals_join(struct profile *const *intervals, size_t count,
     for (size_t i = 1; i < count; i++)
         if (intervals[i]->totals.peak_bytes > joiner.highest->totals.peak_bytes)
             joiner.highest = intervals[i];
-    AUTO_FREE double *offsets = calloc(count, sizeof(*offsets));
-    if (!offsets)
-        return error_no_memory();
+    AUTO_FREE double *offsets = NULL;
+    TRY(ALLOCATE(offsets, count));
 
     TRY(adder_init(&joiner.adder, joiner.first));
     struct profile *sum = joiner.adder.sum;

@@ -8,7 +8,6 @@
 #include "memattach/model/native.h"
 #include "memattach/model/profile_file.h"
 
-#include <limits.h>
 #include <string.h>
 
 #define MOST_FILE_BYTES ((size_t)1 << 30) /* once it is unzipped */
@@ -63,9 +62,8 @@ static struct error *read_stack(struct profile *profile, const json_t *item)
     const json_t *list = json_object_get(item, "frames");
     if (!json_is_array(list))
         return error_new("\"frames\" is not a list");
-    AUTO_FREE uint32_t *frames = calloc(json_array_size(list) + 1, sizeof(*frames));
-    if (!frames)
-        return error_no_memory();
+    AUTO_FREE uint32_t *frames = NULL;
+    TRY(ALLOCATE(frames, json_array_size(list)));
     size_t i;
     const json_t *index;
     json_array_foreach (list, i, index) {

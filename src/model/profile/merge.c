@@ -14,7 +14,7 @@
 void profile_list_deinit(struct profile_list *list)
 {
     VEC_EACH (profile, list)
-        profile_destroy(*profile);
+        profile_release(profile);
     vec_deinit(list);
 }
 
@@ -132,9 +132,8 @@ static struct error *add_timelines(struct profile *sum, const struct profile_lis
         moments = MAX(moments, MIN((*process)->timeline.count, MOST_MOMENTS));
     }
     VEC_SORT(&by_start, compare_starts);
-    AUTO_FREE double *offsets = calloc(by_start.count + 1, sizeof(*offsets));
-    if (!offsets)
-        return error_no_memory();
+    AUTO_FREE double *offsets = NULL;
+    TRY(ALLOCATE(offsets, by_start.count));
     sum->duration_seconds = adder_place_in_time(by_start.items, by_start.count, offsets);
     for (size_t i = 0; i < moments; i++) {
         double part = moments > 1 ? (double)i / (double)(moments - 1) : 1;

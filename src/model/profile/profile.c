@@ -2,7 +2,6 @@
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 struct error *profile_create(struct profile **profile)
@@ -19,13 +18,14 @@ struct error *profile_create(struct profile **profile)
     return NULL;
 }
 
-void profile_destroy(struct profile *profile)
+void profile_release(struct profile **pointer)
 {
+    struct profile *profile = *pointer;
     if (!profile)
         return;
     VEC_EACH (process, &profile->processes)
-        profile_destroy(*process);
-    profile_destroy(profile->native);
+        profile_release(process);
+    profile_release(&profile->native);
     vec_deinit(&profile->processes);
     vec_deinit(&profile->warnings);
     vec_deinit(&profile->timeline);
@@ -35,12 +35,7 @@ void profile_destroy(struct profile *profile)
     intern_deinit(&profile->frame_lists);
     intern_deinit(&profile->strings);
     free(profile);
-}
-
-void profile_release(struct profile **profile)
-{
-    profile_destroy(*profile);
-    *profile = NULL;
+    *pointer = NULL;
 }
 
 struct error *profile_text(struct profile *profile, const char *text, const char **copy)
@@ -52,10 +47,7 @@ struct error *profile_text(struct profile *profile, const char *text, const char
 struct error *profile_warn(struct profile *profile, const char *code, const char *format, ...)
 {
     char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(message, format);
 
     struct profile_warning warning = {0};
     TRY(profile_text(profile, code, &warning.code));

@@ -58,8 +58,7 @@ static struct error *write_classes(struct json_stream *stream, const struct prof
             TRY(VEC_PUSH(&sums, (struct profile_site){.class_name = site->class_name}));
         profile_counts_add(&sums.items[id].counts, &site->counts);
     }
-    if (sums.count)
-        qsort_r(sums.items, sums.count, sizeof(*sums.items), compare_classes, &order);
+    VEC_SORT_WITH(&sums, compare_classes, &order);
     JSON_STREAM_LIST(stream, "classes", sum, &sums,
                      with_counts(json_pack("{ss}", "class", sum->class_name), &sum->counts));
     return NULL;
@@ -78,9 +77,8 @@ static int compare_sites(const void *left, const void *right, void *context)
 static struct error *write_sites(struct json_stream *stream, const struct profile *profile,
                                  bool is_native, enum rows_order order, uint32_t *positions)
 {
-    AUTO_FREE uint32_t *sorted = calloc(profile->sites.count + 1, sizeof(*sorted));
-    if (!sorted)
-        return error_no_memory();
+    AUTO_FREE uint32_t *sorted = NULL;
+    TRY(ALLOCATE(sorted, profile->sites.count));
     for (uint32_t i = 0; i < profile->sites.count; i++)
         sorted[i] = i;
     qsort_r(sorted, profile->sites.count, sizeof(*sorted), compare_sites,
@@ -113,9 +111,8 @@ static struct error *write_sites_and_stacks(struct json_stream *stream,
                                             const struct profile *profile, bool is_native,
                                             enum rows_order order)
 {
-    AUTO_FREE uint32_t *positions = calloc(profile->sites.count + 1, sizeof(*positions));
-    if (!positions)
-        return error_no_memory();
+    AUTO_FREE uint32_t *positions = NULL;
+    TRY(ALLOCATE(positions, profile->sites.count));
     TRY(write_sites(stream, profile, is_native, order, positions));
 
     JSON_STREAM_LIST(stream, is_native ? "native_frames" : "frames", frame, &profile->frames,

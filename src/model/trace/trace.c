@@ -25,7 +25,7 @@ void trace_release(struct trace **trace)
     vec_deinit(&(*trace)->processes);
     vec_deinit(&(*trace)->unwritten);
     endpoints_deinit(&(*trace)->endpoints);
-    profile_destroy((*trace)->notes);
+    profile_release(&(*trace)->notes);
     pthread_mutex_destroy(&(*trace)->lock);
     free(*trace);
     *trace = NULL;
@@ -168,15 +168,13 @@ static struct error *adopt_warnings(struct trace *trace, const struct profile *p
         profile->dropped);
 }
 
-static struct error *warn_about_requests(struct trace *trace)
+static struct error *warn_about_requests(struct trace *trace, const struct trace_counts *counts)
 {
-    struct trace_process sum;
-    trace_sum(trace, &sum);
     if (!trace->requests)
         return profile_warn(trace->notes, "no_requests",
                             "No Rack request was seen: no method named `call` and no lambda ran "
                             "with a Hash that has REQUEST_METHOD and PATH_INFO. %s",
-                            trace_objects(&sum.span.counts)
+                            trace_objects(counts)
                                 ? "Is this the process that serves them, and did any arrive?"
                                 : "Ruby was idle all the time.");
     if (trace->unlisted_requests)
@@ -184,19 +182,17 @@ static struct error *warn_about_requests(struct trace *trace)
                          "%lu requests are in the summary but not in the list, because the output "
                          "was too slow.",
                          trace->unlisted_requests));
-    if (sum.span.counts.gc.runs < 2 * trace->processes.count)
+    if (counts->gc.runs < 2 * trace->processes.count)
         TRY(profile_warn(trace->notes, "few_gcs",
                          "An object counts as retained after two GCs, and too few ran to tell what "
                          "the endpoints retain. Trace for longer."));
     return NULL;
 }
 
-static struct error *warn_about_clients(struct trace *trace)
+static struct error *warn_about_clients(struct trace *trace, struct clients clients)
 {
-    struct trace_process sum;
-    trace_sum(trace, &sum);
     const struct client *client;
-    for (size_t i = 0; (client = clients_unwatched(sum.span.clients, i)); i++)
+    for (size_t i = 0; (client = clients_unwatched(clients, i)); i++)
         TRY(profile_warn(trace->notes, "unwatched_client",
                          "The %s client is loaded, but its %s are not watched, so no count "
                          "includes them.",
@@ -209,8 +205,10 @@ struct error *trace_conclude(struct trace *trace, const struct profile *profile)
     VEC_EACH (site, &profile->sites)
         add_survivors(&trace->endpoints, site);
     TRY(adopt_warnings(trace, profile));
-    TRY(warn_about_clients(trace));
-    return trace->wants_requests ? warn_about_requests(trace) : NULL;
+    struct trace_process sum;
+    trace_sum(trace, &sum);
+    TRY(warn_about_clients(trace, sum.span.clients));
+    return trace->wants_requests ? warn_about_requests(trace, &sum.span.counts) : NULL;
 }
 
 void trace_sum(const struct trace *trace, struct trace_process *sum)

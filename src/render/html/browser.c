@@ -90,14 +90,16 @@ static json_t *object_to_json(struct packer *packer, uint32_t node)
     uint32_t holder = browser->place[browser->holder[node]];
     size_t count = 0;
     json_t *references = references_of(packer, node, &count);
-    char *path = paths_holder(&browser->inventory->paths, browser->path_of[node]);
+    char *path =
+        paths_describe(&browser->inventory->paths, browser->inventory->path_of[node], NULL);
     return json_pack(
         "[oooooooooIoo]",
         object->address ? json_sprintf("0x%" PRIx64, object->address) : json_string(""),
         text_id(packer, object->address ? heap_kind_of(heap, node)->name : "(roots)"),
         owned_text_id(packer, detail_of(heap, node)), owned_text_id(packer, site_of(heap, node)),
         owned_text_id(packer, path), json_count(object->bytes),
-        json_count(browser->retained_bytes[node]), json_count(browser->retained_objects[node]),
+        json_count(browser->inventory->retained_bytes[node]),
+        json_count(browser->inventory->retained_objects[node]),
         json_count(browser->referrers[node]),
         holder == HEAP_NONE ? (json_int_t)-1 : (json_int_t)holder, json_count(count), references);
 }

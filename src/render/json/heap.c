@@ -54,7 +54,8 @@ struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
         json_stream_put(
             &stream, NULL,
             json_pack("{sososososo}", "holder",
-                      json_owned_text(paths_holder(&inventory->paths, holder->path)), "path",
+                      json_owned_text(paths_describe(&inventory->paths, holder->path, NULL)),
+                      "path",
                       json_owned_text(paths_describe(&inventory->paths, holder->path,
                                                      inventory->census.totals.items)),
                       "retained_objects", json_count(holder->objects), "retained_bytes",
@@ -159,9 +160,9 @@ struct error *write_snapshot_diff_json(FILE *file, const struct growth_input *in
     for (size_t i = 0; i < rows_shown(options, growth->holders.count); i++) {
         const struct growth_holder *holder = &growth->holders.items[i];
         struct growth_part whole = growth_whole(holder);
-        json_t *item =
-            json_pack("{sosb}", "holder", json_owned_text(paths_holder(input->paths, holder->path)),
-                      "grew_throughout", grew_throughout(holder, last));
+        json_t *item = json_pack("{sosb}", "holder",
+                                 json_owned_text(paths_describe(input->paths, holder->path, NULL)),
+                                 "grew_throughout", grew_throughout(holder, last));
         json_t *parts = json_pack("{soso}", "classes", json_parts(&holder->classes, last, options),
                                   "sites", json_parts(&holder->sites, last, options));
         json_stream_put(&stream, NULL,

@@ -1,6 +1,6 @@
+#include "memattach/base/text.h"
 #include "state.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #define LINES_FOR_FOOTER 3
@@ -112,10 +112,7 @@ const char *dashboard_file_name(const struct dashboard *dashboard)
 
 void dashboard_notify(struct dashboard *dashboard, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(dashboard->message, sizeof(dashboard->message), format, arguments);
-    va_end(arguments);
+    PRINT_ARGUMENTS(dashboard->message, format);
 }
 
 /* Draws as many hints as fit. Each is a key, a space and what it does. */

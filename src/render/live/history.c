@@ -4,7 +4,6 @@
 #include "memattach/model/counts.h"
 
 #include <limits.h>
-#include <string.h>
 
 #define MOST_SAMPLES 1024
 #define KEY_BYTES (2 * PATH_MAX)
@@ -132,10 +131,8 @@ static void update_site(const struct track *track, struct site_history *site,
 static struct error *add_sites(struct track *track, const struct selection *selection,
                                double seconds, double elapsed)
 {
-    AUTO_FREE const struct profile_counts **counts =
-        calloc(track->sites.count + selection->sites.count + 1, sizeof(*counts));
-    if (!counts)
-        return error_no_memory();
+    AUTO_FREE const struct profile_counts **counts = NULL;
+    TRY(ALLOCATE(counts, track->sites.count + selection->sites.count));
     VEC_EACH (chosen, &selection->sites) {
         char key[KEY_BYTES];
         uint32_t id = 0;

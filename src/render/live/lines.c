@@ -38,9 +38,8 @@ static struct error *narrow(struct selection *selection, const char *text)
     struct filter filter = {.text = text + (*text == '!'), .inverted = *text == '!'};
     if (!*filter.text)
         return NULL;
-    AUTO_FREE bool *kept = calloc(profile->sites.count + 1, sizeof(*kept));
-    if (!kept)
-        return error_no_memory();
+    AUTO_FREE bool *kept = NULL;
+    TRY(ALLOCATE(kept, profile->sites.count));
     filter.compiled = !regcomp(&filter.regex, filter.text, REG_EXTENDED | REG_ICASE | REG_NOSUB);
     size_t sites = 0, paths = 0;
     selection->totals = (struct profile_counts){0};
@@ -126,16 +125,10 @@ static int compare_lines(const void *left, const void *right)
     return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->row, b->row);
 }
 
-static void find_followed(struct dashboard *dashboard)
+const struct row *sheet_followed_row(const struct sheet *sheet, const struct dashboard *dashboard)
 {
-    uint32_t key;
-    if (!dashboard->followed.count ||
-        !intern_find(&dashboard->sheet.rows.keys, dashboard->followed.items,
-                     dashboard->followed.count, &key))
-        return;
-    VEC_EACH (line, &dashboard->lines)
-        if (line->row->key == key)
-            dashboard->scrollers[PANE_ROWS].cursor = (size_t)(line - dashboard->lines.items);
+    size_t size = dashboard->followed.count;
+    return size ? rows_find(&sheet->rows, dashboard->followed.items, size) : NULL;
 }
 
 struct error *lines_update(struct dashboard *dashboard)
@@ -149,8 +142,8 @@ struct error *lines_update(struct dashboard *dashboard)
         dashboard->subject = (struct identity){0};
     const struct profile *subject = dashboard_subject(dashboard, dashboard->profile);
     dashboard->native &= subject->native != NULL;
-    if (dashboard->native &&
-        dashboard->order == ORDER_SURVIVED) /* the live view's profiles have no ages for blocks */
+    /* The live view's profiles have no ages for blocks. */
+    if (dashboard->native && dashboard->order == ORDER_SURVIVED)
         dashboard->order = ORDER_BYTES;
     struct report_options as_text = *dashboard->options;
     as_text.format = REPORT_TEXT;
@@ -169,10 +162,12 @@ struct error *lines_update(struct dashboard *dashboard)
                        : dashboard->order == ORDER_TREND ? rise_of(line, track->points)
                                                          : 0;
     VEC_SORT(&dashboard->lines, compare_lines);
-    if (dashboard->options->top)
-        dashboard->lines.count = MIN(dashboard->lines.count, dashboard->options->top);
+    dashboard->lines.count = rows_shown(dashboard->options, dashboard->lines.count);
     struct scroller *scroller = &dashboard->scrollers[PANE_ROWS];
-    find_followed(dashboard);
+    const struct row *followed = sheet_followed_row(&dashboard->sheet, dashboard);
+    VEC_EACH (line, &dashboard->lines)
+        if (line->row == followed)
+            scroller->cursor = (size_t)(line - dashboard->lines.items);
     scroller_fit(scroller, dashboard->lines.count, (int)scroller->visible);
     return NULL;
 }
@@ -182,11 +177,9 @@ struct error *lines_follow(struct dashboard *dashboard)
     dashboard->followed.count = 0;
     if (!dashboard->lines.count)
         return NULL;
-    const struct intern_table *keys = &dashboard->sheet.rows.keys;
-    uint32_t key = dashboard->lines.items[dashboard->scrollers[PANE_ROWS].cursor].row->key;
-    size_t size = intern_key_size(keys, key);
-    TRY(VEC_RESERVE(&dashboard->followed, size + 1));
-    memcpy(dashboard->followed.items, intern_key(keys, key), size);
-    dashboard->followed.count = size;
+    const struct row *row = dashboard->lines.items[dashboard->scrollers[PANE_ROWS].cursor].row;
+    TRY(VEC_RESERVE(&dashboard->followed, row->key_size + 1));
+    memcpy(dashboard->followed.items, row->name, row->key_size);
+    dashboard->followed.count = row->key_size;
     return NULL;
 }

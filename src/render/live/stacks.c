@@ -24,20 +24,16 @@ struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile 
     profile_release(&dashboard->whole);
     dashboard->whole = whole;
     TRY(sheet_init(sheet, dashboard, whole));
-    uint32_t key;
-    if (!dashboard->followed.count || !intern_find(&sheet->rows.keys, dashboard->followed.items,
-                                                   dashboard->followed.count, &key)) {
+    dashboard->opened_row = sheet_followed_row(sheet, dashboard);
+    if (!dashboard->opened_row) {
         dashboard_notify(dashboard, "That row has no objects now.");
         return NULL;
     }
-    dashboard->opened_row = &sheet->rows.list.items[sheet->rows.position_of_key[key]];
     VEC_EACH (path, &sheet->selection.paths)
         if (!counts_are_empty(&path->counts) &&
             sheet_row_of(sheet, path->site) == dashboard->opened_row)
             TRY(VEC_PUSH(&dashboard->stacks, *path));
-    if (dashboard->stacks.count)
-        qsort_r(dashboard->stacks.items, dashboard->stacks.count, sizeof(struct selected_path),
-                compare_paths, &sheet->rows.order);
+    VEC_SORT_WITH(&dashboard->stacks, compare_paths, &sheet->rows.order);
     dashboard->pane = PANE_STACKS;
     dashboard->scrollers[PANE_STACKS].cursor = 0;
     return NULL;
@@ -53,7 +49,7 @@ static void write_gap(struct pager *pager, size_t *skipped)
 {
     if (*skipped)
         canvas_put(pager->canvas, pager_next(pager), INDENT, pager->canvas->width, INK_FAINT,
-                   "... %s frame%s", figure_count(*skipped).text, *skipped > 1 ? "s" : "");
+                   "... %s frame%s", figure_count(*skipped).text, plural(*skipped));
     *skipped = 0;
 }
 
@@ -138,7 +134,7 @@ void draw_stacks(struct dashboard *dashboard, struct canvas *canvas, int y)
     canvas_fill(canvas, y, INK_TITLES);
     int x = canvas_put(canvas, y, 0, canvas->width, INK_TITLES,
                        "%s stack%s at %s, by %s: ", figure_count(dashboard->stacks.count).text,
-                       dashboard->stacks.count == 1 ? "" : "s",
+                       plural(dashboard->stacks.count),
                        figure_seconds(dashboard->whole->duration_seconds).text,
                        orders[dashboard->opened.rows.order]);
     canvas_put(canvas, y, x, canvas->width, INK_TITLES, "%s%s%s",

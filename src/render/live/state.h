@@ -88,6 +88,8 @@ MUST_CHECK struct error *sheet_init(struct sheet *sheet, const struct dashboard 
                                     const struct profile *profile);
 void sheet_deinit(struct sheet *sheet);
 const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_site *site);
+/* The row that the cursor stays on, or null. */
+const struct row *sheet_followed_row(const struct sheet *sheet, const struct dashboard *dashboard);
 MUST_CHECK struct error *lines_update(struct dashboard *dashboard);
 /* Keeps the cursor on the row that it is on now, wherever that moves. */
 MUST_CHECK struct error *lines_follow(struct dashboard *dashboard);

@@ -1,6 +1,6 @@
 /* The report on what grew between two or three snapshots. */
-#include "gaps.h"
 #include "memattach/model/source.h"
+#include "memattach/report/views.h"
 
 #define PARTS_SHOWN 3
 

@@ -1,7 +1,7 @@
 /* The report on what one snapshot holds. */
-#include "gaps.h"
 #include "memattach/base/text.h"
 #include "memattach/model/source.h"
+#include "memattach/report/views.h"
 #include "memattach/report/width.h"
 
 #define TEXT_ROWS_IN_PAGE 20
@@ -32,7 +32,7 @@ static void add_headline(struct block *page, const struct inventory *inventory)
         return;
     }
     const struct inventory_holder *holder = inventory->holders.items;
-    const char *name = block_take_text(page, paths_holder(&inventory->paths, holder->path));
+    const char *name = block_take_text(page, paths_describe(&inventory->paths, holder->path, NULL));
     uint64_t bytes = holder->bytes + holder->shared_bytes;
     add_block(page, BLOCK_HEADLINE, "The largest holder is %s, with %s%s: %s of the heap.",
               block_take_text(page, text_fit(name, 2 * PAGE_WIDTH)), figure_bytes(bytes).text,
@@ -74,28 +74,27 @@ static struct error *add_step(struct flame *flame, const struct step *step, uint
     return flame_enter(flame, kinds[step->kind], text, box);
 }
 
-static struct error *add_paths(struct block *page, const struct browser *browser)
+static struct error *add_paths(struct block *page, const struct inventory *inventory)
 {
     static const struct flame_measure measures[] = {{"Bytes", true}, {"Objects", false}, {0}};
-    const struct paths *paths = &browser->inventory->paths;
+    const struct paths *paths = &inventory->paths;
     AUTO(flame_deinit)
     struct flame flame = {.measures = measures,
                           .legend = {[BOX_GEM] = "classes and modules",
                                      [BOX_RUBY] = "threads",
                                      [BOX_OBJECT] = "objects",
                                      [BOX_OTHER] = "roots"}};
-    AUTO_FREE uint32_t *box_of = calloc(paths->steps.count + 1, sizeof(*box_of));
-    if (!box_of)
-        return error_no_memory();
+    AUTO_FREE uint32_t *box_of = NULL;
+    TRY(ALLOCATE(box_of, paths->steps.count));
     for (size_t path = 1; path < paths->steps.count; path++) {
         box_of[path] = box_of[paths->steps.items[path].parent];
         TRY(add_step(&flame, &paths->steps.items[path], &box_of[path]));
     }
-    for (uint32_t node = 0; flame.boxes.count && node < browser->heap->root; node++) {
-        const struct heap_node *object = &browser->heap->nodes.items[node];
-        if (browser->path_of[node] == HEAP_NONE || !object->address)
+    for (uint32_t node = 0; flame.boxes.count && node < inventory->heap->root; node++) {
+        const struct heap_node *object = &inventory->heap->nodes.items[node];
+        if (inventory->path_of[node] == HEAP_NONE || !object->address)
             continue;
-        double *amounts = flame.boxes.items[box_of[browser->path_of[node]]].amounts;
+        double *amounts = flame.boxes.items[box_of[inventory->path_of[node]]].amounts;
         amounts[0] += (double)object->bytes;
         amounts[1]++;
     }
@@ -190,8 +189,8 @@ static void add_browser(struct block *page, struct browser *browser)
                   figure_count(shown).text, figure_count(all).text);
 }
 
-void view_snapshot(struct block *root, const struct heap *heap, struct inventory *inventory,
-                   const char *name, const struct report_options *options)
+void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
+                   const struct report_options *options)
 {
     AUTO(browser_deinit) struct browser browser = {0};
     root->text = block_text(root, "%s", name);
@@ -200,10 +199,10 @@ void view_snapshot(struct block *root, const struct heap *heap, struct inventory
         add_tables(root, inventory, &browser, options);
         return;
     }
-    block_fail(root, browser_init(&browser, heap, inventory));
+    block_fail(root, browser_init(&browser, inventory));
     if (root->document->error)
         return;
-    block_fail(root, add_paths(only_in(root, IN_HTML), &browser));
+    block_fail(root, add_paths(only_in(root, IN_HTML), inventory));
     add_tables(root, inventory, &browser, &(struct report_options){.top = TEXT_ROWS_IN_PAGE});
     add_browser(only_in(root, IN_HTML), &browser);
 }

@@ -1,6 +1,6 @@
 /* The report on the paths that keep some objects alive. */
-#include "gaps.h"
 #include "memattach/model/source.h"
+#include "memattach/report/views.h"
 
 #include <inttypes.h>
 

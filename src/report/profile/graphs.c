@@ -83,9 +83,8 @@ struct error *add_stacks_flame(struct block *parent, const struct profile_view *
                            [BOX_OTHER] = "other"},
                           .first_measure =
                               is_native ? LIVE_BYTES : measure_of_order[view->options->sort]};
-    AUTO_FREE uint32_t *title_of = calloc(profile->frames.count + 1, sizeof(*title_of));
-    if (!title_of)
-        return error_no_memory();
+    AUTO_FREE uint32_t *title_of = NULL;
+    TRY(ALLOCATE(title_of, profile->frames.count));
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
         AUTO_FREE char *text = title_of_frame(profile, frame);
