@@ -18,17 +18,13 @@ static const char *name_of(const struct input *input)
     return strcmp(input->path, "-") ? input->path : "standard input";
 }
 
-static struct error *with_remedy(struct error *error)
+static struct error *named(const struct input *input, struct error *error)
 {
+    error = error_prefix(error, "%s: ", name_of(input));
     if (!error || error->system_code != ENOMEM)
         return error;
     return error_suffix(
         error, ". Raise memattach's memory limit, or read the file on a machine with more");
-}
-
-static struct error *named(const struct input *input, struct error *error)
-{
-    return with_remedy(error_prefix(error, "%s: ", name_of(input)));
 }
 
 struct error *input_open(struct input *input, const char *path)

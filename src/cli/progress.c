@@ -3,16 +3,14 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/base/text.h"
+#include "memattach/base/ticker.h"
 #include "memattach/report/figure.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #define SLOW_SECONDS 1.0
 #define TICK_SECONDS 0.2
 #define SHORTEST_GAP 10.0
-#define THREAD_STACK_BYTES (256 << 10)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct progress *innermost;
@@ -49,7 +47,7 @@ static void finish_line(void)
     on_terminal = NULL;
 }
 
-static void tick(void)
+static void show_slow_task(void)
 {
     double now = clock_now();
     struct progress *progress = innermost;
@@ -63,32 +61,14 @@ static void tick(void)
         progress->next_line = now + MAX(SHORTEST_GAP, now - progress->started);
 }
 
-static void *tick_forever(void *unused)
+static double tick(void *unused)
 {
-    for (;;) {
-        clock_sleep(TICK_SECONDS);
-        pthread_mutex_lock(&lock);
-        tick();
-        pthread_mutex_unlock(&lock);
-        notice_flush(false);
-    }
-    return unused;
-}
-
-/* If the thread cannot start, the work continues with no progress shown. */
-static void start_thread(void)
-{
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    sigfillset(&all);
-    if (pthread_sigmask(SIG_BLOCK, &all, &before))
-        return;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_create(&(pthread_t){0}, &attributes, tick_forever, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
+    (void)unused;
+    pthread_mutex_lock(&lock);
+    show_slow_task();
+    pthread_mutex_unlock(&lock);
+    notice_flush(false);
+    return TICK_SECONDS;
 }
 
 static void push(struct progress *progress)
@@ -103,10 +83,9 @@ static void push(struct progress *progress)
 
 void progress_begin(struct progress *progress, const char *format, ...)
 {
-    static bool has_thread;
-    if (!has_thread)
-        start_thread();
-    has_thread = true;
+    static struct ticker ticker;
+    if (!ticker.tick) /* if the thread cannot start, the work continues with no progress shown */
+        error_destroy(ticker_start(&ticker, tick, NULL));
     progress_end(progress);
     *progress = (struct progress){.started = clock_now(), .fd = -1, .running = true};
     PRINT_ARGUMENTS(progress->task, format);

@@ -156,6 +156,5 @@ struct error *write_speedscope(FILE *file, const struct profile_view *view)
     for (size_t measure = 0; profile->native && measure < COUNT_OF(measures); measure++)
         write_measure(&native, &view->native, measure, measures[measure].native_name, remarks);
     json_stream_close(&stream, ']');
-    json_stream_close(&stream, '}');
-    return json_stream_finish(&stream);
+    return json_stream_end_report(&stream);
 }

@@ -28,11 +28,12 @@ MUST_CHECK struct error *json_stream_finish(struct json_stream *stream);
 #define REPORT_VERSION 1
 
 /* Opens the document, and puts "report" and "report_version". */
-void json_stream_begin_report(struct json_stream *stream, const char *report);
+struct json_stream json_stream_begin_report(FILE *file, const char *report);
 /* Closes the document, and finishes the stream. */
 MUST_CHECK struct error *json_stream_end_report(struct json_stream *stream);
 
 json_t *json_count(uint64_t count);
+json_t *json_counts(const uint64_t *counts, size_t length);
 /* From text of any encoding. */
 json_t *json_text(const char *text);
 json_t *json_warning(const char *code, const char *message);

@@ -2,11 +2,6 @@
 
 #include "memattach/model/profile.h"
 
-struct profile_list VEC(struct profile *);
-
-/* Destroys the profiles too; fits AUTO(). */
-void profile_list_deinit(struct profile_list *list);
-
 /* Adds up at least one profile. It takes them all and leaves the list empty, also on an error.
  * Intervals of one attach (the same `pid` and `attached_at`) are joined end to end as one process.
  * Several processes are kept in the sum's `processes`, in the order given; a single one is the

@@ -77,6 +77,8 @@ enum profile_ending {
     PROFILE_UNKNOWN_ENDING, /* a saved file has none that this release knows */
 };
 
+struct profile_list VEC(struct profile *);
+
 /* Strings are valid UTF-8, never null, and interned in `strings`; they may hold control
  * characters. */
 struct profile {
@@ -104,7 +106,7 @@ struct profile {
     struct VEC(struct profile_stack) stacks;
     struct VEC(struct profile_moment) timeline;
     struct VEC(struct profile_warning) warnings;
-    struct VEC(struct profile *) processes; /* owned; only in the sum of several processes */
+    struct profile_list processes; /* owned; only in the sum of several processes */
 
     /* With --native; see native.h. */
     struct profile *native; /* owned, or null */
@@ -113,7 +115,9 @@ struct profile {
 
 MUST_CHECK struct error *profile_create(struct profile **profile);
 /* For AUTO(). */
-void profile_release(struct profile **profile);
+void profile_release(struct profile **pointer);
+/* Releases the profiles too. */
+void profile_list_deinit(struct profile_list *list);
 
 /* Interns text of any encoding as one of the profile's strings. */
 MUST_CHECK struct error *profile_text(struct profile *profile, const char *text, const char **copy);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "memattach/model/counts.h"
-#include "memattach/model/merge.h"
 
 #include <stdio.h>
 #include <zlib.h>

@@ -25,12 +25,8 @@ static json_t *member_to_json(enum member_type type, const void *field)
         return json_boolean(*(const bool *)field);
     case MEMBER_TEXT:
         return json_text(*(const char *const *)field);
-    default: {
-        json_t *ages = json_array();
-        for (size_t age = 0; age < PROFILE_AGES; age++)
-            ages = json_appended(ages, json_count(((const uint64_t *)field)[age]));
-        return ages;
-    }
+    default:
+        return json_counts(field, PROFILE_AGES);
     }
 }
 

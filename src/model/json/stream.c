@@ -59,11 +59,13 @@ struct error *json_stream_finish(struct json_stream *stream)
                           : NULL;
 }
 
-void json_stream_begin_report(struct json_stream *stream, const char *report)
+struct json_stream json_stream_begin_report(FILE *file, const char *report)
 {
-    json_stream_open(stream, NULL, '{');
-    json_stream_put(stream, "report", json_string(report));
-    json_stream_put(stream, "report_version", json_integer(REPORT_VERSION));
+    struct json_stream stream = {.file = file};
+    json_stream_open(&stream, NULL, '{');
+    json_stream_put(&stream, "report", json_string(report));
+    json_stream_put(&stream, "report_version", json_integer(REPORT_VERSION));
+    return stream;
 }
 
 struct error *json_stream_end_report(struct json_stream *stream)
@@ -75,6 +77,14 @@ struct error *json_stream_end_report(struct json_stream *stream)
 json_t *json_count(uint64_t count)
 {
     return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
+}
+
+json_t *json_counts(const uint64_t *counts, size_t length)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < length; i++)
+        list = json_appended(list, json_count(counts[i]));
+    return list;
 }
 
 json_t *json_text(const char *text)

@@ -82,20 +82,10 @@ static struct error *add_stack(struct adder *adder, const struct profile *part,
 }
 
 /* A sum gets the ending of the process that most needs attention. */
-static int urgency(enum profile_ending ending)
-{
-    switch (ending) {
-    case PROFILE_NOT_RESTORED:
-        return 4;
-    case PROFILE_LEFT_INERT:
-        return 3;
-    case PROFILE_RUNNING:
-    case PROFILE_UNKNOWN_ENDING:
-        return 2;
-    default:
-        return ending == PROFILE_RESTORED;
-    }
-}
+static const int urgency[PROFILE_UNKNOWN_ENDING + 1] = {
+    [PROFILE_NOT_RESTORED] = 4,   [PROFILE_LEFT_INERT] = 3, [PROFILE_RUNNING] = 2,
+    [PROFILE_UNKNOWN_ENDING] = 2, [PROFILE_RESTORED] = 1,
+};
 
 static struct error *add_description(struct adder *adder, const struct profile *part)
 {
@@ -109,7 +99,7 @@ static struct error *add_description(struct adder *adder, const struct profile *
     sum->vm_allocated_known &= part->vm_allocated_known;
     sum->dropped += part->dropped;
     sum->vm_allocated += part->vm_allocated;
-    if (urgency(part->ending) > urgency(sum->ending))
+    if (urgency[part->ending] > urgency[sum->ending])
         sum->ending = part->ending;
     if (strcmp(sum->hook_style, part->hook_style) != 0)
         TRY(intern_string(&sum->strings, "mixed", &sum->hook_style));
@@ -129,13 +119,15 @@ static struct error *add_native(struct adder *adder, const struct profile *nativ
         adder->native = calloc(1, sizeof(*adder->native));
         TRY(adder->native ? adder_init(adder->native, native) : error_no_memory());
     }
-    return adder_add(adder->native, native);
+    return adder_add(adder->native, native, "");
 }
 
-struct error *adder_add(struct adder *adder, const struct profile *part)
+struct error *adder_add(struct adder *adder, const struct profile *part, const char *prefix)
 {
     adder->site_map.count = adder->frame_map.count = adder->stack_map.count = 0;
     TRY(add_description(adder, part));
+    VEC_EACH (warning, &part->warnings)
+        TRY(adder_warn(adder, warning->code, prefix, warning->message));
     VEC_EACH (site, &part->sites)
         TRY(add_site(adder, *site));
     VEC_EACH (frame, &part->frames)

@@ -15,8 +15,9 @@ struct adder {
 MUST_CHECK struct error *adder_init(struct adder *adder, const struct profile *first);
 void adder_deinit(struct adder *adder);
 
-/* Adds all but the warnings, the time line and the duration. */
-MUST_CHECK struct error *adder_add(struct adder *adder, const struct profile *part);
+/* Adds all but the time line and the duration. `prefix` goes before each warning. */
+MUST_CHECK struct error *adder_add(struct adder *adder, const struct profile *part,
+                                   const char *prefix);
 /* Adds a warning, unless the sum has it already. */
 MUST_CHECK struct error *adder_warn(struct adder *adder, const char *code, const char *prefix,
                                     const char *message);

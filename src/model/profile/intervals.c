@@ -92,15 +92,13 @@ static struct error *add_interval(struct joiner *joiner, const struct profile *i
                                   double offset)
 {
     struct adder *adder = &joiner->adder;
-    TRY(adder_add(adder, interval));
+    TRY(adder_add(adder, interval, ""));
     for (size_t i = 0; i < interval->sites.count; i++)
         TRY(record_key_counts(joiner, interval, &joiner->sites, adder->site_map.items[i],
                               &interval->sites.items[i].counts));
     for (size_t i = 0; i < interval->stacks.count; i++)
         TRY(record_key_counts(joiner, interval, &joiner->stacks, adder->stack_map.items[i],
                               &interval->stacks.items[i].counts));
-    VEC_EACH (warning, &interval->warnings)
-        TRY(adder_warn(adder, warning->code, "", warning->message));
     if (interval == joiner->highest)
         adder->sum->peak_seconds = offset + interval->peak_seconds;
     return extend_timeline(adder->sum, interval, offset);
@@ -117,11 +115,10 @@ static void joiner_deinit(struct joiner *joiner)
 static struct error *join_natives(struct profile *const *intervals, size_t count,
                                   struct profile *sum)
 {
-    AUTO(vec_deinit) struct VEC(struct profile *) natives = {0};
-    for (size_t i = 0; i < count; i++) {
+    AUTO(vec_deinit) struct profile_list natives = {0};
+    for (size_t i = 0; i < count; i++)
         if (intervals[i]->native)
             TRY(VEC_PUSH(&natives, intervals[i]->native));
-    }
     sum->memory = intervals[count - 1]->memory;
     return natives.count ? intervals_join(natives.items, natives.count, &sum->native) : NULL;
 }

@@ -11,13 +11,6 @@
 /* Processes are detached one at a time, so their time lines end a little apart. */
 #define ENDING_SLACK_SECONDS 2.0
 
-void profile_list_deinit(struct profile_list *list)
-{
-    VEC_EACH (profile, list)
-        profile_release(profile);
-    vec_deinit(list);
-}
-
 static struct error *move(struct profile_list *list, struct profile **profile)
 {
     TRY(VEC_PUSH(list, *profile));
@@ -149,9 +142,7 @@ static struct error *add_process(struct adder *adder, const struct profile *proc
 {
     char prefix[32];
     (void)snprintf(prefix, sizeof(prefix), PROCESS_PREFIX "%d: ", process->pid);
-    VEC_EACH (warning, &process->warnings)
-        TRY(adder_warn(adder, warning->code, prefix, warning->message));
-    return adder_add(adder, process);
+    return adder_add(adder, process, prefix);
 }
 
 /* Keeps the warnings of an earlier sum that did not come from its processes. */
@@ -196,10 +187,7 @@ static struct error *merge(struct profile_list *parts, struct profile **sum)
             TRY(adder_warn(&adder, "native_partial", "",
                            "only some of these profiles were taken with --native"));
     TRY(add_timelines(adder.sum, &processes));
-    VEC_EACH (process, &processes) {
-        TRY(VEC_PUSH(&adder.sum->processes, *process));
-        *process = NULL;
-    }
+    SWAP(adder.sum->processes, processes);
     return adder_finish(&adder, sum);
 }
 
@@ -214,9 +202,7 @@ struct error *profile_copy(const struct profile *original, struct profile **copy
 {
     AUTO(adder_deinit) struct adder adder = {0};
     TRY(adder_init(&adder, original));
-    TRY(adder_add(&adder, original));
-    VEC_EACH (warning, &original->warnings)
-        TRY(adder_warn(&adder, warning->code, "", warning->message));
+    TRY(adder_add(&adder, original, ""));
     VEC_EACH (moment, &original->timeline)
         TRY(VEC_PUSH(&adder.sum->timeline, *moment));
     adder.sum->attached_at = original->attached_at;

@@ -23,10 +23,8 @@ void profile_release(struct profile **pointer)
     struct profile *profile = *pointer;
     if (!profile)
         return;
-    VEC_EACH (process, &profile->processes)
-        profile_release(process);
+    profile_list_deinit(&profile->processes);
     profile_release(&profile->native);
-    vec_deinit(&profile->processes);
     vec_deinit(&profile->warnings);
     vec_deinit(&profile->timeline);
     vec_deinit(&profile->stacks);
@@ -36,6 +34,13 @@ void profile_release(struct profile **pointer)
     intern_deinit(&profile->strings);
     free(profile);
     *pointer = NULL;
+}
+
+void profile_list_deinit(struct profile_list *list)
+{
+    VEC_EACH (profile, list)
+        profile_release(profile);
+    vec_deinit(list);
 }
 
 struct error *profile_text(struct profile *profile, const char *text, const char **copy)

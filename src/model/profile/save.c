@@ -103,8 +103,8 @@ static json_t *stack_to_json(const struct profile *profile, struct profile_stack
     for (size_t i = 0; i < count; i++)
         indexes = json_appended(indexes, json_count(frames[i]));
     stack.site = positions[stack.site];
-    return json_joined(with_counts(members_to_json(stack_members, &stack), &stack.counts),
-                       json_pack("{so}", "frames", indexes));
+    return json_with(with_counts(members_to_json(stack_members, &stack), &stack.counts), "frames",
+                     indexes);
 }
 
 static struct error *write_sites_and_stacks(struct json_stream *stream,

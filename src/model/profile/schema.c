@@ -105,7 +105,7 @@ static json_t *group_to_json(const struct member *members, const struct memory_p
 {
     json_t *object = members_to_json(members, parts);
     for (const struct member *member = members; member->key && !known; member++)
-        object = json_joined(object, json_pack("{sn}", member->key));
+        object = json_with(object, member->key, json_null());
     return object;
 }
 

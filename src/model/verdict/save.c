@@ -86,8 +86,7 @@ static void put_description(struct json_stream *stream, const struct verdict *ve
 struct error *verdict_save(FILE *file, const struct verdict *verdict, size_t findings,
                            const char *text)
 {
-    struct json_stream stream = {.file = file};
-    json_stream_begin_report(&stream, "leaks");
+    struct json_stream stream = json_stream_begin_report(file, "leaks");
     put_description(&stream, verdict, findings);
     json_stream_open(&stream, "findings", '[');
     for (size_t i = 0; i < findings; i++)

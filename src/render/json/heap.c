@@ -41,8 +41,7 @@ static void put_rows(struct json_stream *stream, const char *key, const struct i
 struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
                                   const struct report_options *options)
 {
-    struct json_stream stream = {.file = file};
-    json_stream_begin_report(&stream, "snapshot");
+    struct json_stream stream = json_stream_begin_report(file, "snapshot");
     json_stream_put(&stream, "warnings",
                     json_with_gaps(json_array(), &inventory->census.gaps, snapshot_name(0, 1)));
     json_stream_put(&stream, "totals", json_amount(inventory->objects, inventory->bytes));
@@ -81,8 +80,7 @@ static json_t *json_example(const struct heap *heap, uint32_t node)
 struct error *write_why_json(FILE *file, const struct why *why,
                              const struct report_options *options)
 {
-    struct json_stream stream = {.file = file};
-    json_stream_begin_report(&stream, "why");
+    struct json_stream stream = json_stream_begin_report(file, "why");
     json_stream_put_members(&stream,
                             json_pack("{sosososo}", "target", json_text(why->target), "objects",
                                       json_count(why->objects), "bytes", json_count(why->bytes),
@@ -117,15 +115,10 @@ static bool grew_throughout(const struct growth_holder *holder, size_t last)
 
 static json_t *json_figures(const struct growth_part *part, size_t last)
 {
-    json_t *objects = json_array(), *bytes = json_array();
-    for (size_t i = 0; i <= last; i++) {
-        objects = json_appended(objects, json_count(part->objects[i]));
-        bytes = json_appended(bytes, json_count(part->bytes[i]));
-    }
-    return json_pack("{sIsIsoso}", "added_objects",
-                     (json_int_t)growth_of(part->objects[0], part->objects[last]), "added_bytes",
-                     (json_int_t)growth_of(part->bytes[0], part->bytes[last]), "objects", objects,
-                     "bytes", bytes);
+    return json_pack(
+        "{sIsIsoso}", "added_objects", (json_int_t)growth_of(part->objects[0], part->objects[last]),
+        "added_bytes", (json_int_t)growth_of(part->bytes[0], part->bytes[last]), "objects",
+        json_counts(part->objects, last + 1), "bytes", json_counts(part->bytes, last + 1));
 }
 
 static json_t *json_parts(const struct growth_parts *parts, size_t last,
@@ -144,7 +137,6 @@ struct error *write_snapshot_diff_json(FILE *file, const struct growth_input *in
                                        const struct growth *growth,
                                        const struct report_options *options)
 {
-    struct json_stream stream = {.file = file};
     size_t last = input->clock.count - 1;
     struct growth_part totals = {0};
     json_t *warnings = json_array();
@@ -153,7 +145,7 @@ struct error *write_snapshot_diff_json(FILE *file, const struct growth_input *in
         totals.objects[i] = input->censuses[i]->objects;
         totals.bytes[i] = input->censuses[i]->bytes;
     }
-    json_stream_begin_report(&stream, "snapshot_diff");
+    struct json_stream stream = json_stream_begin_report(file, "snapshot_diff");
     json_stream_put(&stream, "warnings", warnings);
     json_stream_put(&stream, "totals", json_figures(&totals, last));
     json_stream_open(&stream, "holders", '[');

@@ -152,20 +152,16 @@ struct error *write_request_json(FILE *file, const struct trace_request *request
 static json_t *json_process(const struct trace_process *process)
 {
     const struct trace_span *span = &process->span;
-    json_t *json = json_joined(
+    json_auto_t *json = json_joined(
         json_pack("{s{so}sosfsfsf}", "ruby", "version", json_text(process->ruby_version), "command",
                   json_text(process->command), "started_at", span->started_at, "duration_seconds",
                   span->seconds, "longest_pause_seconds", process->longest_pause_seconds),
         json_span(span));
-    json_t *more = json_pack(
+    json_auto_t *more = json_pack(
         "{s{so}s{so}s{soso}}", "objects", "vm_allocated", json_count(process->vm_allocated), "gc",
         "major", json_count(process->major_gcs), "resources", "rss_bytes_before",
         json_count(process->rss_before), "rss_bytes_after", json_count(process->rss_after));
-    bool failed = json_object_update_recursive(json, more);
-    json_decref(more);
-    if (failed)
-        json_decref(json);
-    return failed ? NULL : json;
+    return json_object_update_recursive(json, more) ? NULL : json_incref(json);
 }
 
 static json_t *json_endpoint(const struct endpoint *endpoint)
@@ -204,14 +200,12 @@ struct error *write_trace_json(FILE *file, const struct trace_summary *summary,
                                const struct report_options *options)
 {
     const struct trace *trace = summary->trace;
-    struct json_stream stream = {.file = file};
-    json_stream_begin_report(&stream, "trace");
+    struct json_stream stream = json_stream_begin_report(file, "trace");
     json_stream_put_members(&stream, json_process(&summary->sum));
     if (trace->wants_requests)
         put_endpoints(&stream, summary, options);
-    if (trace->processes.count > 1) {
+    if (trace->processes.count > 1)
         JSON_STREAM_LIST(&stream, "processes", process, &trace->processes, json_process(process));
-    }
     JSON_STREAM_LIST(&stream, "warnings", warning, &trace->notes->warnings,
                      json_warning(warning->code, warning->message));
     return json_stream_end_report(&stream);
