@@ -51,13 +51,10 @@ void notice(const char *format, ...)
     pthread_mutex_lock(&notices.lock);
     if (notices.listener)
         notices.listener(notices.context, text);
-    bool queues = printable && isatty(STDERR_FILENO);
-    struct error *error = queues ? VEC_PUSH(&notices.queued, printable) : NULL;
-    if (!queues || error) {
+    if (!printable || !isatty(STDERR_FILENO) || !succeeded(VEC_PUSH(&notices.queued, printable))) {
         print(text);
         free(printable);
     }
-    error_destroy(error);
     print_queued(notices.queued.count == 1 ? WAIT_MILLISECONDS : 0);
     pthread_mutex_unlock(&notices.lock);
 }

@@ -76,10 +76,7 @@ static struct error *expand(const char *pattern, int pid, const char *stamp, cha
 static bool is_taken(const char *path)
 {
     AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
-    struct error *error = destination_find(&destination, path, KEEP_LAST_LINK);
-    bool taken = !error && destination.file >= 0;
-    error_destroy(error);
-    return taken;
+    return succeeded(destination_find(&destination, path, KEEP_LAST_LINK)) && destination.file >= 0;
 }
 
 /* Files of the same second get _2, _3 and so on after the time. */
@@ -213,10 +210,8 @@ bool output_is_a_file(const struct options *options)
     AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
     if (!options->output || descriptor_of(options->output) >= 0)
         return false;
-    struct error *error = destination_find(&destination, options->output, FOLLOW_LAST_LINK);
-    bool is_file = error || destination_is_replaced(&destination);
-    error_destroy(error);
-    return is_file;
+    return !succeeded(destination_find(&destination, options->output, FOLLOW_LAST_LINK)) ||
+           destination_is_replaced(&destination);
 }
 
 struct error *output_check(const struct options *options)

@@ -107,10 +107,7 @@ static struct error *take_profile(struct run_loop *loop, bool end_interval,
                                   struct profile **profile)
 {
     struct error *error = session_profile(loop->session, end_interval, profile);
-    if (!error || error->kind != ERROR_GONE || loop->options->interval == 0)
-        return error;
-    error_destroy(error);
-    return NULL;
+    return loop->options->interval > 0 ? error_unless(error, ERROR_GONE) : error;
 }
 
 /* A full disk or a missing folder may be fixed while we run, but not a closed pipe or terminal. */

@@ -107,9 +107,7 @@ static struct error *add_edges(struct heap *heap, struct record_lists *lists)
     }
     VEC_SORT(&lists->labels, compare_labelled);
     VEC_EACH (address, &lists->references)
-        if (!lists->labels.count ||
-            !bsearch(&(struct labelled){.address = *address}, lists->labels.items,
-                     lists->labels.count, sizeof(struct labelled), compare_labelled))
+        if (!VEC_FIND(&lists->labels, &(struct labelled){.address = *address}, compare_labelled))
             TRY(add_edge(heap, *address, HEAP_NO_LABEL));
     return NULL;
 }

@@ -41,10 +41,8 @@ static int compare_values(const void *left, const void *right)
 
 const char *heap_value_of(const struct heap *heap, uint32_t node)
 {
-    if (!heap->values.count)
-        return NULL;
-    const struct heap_value *value = bsearch(&(struct heap_value){.node = node}, heap->values.items,
-                                             heap->values.count, sizeof(*value), compare_values);
+    const struct heap_value *value =
+        VEC_FIND(&heap->values, &(struct heap_value){.node = node}, compare_values);
     return value ? value->text : NULL;
 }
 

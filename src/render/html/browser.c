@@ -19,12 +19,11 @@ struct packer {
 static json_t *text_id(struct packer *packer, const char *text)
 {
     uint32_t id = 0;
-    struct error *error = text ? intern(&packer->keys, text, strlen(text), &id) : error_no_memory();
-    bool failed = error != NULL;
-    error_destroy(error);
-    if (!failed && id == json_array_size(packer->texts))
+    if (!text || !succeeded(intern(&packer->keys, text, strlen(text), &id)))
+        return NULL;
+    if (id == json_array_size(packer->texts))
         packer->texts = json_appended(packer->texts, html_name(text));
-    return failed ? NULL : json_count(id);
+    return json_count(id);
 }
 
 static json_t *owned_text_id(struct packer *packer, char *text)
