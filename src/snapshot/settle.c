@@ -121,17 +121,30 @@ static struct error *run_on(struct snapshot_job *job, struct thread_context *thr
     return thread_get_registers(&job->copy.thread, &thread->registers);
 }
 
-static struct error *note_stack(struct snapshot_job *job, const struct registers *registers)
+/* The kernel joins a stack's mapping with any like it, such as malloc's. libc keeps a thread's own
+ * data right above its stack, so that is the end, unless the thread is on a Fiber's stack. */
+static uint64_t stack_end(const struct mapping *stack, const struct registers *registers)
+{
+    struct range above = {registers_sp(registers), stack->end};
+    uint64_t own_data = registers_thread_pointer(registers);
+    return MIN(range_has(above, own_data) ? own_data : above.end, above.start + STACK_SCAN_LIMIT);
+}
+
+/* Comes after all threads have run, since any of them may have unmapped memory. */
+static struct error *note_stacks(struct snapshot_job *job)
 {
     struct heap_config *config = &job->config;
-    const struct mapping *stack = maps_find(&job->copy.maps, registers_sp(registers));
-    uint64_t top = 0;
-    if (registers_thread_pointer(registers) == registers_thread_pointer(&job->main_thread)) {
-        job->main_thread = *registers;
-    } else if (stack && config->stack_count < HEAP_STACK_LIMIT) {
-        TRY(spill_registers(&job->copy, registers, &top));
-        config->stacks[config->stack_count].start = top;
-        config->stacks[config->stack_count++].end = MIN(stack->end, top + STACK_SCAN_LIMIT);
+    AUTO(maps_deinit) struct maps maps = {0};
+    TRY(maps_read(&maps, job->copy.process.pid));
+    VEC_EACH (thread, &job->running) {
+        const struct registers *registers = &thread->registers;
+        const struct mapping *stack = maps_find(&maps, registers_sp(registers));
+        if (registers_thread_pointer(registers) == registers_thread_pointer(&job->main_thread)) {
+            job->main_thread = *registers;
+        } else if (stack && config->stack_count < HEAP_STACK_LIMIT) {
+            TRY(spill_registers(&job->copy, registers, &config->stacks[config->stack_count].start));
+            config->stacks[config->stack_count++].end = stack_end(stack, registers);
+        }
     }
     return NULL;
 }
@@ -147,10 +160,9 @@ struct error *job_settle(struct snapshot_job *job)
 
     AUTO(vec_deinit) struct saved_bytes saved = {0};
     TRY(set_breakpoints(&job->copy, &job->safe_points, &saved));
-    VEC_EACH (thread, &job->running) {
+    VEC_EACH (thread, &job->running)
         TRY(run_on(job, thread));
-        TRY(note_stack(job, &thread->registers));
-    }
+    TRY(note_stacks(job));
     if (is_collecting(job, &job->copy.process))
         return error_of(ERROR_AGAIN, "it was collecting garbage, and that took too long");
     return clear_breakpoints(&job->copy, &job->safe_points, &saved);

@@ -132,7 +132,9 @@ class LifecycleTest < SafetyTest
     soname = SYSTEM_RUBY.ask("require('rbconfig') && RbConfig::CONFIG['LIBRUBY_SONAME']")
     copies = ["#{scratch}/ruby", "#{scratch}/#{soname}"]
     [SYSTEM_RUBY.path, library].zip(copies) { |from, to| FileUtils.cp(from, to, preserve: true) }
-    target = start_target("idle.rb", ruby: copies.first, env: { "LD_LIBRARY_PATH" => scratch })
+    # A relocatable Ruby would look for its standard library beside the copy.
+    env = { "LD_LIBRARY_PATH" => scratch, "RUBYLIB" => SYSTEM_RUBY.ask("$LOAD_PATH.join(':')") }
+    target = start_target("idle.rb", ruby: copies.first, env:)
     FileUtils.rm(copies)
     refute_empty fingerprint(target).grep(/libruby.* \(deleted\)/)
     assert_profiles target

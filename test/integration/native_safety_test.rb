@@ -105,6 +105,15 @@ class NativeSafetyTest < NativeCase
     end
   end
 
+  def test_snapshots_are_taken_while_memory_beside_a_threads_stack_goes_away
+    target = leaker
+    assert target.evaluate("Leaker.flicker_above_stack")
+    3.times do
+      _, errors, status = memattach("heap", "-p", target.pid, "-o", "#{scratch}/heap.json")
+      assert_equal 0, status, errors
+    end
+  end
+
   def test_ruby_1_8_is_refused
     target = own(ClassicTarget.new(ClassicTarget.built("one executable")))
     assert_refuses target, /--native needs Ruby 2\.5 or later.*unchanged/, "--native"
