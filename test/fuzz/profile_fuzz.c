@@ -1,5 +1,6 @@
 /* Whatever the reader accepts must merge, render in every format, and survive being saved. */
 #include "fuzz.h"
+#include "memattach/model/merge.h"
 #include "memattach/model/profile_file.h"
 #include "memattach/render/dashboard.h"
 #include "memattach/render/render.h"
