@@ -1,11 +1,11 @@
 /* Keeps the probes' buffers from filling while the main thread has their counts to itself, which
  * for a large profile takes longer than the buffers last. */
 #include "attachment_state.h"
+#include "memattach/base/scope.h"
 
 #define MOST_BYTES (UINT64_C(256) << 20)
 /* So few that they need no look at the free memory, and can be counted under the lock. */
 #define FEW_BYTES (UINT64_C(1) << 20)
-/* A reader that is no faster than the target would never catch up. */
 #define ROUND_LIMIT 8
 
 static uint64_t bytes_in(const struct backlogs *backlogs)
@@ -59,9 +59,13 @@ static struct error *count_and_free(struct attachment *attachment, struct backlo
 void backlogs_replay(struct attachment *attachment)
 {
     attachment_lock(attachment);
-    for (int round = 0; round < ROUND_LIMIT && bytes_in(&attachment->backlogs) > FEW_BYTES;
-         round++) {
+    /* A reader that is no faster than the target would never catch up. */
+    uint64_t previous = UINT64_MAX;
+    for (int round = 0; round < ROUND_LIMIT; round++) {
         struct backlogs batch = attachment->backlogs;
+        if (bytes_in(&batch) <= FEW_BYTES || bytes_in(&batch) >= previous)
+            break;
+        previous = MIN(bytes_in(&batch), MOST_BYTES);
         attachment->backlogs = (struct backlogs){0};
         attachment_unlock(attachment);
         struct error *error = count_and_free(attachment, &batch);
