@@ -9,6 +9,7 @@ class ReleasedPatchesTest < SafetyTest
 
   MODES.each do |mode, arguments|
     on_each_build "detach after the release was killed in #{mode}" do |ruby|
+      not_applicable "the release refuses what GCC 15 has compiled" if ruby.name.start_with?("sid")
       with_release(ruby, arguments) do |target, release|
         release.close
         serve(target) # This leaves its main thread waiting inside a traced call.

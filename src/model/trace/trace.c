@@ -63,8 +63,9 @@ struct meter trace_queries(const struct trace_counts *counts)
 static size_t mask_line(const struct trace *trace, char *line, size_t length)
 {
     char *path = memchr(line, ' ', length);
-    if (trace->shows_secrets || !path++)
+    if (trace->shows_secrets || !path)
         return length;
+    path++;
     /* The agent has cut the last segment of a full line, and what is left may look harmless. */
     const char *slash = memrchr(path, '/', (size_t)(line + length - path));
     size_t last = (size_t)((slash ? slash + 1 : path) - line);
