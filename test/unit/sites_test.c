@@ -120,13 +120,14 @@ static void slow_paths_are_found_through_cold_code(void **state)
     assert_int_equal(fixture.sites.hooks->slow_paths.count, 3);
     assert_true(addresses_have(&fixture.sites.hooks->slow_paths, at("slow_path_in_cold_code")));
     assert_true(addresses_have(&fixture.sites.hooks->slow_paths, at("slow_path_in_one_piece")));
-    assert_int_equal(fixture.sites.hooks->slow_calls.count, 5);
+    assert_int_equal(fixture.sites.hooks->slow_calls.count, 6);
 }
 
 static void only_a_fast_path_that_is_not_understood_is_forced(void **state)
 {
     must(find_sites(false));
-    assert_int_equal(fixture.sites.hooks->guards.count, 3);
+    assert_int_equal(fixture.sites.hooks->guards.count, 4);
+    assert_true(guard_at("at_joined_guard")->forced);
     assert_true(guard_at("at_plain_guard")->slow_if_taken);
     assert_false(guard_at("at_plain_guard")->forced);
     assert_false(guard_at("at_tight_guard")->slow_if_taken);
@@ -177,7 +178,7 @@ static void a_jump_never_overwrites_where_a_switch_lands(void **state)
     must(find_sites(true));
     assert_hook("at_case", HOOK_FREE, RDI);
     split_pages_in("at_case");
-    assert_error(find_sites(true), "no room for a jump");
+    assert_error(find_sites(true), "no space for a jump");
 }
 
 static void a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages(void **state)

@@ -43,6 +43,7 @@ enum x86_operation {
     OP_ADD, /* also inc, with a source of 1, and xadd */
     OP_SUB,
     OP_AND,
+    OP_OR,
     OP_XOR,
     OP_TEST,
     OP_COMPARE,

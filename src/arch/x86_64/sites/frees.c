@@ -186,13 +186,22 @@ static bool is_in_tight_loop(const struct instructions *code, const struct x86_i
            end->target <= clear->address;
 }
 
-static bool undoes_move(const struct instructions *code, const struct x86_instruction *clear)
+// NOLINTNEXTLINE(misc-no-recursion): at most `steps` deep
+static bool leads_to(const struct flow *flow, uint32_t from, uint32_t to, int steps)
 {
-    for (const struct x86_instruction *at = clear;
-         at > code->items && clear - at < UNDO_DISTANCE;) {
-        at--;
-        if (at->operation == OP_ADD && x86_is_field(&at->to) && at->to.size == 2 &&
-            at->to.value == PAGE_FREE_SLOTS)
+    if (from == to || from == FLOW_NONE || !steps)
+        return from == to;
+    return leads_to(flow, flow->nodes[from].next, to, steps - 1) ||
+           leads_to(flow, flow->nodes[from].taken, to, steps - 1);
+}
+
+/* Ruby counts the slot as free just before it, though the compiler may have put that elsewhere. */
+static bool undoes_move(const struct flow *flow, uint32_t clear)
+{
+    for (uint32_t i = 0; i < flow->code.count; i++) {
+        const struct x86_instruction *add = &flow->code.items[i];
+        if (add->operation == OP_ADD && x86_is_field(&add->to) && add->to.size == 2 &&
+            add->to.value == PAGE_FREE_SLOTS && leads_to(flow, i, clear, UNDO_DISTANCE))
             return true;
     }
     return false;
@@ -207,16 +216,16 @@ static struct error *examine_function(const struct image *image, struct range fu
     VEC_EACH (clear, &code) {
         if (!clears_flags(&code, clear) || is_in_tight_loop(&code, clear))
             continue;
-        struct push push = {{.kind = undoes_move(&code, clear) ? HOOK_UNDONE_MOVE : HOOK_FREE,
-                             .object = clear->to.base},
+        struct push push = {{.object = clear->to.base},
                             match_push(run_around(&code, clear), clear->to.base)};
         if (!push.list_offset)
             continue;
         if (!flow.nodes)
             TRY(flow_init(&flow, image, function));
         uint32_t node = (uint32_t)(clear - code.items);
+        push.hook.kind = undoes_move(&flow, node) ? HOOK_UNDONE_MOVE : HOOK_FREE;
         if (!detour_at(&flow, node, &push.hook.detour))
-            return error_new("its freelist code at %#lx has no room for a jump",
+            return error_new("its freelist code at %#lx has no space for a jump",
                              clear->address - image->bias);
         TRY(VEC_PUSH(pushes, push));
     }

@@ -53,7 +53,9 @@ static struct error *caller_init(struct caller *caller, const struct search *sea
 static bool tests_bits(const struct x86_instruction *test)
 {
     bool tests_pointer = test->to.size == 8 && x86_is_register(&test->from, test->to.base);
-    return (test->operation == OP_TEST || test->operation == OP_AND) && !tests_pointer;
+    bool joins_conditions = test->operation == OP_OR && test->to.size == 1;
+    return ((test->operation == OP_TEST || test->operation == OP_AND) && !tests_pointer) ||
+           joins_conditions;
 }
 
 /* The branch that acts on bits that `node` tests, or FLOW_NONE. */
