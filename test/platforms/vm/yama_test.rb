@@ -99,12 +99,19 @@ class YamaTest < SnapshotTest
   end
 
   def assert_all_refused(target, message, through:)
-    before = fingerprint(target)
+    before = state_of(target)
     [%w[-d 1], %w[trace -d 1], %w[heap], %w[detach]].each do |command|
       assert_fails(message, *command, "-p", target.pid, through:)
     end
     assert_match(/^ *#{target.pid} .*no permission/, memattach("list", through:).first)
-    assert_untouched before, target
+    assert_equal before, state_of(target)
+  end
+
+  # At a scope of 3, not even root can read a process's code.
+  def state_of(target)
+    fingerprint(target)
+  rescue Errno::EACCES
+    [Fingerprint.descriptors(target.pid), File.readlines("/proc/#{target.pid}/maps").grep(/ r-x/)]
   end
 
   def assert_starts_nothing(message, through:)
