@@ -8,6 +8,7 @@
 static struct error *name_caller(void *context, uint64_t address, const char **library,
                                  const char **function)
 {
+    (void)context;
     *library = address & 1 ? "a.so" : "b!\xff.so";
     *function = address & 2 ? "f" : "";
     return NULL;
@@ -16,6 +17,8 @@ static struct error *name_caller(void *context, uint64_t address, const char **l
 static bool read_place(void *context, uint64_t iseq, uint64_t pc, bool innermost,
                        struct ruby_place *place)
 {
+    (void)context;
+    (void)innermost;
     *place = (struct ruby_place){(uint32_t)pc, 10, 1, "<internal:", "m"};
     place->file[0] = iseq & 1 ? '<' : 'a';
     return iseq & 2;
