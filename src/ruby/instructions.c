@@ -79,7 +79,16 @@ static uint64_t word_at(const uint8_t *bytes, size_t index)
     return word;
 }
 
-/* The table is a run of exactly `count` addresses in vm_exec_core. */
+static size_t count_repeats(const uint8_t *bytes, size_t first, size_t end)
+{
+    size_t repeats = 0;
+    for (size_t i = first; i < end; i++)
+        repeats += memmem(bytes + first * 8, (i - first) * 8, bytes + i * 8, 8) != NULL;
+    return repeats;
+}
+
+/* The table is a run of exactly `count` addresses in vm_exec_core. Without PIE, a switch's table
+ * may look the same, but it names its default case again and again. */
 static bool is_table(const struct image *image, const uint8_t *bytes, size_t first, size_t count,
                      size_t words)
 {
@@ -90,7 +99,8 @@ static bool is_table(const struct image *image, const uint8_t *bytes, size_t fir
     size_t end = first;
     while (end < words && range_has(function, word_at(bytes, end)))
         end++;
-    return end - first == count && !(first && range_has(function, word_at(bytes, first - 1)));
+    return end - first == count && !(first && range_has(function, word_at(bytes, first - 1))) &&
+           count_repeats(bytes, first, end) < count / 4;
 }
 
 static uint64_t find_handlers(const struct image *image, size_t count)
