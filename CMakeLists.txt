@@ -87,6 +87,7 @@ foreach(folder
     render
     tally
     malloc
+    rss
     session
     probes
     target

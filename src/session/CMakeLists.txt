@@ -1,1 +1,1 @@
-memattach_library(ma_inject ma_ruby ma_tally ma_model)
+memattach_library(ma_inject ma_rss ma_ruby ma_tally ma_model)

@@ -24,9 +24,3 @@ MUST_CHECK struct error *caller_class(struct profile *profile, const char *libra
 MUST_CHECK struct error *profile_add_native(struct profile *profile);
 /* Copies the PID, times and names of `profile` to `profile->native`. */
 MUST_CHECK struct error *profile_describe_native(struct profile *profile);
-
-void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part);
-/* What none of the other parts accounts for. */
-uint64_t memory_parts_rest(const struct memory_parts *parts);
-/* Whether so much is free but held that fragmentation is a likely cause of the RSS. */
-bool memory_parts_are_fragmented(const struct memory_parts *parts);

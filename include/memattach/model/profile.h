@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/base/intern.h"
+#include "memattach/model/memory_parts.h"
 
 /* Objects by the GCs that they survived: 0, 1, 2, and 3 or more (Ruby's old generation). */
 #define PROFILE_AGES 4
@@ -56,15 +57,6 @@ struct profile_moment {
 struct profile_warning {
     const char *code; /* stable, for programs: "dropped", "incomplete" */
     const char *message;
-};
-
-/* What the RSS was made of, as far as that can be told. A part that is not known is 0. */
-struct memory_parts {
-    uint64_t rss_bytes; /* 0 if it was not measured */
-    uint64_t heap_page_bytes, malloc_used_bytes, malloc_free_bytes;
-    uint64_t jit_bytes, file_bytes, memattach_bytes;
-    uint32_t malloc_arenas;
-    bool heap_known, malloc_known;
 };
 
 enum profile_ending {

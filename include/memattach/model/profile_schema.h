@@ -15,7 +15,3 @@ extern const char *const ending_names[PROFILE_UNKNOWN_ENDING + 1];
 json_t *caller_to_json(const char *class_name);
 /* A site of `profile->native`, with a library and a function for its class. */
 json_t *native_site_to_json(const struct profile_site *site);
-
-/* The division of RSS. A part that is not known is null. */
-json_t *memory_to_json(const struct memory_parts *parts);
-MUST_CHECK struct error *memory_from_json(const json_t *object, struct memory_parts *parts);

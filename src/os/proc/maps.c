@@ -38,13 +38,34 @@ bool mapping_parse(char *line, struct mapping *mapping)
     return mapping->start < mapping->end;
 }
 
+/* Reads a line of smaps such as "Rss:  12 kB". False for a line that starts a mapping. */
+static bool parse_usage(const char *line, struct mapping_usage *usage)
+{
+    const struct {
+        const char *key;
+        uint64_t *bytes;
+    } fields[] = {{"Rss:", &usage->resident},
+                  {"Pss:", &usage->proportional},
+                  {"Private_Clean:", &usage->unshared},
+                  {"Private_Dirty:", &usage->unshared},
+                  {"Swap:", &usage->swapped}};
+    if (*line < 'A' || *line > 'Z')
+        return false;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!strncmp(line, fields[i].key, strlen(fields[i].key)))
+            *fields[i].bytes += strtoull(line + strlen(fields[i].key), NULL, 10) * 1024;
+    return true;
+}
+
 struct error *maps_parse(struct maps *maps, FILE *text)
 {
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     maps->list.count = 0;
     while (getline(&line, &capacity, text) > 0) {
-        struct mapping mapping;
+        struct mapping mapping = {0};
+        if (maps->list.count && parse_usage(line, &maps->list.items[maps->list.count - 1].usage))
+            continue;
         if (!mapping_parse(line, &mapping))
             return error_new("a line of the process's maps is not as proc(5) describes it");
         /* A mapping that changes while the file is read can appear twice; the later one holds. */
@@ -60,6 +81,12 @@ struct error *maps_read(struct maps *maps, pid_t pid)
 {
     AUTO(scope_fclose) FILE *file = proc_open(pid, "maps");
     return file ? maps_parse(maps, file) : proc_unreadable(pid, "maps");
+}
+
+struct error *maps_read_with_usage(struct maps *maps, pid_t pid)
+{
+    AUTO(scope_fclose) FILE *file = proc_open(pid, "smaps");
+    return file ? maps_parse(maps, file) : proc_unreadable(pid, "smaps");
 }
 
 void maps_deinit(struct maps *maps)

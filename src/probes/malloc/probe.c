@@ -1,11 +1,9 @@
 /* The malloc probe: reads the queue of malloc's events, and divides RSS into its parts. */
 #include "blocks.h"
 #include "memattach/base/scope.h"
-#include "memattach/malloc/arenas.h"
 #include "memattach/model/native.h"
 #include "memattach/os/proc/usage.h"
-
-#define ARENA_SECONDS 5.0
+#include "memattach/rss/measure.h"
 
 static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
@@ -133,32 +131,8 @@ static void read_drops(const struct probe *probe, struct readings *readings)
 static void measure_memory(struct probe *probe)
 {
     const struct process *process = probe->plan->process;
-    const struct journal *journal = &probe->plan->injection.journal;
-    struct resident_usage resident;
-    if (!journal_is_in(journal, &process->memory) ||
-        !proc_read_resident(process->pid, journal->header.start, journal_end(journal),
-                            journal->header.shared, &resident))
-        return;
-    struct memory_parts parts = {.rss_bytes = resident.all,
-                                 .jit_bytes = resident.generated_code,
-                                 .file_bytes = resident.files,
-                                 .memattach_bytes = resident.set_apart};
-
-    const struct allocator *allocator = &blocks_of(probe)->allocator;
-    struct ruby_heap_pages pages = {0};
-    struct arena_usage arenas;
-    parts.heap_known = ruby_measure_heap(&probe->plan->vm, &pages);
-    parts.heap_page_bytes = parts.heap_known ? pages.bytes : 0;
-    parts.malloc_known = allocator->is_glibc && arenas_measure(process, &allocator->image,
-                                                               pages.first, ARENA_SECONDS, &arenas);
-    if (parts.malloc_known) {
-        /* Older Rubies get their heap pages from malloc. */
-        uint64_t of_pages = arenas.has_address ? parts.heap_page_bytes : 0;
-        parts.malloc_used_bytes = arenas.used_bytes - MIN(arenas.used_bytes, of_pages);
-        parts.malloc_free_bytes = arenas.free_bytes;
-        parts.malloc_arenas = arenas.arenas;
-    }
-    blocks_of(probe)->memory = parts;
+    if (journal_is_in(&probe->plan->injection.journal, &process->memory))
+        rss_measure(process, RSS_MEASURE_SECONDS, &blocks_of(probe)->memory);
 }
 
 static struct error *warn(const struct probe *probe, struct block_facts facts,

@@ -26,6 +26,7 @@ struct memory_sentence memory_division(const struct memory_parts *parts)
     add_part(&sentence, parts->malloc_known, parts->malloc_used_bytes, "in use from malloc,");
     add_part(&sentence, parts->malloc_known, parts->malloc_free_bytes, "free but held by malloc,");
     add_part(&sentence, parts->jit_bytes, parts->jit_bytes, "of JIT code,");
+    add_part(&sentence, parts->stack_bytes, parts->stack_bytes, "of stacks,");
     add_part(&sentence, true, parts->file_bytes, "of mapped files,");
     add_part(&sentence, true, parts->memattach_bytes, "of memattach's, and");
     add_part(&sentence, true, memory_parts_rest(parts),
@@ -34,7 +35,7 @@ struct memory_sentence memory_division(const struct memory_parts *parts)
                    "unknown: only glibc's can be measured, up to a few GB, and "
                    "only if its chunks add up to its own totals."
              : !parts->heap_known ? "besides. Ruby's heap pages could not be told apart."
-                                  : "besides, such as stacks.");
+                                  : "besides.");
     return sentence;
 }
 
@@ -68,6 +69,7 @@ void add_memory_table(struct block *tabs, const struct memory_parts *memory)
         {"In use from malloc", memory->malloc_known, memory->malloc_used_bytes},
         {"Free but held by malloc", memory->malloc_known, memory->malloc_free_bytes},
         {"JIT code", true, memory->jit_bytes},
+        {"Thread and Fiber stacks", memory->stack_bytes, memory->stack_bytes},
         {"Mapped files", true, memory->file_bytes},
         {"memattach's own", true, memory->memattach_bytes},
         {"The rest, with any part that is not known", true, memory_parts_rest(memory)},

@@ -6,10 +6,16 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+/* Bytes, from /proc/PID/smaps. */
+struct mapping_usage {
+    uint64_t resident, proportional, unshared, swapped;
+};
+
 struct mapping {
     uint64_t start, end, offset, device, inode;
     bool readable, writable, executable, shared;
-    const char *name; /* untrusted; empty if anonymous */
+    const char *name;           /* untrusted; empty if anonymous */
+    struct mapping_usage usage; /* only from maps_read_with_usage() */
 };
 
 struct maps {
@@ -17,8 +23,9 @@ struct maps {
     struct intern_table names;
 };
 
-/* Both replace what `maps` held. */
+/* All three replace what `maps` held. */
 MUST_CHECK struct error *maps_read(struct maps *maps, pid_t pid);
+MUST_CHECK struct error *maps_read_with_usage(struct maps *maps, pid_t pid);
 MUST_CHECK struct error *maps_parse(struct maps *maps, FILE *text);
 void maps_deinit(struct maps *maps);
 /* Parses one line of /proc/PID/maps. The mapping's name points into `line`. */

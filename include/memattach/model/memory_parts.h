@@ -1,0 +1,28 @@
+/* What the RSS of a process is made of, as far as that can be told. */
+#pragma once
+
+#include "memattach/model/json_members.h"
+
+/* The parts are resident bytes, and do not overlap. A part that is not known is 0. */
+struct memory_parts {
+    /* As the kernel has them. `rss_bytes` is 0 if nothing was measured, and `pss_bytes` is 0 in
+     * files that lack the other three. */
+    uint64_t rss_bytes, pss_bytes, private_bytes, swap_bytes;
+    uint64_t heap_page_bytes, malloc_used_bytes, malloc_free_bytes;
+    uint64_t jit_bytes, stack_bytes, file_bytes, memattach_bytes;
+    uint32_t malloc_arenas;
+    bool heap_known, malloc_known;
+};
+
+void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part);
+/* What none of the other parts accounts for: "other_bytes". */
+uint64_t memory_parts_rest(const struct memory_parts *parts);
+/* RSS without memattach's own memory. */
+uint64_t memory_parts_own_rss(const struct memory_parts *parts);
+/* Whether so much is free but held that fragmentation is a likely cause of the RSS. */
+bool memory_parts_are_fragmented(const struct memory_parts *parts);
+
+/* A part that is not known is null. */
+json_t *memory_to_json(const struct memory_parts *parts);
+/* A null `object` gives parts that were not measured. */
+MUST_CHECK struct error *memory_from_json(const json_t *object, struct memory_parts *parts);

@@ -1,0 +1,107 @@
+#include "memattach/model/memory_parts.h"
+#include "memattach/base/scope.h"
+#include "memattach/model/counts.h"
+
+#define LEAST_FRAGMENTED_BYTES (UINT64_C(16) << 20)
+#define FRAGMENTED_DIVISOR 4 /* of RSS */
+
+static void add_bytes(uint64_t *sum, uint64_t part)
+{
+    *sum = MIN(*sum + part, COUNTS_LIMIT);
+}
+
+void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part)
+{
+    if (!part->rss_bytes)
+        return;
+    sum->heap_known = part->heap_known && (sum->heap_known || !sum->rss_bytes);
+    sum->malloc_known = part->malloc_known && (sum->malloc_known || !sum->rss_bytes);
+    sum->malloc_arenas = MAX(sum->malloc_arenas, part->malloc_arenas);
+    add_bytes(&sum->rss_bytes, part->rss_bytes);
+    add_bytes(&sum->pss_bytes, part->pss_bytes);
+    add_bytes(&sum->private_bytes, part->private_bytes);
+    add_bytes(&sum->swap_bytes, part->swap_bytes);
+    add_bytes(&sum->heap_page_bytes, part->heap_page_bytes);
+    add_bytes(&sum->malloc_used_bytes, part->malloc_used_bytes);
+    add_bytes(&sum->malloc_free_bytes, part->malloc_free_bytes);
+    add_bytes(&sum->jit_bytes, part->jit_bytes);
+    add_bytes(&sum->stack_bytes, part->stack_bytes);
+    add_bytes(&sum->file_bytes, part->file_bytes);
+    add_bytes(&sum->memattach_bytes, part->memattach_bytes);
+    if (!sum->heap_known)
+        sum->heap_page_bytes = 0;
+    if (!sum->malloc_known)
+        sum->malloc_used_bytes = sum->malloc_free_bytes = 0;
+}
+
+uint64_t memory_parts_rest(const struct memory_parts *parts)
+{
+    uint64_t known = parts->heap_page_bytes + parts->malloc_used_bytes + parts->malloc_free_bytes +
+                     parts->jit_bytes + parts->stack_bytes + parts->file_bytes +
+                     parts->memattach_bytes;
+    return parts->rss_bytes - MIN(parts->rss_bytes, known);
+}
+
+uint64_t memory_parts_own_rss(const struct memory_parts *parts)
+{
+    return parts->rss_bytes - MIN(parts->rss_bytes, parts->memattach_bytes);
+}
+
+bool memory_parts_are_fragmented(const struct memory_parts *parts)
+{
+    uint64_t own = memory_parts_own_rss(parts);
+    return parts->malloc_free_bytes >= MAX(LEAST_FRAGMENTED_BYTES, own / FRAGMENTED_DIVISOR);
+}
+
+static const struct member always_known[] = {OPTIONAL(memory_parts, rss_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, jit_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, file_bytes, MEMBER_COUNT),
+                                             OPTIONAL(memory_parts, memattach_bytes, MEMBER_COUNT),
+                                             {0}};
+/* Earlier releases did not save these. */
+static const struct member added_later[] = {OPTIONAL(memory_parts, pss_bytes, MEMBER_COUNT),
+                                            OPTIONAL(memory_parts, private_bytes, MEMBER_COUNT),
+                                            OPTIONAL(memory_parts, swap_bytes, MEMBER_COUNT),
+                                            OPTIONAL(memory_parts, stack_bytes, MEMBER_COUNT),
+                                            {0}};
+static const struct member of_heap[] = {OPTIONAL(memory_parts, heap_page_bytes, MEMBER_COUNT), {0}};
+static const struct member of_malloc[] = {OPTIONAL(memory_parts, malloc_used_bytes, MEMBER_COUNT),
+                                          OPTIONAL(memory_parts, malloc_free_bytes, MEMBER_COUNT),
+                                          OPTIONAL(memory_parts, malloc_arenas, MEMBER_SMALL),
+                                          {0}};
+
+static json_t *group_to_json(const struct member *members, const struct memory_parts *parts,
+                             bool known)
+{
+    json_t *object = members_to_json(members, parts);
+    for (const struct member *member = members; member->key && !known; member++)
+        object = json_with(object, member->key, json_null());
+    return object;
+}
+
+json_t *memory_to_json(const struct memory_parts *parts)
+{
+    json_t *object = json_joined(members_to_json(always_known, parts),
+                                 group_to_json(of_heap, parts, parts->heap_known));
+    object = json_joined(object, group_to_json(of_malloc, parts, parts->malloc_known));
+    if (parts->pss_bytes)
+        object = json_joined(object, members_to_json(added_later, parts));
+    return json_joined(object,
+                       json_pack("{sosb}", "other_bytes", json_count(memory_parts_rest(parts)),
+                                 "fragmented", memory_parts_are_fragmented(parts)));
+}
+
+struct error *memory_from_json(const json_t *object, struct memory_parts *parts)
+{
+    parts->heap_known = json_is_integer(json_object_get(object, of_heap->key));
+    parts->malloc_known = json_is_integer(json_object_get(object, of_malloc->key));
+    TRY(members_from_json(always_known, object, NULL, parts));
+    TRY(members_from_json(added_later, object, NULL, parts));
+    if (parts->heap_known)
+        TRY(members_from_json(of_heap, object, NULL, parts));
+    if (parts->malloc_known)
+        TRY(members_from_json(of_malloc, object, NULL, parts));
+    if (!parts->rss_bytes)
+        *parts = (struct memory_parts){0};
+    return NULL;
+}

@@ -1,0 +1,1 @@
+memattach_library(ma_inject ma_malloc ma_ruby ma_model)
