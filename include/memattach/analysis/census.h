@@ -4,6 +4,9 @@
 
 #include "memattach/analysis/paths.h"
 
+/* More objects than this on one path are the members of a collection, which is their holder. */
+#define MOST_HOLDERS_ON_A_PATH 16
+
 /* The objects of one path, class and site. The texts belong to the paths. */
 struct census_row {
     uint32_t path, line;
@@ -11,9 +14,28 @@ struct census_row {
     uint64_t objects, bytes;       /* used bytes */
 };
 
+/* Another holder of what is on a path: a second collection with its members, or a copy that shares
+ * its buffer. */
+struct census_share {
+    uint32_t path, other;
+    const char *label; /* of the edge from `other`, or "" */
+    uint64_t bytes;    /* an estimate of what it reaches, on `path` and beyond */
+};
+
+/* An object with much below it, as it can be recognised in another snapshot unless it has moved. */
+struct census_landmark {
+    struct object_identity {
+        uint64_t address, first_reference;
+        const char *class_name;
+    } identity;
+    uint32_t path;
+};
+
 struct census {
     struct VEC(struct path_total) totals; /* by path, for those that were known by then */
     struct VEC(struct census_row) rows;
+    struct VEC(struct census_share) shares;
+    struct VEC(struct census_landmark) landmarks;
     uint64_t objects, bytes; /* used bytes */
     struct heap_gaps gaps;
 };
@@ -25,3 +47,11 @@ MUST_CHECK struct error *census_init(struct census *census, struct paths *paths,
 MUST_CHECK struct error *census_take(struct census *census, struct paths *paths,
                                      const struct heap *heap);
 void census_deinit(struct census *census);
+
+static inline bool census_is_member(const struct census *census, const struct paths *paths,
+                                    uint32_t path)
+{
+    const struct step *step = &paths->steps.items[path];
+    return step->kind == STEP_OBJECT &&
+           (step->repeats || census->totals.items[path].ends > MOST_HOLDERS_ON_A_PATH);
+}

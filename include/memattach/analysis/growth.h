@@ -1,8 +1,9 @@
 /* What changed over some snapshots, by holder. A holder is the last object on a path that stays in
- * place while what is below it multiplies or swells. Each object counts towards exactly one. */
+ * place while what is below it multiplies or swells. Each object counts towards exactly one. A
+ * holder whose path has changed between the snapshots is still one, under its latest path. */
 #pragma once
 
-#include "memattach/analysis/census.h"
+#include "memattach/analysis/sharing.h"
 #include "memattach/analysis/trend.h"
 
 /* The objects of one class, or of one class and site, in each snapshot. */
@@ -20,6 +21,7 @@ struct growth_holder {
     enum trend trend;
     struct path_total totals[TREND_MOST_READINGS]; /* `ends` and `length` are the holder's own */
     struct growth_parts classes, sites;
+    struct sharers sharers; /* at the last reading */
 };
 
 struct growth_input {

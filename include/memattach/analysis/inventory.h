@@ -1,7 +1,7 @@
 /* What one snapshot holds. Bytes are Ruby's `memsize`, which includes spare capacity. */
 #pragma once
 
-#include "memattach/analysis/census.h"
+#include "memattach/analysis/sharing.h"
 
 struct inventory_row {
     const char *class_name;
@@ -10,10 +10,13 @@ struct inventory_row {
     uint64_t objects, bytes;
 };
 
+/* Each object counts towards the holders on its path, and so towards two only if one of them lies
+ * within the other. */
 struct inventory_holder {
     uint32_t path;
-    uint64_t objects, bytes; /* that would be freed with the holder */
-    uint64_t shared_bytes;   /* of its members that something else holds too */
+    uint64_t objects, bytes;               /* that would be freed with the holder */
+    uint64_t shared_objects, shared_bytes; /* the rest: something else holds them too */
+    struct sharers sharers;
 };
 
 /* It points into the heap. Rows are of reachable objects, and the largest come first. */

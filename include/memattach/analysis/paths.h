@@ -35,14 +35,19 @@ struct paths {
 
 void paths_deinit(struct paths *paths);
 
-/* Gives each node its shortest path, or HEAP_NONE for garbage, in a malloc'ed array. Constants and
- * globals are preferred to threads, those to the VM's internals, and those to stacks. An object
- * that Ruby code cannot see has the path of its owner. */
+/* Gives each node its path, or HEAP_NONE for garbage, in a malloc'ed array. Names are preferred to
+ * the members of collections, those to the VM's internals and caches, and those to stacks. An
+ * object that Ruby code cannot see has the path of its owner. */
 MUST_CHECK struct error *paths_assign(struct paths *paths, const struct heap *heap,
                                       uint32_t **path_of_node);
 
 /* The path that goes on from `step.parent`, which may be an earlier one if the step repeats. */
 MUST_CHECK struct error *paths_extend(struct paths *paths, struct step step, uint32_t *path);
+
+/* The same path if it is known already, or else HEAP_NONE. */
+uint32_t paths_find(const struct paths *paths, struct step step);
+/* Whether `path` is `outer` or goes on from it. */
+bool paths_contain(const struct paths *paths, uint32_t outer, uint32_t path);
 
 /* Whether the node is one that its path ends at, and not merely a part of one. */
 bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *heap, uint32_t node);
@@ -60,3 +65,5 @@ struct path_total {
 /* Without `totals`, the path as a holder's name: "Shop::BUS -> @subscribers -> [:price_changed]".
  * With them, in full: "Shop::LIST -> Array (4,210) -> Proc -> self: Cart". Malloc'ed, or null. */
 char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals);
+/* The name of a holder that is one labelled edge beyond the path, or with "", the path's own. */
+char *paths_describe_edge(const struct paths *paths, uint32_t path, const char *label);

@@ -95,6 +95,25 @@ static inline bool heap_is_module(const struct heap_kind *kind)
     return kind->type == HEAP_CLASS || kind->type == HEAP_MODULE;
 }
 
+/* These take the names that dumps have: "VM/thread", "iseq". */
+bool heap_is_struct(const struct heap_kind *kind, const char *name);
+bool heap_is_imemo(const struct heap_kind *kind, const char *name);
+/* A Thread or a Fiber. */
+bool heap_has_stack(const struct heap_kind *kind);
+/* Inline caches fill for as long as a program runs code that it has not run before. */
+bool heap_is_inline_cache(const struct heap_kind *kind);
+/* A class also caches the method entries that it inherits. Its own refer back to it. */
+bool heap_method_is_of(const struct heap *heap, uint32_t method, uint32_t module);
+
+/* Whether the edge leads from a copy or a slice to the String or Array that has its contents. */
+static inline bool heap_is_buffer_of(const struct heap *heap, uint32_t from,
+                                     const struct heap_edge *edge)
+{
+    const struct heap_kind *kind = heap_kind_of(heap, from);
+    return kind->shared && edge->label == HEAP_NO_LABEL &&
+           heap_kind_of(heap, edge->to)->type == kind->type;
+}
+
 /* Null, with `line` 0, if the snapshot does not say where the object was allocated. */
 const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line);
 /* Null unless contents were asked for, and the snapshot has them. */

@@ -1,4 +1,6 @@
 #include "memattach/analysis/census.h"
+#include "identity.h"
+#include "memattach/analysis/sharing.h"
 #include "memattach/base/scope.h"
 
 #include <string.h>
@@ -40,16 +42,6 @@ static void add_to_total(struct path_total *total, const struct heap_kind *kind,
         *(kind->shared ? &hidden->shared : &hidden->own) += node->length;
 }
 
-/* Inline caches fill for as long as a program runs code that it has not run before. */
-static bool is_inline_cache(const struct heap_kind *kind)
-{
-    static const char *const details[] = {"callcache", "callinfo", "constcache", "VM/cc_table"};
-    for (size_t i = 0; kind->hidden && i < COUNT_OF(details); i++)
-        if (!strcmp(kind->detail, details[i]))
-            return true;
-    return false;
-}
-
 static uint64_t head_of(const struct heap *heap, uint32_t node)
 {
     enum heap_type type = heap_kind_of(heap, node)->type;
@@ -89,7 +81,7 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
                      &row));
         census->rows.items[row].objects++;
         census->rows.items[row].bytes += bytes;
-        if (!is_inline_cache(kind)) {
+        if (!heap_is_inline_cache(kind)) {
             census->totals.items[path].objects++;
             census->totals.items[path].bytes += bytes;
         }
@@ -102,7 +94,15 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
         census->bytes += bytes;
     }
     take_hidden_lengths(census, paths, hidden_lengths);
-    return NULL;
+
+    AUTO_FREE uint64_t *bytes_below = NULL;
+    TRY(ALLOCATE(bytes_below, census->totals.count));
+    for (size_t path = census->totals.count; path-- > 1;) {
+        bytes_below[path] += census->totals.items[path].bytes;
+        bytes_below[paths->steps.items[path].parent] += bytes_below[path];
+    }
+    TRY(identity_note_landmarks(census, paths, heap, path_of_node, bytes_below));
+    return sharing_note(census, paths, heap, path_of_node, bytes_below);
 }
 
 struct error *census_take(struct census *census, struct paths *paths, const struct heap *heap)
@@ -116,4 +116,6 @@ void census_deinit(struct census *census)
 {
     vec_deinit(&census->totals);
     vec_deinit(&census->rows);
+    vec_deinit(&census->shares);
+    vec_deinit(&census->landmarks);
 }

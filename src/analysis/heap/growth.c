@@ -23,7 +23,8 @@ static struct error *list_holders(struct holding *holding, struct growth *growth
     TRY(ALLOCATE(has_new_objects, holding->path_count));
     if (!holding->input->timeless)
         VEC_EACH (row, &holding->input->censuses[holding->last]->rows)
-            has_new_objects[holding->places[row->path].owner] |= row->file != NULL;
+            has_new_objects[holder_place(holding, holding->last, row->path)->owner] |=
+                row->file != NULL;
     for (uint32_t path = 0; path < holding->path_count; path++) {
         struct place *place = &holding->places[path];
         const struct path_total *sums = sums_of(holding, path);
@@ -77,7 +78,7 @@ static struct error *list_parts(const struct holding *holding, struct growth *gr
     AUTO(part_index_deinit) struct part_index index = {0};
     for (size_t i = 0; i <= holding->last; i++)
         VEC_EACH (row, &holding->input->censuses[i]->rows) {
-            uint32_t number = holding->places[holding->places[row->path].owner].holder;
+            uint32_t number = holder_place(holding, i, row->path)->holder;
             TRY(add_to_part(&index, &growth->classes, row, false, i));
             if (number)
                 TRY(add_to_part(&index, &growth->holders.items[number - 1].classes, row, false, i));
@@ -85,6 +86,22 @@ static struct error *list_parts(const struct holding *holding, struct growth *gr
                 TRY(add_to_part(&index, &growth->holders.items[number - 1].sites, row, true, i));
         }
     return NULL;
+}
+
+struct lookup {
+    const struct holding *holding;
+    struct growth *growth;
+};
+
+static struct shared_holder find_shared_holder(void *context, uint32_t path)
+{
+    const struct lookup *lookup = context;
+    size_t last = lookup->holding->last;
+    uint32_t number = holder_place(lookup->holding, last, path)->holder;
+    if (!number)
+        return (struct shared_holder){0};
+    struct growth_holder *holder = &lookup->growth->holders.items[number - 1];
+    return (struct shared_holder){holder->path, holder->totals[last].bytes, &holder->sharers};
 }
 
 static int compare_parts(const void *left, const void *right, void *context)
@@ -113,6 +130,8 @@ struct error *growth_init(struct growth *growth, const struct growth_input *inpu
     TRY(holding_init(&holding, input));
     TRY(list_holders(&holding, growth));
     TRY(list_parts(&holding, growth));
+    TRY(sharing_find(input->censuses[holding.last], input->paths, find_shared_holder,
+                     &(struct lookup){&holding, growth}));
     VEC_SORT_WITH(&growth->classes, compare_parts, &holding.last);
     VEC_EACH (holder, &growth->holders) {
         VEC_SORT_WITH(&holder->classes, compare_parts, &holding.last);

@@ -2,6 +2,7 @@
 #include "memattach/base/scope.h"
 
 #include <math.h>
+#include <string.h>
 
 #define FEW_OBJECTS 8
 #define FEW_NEWCOMERS 3
@@ -10,14 +11,28 @@
 #define MANY_ENTRIES 250 /* with so many, chance does not bend the curve */
 #define CHANCE_DEVIATIONS 4
 
+static void add_total(struct path_total *sum, const struct path_total *total, bool is_part)
+{
+    sum->objects += total->objects;
+    sum->bytes += total->bytes;
+    if (is_part || !total->ends)
+        return;
+    sum->head = sum->ends ? 0 : total->head;
+    sum->ends += total->ends;
+    sum->with_site += total->with_site;
+    sum->length += total->length;
+}
+
 static void reset_sums(struct holding *holding)
 {
-    for (size_t path = 0; path < holding->path_count; path++)
-        for (size_t i = 0; i <= holding->last; i++) {
-            const struct census *census = holding->input->censuses[i];
-            sums_of(holding, path)[i] =
-                path < census->totals.count ? census->totals.items[path] : (struct path_total){0};
+    memset(holding->sums, 0, holding->path_count * (holding->last + 1) * sizeof(*holding->sums));
+    for (size_t i = 0; i <= holding->last; i++) {
+        const struct census *census = holding->input->censuses[i];
+        for (uint32_t path = 0; path < census->totals.count; path++) {
+            struct alias alias = alias_of(&holding->aliases, i, path);
+            add_total(&sums_of(holding, alias.path)[i], &census->totals.items[path], alias.is_part);
         }
+    }
 }
 
 static void add_to_parent(struct holding *holding, size_t path)
@@ -174,6 +189,7 @@ struct error *holding_init(struct holding *holding, const struct growth_input *i
                                 .path_count = input->paths->steps.count};
     TRY(ALLOCATE(holding->places, holding->path_count));
     TRY(ALLOCATE(holding->sums, holding->path_count * input->clock.count));
+    TRY(aliases_init(&holding->aliases, input));
     find_owners(holding);
     judge_holders(holding);
     return NULL;
@@ -183,4 +199,5 @@ void holding_deinit(struct holding *holding)
 {
     free(holding->places);
     free(holding->sums);
+    aliases_deinit(&holding->aliases);
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "memattach/analysis/growth.h"
+#include "identity.h"
 
 struct place {
     uint32_t owner;     /* the path of its holder, or of an ancestor on the way there */
@@ -18,6 +18,7 @@ struct holding {
     const struct step *steps;
     size_t last, path_count;
     struct place *places;
+    struct aliases aliases;
     struct path_total *sums; /* a row of readings for each path */
 };
 
@@ -29,4 +30,11 @@ void holding_deinit(struct holding *holding);
 static inline struct path_total *sums_of(const struct holding *holding, size_t path)
 {
     return &holding->sums[path * (holding->last + 1)];
+}
+
+/* The place of the holder that a path of one reading counts towards. */
+static inline const struct place *holder_place(const struct holding *holding, size_t reading,
+                                               uint32_t path)
+{
+    return &holding->places[holding->places[alias_of(&holding->aliases, reading, path).path].owner];
 }

@@ -4,28 +4,20 @@
 
 #include <string.h>
 
-/* More objects than this on one path are the members of a collection, which is their holder. */
-#define MOST_HOLDERS_ON_A_PATH 16
 #define LEAST_SHARE 5000 /* a holder has at least 1 byte in this many */
 
-struct candidate {
-    struct inventory_holder holder;
-    bool listed;
+/* What is on a path and beyond it. */
+struct branch {
+    uint64_t objects, bytes;
+    uint64_t retained_objects, retained_bytes; /* by the objects that the path ends at */
+    uint64_t unlisted_bytes;                   /* not yet counted towards a listed holder */
+    uint32_t holder; /* index of the nearest listed holder, here or above, plus 1; 0 for none */
 };
 
 struct survey {
     struct inventory *inventory;
-    struct dominators tree;
-    uint64_t *unlisted_bytes; /* by number in the tree: not yet counted towards a listed holder */
-    struct candidate *candidates; /* by path */
+    struct branch *branches; /* by path */
 };
-
-static void survey_deinit(struct survey *survey)
-{
-    dominators_deinit(&survey->tree);
-    free(survey->unlisted_bytes);
-    free(survey->candidates);
-}
 
 static struct error *add_to_row(struct inventory_rows *rows, struct intern_table *keys,
                                 const struct heap *heap, uint32_t node, uint32_t site)
@@ -74,50 +66,91 @@ static struct error *count_objects(struct inventory *inventory)
     return NULL;
 }
 
-static bool is_member(const struct inventory *inventory, uint32_t path)
+static struct error *find_retained(struct inventory *inventory)
 {
-    const struct step *step = &inventory->paths.steps.items[path];
-    return step->repeats || inventory->census.totals.items[path].ends > MOST_HOLDERS_ON_A_PATH;
+    AUTO(dominators_deinit) struct dominators tree = {0};
+    TRY(dominators_init(&tree, inventory->heap));
+    TRY(ALLOCATE(inventory->retained_objects, inventory->heap->nodes.count));
+    TRY(ALLOCATE(inventory->retained_bytes, inventory->heap->nodes.count));
+    for (uint32_t number = tree.count; --number;) {
+        uint32_t node = tree.node[number], dominator = tree.node[tree.dominator[number]];
+        const struct heap_node *object = &inventory->heap->nodes.items[node];
+        inventory->retained_objects[node] += object->address != 0;
+        inventory->retained_bytes[node] += object->bytes;
+        inventory->retained_objects[dominator] += inventory->retained_objects[node];
+        inventory->retained_bytes[dominator] += inventory->retained_bytes[node];
+    }
+    return NULL;
 }
 
-/* A member of two collections is dominated by neither, but by a module or the root. */
-static bool is_shared_member(const struct inventory *inventory, uint32_t node, uint32_t dominator)
-{
-    uint32_t path = inventory->path_of[node], above = inventory->path_of[dominator];
-    const struct step *steps = inventory->paths.steps.items;
-    return is_member(inventory, path) && above != steps[path].parent &&
-           (steps[above].kind == STEP_MODULE || steps[above].kind == STEP_ROOT);
-}
-
-/* Every object on the path to a holder retains at least as much, so only the last is listed. */
-static void add_retained(struct survey *survey, uint32_t number)
+static void fill_branches(struct survey *survey)
 {
     const struct inventory *inventory = survey->inventory;
-    uint32_t above = survey->tree.dominator[number], dominator = survey->tree.node[above];
-    uint32_t node = survey->tree.node[number], path = inventory->path_of[node];
-    const struct heap_node *object = &inventory->heap->nodes.items[node];
-    uint32_t objects = inventory->retained_objects[node] += object->address != 0;
-    uint64_t bytes = inventory->retained_bytes[node] += object->bytes;
-    uint64_t unlisted = survey->unlisted_bytes[number] + object->bytes;
-
-    if (is_shared_member(inventory, node, dominator)) {
-        while (path && is_member(inventory, path))
-            path = inventory->paths.steps.items[path].parent;
-        survey->candidates[path].holder.shared_bytes += unlisted;
-        unlisted = 0;
-    } else if (!is_member(inventory, path) &&
-               (!object->address || paths_end_at(&inventory->paths, path, inventory->heap, node))) {
-        struct candidate *candidate = &survey->candidates[path];
-        candidate->holder.objects += objects;
-        candidate->holder.bytes += bytes;
-        if (unlisted > MAX(inventory->bytes / LEAST_SHARE, bytes / 3)) {
-            candidate->listed = true;
-            unlisted = 0;
+    for (uint32_t node = 0; node < inventory->heap->root; node++) {
+        const struct heap_node *object = &inventory->heap->nodes.items[node];
+        uint32_t path = inventory->path_of[node];
+        if (path == HEAP_NONE)
+            continue;
+        struct branch *branch = &survey->branches[path];
+        branch->objects += object->address != 0;
+        branch->bytes += object->bytes;
+        branch->unlisted_bytes += object->bytes;
+        if (!object->address || paths_end_at(&inventory->paths, path, inventory->heap, node)) {
+            branch->retained_objects += inventory->retained_objects[node];
+            branch->retained_bytes += inventory->retained_bytes[node];
         }
     }
-    inventory->retained_objects[dominator] += objects;
-    inventory->retained_bytes[dominator] += bytes;
-    survey->unlisted_bytes[above] += unlisted;
+}
+
+/* Object and the VM dominate the modules and threads, which have paths of their own. */
+static struct error *list_holder(struct inventory *inventory, uint32_t path, struct branch *branch)
+{
+    struct inventory_holder holder = {path, MIN(branch->retained_objects, branch->objects),
+                                      .bytes = MIN(branch->retained_bytes, branch->bytes)};
+    /* Every class shares a few literals with others, which is not worth showing. */
+    if (branch->bytes - holder.bytes >= holder.bytes / 10) {
+        holder.shared_objects = branch->objects - holder.objects;
+        holder.shared_bytes = branch->bytes - holder.bytes;
+    }
+    branch->unlisted_bytes = 0;
+    branch->holder = (uint32_t)inventory->holders.count + 1;
+    return VEC_PUSH(&inventory->holders, holder);
+}
+
+/* Every step on the way to a holder has at least as much, so only the last is listed. */
+static struct error *list_holders(struct survey *survey)
+{
+    struct inventory *inventory = survey->inventory;
+    const struct step *steps = inventory->paths.steps.items;
+    for (uint32_t path = (uint32_t)inventory->paths.steps.count; path-- > 1;) {
+        struct branch *branch = &survey->branches[path];
+        struct branch *above = &survey->branches[steps[path].parent];
+        uint64_t bytes = MAX(branch->bytes, branch->retained_bytes);
+        if (!census_is_member(&inventory->census, &inventory->paths, path) &&
+            branch->unlisted_bytes > MAX(inventory->bytes / LEAST_SHARE, bytes / 3))
+            TRY(list_holder(inventory, path, branch));
+        /* Every top-level module is a constant of Object's, which says nothing. */
+        if (steps[path].kind == STEP_MODULE && !steps[steps[path].parent].parent)
+            continue;
+        above->objects += branch->objects;
+        above->bytes += branch->bytes;
+        above->unlisted_bytes += branch->unlisted_bytes;
+    }
+    for (uint32_t path = 1; path < inventory->paths.steps.count; path++)
+        if (!survey->branches[path].holder)
+            survey->branches[path].holder = survey->branches[steps[path].parent].holder;
+    return NULL;
+}
+
+static struct shared_holder find_shared_holder(void *context, uint32_t path)
+{
+    const struct survey *survey = context;
+    uint32_t number = survey->branches[path].holder;
+    if (!number)
+        return (struct shared_holder){0};
+    struct inventory_holder *holder = &survey->inventory->holders.items[number - 1];
+    return (struct shared_holder){holder->path, holder->bytes + holder->shared_bytes,
+                                  &holder->sharers};
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -127,37 +160,26 @@ static int compare_holders(const void *left, const void *right)
     return first != second ? COMPARE(second, first) : COMPARE(a->path, b->path);
 }
 
-static struct error *find_holders(struct survey *survey)
+static struct error *find_holders(struct inventory *inventory)
 {
-    struct inventory *inventory = survey->inventory;
-    TRY(ALLOCATE(inventory->retained_objects, inventory->heap->nodes.count));
-    TRY(ALLOCATE(inventory->retained_bytes, inventory->heap->nodes.count));
-    TRY(ALLOCATE(survey->unlisted_bytes, survey->tree.count));
-    TRY(ALLOCATE(survey->candidates, inventory->paths.steps.count));
-    for (uint32_t number = survey->tree.count; --number;)
-        add_retained(survey, number);
-    for (uint32_t path = 1; path < inventory->paths.steps.count; path++) {
-        struct candidate *candidate = &survey->candidates[path];
-        candidate->holder.path = path;
-        /* Every class shares a few literals with others, which is not worth showing. */
-        if (candidate->holder.shared_bytes < candidate->holder.bytes / 10)
-            candidate->holder.shared_bytes = 0;
-        if (candidate->listed || candidate->holder.shared_bytes > inventory->bytes / LEAST_SHARE)
-            TRY(VEC_PUSH(&inventory->holders, candidate->holder));
-    }
+    AUTO_FREE struct branch *branches = NULL;
+    TRY(ALLOCATE(branches, inventory->paths.steps.count));
+    struct survey survey = {inventory, branches};
+    fill_branches(&survey);
+    TRY(list_holders(&survey));
+    TRY(sharing_find(&inventory->census, &inventory->paths, find_shared_holder, &survey));
     VEC_SORT(&inventory->holders, compare_holders);
     return NULL;
 }
 
 struct error *inventory_init(struct inventory *inventory, const struct heap *heap)
 {
-    AUTO(survey_deinit) struct survey survey = {.inventory = inventory};
     inventory->heap = heap;
-    TRY(dominators_init(&survey.tree, heap));
+    TRY(find_retained(inventory));
     TRY(paths_assign(&inventory->paths, heap, &inventory->path_of));
     TRY(census_init(&inventory->census, &inventory->paths, heap, inventory->path_of));
     TRY(count_objects(inventory));
-    return find_holders(&survey);
+    return find_holders(inventory);
 }
 
 void inventory_deinit(struct inventory *inventory)

@@ -27,17 +27,38 @@ static uint32_t fold(const struct paths *paths, const struct step *step)
     return repeats >= MOST_REPEATS ? nearest : depth >= MOST_STEPS ? step->parent : HEAP_NONE;
 }
 
+struct step_key {
+    uint64_t words[3];
+};
+
+static struct step_key key_of(const struct step *step)
+{
+    return (struct step_key){
+        {step->parent | (uint64_t)step->kind << 32, (uintptr_t)step->label, (uintptr_t)step->name}};
+}
+
+uint32_t paths_find(const struct paths *paths, struct step step)
+{
+    struct step_key key = key_of(&step);
+    uint32_t id;
+    return intern_find(&paths->keys, &key, sizeof(key), &id) ? paths->path_of_key.items[id]
+                                                             : HEAP_NONE;
+}
+
+bool paths_contain(const struct paths *paths, uint32_t outer, uint32_t path)
+{
+    while (path > outer)
+        path = paths->steps.items[path].parent;
+    return path == outer;
+}
+
 struct error *paths_extend(struct paths *paths, struct step step, uint32_t *path)
 {
     if (!paths->steps.count)
         TRY(VEC_PUSH(&paths->steps, (struct step){.kind = STEP_ROOT, .label = "", .name = ""}));
-    uint64_t key[] = {step.parent | (uint64_t)step.kind << 32, (uintptr_t)step.label,
-                      (uintptr_t)step.name};
-    uint32_t id;
-    if (intern_find(&paths->keys, key, sizeof(key), &id)) {
-        *path = paths->path_of_key.items[id];
+    *path = paths_find(paths, step);
+    if (*path != HEAP_NONE)
         return NULL;
-    }
     *path = paths->keys.entries.count >= PATHS_LIMIT ? step.parent : fold(paths, &step);
     if (*path == HEAP_NONE) {
         *path = (uint32_t)paths->steps.count;
@@ -49,7 +70,8 @@ struct error *paths_extend(struct paths *paths, struct step step, uint32_t *path
     if (paths->keys.entries.count >= PATHS_LIMIT)
         return NULL;
     TRY(VEC_PUSH(&paths->path_of_key, *path));
-    return intern(&paths->keys, key, sizeof(key), &id);
+    struct step_key key = key_of(&step);
+    return intern(&paths->keys, &key, sizeof(key), &(uint32_t){0});
 }
 
 bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *heap, uint32_t node)
@@ -110,15 +132,14 @@ static bool is_implied(const struct step *step, const struct step *next)
     return step->kind == STEP_MODULE && is_constant(next) && !strcmp(step->name, "Object");
 }
 
-char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals)
+/* With `totals`, the last step must be one of those in `paths`. */
+static char *describe(const struct paths *paths, const struct step *last,
+                      const struct path_total *totals)
 {
-    if (!path)
-        return strdup("(roots)");
-    const struct step *steps = paths->steps.items;
-    uint32_t ids[MOST_STEPS + 1] = {path};
+    const struct step *steps = paths->steps.items, *chain[MOST_STEPS + 2] = {last};
     size_t count = 1;
-    for (uint32_t at = path; steps[at].parent && !is_implied(&steps[steps[at].parent], &steps[at]);)
-        at = ids[count++] = steps[at].parent;
+    for (const struct step *at = last; at->parent && !is_implied(&steps[at->parent], at);)
+        at = chain[count++] = &steps[at->parent];
 
     char *text = NULL;
     size_t size;
@@ -126,11 +147,23 @@ char *paths_describe(const struct paths *paths, uint32_t path, const struct path
     if (!out)
         return NULL;
     for (size_t i = count; i--;) {
-        const struct step *step = &steps[ids[i]];
-        if (i + 1 < count && !(is_constant(step) && steps[ids[i + 1]].kind == STEP_MODULE))
+        const struct step *step = chain[i];
+        if (i + 1 < count && !(is_constant(step) && chain[i + 1]->kind == STEP_MODULE))
             (void)fputs(" -> ", out);
-        put_step(out, step, i ? &steps[ids[i - 1]] : NULL, totals ? &totals[ids[i]] : NULL, totals);
+        put_step(out, step, i ? chain[i - 1] : NULL, totals ? &totals[step - steps] : NULL, totals);
     }
     (void)fclose(out);
     return text;
+}
+
+char *paths_describe(const struct paths *paths, uint32_t path, const struct path_total *totals)
+{
+    return path ? describe(paths, &paths->steps.items[path], totals) : strdup("(roots)");
+}
+
+char *paths_describe_edge(const struct paths *paths, uint32_t path, const char *label)
+{
+    if (!*label)
+        return paths_describe(paths, path, NULL);
+    return describe(paths, &(struct step){path, STEP_OBJECT, label, .name = ""}, NULL);
 }

@@ -1,4 +1,7 @@
-/* A breadth-first search from the roots that postpones the least informative edges. */
+/* Finds the path that a person would give for each object. Edges are taken rank by rank, and within
+ * a rank the cheapest path wins. A path that is made of names lasts, whereas the members of a
+ * collection come and go with each request, so names are cheap. Nothing here depends on sizes or
+ * addresses, which would let the choice change from one snapshot to the next. */
 #include "memattach/analysis/paths.h"
 #include "memattach/base/scope.h"
 
@@ -10,8 +13,9 @@
 
 enum rank {
     RANK_NAMED,
-    RANK_THREADS,
+    RANK_HOOKS, /* at_exit blocks, finalizers and nameless globals */
     RANK_INTERNAL,
+    RANK_CACHE,
     RANK_STACK,
     /* A stack often refers briefly to what a variable holds, and the variable tells more. */
     RANK_STACK_VALUE,
@@ -19,23 +23,39 @@ enum rank {
     RANKS
 };
 
-struct postponed {
+enum cost {
+    COST_STORAGE = 0, /* to the buffer or table in which an object keeps its references */
+    COST_NAME = 1,
+    COST_CODE = 1,
+    COST_CAPTURE = 3, /* to the `self` or a local of a block */
+    COST_MEMBER = 4,
+    COST_THREAD_VARIABLE = 12,
+    COST_LIMIT
+};
+
+/* An edge that waits for its turn. */
+struct candidate {
     uint32_t from, edge;
 };
+
+struct candidates VEC(struct candidate);
 
 /* What the search needs of a kind. */
 struct role {
     const char *name; /* in the texts of the paths */
     enum rank rank;   /* of an edge to it, or for roots, of their unlabelled edges */
-    bool has_stack, is_fiber, is_value;
+    bool has_stack, is_fiber, is_value, is_storage, is_method, is_cache, captures;
 };
 
 struct search {
     struct paths *paths;
     const struct heap *heap;
     uint32_t *path_of;
-    struct VEC(uint32_t) queue;
-    struct VEC(struct postponed) later[RANKS];
+    struct VEC(uint32_t) reached;          /* nodes with a path, whose edges are still to be read */
+    struct candidates by_cost[COST_LIMIT]; /* a ring, in which `cost` is the present */
+    struct candidates by_rank[RANKS];
+    size_t cost;
+    enum rank rank;
     struct VEC(struct role) roles;
     struct VEC(const char *) labels;
     const char *stack_label;
@@ -43,16 +63,13 @@ struct search {
 
 static void search_deinit(struct search *search)
 {
-    vec_deinit(&search->queue);
+    vec_deinit(&search->reached);
+    for (size_t i = 0; i < COST_LIMIT; i++)
+        vec_deinit(&search->by_cost[i]);
     for (size_t i = 0; i < RANKS; i++)
-        vec_deinit(&search->later[i]);
+        vec_deinit(&search->by_rank[i]);
     vec_deinit(&search->roles);
     vec_deinit(&search->labels);
-}
-
-static bool is_struct(const struct heap_kind *kind, const char *name)
-{
-    return kind->type == HEAP_DATA && !strcmp(kind->detail, name);
 }
 
 static struct role role_of_roots(const char *name)
@@ -62,9 +79,9 @@ static struct role role_of_roots(const char *name)
         enum rank rank;
     } known[] = {
         {"global_variables", "(global variables)", RANK_NAMED},
-        {"global_tbl", "(global variables)", RANK_THREADS},
-        {"end_proc", "(at_exit)", RANK_THREADS},
-        {"finalizers", "(finalizers)", RANK_THREADS},
+        {"global_tbl", "(global variables)", RANK_HOOKS},
+        {"end_proc", "(at_exit)", RANK_HOOKS},
+        {"finalizers", "(finalizers)", RANK_HOOKS},
         {"global_symbols", "(Symbol table)", RANK_INTERNAL},
         {"global_list", "(C globals)", RANK_INTERNAL},
         {"machine_context", "(machine stack)", RANK_MACHINE},
@@ -80,12 +97,20 @@ static struct role role_of(const struct heap_kind *kind)
     if (kind->type == HEAP_ROOT)
         return role_of_roots(kind->own_name);
     bool holds_variables = !strcmp(kind->detail, "env") || !strcmp(kind->detail, "fields");
-    bool is_code = kind->type == HEAP_ICLASS || heap_is_module(kind) || is_struct(kind, "VM") ||
-                   (kind->type == HEAP_IMEMO && !holds_variables);
-    return (struct role){
-        kind->name, is_code ? RANK_INTERNAL : RANK_NAMED,
-        is_struct(kind, "VM/thread") || is_struct(kind, "fiber"), is_struct(kind, "fiber"),
-        kind->type == HEAP_ARRAY || kind->type == HEAP_HASH || kind->type == HEAP_STRING};
+    bool is_code = kind->type == HEAP_ICLASS || heap_is_module(kind) ||
+                   heap_is_struct(kind, "VM") || (kind->type == HEAP_IMEMO && !holds_variables);
+    bool is_value =
+        kind->type == HEAP_ARRAY || kind->type == HEAP_HASH || kind->type == HEAP_STRING;
+    return (struct role){.name = kind->name,
+                         .rank = is_code ? RANK_INTERNAL : RANK_NAMED,
+                         .has_stack = heap_has_stack(kind),
+                         .is_fiber = heap_is_struct(kind, "fiber"),
+                         .is_value = is_value,
+                         .is_storage = holds_variables || (is_value && kind->hidden),
+                         .is_method = heap_is_imemo(kind, "ment"),
+                         .is_cache = heap_is_inline_cache(kind),
+                         .captures = heap_is_imemo(kind, "env") || heap_is_struct(kind, "proc") ||
+                                     heap_is_struct(kind, "binding")};
 }
 
 static struct error *prepare(struct search *search)
@@ -116,7 +141,7 @@ static struct error *start_at(struct search *search, uint32_t node, uint32_t par
                         .on_stack = role_at(search, node)->rank == RANK_MACHINE};
     TRY(intern_string(&search->paths->texts, name, &step.name));
     TRY(paths_extend(search->paths, step, &search->path_of[node]));
-    return VEC_PUSH(&search->queue, node);
+    return VEC_PUSH(&search->reached, node);
 }
 
 /* Up to 2.7, the singleton class of a plain object is called Object too. */
@@ -142,6 +167,12 @@ static bool is_nested(const char *outer, const char *inner)
     return *inner && !strcmp(outer, "Object") && !strchr(inner, ':');
 }
 
+static int compare_modules(const void *left, const void *right, void *heap)
+{
+    return strcmp(heap_kind_of(heap, *(const uint32_t *)left)->own_name,
+                  heap_kind_of(heap, *(const uint32_t *)right)->own_name);
+}
+
 /* A class that was removed or reloaded keeps its name, but that name no longer leads to it. */
 static struct error *start_at_modules(struct search *search)
 {
@@ -150,8 +181,8 @@ static struct error *start_at_modules(struct search *search)
     if (object == HEAP_NONE)
         return NULL;
     TRY(start_at(search, object, 0, STEP_MODULE, "Object"));
-    for (size_t i = 0; i < search->queue.count; i++) {
-        uint32_t outer = search->queue.items[i];
+    for (size_t i = 0; i < search->reached.count; i++) {
+        uint32_t outer = search->reached.items[i];
         HEAP_EACH_EDGE (edge, heap, outer) {
             const struct heap_kind *inner = heap_kind_of(heap, edge->to);
             if (heap_is_module(inner) && search->path_of[edge->to] == HEAP_NONE &&
@@ -161,7 +192,24 @@ static struct error *start_at_modules(struct search *search)
                              inner->own_name));
         }
     }
+    VEC_SORT_WITH(&search->reached, compare_modules, (void *)heap);
     return NULL;
+}
+
+/* A thread's stack and locals move to its root Fiber once something has asked for that, as a
+ * Monitor does to note its owner. They are still the thread's. It is the last Fiber that a thread
+ * marks. */
+static struct error *start_at_thread(struct search *search, uint32_t thread, uint32_t parent)
+{
+    TRY(start_at(search, thread, parent, STEP_THREAD, heap_kind_of(search->heap, thread)->name));
+    uint32_t fiber = HEAP_NONE;
+    HEAP_EACH_EDGE (edge, search->heap, thread)
+        if (edge->label == HEAP_NO_LABEL && role_at(search, edge->to)->is_fiber)
+            fiber = edge->to;
+    if (fiber == HEAP_NONE || search->path_of[fiber] != HEAP_NONE)
+        return NULL;
+    search->path_of[fiber] = search->path_of[thread];
+    return VEC_PUSH(&search->reached, fiber);
 }
 
 /* The VM and its Ractors list the living threads. They are roots, whoever else refers to them. */
@@ -173,9 +221,9 @@ static struct error *start_at_threads(struct search *search, uint32_t node, uint
         if (seen[edge->to] || kind->type != HEAP_DATA)
             continue;
         seen[edge->to] = true;
-        if (is_struct(kind, "VM/thread"))
-            TRY(start_at(search, edge->to, parent, STEP_THREAD, kind->name));
-        else if (depth && (is_struct(kind, "ractor") || is_struct(kind, "VM")))
+        if (heap_is_struct(kind, "VM/thread"))
+            TRY(start_at_thread(search, edge->to, parent));
+        else if (depth && (heap_is_struct(kind, "ractor") || heap_is_struct(kind, "VM")))
             TRY(start_at_threads(search, edge->to, parent, depth - 1, seen));
     }
     return NULL;
@@ -202,20 +250,40 @@ static struct error *start_at_roots(struct search *search)
 static enum rank rank_of(const struct search *search, uint32_t from, const struct heap_edge *edge)
 {
     const struct role *source = role_at(search, from), *target = role_at(search, edge->to);
-    bool from_thread = search->paths->steps.items[search->path_of[from]].kind == STEP_THREAD;
     if (edge->label == HEAP_CLASS_LABEL)
         return RANK_INTERNAL;
     if (edge->label != HEAP_NO_LABEL)
-        return from_thread ? RANK_THREADS : RANK_NAMED;
+        return RANK_NAMED;
     if (source->has_stack)
-        return target->is_fiber ? RANK_THREADS : target->is_value ? RANK_STACK_VALUE : RANK_STACK;
+        return target->is_fiber ? RANK_HOOKS : target->is_value ? RANK_STACK_VALUE : RANK_STACK;
     if (heap_kind_of(search->heap, from)->type == HEAP_ROOT)
         return MAX(source->rank, target->rank);
+    if (source->is_cache || (target->is_method && !heap_method_is_of(search->heap, edge->to, from)))
+        return RANK_CACHE;
     /* A class in a collection is data like any other. */
     enum heap_type type = heap_kind_of(search->heap, from)->type;
     bool in_collection = (type == HEAP_ARRAY || type == HEAP_HASH) &&
                          heap_is_module(heap_kind_of(search->heap, edge->to));
     return in_collection ? RANK_NAMED : target->rank;
+}
+
+static bool is_storage(const struct search *search, uint32_t from, const struct heap_edge *edge)
+{
+    return edge->label == HEAP_NO_LABEL && !role_at(search, from)->has_stack &&
+           (role_at(search, edge->to)->is_storage || heap_is_buffer_of(search->heap, from, edge));
+}
+
+static enum cost cost_of(const struct search *search, uint32_t from, const struct heap_edge *edge)
+{
+    const struct role *source = role_at(search, from), *target = role_at(search, edge->to);
+    if (edge->label > HEAP_CLASS_LABEL)
+        return source->has_stack  ? COST_THREAD_VARIABLE
+               : source->captures ? COST_CAPTURE
+                                  : COST_NAME;
+    if (is_storage(search, from, edge))
+        return COST_STORAGE;
+    bool is_code = source->rank == RANK_INTERNAL && target->rank == RANK_INTERNAL;
+    return is_code ? COST_CODE : COST_MEMBER;
 }
 
 static struct error *follow(struct search *search, uint32_t from, const struct heap_edge *edge)
@@ -231,7 +299,7 @@ static struct error *follow(struct search *search, uint32_t from, const struct h
         (step.is_text || heap->nodes.items[edge->to].length <= MOST_NAMED_KEYS))
         step.label = search->labels.items[HEAP_NO_LABEL];
 
-    bool is_part = kind->hidden || (source->shared && source->type == kind->type);
+    bool is_part = kind->hidden || heap_is_buffer_of(heap, from, edge);
     if (role_at(search, from)->has_stack && edge->label == HEAP_NO_LABEL) {
         /* A thread has a root fiber only once something has asked for it. */
         is_part = role->is_fiber && !role_at(search, from)->is_fiber;
@@ -239,34 +307,63 @@ static struct error *follow(struct search *search, uint32_t from, const struct h
         step.on_stack = true;
     }
     /* Some Rubies list the VM's own object among the globals. */
-    if (is_struct(kind, "VM"))
+    if (heap_is_struct(kind, "VM"))
         return start_at(search, edge->to, 0, STEP_ROOT, role_of_roots("vm").name);
     if (is_part && unnamed)
         search->path_of[edge->to] = step.parent;
     else
         TRY(paths_extend(search->paths, step, &search->path_of[edge->to]));
-    return VEC_PUSH(&search->queue, edge->to);
+    return VEC_PUSH(&search->reached, edge->to);
 }
 
-static struct error *spread(struct search *search, enum rank rank)
+static struct error *offer(struct search *search, struct candidate candidate)
+{
+    const struct heap_edge *edge = &search->heap->edges.items[candidate.edge];
+    if (search->path_of[edge->to] != HEAP_NONE)
+        return NULL;
+    enum rank rank = rank_of(search, candidate.from, edge);
+    if (rank > search->rank)
+        return VEC_PUSH(&search->by_rank[rank], candidate);
+    enum cost cost = cost_of(search, candidate.from, edge);
+    /* Storage is read at once, so that a copy's members come no later than an Array's own would. */
+    if (cost == COST_STORAGE)
+        return follow(search, candidate.from, edge);
+    return VEC_PUSH(&search->by_cost[(search->cost + cost) % COST_LIMIT], candidate);
+}
+
+static struct error *read_reached(struct search *search)
 {
     const struct heap *heap = search->heap;
-    VEC_EACH (item, &search->later[rank])
-        if (search->path_of[heap->edges.items[item->edge].to] == HEAP_NONE)
-            TRY(follow(search, item->from, &heap->edges.items[item->edge]));
-    vec_deinit(&search->later[rank]);
-    for (size_t i = 0; i < search->queue.count; i++) {
-        uint32_t from = search->queue.items[i];
-        HEAP_EACH_EDGE (edge, heap, from) {
+    for (size_t i = 0; i < search->reached.count; i++) {
+        uint32_t from = search->reached.items[i];
+        HEAP_EACH_EDGE (edge, heap, from)
+            TRY(offer(search, (struct candidate){from, (uint32_t)(edge - heap->edges.items)}));
+    }
+    search->reached.count = 0;
+    return NULL;
+}
+
+/* Dijkstra's algorithm, with a queue for each cost. Of equal paths, the first that was offered
+ * wins.
+ */
+static struct error *spread(struct search *search)
+{
+    VEC_EACH (candidate, &search->by_rank[search->rank])
+        TRY(offer(search, *candidate));
+    vec_deinit(&search->by_rank[search->rank]);
+    TRY(read_reached(search));
+    for (size_t idle = 0; idle < COST_LIMIT;) {
+        struct candidates *due = &search->by_cost[++search->cost % COST_LIMIT];
+        idle = due->count ? 0 : idle + 1;
+        VEC_EACH (candidate, due) {
+            const struct heap_edge *edge = &search->heap->edges.items[candidate->edge];
             if (search->path_of[edge->to] != HEAP_NONE)
                 continue;
-            enum rank needed = rank_of(search, from, edge);
-            struct postponed item = {from, (uint32_t)(edge - heap->edges.items)};
-            TRY(needed <= rank ? follow(search, from, edge)
-                               : VEC_PUSH(&search->later[needed], item));
+            TRY(follow(search, candidate->from, edge));
+            TRY(read_reached(search));
         }
+        due->count = 0;
     }
-    search->queue.count = 0;
     return NULL;
 }
 
@@ -277,7 +374,7 @@ struct error *paths_assign(struct paths *paths, const struct heap *heap, uint32_
     TRY(prepare(&search));
     TRY(start_at_modules(&search));
     TRY(start_at_roots(&search));
-    for (enum rank rank = RANK_NAMED; rank < RANKS; rank++)
-        TRY(spread(&search, rank));
+    for (search.rank = RANK_NAMED; search.rank < RANKS; search.rank++)
+        TRY(spread(&search));
     return NULL;
 }

@@ -97,9 +97,20 @@ static struct error *find_label(struct heap *heap, struct span text, uint32_t *l
     return NULL;
 }
 
-/* Labelled edges come first, so that a search takes them first. */
+static int compare_label_texts(const void *left, const void *right)
+{
+    const struct span *a = &((const struct labelled *)left)->label,
+                      *b = &((const struct labelled *)right)->label;
+    size_t common = MIN(a->size, b->size);
+    int order = common ? memcmp(a->start, b->start, common) : 0;
+    return order ? order : COMPARE(a->size, b->size);
+}
+
+/* Labelled edges come first and by name, so that a search takes them in the same order wherever the
+ * objects lie. */
 static struct error *add_edges(struct heap *heap, struct record_lists *lists)
 {
+    VEC_SORT(&lists->labels, compare_label_texts);
     VEC_EACH (item, &lists->labels) {
         uint32_t label = HEAP_NO_LABEL;
         TRY(find_label(heap, item->label, &label));

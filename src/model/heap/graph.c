@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LARGE_BYTES 1024
+#define MOST_METHOD_EDGES 16 /* only a damaged file has more */
 #define SLOT_BYTES 40
 #define ELEMENT_BYTES 8
 #define HASH_ENTRY_BYTES 28 /* an st_table_entry, and its share of the bins */
@@ -24,6 +25,39 @@ struct error *heap_allocate_none(uint32_t **array, size_t count)
     TRY(ALLOCATE(*array, count));
     memset(*array, 0xff, count * sizeof(**array));
     return NULL;
+}
+
+bool heap_is_struct(const struct heap_kind *kind, const char *name)
+{
+    return kind->type == HEAP_DATA && !strcmp(kind->detail, name);
+}
+
+bool heap_is_imemo(const struct heap_kind *kind, const char *name)
+{
+    return kind->type == HEAP_IMEMO && !strcmp(kind->detail, name);
+}
+
+bool heap_has_stack(const struct heap_kind *kind)
+{
+    return heap_is_struct(kind, "VM/thread") || heap_is_struct(kind, "fiber");
+}
+
+bool heap_is_inline_cache(const struct heap_kind *kind)
+{
+    static const char *const details[] = {"callcache", "callinfo", "constcache", "VM/cc_table"};
+    for (size_t i = 0; kind->hidden && i < COUNT_OF(details); i++)
+        if (!strcmp(kind->detail, details[i]))
+            return true;
+    return false;
+}
+
+bool heap_method_is_of(const struct heap *heap, uint32_t method, uint32_t module)
+{
+    size_t read = 0;
+    HEAP_EACH_EDGE (edge, heap, method)
+        if (edge->to == module || ++read > MOST_METHOD_EDGES)
+            return true;
+    return false;
 }
 
 const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line)

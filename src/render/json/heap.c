@@ -25,6 +25,15 @@ static json_t *json_amount(uint64_t objects, uint64_t bytes)
     return json_pack("{soso}", "objects", json_count(objects), "bytes", json_count(bytes));
 }
 
+static json_t *json_sharers(const struct paths *paths, const struct sharers *sharers)
+{
+    json_t *list = json_array();
+    VEC_EACH (sharer, sharers)
+        list = json_appended(
+            list, json_owned_text(paths_describe_edge(paths, sharer->path, sharer->label)));
+    return list;
+}
+
 static void put_rows(struct json_stream *stream, const char *key, const struct inventory_rows *rows,
                      const struct report_options *options)
 {
@@ -52,13 +61,15 @@ struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
         const struct inventory_holder *holder = &inventory->holders.items[i];
         json_stream_put(
             &stream, NULL,
-            json_pack("{sososososo}", "holder",
+            json_pack("{sososososososo}", "holder",
                       json_owned_text(paths_describe(&inventory->paths, holder->path, NULL)),
                       "path",
                       json_owned_text(paths_describe(&inventory->paths, holder->path,
                                                      inventory->census.totals.items)),
                       "retained_objects", json_count(holder->objects), "retained_bytes",
-                      json_count(holder->bytes), "shared_bytes", json_count(holder->shared_bytes)));
+                      json_count(holder->bytes), "shared_bytes", json_count(holder->shared_bytes),
+                      "shared_objects", json_count(holder->shared_objects), "shared_with",
+                      json_sharers(&inventory->paths, &holder->sharers)));
     }
     json_stream_close(&stream, ']');
     put_rows(&stream, "classes", &inventory->classes, options);
@@ -152,9 +163,10 @@ struct error *write_snapshot_diff_json(FILE *file, const struct growth_input *in
     for (size_t i = 0; i < rows_shown(options, growth->holders.count); i++) {
         const struct growth_holder *holder = &growth->holders.items[i];
         struct growth_part whole = growth_whole(holder);
-        json_t *item = json_pack("{sosb}", "holder",
+        json_t *item = json_pack("{sosbso}", "holder",
                                  json_owned_text(paths_describe(input->paths, holder->path, NULL)),
-                                 "grew_throughout", grew_throughout(holder, last));
+                                 "grew_throughout", grew_throughout(holder, last), "shared_with",
+                                 json_sharers(input->paths, &holder->sharers));
         json_t *parts = json_pack("{soso}", "classes", json_parts(&holder->classes, last, options),
                                   "sites", json_parts(&holder->sites, last, options));
         json_stream_put(&stream, NULL,

@@ -50,6 +50,7 @@ static void add_holders(struct block *root, const struct growth_input *input,
         add_row(table, &whole, last);
         cell_text(table, "Holder", COLUMN_PATH, "%s", block_take_text(table, path));
         add_parts(table, holder->sites.count ? &holder->sites : &holder->classes, last);
+        add_sharers(table, input->paths, &holder->sharers);
     }
 }
 

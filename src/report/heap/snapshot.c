@@ -5,7 +5,8 @@
 #include "memattach/report/width.h"
 
 #define TEXT_ROWS_IN_PAGE 20
-#define SHARED_MEANS "Shared: its members that something else holds as well."
+#define SHARED_MEANS                                                                               \
+    "Shared: the part that something else holds as well. It counts for one holder only."
 
 const char *snapshot_name(size_t index, size_t count)
 {
@@ -18,6 +19,13 @@ void add_gaps(struct block *summary, const struct heap_gaps *gaps, const char *n
     struct gap_warnings found = gaps_describe(gaps, name);
     VEC_EACH (warning, &found)
         add_block(summary, BLOCK_WARNING, "Warning: %s.", warning->message);
+}
+
+void add_sharers(struct block *table, const struct paths *paths, const struct sharers *sharers)
+{
+    VEC_EACH (sharer, sharers)
+        row_note(table, "  also held by %s",
+                 block_take_text(table, paths_describe_edge(paths, sharer->path, sharer->label)));
 }
 
 static double share_of(const struct inventory *inventory, uint64_t bytes)
@@ -100,7 +108,7 @@ static struct error *add_paths(struct block *page, const struct inventory *inven
     }
     TRY(add_flame(page, "Flame graph", &flame));
     add_block(page, BLOCK_FOOTNOTE,
-              "Each object counts once, on its shortest path from the roots. One that "
+              "Each object counts once, on one path from the roots. One that "
               "others hold too would outlive that path.");
     return NULL;
 }
@@ -120,15 +128,17 @@ static void add_holders(struct block *tabs, const struct inventory *inventory, s
             paths_describe(&inventory->paths, holder->path, inventory->census.totals.items);
         table_row(table, false);
         cell_group(table, i < groups ? i : SIZE_MAX);
-        cell_bytes(table, "Retained", holder->bytes);
-        cell_number(table, "Share", UNIT_SHARE, share_of(inventory, holder->bytes));
-        cell_count(table, "Objects", holder->objects);
+        uint64_t bytes = holder->bytes + holder->shared_bytes;
+        cell_bytes(table, "Bytes", bytes);
+        cell_number(table, "Share", UNIT_SHARE, share_of(inventory, bytes));
+        cell_count(table, "Objects", holder->objects + holder->shared_objects);
         if (holder->shared_bytes)
             cell_bytes(table, "Shared", holder->shared_bytes);
         else
             cell_text(table, "Shared", COLUMN_FIGURE, "%s", "");
         column_only_in(table, shows_shared ? IN_BOTH : IN_HTML);
         cell_text(table, "Holder", COLUMN_PATH, "%s", block_take_text(table, path));
+        add_sharers(table, &inventory->paths, &holder->sharers);
     }
     if (shows_shared)
         add_block(table, BLOCK_FOOTNOTE, SHARED_MEANS);
@@ -168,8 +178,8 @@ static void add_tables(struct block *root, const struct inventory *inventory,
     add_rows(tabs, inventory, &inventory->classes, options, holders, classes);
     add_rows(tabs, inventory, &inventory->sites, options, holders + classes, browser->site_groups);
     add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE,
-              "Retained: what would be freed with it. " SHARED_MEANS
-              " Sites are those that are known.");
+              SHARED_MEANS
+              " The rest would be freed with the holder. Sites are those that are known.");
 }
 
 /* Takes over the browser. */
