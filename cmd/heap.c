@@ -1,4 +1,5 @@
 #include "memattach/cli/command.h"
+#include "memattach/cli/interruption.h"
 #include "memattach/cli/notice.h"
 #include "memattach/cli/output.h"
 #include "memattach/cli/run_loop.h"
@@ -6,49 +7,17 @@
 
 #include "memattach/base/clock.h"
 #include "memattach/render/render.h"
+#include "memattach/rss/measure.h"
 #include "memattach/session/session.h"
 #include "memattach/snapshot/snapshot.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #define OUTPUT_BUFFER_BYTES (1 << 18)
 
-static volatile sig_atomic_t interrupted, output_fd = -1;
-
-/* Redirecting the output to /dev/null also ends a write to a stalled pipe. */
-static void interrupt(int signal)
-{
-    int saved = errno;
-    interrupted = signal;
-    if (output_fd >= 0)
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), output_fd);
-    errno = saved;
-}
-
-static bool keep_going(void *context)
-{
-    (void)context;
-    return !interrupted;
-}
-
 static struct error *check_interruption(int pid)
 {
-    return interrupted ? error_new("the snapshot of process %d was interrupted", pid) : NULL;
-}
-
-/* Being killed would not harm the target, but would leave it the forked copy as a zombie. */
-static void catch_signals(void)
-{
-    static const int signals[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction before;
-        sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART},
-                  &before);
-        if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN) /* as under nohup */
-            sigaction(SIGHUP, &before, NULL);
-    }
+    return is_interrupted() ? error_new("the snapshot of process %d was interrupted", pid) : NULL;
 }
 
 static struct error *write_page(FILE *file, const struct heap *heap, int pid)
@@ -65,22 +34,25 @@ static struct error *write_snapshot(const struct options *options, const struct 
 {
     static char buffer[OUTPUT_BUFFER_BYTES];
     AUTO(output_deinit) struct output output = {0};
-    struct snapshot_options how = {options->strings, options->allow_seccomp, keep_going, NULL};
+    struct memory_parts memory;
+    struct snapshot_options how = {options->strings, options->allow_seccomp, is_not_interrupted,
+                                   NULL, &memory};
     AUTO(heap_deinit) struct heap heap = {0};
     struct snapshot_result result;
     bool as_page = options->report.format == REPORT_HTML;
     int pid = process->pid;
     TRY(output_open(&output, options, pid, clock_wall()));
     (void)setvbuf(output.file, buffer, _IOFBF, sizeof(buffer));
-    output_fd = fileno(output.file);
+    interruption_watch_output(fileno(output.file));
     PROGRESS(progress, "taking a snapshot of process %d", pid);
-    progress_follow(&progress, output_fd);
+    progress_follow(&progress, fileno(output.file));
+    rss_measure(process, RSS_MEASURE_SECONDS, &memory);
     struct error *error = as_page ? capture_heap(process, attachment, &how, &heap, &result)
                                   : snapshot_take(process, attachment, &how, output.file, &result);
     progress_end(&progress);
     if (!error && as_page)
         error = write_page(output.file, &heap, pid);
-    output_fd = -1;
+    interruption_watch_output(-1);
     TRY(error);
     TRY(check_interruption(pid));
     TRY(output_commit(&output));
@@ -112,7 +84,7 @@ static struct error *write_after_profile(const struct options *given, int pid)
     TRY(check_interruption(pid));
     TRY(run_loop_init(&loop, &options, (const int[]){0}));
     struct error *error = profile_before_snapshot(&loop);
-    /* Only interrupt() can end a stalled write. */
+    /* Only the signal handler can end a stalled write. */
     sigprocmask(SIG_SETMASK, &loop.original_mask, NULL);
     TRY(error);
     struct attachment *attachment = session_attachment(loop.session, 0);
@@ -130,7 +102,7 @@ static struct error *run_heap(struct options *options, int *status)
                                      "given to -o");
     TRY(targets_choose(options));
     options->stack_rate = 0;
-    catch_signals();
+    interruption_catch();
     VEC_EACH (pid, &options->pids)
         command_fail(status, options->duration > 0 ? write_after_profile(options, *pid)
                                                    : write_at_once(options, *pid));

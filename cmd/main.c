@@ -5,17 +5,14 @@
 #include <signal.h>
 
 extern const struct command profile_command, detach_command, list_command, check_command,
-    run_command, leaks_command, heap_command, why_command, trace_command, report_command,
-    diff_command, completion_command, help_command;
+    run_command, explain_command, leaks_command, heap_command, why_command, trace_command,
+    report_command, diff_command, completion_command, help_command;
 
 /* In the order of --help. */
-const struct command *const commands[] = {&profile_command, &detach_command,
-                                          &list_command,    &check_command,
-                                          &run_command,     &leaks_command,
-                                          &heap_command,    &why_command,
-                                          &trace_command,   &report_command,
-                                          &diff_command,    &completion_command,
-                                          &help_command,    NULL};
+const struct command *const commands[] = {
+    &profile_command, &detach_command, &list_command,       &check_command, &run_command,
+    &explain_command, &leaks_command,  &heap_command,       &why_command,   &trace_command,
+    &report_command,  &diff_command,   &completion_command, &help_command,  NULL};
 
 static struct error *run(struct options *options, int argc, char **argv, int *status)
 {

@@ -138,7 +138,7 @@ static struct error *option_pids(const struct option_row *row, const char *text,
 
 /* In the order of --help. */
 const struct option_row option_rows[] = {
-    {"pid", 'p', "PID", "profile detach check heap leaks why trace",
+    {"pid", 'p', "PID", "profile detach check heap explain leaks why trace",
      "The process to attach to; may be repeated. Default: the only visible Ruby process.",
      option_pids, FIELD(pids), NULL},
     {"duration", 'd', "TIME", "profile run heap leaks why trace",
@@ -148,10 +148,10 @@ const struct option_row option_rows[] = {
     {"interval", 0, "TIME", "profile run",
      "Write a profile this often, without detaching. The name given to -o must contain %t.",
      option_time, FIELD(interval), NULL},
-    {"subprocesses", 's', NULL, "profile run leaks trace",
+    {"subprocesses", 's', NULL, "profile run explain leaks trace",
      "Include Ruby child processes at any depth, also those forked later.", option_flag,
      FIELD(subprocesses), NULL},
-    {"top", 'n', "N", "profile run report diff leaks why trace",
+    {"top", 'n', "N", "profile run report diff explain leaks why trace",
      "Rows to show in each table; 0 shows all.", option_count, FIELD(report.top), "20"},
     {"by", 0, "class|site|file|gem|stack", "profile run report diff",
      "How to group objects; a site is a file and line. Default: one table of classes and one of "
@@ -167,10 +167,10 @@ const struct option_row option_rows[] = {
      "Leave out objects whose class, file or any frame matches.", option_regex,
      FIELD(report.ignore), NULL},
     {"format", 'f', "text|json|pprof|collapsed|speedscope|html",
-     "profile run report diff list check heap leaks why trace",
+     "profile run report diff list check heap explain leaks why trace",
      "The output format. Default: from the extension of the file given to -o, else text.",
      option_choice, FIELD(report.format), NULL},
-    {"output", 'o', "FILE", "profile run report diff list check heap leaks why trace",
+    {"output", 'o', "FILE", "profile run report diff list check heap explain leaks why trace",
      "The file to write. In the name, %p is the PID, %t the time and %% a percent sign. Default: "
      "standard output.",
      option_text, FIELD(output), NULL},
@@ -187,11 +187,11 @@ const struct option_row option_rows[] = {
      "Send every allocation through the allocator's slow path instead of hooking the fast one. The "
      "counts are the same, and the overhead is higher.",
      option_flag, FIELD(slow_path), NULL},
-    {"no-snapshot", 0, NULL, "leaks",
-     "Take no snapshots, and so avoid their pauses. A verdict then needs three major GCs, and "
-     "cannot say what holds the objects.",
+    {"no-snapshot", 0, NULL, "explain leaks",
+     "Take no snapshots, and so avoid their pauses. The report then cannot say what holds the "
+     "objects, and a leak verdict needs three major GCs.",
      option_flag, FIELD(no_snapshot), NULL},
-    {"strings", 0, NULL, "profile run report diff list detach check heap leaks why trace",
+    {"strings", 0, NULL, "profile run report diff list detach check heap explain leaks why trace",
      "Show text that may be secret: do not mask command lines and request paths, and include the "
      "contents of Strings in snapshots.",
      option_flag, FIELD(strings), NULL},
@@ -206,7 +206,7 @@ const struct option_row option_rows[] = {
      "With --requests, write the summary to this file, as JSON if the name ends in .json. Default: "
      "after the requests, or to standard error if they are JSON.",
      option_text, FIELD(summary), NULL},
-    {"allow-seccomp", 0, NULL, "profile run detach check heap leaks why trace",
+    {"allow-seccomp", 0, NULL, "profile run detach check heap explain leaks why trace",
      "Attach even if the process has a seccomp filter that memattach cannot check, as happens from "
      "another container. A filter that forbids memattach's system calls may kill the process.",
      option_flag, FIELD(allow_seccomp), NULL},

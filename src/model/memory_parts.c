@@ -2,8 +2,18 @@
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
 
+#include <string.h>
+
 #define LEAST_FRAGMENTED_BYTES (UINT64_C(16) << 20)
 #define FRAGMENTED_DIVISOR 4 /* of RSS */
+
+static const char *const malloc_names[] = {
+    [MALLOC_GLIBC] = "glibc", [MALLOC_JEMALLOC] = "jemalloc", [MALLOC_MUSL] = "musl"};
+
+const char *malloc_name(enum malloc_kind kind)
+{
+    return malloc_names[kind];
+}
 
 static void add_bytes(uint64_t *sum, uint64_t part)
 {
@@ -16,6 +26,13 @@ void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part)
         return;
     sum->heap_known = part->heap_known && (sum->heap_known || !sum->rss_bytes);
     sum->malloc_known = part->malloc_known && (sum->malloc_known || !sum->rss_bytes);
+    sum->allocator =
+        !sum->rss_bytes || sum->allocator == part->allocator ? part->allocator : MALLOC_OTHER;
+    sum->stacks += MIN(part->stacks, UINT32_MAX - sum->stacks);
+    if (part->largest_file_bytes > sum->largest_file_bytes) {
+        sum->largest_file_bytes = part->largest_file_bytes;
+        memcpy(sum->largest_file, part->largest_file, sizeof(sum->largest_file));
+    }
     sum->malloc_arenas = MAX(sum->malloc_arenas, part->malloc_arenas);
     add_bytes(&sum->rss_bytes, part->rss_bytes);
     add_bytes(&sum->pss_bytes, part->pss_bytes);
@@ -47,6 +64,16 @@ uint64_t memory_parts_own_rss(const struct memory_parts *parts)
     return parts->rss_bytes - MIN(parts->rss_bytes, parts->memattach_bytes);
 }
 
+struct memory_parts memory_parts_as_reported(const struct memory_parts *parts)
+{
+    struct memory_parts own = *parts;
+    if (!parts->pss_bytes)
+        return own;
+    own.rss_bytes = memory_parts_own_rss(parts);
+    own.memattach_bytes = 0;
+    return own;
+}
+
 bool memory_parts_are_fragmented(const struct memory_parts *parts)
 {
     uint64_t own = memory_parts_own_rss(parts);
@@ -59,11 +86,14 @@ static const struct member always_known[] = {OPTIONAL(memory_parts, rss_bytes, M
                                              OPTIONAL(memory_parts, memattach_bytes, MEMBER_COUNT),
                                              {0}};
 /* Earlier releases did not save these. */
-static const struct member added_later[] = {OPTIONAL(memory_parts, pss_bytes, MEMBER_COUNT),
-                                            OPTIONAL(memory_parts, private_bytes, MEMBER_COUNT),
-                                            OPTIONAL(memory_parts, swap_bytes, MEMBER_COUNT),
-                                            OPTIONAL(memory_parts, stack_bytes, MEMBER_COUNT),
-                                            {0}};
+static const struct member added_later[] = {
+    OPTIONAL(memory_parts, pss_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, private_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, swap_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, stack_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, stacks, MEMBER_SMALL),
+    OPTIONAL(memory_parts, largest_file_bytes, MEMBER_COUNT),
+    {0}};
 static const struct member of_heap[] = {OPTIONAL(memory_parts, heap_page_bytes, MEMBER_COUNT), {0}};
 static const struct member of_malloc[] = {OPTIONAL(memory_parts, malloc_used_bytes, MEMBER_COUNT),
                                           OPTIONAL(memory_parts, malloc_free_bytes, MEMBER_COUNT),
@@ -84,11 +114,27 @@ json_t *memory_to_json(const struct memory_parts *parts)
     json_t *object = json_joined(members_to_json(always_known, parts),
                                  group_to_json(of_heap, parts, parts->heap_known));
     object = json_joined(object, group_to_json(of_malloc, parts, parts->malloc_known));
-    if (parts->pss_bytes)
+    if (parts->pss_bytes) {
         object = json_joined(object, members_to_json(added_later, parts));
+        object =
+            json_joined(object, json_pack("{soss?}", "largest_file", json_text(parts->largest_file),
+                                          "allocator", malloc_name(parts->allocator)));
+    }
     return json_joined(object,
                        json_pack("{sosb}", "other_bytes", json_count(memory_parts_rest(parts)),
                                  "fragmented", memory_parts_are_fragmented(parts)));
+}
+
+static void read_names(const json_t *object, struct memory_parts *parts)
+{
+    const char *file = json_string_value(json_object_get(object, "largest_file"));
+    const char *allocator = json_string_value(json_object_get(object, "allocator"));
+    (void)snprintf(parts->largest_file, sizeof(parts->largest_file), "%s", file ? file : "");
+    /* Earlier releases measured only glibc's malloc, and did not name it. */
+    parts->allocator = parts->malloc_known && !parts->pss_bytes ? MALLOC_GLIBC : MALLOC_OTHER;
+    for (enum malloc_kind kind = MALLOC_GLIBC; allocator && kind <= MALLOC_MUSL; kind++)
+        if (!strcmp(allocator, malloc_name(kind)))
+            parts->allocator = kind;
 }
 
 struct error *memory_from_json(const json_t *object, struct memory_parts *parts)
@@ -101,6 +147,7 @@ struct error *memory_from_json(const json_t *object, struct memory_parts *parts)
         TRY(members_from_json(of_heap, object, NULL, parts));
     if (parts->malloc_known)
         TRY(members_from_json(of_malloc, object, NULL, parts));
+    read_names(object, parts);
     if (!parts->rss_bytes)
         *parts = (struct memory_parts){0};
     return NULL;

@@ -20,6 +20,12 @@ MUST_CHECK struct error *write_profile_diff_json(FILE *file, const struct profil
                                                  const struct profile_view *after);
 MUST_CHECK struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
                                              const struct report_options *options);
+/* The members from "warnings" on. It takes the reference of `warnings`, and adds the snapshot's. */
+void put_snapshot_members(struct json_stream *stream, const struct inventory *inventory,
+                          json_t *warnings, const struct report_options *options);
+MUST_CHECK struct error *write_explanation_json(FILE *file, const struct explanation *explanation,
+                                                const struct inventory *inventory,
+                                                const struct report_options *options);
 MUST_CHECK struct error *write_snapshot_diff_json(FILE *file, const struct growth_input *input,
                                                   const struct growth *growth,
                                                   const struct report_options *options);

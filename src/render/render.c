@@ -56,6 +56,17 @@ struct error *render_snapshot(FILE *file, const struct inventory *inventory, con
     return render_document(file, &document, options->colour);
 }
 
+struct error *render_explanation(FILE *file, const struct explanation *explanation,
+                                 const struct inventory *inventory,
+                                 const struct report_options *options)
+{
+    if (options->format == REPORT_JSON)
+        return write_explanation_json(file, explanation, inventory, options);
+    AUTO(document_deinit) struct document document = {0};
+    view_explanation(document_init(&document, options->format), explanation, inventory, options);
+    return render_document(file, &document, options->colour);
+}
+
 struct error *render_snapshot_diff(FILE *file, const struct growth_input *input,
                                    const struct growth *growth,
                                    const struct report_options *options)

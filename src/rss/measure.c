@@ -62,6 +62,7 @@ bool rss_measure(const struct process *process, double seconds, struct memory_pa
     parts->malloc_known = succeeded(allocator_find(&allocator, &ruby.image, &maps)) &&
                           allocator.is_glibc &&
                           arenas_measure(process, &allocator.image, pages.first, seconds, &arenas);
+    parts->allocator = allocator.is_glibc ? MALLOC_GLIBC : MALLOC_OTHER;
     if (parts->malloc_known) {
         /* Older Rubies get their heap pages from malloc. */
         uint64_t of_pages = arenas.has_address ? parts->heap_page_bytes : 0;

@@ -118,7 +118,7 @@ static struct error *take_batch(struct walk *walk)
                        &(struct dump_heading){job->process->pid, job->ruby.version, job->wall_time,
                                               result->rss_bytes, result->gcs, result->major_gcs,
                                               job->options->strings, result->gaps.dropped,
-                                              result->gaps.sample_rate}));
+                                              result->gaps.sample_rate, job->options->memory}));
     walk->has_written = true;
     return dump_batch(&walk->writer, walk->batch);
 }

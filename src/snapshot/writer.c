@@ -26,11 +26,19 @@ struct error *dump_begin(struct dump_writer *writer, const struct dump_heading *
                   OWN_LINE "\"memattach\":{\"format_version\":%d, \"pid\":%d, \"ruby\":\"%s\", "
                            "\"time\":%.3f, \"rss_bytes\":%lu, \"gcs\":%lu, \"major_gcs\":%lu, "
                            "\"strings\":%s, \"profiled\":%s, \"dropped\":%lu, "
-                           "\"sample_rate\":%lu}}\n",
+                           "\"sample_rate\":%lu",
                   DUMP_FORMAT_VERSION, heading->pid, heading->ruby_version, heading->wall_time,
                   heading->rss_bytes, heading->gcs, heading->major_gcs,
                   heading->strings ? "true" : "false", writer->origins ? "true" : "false",
                   heading->dropped, MAX(heading->sample_rate, 1));
+    if (heading->memory && heading->memory->rss_bytes) {
+        json_auto_t *memory = memory_to_json(heading->memory);
+        if (!memory)
+            return error_no_memory();
+        put(writer->file, ", \"memory\":");
+        (void)json_dumpf(memory, writer->file, JSON_COMPACT | JSON_ENSURE_ASCII);
+    }
+    put(writer->file, "}}\n");
     return check_file(writer);
 }
 
@@ -194,10 +202,11 @@ struct error *dump_end(struct dump_writer *writer, const struct heap_batch *batc
 {
     TRY(end_line(writer));
     (void)fprintf(writer->file,
-                  OWN_LINE "\"memattach_end\":{\"objects\":%lu, \"bytes\":%lu, \"unsized\":%lu, "
-                           "\"unread\":%lu, \"unlabelled\":%lu, \"roots\":%lu}}\n",
+                  OWN_LINE
+                  "\"memattach_end\":{\"objects\":%lu, \"bytes\":%lu, \"unsized\":%lu, "
+                  "\"unread\":%lu, \"unlabelled\":%lu, \"roots\":%lu, \"slot_bytes\":%lu}}\n",
                   writer->objects, writer->bytes, batch->unsized, batch->unread, batch->unlabelled,
-                  writer->roots);
+                  writer->roots, batch->slot_bytes);
     (void)fflush(writer->file);
     return check_file(writer);
 }

@@ -3,6 +3,7 @@
 
 #include "memattach/base/intern.h"
 #include "memattach/model/heap_gaps.h"
+#include "memattach/model/memory_parts.h"
 
 #define HEAP_NONE UINT32_MAX
 
@@ -67,6 +68,9 @@ struct heap {
     uint64_t bytes;    /* of all objects */
     uint64_t dangling; /* references to objects that the file does not have */
     struct heap_gaps gaps;
+    /* Only in files that have them: the process before its fork, and its live objects' slots. */
+    struct memory_parts memory;
+    uint64_t slot_bytes;
 };
 
 void heap_deinit(struct heap *heap);

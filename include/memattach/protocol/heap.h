@@ -119,6 +119,7 @@ struct heap_batch {
     uint32_t progress, used;
     /* Running counts of the objects whose size, references or labels could not be read. */
     uint64_t unsized, unread, unlabelled;
+    uint64_t slot_bytes; /* of the objects so far */
     uint64_t words[HEAP_BATCH_WORDS];
 };
 

@@ -15,6 +15,10 @@ MUST_CHECK struct error *render_profile(FILE *file, const struct profile *profil
 /* As text, JSON or HTML. `name` says where the heap came from. */
 MUST_CHECK struct error *render_snapshot(FILE *file, const struct inventory *inventory,
                                          const char *name, const struct report_options *options);
+/* `inventory` is null without a snapshot. */
+MUST_CHECK struct error *render_explanation(FILE *file, const struct explanation *explanation,
+                                            const struct inventory *inventory,
+                                            const struct report_options *options);
 MUST_CHECK struct error *render_verdict(FILE *file, const struct verdict *verdict,
                                         const struct report_options *options);
 

@@ -1,6 +1,7 @@
 /* A profile as the options select it, and the words for it that are the same in every format. */
 #pragma once
 
+#include "memattach/report/memory_view.h"
 #include "memattach/report/options.h"
 
 /* These stand at the root of a flame graph. */
@@ -38,12 +39,3 @@ const char *caveat_about_bytes(const struct profile *profile);
 /* The names of the boxes in a flame graph. Each is malloc'ed, or null without memory. */
 char *title_of_frame(const struct profile *profile, const struct profile_frame *frame);
 char *title_of_site(const struct profile *profile, const struct profile_site *site);
-
-struct memory_sentence {
-    char text[512]; /* empty if there is nothing to say */
-};
-
-/* "RSS was 80 MiB at the end, with about 20 MiB in Ruby's heap pages, ..." */
-struct memory_sentence memory_division(const struct memory_parts *parts);
-/* That fragmentation is likely, and what to try. */
-struct memory_sentence memory_advice(const struct memory_parts *parts);

@@ -4,6 +4,7 @@
 
 #include "memattach/analysis/growth.h"
 #include "memattach/analysis/why.h"
+#include "memattach/model/explanation.h"
 #include "memattach/model/trace.h"
 #include "memattach/model/verdict.h"
 #include "memattach/report/document.h"
@@ -16,6 +17,9 @@ void view_profile_diff(struct block *root, const struct profile_view *before,
 /* `name` says where the heap came from. */
 void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
                    const struct report_options *options);
+/* `inventory` is null without a snapshot. */
+void view_explanation(struct block *root, const struct explanation *explanation,
+                      const struct inventory *inventory, const struct report_options *options);
 void view_snapshot_diff(struct block *root, const struct growth_input *input,
                         const struct growth *growth, const struct report_options *options);
 void view_why(struct block *root, const struct why *why, const struct report_options *options);
@@ -24,6 +28,10 @@ void view_verdict(struct block *root, const struct verdict *verdict,
 void view_trace(struct block *root, const struct trace_summary *summary,
                 const struct report_options *options);
 
+/* All of a snapshot's report that follows the parts of RSS. */
+void add_snapshot(struct block *root, const struct inventory *inventory,
+                  const struct report_options *options);
+struct memory_sentence workers_warning(const struct explanation *explanation);
 /* "the snapshot", or "the 2nd snapshot" among several. */
 const char *snapshot_name(size_t index, size_t count);
 /* Lines below the latest row. */

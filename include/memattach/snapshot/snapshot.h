@@ -10,6 +10,7 @@ struct snapshot_options {
     /* Called often, so it must be cheap. False cancels the snapshot. May be null. */
     bool (*keep_going)(void *context);
     void *context;
+    const struct memory_parts *memory; /* measured before the fork, for the file; may be null */
 };
 
 struct snapshot_result {

@@ -2,6 +2,7 @@
  * that docs/reference/snapshot-format.md lists. The records are untrusted. */
 #pragma once
 
+#include "memattach/model/memory_parts.h"
 #include "memattach/protocol/heap.h"
 #include "memattach/tally/origins.h"
 
@@ -15,7 +16,8 @@ struct dump_heading {
     double wall_time;
     uint64_t rss_bytes, gcs, major_gcs;
     bool strings;
-    uint64_t dropped, sample_rate; /* as in struct heap_gaps */
+    uint64_t dropped, sample_rate;     /* as in struct heap_gaps */
+    const struct memory_parts *memory; /* may be null */
 };
 
 struct dump_label {

@@ -30,6 +30,10 @@ static void measure(uint64_t argument)
         break;
     }
     }
+    /* A page starts with a pointer to its description, which starts with the size of its slots. */
+    batch.slot_bytes += config.layout.slots_vary
+                            ? (uint16_t)word_at(word_at(address & ~(uint64_t)HEAP_PAGE_MASK))
+                            : SMALLEST_SLOT;
     object->memsize = VM(rb_obj_memsize_of, address);
 }
 

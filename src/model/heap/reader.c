@@ -8,6 +8,7 @@
 #define BLOCK_BYTES (1 << 18)
 #define PEEK_BYTES 256
 #define FORMAT_VERSION 1
+#define LONGEST_HEADER 65536
 /* Ruby's own dumps miss a few objects, such as the one that they are written to. */
 #define FEW_DANGLING 16
 
@@ -48,11 +49,22 @@ static char *skip_preamble(char *text)
     return text + strspn(text, " \t\r");
 }
 
+/* Before record_parse(), which overwrites the line. */
+static struct error *read_memory_parts(struct heap *heap, const char *line)
+{
+    size_t size = strcspn(line, "\n");
+    json_auto_t *header = size <= LONGEST_HEADER ? json_loadb(line, size, 0, NULL) : NULL;
+    const json_t *memory = json_object_get(json_object_get(header, "memattach"), "memory");
+    return error_prefix(memory_from_json(memory, &heap->memory), "in \"memory\", ");
+}
+
 static struct error *take_line(struct heap_reader *reader)
 {
     char *line = skip_preamble(reader->line.items);
     if (*line == '\n')
         return NULL;
+    if (!reader->has_header && !reader->found.roots && !reader->found.objects)
+        TRY(read_memory_parts(reader->builder.heap, line));
     struct record record;
     TRY(record_parse(&record, &reader->lists, &reader->builder.heap->gaps, line));
     if (record.format_version > FORMAT_VERSION)
@@ -144,6 +156,7 @@ struct error *heap_reader_finish(struct heap_reader *reader)
     vec_deinit(&reader->line);
     vec_deinit(&reader->lists.references);
     vec_deinit(&reader->lists.labels);
+    reader->builder.heap->slot_bytes = reader->promised.slot_bytes;
     TRY(builder_finish(&reader->builder));
     /* Ruby's own dumps have no end mark. */
     if (!reader->has_trailer && heap->dangling > FEW_DANGLING + heap->edges.count / 10000)

@@ -27,6 +27,8 @@ static void parse_own(struct scanner *scanner, struct record *record, struct hea
             record->counts.objects = scan_count(scanner);
         else if (SPAN_IS(key, "roots"))
             record->counts.roots = scan_count(scanner);
+        else if (SPAN_IS(key, "slot_bytes"))
+            record->counts.slot_bytes = scan_count(scanner);
         else if (SPAN_IS(key, "dropped"))
             gaps->dropped = scan_count(scanner);
         else if (SPAN_IS(key, "sample_rate"))

@@ -11,7 +11,7 @@ struct labelled {
 };
 
 struct line_counts {
-    uint64_t objects, roots;
+    uint64_t objects, roots, slot_bytes;
 };
 
 /* The spans point into the line. */

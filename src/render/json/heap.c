@@ -47,20 +47,19 @@ static void put_rows(struct json_stream *stream, const char *key, const struct i
     json_stream_close(stream, ']');
 }
 
-struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
-                                  const struct report_options *options)
+void put_snapshot_members(struct json_stream *stream, const struct inventory *inventory,
+                          json_t *warnings, const struct report_options *options)
 {
-    struct json_stream stream = json_stream_begin_report(file, "snapshot");
-    json_stream_put(&stream, "warnings",
-                    json_with_gaps(json_array(), &inventory->census.gaps, snapshot_name(0, 1)));
-    json_stream_put(&stream, "totals", json_amount(inventory->objects, inventory->bytes));
-    json_stream_put(&stream, "garbage",
+    json_stream_put(stream, "warnings",
+                    json_with_gaps(warnings, &inventory->census.gaps, snapshot_name(0, 1)));
+    json_stream_put(stream, "totals", json_amount(inventory->objects, inventory->bytes));
+    json_stream_put(stream, "garbage",
                     json_amount(inventory->garbage_objects, inventory->garbage_bytes));
-    json_stream_open(&stream, "holders", '[');
+    json_stream_open(stream, "holders", '[');
     for (size_t i = 0; i < rows_shown(options, inventory->holders.count); i++) {
         const struct inventory_holder *holder = &inventory->holders.items[i];
         json_stream_put(
-            &stream, NULL,
+            stream, NULL,
             json_pack("{sososososososo}", "holder",
                       json_owned_text(paths_describe(&inventory->paths, holder->path, NULL)),
                       "path",
@@ -71,9 +70,18 @@ struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
                       "shared_objects", json_count(holder->shared_objects), "shared_with",
                       json_sharers(&inventory->paths, &holder->sharers)));
     }
-    json_stream_close(&stream, ']');
-    put_rows(&stream, "classes", &inventory->classes, options);
-    put_rows(&stream, "sites", &inventory->sites, options);
+    json_stream_close(stream, ']');
+    put_rows(stream, "classes", &inventory->classes, options);
+    put_rows(stream, "sites", &inventory->sites, options);
+}
+
+struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
+                                  const struct report_options *options)
+{
+    struct json_stream stream = json_stream_begin_report(file, "snapshot");
+    if (inventory->heap->memory.rss_bytes)
+        json_stream_put(&stream, "memory", memory_to_json(&inventory->heap->memory));
+    put_snapshot_members(&stream, inventory, json_array(), options);
     return json_stream_end_report(&stream);
 }
 

@@ -199,11 +199,10 @@ static void add_browser(struct block *page, struct browser *browser)
                   figure_count(shown).text, figure_count(all).text);
 }
 
-void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
-                   const struct report_options *options)
+void add_snapshot(struct block *root, const struct inventory *inventory,
+                  const struct report_options *options)
 {
     AUTO(browser_deinit) struct browser browser = {0};
-    root->text = block_text(root, "%s", name);
     add_summary(root, inventory);
     if (!(root->media & IN_HTML)) {
         add_tables(root, inventory, &browser, options);
@@ -215,4 +214,13 @@ void view_snapshot(struct block *root, const struct inventory *inventory, const 
     block_fail(root, add_paths(only_in(root, IN_HTML), inventory));
     add_tables(root, inventory, &browser, &(struct report_options){.top = TEXT_ROWS_IN_PAGE});
     add_browser(only_in(root, IN_HTML), &browser);
+}
+
+void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
+                   const struct report_options *options)
+{
+    root->text = block_text(root, "%s", name);
+    if (inventory->heap->memory.rss_bytes)
+        add_memory_opening(root, "the process", &inventory->heap->memory, inventory);
+    add_snapshot(root, inventory, options);
 }

@@ -41,7 +41,6 @@ MUST_CHECK struct error *add_stacks_flame(struct block *parent, const struct pro
                                           bool is_native);
 
 /* memory.c */
-void add_memory_table(struct block *tabs, const struct memory_parts *memory);
 
 /* report.c */
 /* "PID 4121, Ruby 3.1.2, 15.0 s", or "3 processes, ..." if `processes` is not 0. */

@@ -236,8 +236,9 @@ static void add_tabs(struct block *page, const struct profile_view *view, bool i
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (!is_native || tables[i] != ROWS_BY_FILE)
             add_rows_table(tabs, view, (struct rows_table){is_native, tables[i], order, 0});
+    struct memory_parts own = memory_parts_as_reported(&view->profile->memory);
     if (has_memory)
-        add_memory_table(tabs, &view->profile->memory);
+        add_memory_table(tabs, &own, (struct live_bytes){0});
     if (!is_native) {
         add_lifetimes_table(tabs, view);
         add_processes_table(tabs, view);
