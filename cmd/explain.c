@@ -18,8 +18,6 @@ static struct error *take_inventory(const struct options *options, int pid, stru
                                    .allow_seccomp = options->allow_seccomp,
                                    .keep_going = is_not_interrupted};
     struct snapshot_result result;
-    if (options->no_snapshot)
-        return error_new("takes no snapshot under --no-snapshot");
     TRY(error_prefix(process_open(&process, pid), "cannot take a snapshot: "));
     TRY_SLOW("taking a snapshot", capture_heap(&process, NULL, &how, heap, &result));
     notice("took a snapshot of process %d. The longest pause was %.1f ms", pid,
@@ -59,14 +57,15 @@ static struct error *run_explain(struct options *options, int *status)
                                                      options->subprocesses, options->strings},
                              &explanation));
     interruption_catch();
+    if (options->no_snapshot)
+        return write_report(options, &explanation, NULL);
     struct error *refusal =
         take_inventory(options, explanation.processes.items->pid, &heap, &inventory);
     if (refusal && is_interrupted())
         return refusal;
     explanation.no_snapshot = refusal ? refusal->message : NULL;
     struct error *error = write_report(options, &explanation, refusal ? NULL : &inventory);
-    if (refusal && !options->no_snapshot &&
-        (options->output || options->report.format != REPORT_TEXT))
+    if (refusal && (options->output || options->report.format != REPORT_TEXT))
         notice("warning: %s", refusal->message);
     error_destroy(refusal);
     return error;

@@ -74,7 +74,10 @@ struct error *allocator_find(struct allocator *allocator, const struct image *ru
         return error_new("its Ruby calls no malloc that a library exports. Leave out --native");
 
     bool is_jemalloc = image_symbol(image, "mallocx") && image_symbol(image, "memalign");
-    allocator->is_glibc = image_symbol(image, "gnu_get_libc_version");
+    allocator->kind = is_jemalloc                                   ? MALLOC_JEMALLOC
+                      : image_symbol(image, "gnu_get_libc_version") ? MALLOC_GLIBC
+                      : image_symbol(image, "__dls3")               ? MALLOC_MUSL
+                                                                    : MALLOC_OTHER;
     allocator->hides_new = !is_jemalloc && image_symbol(image, "_Znwm");
     TRY(add_functions(allocator, standard, COUNT_OF(standard)));
     return is_jemalloc ? add_functions(allocator, of_jemalloc, COUNT_OF(of_jemalloc)) : NULL;

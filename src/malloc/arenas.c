@@ -1,12 +1,9 @@
 /* The layout is that of malloc/malloc.c and malloc/arena.c in glibc. It changes now and then, so a
  * walk counts only if it agrees with malloc's own totals. The walk reads no page that is not
  * resident, which would bring it in. */
-#include "memattach/malloc/arenas.h"
 #include "counters.h"
-#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/maps.h"
-#include "memattach/os/proc/pages.h"
+#include "walkers.h"
 
 #include <string.h>
 
@@ -33,12 +30,10 @@ struct heap_header {
 };
 
 struct walk {
-    const struct process *process;
-    int pagemap;
-    double deadline;
-    bool gave_up;    /* at the deadline, or for an unreadable pagemap */
-    uint64_t sought; /* the address for `has_address` */
-    struct arena_usage *usage;
+    struct resident_pages *pages; /* what counts */
+    int pagemap;                  /* what can be read by now */
+    bool gave_up; /* at the deadline, for an unreadable pagemap, or without memory */
+    struct malloc_usage *usage;
     uint64_t heap_bytes, mapped_bytes; /* as in struct malloc_counters */
     uint64_t lost_bytes;               /* resident in a heap, but in no chunk that was found */
 
@@ -52,7 +47,7 @@ static size_t look_at(struct walk *walk, uint64_t address)
 {
     if (address - walk->window >= sizeof(walk->words)) {
         walk->window = address / sizeof(walk->words) * sizeof(walk->words);
-        walk->gave_up |= clock_now() > walk->deadline;
+        walk->gave_up |= resident_is_late(walk->pages);
         walk->gave_up |=
             !pages_find(walk->pagemap, walk->window, WINDOW_PAGES, PAGE_RESIDENT, walk->resident);
         memset(walk->copied, 0, sizeof(walk->copied));
@@ -71,21 +66,11 @@ static uint64_t word_at(struct walk *walk, uint64_t address)
     if (end > page) {
         uint8_t *bytes = (uint8_t *)walk->words + page * PAGE_BYTES;
         size_t wanted = (end - page) * PAGE_BYTES;
-        const struct memory *memory = &walk->process->memory;
+        const struct memory *memory = &walk->pages->memory;
         size_t count = memory->read(memory, walk->window + page * PAGE_BYTES, bytes, wanted);
         memset(bytes + count, 0, wanted - count);
     }
     return walk->words[(address - walk->window) / 8];
-}
-
-static uint64_t resident_bytes(struct walk *walk, uint64_t start, uint64_t end)
-{
-    uint64_t bytes = 0;
-    for (uint64_t next; start < end && !walk->gave_up; start = next) {
-        next = MIN(end, (start | (PAGE_BYTES - 1)) + 1);
-        bytes += walk->resident[look_at(walk, start)] ? next - start : 0;
-    }
-    return bytes;
 }
 
 /* 0 if no chunk can start there. */
@@ -114,7 +99,7 @@ static void walk_heap(struct walk *walk, struct range heap)
 {
     bool lost = true;
     walk->heap_bytes += heap.end - heap.start;
-    walk->usage->has_address |= range_has(heap, walk->sought);
+    walk->gave_up |= !usage_add_area(walk->usage, heap);
     for (uint64_t chunk = heap.start; chunk < heap.end && !walk->gave_up;) {
         uint64_t size =
             !lost || starts_chain(walk, chunk, heap.end) ? chunk_size(walk, chunk, heap.end) : 0;
@@ -122,12 +107,15 @@ static void walk_heap(struct walk *walk, struct range heap)
         if (lost)
             size = walk->resident[look_at(walk, chunk)] ? CHUNK_ALIGNMENT
                                                         : PAGE_BYTES - chunk % PAGE_BYTES;
-        uint64_t next = chunk + size, bytes = resident_bytes(walk, chunk, next);
+        uint64_t next = chunk + size, bytes = resident_bytes(walk->pages, chunk, next);
         /* The last chunk is the free top chunk, and a free chunk's size is repeated at its end. */
         bool is_free =
             !lost && (next == heap.end || (word_at(walk, next) == size &&
                                            !(word_at(walk, next + 8) & PREVIOUS_IN_USE)));
         *(is_free ? &walk->usage->free_bytes : &walk->usage->used_bytes) += bytes;
+        if (!is_free && size >= MALLOC_LARGE_BYTES)
+            walk->gave_up |= !usage_add_block(
+                walk->usage, (struct range){chunk + CHUNK_HEADER, next + CHUNK_HEADER});
         walk->lost_bytes += lost ? bytes : 0;
         chunk = next;
     }
@@ -138,7 +126,7 @@ static uint64_t heap_at(struct walk *walk, uint64_t address, uint64_t end)
 {
     struct heap_header header;
     if (address % GLIBC_HEAP_ALIGNMENT || !walk->resident[look_at(walk, address)] ||
-        !memory_read(&walk->process->memory, address, &header, sizeof(header)) || !header.arena ||
+        !memory_read(&walk->pages->memory, address, &header, sizeof(header)) || !header.arena ||
         header.arena % GLIBC_HEAP_ALIGNMENT > PAGE_BYTES ||
         header.previous % GLIBC_HEAP_ALIGNMENT || !header.size || header.size % PAGE_BYTES ||
         header.size > header.protected_size || header.protected_size > GLIBC_HEAP_ALIGNMENT)
@@ -154,7 +142,7 @@ static uint64_t mapped_chunk_at(struct walk *walk, uint64_t address, uint64_t en
 {
     uint64_t header[2];
     if (!walk->resident[look_at(walk, address)] ||
-        !memory_read(&walk->process->memory, address, header, sizeof(header)) || header[0] ||
+        !memory_read(&walk->pages->memory, address, header, sizeof(header)) || header[0] ||
         (header[1] & CHUNK_FLAGS) != IS_MAPPED)
         return 0;
     uint64_t size = header[1] - IS_MAPPED;
@@ -162,7 +150,10 @@ static uint64_t mapped_chunk_at(struct walk *walk, uint64_t address, uint64_t en
     if (size % PAGE_BYTES || size > end - address)
         return 0;
     walk->mapped_bytes += size;
-    walk->usage->used_bytes += resident_bytes(walk, address, address + size);
+    walk->usage->used_bytes += resident_bytes(walk->pages, address, address + size);
+    walk->gave_up |=
+        !usage_add_area(walk->usage, (struct range){address, address + size}) ||
+        !usage_add_block(walk->usage, (struct range){address + CHUNK_HEADER, address + size});
     return size;
 }
 
@@ -177,7 +168,7 @@ static void walk_anonymous(struct walk *walk, struct range area)
 
 static bool may_be_from_malloc(const struct mapping *mapping)
 {
-    return mapping->writable && !mapping->shared && !mapping->inode &&
+    return mapping_is_anonymous_data(mapping) &&
            (!*mapping->name || !strncmp(mapping->name, "[anon: glibc", strlen("[anon: glibc")));
 }
 
@@ -217,12 +208,13 @@ static bool walk_and_check(struct walk *walk, const struct image *libc)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     struct malloc_counters before, after;
-    error_destroy(maps_read(&maps, walk->process->pid));
+    error_destroy(maps_read(&maps, walk->pages->pid));
     struct range brk_area = find_brk_area(&maps);
     if (!malloc_counters_read(libc, brk_area, &before))
         return false;
 
-    *walk->usage = (struct arena_usage){.arenas = before.arenas};
+    malloc_usage_deinit(walk->usage);
+    *walk->usage = (struct malloc_usage){.arenas = before.arenas};
     walk->heap_bytes = walk->mapped_bytes = walk->lost_bytes = 0;
     walk->window = UINT64_C(1) << 63;
     walk_heap(walk, (struct range){before.main_heap_start, brk_area.end});
@@ -237,20 +229,18 @@ static bool walk_and_check(struct walk *walk, const struct image *libc)
            distance_outside(walk->mapped_bytes, before.mapped_bytes, after.mapped_bytes) <= slack;
 }
 
-bool arenas_measure(const struct process *process, const struct image *libc, uint64_t address,
-                    double seconds, struct arena_usage *usage)
+bool glibc_measure(const struct image *libc, struct resident_pages *pages,
+                   struct malloc_usage *usage)
 {
     AUTO_FREE struct walk *walk = calloc(1, sizeof(*walk));
-    AUTO_CLOSE int pagemap = pages_open(process->pid);
+    AUTO_CLOSE int pagemap = pages_open(pages->pid);
     if (!walk)
         return false;
-    walk->process = process;
+    walk->pages = pages;
     walk->pagemap = pagemap;
-    walk->deadline = clock_now() + seconds;
-    walk->sought = address;
     walk->usage = usage;
     for (int attempt = 0; attempt < ATTEMPTS && !walk->gave_up; attempt++)
         if (walk_and_check(walk, libc))
-            return !process_has_exited(process);
+            return true;
     return false;
 }

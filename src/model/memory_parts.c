@@ -41,6 +41,7 @@ void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part)
     add_bytes(&sum->heap_page_bytes, part->heap_page_bytes);
     add_bytes(&sum->malloc_used_bytes, part->malloc_used_bytes);
     add_bytes(&sum->malloc_free_bytes, part->malloc_free_bytes);
+    add_bytes(&sum->transient_heap_bytes, part->transient_heap_bytes);
     add_bytes(&sum->jit_bytes, part->jit_bytes);
     add_bytes(&sum->stack_bytes, part->stack_bytes);
     add_bytes(&sum->file_bytes, part->file_bytes);
@@ -48,7 +49,7 @@ void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part)
     if (!sum->heap_known)
         sum->heap_page_bytes = 0;
     if (!sum->malloc_known)
-        sum->malloc_used_bytes = sum->malloc_free_bytes = 0;
+        sum->malloc_used_bytes = sum->malloc_free_bytes = sum->transient_heap_bytes = 0;
 }
 
 uint64_t memory_parts_rest(const struct memory_parts *parts)
@@ -92,6 +93,7 @@ static const struct member added_later[] = {
     OPTIONAL(memory_parts, swap_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, stack_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, stacks, MEMBER_SMALL),
+    OPTIONAL(memory_parts, transient_heap_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, largest_file_bytes, MEMBER_COUNT),
     {0}};
 static const struct member of_heap[] = {OPTIONAL(memory_parts, heap_page_bytes, MEMBER_COUNT), {0}};

@@ -74,10 +74,4 @@ class NativeMemoryTest < NativeCase
     target.evaluate("2000.times { Leaker.leak(50_000) }")
     assert_unknown target
   end
-
-  on_each_ruby("what musl holds is not guessed at", among: RUBIES.select(&:musl?)) do |ruby|
-    assert_unknown leaker(ruby)
-  end
-
-  def test_what_jemalloc_holds_is_not_guessed_at = assert_unknown(leaker(env: JEMALLOC))
 end

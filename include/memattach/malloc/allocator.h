@@ -1,6 +1,7 @@
 /* The malloc that a process uses, and its functions. */
 #pragma once
 
+#include "memattach/model/memory_parts.h"
 #include "memattach/os/elf/image.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/protocol/malloc.h"
@@ -13,7 +14,7 @@ struct allocator_function {
 
 struct allocator {
     struct image image;
-    bool is_glibc;
+    enum malloc_kind kind;
     bool hides_new; /* it has a C++ `new` of its own that cannot be followed */
     struct VEC(struct allocator_function) functions;
 };

@@ -14,7 +14,7 @@ struct explanation {
     struct VEC(struct explained_process) processes;
     struct memory_parts sum;
     size_t workers_left_out; /* Ruby descendants that --subprocesses would add */
-    const char *no_snapshot; /* why there is none, or null */
+    const char *no_snapshot; /* why one could not be taken, or null */
 };
 
 /* What a process shares with others: pages from before a fork, and libraries. */

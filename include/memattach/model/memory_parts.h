@@ -22,8 +22,9 @@ struct memory_parts {
     uint32_t stacks; /* how many have resident pages, spare ones included */
     bool heap_known, malloc_known;
 
-    uint64_t largest_file_bytes; /* of `file_bytes` */
-    char largest_file[128];      /* its name without folders; untrusted */
+    uint64_t transient_heap_bytes; /* of `malloc_used_bytes` */
+    uint64_t largest_file_bytes;   /* of `file_bytes` */
+    char largest_file[128];        /* its name without folders; untrusted */
 };
 
 /* As in JSON; null for MALLOC_OTHER. */

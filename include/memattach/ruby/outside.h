@@ -20,10 +20,8 @@ struct ruby_place {
 bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
                      struct ruby_place *place);
 
-struct ruby_heap_pages {
-    uint64_t bytes;
-    uint64_t first; /* the address of the lowest page */
-};
-
-/* Measures Ruby's heap pages. False if their list cannot be found. */
-bool ruby_measure_heap(const struct ruby_vm *vm, struct ruby_heap_pages *pages);
+/* The 32 MiB in which Ruby 2.6 to 3.2 keep the buffers of young objects; empty if there are none.
+ */
+struct range ruby_find_transient_heap(const struct ruby *ruby);
+/* The addresses of Ruby's heap pages. False if their list cannot be found. */
+bool ruby_list_heap_pages(const struct ruby_vm *vm, struct addresses *pages);

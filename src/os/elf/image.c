@@ -160,3 +160,12 @@ struct error *addresses_add(struct addresses *addresses, uint64_t address)
 {
     return addresses_have(addresses, address) ? NULL : VEC_PUSH(addresses, address);
 }
+
+struct range image_variables(const struct image *image)
+{
+    struct range variables = {image->range.end, image->range.end};
+    VEC_EACH (segment, &image->segments)
+        if (segment->writable)
+            variables.start = MIN(variables.start, ROUND_UP(segment->range.start, 8));
+    return variables;
+}

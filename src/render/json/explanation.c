@@ -22,12 +22,12 @@ struct error *write_explanation_json(FILE *file, const struct explanation *expla
     if (explanation->workers_left_out)
         warnings =
             json_appended(warnings, json_warning("workers", workers_warning(explanation).text));
+    if (explanation->no_snapshot)
+        warnings = json_appended(warnings, json_warning("no_snapshot", explanation->no_snapshot));
     if (inventory) {
         put_snapshot_members(&stream, inventory, warnings, options);
     } else {
-        json_stream_put(
-            &stream, "warnings",
-            json_appended(warnings, json_warning("no_snapshot", explanation->no_snapshot)));
+        json_stream_put(&stream, "warnings", warnings);
         json_stream_put_members(&stream, json_pack("{snsns[]s[]s[]}", "totals", "garbage",
                                                    "holders", "classes", "sites"));
     }

@@ -51,7 +51,7 @@ void view_explanation(struct block *root, const struct explanation *explanation,
                        &largest->memory, inventory);
     if (inventory)
         add_snapshot(root, inventory, options);
-    else
+    if (explanation->no_snapshot)
         add_block(root, BLOCK_WARNING, "Warning: there are no holders, because memattach %s.",
                   explanation->no_snapshot);
     root->text = block_text(root, "Memory of PID %d", largest->pid);

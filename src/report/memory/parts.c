@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define NOTABLE_BYTES (8 << 20)
+
 struct part {
     const char *name;
     uint64_t bytes, of_live_objects;
@@ -55,6 +57,11 @@ void add_memory_table(struct block *parent, const struct memory_parts *parts,
                       row->of_live_objects > row->bytes ? "have reserved" : "take",
                       figure_bytes(row->of_live_objects).text);
     }
+    if (parts->transient_heap_bytes >= NOTABLE_BYTES)
+        add_block(table, BLOCK_FOOTNOTE,
+                  "In use from malloc includes %s of Ruby's transient heap, which stops growing at "
+                  "32 MiB.",
+                  figure_bytes(parts->transient_heap_bytes).text);
 }
 
 static struct live_bytes live_bytes_of(const struct inventory *inventory)

@@ -61,6 +61,8 @@ MUST_CHECK struct error *image_load(struct image *image, const struct memory *me
 /* Takes a zeroed one too. */
 void image_deinit(struct image *image);
 
+/* From its first writable segment to the end of its zeroed data. */
+struct range image_variables(const struct image *image);
 const struct segment *image_segment(const struct image *image, uint64_t address);
 /* Null unless all `size` bytes lie in one segment and can be read. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size);

@@ -1,0 +1,140 @@
+#include "stacks.h"
+#include "memattach/base/scope.h"
+
+#define PAGE_WORDS_LIMIT (0x10000 / 8)
+#define LEAST_STACK_BYTES 0x4000
+#define LARGEST_GUARD_PAGES 2
+/* No stack has more resident pages in a row than its size, which is seldom more than this. */
+#define DEEPEST_STACK_BYTES (UINT64_C(64) << 20)
+
+/* A VM stack's size is a multiple of this (RUBY_VM_SIZE_ALIGN). At its top is the first control
+ * frame, of 48 to 64 bytes, whose second word points just above the three words at the stack's
+ * bottom. */
+#define VM_STACK_ALIGNMENT 4096
+#define LEAST_TOP_GAP (48 - 8 + 24)
+#define LARGEST_TOP_GAP (64 - 8 + 24 + 32)
+/* An allocator may round a block up by a page, at either end. */
+#define BLOCK_SLACK (2 * VM_STACK_ALIGNMENT)
+
+struct page_copy {
+    uint64_t address;
+    size_t count; /* 0 if it could not be read */
+    uint64_t words[PAGE_WORDS_LIMIT];
+};
+
+static void copy_page(struct resident_pages *pages, uint64_t address, struct page_copy *copy)
+{
+    size_t size = MIN(PAGE_BYTES, sizeof(copy->words));
+    copy->address = address;
+    copy->count = memory_read(&pages->memory, address, copy->words, size) ? size / 8 : 0;
+}
+
+static void add_stack(struct memory_parts *parts, uint64_t bytes)
+{
+    parts->stack_bytes += bytes;
+    parts->stacks += bytes > 0;
+}
+
+static bool has_first_frame(const struct page_copy *page, struct range block)
+{
+    for (size_t i = 0; i < page->count; i++) {
+        uint64_t at = page->address + i * 8, gap = (page->words[i] - at) % VM_STACK_ALIGNMENT;
+        if (page->words[i] - block.start < BLOCK_SLACK && at < block.end && gap >= LEAST_TOP_GAP &&
+            gap <= LARGEST_TOP_GAP)
+            return true;
+    }
+    return false;
+}
+
+static bool is_vm_stack(struct resident_pages *pages, struct range block)
+{
+    struct page_copy page;
+    uint64_t at = (block.end - BLOCK_SLACK) / PAGE_BYTES * PAGE_BYTES;
+    for (; (at = resident_next(pages, at, block.end)) < block.end; at += PAGE_BYTES) {
+        copy_page(pages, at, &page);
+        if (has_first_frame(&page, block))
+            return true;
+    }
+    return false;
+}
+
+void count_vm_stacks(struct resident_pages *pages, struct malloc_usage *usage,
+                     struct memory_parts *parts)
+{
+    VEC_EACH (block, &usage->large_blocks) {
+        if (resident_is_late(pages) || !is_vm_stack(pages, *block))
+            continue;
+        uint64_t bytes = MIN(resident_bytes(pages, block->start, block->end), usage->used_bytes);
+        usage->used_bytes -= bytes;
+        add_stack(parts, bytes);
+    }
+}
+
+/* In glibc and in musl, the top page of a thread's stack has its struct pthread. That points to
+ * itself, and has the stack's start followed by its size. Returns the start, or 0. */
+static uint64_t find_thread_stack(const struct page_copy *page)
+{
+    uint64_t top = page->address + PAGE_BYTES, start = 0;
+    bool points_to_itself = false;
+    for (size_t i = 0; i + 1 < page->count; i++) {
+        const uint64_t *words = page->words + i;
+        points_to_itself |= words[0] == page->address + i * 8;
+        if (words[0] + words[1] == top && words[0] && words[0] % SMALLEST_PAGE_BYTES == 0 &&
+            words[0] <= top - LEAST_STACK_BYTES)
+            start = words[0];
+    }
+    return points_to_itself ? start : 0;
+}
+
+static bool points_into(const struct page_copy *page, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < page->count; i++)
+        if (page->words[i] >= mapping->start && page->words[i] < mapping->end)
+            return true;
+    return false;
+}
+
+static bool is_above_guard(const struct maps *maps, const struct mapping *mapping)
+{
+    const struct mapping *below = mapping == maps->list.items ? NULL : mapping - 1;
+    return below && below->end == mapping->start && !below->readable && !below->inode &&
+           below->end - below->start <= LARGEST_GUARD_PAGES * PAGE_BYTES;
+}
+
+/* The kernel may have merged a thread's stack with other memory, so its bounds come from libc's
+ * record. Fibers and M:N threads have no such record. Each of their stacks has a guard below it,
+ * and frames or a free list's entry at its top, which point into it. */
+static void claim_in_mapping(struct resident_pages *pages, const struct mapping *mapping,
+                             struct memory_parts *parts)
+{
+    struct page_copy page;
+    bool has_thread = false;
+    uint64_t run = 0;
+    page.address = page.count = 0;
+    for (uint64_t at = mapping->start, next = at;
+         (at = resident_next(pages, at, mapping->end)) < mapping->end; next = at += PAGE_BYTES) {
+        run = at == next ? run + PAGE_BYTES : 0;
+        if (run > DEEPEST_STACK_BYTES)
+            continue;
+        if (resident_is_late(pages))
+            return;
+        copy_page(pages, at, &page);
+        uint64_t start = find_thread_stack(&page);
+        if (start)
+            add_stack(parts, resident_claim(pages, MAX(start, mapping->start), at + PAGE_BYTES));
+        has_thread |= start != 0;
+    }
+    if (!has_thread && run <= DEEPEST_STACK_BYTES && is_above_guard(pages->maps, mapping) &&
+        mapping->end - mapping->start >= LEAST_STACK_BYTES && points_into(&page, mapping))
+        add_stack(parts, resident_claim(pages, mapping->start, mapping->end));
+}
+
+void claim_mapped_stacks(struct resident_pages *pages, struct memory_parts *parts)
+{
+    VEC_EACH (mapping, &pages->maps->list) {
+        if (!strcmp(mapping->name, "[stack]"))
+            add_stack(parts, resident_claim(pages, mapping->start, mapping->end));
+        else if (mapping_is_anonymous_data(mapping))
+            claim_in_mapping(pages, mapping, parts);
+    }
+}
