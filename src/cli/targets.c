@@ -31,6 +31,7 @@ struct settings targets_settings(const struct options *options)
     struct settings settings = {.sample_rate = MAX(options->sample_rate, 1),
                                 .stack_rate = options->stack_rate,
                                 .subprocesses = options->subprocesses,
+                                .reads_pss = options->subprocesses || options->pids.count > 1,
                                 .allow_seccomp = options->allow_seccomp,
                                 .force_slow_path = options->slow_path,
                                 .gc = options->gc,

@@ -28,6 +28,8 @@ void memory_parts_add(struct memory_parts *sum, const struct memory_parts *part)
     sum->malloc_known = part->malloc_known && (sum->malloc_known || !sum->rss_bytes);
     sum->allocator =
         !sum->rss_bytes || sum->allocator == part->allocator ? part->allocator : MALLOC_OTHER;
+    sum->processes += MIN(part->processes, UINT32_MAX - sum->processes);
+    add_bytes(&sum->memattach_pss_bytes, part->memattach_pss_bytes);
     sum->stacks += MIN(part->stacks, UINT32_MAX - sum->stacks);
     if (part->largest_file_bytes > sum->largest_file_bytes) {
         sum->largest_file_bytes = part->largest_file_bytes;
@@ -71,7 +73,8 @@ struct memory_parts memory_parts_as_reported(const struct memory_parts *parts)
     if (!parts->pss_bytes)
         return own;
     own.rss_bytes = memory_parts_own_rss(parts);
-    own.memattach_bytes = 0;
+    own.pss_bytes -= MIN(own.pss_bytes - 1, own.memattach_pss_bytes);
+    own.memattach_bytes = own.memattach_pss_bytes = 0;
     return own;
 }
 
@@ -92,6 +95,8 @@ static const struct member added_later[] = {
     OPTIONAL(memory_parts, private_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, swap_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, stack_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, memattach_pss_bytes, MEMBER_COUNT),
+    OPTIONAL(memory_parts, processes, MEMBER_SMALL),
     OPTIONAL(memory_parts, stacks, MEMBER_SMALL),
     OPTIONAL(memory_parts, transient_heap_bytes, MEMBER_COUNT),
     OPTIONAL(memory_parts, largest_file_bytes, MEMBER_COUNT),

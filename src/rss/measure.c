@@ -45,6 +45,7 @@ static void add_mappings(const struct process *process, struct resident_pages *p
             end_of_ours = find_end_of_ours(process, mapping, end_of_ours);
         if (mapping->start < end_of_ours) {
             parts->memattach_bytes += usage->resident;
+            parts->memattach_pss_bytes += usage->proportional;
             resident_claim(pages, mapping->start, mapping->end);
         } else if (mapping->inode || mapping->shared || !strcmp(mapping->name, "[vdso]")) {
             add_file(mapping, run, parts);
@@ -125,6 +126,7 @@ bool rss_measure(const struct process *process, double seconds, struct memory_pa
     /* Both come first, because reading a library's tables can make their pages resident. */
     if (!succeeded(maps_read_with_usage(&maps, process->pid)))
         return false;
+    parts->processes = 1;
     bool has_pages = succeeded(resident_init(&pages, process->pid, &maps, deadline));
     add_mappings(process, &pages, &maps, parts);
     if (has_pages && succeeded(ruby_find(&ruby, &pages.memory, &maps))) {

@@ -30,6 +30,9 @@ struct attachment {
 
     struct VEC(struct profile_moment) timeline;
     double moment_spacing;
+    uint64_t sharing_bytes; /* RSS less PSS, when that was last read */
+    double pss_due_at;
+    bool has_pss;
     struct cgroup own_cgroup; /* memattach's, of memory */
     double headroom_due_at;   /* when its headroom is next measured */
     bool ran_out_of_headroom;
@@ -72,6 +75,14 @@ void backlogs_replay(struct attachment *attachment);
 
 /* own_memory.c: at each tick. False once the profile has to end. */
 bool own_memory_lasts(struct attachment *attachment);
+
+/* footprint.c: the process's memory without memattach's own. */
+
+uint64_t rss_without_ours(const struct attachment *attachment, uint64_t rss_bytes);
+/* Reads how much the process shares, if PSS is wanted, and `forced` or due. */
+void read_sharing(struct attachment *attachment, bool forced);
+/* From that reading; 0 before the first. */
+uint64_t estimate_pss(const struct attachment *attachment, uint64_t rss_bytes);
 
 /* summary.c */
 void measure_at_end(struct attachment *attachment);

@@ -61,7 +61,7 @@ void take_usage_readings(struct attachment *attachment)
     struct proc_stat stat;
     latest->cpu_seconds = MAX(latest->cpu_seconds, process_cpu_seconds(&attachment->process));
     if (proc_read_stat(attachment->process.pid, &stat) && stat.rss_bytes) {
-        latest->rss_bytes = stat.rss_bytes;
+        latest->rss_bytes = rss_without_ours(attachment, stat.rss_bytes);
         if (!attachment->name[0]) /* an exec changes it */
             memcpy(attachment->name, stat.name, sizeof(stat.name));
     }
@@ -95,10 +95,17 @@ void add_moment(struct attachment *attachment, bool forced)
                                     now->allocated - start->allocated,
                                     now->live,
                                     gcs - major,
-                                    major};
+                                    major,
+                                    0};
 
     size_t count = attachment->timeline.count;
     struct profile_moment *moments = attachment->timeline.items;
+    /* At the first moment no events are being drained yet, so its PSS is filled in at the next. */
+    if (count)
+        read_sharing(attachment, forced);
+    if (count && !moments->pss_bytes)
+        moments->pss_bytes = estimate_pss(attachment, moments->rss_bytes);
+    moment.pss_bytes = estimate_pss(attachment, moment.rss_bytes);
     if (!count)
         attachment->moment_spacing = FIRST_SPACING;
     else if (!forced && moment.seconds - moments[count - 1].seconds < attachment->moment_spacing)

@@ -83,6 +83,17 @@ static struct error *describe(const struct attachment *attachment, struct profil
     return NULL;
 }
 
+/* A report has one figure for the end, so the time line takes that of the parts. */
+static void end_timeline_with_parts(struct profile *profile)
+{
+    struct memory_parts parts = memory_parts_as_reported(&profile->memory);
+    if (!parts.rss_bytes || !profile->timeline.count)
+        return;
+    struct profile_moment *last = &profile->timeline.items[profile->timeline.count - 1];
+    last->rss_bytes = parts.rss_bytes;
+    last->pss_bytes = last->pss_bytes ? parts.pss_bytes : 0;
+}
+
 struct error *attachment_profile(struct attachment *attachment, enum tally_detail detail,
                                  bool end_interval, struct profile **profile)
 {
@@ -101,6 +112,7 @@ struct error *attachment_profile(struct attachment *attachment, enum tally_detai
     EACH_PROBE (probe, &attachment->plan)
         if (probe->ops->fill && !error)
             error = probe->ops->fill(probe, detail, end_interval, *profile);
+    end_timeline_with_parts(*profile);
     error_keep_first(&error, warn(attachment, *profile));
     backlogs_replay(attachment);
 

@@ -18,10 +18,12 @@ struct memory_parts {
     uint64_t heap_page_bytes, malloc_used_bytes, malloc_free_bytes;
     uint64_t jit_bytes, stack_bytes, file_bytes, memattach_bytes;
     enum malloc_kind allocator;
+    uint32_t processes; /* how many were added up; 0 in files that do not say */
     uint32_t malloc_arenas;
     uint32_t stacks; /* how many have resident pages, spare ones included */
     bool heap_known, malloc_known;
 
+    uint64_t memattach_pss_bytes;  /* of `pss_bytes` */
     uint64_t transient_heap_bytes; /* of `malloc_used_bytes` */
     uint64_t largest_file_bytes;   /* of `file_bytes` */
     char largest_file[128];        /* its name without folders; untrusted */

@@ -51,6 +51,7 @@ struct profile_stack {
 struct profile_moment {
     double seconds;
     uint64_t rss_bytes, allocated, live, minor_gcs, major_gcs;
+    uint64_t pss_bytes; /* 0 if it was not read. Like RSS, it leaves out memattach's own memory */
 };
 
 /* Something that a reader must know to trust the numbers. Every format shows these. */
@@ -110,6 +111,11 @@ MUST_CHECK struct error *profile_create(struct profile **profile);
 void profile_release(struct profile **pointer);
 /* Releases the profiles too. */
 void profile_list_deinit(struct profile_list *list);
+
+/* A sum of RSS counts shared pages many times, so a sum of processes shows PSS if it has that. */
+bool profile_shows_pss(const struct profile *profile);
+/* PSS or RSS, accordingly. */
+uint64_t profile_memory_at(const struct profile *profile, const struct profile_moment *moment);
 
 /* Interns text of any encoding as one of the profile's strings. */
 MUST_CHECK struct error *profile_text(struct profile *profile, const char *text, const char **copy);

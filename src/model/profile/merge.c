@@ -99,8 +99,10 @@ static void add_timeline(struct profile *sum, const struct profile *process, dou
         if (!process->timeline.count || seconds < -ENDING_SLACK_SECONDS)
             continue;
         const struct profile_moment *own = &process->timeline.items[passed ? passed - 1 : 0];
-        if (seconds <= process->duration_seconds + ENDING_SLACK_SECONDS)
+        if (seconds <= process->duration_seconds + ENDING_SLACK_SECONDS) {
             moment->rss_bytes += own->rss_bytes;
+            moment->pss_bytes += own->pss_bytes ? own->pss_bytes : own->rss_bytes;
+        }
         if (passed) {
             moment->allocated += own->allocated;
             moment->live += own->live;
@@ -120,8 +122,10 @@ static struct error *add_timelines(struct profile *sum, const struct profile_lis
 {
     AUTO(vec_deinit) struct profile_list by_start = {0};
     size_t moments = 0;
+    bool has_pss = false;
     VEC_EACH (process, processes) {
         TRY(VEC_PUSH(&by_start, *process));
+        has_pss |= (*process)->timeline.count && (*process)->timeline.items->pss_bytes;
         moments = MAX(moments, MIN((*process)->timeline.count, MOST_MOMENTS));
     }
     VEC_SORT(&by_start, compare_starts);
@@ -135,6 +139,8 @@ static struct error *add_timelines(struct profile *sum, const struct profile_lis
     }
     for (size_t i = 0; i < by_start.count; i++)
         add_timeline(sum, by_start.items[i], offsets[i]);
+    VEC_EACH (moment, &sum->timeline)
+        moment->pss_bytes = has_pss ? moment->pss_bytes : 0;
     return NULL;
 }
 

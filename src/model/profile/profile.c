@@ -79,3 +79,14 @@ const char *profile_frame_name(const struct profile_frame *frame)
 {
     return *frame->method ? frame->method : frame->label;
 }
+
+bool profile_shows_pss(const struct profile *profile)
+{
+    return profile->processes.count > 1 && profile->timeline.count &&
+           profile->timeline.items->pss_bytes;
+}
+
+uint64_t profile_memory_at(const struct profile *profile, const struct profile_moment *moment)
+{
+    return profile_shows_pss(profile) ? moment->pss_bytes : moment->rss_bytes;
+}

@@ -56,6 +56,7 @@ const struct member stack_members[] = {
 const struct member moment_members[] = {
     NEEDED(profile_moment, seconds, MEMBER_SECONDS),
     OPTIONAL(profile_moment, rss_bytes, MEMBER_COUNT),
+    OPTIONAL(profile_moment, pss_bytes, MEMBER_COUNT),
     OPTIONAL(profile_moment, allocated, MEMBER_COUNT),
     OPTIONAL(profile_moment, live, MEMBER_COUNT),
     OPTIONAL(profile_moment, minor_gcs, MEMBER_COUNT),

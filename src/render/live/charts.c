@@ -65,9 +65,10 @@ static void draw_title(const struct chart *chart, const struct track *track, str
 {
     static const char *const names[] = {"RSS", "Objects/s", "GCs", "Live", "Malloc live"};
     const struct sample *first = track->samples.items, *now = track_latest(track);
-    int x =
-        canvas_put(canvas, y, chart->x, chart->width, INK_STRONG, "%s ",
-                   chart->kind == CHART_RATE && track->is_native ? "Blocks/s" : names[chart->kind]);
+    const char *name = chart->kind == CHART_RATE && track->is_native ? "Blocks/s"
+                       : chart->kind == CHART_RSS && track->is_pss   ? "PSS"
+                                                                     : names[chart->kind];
+    int x = canvas_put(canvas, y, chart->x, chart->width, INK_STRONG, "%s ", name);
     int space = chart->x + chart->width - x;
     if (chart->kind == CHART_RSS)
         canvas_put(

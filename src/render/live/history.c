@@ -86,8 +86,9 @@ static struct error *add_sample(struct track *track, const struct profile *profi
         last = profile->timeline.items[profile->timeline.count - 1];
     }
     if (!track->samples.count)
-        TRY(keep_sample(track, (struct sample){.seconds = MAX(0, seconds - elapsed),
-                                               .rss_bytes = (double)first.rss_bytes}));
+        TRY(keep_sample(track,
+                        (struct sample){.seconds = MAX(0, seconds - elapsed),
+                                        .rss_bytes = (double)profile_memory_at(profile, &first)}));
     struct sample before = track->counted, sample = *track_latest(track);
     track->counted = (struct sample){.allocated = (double)selection->totals.allocated,
                                      .minor_gcs = (double)last.minor_gcs,
@@ -95,7 +96,8 @@ static struct error *add_sample(struct track *track, const struct profile *profi
     double allocated = MAX(0, track->counted.allocated - before.allocated);
     track->rate = elapsed > 0 ? allocated / elapsed : 0;
     sample.seconds = seconds;
-    sample.rss_bytes = (double)last.rss_bytes;
+    sample.rss_bytes = (double)profile_memory_at(profile, &last);
+    track->is_pss = profile_shows_pss(profile);
     sample.live = (double)counts_in_use(&selection->totals);
     sample.live_bytes = (double)counts_in_use_bytes(&selection->totals);
     sample.allocated += allocated;

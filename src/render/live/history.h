@@ -28,6 +28,7 @@ struct identity {
 struct track {
     struct identity identity;
     bool is_native;
+    bool is_pss;                 /* the samples' `rss_bytes` are PSS */
     double started_at, duration; /* of the latest profile */
     struct sample counted;       /* that profile's counts, which restart with each interval */
     struct VEC(struct sample) samples;

@@ -171,11 +171,13 @@ void draw_workers(struct dashboard *dashboard, struct canvas *canvas, int y)
         if (i)
             (void)snprintf(pid, sizeof(pid), "%d", process->pid);
         enum ink ink = start_line(canvas, y, i == scroller->cursor);
-        int x = canvas_put(canvas, y, MARGIN, width, ink, WORKER_FORMAT, pid,
-                           figure_amount(UNIT_COUNT, track->rate, about).text,
-                           figure_amount(UNIT_COUNT, track_latest(track)->live, about).text,
-                           figure_amount(UNIT_BYTES, track_latest(track)->rss_bytes, false).text,
-                           TREND_WIDTH, "");
+        int x = canvas_put(
+            canvas, y, MARGIN, width, ink, WORKER_FORMAT, pid,
+            figure_amount(UNIT_COUNT, track->rate, about).text,
+            figure_amount(UNIT_COUNT, track_latest(track)->live, about).text,
+            track->is_pss ? "see PSS"
+                          : figure_amount(UNIT_BYTES, track_latest(track)->rss_bytes, false).text,
+            TREND_WIDTH, "");
         if (x < width)
             draw_rss_trend(canvas, y, x - TREND_WIDTH - 1, track);
         if (i)

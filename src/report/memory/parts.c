@@ -57,6 +57,8 @@ void add_memory_table(struct block *parent, const struct memory_parts *parts,
                       row->of_live_objects > row->bytes ? "have reserved" : "take",
                       figure_bytes(row->of_live_objects).text);
     }
+    if (parts->processes > 1)
+        add_block(table, BLOCK_FOOTNOTE, "A page that processes share counts in each of them.");
     if (parts->transient_heap_bytes >= NOTABLE_BYTES)
         add_block(table, BLOCK_FOOTNOTE,
                   "In use from malloc includes %s of Ruby's transient heap, which stops growing at "
@@ -64,12 +66,22 @@ void add_memory_table(struct block *parent, const struct memory_parts *parts,
                   figure_bytes(parts->transient_heap_bytes).text);
 }
 
+/* Ruby gives their size as that of their whole stack, which is a part of its own. */
+static bool has_stack(const struct heap_kind *kind)
+{
+    return kind->type == HEAP_DATA &&
+           (!strcmp(kind->detail, "VM/thread") || !strcmp(kind->detail, "fiber"));
+}
+
 static struct live_bytes live_bytes_of(const struct inventory *inventory)
 {
     if (!inventory || !inventory->heap->slot_bytes)
         return (struct live_bytes){0};
-    uint64_t slots = MIN(inventory->heap->slot_bytes, inventory->bytes);
-    return (struct live_bytes){slots, inventory->bytes - slots};
+    const struct heap *heap = inventory->heap;
+    uint64_t bytes = 0;
+    for (uint32_t node = 0; node < heap->root; node++)
+        bytes += has_stack(heap_kind_of(heap, node)) ? 0 : heap->nodes.items[node].bytes;
+    return (struct live_bytes){heap->slot_bytes, bytes - MIN(bytes, heap->slot_bytes)};
 }
 
 void add_memory_opening(struct block *root, const char *subject, const struct memory_parts *parts,

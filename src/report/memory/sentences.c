@@ -18,8 +18,14 @@ struct memory_sentence memory_division(const struct memory_parts *measured)
     struct memory_sentence sentence = {""};
     if (!parts->rss_bytes)
         return sentence;
-    (void)snprintf(sentence.text, sizeof(sentence.text), "RSS was %s at the end, with about",
-                   figure_bytes(parts->rss_bytes).text);
+    if (parts->processes > 1)
+        (void)snprintf(sentence.text, sizeof(sentence.text),
+                       "PSS was %s at the end. With shared pages counted in each of the %u "
+                       "processes, they had about",
+                       figure_bytes(parts->pss_bytes).text, parts->processes);
+    else
+        (void)snprintf(sentence.text, sizeof(sentence.text), "RSS was %s at the end, with about",
+                       figure_bytes(parts->rss_bytes).text);
     add_part(&sentence, parts->heap_known, parts->heap_page_bytes, "in Ruby's heap pages,");
     add_part(&sentence, parts->malloc_known, parts->malloc_used_bytes, "in use from malloc,");
     add_part(&sentence, parts->malloc_known, parts->malloc_free_bytes, "free but held by malloc,");

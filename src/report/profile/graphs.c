@@ -98,6 +98,7 @@ struct error *add_stacks_flame(struct block *parent, const struct profile_view *
 
 enum series_kind {
     SERIES_RSS,
+    SERIES_PSS,
     SERIES_LIVE,
     SERIES_RATE,
     SERIES_MINOR_GCS,
@@ -112,6 +113,8 @@ static double amount_at(enum series_kind kind, const struct profile_moment *now,
     switch (kind) {
     case SERIES_RSS:
         return now->rss_bytes ? (double)now->rss_bytes : NAN;
+    case SERIES_PSS:
+        return now->pss_bytes ? (double)now->pss_bytes : NAN;
     case SERIES_LIVE:
         return (double)now->live;
     case SERIES_RATE:
@@ -162,7 +165,13 @@ void add_timeline_charts(struct block *parent, const struct profile *profile)
 {
     add_block(parent, BLOCK_HEADING, "Time line");
     struct block *charts = add_container(parent, BLOCK_CHARTS);
-    add_chart(charts, "RSS", profile, SERIES_RSS);
+    if (profile_shows_pss(profile)) {
+        struct block *pss = add_block(charts, BLOCK_CHART, "PSS of all processes");
+        pss->amount.unit = UNIT_BYTES;
+        plot(add_block(pss, BLOCK_LINE, "%s", ""), profile, 0, SERIES_PSS);
+    }
+    if (!profile_shows_pss(profile) || profile->processes.count <= CHART_MOST_LINES)
+        add_chart(charts, "RSS", profile, SERIES_RSS);
     add_chart(charts, "Live objects", profile, SERIES_LIVE);
     add_chart(charts, "Objects allocated a second", profile, SERIES_RATE);
     struct block *gcs = add_block(charts, BLOCK_CHART, "GCs so far");

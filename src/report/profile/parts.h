@@ -34,6 +34,8 @@ void add_lifetimes_table(struct block *parent, const struct profile_view *view);
 void add_timeline_table(struct block *parent, const struct profile_view *view);
 /* The latest RSS that the time line has, or NAN. */
 double latest_rss(const struct profile *profile);
+/* "PSS" if latest_rss() is that, else "RSS". */
+const char *memory_title(const struct profile *profile);
 
 /* graphs.c */
 void add_timeline_charts(struct block *parent, const struct profile *profile);

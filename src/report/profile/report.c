@@ -151,8 +151,8 @@ static void add_facts(struct block *parent, const struct profile_view *view)
              "live after two GCs");
     double first = 0, last = latest_rss(view->profile);
     VEC_EACH (moment, &view->profile->timeline)
-        first = first > 0 ? first : (double)moment->rss_bytes;
-    add_fact(facts, "RSS", (struct cell){.number = last, .unit = UNIT_BYTES},
+        first = first > 0 ? first : (double)profile_memory_at(view->profile, moment);
+    add_fact(facts, memory_title(view->profile), (struct cell){.number = last, .unit = UNIT_BYTES},
              isnan(last) ? "not recorded"
                          : block_text(facts, "%s in this time",
                                       figure_amount(UNIT_BYTES_CHANGE, last - first, false).text));

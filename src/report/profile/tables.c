@@ -153,11 +153,16 @@ struct block *add_rows_table(struct block *parent, const struct profile_view *vi
     return table;
 }
 
+const char *memory_title(const struct profile *profile)
+{
+    return profile_shows_pss(profile) ? "PSS" : "RSS";
+}
+
 double latest_rss(const struct profile *profile)
 {
     double rss = NAN;
     VEC_EACH (moment, &profile->timeline)
-        rss = moment->rss_bytes ? (double)moment->rss_bytes : rss;
+        rss = moment->rss_bytes ? (double)profile_memory_at(profile, moment) : rss;
     return rss;
 }
 
@@ -213,7 +218,8 @@ void add_timeline_table(struct block *parent, const struct profile_view *view)
             &profile->timeline.items[step ? last * step / steps : 0];
         table_row(table, false);
         cell_number(table, "Time", UNIT_SECONDS, moment->seconds);
-        cell_number(table, "RSS", UNIT_BYTES, moment->rss_bytes ? (double)moment->rss_bytes : NAN);
+        cell_number(table, memory_title(profile), UNIT_BYTES,
+                    moment->rss_bytes ? (double)profile_memory_at(profile, moment) : NAN);
         table->table.estimated = profile->sample_rate > 1;
         cell_count(table, "Allocated", moment->allocated);
         cell_count(table, "Live", moment->live);

@@ -10,7 +10,8 @@
 
 /* Bits of an entry: Documentation/admin-guide/mm/pagemap.rst */
 #define PAGE_RESIDENT (UINT64_C(1) << 63)
-#define PAGE_TOUCHED (UINT64_C(3) << 62)   /* resident or swapped */
+#define PAGE_TOUCHED (UINT64_C(3) << 62) /* resident or swapped */
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
 #define PAGE_EXCLUSIVE (UINT64_C(1) << 56) /* no other mapping has it */
 
 /* A descriptor, or -1. */

@@ -6,6 +6,13 @@
 /* The size of its libraries' code, which changes when one is loaded; 0 if it cannot be read. */
 uint64_t proc_library_bytes(pid_t pid);
 
+struct proc_share {
+    uint64_t rss_bytes, pss_bytes;
+};
+
+/* Takes time in proportion to RSS. False if it cannot be read. */
+bool proc_read_share(pid_t pid, struct proc_share *share);
+
 /* What a whole process has used so far, its dead threads included. */
 struct proc_resources {
     uint64_t user_microseconds, system_microseconds; /* in steps of a clock tick */
