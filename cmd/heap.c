@@ -35,8 +35,10 @@ static struct error *write_snapshot(const struct options *options, const struct 
     static char buffer[OUTPUT_BUFFER_BYTES];
     AUTO(output_deinit) struct output output = {0};
     struct memory_parts memory;
-    struct snapshot_options how = {options->strings, options->allow_seccomp, is_not_interrupted,
-                                   NULL, &memory};
+    struct snapshot_options how = {.strings = options->strings,
+                                   .allow_seccomp = options->allow_seccomp,
+                                   .keep_going = is_not_interrupted,
+                                   .memory = &memory};
     AUTO(heap_deinit) struct heap heap = {0};
     struct snapshot_result result;
     bool as_page = options->report.format == REPORT_HTML;

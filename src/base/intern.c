@@ -14,17 +14,18 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static uint32_t hash_bytes(const char *bytes, size_t size)
+uint64_t intern_hash(const void *key, size_t size)
 {
+    const char *bytes = key;
     /* Seeded by ASLR, so that a file cannot be made of keys that collide. */
-    uint64_t hash = mix((uintptr_t)&hash_bytes, size), word;
+    uint64_t hash = mix((uintptr_t)&mix, size), word;
     for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
         memcpy(&word, bytes, sizeof(word));
         hash = mix(hash, word);
     }
     for (word = 0; size; size--)
         word = word << 8 | (uint8_t)bytes[size - 1];
-    return (uint32_t)mix(hash, word);
+    return mix(hash, word);
 }
 
 static uint32_t *find_slot(const struct intern_table *table, const void *key, size_t size,
@@ -63,7 +64,7 @@ struct error *intern(struct intern_table *table, const void *key, size_t size, u
     if (size >= UINT32_MAX || table->entries.count >= INT32_MAX)
         return error_no_memory();
     TRY(reserve_entry(table));
-    uint32_t hash = hash_bytes(key, size);
+    uint32_t hash = (uint32_t)intern_hash(key, size);
     uint32_t *slot = find_slot(table, key, size, hash);
     if (!*slot) {
         struct intern_entry *entry = malloc(sizeof(*entry) + size + 1);
@@ -92,7 +93,8 @@ struct error *intern_string(struct intern_table *table, const char *string, cons
 
 bool intern_find(const struct intern_table *table, const void *key, size_t size, uint32_t *id)
 {
-    uint32_t slot = table->slots ? *find_slot(table, key, size, hash_bytes(key, size)) : 0;
+    uint32_t slot =
+        table->slots ? *find_slot(table, key, size, (uint32_t)intern_hash(key, size)) : 0;
     *id = slot - 1;
     return slot != 0;
 }

@@ -92,6 +92,8 @@ static void put_measures(const struct dump_writer *writer)
         put_number(file, ", \"bytesize\":", object->measure);
         if (object->flags & STRING_NOT_EMBEDDED && object->capacity != object->measure)
             put_number(file, ", \"capacity\":", object->capacity);
+        if (object->digest)
+            put_address(file, ", \"digest\":", object->digest);
         break;
     case TYPE_SYMBOL:
         put_number(file, ", \"bytesize\":", object->measure);

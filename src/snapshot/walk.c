@@ -4,6 +4,7 @@
 #include "memattach/ruby/gc.h"
 
 #include <sys/mman.h>
+#include <sys/random.h>
 
 /* CPU time for one batch, which takes milliseconds. */
 #define STALL_SECONDS 20
@@ -34,6 +35,9 @@ struct error *job_configure(struct snapshot_job *job)
     config->layout = job->ruby.layout;
     config->single_ractor = job->vm.at.single_ractor;
     config->strings = job->options->strings;
+    if (!job->options->skip_digests && getrandom(config->digest_salt, sizeof(config->digest_salt),
+                                                 0) != sizeof(config->digest_salt))
+        return error_system("cannot get random bytes");
     return ruby_find_gc_flags(&job->vm, &config->gc_flags);
 }
 
@@ -56,6 +60,7 @@ static struct error *load_agent(struct walk *walk)
                               kind | MAP_FIXED, no_file),
                   NULL));
     job->config.current_context = job->ruby.layout.context_is_thread_local ? 0 : job->vm.at.context;
+    job->config.frame_size = job->vm.at.frame_size;
     TRY(copy_write(copy, exchange_of(walk), &job->config, sizeof(job->config)));
     return copy_write(copy, walk->code, agent_heap_image.bytes, agent_heap_image.size);
 }

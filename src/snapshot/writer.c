@@ -82,7 +82,8 @@ static struct error *put_labels(struct dump_writer *writer)
 
 static void enter_stage(struct dump_writer *writer, unsigned stage)
 {
-    if (writer->stage == RECORD_REFERENCES && stage != RECORD_REFERENCES)
+    bool is_in_list = writer->stage == RECORD_REFERENCES || writer->stage == RECORD_FRAME;
+    if (is_in_list && stage != writer->stage)
         put(writer->file, "]");
     writer->stage = stage;
 }
@@ -154,6 +155,27 @@ static struct error *take_label(struct dump_writer *writer, struct heap_record r
                     (struct dump_label){*words, used, record.detail, (uint16_t)size});
 }
 
+/* A limit, a source or a frame, as an array of a text, a number, and for a frame its method. */
+static struct error *take_tuple(struct dump_writer *writer, struct heap_record record, bool first,
+                                const uint64_t *words)
+{
+    bool is_frame = record.kind == RECORD_FRAME;
+    if (record.size < sizeof(*words) + record.detail || (!first && !is_frame))
+        return malformed();
+    const char *text = (const char *)(words + 1);
+    const char *before = record.kind == RECORD_LIMIT    ? ", \"limit\":["
+                         : record.kind == RECORD_SOURCE ? ", \"source\":["
+                         : first                        ? ", \"stack\":[["
+                                                        : ", [";
+    TRY(put_text(writer->file, before, text + record.detail,
+                 record.size - sizeof(*words) - record.detail));
+    put_number(writer->file, ", ", *words);
+    if (is_frame)
+        TRY(put_text(writer->file, ", ", text, record.detail));
+    put(writer->file, "]");
+    return NULL;
+}
+
 static struct error *take_record(struct dump_writer *writer, struct heap_record record,
                                  const uint64_t *words)
 {
@@ -177,6 +199,10 @@ static struct error *take_record(struct dump_writer *writer, struct heap_record 
         return take_references(writer, before != RECORD_REFERENCES, words, record.size);
     case RECORD_LABEL:
         return take_label(writer, record, words);
+    case RECORD_LIMIT:
+    case RECORD_SOURCE:
+    case RECORD_FRAME:
+        return take_tuple(writer, record, before != record.kind, words);
     default:
         return malformed();
     }

@@ -2,7 +2,7 @@
  * follows the number of paths. */
 #pragma once
 
-#include "memattach/analysis/paths.h"
+#include "memattach/analysis/facts.h"
 
 /* More objects than this on one path are the members of a collection, which is their holder. */
 #define MOST_HOLDERS_ON_A_PATH 16
@@ -36,6 +36,7 @@ struct census {
     struct VEC(struct census_row) rows;
     struct VEC(struct census_share) shares;
     struct VEC(struct census_landmark) landmarks;
+    struct facts facts;
     uint64_t objects, bytes; /* used bytes */
     struct heap_gaps gaps;
 };
@@ -47,6 +48,11 @@ MUST_CHECK struct error *census_init(struct census *census, struct paths *paths,
 MUST_CHECK struct error *census_take(struct census *census, struct paths *paths,
                                      const struct heap *heap);
 void census_deinit(struct census *census);
+
+/* Of each kind of fact on the path or beyond it, the one that accounts for most bytes; and the
+ * limit that applies to it. They point into the census. */
+struct holder_facts census_facts(const struct census *census, const struct paths *paths,
+                                 uint32_t path);
 
 static inline bool census_is_member(const struct census *census, const struct paths *paths,
                                     uint32_t path)

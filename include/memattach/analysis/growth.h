@@ -21,7 +21,9 @@ struct growth_holder {
     enum trend trend;
     struct path_total totals[TREND_MOST_READINGS]; /* `ends` and `length` are the holder's own */
     struct growth_parts classes, sites;
-    struct sharers sharers; /* at the last reading */
+    /* At the last reading. The facts point into its census. */
+    struct sharers sharers;
+    struct holder_facts facts;
 };
 
 struct growth_input {

@@ -1,6 +1,7 @@
 /* What one snapshot holds. Bytes are Ruby's `memsize`, which includes spare capacity. */
 #pragma once
 
+#include "memattach/analysis/duplicates.h"
 #include "memattach/analysis/sharing.h"
 
 struct inventory_row {
@@ -16,7 +17,16 @@ struct inventory_holder {
     uint32_t path;
     uint64_t objects, bytes;               /* that would be freed with the holder */
     uint64_t shared_objects, shared_bytes; /* the rest: something else holds them too */
+    uint64_t duplicate_bytes;              /* wasted on copies of Strings */
+    uint64_t stack_bytes;                  /* reserved for the VM stacks of Threads and Fibers */
     struct sharers sharers;
+    struct holder_facts facts; /* those that matter */
+};
+
+/* The compiled methods, blocks and files of one gem. */
+struct inventory_code {
+    const char *gem; /* or "(application)", "(ruby)", "(other)" */
+    uint64_t objects, bytes;
 };
 
 /* It points into the heap. Rows are of reachable objects, and the largest come first. */
@@ -26,6 +36,9 @@ struct inventory {
     struct census census;
     struct inventory_rows VEC(struct inventory_row) classes, sites;
     struct VEC(struct inventory_holder) holders;
+    struct VEC(struct inventory_code) code;
+    struct intern_table gems;
+    struct duplicates duplicates;
     uint64_t objects, bytes, garbage_objects, garbage_bytes;
 
     /* By node. */

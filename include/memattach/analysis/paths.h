@@ -52,6 +52,11 @@ bool paths_contain(const struct paths *paths, uint32_t outer, uint32_t path);
 /* Whether the node is one that its path ends at, and not merely a part of one. */
 bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *heap, uint32_t node);
 
+/* The same for every node, in a malloc'ed array. It also knows that the buffer which a String
+ * shares is a part of that String, though it is a String itself. */
+MUST_CHECK struct error *paths_find_ends(const struct paths *paths, const struct heap *heap,
+                                         const uint32_t *path_of_node, bool **is_end);
+
 /* What is on one path of one snapshot. */
 struct path_total {
     uint32_t ends;      /* objects that the path ends at */

@@ -17,12 +17,6 @@ struct sharers {
     size_t count;
 };
 
-/* Fills the census's `shares`. `bytes_below` is by path: its own bytes, and those of all paths that
- * go on from it. */
-MUST_CHECK struct error *sharing_note(struct census *census, struct paths *paths,
-                                      const struct heap *heap, const uint32_t *path_of,
-                                      const uint64_t *bytes_below);
-
 /* A holder, as sharing_find() needs it. */
 struct shared_holder {
     uint32_t path;

@@ -34,3 +34,5 @@ MUST_CHECK struct error *why_init(struct why *why, const struct heap *heap, cons
 void why_deinit(struct why *why);
 /* The path in full. It is malloc'ed, or null. */
 char *why_describe(const struct why *why, const struct why_path *found);
+/* The facts of the steps of a path, the last step first. */
+struct holder_facts why_facts(const struct why *why, const struct why_path *found);

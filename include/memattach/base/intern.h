@@ -28,3 +28,6 @@ bool intern_find(const struct intern_table *table, const void *key, size_t size,
 /* The key is 8-byte aligned, is followed by a NUL, and lives as long as the table. */
 const void *intern_key(const struct intern_table *table, uint32_t id);
 size_t intern_key_size(const struct intern_table *table, uint32_t id);
+
+/* The hash that the tables use. It differs from one run to the next. */
+uint64_t intern_hash(const void *key, size_t size);

@@ -56,14 +56,50 @@ struct heap_value {
     const char *text; /* the start of a String's contents */
 };
 
+/* Where compiled code was written, or where a Thread or Fiber started. */
+struct heap_source {
+    uint32_t node, line;
+    const char *file;
+};
+
+/* It has no padding. */
+struct heap_frame {
+    const char *file, *method;
+    uint64_t line;
+};
+
+/* The frames of a Thread or Fiber, innermost first. */
+struct heap_stack {
+    uint32_t node;
+    uint32_t frames; /* id in `frame_lists` */
+};
+
+/* The instance variable in which a cache keeps its limit. */
+struct heap_limit {
+    uint32_t node;
+    const char *name;
+    uint64_t value;
+};
+
+/* Equal Strings have equal digests. */
+struct heap_digest {
+    uint64_t digest;
+    uint32_t node;
+};
+
 /* Texts are valid UTF-8, and may hold control characters. */
 struct heap {
     /* The last node is `root`, which refers to each group of roots. */
     struct VEC(struct heap_node) nodes;
     struct VEC(struct heap_edge) edges;
     struct VEC(struct heap_kind) kinds;
-    struct VEC(struct heap_value) values; /* in the order of nodes */
-    struct intern_table texts, labels, sites;
+    /* These are in the order of nodes. */
+    struct VEC(struct heap_value) values;
+    struct VEC(struct heap_source) sources;
+    struct VEC(struct heap_stack) stacks;
+    struct VEC(struct heap_limit) limits;
+    struct VEC(struct heap_digest) digests; /* in the order of digests */
+    struct intern_table texts, labels, sites, frame_lists;
     uint32_t root;
     uint64_t bytes;    /* of all objects */
     uint64_t dangling; /* references to objects that the file does not have */
@@ -122,6 +158,12 @@ static inline bool heap_is_buffer_of(const struct heap *heap, uint32_t from,
 const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line);
 /* Null unless contents were asked for, and the snapshot has them. */
 const char *heap_value_of(const struct heap *heap, uint32_t node);
-/* The bytes without the spare capacity of a large String, Array or Hash. Capacity doubles now and
- * then, and so hides steady growth. */
+/* Null if the snapshot does not say. */
+const struct heap_source *heap_source_of(const struct heap *heap, uint32_t node);
+/* The source of the code that a Proc or a method entry runs, or null. */
+const struct heap_source *heap_code_of(const struct heap *heap, uint32_t node);
+/* The part of a Thread's or Fiber's bytes that is its VM stack, most of which is never touched. */
+uint64_t heap_stack_bytes(const struct heap *heap, uint32_t node);
+/* The bytes without a VM stack, or the spare capacity of a large String, Array or Hash. Capacity
+ * doubles now and then, and so hides steady growth. */
 uint64_t heap_used_bytes(const struct heap *heap, uint32_t node);

@@ -16,6 +16,8 @@
 #define HEAP_BATCH_WORDS 0x20000
 #define HEAP_STACK_LIMIT 256
 #define HEAP_NAME_LIMIT 255
+#define HEAP_PATH_LIMIT 1024
+#define HEAP_FRAME_LIMIT 64 /* of one Thread or Fiber */
 #define HEAP_VALUE_LIMIT 0x10000
 
 /* Every Ruby that we support exports these. */
@@ -29,7 +31,12 @@
     X(rb_hash_size)                                                                                \
     X(rb_id2str)                                                                                   \
     X(rb_intern)                                                                                   \
+    X(rb_iseq_first_lineno)                                                                        \
+    X(rb_iseq_label)                                                                               \
+    X(rb_iseq_line_no)                                                                             \
+    X(rb_iseq_path)                                                                                \
     X(rb_ivar_foreach)                                                                             \
+    X(rb_memhash)                                                                                  \
     X(rb_mod_const_at)                                                                             \
     X(rb_obj_memsize_of)                                                                           \
     X(rb_objspace_data_type_name)                                                                  \
@@ -58,6 +65,8 @@ struct heap_config {
     uint64_t gc_flags;        /* the address of the byte with GC_FLAG_* */
     uint64_t current_context; /* ruby_addresses.context if that is an address, or 0 */
     uint64_t single_ractor;   /* as in ruby_addresses */
+    uint64_t frame_size;      /* likewise */
+    uint64_t digest_salt[2];  /* random, and never saved; zeros if Strings get no digests */
     bool strings;
     /* The machine stacks of threads that were running, whose ends the VM does not know. */
     uint32_t stack_count;
@@ -66,14 +75,17 @@ struct heap_config {
     } stacks[HEAP_STACK_LIMIT];
 };
 
-/* A line of the snapshot comes from a root or an object, then its texts, its references and its
- * labels, in that order. */
+/* A line of the snapshot comes from a root or an object, then its texts, its references, its
+ * labels and limits, its source and its frames, in that order. */
 enum heap_record_kind {
     RECORD_ROOT = 1,   /* a text */
     RECORD_OBJECT,     /* a struct heap_object */
     RECORD_TEXT,       /* a text, of the enum heap_text in `detail` */
     RECORD_REFERENCES, /* addresses; there may be several such records */
     RECORD_LABEL,      /* an address and a text, of the kind in `detail` */
+    RECORD_LIMIT,      /* a number and the name of its variable */
+    RECORD_SOURCE,     /* a line and a file */
+    RECORD_FRAME,      /* a line, and a method's name of `detail` bytes followed by a file */
 };
 
 enum heap_text {
@@ -105,6 +117,7 @@ struct heap_object {
     uint64_t address, flags, class, memsize;
     uint64_t measure;  /* a length, size, descriptor or superclass, by type */
     uint64_t capacity; /* of a String */
+    uint64_t digest;   /* the same for equal Strings; 0 for none */
 };
 
 enum heap_progress {

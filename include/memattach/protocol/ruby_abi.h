@@ -6,6 +6,7 @@
 
 /* include/ruby/internal/value_type.h */
 enum ruby_type {
+    TYPE_OBJECT = 0x01,
     TYPE_CLASS = 0x02,
     TYPE_MODULE = 0x03,
     TYPE_STRING = 0x05,
@@ -106,6 +107,7 @@ enum {
 /* include/ruby/internal/{special_consts,fl_type}.h, core/{rstring,rarray}.h and id.h */
 enum {
     IMMEDIATE_MASK = 7,
+    FIXNUM_FLAG = 1,
     STATIC_SYMBOL = 0x0c,
     ID_SCOPE_SHIFT = 4,
     HAS_FINALIZER = 0x80,

@@ -34,7 +34,5 @@ void add_snapshot(struct block *root, const struct inventory *inventory,
 struct memory_sentence workers_warning(const struct explanation *explanation);
 /* "the snapshot", or "the 2nd snapshot" among several. */
 const char *snapshot_name(size_t index, size_t count);
-/* Lines below the latest row. */
-void add_sharers(struct block *table, const struct paths *paths, const struct sharers *sharers);
 /* A warning for each thing that the snapshot lacks. */
 void add_gaps(struct block *summary, const struct heap_gaps *gaps, const char *name);

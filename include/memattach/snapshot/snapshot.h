@@ -11,6 +11,7 @@ struct snapshot_options {
     bool (*keep_going)(void *context);
     void *context;
     const struct memory_parts *memory; /* measured before the fork, for the file; may be null */
+    bool skip_digests; /* saves reading every String, where duplicates are not wanted */
 };
 
 struct snapshot_result {

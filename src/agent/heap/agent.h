@@ -18,6 +18,11 @@ struct heap_state {
     size_t pending_count, pending_bytes;
     uint64_t *visited[1 << (ADDRESS_BITS - ZONE_SHIFT)];
 
+    struct {
+        const char *name; /* of the variable, or null */
+        uint64_t size, value;
+    } limit; /* of the object that is being described */
+
     uint64_t main_thread, members_id;
     uint64_t context_in_fiber, locals_in_context; /* offsets, or 0 if unknown */
     uint64_t borrowed_type[16];                   /* an rb_data_type_t */
@@ -71,6 +76,9 @@ struct ruby_contents items_of(uint64_t array);
 /* The name of a T_DATA's type, which may be empty. */
 struct text struct_name(uint64_t data);
 uint64_t context_of(uint64_t thread);
+/* The execution context of a T_DATA that is a Thread or a Fiber; or 0. */
+uint64_t context_in(uint64_t data);
+struct text id_text(uint64_t id);
 
 /* stream.c */
 void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *address,
@@ -95,6 +103,13 @@ void prepare_labels(void);
 void put_labels(uint64_t object);
 /* Runs the getters of C extensions, so it comes last. */
 void put_globals(uint64_t unused);
+
+/* limits.c: the size to which a cache limits itself. No other number leaves the process. */
+void note_if_limit(uint64_t holder, struct text name, uint64_t value);
+void put_limit(void);
+
+/* places.c: where code was written, and where a Thread or Fiber is. */
+void put_places(uint64_t object);
 
 /* finalizers.c */
 void follow_finalizers(void);

@@ -1,6 +1,26 @@
 /* One object's records. If a C extension's callback crashes, only that part of them is lost. */
 #include "agent.h"
 
+#define LONGEST_SHARED_DIGESTED 256
+
+/* rb_memhash is SipHash, keyed with a secret of the process. The salt keeps a digest from being
+ * matched with a String#hash that the program has shown to someone. */
+static void digest(uint64_t argument)
+{
+    struct heap_object *object = pointer_to(argument);
+    struct text text = text_of(object->address);
+    /* Many Strings can share one long buffer, which has its own digest, and a buffer that Ruby does
+     * not own may be a mapped file. */
+    bool is_apart = object->flags & STRING_NOT_EMBEDDED;
+    if (is_apart && (object->flags & config.layout.shared_flag ? text.size > LONGEST_SHARED_DIGESTED
+                                                               : object->flags & STRING_NOT_OWNED))
+        return;
+    uint64_t words[] = {config.digest_salt[0], config.digest_salt[1],
+                        object->flags >> ENCODING_SHIFT & ENCODING_MASK,
+                        VM(rb_memhash, (uintptr_t)text.bytes, text.size)};
+    object->digest = VM(rb_memhash, (uintptr_t)words, sizeof(words));
+}
+
 static void measure(uint64_t argument)
 {
     struct heap_object *object = pointer_to(argument);
@@ -82,9 +102,14 @@ void describe(uint64_t address)
     if (type_of(address) != TYPE_IMEMO)
         object.class = word_at(address + OBJECT_CLASS);
     batch.unsized += !attempt(measure, (uintptr_t)&object);
+    if (type_of(address) == TYPE_STRING && config.digest_salt[0])
+        attempt(digest, (uintptr_t)&object);
     put_record(RECORD_OBJECT, 0, NULL, (struct text){(const char *)&object, sizeof(object)});
 
     bool named = attempt(put_texts, address);
     batch.unread += !attempt(put_references, (uintptr_t)&object);
     batch.unlabelled += !attempt(put_labels, address) || !named;
+    put_limit();
+    /* The newest frame of a thread that was running may be half pushed. It then has no stack. */
+    attempt(put_places, address);
 }

@@ -25,11 +25,6 @@ static void label(enum heap_label kind, struct text name, uint64_t value)
         put_record(RECORD_LABEL, kind, &value, name);
 }
 
-static struct text id_text(uint64_t id)
-{
-    return id ? text_of(VM(rb_id2str, id)) : (struct text){0};
-}
-
 static bool is_symbol(uint64_t value)
 {
     return (uint8_t)value == STATIC_SYMBOL || type_of(value) == TYPE_SYMBOL;
@@ -46,6 +41,8 @@ static void label_pairs(uint64_t hash, enum heap_label kind)
 
 static int label_variable(uint64_t id, uint64_t value, uint64_t holder)
 {
+    if (value & FIXNUM_FLAG)
+        note_if_limit(holder, id_text(id), value >> 1);
     struct text name = is_object(value) ? id_text(id) : (struct text){0};
     if (name.bytes && name.size && name.bytes[0] == '@' && visit(value))
         label(LABEL_VARIABLE, name, value);
@@ -125,10 +122,8 @@ static void label_data(uint64_t object)
         if ((uint32_t)word_at(data + BLOCK_KIND) == BLOCK_KIND_ISEQ &&
             is_visited(word_at(data + BLOCK_SELF)))
             label(LABEL_VARIABLE, text_from("self"), word_at(data + BLOCK_SELF));
-    } else if (text_is(name, "VM/thread") && context_of(object)) {
-        label_fiber_locals(context_of(object));
-    } else if (text_is(name, "fiber") && state.context_in_fiber) {
-        label_fiber_locals(data + state.context_in_fiber);
+    } else if (context_in(object)) {
+        label_fiber_locals(context_in(object));
     }
 }
 

@@ -21,7 +21,9 @@ void finish(enum heap_progress progress)
 void put_record(enum heap_record_kind kind, unsigned detail, const uint64_t *address,
                 struct text bytes)
 {
-    size_t limit = kind == RECORD_TEXT && detail == TEXT_VALUE ? HEAP_VALUE_LIMIT : HEAP_NAME_LIMIT;
+    size_t limit = kind == RECORD_TEXT && detail == TEXT_VALUE ? HEAP_VALUE_LIMIT
+                   : kind >= RECORD_SOURCE                     ? HEAP_NAME_LIMIT + HEAP_PATH_LIMIT
+                                                               : HEAP_NAME_LIMIT;
     size_t count = bytes.size < limit ? bytes.size : limit, size = count + (address ? 8 : 0);
     size_t words = 1 + (size + 7) / 8;
     if (batch.used + words > HEAP_BATCH_WORDS)

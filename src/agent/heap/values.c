@@ -39,3 +39,19 @@ uint64_t context_of(uint64_t thread)
 {
     return word_at(word_at(thread + DATA_POINTER) + config.layout.thread_context);
 }
+
+uint64_t context_in(uint64_t data)
+{
+    struct text name = struct_name(data);
+    bool is_thread = text_is(name, "VM/thread"), is_fiber = text_is(name, "fiber");
+    if ((!is_thread && !is_fiber) || !word_at(data + DATA_POINTER))
+        return 0;
+    if (is_thread)
+        return context_of(data);
+    return state.context_in_fiber ? word_at(data + DATA_POINTER) + state.context_in_fiber : 0;
+}
+
+struct text id_text(uint64_t id)
+{
+    return id ? text_of(VM(rb_id2str, id)) : (struct text){0};
+}

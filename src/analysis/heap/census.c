@@ -1,7 +1,6 @@
 #include "memattach/analysis/census.h"
-#include "identity.h"
-#include "memattach/analysis/sharing.h"
 #include "memattach/base/scope.h"
+#include "survey.h"
 
 #include <string.h>
 
@@ -61,11 +60,27 @@ static void take_hidden_lengths(struct census *census, const struct paths *paths
                 lengths[path].shared ? lengths[path].shared : lengths[path].own;
 }
 
+static struct error *take_survey(struct survey survey)
+{
+    AUTO_FREE uint64_t *bytes_below = NULL;
+    TRY(ALLOCATE(bytes_below, survey.census->totals.count));
+    for (size_t path = survey.census->totals.count; path-- > 1;) {
+        bytes_below[path] += survey.census->totals.items[path].bytes;
+        bytes_below[survey.paths->steps.items[path].parent] += bytes_below[path];
+    }
+    survey.bytes_below = bytes_below;
+    TRY(survey_landmarks(&survey));
+    TRY(survey_shares(&survey));
+    return survey_facts(&survey);
+}
+
 struct error *census_init(struct census *census, struct paths *paths, const struct heap *heap,
                           const uint32_t *path_of_node)
 {
     AUTO(intern_deinit) struct intern_table keys = {0};
     AUTO_FREE struct hidden_lengths *hidden_lengths = NULL;
+    AUTO_FREE bool *is_end = NULL;
+    TRY(paths_find_ends(paths, heap, path_of_node, &is_end));
     TRY(ALLOCATE(hidden_lengths, paths->steps.count));
     TRY(ALLOCATE(census->totals.items, paths->steps.count));
     census->totals.count = census->totals.capacity = paths->steps.count;
@@ -86,23 +101,14 @@ struct error *census_init(struct census *census, struct paths *paths, const stru
             census->totals.items[path].bytes += bytes;
         }
         struct path_total *total = &census->totals.items[path];
-        bool is_end = paths_end_at(paths, path, heap, i);
-        add_to_total(total, kind, is_end, node, &hidden_lengths[path]);
-        if (is_end)
+        add_to_total(total, kind, is_end[i], node, &hidden_lengths[path]);
+        if (is_end[i])
             total->head = total->ends == 1 ? head_of(heap, i) : 0;
         census->objects++;
         census->bytes += bytes;
     }
     take_hidden_lengths(census, paths, hidden_lengths);
-
-    AUTO_FREE uint64_t *bytes_below = NULL;
-    TRY(ALLOCATE(bytes_below, census->totals.count));
-    for (size_t path = census->totals.count; path-- > 1;) {
-        bytes_below[path] += census->totals.items[path].bytes;
-        bytes_below[paths->steps.items[path].parent] += bytes_below[path];
-    }
-    TRY(identity_note_landmarks(census, paths, heap, path_of_node, bytes_below));
-    return sharing_note(census, paths, heap, path_of_node, bytes_below);
+    return take_survey((struct survey){census, paths, heap, path_of_node, .is_end = is_end});
 }
 
 struct error *census_take(struct census *census, struct paths *paths, const struct heap *heap)
@@ -117,5 +123,6 @@ void census_deinit(struct census *census)
     vec_deinit(&census->totals);
     vec_deinit(&census->rows);
     vec_deinit(&census->shares);
+    facts_deinit(&census->facts);
     vec_deinit(&census->landmarks);
 }

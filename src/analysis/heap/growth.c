@@ -36,6 +36,8 @@ static struct error *list_holders(struct holding *holding, struct growth *growth
             sums->bytes == sums[holding->last].bytes)
             continue;
         struct growth_holder holder = {.path = path, .trend = place->trend};
+        holder.facts =
+            census_facts(holding->input->censuses[holding->last], holding->input->paths, path);
         memcpy(holder.totals, sums, (holding->last + 1) * sizeof(*sums));
         TRY(VEC_PUSH(&growth->holders, holder));
         place->holder = (uint32_t)growth->holders.count;

@@ -1,5 +1,6 @@
 #include "identity.h"
 #include "memattach/base/scope.h"
+#include "survey.h"
 
 #define LEAST_LANDMARK_BYTES 1024
 
@@ -15,20 +16,17 @@ static struct object_identity identity_of(const struct heap *heap, uint32_t node
     return identity;
 }
 
-struct error *identity_note_landmarks(struct census *census, const struct paths *paths,
-                                      const struct heap *heap, const uint32_t *path_of,
-                                      const uint64_t *bytes_below)
+struct error *survey_landmarks(const struct survey *survey)
 {
-    for (uint32_t node = 0; node < heap->root; node++) {
-        uint32_t path = path_of[node];
-        if (path == HEAP_NONE || census_is_member(census, paths, path))
+    for (uint32_t node = 0; node < survey->heap->root; node++) {
+        uint32_t path = survey->path_of[node];
+        if (!survey->is_end[node] || census_is_member(survey->census, survey->paths, path))
             continue;
-        const struct step *step = &paths->steps.items[path];
-        uint64_t ends = census->totals.items[path].ends;
-        if (step->kind == STEP_OBJECT && bytes_below[path] >= ends * LEAST_LANDMARK_BYTES &&
-            paths_end_at(paths, path, heap, node))
-            TRY(VEC_PUSH(&census->landmarks,
-                         (struct census_landmark){identity_of(heap, node, step->name), path}));
+        const struct step *step = &survey->paths->steps.items[path];
+        if (step->kind == STEP_OBJECT && survey_bytes_each(survey, path) >= LEAST_LANDMARK_BYTES)
+            TRY(VEC_PUSH(
+                &survey->census->landmarks,
+                (struct census_landmark){identity_of(survey->heap, node, step->name), path}));
     }
     return NULL;
 }

@@ -3,11 +3,6 @@
 
 #include "memattach/analysis/growth.h"
 
-/* `bytes_below` is by path: its own bytes, and those of all paths that go on from it. */
-MUST_CHECK struct error *identity_note_landmarks(struct census *census, const struct paths *paths,
-                                                 const struct heap *heap, const uint32_t *path_of,
-                                                 const uint64_t *bytes_below);
-
 /* The path under which the objects of some path are counted. */
 struct alias {
     uint32_t path;

@@ -1,6 +1,7 @@
 #include "memattach/analysis/inventory.h"
 #include "memattach/analysis/dominators.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/source.h"
 
 #include <string.h>
 
@@ -10,13 +11,15 @@
 struct branch {
     uint64_t objects, bytes;
     uint64_t retained_objects, retained_bytes; /* by the objects that the path ends at */
-    uint64_t unlisted_bytes;                   /* not yet counted towards a listed holder */
+    uint64_t used_bytes, stack_bytes;
+    uint64_t unlisted_bytes; /* not yet counted towards a listed holder */
     uint32_t holder; /* index of the nearest listed holder, here or above, plus 1; 0 for none */
 };
 
-struct survey {
+struct listing {
     struct inventory *inventory;
-    struct branch *branches; /* by path */
+    struct branch *branches;   /* by path */
+    uint64_t *duplicate_bytes; /* likewise */
 };
 
 static struct error *add_to_row(struct inventory_rows *rows, struct intern_table *keys,
@@ -66,6 +69,35 @@ static struct error *count_objects(struct inventory *inventory)
     return NULL;
 }
 
+static int compare_code(const void *left, const void *right)
+{
+    const struct inventory_code *a = left, *b = right;
+    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : strcmp(a->gem, b->gem);
+}
+
+static struct error *count_code(struct inventory *inventory)
+{
+    const struct heap *heap = inventory->heap;
+    const char *file = NULL;
+    uint32_t id = 0;
+    VEC_EACH (code, &heap->sources) {
+        if (inventory->path_of[code->node] == HEAP_NONE ||
+            heap_kind_of(heap, code->node)->type != HEAP_IMEMO)
+            continue;
+        if (code->file != file) {
+            struct source source = source_of(file = code->file, "");
+            TRY(intern(&inventory->gems, source.owner, (size_t)source.owner_length, &id));
+        }
+        if (id == inventory->code.count)
+            TRY(VEC_PUSH(&inventory->code,
+                         (struct inventory_code){.gem = intern_key(&inventory->gems, id)}));
+        inventory->code.items[id].objects++;
+        inventory->code.items[id].bytes += heap->nodes.items[code->node].bytes;
+    }
+    VEC_SORT(&inventory->code, compare_code);
+    return NULL;
+}
+
 static struct error *find_retained(struct inventory *inventory)
 {
     AUTO(dominators_deinit) struct dominators tree = {0};
@@ -83,28 +115,35 @@ static struct error *find_retained(struct inventory *inventory)
     return NULL;
 }
 
-static void fill_branches(struct survey *survey)
+static struct error *fill_branches(struct listing *listing)
 {
-    const struct inventory *inventory = survey->inventory;
+    const struct inventory *inventory = listing->inventory;
+    AUTO_FREE bool *is_end = NULL;
+    TRY(paths_find_ends(&inventory->paths, inventory->heap, inventory->path_of, &is_end));
     for (uint32_t node = 0; node < inventory->heap->root; node++) {
         const struct heap_node *object = &inventory->heap->nodes.items[node];
         uint32_t path = inventory->path_of[node];
         if (path == HEAP_NONE)
             continue;
-        struct branch *branch = &survey->branches[path];
+        struct branch *branch = &listing->branches[path];
         branch->objects += object->address != 0;
         branch->bytes += object->bytes;
+        branch->used_bytes += heap_used_bytes(inventory->heap, node);
+        branch->stack_bytes += heap_stack_bytes(inventory->heap, node);
         branch->unlisted_bytes += object->bytes;
-        if (!object->address || paths_end_at(&inventory->paths, path, inventory->heap, node)) {
+        if (!object->address || is_end[node]) {
             branch->retained_objects += inventory->retained_objects[node];
             branch->retained_bytes += inventory->retained_bytes[node];
         }
     }
+    return NULL;
 }
 
 /* Object and the VM dominate the modules and threads, which have paths of their own. */
-static struct error *list_holder(struct inventory *inventory, uint32_t path, struct branch *branch)
+static struct error *list_holder(struct listing *listing, uint32_t path)
 {
+    struct inventory *inventory = listing->inventory;
+    struct branch *branch = &listing->branches[path];
     struct inventory_holder holder = {path, MIN(branch->retained_objects, branch->objects),
                                       .bytes = MIN(branch->retained_bytes, branch->bytes)};
     /* Every class shares a few literals with others, which is not worth showing. */
@@ -112,43 +151,50 @@ static struct error *list_holder(struct inventory *inventory, uint32_t path, str
         holder.shared_objects = branch->objects - holder.objects;
         holder.shared_bytes = branch->bytes - holder.bytes;
     }
+    holder.stack_bytes = branch->stack_bytes;
+    holder.duplicate_bytes = listing->duplicate_bytes[path];
+    holder.facts = facts_that_matter(census_facts(&inventory->census, &inventory->paths, path),
+                                     branch->used_bytes);
     branch->unlisted_bytes = 0;
     branch->holder = (uint32_t)inventory->holders.count + 1;
     return VEC_PUSH(&inventory->holders, holder);
 }
 
 /* Every step on the way to a holder has at least as much, so only the last is listed. */
-static struct error *list_holders(struct survey *survey)
+static struct error *list_holders(struct listing *listing)
 {
-    struct inventory *inventory = survey->inventory;
+    struct inventory *inventory = listing->inventory;
     const struct step *steps = inventory->paths.steps.items;
     for (uint32_t path = (uint32_t)inventory->paths.steps.count; path-- > 1;) {
-        struct branch *branch = &survey->branches[path];
-        struct branch *above = &survey->branches[steps[path].parent];
+        struct branch *branch = &listing->branches[path];
+        struct branch *above = &listing->branches[steps[path].parent];
         uint64_t bytes = MAX(branch->bytes, branch->retained_bytes);
         if (!census_is_member(&inventory->census, &inventory->paths, path) &&
             branch->unlisted_bytes > MAX(inventory->bytes / LEAST_SHARE, bytes / 3))
-            TRY(list_holder(inventory, path, branch));
+            TRY(list_holder(listing, path));
         /* Every top-level module is a constant of Object's, which says nothing. */
         if (steps[path].kind == STEP_MODULE && !steps[steps[path].parent].parent)
             continue;
         above->objects += branch->objects;
         above->bytes += branch->bytes;
+        above->stack_bytes += branch->stack_bytes;
+        above->used_bytes += branch->used_bytes;
+        listing->duplicate_bytes[steps[path].parent] += listing->duplicate_bytes[path];
         above->unlisted_bytes += branch->unlisted_bytes;
     }
     for (uint32_t path = 1; path < inventory->paths.steps.count; path++)
-        if (!survey->branches[path].holder)
-            survey->branches[path].holder = survey->branches[steps[path].parent].holder;
+        if (!listing->branches[path].holder)
+            listing->branches[path].holder = listing->branches[steps[path].parent].holder;
     return NULL;
 }
 
 static struct shared_holder find_shared_holder(void *context, uint32_t path)
 {
-    const struct survey *survey = context;
-    uint32_t number = survey->branches[path].holder;
+    const struct listing *listing = context;
+    uint32_t number = listing->branches[path].holder;
     if (!number)
         return (struct shared_holder){0};
-    struct inventory_holder *holder = &survey->inventory->holders.items[number - 1];
+    struct inventory_holder *holder = &listing->inventory->holders.items[number - 1];
     return (struct shared_holder){holder->path, holder->bytes + holder->shared_bytes,
                                   &holder->sharers};
 }
@@ -164,10 +210,14 @@ static struct error *find_holders(struct inventory *inventory)
 {
     AUTO_FREE struct branch *branches = NULL;
     TRY(ALLOCATE(branches, inventory->paths.steps.count));
-    struct survey survey = {inventory, branches};
-    fill_branches(&survey);
-    TRY(list_holders(&survey));
-    TRY(sharing_find(&inventory->census, &inventory->paths, find_shared_holder, &survey));
+    AUTO_FREE uint64_t *duplicate_bytes = NULL;
+    TRY(ALLOCATE(duplicate_bytes, inventory->paths.steps.count));
+    TRY(duplicates_find(&inventory->duplicates, inventory->heap, inventory->path_of,
+                        duplicate_bytes));
+    struct listing listing = {inventory, branches, duplicate_bytes};
+    TRY(fill_branches(&listing));
+    TRY(list_holders(&listing));
+    TRY(sharing_find(&inventory->census, &inventory->paths, find_shared_holder, &listing));
     VEC_SORT(&inventory->holders, compare_holders);
     return NULL;
 }
@@ -179,6 +229,7 @@ struct error *inventory_init(struct inventory *inventory, const struct heap *hea
     TRY(paths_assign(&inventory->paths, heap, &inventory->path_of));
     TRY(census_init(&inventory->census, &inventory->paths, heap, inventory->path_of));
     TRY(count_objects(inventory));
+    TRY(count_code(inventory));
     return find_holders(inventory);
 }
 
@@ -189,6 +240,9 @@ void inventory_deinit(struct inventory *inventory)
     vec_deinit(&inventory->classes);
     vec_deinit(&inventory->sites);
     vec_deinit(&inventory->holders);
+    vec_deinit(&inventory->code);
+    intern_deinit(&inventory->gems);
+    vec_deinit(&inventory->duplicates.groups);
     free(inventory->path_of);
     free(inventory->retained_objects);
     free(inventory->retained_bytes);

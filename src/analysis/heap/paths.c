@@ -81,6 +81,22 @@ bool paths_end_at(const struct paths *paths, uint32_t path, const struct heap *h
     return !strcmp(step->name, step->kind == STEP_MODULE ? kind->own_name : kind->name);
 }
 
+struct error *paths_find_ends(const struct paths *paths, const struct heap *heap,
+                              const uint32_t *path_of_node, bool **is_end)
+{
+    TRY(ALLOCATE(*is_end, heap->nodes.count));
+    for (uint32_t node = 0; node < heap->root; node++)
+        (*is_end)[node] =
+            path_of_node[node] != HEAP_NONE && paths_end_at(paths, path_of_node[node], heap, node);
+    for (uint32_t node = 0; node < heap->root; node++)
+        if (heap_kind_of(heap, node)->shared)
+            HEAP_EACH_EDGE (edge, heap, node)
+                if (heap_is_buffer_of(heap, node, edge) &&
+                    path_of_node[edge->to] == path_of_node[node])
+                    (*is_end)[edge->to] = false;
+    return NULL;
+}
+
 static bool is_constant(const struct step *step)
 {
     return !strncmp(step->label, "::", 2);

@@ -4,6 +4,7 @@
  * addresses, which would let the choice change from one snapshot to the next. */
 #include "memattach/analysis/paths.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/source.h"
 
 #include <string.h>
 
@@ -27,13 +28,14 @@ enum cost {
     COST_STORAGE = 0, /* to the buffer or table in which an object keeps its references */
     COST_NAME = 1,
     COST_CODE = 1,
+    COST_LIBRARY = 2, /* to start at a module that is not the application's */
     COST_CAPTURE = 3, /* to the `self` or a local of a block */
     COST_MEMBER = 4,
     COST_THREAD_VARIABLE = 12,
     COST_LIMIT
 };
 
-/* An edge that waits for its turn. */
+/* An edge that waits for its turn; with HEAP_NONE, all the edges of a node. */
 struct candidate {
     uint32_t from, edge;
 };
@@ -173,6 +175,63 @@ static int compare_modules(const void *left, const void *right, void *heap)
                   heap_kind_of(heap, *(const uint32_t *)right)->own_name);
 }
 
+enum author {
+    AUTHOR_UNKNOWN,
+    AUTHOR_LIBRARY,
+    AUTHOR_APPLICATION
+};
+
+static enum author author_of_methods(const struct search *search, uint32_t module)
+{
+    const struct heap *heap = search->heap;
+    enum author author = AUTHOR_UNKNOWN;
+    const char *latest = NULL;
+    HEAP_EACH_EDGE (edge, heap, module) {
+        bool is_own =
+            role_at(search, edge->to)->is_method && heap_method_is_of(heap, edge->to, module);
+        const struct heap_source *code = is_own ? heap_code_of(heap, edge->to) : NULL;
+        if (!code || code->file == latest)
+            continue;
+        latest = code->file;
+        enum source_origin origin = source_of(latest, "").origin;
+        if (origin == SOURCE_APPLICATION)
+            return AUTHOR_APPLICATION;
+        author = origin == SOURCE_OTHER ? author : AUTHOR_LIBRARY;
+    }
+    return author;
+}
+
+static enum author author_of(const struct search *search, uint32_t module)
+{
+    enum author author = author_of_methods(search, module);
+    HEAP_EACH_EDGE (edge, search->heap, module)
+        if (edge->label == HEAP_CLASS_LABEL && heap_kind_of(search->heap, edge->to)->hidden) {
+            enum author of_singleton = author_of_methods(search, edge->to);
+            return MAX(author, of_singleton);
+        }
+    return author;
+}
+
+/* Where the application and a gem both have a name for an object, the reader knows the first. The
+ * modules are sorted by name, so one with no methods finds its namespace judged already. */
+static struct error *postpone_libraries(struct search *search)
+{
+    AUTO_FREE bool *is_library = NULL;
+    TRY(ALLOCATE(is_library, search->paths->steps.count));
+    size_t kept = 0;
+    VEC_EACH (module, &search->reached) {
+        uint32_t path = search->path_of[*module], outer = search->paths->steps.items[path].parent;
+        enum author author = outer ? author_of(search, *module) : AUTHOR_APPLICATION;
+        is_library[path] = author ? author == AUTHOR_LIBRARY : is_library[outer];
+        if (is_library[path])
+            TRY(VEC_PUSH(&search->by_cost[COST_LIBRARY], (struct candidate){*module, HEAP_NONE}));
+        else
+            search->reached.items[kept++] = *module;
+    }
+    search->reached.count = kept;
+    return NULL;
+}
+
 /* A class that was removed or reloaded keeps its name, but that name no longer leads to it. */
 static struct error *start_at_modules(struct search *search)
 {
@@ -193,7 +252,7 @@ static struct error *start_at_modules(struct search *search)
         }
     }
     VEC_SORT_WITH(&search->reached, compare_modules, (void *)heap);
-    return NULL;
+    return postpone_libraries(search);
 }
 
 /* A thread's stack and locals move to its root Fiber once something has asked for that, as a
@@ -270,7 +329,7 @@ static enum rank rank_of(const struct search *search, uint32_t from, const struc
 static bool is_storage(const struct search *search, uint32_t from, const struct heap_edge *edge)
 {
     return edge->label == HEAP_NO_LABEL && !role_at(search, from)->has_stack &&
-           (role_at(search, edge->to)->is_storage || heap_is_buffer_of(search->heap, from, edge));
+           role_at(search, edge->to)->is_storage;
 }
 
 static enum cost cost_of(const struct search *search, uint32_t from, const struct heap_edge *edge)
@@ -356,10 +415,11 @@ static struct error *spread(struct search *search)
         struct candidates *due = &search->by_cost[++search->cost % COST_LIMIT];
         idle = due->count ? 0 : idle + 1;
         VEC_EACH (candidate, due) {
-            const struct heap_edge *edge = &search->heap->edges.items[candidate->edge];
-            if (search->path_of[edge->to] != HEAP_NONE)
-                continue;
-            TRY(follow(search, candidate->from, edge));
+            const struct heap_edge *edges = search->heap->edges.items;
+            if (candidate->edge == HEAP_NONE)
+                TRY(VEC_PUSH(&search->reached, candidate->from));
+            else if (search->path_of[edges[candidate->edge].to] == HEAP_NONE)
+                TRY(follow(search, candidate->from, &edges[candidate->edge]));
             TRY(read_reached(search));
         }
         due->count = 0;

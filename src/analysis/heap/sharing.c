@@ -1,5 +1,6 @@
 #include "memattach/analysis/sharing.h"
 #include "memattach/base/scope.h"
+#include "survey.h"
 
 #include <string.h>
 
@@ -11,11 +12,7 @@ struct share_key {
 };
 
 struct tally {
-    const struct census *census;
-    const struct paths *paths;
-    const struct heap *heap;
-    const uint32_t *path_of;
-    const uint64_t *bytes_below;
+    const struct survey *survey;
     uint32_t *holder_of;  /* by path: the nearest that is not that of a collection's members */
     uint32_t *counted_in; /* by node: the latest share that has it, so that it counts there once */
     struct intern_table keys;
@@ -31,62 +28,60 @@ static void tally_deinit(struct tally *tally)
 }
 
 /* Code, stacks and the VM's tables refer to much that the program holds, and are no news. */
-static bool is_program_data(const struct tally *tally, uint32_t node)
+static bool is_program_data(const struct survey *survey, uint32_t node)
 {
-    const struct heap_kind *kind = heap_kind_of(tally->heap, node);
-    uint32_t path = tally->path_of[node];
-    return path != HEAP_NONE && !tally->paths->steps.items[path].on_stack &&
+    const struct heap_kind *kind = heap_kind_of(survey->heap, node);
+    uint32_t path = survey->path_of[node];
+    return path != HEAP_NONE && !survey->paths->steps.items[path].on_stack &&
            (kind->type != HEAP_IMEMO || heap_is_imemo(kind, "env")) && kind->type != HEAP_ICLASS;
 }
 
-/* The bytes that an edge leads to off its own path, or 0. */
-static uint64_t bytes_reached(const struct tally *tally, uint32_t from,
-                              const struct heap_edge *edge)
+static bool leads_off_its_path(const struct survey *survey, uint32_t from,
+                               const struct heap_edge *edge)
 {
-    const struct heap *heap = tally->heap;
-    uint32_t source = tally->path_of[from], path = tally->path_of[edge->to];
-    const struct step *step = &tally->paths->steps.items[path];
-    if (tally->bytes_below[path] < LEAST_SHARED_BYTES || step->kind != STEP_OBJECT ||
-        path == source || step->parent == source)
-        return 0;
-    uint64_t ends = MAX(tally->census->totals.items[path].ends, 1);
+    const struct heap *heap = survey->heap;
+    uint32_t source = survey->path_of[from], path = survey->path_of[edge->to];
+    const struct step *step = &survey->paths->steps.items[path];
+    if (survey->bytes_below[path] < LEAST_SHARED_BYTES || step->kind != STEP_OBJECT ||
+        path == source || step->parent == source || edge->label == HEAP_CLASS_LABEL)
+        return false;
     if (heap_is_buffer_of(heap, from, edge))
-        return tally->bytes_below[path] / ends;
-    enum heap_type type = heap_kind_of(heap, from)->type;
-    bool is_held = edge->label > HEAP_CLASS_LABEL ||
-                   (edge->label == HEAP_NO_LABEL && type != HEAP_ROOT && type != HEAP_CLASS &&
-                    type != HEAP_MODULE && !heap_has_stack(heap_kind_of(heap, from)));
-    return is_held && !heap_kind_of(heap, edge->to)->hidden ? tally->bytes_below[path] / ends : 0;
+        return true;
+    const struct heap_kind *kind = heap_kind_of(heap, from);
+    bool needs_name = kind->type == HEAP_ROOT || heap_is_module(kind) || heap_has_stack(kind) ||
+                      (kind->hidden && survey->paths->steps.items[source].kind != STEP_OBJECT);
+    return survey->is_end[edge->to] && (edge->label || !needs_name);
 }
 
 static struct error *add_edges(struct tally *tally, uint32_t from)
 {
-    uint32_t source = tally->path_of[from], other = tally->holder_of[source];
-    enum heap_type type = heap_kind_of(tally->heap, from)->type;
+    const struct survey *survey = tally->survey;
+    uint32_t source = survey->path_of[from], other = tally->holder_of[source];
     /* The variables of a module or an object are holders of their own, and a Hash's keys are not.
      */
-    bool names_holders = other == source && type != HEAP_HASH;
-    HEAP_EACH_EDGE (edge, tally->heap, from) {
-        uint64_t bytes = bytes_reached(tally, from, edge);
-        if (!bytes)
+    bool names_holders = other == source && heap_kind_of(survey->heap, from)->type != HEAP_HASH;
+    HEAP_EACH_EDGE (edge, survey->heap, from) {
+        if (!leads_off_its_path(survey, from, edge))
             continue;
-        struct share_key key = {tally->path_of[edge->to], other,
+        struct share_key key = {survey->path_of[edge->to], other,
                                 names_holders ? edge->label : HEAP_NO_LABEL};
         uint32_t id = 0;
         TRY(intern(&tally->keys, &key, sizeof(key), &id));
         if (id == tally->bytes.count)
             TRY(VEC_PUSH(&tally->bytes, 0));
-        tally->bytes.items[id] += tally->counted_in[edge->to] == id ? 0 : bytes;
+        if (tally->counted_in[edge->to] != id)
+            tally->bytes.items[id] += survey_bytes_each(survey, key.path);
         tally->counted_in[edge->to] = id;
     }
     return NULL;
 }
 
-struct error *sharing_note(struct census *census, struct paths *paths, const struct heap *heap,
-                           const uint32_t *path_of, const uint64_t *bytes_below)
+struct error *survey_shares(const struct survey *survey)
 {
-    AUTO(tally_deinit)
-    struct tally tally = {census, paths, heap, path_of, .bytes_below = bytes_below};
+    struct census *census = survey->census;
+    struct paths *paths = survey->paths;
+    const struct heap *heap = survey->heap;
+    AUTO(tally_deinit) struct tally tally = {.survey = survey};
     TRY(ALLOCATE(tally.holder_of, census->totals.count));
     TRY(heap_allocate_none(&tally.counted_in, heap->nodes.count));
     for (uint32_t path = 1; path < census->totals.count; path++) {
@@ -95,12 +90,13 @@ struct error *sharing_note(struct census *census, struct paths *paths, const str
         tally.holder_of[path] = is_member ? tally.holder_of[parent] : path;
     }
     for (uint32_t node = 0; node < heap->root; node++)
-        if (is_program_data(&tally, node))
+        if (is_program_data(survey, node))
             TRY(add_edges(&tally, node));
     for (uint32_t id = 0; id < tally.bytes.count; id++) {
         const struct share_key *key = intern_key(&tally.keys, id);
-        struct census_share share = {key->path, key->other,
-                                     .bytes = MIN(tally.bytes.items[id], bytes_below[key->path])};
+        struct census_share share = {
+            key->path, key->other,
+            .bytes = MIN(tally.bytes.items[id], survey->bytes_below[key->path])};
         if (share.bytes < LEAST_SHARED_BYTES)
             continue;
         TRY(intern_string(&paths->texts, intern_key(&heap->labels, key->label), &share.label));

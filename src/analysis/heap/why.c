@@ -1,6 +1,7 @@
 #include "memattach/analysis/why.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
+#include "memattach/model/class_names.h"
 
 #include <string.h>
 
@@ -36,6 +37,11 @@ static bool is_site(const struct heap *heap, uint32_t site, const char *target)
            (is_tail(target, size, file, strlen(file)) || is_tail(file, strlen(file), target, size));
 }
 
+static bool is_class(const struct heap_kind *kind, const char *name)
+{
+    return !strcmp(kind->name, name) || !strcmp(class_plain_name(kind->name), name);
+}
+
 /* A flag for each kind, or for each site: whether it matches. Malloc'ed, or null. */
 static bool *find_wanted(const struct why *why)
 {
@@ -45,7 +51,7 @@ static bool *find_wanted(const struct why *why)
     const char *name = why->target + (strncmp(why->target, "::", 2) ? 0 : 2);
     for (uint32_t i = 0; wanted && i < count; i++)
         wanted[i] = why->kind == WHY_SITE ? is_site(heap, i, why->target)
-                                          : !strcmp(heap->kinds.items[i].name, name);
+                                          : is_class(&heap->kinds.items[i], name);
     return wanted;
 }
 
@@ -128,4 +134,23 @@ char *why_describe(const struct why *why, const struct why_path *found)
     if (path && !paths_end_at(&why->paths, found->path, why->heap, found->example))
         return text_format("%s -> %s", path, heap_kind_of(why->heap, found->example)->name);
     return path ? strdup(path) : NULL;
+}
+
+struct holder_facts why_facts(const struct why *why, const struct why_path *found)
+{
+    struct holder_facts facts = {0};
+    for (uint32_t path = found->path; path; path = why->paths.steps.items[path].parent) {
+        struct holder_facts here = census_facts(&why->census, &why->paths, path);
+        if (!facts.block && here.block && here.block->fact.path == path)
+            facts.block = here.block;
+        if (path == found->path && here.slices && here.slices->fact.path == path)
+            facts.slices = here.slices;
+        /* The threads of a path differ, so only their own row can speak for them. */
+        if (here.wait && here.wait->fact.path == path && !facts.wait &&
+            (path == found->path || here.wait->fact.count == why->census.totals.items[path].ends))
+            facts.wait = here.wait;
+        if (!facts.limit && here.limit && why->census.totals.items[path].length)
+            facts.limit = here.limit;
+    }
+    return facts;
 }

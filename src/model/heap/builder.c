@@ -4,6 +4,7 @@
 
 #define LONGEST_NAME 4096
 #define LONGEST_VALUE 80
+#define MOST_FRAMES 64
 #define MOST_ITEMS (UINT32_MAX / 2)
 /* So that no sum of sizes can overflow. */
 #define MOST_BYTES (UINT64_C(1) << 47)
@@ -123,6 +124,57 @@ static struct error *add_edges(struct heap *heap, struct record_lists *lists)
     return NULL;
 }
 
+static struct error *keep_text(struct heap *heap, struct span span, const char **text)
+{
+    uint32_t id = 0;
+    TRY(intern_span(&heap->texts, span, LONGEST_NAME, &id));
+    *text = intern_key(&heap->texts, id);
+    return NULL;
+}
+
+static struct error *add_stack(struct heap *heap, const struct record_lists *lists)
+{
+    struct heap_frame frames[MOST_FRAMES] = {0};
+    struct heap_stack stack = {.node = (uint32_t)heap->nodes.count};
+    size_t count = MIN(lists->frames.count, MOST_FRAMES);
+    for (size_t i = 0; i < count; i++) {
+        frames[i].line = MIN(lists->frames.items[i].number, UINT32_MAX);
+        TRY(keep_text(heap, lists->frames.items[i].text, &frames[i].file));
+        TRY(keep_text(heap, lists->frames.items[i].method, &frames[i].method));
+    }
+    TRY(intern(&heap->frame_lists, frames, count * sizeof(*frames), &stack.frames));
+    return VEC_PUSH(&heap->stacks, stack);
+}
+
+static struct error *add_tuples(struct heap *heap, const struct record *record,
+                                const struct record_lists *lists)
+{
+    uint32_t node = (uint32_t)heap->nodes.count;
+    if (record->source.text.size) {
+        struct heap_source source = {node,
+                                     .line = (uint32_t)MIN(record->source.number, UINT32_MAX)};
+        TRY(keep_text(heap, record->source.text, &source.file));
+        TRY(VEC_PUSH(&heap->sources, source));
+    }
+    if (record->limit.text.size) {
+        struct heap_limit limit = {node, .value = MIN(record->limit.number, MOST_BYTES)};
+        TRY(keep_text(heap, record->limit.text, &limit.name));
+        TRY(VEC_PUSH(&heap->limits, limit));
+    }
+    return lists->frames.count ? add_stack(heap, lists) : NULL;
+}
+
+/* Ruby's own dumps have no digests, but the whole contents of most Strings. */
+static struct error *add_digest(struct heap *heap, const struct record *record)
+{
+    uint64_t digest = record->digest;
+    if (!digest && record->value.size && record->value.size == record->length)
+        digest = intern_hash(record->value.start, record->value.size);
+    return digest
+               ? VEC_PUSH(&heap->digests, (struct heap_digest){digest, (uint32_t)heap->nodes.count})
+               : NULL;
+}
+
 static struct error *add_details(struct builder *builder, const struct record *record,
                                  enum heap_type type, struct heap_node *node)
 {
@@ -173,6 +225,9 @@ struct error *builder_add(struct builder *builder, const struct record *record,
     heap->bytes += node.bytes;
     TRY(find_kind(builder, record, type, &node.kind));
     TRY(add_details(builder, record, type, &node));
+    TRY(add_tuples(heap, record, lists));
+    if (type == HEAP_STRING)
+        TRY(add_digest(heap, record));
     TRY(add_edges(heap, lists));
     /* The second word of most imemos is no class, though Ruby dumps it as one. */
     if (type != HEAP_IMEMO || SPAN_IS(record->detail, "ment") || SPAN_IS(record->detail, "fields"))

@@ -5,6 +5,7 @@
 
 #define LARGE_BYTES 1024
 #define MOST_METHOD_EDGES 16 /* only a damaged file has more */
+#define VM_STACK_UNIT 65536  /* the default sizes are multiples of it */
 #define SLOT_BYTES 40
 #define ELEMENT_BYTES 8
 #define HASH_ENTRY_BYTES 28 /* an st_table_entry, and its share of the bins */
@@ -15,6 +16,11 @@ void heap_deinit(struct heap *heap)
     vec_deinit(&heap->edges);
     vec_deinit(&heap->kinds);
     vec_deinit(&heap->values);
+    vec_deinit(&heap->sources);
+    vec_deinit(&heap->stacks);
+    vec_deinit(&heap->limits);
+    vec_deinit(&heap->digests);
+    intern_deinit(&heap->frame_lists);
     intern_deinit(&heap->texts);
     intern_deinit(&heap->labels);
     intern_deinit(&heap->sites);
@@ -67,17 +73,35 @@ const char *heap_site_of(const struct heap *heap, uint32_t site, uint32_t *line)
     return known ? intern_key(&heap->texts, known->file) : NULL;
 }
 
-static int compare_values(const void *left, const void *right)
+/* For any items that start with their node. */
+static int compare_nodes(const void *left, const void *right)
 {
-    const struct heap_value *a = left, *b = right;
-    return COMPARE(a->node, b->node);
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+const struct heap_source *heap_source_of(const struct heap *heap, uint32_t node)
+{
+    return VEC_FIND(&heap->sources, &node, compare_nodes);
+}
+
+const struct heap_source *heap_code_of(const struct heap *heap, uint32_t node)
+{
+    HEAP_EACH_EDGE (edge, heap, node)
+        if (heap_is_imemo(heap_kind_of(heap, edge->to), "iseq"))
+            return heap_source_of(heap, edge->to);
+    return NULL;
 }
 
 const char *heap_value_of(const struct heap *heap, uint32_t node)
 {
-    const struct heap_value *value =
-        VEC_FIND(&heap->values, &(struct heap_value){.node = node}, compare_values);
+    const struct heap_value *value = VEC_FIND(&heap->values, &node, compare_nodes);
     return value ? value->text : NULL;
+}
+
+uint64_t heap_stack_bytes(const struct heap *heap, uint32_t node)
+{
+    uint64_t bytes = heap->nodes.items[node].bytes / VM_STACK_UNIT * VM_STACK_UNIT;
+    return bytes && heap_has_stack(heap_kind_of(heap, node)) ? bytes : 0;
 }
 
 uint64_t heap_used_bytes(const struct heap *heap, uint32_t node)
@@ -89,6 +113,6 @@ uint64_t heap_used_bytes(const struct heap *heap, uint32_t node)
                     : type == HEAP_HASH  ? HASH_ENTRY_BYTES
                                          : 0;
     if (!unit || object->bytes < LARGE_BYTES || object->length == UINT32_MAX)
-        return object->bytes;
+        return object->bytes - heap_stack_bytes(heap, node);
     return MIN(object->bytes, SLOT_BYTES + unit * object->length);
 }

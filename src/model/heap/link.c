@@ -89,10 +89,17 @@ static struct error *add_root(struct heap *heap)
     return NULL;
 }
 
+static int compare_digests(const void *left, const void *right)
+{
+    const struct heap_digest *a = left, *b = right;
+    return a->digest != b->digest ? COMPARE(a->digest, b->digest) : COMPARE(a->node, b->node);
+}
+
 struct error *builder_finish(struct builder *builder)
 {
     TRY(index_nodes(builder));
     link_edges(builder);
+    VEC_SORT(&builder->heap->digests, compare_digests);
     TRY(builder_name_kinds(builder));
     return add_root(builder->heap);
 }

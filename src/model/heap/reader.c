@@ -38,6 +38,7 @@ void heap_reader_release(struct heap_reader **reader)
     builder_deinit(&(*reader)->builder);
     vec_deinit(&(*reader)->lists.references);
     vec_deinit(&(*reader)->lists.labels);
+    vec_deinit(&(*reader)->lists.frames);
     vec_deinit(&(*reader)->line);
     free(*reader);
     *reader = NULL;

@@ -16,6 +16,30 @@ static struct error *parse_labels(struct scanner *scanner, struct record_lists *
     return NULL;
 }
 
+static struct tuple parse_tuple(struct scanner *scanner)
+{
+    struct tuple tuple = {0};
+    size_t count = 0;
+    for (bool first = true; scan_next(scanner, "[]", &first); count++) {
+        if (count == 0)
+            tuple.text = scan_string(scanner);
+        else if (count == 1)
+            tuple.number = scan_count(scanner);
+        else if (count == 2)
+            tuple.method = scan_string(scanner);
+        else
+            scan_skip(scanner);
+    }
+    return tuple;
+}
+
+static struct error *parse_frames(struct scanner *scanner, struct record_lists *lists)
+{
+    for (bool first = true; scan_next(scanner, "[]", &first);)
+        TRY(VEC_PUSH(&lists->frames, parse_tuple(scanner)));
+    return NULL;
+}
+
 /* The value of "memattach" in the first line, or of "memattach_end" in the last. */
 static void parse_own(struct scanner *scanner, struct record *record, struct heap_gaps *gaps)
 {
@@ -71,6 +95,12 @@ static void parse_member(struct scanner *scanner, struct span key, struct record
         record->line = scan_count(scanner);
     else if (SPAN_IS(key, "value") && scan_peek(scanner) == '"')
         record->value = scan_string(scanner);
+    else if (SPAN_IS(key, "digest"))
+        record->digest = scan_address(scanner);
+    else if (SPAN_IS(key, "source"))
+        record->source = parse_tuple(scanner);
+    else if (SPAN_IS(key, "limit"))
+        record->limit = parse_tuple(scanner);
     else if (SPAN_IS(key, "shared"))
         record->shared = scan_flag(scanner);
     else if (SPAN_IS(key, "singleton"))
@@ -90,13 +120,15 @@ struct error *record_parse(struct record *record, struct record_lists *lists,
 {
     struct scanner scanner = {.at = line};
     *record = (struct record){0};
-    lists->references.count = lists->labels.count = 0;
+    lists->references.count = lists->labels.count = lists->frames.count = 0;
     for (bool first = true; scan_next(&scanner, "{}", &first);) {
         struct span key = scan_key(&scanner);
         if (SPAN_IS(key, "references"))
             TRY(parse_references(&scanner, lists));
         else if (SPAN_IS(key, "labels"))
             TRY(parse_labels(&scanner, lists));
+        else if (SPAN_IS(key, "stack"))
+            TRY(parse_frames(&scanner, lists));
         else
             parse_member(&scanner, key, record, gaps);
     }

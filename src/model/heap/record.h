@@ -10,14 +10,22 @@ struct labelled {
     struct span label;
 };
 
+/* A file and a line, with a frame's method; or a variable and its value. */
+struct tuple {
+    struct span text;
+    uint64_t number;
+    struct span method;
+};
+
 struct line_counts {
     uint64_t objects, roots, slot_bytes;
 };
 
 /* The spans point into the line. */
 struct record {
-    uint64_t address, class_address, superclass, bytes, length, line, format_version;
+    uint64_t address, class_address, superclass, bytes, length, line, digest, format_version;
     struct span type, detail, name, real_class_name, file, value;
+    struct tuple source, limit;
     struct line_counts counts; /* of the whole snapshot, in its last line */
     bool shared, singleton, is_header, is_trailer;
 };
@@ -26,6 +34,7 @@ struct record {
 struct record_lists {
     struct VEC(uint64_t) references;
     struct VEC(struct labelled) labels;
+    struct VEC(struct tuple) frames;
 };
 
 /* The line is padded as a scanner needs, and is overwritten. A header or trailer adds to `gaps`. */

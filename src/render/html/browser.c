@@ -1,6 +1,7 @@
 /* Packs the objects of the object browser. Each text is listed once, and referred to by index. */
 #include "html.h"
 #include "memattach/base/text.h"
+#include "memattach/model/class_names.h"
 #include "memattach/model/source.h"
 
 #include <inttypes.h>
@@ -94,7 +95,8 @@ static json_t *object_to_json(struct packer *packer, uint32_t node)
     return json_pack(
         "[oooooooooIoo]",
         object->address ? json_sprintf("0x%" PRIx64, object->address) : json_string(""),
-        text_id(packer, object->address ? heap_kind_of(heap, node)->name : "(roots)"),
+        text_id(packer,
+                object->address ? class_plain_name(heap_kind_of(heap, node)->name) : "(roots)"),
         owned_text_id(packer, detail_of(heap, node)), owned_text_id(packer, site_of(heap, node)),
         owned_text_id(packer, path), json_count(object->bytes),
         json_count(browser->inventory->retained_bytes[node]),

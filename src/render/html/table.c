@@ -62,11 +62,9 @@ static json_t *json_row(const struct table *table, const struct cell *cells)
 /* `order` gets the index of the column to sort by. */
 static json_t *json_columns(const struct table *table, size_t *order)
 {
-    static const char *const units[] = {[COLUMN_LABEL] = "text",
-                                        [COLUMN_NAME] = "text",
-                                        [COLUMN_FRAME] = "frame",
-                                        [COLUMN_PATH] = "text",
-                                        [COLUMN_GROUP] = "group"};
+    static const char *const units[] = {
+        [COLUMN_LABEL] = "text", [COLUMN_NAME] = "text", [COLUMN_FRAME] = "frame",
+        [COLUMN_PATH] = "text",  [COLUMN_NOTE] = "note", [COLUMN_GROUP] = "group"};
     json_t *columns = json_array();
     *order = table->columns->kind == COLUMN_GROUP;
     for (const struct column *at = table->columns; at < table->columns + table->column_count;

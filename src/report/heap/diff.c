@@ -1,6 +1,8 @@
 /* The report on what grew between two or three snapshots. */
+#include "memattach/model/class_names.h"
 #include "memattach/model/source.h"
 #include "memattach/report/views.h"
+#include "notes.h"
 
 #define PARTS_SHOWN 3
 
@@ -26,10 +28,10 @@ static void add_parts(struct block *table, const struct growth_parts *parts, siz
         if (part->objects[last] <= part->objects[0])
             continue;
         if (part->file)
-            row_note(table, "  %s %s at %s:%u", change.text, part->class_name,
+            row_note(table, "  %s %s at %s:%u", change.text, class_plain_name(part->class_name),
                      source_of(part->file, "").short_path, part->line);
         else
-            row_note(table, "  %s %s", change.text, part->class_name);
+            row_note(table, "  %s %s", change.text, class_plain_name(part->class_name));
     }
 }
 
@@ -48,9 +50,11 @@ static void add_holders(struct block *root, const struct growth_input *input,
         char *path =
             paths_describe(input->paths, holder->path, input->censuses[last]->totals.items);
         add_row(table, &whole, last);
-        cell_text(table, "Holder", COLUMN_PATH, "%s", block_take_text(table, path));
+        struct holder_notes notes = {.table = table};
+        note_facts(&notes, facts_that_matter(holder->facts, whole.bytes[last]));
+        note_sharers(&notes, input->paths, &holder->sharers);
+        cell_path_with_notes(&notes, "Holder", path);
         add_parts(table, holder->sites.count ? &holder->sites : &holder->classes, last);
-        add_sharers(table, input->paths, &holder->sharers);
     }
 }
 
@@ -63,7 +67,8 @@ static void add_classes(struct block *root, const struct growth_parts *classes, 
     struct block *table = add_block(root, BLOCK_TABLE, "Classes that grew");
     for (size_t i = 0, end = table_limit(table, rows_shown(options, count), count); i < end; i++) {
         add_row(table, &classes->items[i], last);
-        cell_text(table, "Class", COLUMN_NAME, "%s", classes->items[i].class_name);
+        cell_text(table, "Class", COLUMN_NAME, "%s",
+                  class_plain_name(classes->items[i].class_name));
     }
 }
 

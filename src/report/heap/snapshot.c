@@ -1,10 +1,14 @@
 /* The report on what one snapshot holds. */
 #include "memattach/base/text.h"
+#include "memattach/model/class_names.h"
 #include "memattach/model/source.h"
 #include "memattach/report/views.h"
 #include "memattach/report/width.h"
+#include "notes.h"
 
 #define TEXT_ROWS_IN_PAGE 20
+#define LEAST_WASTE_SHOWN 1024
+#define NOTABLE_PART 4
 #define SHARED_MEANS                                                                               \
     "Shared: the part that something else holds as well. It counts for one holder only."
 
@@ -19,13 +23,6 @@ void add_gaps(struct block *summary, const struct heap_gaps *gaps, const char *n
     struct gap_warnings found = gaps_describe(gaps, name);
     VEC_EACH (warning, &found)
         add_block(summary, BLOCK_WARNING, "Warning: %s.", warning->message);
-}
-
-void add_sharers(struct block *table, const struct paths *paths, const struct sharers *sharers)
-{
-    VEC_EACH (sharer, sharers)
-        row_note(table, "  also held by %s",
-                 block_take_text(table, paths_describe_edge(paths, sharer->path, sharer->label)));
 }
 
 static double share_of(const struct inventory *inventory, uint64_t bytes)
@@ -137,8 +134,17 @@ static void add_holders(struct block *tabs, const struct inventory *inventory, s
         else
             cell_text(table, "Shared", COLUMN_FIGURE, "%s", "");
         column_only_in(table, shows_shared ? IN_BOTH : IN_HTML);
-        cell_text(table, "Holder", COLUMN_PATH, "%s", block_take_text(table, path));
-        add_sharers(table, &inventory->paths, &holder->sharers);
+        struct holder_notes notes = {.table = table};
+        note_facts(&notes, holder->facts);
+        note_sharers(&notes, &inventory->paths, &holder->sharers);
+        if (holder->duplicate_bytes > bytes / NOTABLE_PART)
+            notes.items[notes.count++] = block_text(table, "%s of it is duplicate Strings",
+                                                    figure_bytes(holder->duplicate_bytes).text);
+        if (holder->stack_bytes > bytes / NOTABLE_PART)
+            notes.items[notes.count++] =
+                block_text(table, "%s of it is VM stacks, mostly not in RSS",
+                           figure_bytes(holder->stack_bytes).text);
+        cell_path_with_notes(&notes, "Holder", path);
     }
     if (shows_shared)
         add_block(table, BLOCK_FOOTNOTE, SHARED_MEANS);
@@ -161,11 +167,59 @@ static void add_rows(struct block *tabs, const struct inventory *inventory,
         cell_bytes(table, "Bytes", row->bytes);
         cell_number(table, "Share", UNIT_SHARE, share_of(inventory, row->bytes));
         cell_count(table, "Objects", row->objects);
-        cell_text(table, "Class", COLUMN_NAME, "%s", row->class_name);
+        cell_text(table, "Class", COLUMN_NAME, "%s", class_plain_name(row->class_name));
         if (by_site)
             cell_text(table, "Site", COLUMN_NAME, "%s:%u", source_of(row->file, "").short_path,
                       row->line);
     }
+}
+
+static void add_code(struct block *tabs, const struct inventory *inventory, size_t shown)
+{
+    struct block *table = add_block(tabs, BLOCK_TABLE, "Compiled code, by gem");
+    table->detail = "Code";
+    for (size_t i = 0, end = table_limit(table, shown, inventory->code.count); i < end; i++) {
+        const struct inventory_code *code = &inventory->code.items[i];
+        table_row(table, false);
+        cell_bytes(table, "Bytes", code->bytes);
+        cell_number(table, "Share", UNIT_SHARE, share_of(inventory, code->bytes));
+        cell_count(table, "Methods and blocks", code->objects);
+        cell_text(table, "Gem", COLUMN_NAME, "%s", code->gem);
+    }
+}
+
+static void add_duplicate(struct block *table, const struct inventory *inventory,
+                          const struct duplicate_group *group)
+{
+    const char *value = heap_value_of(inventory->heap, group->example);
+    uint32_t elsewhere = group->copies - group->paths.items->copies;
+    struct holder_notes notes = {.table = table};
+    table_row(table, false);
+    cell_bytes(table, "Wasted", group->wasted_bytes);
+    cell_count(table, "Copies", group->copies);
+    cell_bytes(table, "Length", inventory->heap->nodes.items[group->example].length);
+    if (value)
+        notes.items[notes.count++] = block_text(table, "\"%s\"", value);
+    if (elsewhere)
+        notes.items[notes.count++] =
+            block_text(table, "and %s on %s other path%s", figure_count(elsewhere).text,
+                       figure_count(group->path_count - 1).text, plural(group->path_count - 1));
+    cell_path_with_notes(&notes, "Held by",
+                         paths_describe(&inventory->paths, group->paths.items->path, NULL));
+}
+
+static void add_duplicates(struct block *tabs, const struct inventory *inventory,
+                           const struct report_options *options)
+{
+    const struct duplicates *duplicates = &inventory->duplicates;
+    struct block *table = add_block(tabs, BLOCK_TABLE, "Duplicate Strings, which waste %s in all",
+                                    figure_bytes(duplicates->wasted_bytes).text);
+    table->detail = "Duplicate Strings";
+    size_t count = 0;
+    VEC_EACH (group, &duplicates->groups)
+        count += group->wasted_bytes >= LEAST_WASTE_SHOWN;
+    for (size_t i = 0, end = table_limit(table, rows_shown(options, count), count); i < end; i++)
+        add_duplicate(table, inventory, &duplicates->groups.items[i]);
 }
 
 static void add_tables(struct block *root, const struct inventory *inventory,
@@ -177,6 +231,8 @@ static void add_tables(struct block *root, const struct inventory *inventory,
     add_holders(tabs, inventory, rows_shown(options, inventory->holders.count), holders);
     add_rows(tabs, inventory, &inventory->classes, options, holders, classes);
     add_rows(tabs, inventory, &inventory->sites, options, holders + classes, browser->site_groups);
+    add_code(tabs, inventory, rows_shown(options, inventory->code.count));
+    add_duplicates(tabs, inventory, options);
     add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE,
               SHARED_MEANS
               " The rest would be freed with the holder. Sites are those that are known.");

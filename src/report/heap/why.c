@@ -1,6 +1,7 @@
 /* The report on the paths that keep some objects alive. */
 #include "memattach/model/source.h"
 #include "memattach/report/views.h"
+#include "notes.h"
 
 #include <inttypes.h>
 
@@ -43,15 +44,16 @@ void view_why(struct block *root, const struct why *why, const struct report_opt
         explain_no_match(summary, why);
     add_gaps(summary, &why->heap->gaps, snapshot_name(0, 1));
 
-    struct block *table = add_block(root, BLOCK_TABLE, "Shortest paths from the roots");
+    struct block *table = add_block(root, BLOCK_TABLE, "Paths from the roots");
     size_t end = table_limit(table, rows_shown(options, why->found.count), why->found.count);
     for (size_t i = 0; i < end; i++) {
         const struct why_path *found = &why->found.items[i];
         table_row(table, false);
         cell_count(table, "Objects", found->objects);
         cell_bytes(table, "Bytes", found->bytes);
-        cell_text(table, "Path", COLUMN_PATH, "%s",
-                  block_take_text(table, why_describe(why, found)));
+        struct holder_notes notes = {.table = table};
+        note_facts(&notes, why_facts(why, found));
+        cell_path_with_notes(&notes, "Path", why_describe(why, found));
         add_example(table, why->heap, found->example);
     }
 }

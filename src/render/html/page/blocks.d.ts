@@ -3,6 +3,7 @@
 type Unit =
   | "text"
   | "frame" // a text that the flame graph can be searched for
+  | "note" // shown below the last cell of its row
   | "count"
   | "bytes"
   | "share"

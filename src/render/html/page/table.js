@@ -31,7 +31,9 @@ function renderCell(table, row, index) {
   }
   const { findFrame, openGroup } = links;
   const group = hiddenCell(table, row, "group");
-  const title = row.filter((other) => typeof other === "string").join(" at ");
+  const title = row
+    .filter((other, i) => typeof other === "string" && isName(table.columns[i]))
+    .join(" at ");
   const action =
     typeof group === "number" && openGroup
       ? () => openGroup(group, title)
@@ -100,6 +102,9 @@ function renderTable(table, pageRows = TABLE_ROWS) {
    */
   function renderRow(row, most) {
     const cells = shown.map((index) => renderCell(table, row, index));
+    const note = hiddenCell(table, row, "note");
+    if (typeof note === "string" && note)
+      cells[cells.length - 1].append(make("div", "row-note", note));
     const amount = row[view.order];
     if (typeof amount === "number" && amount > 0)
       cells[shown.indexOf(view.order)].style.setProperty("--bar", `${(100 * amount) / most}%`);
