@@ -56,7 +56,8 @@ static struct error *put_label(const struct dump_writer *writer, const struct du
                                                       [LABEL_MEMBER] = ".",
                                                       [LABEL_LOCAL] = "local ",
                                                       [LABEL_FIBER_LOCAL] = "fiber-local :",
-                                                      [LABEL_THREAD_VARIABLE] = LONGEST_PREFIX};
+                                                      [LABEL_THREAD_VARIABLE] = LONGEST_PREFIX,
+                                                      [LABEL_FIBER_STORAGE] = "fiber-storage :"};
     char text[sizeof(LONGEST_PREFIX) + HEAP_NAME_LIMIT];
     char *end = mempcpy(stpcpy(text, prefixes[label->kind]),
                         writer->label_texts.items + label->text, label->size);

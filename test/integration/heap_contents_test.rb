@@ -11,7 +11,7 @@ class HeapContentsTest < SnapshotTest
     "self" => "self", "outer local" => "local outer", "inner local" => "local inner",
     "small Hash" => "[:price]", "large Hash" => "[:total]", "dynamic Symbol" => "[:made0]",
     "fiber-local" => "fiber-local :request", "suspended fiber's local" => "fiber-local :cursor",
-    "thread variable" => "thread-variable :pool"
+    "thread variable" => "thread-variable :pool", "Fiber storage" => "fiber-storage :tenant"
   }.freeze
   COMPARED = %w[type memsize length size bytesize capacity struct imemo_type name].freeze
   THREADS = %w[VM/thread fiber].freeze
@@ -25,7 +25,7 @@ class HeapContentsTest < SnapshotTest
     ours = snapshot(target)
     assert_agrees Dump.new(File.read("#{scratch}/own.json")), ours
 
-    assert_empty LABELS.keys - held.keys - ["Data member"]
+    assert_empty LABELS.keys - held.keys - (ruby.since?("3.2") ? [] : ["Data member", "Fiber storage"])
     held.each { |name, address| assert_includes ours.labels_of(address), LABELS.fetch(name), name }
     assert_equal "Shop", ours.holder(held["constant"])["name"]
     assert_equal [target.pid, ruby.version], ours.heading.values_at("pid", "ruby")

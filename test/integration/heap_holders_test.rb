@@ -100,6 +100,7 @@ class HeapHoldersTest < SnapshotTest
   def line_of(mark) = SOURCE.index { _1.end_with?("# #{mark}\n") } + 1
 
   def check_sharing(holders)
+    assert_empty holders.fetch("UNEVEN -> Array -> String")["shared_with"]
     { "COPY" => ["ROWS", 1_400_000], "INDEX" => ["LIST", 900_000],
       "TEXT" => ["TEXT_COPY", 700_000] }.each do |name, (other, least)|
       assert_equal [other], holders.fetch(name)["shared_with"]
@@ -136,6 +137,7 @@ class HeapHoldersTest < SnapshotTest
     assert_equal({ "variable" => "@max_size", "value" => 500, "unit" => "entries" },
                  holders.fetch("CACHE -> @data")["limit"])
     assert_nil holders.fetch("OUTGROWN -> @data")["limit"]
+    assert_nil holders.fetch("SWOLLEN -> @data -> Hash -> Array")["limit"]
   end
 
   def check_duplicates(report)

@@ -19,7 +19,7 @@ struct census_row {
 struct census_share {
     uint32_t path, other;
     const char *label; /* of the edge from `other`, or "" */
-    uint64_t bytes;    /* an estimate of what it reaches, on `path` and beyond */
+    uint64_t bytes;    /* that it reaches, on `path` and beyond */
 };
 
 /* An object with much below it, as it can be recognised in another snapshot unless it has moved. */

@@ -104,6 +104,7 @@ enum heap_label {
     LABEL_LOCAL,
     LABEL_FIBER_LOCAL,
     LABEL_THREAD_VARIABLE,
+    LABEL_FIBER_STORAGE,
     LABEL_KINDS,
 };
 

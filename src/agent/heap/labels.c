@@ -6,6 +6,7 @@ enum {
     ST_CONTINUE = 0,
     CONTEXT_SEARCH_BYTES = 96,
     FIBER_BYTES = 2048,
+    STORAGE_AFTER_LOCALS = 24,  /* in rb_execution_context_t */
     NAMELESS_ID_LIMIT = 100000, /* the search ends after this many in a row */
     LOWEST_ADDRESS = 0x10000,
 };
@@ -112,6 +113,15 @@ static void label_fiber_locals(uint64_t context)
                               ids->items[i].value);
 }
 
+/* Before Fiber[] came, this field was a pointer to no object. */
+static void label_fiber_storage(uint64_t context)
+{
+    uint64_t field = context + state.locals_in_context + STORAGE_AFTER_LOCALS;
+    if (state.locals_in_context && is_visited(word_at(field)) &&
+        type_of(word_at(field)) == TYPE_HASH)
+        label_pairs(word_at(field), LABEL_FIBER_STORAGE);
+}
+
 static void label_data(uint64_t object)
 {
     struct text name = struct_name(object);
@@ -124,6 +134,7 @@ static void label_data(uint64_t object)
             label(LABEL_VARIABLE, text_from("self"), word_at(data + BLOCK_SELF));
     } else if (context_in(object)) {
         label_fiber_locals(context_in(object));
+        label_fiber_storage(context_in(object));
     }
 }
 

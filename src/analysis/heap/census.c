@@ -1,4 +1,5 @@
 #include "memattach/analysis/census.h"
+#include "memattach/analysis/path_tree.h"
 #include "memattach/base/scope.h"
 #include "survey.h"
 
@@ -60,8 +61,24 @@ static void take_hidden_lengths(struct census *census, const struct paths *paths
                 lengths[path].shared ? lengths[path].shared : lengths[path].own;
 }
 
+static struct error *weigh_nodes(const struct survey *survey, uint64_t **bytes_held)
+{
+    AUTO(path_tree_deinit) struct path_tree tree = {0};
+    TRY(path_tree_init(&tree, survey->paths, survey->heap, survey->path_of));
+    TRY(ALLOCATE(*bytes_held, survey->heap->nodes.count));
+    for (size_t i = tree.order.count; i-- > 1;) {
+        uint32_t node = tree.order.items[i];
+        (*bytes_held)[node] += heap_used_bytes(survey->heap, node);
+        (*bytes_held)[tree.holder[node]] += (*bytes_held)[node];
+    }
+    return NULL;
+}
+
 static struct error *take_survey(struct survey survey)
 {
+    AUTO_FREE uint64_t *bytes_held = NULL;
+    TRY(weigh_nodes(&survey, &bytes_held));
+    survey.bytes_held = bytes_held;
     AUTO_FREE uint64_t *bytes_below = NULL;
     TRY(ALLOCATE(bytes_below, survey.census->totals.count));
     for (size_t path = survey.census->totals.count; path-- > 1;) {

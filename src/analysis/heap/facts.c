@@ -22,10 +22,11 @@ static struct error *keep(const struct survey *survey, const char *text, const c
     return text ? intern_string(&survey->paths->texts, text, copy) : NULL;
 }
 
-static void count_in(const struct survey *survey, struct fact *fact)
+/* The links of a chain share a path, and hold each other. */
+static void count_in(const struct survey *survey, struct fact *fact, uint32_t node)
 {
     fact->count++;
-    fact->bytes += survey_bytes_each(survey, fact->path);
+    fact->bytes = MIN(fact->bytes + survey->bytes_held[node], survey->bytes_below[fact->path]);
 }
 
 /* A Proc refers to the variables of its own scope, and those to the variables of the next. */
@@ -87,7 +88,7 @@ static struct error *find_blocks(const struct survey *survey, struct facts *fact
             TRY(note_captures(survey, node, &block));
             TRY(VEC_PUSH(&facts->blocks, block));
         }
-        count_in(survey, &facts->blocks.items[id].fact);
+        count_in(survey, &facts->blocks.items[id].fact, node);
     }
     return NULL;
 }
@@ -119,7 +120,8 @@ static uint32_t wasted_buffer(const struct survey *survey, const uint32_t *neede
             const struct heap_node *buffer = &heap->nodes.items[edge->to];
             if (heap_is_buffer_of(heap, slice, edge) && buffer->bytes >= LEAST_BUFFER_BYTES &&
                 survey->path_of[edge->to] == survey->path_of[slice] &&
-                MAX(needed[edge->to], heap->nodes.items[slice].length) <= buffer->length / SLICE_PART)
+                MAX(needed[edge->to], heap->nodes.items[slice].length) <=
+                    buffer->length / SLICE_PART)
                 return edge->to;
         }
     return HEAP_NONE;
@@ -194,7 +196,10 @@ static struct error *find_waits(const struct survey *survey, struct facts *facts
             TRY(keep_frames(survey, stack->frames, &wait));
             TRY(VEC_PUSH(&facts->waits, wait));
         }
-        count_in(survey, &facts->waits.items[id].fact);
+        /* What a thread holds varies with its work, and its stack is what it costs. */
+        struct fact *fact = &facts->waits.items[id].fact;
+        fact->count++;
+        fact->bytes += survey->bytes_below[key[0]] / survey->census->totals.items[key[0]].ends;
     }
     return NULL;
 }
@@ -225,7 +230,7 @@ static struct error *find_limits(const struct survey *survey, struct facts *fact
         }
         struct limit_fact *fact = &facts->limits.items[*number - 1];
         fact->value = MIN(fact->value + limit->value, UINT64_MAX / 2 / BYTE_LIMIT_SLACK);
-        count_in(survey, &fact->fact);
+        count_in(survey, &fact->fact, limit->node);
     }
     return NULL;
 }
@@ -274,16 +279,19 @@ void facts_deinit(struct facts *facts)
     facts->chief = NULL;
 }
 
-/* A limit says nothing of a collection that has outgrown it. */
+/* A limit says nothing of a collection that has outgrown it, or of one of the cache's entries. */
 static const struct limit_fact *limit_over(const struct census *census, const struct paths *paths,
                                            uint32_t holder)
 {
     const struct path_total *total = &census->totals.items[holder];
     uint32_t path = holder;
-    for (int steps = 0; steps < LIMIT_REACH && !census->facts.chief[path][FACT_LIMIT] &&
-                        paths->steps.items[path].kind == STEP_OBJECT;
-         steps++)
-        path = paths->steps.items[path].parent;
+    for (int steps = 0; steps < LIMIT_REACH && !census->facts.chief[path][FACT_LIMIT]; steps++) {
+        const struct step *step = &paths->steps.items[path];
+        const struct path_total *above = &census->totals.items[step->parent];
+        if (step->kind != STEP_OBJECT || step->is_text || above->length > above->ends)
+            return NULL;
+        path = step->parent;
+    }
     uint32_t number = census->facts.chief[path][FACT_LIMIT];
     if (!number)
         return NULL;

@@ -23,7 +23,7 @@ struct error *survey_landmarks(const struct survey *survey)
         if (!survey->is_end[node] || census_is_member(survey->census, survey->paths, path))
             continue;
         const struct step *step = &survey->paths->steps.items[path];
-        if (step->kind == STEP_OBJECT && survey_bytes_each(survey, path) >= LEAST_LANDMARK_BYTES)
+        if (step->kind == STEP_OBJECT && survey->bytes_held[node] >= LEAST_LANDMARK_BYTES)
             TRY(VEC_PUSH(
                 &survey->census->landmarks,
                 (struct census_landmark){identity_of(survey->heap, node, step->name), path}));

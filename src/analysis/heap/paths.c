@@ -1,5 +1,6 @@
 #include "memattach/analysis/paths.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/class_names.h"
 
 #include <string.h>
 
@@ -111,7 +112,7 @@ static void put_length(FILE *out, uint64_t length)
 
 static void put_class(FILE *out, const struct step *step, const struct path_total *total)
 {
-    (void)fputs(step->name, out);
+    (void)fputs(class_plain_name(step->name), out);
     if (total && total->ends == 1 && total->length && step->kind == STEP_OBJECT) {
         (void)fputs(" (", out);
         put_length(out, total->length);

@@ -70,7 +70,7 @@ static struct error *add_edges(struct tally *tally, uint32_t from)
         if (id == tally->bytes.count)
             TRY(VEC_PUSH(&tally->bytes, 0));
         if (tally->counted_in[edge->to] != id)
-            tally->bytes.items[id] += survey_bytes_each(survey, key.path);
+            tally->bytes.items[id] += survey->bytes_held[edge->to];
         tally->counted_in[edge->to] = id;
     }
     return NULL;

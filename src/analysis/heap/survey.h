@@ -11,15 +11,9 @@ struct survey {
     const bool *is_end;      /* by node */
     /* By path: its own bytes, and those of all paths that go on from it. */
     const uint64_t *bytes_below;
+    const uint64_t *bytes_held; /* by node: its own, and those of all whose path leads through it */
 };
 
 MUST_CHECK struct error *survey_landmarks(const struct survey *survey);
 MUST_CHECK struct error *survey_shares(const struct survey *survey);
 MUST_CHECK struct error *survey_facts(const struct survey *survey);
-
-/* What one of the objects that a path ends at has below it, on average. */
-static inline uint64_t survey_bytes_each(const struct survey *survey, uint32_t path)
-{
-    uint32_t ends = survey->census->totals.items[path].ends;
-    return survey->bytes_below[path] / (ends ? ends : 1);
-}

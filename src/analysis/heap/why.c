@@ -132,7 +132,8 @@ char *why_describe(const struct why *why, const struct why_path *found)
 {
     AUTO_FREE char *path = paths_describe(&why->paths, found->path, why->census.totals.items);
     if (path && !paths_end_at(&why->paths, found->path, why->heap, found->example))
-        return text_format("%s -> %s", path, heap_kind_of(why->heap, found->example)->name);
+        return text_format("%s -> %s", path,
+                           class_plain_name(heap_kind_of(why->heap, found->example)->name));
     return path ? strdup(path) : NULL;
 }
 

@@ -28,8 +28,9 @@ struct error *write_explanation_json(FILE *file, const struct explanation *expla
         put_snapshot_members(&stream, inventory, warnings, options);
     } else {
         json_stream_put(&stream, "warnings", warnings);
-        json_stream_put_members(&stream, json_pack("{snsns[]s[]s[]}", "totals", "garbage",
-                                                   "holders", "classes", "sites"));
+        json_stream_put_members(&stream, json_pack("{snsnsns[]s[]s[]s[]s[]}", "totals", "garbage",
+                                                   "duplicated", "holders", "classes", "sites",
+                                                   "code", "duplicate_strings"));
     }
     return json_stream_end_report(&stream);
 }

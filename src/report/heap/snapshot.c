@@ -6,8 +6,12 @@
 #include "memattach/report/width.h"
 #include "notes.h"
 
+#include <string.h>
+
 #define TEXT_ROWS_IN_PAGE 20
 #define LEAST_WASTE_SHOWN 1024
+#define LAST_STEPS_SHOWN 3
+#define ARROW " -> "
 #define NOTABLE_PART 4
 #define SHARED_MEANS                                                                               \
     "Shared: the part that something else holds as well. It counts for one holder only."
@@ -74,7 +78,7 @@ static struct error *add_step(struct flame *flame, const struct step *step, uint
                                           [STEP_MODULE] = BOX_GEM,
                                           [STEP_THREAD] = BOX_RUBY};
     AUTO_FREE char *text =
-        text_format("%s%s%s%s", step->label, *step->label ? ": " : "", step->name,
+        text_format("%s%s%s%s", step->label, *step->label ? ": " : "", class_plain_name(step->name),
                     step->repeats && step->kind == STEP_OBJECT ? " (and so on)" : "");
     return flame_enter(flame, kinds[step->kind], text, box);
 }
@@ -188,6 +192,21 @@ static void add_code(struct block *tabs, const struct inventory *inventory, size
     }
 }
 
+/* The first step of a long path names the holder, and the last few name the String. */
+static char *without_middle(char *path)
+{
+    const char *first = path ? strstr(path, ARROW) : NULL, *tail = first;
+    size_t steps = 0;
+    for (const char *at = first; at; at = strstr(at + 1, ARROW))
+        if (++steps > LAST_STEPS_SHOWN)
+            tail = strstr(tail + 1, ARROW);
+    if (steps <= LAST_STEPS_SHOWN + 1)
+        return path;
+    char *shorter = text_format("%.*s" ARROW "...%s", (int)(first - path), path, tail);
+    free(path);
+    return shorter;
+}
+
 static void add_duplicate(struct block *table, const struct inventory *inventory,
                           const struct duplicate_group *group)
 {
@@ -204,8 +223,9 @@ static void add_duplicate(struct block *table, const struct inventory *inventory
         notes.items[notes.count++] =
             block_text(table, "and %s on %s other path%s", figure_count(elsewhere).text,
                        figure_count(group->path_count - 1).text, plural(group->path_count - 1));
-    cell_path_with_notes(&notes, "Held by",
-                         paths_describe(&inventory->paths, group->paths.items->path, NULL));
+    cell_path_with_notes(
+        &notes, "Held by",
+        without_middle(paths_describe(&inventory->paths, group->paths.items->path, NULL)));
 }
 
 static void add_duplicates(struct block *tabs, const struct inventory *inventory,
