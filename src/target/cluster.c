@@ -25,26 +25,31 @@ static bool is_descendant(struct cluster_choice choice, int pid)
     return false;
 }
 
-static struct error *open_ruby(struct process *process, int pid)
+static struct error *find_ruby(const struct process *process)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(ruby_deinit) struct ruby ruby = {0};
-    TRY(process_open(process, pid));
-    struct error *error = process_check_access(process);
-    error = error ? error : maps_read(&maps, pid);
-    error = error ? error : ruby_find(&ruby, &process->memory, &maps);
-    if (error && process_has_exited(process))
-        return error_replace(error, process_exited_error(pid));
-    return error_prefix(error, "cannot measure process %d: ", pid);
+    TRY(maps_read(&maps, process->pid));
+    return ruby_find(&ruby, &process->memory, &maps);
 }
 
-static struct error *add_process(struct explanation *explanation, int pid, bool with_secrets)
+/* Without `needs_ruby`, a process that runs none is left out. */
+static struct error *add_process(struct cluster_choice choice, int pid, bool needs_ruby,
+                                 struct explanation *explanation)
 {
     AUTO(process_close) struct process process = {0};
     struct explained_process measured = {.pid = pid};
     struct proc_stat stat;
-    TRY(open_ruby(&process, pid));
-    proc_read_command(pid, with_secrets, measured.command, sizeof(measured.command));
+    TRY(process_open(&process, pid));
+    TRY(process_check_access(&process));
+    struct error *error = find_ruby(&process);
+    if (error && process_has_exited(&process))
+        return error_replace(error, process_exited_error(pid));
+    if (error)
+        return needs_ruby ? error_prefix(error, "cannot measure process %d: ", pid)
+                          : error_replace(error, NULL);
+
+    proc_read_command(pid, choice.with_secrets, measured.command, sizeof(measured.command));
     if (!rss_measure(&process, RSS_MEASURE_SECONDS, &measured.memory) ||
         !proc_read_stat(pid, &stat))
         return process_exited_error(pid);
@@ -53,17 +58,25 @@ static struct error *add_process(struct explanation *explanation, int pid, bool 
     return VEC_PUSH(&explanation->processes, measured);
 }
 
+/* A snapshot's forked copy has no exit signal. A fork whose mappings are hidden is kept, so that
+ * the lack of permission is reported. */
+static bool may_be_worker(int pid)
+{
+    AUTO(maps_deinit) struct maps maps = {0};
+    struct proc_stat stat;
+    return proc_read_stat(pid, &stat) && stat.rss_bytes && stat.exit_signal &&
+           (succeeded(maps_read(&maps, pid)) ? ruby_is_likely(&maps) : stat.forked_only);
+}
+
 static struct error *add_descendants(struct cluster_choice choice, struct explanation *explanation)
 {
     AUTO(vec_deinit) struct id_list pids = {0};
-    AUTO(maps_deinit) struct maps maps = {0};
     TRY(proc_list_processes(&pids));
     VEC_EACH (pid, &pids) {
-        if (is_chosen(choice, *pid) || !is_descendant(choice, *pid) ||
-            !succeeded(maps_read(&maps, *pid)) || !ruby_is_likely(&maps))
+        if (is_chosen(choice, *pid) || !is_descendant(choice, *pid) || !may_be_worker(*pid))
             continue;
         if (choice.with_descendants)
-            TRY(error_unless(add_process(explanation, *pid, choice.with_secrets), ERROR_GONE));
+            TRY(error_unless(add_process(choice, *pid, false, explanation), ERROR_GONE));
         else
             explanation->workers_left_out++;
     }
@@ -80,8 +93,12 @@ static int compare_sizes(const void *left, const void *right)
 struct error *cluster_measure(struct cluster_choice choice, struct explanation *explanation)
 {
     for (size_t i = 0; i < choice.count; i++)
-        TRY(add_process(explanation, choice.pids[i], choice.with_secrets));
+        TRY(add_process(choice, choice.pids[i], !choice.with_descendants, explanation));
     TRY(add_descendants(choice, explanation));
+    if (!explanation->processes.count)
+        return error_new("neither process %d nor any of its descendants runs Ruby. `memattach "
+                         "list` shows the visible Ruby processes",
+                         choice.pids[0]);
     VEC_SORT(&explanation->processes, compare_sizes);
     return NULL;
 }
