@@ -101,9 +101,17 @@ static bool is_above_guard(const struct maps *maps, const struct mapping *mappin
            below->end - below->start <= LARGEST_GUARD_PAGES * PAGE_BYTES;
 }
 
-/* The kernel may have merged a thread's stack with other memory, so its bounds come from libc's
- * record. Fibers and M:N threads have no such record. Each of their stacks has a guard below it,
- * and frames or a free list's entry at its top, which point into it. */
+/* Each stack of a Fiber or an M:N thread has a guard below it, and frames or a free list's entry at
+ * its top, which point into it. From Ruby 4.0, an M:N thread's VM stack is a mapping of its own. */
+static bool is_whole_stack(const struct maps *maps, const struct mapping *mapping, const struct page_copy *top)
+{
+    return mapping->end - mapping->start >= LEAST_STACK_BYTES &&
+           ((is_above_guard(maps, mapping) && points_into(top, mapping)) ||
+            has_first_frame(top, (struct range){mapping->start, mapping->end}));
+}
+
+/* The kernel may have merged a native thread's stack with other memory, so its bounds come from
+ * libc's record. */
 static void claim_in_mapping(struct resident_pages *pages, const struct mapping *mapping,
                              struct memory_parts *parts)
 {
@@ -124,8 +132,7 @@ static void claim_in_mapping(struct resident_pages *pages, const struct mapping 
             add_stack(parts, resident_claim(pages, MAX(start, mapping->start), at + PAGE_BYTES));
         has_thread |= start != 0;
     }
-    if (!has_thread && run <= DEEPEST_STACK_BYTES && is_above_guard(pages->maps, mapping) &&
-        mapping->end - mapping->start >= LEAST_STACK_BYTES && points_into(&page, mapping))
+    if (!has_thread && run <= DEEPEST_STACK_BYTES && is_whole_stack(pages->maps, mapping, &page))
         add_stack(parts, resident_claim(pages, mapping->start, mapping->end));
 }
 

@@ -10,8 +10,7 @@ class Shop < Child
   # With no workers, one process serves.
   def initialize(workers: 0, env: {})
     settings = { "PORT" => "0", "WEB_CONCURRENCY" => workers.to_s, **env }
-    super(SYSTEM_RUBY, "-e", "$stdout.reopen($stderr); load '/usr/bin/puma'", "--", "-C", "puma.rb",
-          chdir: "#{FIXTURES}/shop", env: settings)
+    super(*command(workers), chdir: folder, env: settings)
     @port = await(%r{Listening on http://127\.0\.0\.1:(\d+)})[1].to_i
     await(/(Worker \d+ .*booted.*){#{workers}}/m)
     @random = Random.new(1)
@@ -23,9 +22,9 @@ class Shop < Child
   # Makes requests, each on a new connection so that all workers get some. Raises if one fails.
   def visit(count)
     count.times do
-      page = @random.rand(10).zero? ? "/cart" : "/products/#{@random.rand(500)}"
+      page = next_page
       response = Net::HTTP.start("127.0.0.1", port, nil, max_retries: 0) do |http|
-        http.get("#{page}?sid=#{@random.rand(1 << 40)}")
+        http.get(page)
       end
       raise Failure, "#{page} answered #{response.code}: #{errors}" unless response.code == "200"
     end
@@ -43,5 +42,18 @@ class Shop < Child
       visitor.join
     end
     made
+  end
+
+  private
+
+  def folder = "#{FIXTURES}/shop"
+
+  def command(_workers)
+    [SYSTEM_RUBY, "-e", "$stdout.reopen($stderr); load '/usr/bin/puma'", "--", "-C", "puma.rb"]
+  end
+
+  def next_page
+    page = @random.rand(10).zero? ? "/cart" : "/products/#{@random.rand(500)}"
+    "#{page}?sid=#{@random.rand(1 << 40)}"
   end
 end
