@@ -40,6 +40,17 @@ class ExplainTest < ExplainingTest
     end
   end
 
+  def test_the_largest_mapped_file_is_named_as_text
+    target = start_parts
+    target.evaluate(%(map_file("#{scratch}/geo\\e\\xff.db", 60_000_000)))
+    assert_match(/is mapped files .* largest is geo\S+\.db, with 57\.2 MiB/, flowed(explain(target)))
+    %w[text json html].each do |format|
+      output = explain(target, "-f", format)
+      assert_predicate output, :valid_encoding?
+      refute_includes output, "\e"
+    end
+  end
+
   def test_the_advice_under_jemalloc_is_about_jemalloc
     target = start_parts(env: JEMALLOC)
     target.call(:fragment, 60_000)

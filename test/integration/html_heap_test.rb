@@ -25,7 +25,9 @@ class HtmlHeapTest < LiveTest
 
   def test_from_a_holder_down_to_a_string_and_back
     show("heap", "-p", shelves(100_000).pid, "--strings")
-    assert_match(/\AThe largest holder is LIBRARY -> .*img.* -> @books, /, browser.text("h1"))
+    rss, holder = browser.texts("h1")
+    assert_match(/\AThe RSS of the process is /, rss)
+    assert_match(/\AThe largest holder is LIBRARY -> .*img.* -> @books, /, holder)
     assert_includes boxes.grep(/\ABook: /).join, "MiB"
     assert_match(/This page has [\d,]+ of the 2\d\d,\d+ objects/, browser.text(".note"))
     assert_operator File.size(page), :<, 4 << 20

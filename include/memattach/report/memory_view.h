@@ -17,11 +17,14 @@ struct memory_sentence memory_advice(const struct memory_parts *parts);
 /* What a snapshot's live objects take of the parts. All zero without one. */
 struct live_bytes {
     uint64_t in_slots, outside_slots;
+    uint64_t of_code; /* of both */
 };
 
 /* The parts, the largest first. */
-void add_memory_table(struct block *parent, const struct memory_parts *parts,
-                      struct live_bytes live);
+struct block *add_memory_table(struct block *parent, const struct memory_parts *parts,
+                               struct live_bytes live);
+/* Below a table that is the last block of `root`. HTML does not show a table's own footnotes. */
+void add_table_footnote(struct block *root, struct block *table, const char *text);
 /* The opening of a report: RSS, its parts, and advice. `subject` is as in "process 12". */
 void add_memory_opening(struct block *root, const char *subject, const struct memory_parts *parts,
                         const struct inventory *inventory);

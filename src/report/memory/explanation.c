@@ -30,8 +30,8 @@ static void add_cluster(struct block *root, const struct explanation *explanatio
         cell_text(table, "PID", COLUMN_LABEL, "%d", process->pid);
         cell_text(table, "Command", COLUMN_NAME, "%s", process->command);
     }
-    add_block(
-        table, BLOCK_FOOTNOTE,
+    add_table_footnote(
+        root, table,
         "Private: freed if the process exits. Shared: still in common with the master "
         "or other workers, and libraries. For the details of another process, pass only its PID.");
 }

@@ -25,8 +25,8 @@ static int compare_parts(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : strcmp(a->name, b->name);
 }
 
-void add_memory_table(struct block *parent, const struct memory_parts *parts,
-                      struct live_bytes live)
+struct block *add_memory_table(struct block *parent, const struct memory_parts *parts,
+                               struct live_bytes live)
 {
     struct part rows[] = {
         {"Ruby's heap pages", parts->heap_page_bytes, live.in_slots, parts->heap_known},
@@ -42,7 +42,9 @@ void add_memory_table(struct block *parent, const struct memory_parts *parts,
         {name_of_rest(parts), memory_parts_rest(parts), 0, true},
     };
     qsort(rows, COUNT_OF(rows), sizeof(*rows), compare_parts);
-    struct block *table = add_block(parent, BLOCK_TABLE, "Parts of RSS");
+    struct block *table =
+        add_block(parent, BLOCK_TABLE, "Parts of RSS%s",
+                  parts->processes > 1 ? ", with shared pages counted in each process" : "");
     for (const struct part *row = rows; row < rows + COUNT_OF(rows); row++) {
         if (!row->is_shown)
             continue;
@@ -57,20 +59,7 @@ void add_memory_table(struct block *parent, const struct memory_parts *parts,
                       row->of_live_objects > row->bytes ? "have reserved" : "take",
                       figure_bytes(row->of_live_objects).text);
     }
-    if (parts->processes > 1)
-        add_block(table, BLOCK_FOOTNOTE, "A page that processes share counts in each of them.");
-    if (parts->transient_heap_bytes >= NOTABLE_BYTES)
-        add_block(table, BLOCK_FOOTNOTE,
-                  "In use from malloc includes %s of Ruby's transient heap, which stops growing at "
-                  "32 MiB.",
-                  figure_bytes(parts->transient_heap_bytes).text);
-}
-
-/* Ruby gives their size as that of their whole stack, which is a part of its own. */
-static bool has_stack(const struct heap_kind *kind)
-{
-    return kind->type == HEAP_DATA &&
-           (!strcmp(kind->detail, "VM/thread") || !strcmp(kind->detail, "fiber"));
+    return table;
 }
 
 static struct live_bytes live_bytes_of(const struct inventory *inventory)
@@ -78,10 +67,19 @@ static struct live_bytes live_bytes_of(const struct inventory *inventory)
     if (!inventory || !inventory->heap->slot_bytes)
         return (struct live_bytes){0};
     const struct heap *heap = inventory->heap;
-    uint64_t bytes = 0;
+    uint64_t bytes = inventory->bytes, code = 0;
+    /* A VM stack counts in the size of its Thread or Fiber, but is in a part of its own. */
     for (uint32_t node = 0; node < heap->root; node++)
-        bytes += has_stack(heap_kind_of(heap, node)) ? 0 : heap->nodes.items[node].bytes;
-    return (struct live_bytes){heap->slot_bytes, bytes - MIN(bytes, heap->slot_bytes)};
+        bytes -= MIN(bytes, heap_stack_bytes(heap, node));
+    VEC_EACH (gem, &inventory->code)
+        code += gem->bytes;
+    return (struct live_bytes){heap->slot_bytes, bytes - MIN(bytes, heap->slot_bytes), code};
+}
+
+void add_table_footnote(struct block *root, struct block *table, const char *text)
+{
+    add_block(table, BLOCK_FOOTNOTE, "%s", text);
+    add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE, "%s", text);
 }
 
 void add_memory_opening(struct block *root, const char *subject, const struct memory_parts *parts,
@@ -100,5 +98,11 @@ void add_memory_opening(struct block *root, const char *subject, const struct me
         add_block(summary, BLOCK_PARAGRAPH, "Another %s is in swap, and in none of the parts.",
                   figure_bytes(parts->swap_bytes).text);
     add_remedies(summary, parts, live);
-    add_memory_table(add_container(root, BLOCK_TABS), parts, live);
+    struct block *table = add_memory_table(add_container(root, BLOCK_TABS), parts, live);
+    if (parts->transient_heap_bytes >= NOTABLE_BYTES)
+        add_table_footnote(root, table,
+                           block_text(root,
+                                      "In use from malloc includes %s of Ruby's transient heap, "
+                                      "which stops growing at 32 MiB.",
+                                      figure_bytes(parts->transient_heap_bytes).text));
 }

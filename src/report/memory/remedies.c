@@ -14,8 +14,7 @@ enum excess {
     EXCESS_REST,
 };
 
-/* A part is unusual from this size and this share of RSS. Both are above what a Rails server that
- * has served for a while has. */
+/* A part is worth a paragraph from this size and this share of RSS. */
 struct suspect {
     enum excess kind;
     uint64_t bytes, least_bytes;
@@ -40,7 +39,7 @@ struct remedy fragmentation_remedy(const struct memory_parts *parts)
 }
 
 static const char *describe(struct block *block, enum excess kind, const struct memory_parts *parts,
-                            bool has_objects)
+                            struct live_bytes live)
 {
     switch (kind) {
     case EXCESS_MALLOC_FREE:
@@ -55,14 +54,18 @@ static const char *describe(struct block *block, enum excess kind, const struct 
                "the "
                "peak, and do that work in batches.";
     case EXCESS_LIVE_OBJECTS:
-        return "is live Ruby objects. Their holders are below.";
+        return block_text(block, "is live Ruby objects%s. Their holders are below.",
+                          live.of_code > (live.in_slots + live.outside_slots) / 4
+                              ? block_text(block, ", of which %s is compiled code",
+                                           figure_bytes(live.of_code).text)
+                              : "");
     case EXCESS_UNOWNED_BLOCKS:
-        return has_objects ? "is in use from malloc, but no live Ruby object accounts for it. It "
-                             "belongs to "
-                             "garbage that awaits a GC, or to C code. `memattach leaks` shows "
-                             "whether it grows, and where."
-                           : "is in use from malloc, by Ruby objects or by C code. `memattach "
-                             "--native` shows who allocates more.";
+        return live.in_slots ? "is in use from malloc, but no live Ruby object accounts for it. It "
+                               "belongs to "
+                               "garbage that awaits a GC, or to C code. `memattach leaks` shows "
+                               "whether it grows, and where."
+                             : "is in use from malloc, by Ruby objects or by C code. `memattach "
+                               "--native` shows who allocates more.";
     case EXCESS_STACKS:
         return block_text(block,
                           "is in %s stack%s of threads and Fibers. A stack keeps the pages of its "
@@ -117,6 +120,7 @@ void add_remedies(struct block *parent, const struct memory_parts *parts, struct
     uint64_t in_malloc = parts->malloc_known ? parts->malloc_used_bytes : memory_parts_rest(parts);
     uint64_t of_objects =
         MIN(live.in_slots, parts->heap_page_bytes) + MIN(live.outside_slots, in_malloc);
+    bool is_bound = live.outside_slots > in_malloc + in_malloc / 10;
     struct suspect suspects[] = {
         {EXCESS_MALLOC_FREE, memory_parts_are_fragmented(parts) ? parts->malloc_free_bytes : 0, 1,
          0},
@@ -139,9 +143,10 @@ void add_remedies(struct block *parent, const struct memory_parts *parts, struct
          suspect++) {
         double share = (double)suspect->bytes / (double)parts->rss_bytes;
         if (suspect->bytes >= suspect->least_bytes && share >= suspect->least_share)
-            add_block(parent, BLOCK_PARAGRAPH, "%s (%s) %s", figure_bytes(suspect->bytes).text,
-                      figure_share(share).text,
-                      describe(parent, suspect->kind, parts, has_objects));
+            add_block(parent, BLOCK_PARAGRAPH, "%s%s (%s) %s",
+                      suspect->kind == EXCESS_LIVE_OBJECTS && is_bound ? "Up to " : "",
+                      figure_bytes(suspect->bytes).text, figure_share(share).text,
+                      describe(parent, suspect->kind, parts, live));
     }
     if (!parts->malloc_known)
         add_unknown_malloc(parent, parts);
