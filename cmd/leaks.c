@@ -49,8 +49,9 @@ static struct error *write_verdict(const struct options *options, const struct g
     AUTO(verdict_deinit) struct verdict verdict = {0};
     AUTO(output_deinit) struct output output = {0};
     TRY_SLOW("making the report", session_profile(gatherer->session, false, &profile));
-    TRY_SLOW("looking for growth",
-             verdict_init(&verdict, &gatherer->evidence, profile, options->subprocesses));
+    struct judge_options choices = {options->subprocesses, options->report.ignore,
+                                    (double)options->min_growth};
+    TRY_SLOW("looking for growth", verdict_init(&verdict, &gatherer->evidence, profile, &choices));
     TRY(output_open(&output, options, profile->pid, profile->started_at));
     TRY(render_verdict(output.file, &verdict, &output.report));
     *status = statuses[verdict.outcome];
@@ -61,19 +62,38 @@ static struct error *write_verdict(const struct options *options, const struct g
     return NULL;
 }
 
+/* Follows malloc too where it can. `refusal` gets the reason why it cannot, in malloc'ed text. */
+static struct error *attach(struct run_loop *loop, struct options *options, char **refusal)
+{
+    static const char how_to_end[] = "wait at least 10 s, then press Ctrl-C for the verdict";
+    options->native = true;
+    TRY(run_loop_init(loop, options, (const int[]){SIGTSTP, 0}));
+    warn_of_pauses(options);
+    struct error *error = run_loop_start(loop, how_to_end);
+    if (!error || error->kind != ERROR_FAILED)
+        return error;
+    *refusal = strdup(error->message);
+    error_destroy(error);
+    options->native = false;
+    struct settings settings = targets_settings(options);
+    session_release(&loop->session);
+    TRY(session_create(&loop->session, &settings));
+    return run_loop_start(loop, how_to_end);
+}
+
 static struct error *run_leaks(struct options *options, int *status)
 {
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options));
-    TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
-    warn_of_pauses(options);
-    TRY(run_loop_start(&loop, "wait at least 10 s, then press Ctrl-C for the verdict"));
+    AUTO_FREE char *refusal = NULL;
+    TRY(attach(&loop, options, &refusal));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,
                                 .snapshot = run_loop_snapshot_options(&loop),
                                 .duration = options->duration,
-                                .evidence.no_snapshot = options->no_snapshot};
+                                .evidence.no_snapshot = options->no_snapshot,
+                                .evidence.malloc_refusal = refusal};
     gatherer.snapshot.strings = false; /* a verdict shows no contents */
     struct error *error = gather(&loop, &gatherer);
     struct error *unrestored = session_finish(loop.session);
@@ -87,7 +107,9 @@ const struct command leaks_command = {
     .synopsis = "[-p PID] [OPTIONS]",
     .summary = "find what keeps growing, and what holds it",
     .description =
-        "Profiles the process and compares snapshots of its heap; each snapshot pauses it briefly. "
+        "Follows each part of the process's memory, malloc's included, and gives whatever grows a "
+        "kind, a line and advice. It takes snapshots of the heap, each of which pauses the process "
+        "briefly. "
         "Run it while the process is under load. The exit status is 0 if nothing grows, 3 if "
         "something does, and 4 if there is too little evidence to say.",
     .examples =
@@ -96,6 +118,8 @@ const struct command leaks_command = {
             {"memattach leaks -p 4121 -d 60 -o leaks.html", "The same, as a page with graphs."},
             {"memattach leaks -p 4100 -s -d 10m -o leaks.json",
              "Check a Puma master and its workers."},
+            {"memattach leaks -p 4121 -d 5m --min-growth 100K --ignore Sprockets",
+             "For an alert: exit 3 only for fast growth that is not already known."},
             {"memattach leaks -p 4121 -d 1h --no-snapshot",
              "Take no snapshots, and use only the profile."},
         },

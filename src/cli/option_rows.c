@@ -1,12 +1,14 @@
 /* Every option, and the parsers of their values. */
 #include "memattach/cli/command.h"
 
+#include <ctype.h>
 #include <regex.h>
 #include <string.h>
 
 #define FIELD(member) offsetof(struct options, member)
 #define DIGITS "0123456789"
 #define MOST_COUNT 1000000000
+#define MOST_BYTES 1e15
 #define LEAST_SECONDS 0.001
 #define MOST_SECONDS (10 * 365 * 86400.0)
 
@@ -62,6 +64,24 @@ static struct error *option_time(const struct option_row *row, const char *text,
         }
     }
     return refuse(row, text, "a time from 1ms to 3650d, such as 15, 0.5, 90s, 10m or 2h");
+}
+
+/* The field is a uint64_t of bytes. K, M and G are powers of 1,024, as in reports. */
+static struct error *option_size(const struct option_row *row, const char *text, void *field)
+{
+    static const char prefixes[] = "KMG";
+    char *unit;
+    double bytes = strtod(text, &unit);
+    bool is_plain = unit > text && unit == text + strspn(text, DIGITS ".");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        bytes *= (double)(1 << 10 * (prefix - prefixes + 1));
+        unit += unit[1] == 'i' ? 2 : 1;
+    }
+    if (!is_plain || (*unit && strcasecmp(unit, "B") != 0) || bytes > MOST_BYTES)
+        return refuse(row, text, "a size, such as 4096, 500K, 1.5M or 2G");
+    *(uint64_t *)field = (uint64_t)bytes;
+    return NULL;
 }
 
 /* The position of `word` among the words of `list`, which spaces or bars separate; else -1. */
@@ -163,9 +183,14 @@ const struct option_row option_rows[] = {
     {"focus", 0, "REGEX", "profile run report diff",
      "Show only objects whose class, file or any frame matches.", option_regex, FIELD(report.focus),
      NULL},
-    {"ignore", 0, "REGEX", "profile run report diff",
-     "Leave out objects whose class, file or any frame matches.", option_regex,
-     FIELD(report.ignore), NULL},
+    {"ignore", 0, "REGEX", "profile run report diff leaks",
+     "Leave out objects whose class, file or any frame matches. With `leaks`, keep a finding out "
+     "of "
+     "the verdict if its kind, holder, cause or main site matches.",
+     option_regex, FIELD(report.ignore), NULL},
+    {"min-growth", 0, "SIZE", "leaks",
+     "Keep a finding out of the verdict if it grows by less than this a minute: 500K, 1.5M.",
+     option_size, FIELD(min_growth), NULL},
     {"format", 'f', "text|json|pprof|collapsed|speedscope|html",
      "profile run report diff list check heap explain leaks why trace",
      "The output format. Default: from the extension of the file given to -o, else text.",
@@ -175,7 +200,8 @@ const struct option_row option_rows[] = {
      "standard output.",
      option_text, FIELD(output), NULL},
     {"native", 0, NULL, "profile run check leaks",
-     "Also track malloc and free, by library and Ruby line, and show what RSS consists of.",
+     "Also track malloc and free, by library and Ruby line, and show what RSS consists of. `leaks` "
+     "does so anyway.",
      option_flag, FIELD(native), NULL},
     {"stack-rate", 0, "N", "profile run leaks",
      "Record a call stack for 1 object in N on average; 1 is every object, 0 none.", option_count,

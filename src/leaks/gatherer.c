@@ -1,8 +1,8 @@
 #include "memattach/leaks/gatherer.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
-#include "memattach/os/proc/headroom.h"
 #include "memattach/probes/probes.h"
+#include "memory.h"
 #include "survivors.h"
 
 #include <string.h>
@@ -39,10 +39,15 @@ static struct error *find_series(struct gatherer *gatherer, const struct attachm
     TRY(VEC_PUSH(&gatherer->evidence.series,
                  (struct series){.pid = pid,
                                  .parent = stat.parent,
+                                 .started = stat.started_by,
                                  .attached = status->attached.time,
+                                 .follows_malloc = attachment_probe(attachment, &malloc_probe),
                                  .by_profile = gatherer->evidence.no_snapshot}));
     *found = &gatherer->evidence.series.items[gatherer->evidence.series.count - 1];
     memcpy((*found)->command, status->command, sizeof((*found)->command));
+    const char *path = attachment_vm(attachment)->ruby->path, *slash = strrchr(path, '/');
+    (void)snprintf((*found)->ruby_library, sizeof((*found)->ruby_library), "%s",
+                   slash ? slash + 1 : path);
     return VEC_PUSH(&gatherer->processes,
                     (struct gathering){.major_gcs = status->attached.counters.major_gcs});
 }
@@ -50,12 +55,9 @@ static struct error *find_series(struct gatherer *gatherer, const struct attachm
 static struct reading *begin_reading(struct series *series, const struct attachment *attachment)
 {
     struct reading *reading = &series->readings[series->count];
-    census_deinit(&reading->census);
-    series->allocated = attachment_status(attachment)->latest.allocated;
-    *reading = (struct reading){clock_now(), series->allocated,
-                                .anon_bytes = process_footprint(series->pid).private_bytes};
-    rss_log_add(&series->rss, reading->time, reading->anon_bytes,
-                attachment_status(attachment)->latest.counters.gcs);
+    reading_deinit(reading);
+    *reading = (struct reading){.at = moment_of(attachment)};
+    series->allocated = reading->at.allocated;
     return reading;
 }
 
@@ -90,10 +92,15 @@ static struct error *take_snapshot(struct gatherer *gatherer, struct series *ser
         note_failure(gatherer, series, attachment, error);
         return NULL;
     }
-    reading->time = result.time;
+    reading->at.time = result.time;
     series->snapshots++;
     series->longest_pause = MAX(series->longest_pause, result.pause_seconds);
-    TRY(census_take(&reading->census, &gatherer->evidence.paths, &heap));
+    struct paths *paths = &gatherer->evidence.paths;
+    AUTO_FREE uint32_t *path_of_node = NULL;
+    TRY(paths_assign(paths, &heap, &path_of_node));
+    TRY(census_init(&reading->census, paths, &heap, path_of_node));
+    TRY(memory_take(series, paths, attachment,
+                    &(struct fresh_snapshot){&heap, path_of_node, reading}));
     series_keep_reading(series);
     return NULL;
 }
@@ -105,21 +112,6 @@ static void ask_for_major(struct gathering *state, struct attachment *attachment
     struct error *error = forced_gc_start(&state->forced_gc, attachment);
     state->cannot_force_gc = error;
     notify_error(attachment_settings(attachment), error);
-}
-
-static struct error *read_blocks(struct gatherer *gatherer, struct series *series,
-                                 struct attachment *attachment)
-{
-    AUTO(profile_release) struct profile *profile = NULL;
-    const char *path = attachment_vm(attachment)->ruby->path, *slash = strrchr(path, '/');
-    (void)snprintf(series->blocks.ruby_library, sizeof(series->blocks.ruby_library), "%s",
-                   slash ? slash + 1 : path);
-    TRY(attachment_profile(attachment, TALLY_SITES, false, &profile));
-    const struct ruby_counters *counters = &attachment_status(attachment)->latest.counters;
-    struct block_reading reading = {clock_now(), .gcs = counters->gcs,
-                                    .major_gcs = counters->major_gcs};
-    return block_log_add(&series->blocks, &gatherer->evidence.paths.texts, reading,
-                         profile->native);
 }
 
 static double spacing(const struct gatherer *gatherer)
@@ -138,10 +130,10 @@ static struct error *take_round(struct gatherer *gatherer)
         struct attachment *attachment = session_attachment(gatherer->session, i);
         struct series *series = NULL;
         TRY(find_series(gatherer, attachment, &series));
-        if (attachment_probe(attachment, &malloc_probe))
-            TRY(read_blocks(gatherer, series, attachment));
         if (!series->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(gatherer, series, attachment));
+        if (series->by_profile)
+            TRY(memory_take(series, &gatherer->evidence.paths, attachment, NULL));
         if (series->by_profile && attachment_settings(attachment)->gc)
             ask_for_major(state_of(gatherer, series), attachment);
     }
@@ -171,7 +163,7 @@ static struct error *read_after_major(struct gatherer *gatherer, struct series *
         return NULL;
     state->major_is_unread = false;
     if (series->count &&
-        clock_now() - series->readings[series->count - 1].time < spacing(gatherer) / 4)
+        clock_now() - series->readings[series->count - 1].at.time < spacing(gatherer) / 4)
         return NULL;
     TRY(survivors_take(&begin_reading(series, attachment)->census, &gatherer->evidence.paths,
                        attachment));
@@ -206,8 +198,6 @@ struct error *gatherer_tick(struct gatherer *gatherer)
         TRY(find_series(gatherer, attachment, &series));
         series->last_seen = now;
         series->allocated = attachment_status(attachment)->latest.allocated;
-        rss_log_add(&series->rss, now, process_footprint(series->pid).private_bytes,
-                    attachment_status(attachment)->latest.counters.gcs);
         if (series->by_profile)
             TRY(read_after_major(gatherer, series, attachment));
         forced_gc_advance(&state_of(gatherer, series)->forced_gc, attachment);

@@ -10,10 +10,32 @@
 #define MOST_FRAMES_IN_PAGE 200
 #define MOST_FINDINGS_IN_PAGE 50
 #define MOST_POINTS 64
+#define MOSTLY 0.8
 
 static struct figure bytes_change(double bytes)
 {
     return figure_amount(UNIT_BYTES_CHANGE, bytes, false);
+}
+
+static struct figure bytes_amount(double bytes)
+{
+    return figure_amount(UNIT_BYTES, bytes, false);
+}
+
+static const struct finding *first_with(const struct verdict *verdict, enum finding_status status)
+{
+    VEC_EACH (finding, &verdict->findings)
+        if (finding->status == status)
+            return finding;
+    return NULL;
+}
+
+static bool has_kind(const struct verdict *verdict, enum finding_kind kind)
+{
+    VEC_EACH (finding, &verdict->findings)
+        if (finding->kind == kind && finding->status != FINDING_CHURN)
+            return true;
+    return false;
 }
 
 static void add_headline(struct block *summary, const struct verdict *verdict)
@@ -23,13 +45,55 @@ static void add_headline(struct block *summary, const struct verdict *verdict)
                                       [OUTCOME_GROWING] = TONE_BAD};
     summary->tone = tones[verdict->outcome];
     if (verdict->outcome == OUTCOME_GROWING)
-        add_block(summary, BLOCK_HEADLINE, "Verdict: growing, in %lu place%s, by %s a minute.",
+        add_block(summary, BLOCK_HEADLINE,
+                  "Verdict: growing, in %lu place%s, by %s a minute (%s a day).",
                   verdict->growing_findings, plural(verdict->growing_findings),
-                  figure_amount(UNIT_BYTES, verdict->explained_per_minute, false).text);
+                  bytes_amount(verdict->explained_per_minute).text,
+                  bytes_amount(verdict->explained_per_minute * MINUTES_A_DAY).text);
+    else if (verdict->outcome == OUTCOME_CLEAN && first_with(verdict, FINDING_IGNORED))
+        add_block(summary, BLOCK_HEADLINE, "Verdict: clean, apart from what was ignored.");
     else if (verdict->outcome == OUTCOME_CLEAN)
         add_block(summary, BLOCK_HEADLINE, "Verdict: clean. Nothing kept growing under this load.");
     else
         add_block(summary, BLOCK_HEADLINE, "Verdict: inconclusive.");
+}
+
+static const char *time_span(struct block *block, double seconds)
+{
+    double days = seconds / 60 / MINUTES_A_DAY;
+    return days < 2 ? block_text(block, "%s", figure_seconds(seconds).text)
+                    : block_text(block, "%s days", figure_amount(UNIT_COUNT, days, false).text);
+}
+
+static void add_rss(struct block *summary, const struct verdict *verdict)
+{
+    double rate = verdict->rss_per_minute;
+    if (!verdict->growing_findings && rate != 0)
+        add_block(
+            summary, BLOCK_PARAGRAPH, "RSS changed by %s a minute%s.", bytes_change(rate).text,
+            rate < 0 || verdict->outcome != OUTCOME_CLEAN || first_with(verdict, FINDING_IGNORED)
+                ? ""
+            : has_kind(verdict, KIND_GARBAGE) ? ", to make room for garbage that a GC will free"
+                                              : ", with no lasting rise");
+    else if (verdict->growing_findings && rate <= 0)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "RSS has not grown yet, as this still fills free memory that the process had.");
+    else if (verdict->growing_findings && rate < verdict->explained_per_minute * MOSTLY)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "RSS grew by only %s a minute, as the rest went into free or untouched memory.",
+                  bytes_amount(rate).text);
+    else if (verdict->growing_findings)
+        add_block(
+            summary, BLOCK_PARAGRAPH, "RSS grew by %s a minute, and these explain %s of that.%s",
+            bytes_amount(rate).text, figure_share(verdict->explained_share).text,
+            verdict->explained_share < MOSTLY && verdict->parts_known &&
+                    !first_with(verdict, FINDING_UNSETTLED) && !first_with(verdict, FINDING_IGNORED)
+                ? " The rest is spare capacity and garbage."
+                : "");
+    if (verdict->seconds_to_limit > 0)
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "At this rate, its cgroup reaches its memory limit in %s.",
+                  time_span(summary, verdict->seconds_to_limit));
 }
 
 static void add_summary(struct block *root, const struct verdict *verdict)
@@ -45,21 +109,12 @@ static void add_summary(struct block *root, const struct verdict *verdict)
                            verdict->ruby_version, verdict->duration_seconds),
               figure_count(verdict->allocated).text, snapshots, plural(snapshots),
               figure_seconds(verdict->longest_pause_seconds).text);
-    if (verdict->growing_findings && verdict->rss_per_minute > 0)
-        add_block(summary, BLOCK_PARAGRAPH,
-                  "RSS grew by %s a minute, and these explain %s of that.",
-                  figure_amount(UNIT_BYTES, verdict->rss_per_minute, false).text,
-                  figure_share(verdict->explained_share).text);
-    else if (verdict->growing_findings)
-        add_block(summary, BLOCK_PARAGRAPH, "RSS did not grow: the heap still had free space.");
-    else if (verdict->rss_per_minute != 0)
-        add_block(summary, BLOCK_PARAGRAPH, "RSS changed by %s a minute.",
-                  bytes_change(verdict->rss_per_minute).text);
-    if (verdict->memory.rss_bytes)
+    add_rss(summary, verdict);
+    if (verdict->memory.rss_bytes && !verdict->parts_known)
         add_block(summary, BLOCK_PARAGRAPH, "%s", memory_division(&verdict->memory).text);
     VEC_EACH (warning, &verdict->warnings)
         add_warning(summary, warning->message);
-    if (*memory_advice(&verdict->memory).text)
+    if (*memory_advice(&verdict->memory).text && !has_kind(verdict, KIND_FRAGMENTATION))
         add_block(summary, BLOCK_PARAGRAPH, "Note: %s", memory_advice(&verdict->memory).text);
     VEC_EACH (note, &verdict->notes)
         add_block(summary, BLOCK_PARAGRAPH, "Note: %s", *note);
@@ -78,6 +133,8 @@ static const char *title_of(struct block *block, const struct verdict *verdict,
 {
     if (finding->holder)
         return block_text(block, "%s", finding->holder);
+    if (finding->subject)
+        return block_text(block, "%s", finding->subject);
     if (finding->is_native)
         return block_text(block, "blocks from malloc, in %s", finding->holder_class);
     if (finding->is_spread || !finding->sites.count)
@@ -97,8 +154,9 @@ static void add_parts(struct block *parent, const struct verdict *verdict,
         const struct finding_part *part = &parts->items[i];
         table_row(table, false);
         cell_number(table, "Bytes/min", UNIT_BYTES_CHANGE, round(part->size.bytes_per_minute));
-        cell_number(table, finding->is_native ? "Blocks/min" : "Objects/min", UNIT_COUNT_CHANGE,
-                    round(part->size.objects_per_minute));
+        if (finding->kind != KIND_GARBAGE)
+            cell_number(table, finding->is_native ? "Blocks/min" : "Objects/min", UNIT_COUNT_CHANGE,
+                        round(part->size.objects_per_minute));
         cell_text(table, finding->is_native ? "Library!function" : "Class", kind, "%s",
                   part->class_name);
         if (finding->sites.count)
@@ -152,11 +210,29 @@ static void add_line(struct block *chart, const struct size_history *history, bo
     }
 }
 
+static void add_diagnosis(struct block *card, const struct verdict *verdict,
+                          const struct finding *finding)
+{
+    const struct finding_cause *cause = &finding->cause;
+    VEC_EACH (detail, &finding->details)
+        add_block(card, BLOCK_PARAGRAPH, "%s", *detail);
+    if (cause->file)
+        add_block(card, BLOCK_PARAGRAPH, "Cause: %s%s%s%s%s",
+                  place_of(card, verdict, cause->file, cause->line), *cause->method ? ", in " : "",
+                  cause->method, finding->c_method ? ", through " : "",
+                  finding->c_method ? finding->c_method : "");
+    else if (finding->c_method)
+        add_block(card, BLOCK_PARAGRAPH, "The blocks come from %s.", finding->c_method);
+    if (finding->advice)
+        add_block(card, BLOCK_PARAGRAPH, "Advice: %s", finding->advice);
+}
+
 static void add_suspect(struct block *parent, const struct verdict *verdict,
                         const struct finding *finding)
 {
     bool is_growing = finding->status == FINDING_GROWING;
-    struct block *card = add_block(parent, BLOCK_FINDING, is_growing ? "Growing" : "Unsettled");
+    struct block *card =
+        add_block(parent, BLOCK_FINDING, is_growing ? "Growing" : "Unsettled");
     size_t processes = finding->histories.count;
     const char *where = "";
     card->tone = is_growing ? TONE_BAD : TONE_DOUBTFUL;
@@ -164,8 +240,9 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
     if (verdict->processes.count > 1)
         where = processes == 1 ? block_text(card, ", in process %d", finding->histories.items->pid)
                                : block_text(card, ", in %zu processes", processes);
-    add_block(card, BLOCK_PARAGRAPH, "%s a minute, now %s%s.",
+    add_block(card, BLOCK_PARAGRAPH, "Kind: %s. %s a minute (%s a day), now %s%s.", finding_kind_names[finding->kind],
               bytes_change(finding->size.bytes_per_minute).text,
+              bytes_amount(finding->size.bytes_per_minute * MINUTES_A_DAY).text,
               figure_bytes(finding->size.bytes).text, where);
     bool lengthens = finding->length_per_minute >= 1;
     bool grows_in_place = lengthens && finding->size.objects_per_minute < 1;
@@ -174,6 +251,7 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
                   figure_count(finding->length).text, finding->is_text ? "bytes" : "entries",
                   figure_amount(UNIT_COUNT_CHANGE, finding->length_per_minute, false).text,
                   grows_in_place ? " It grows in place, with no new object." : "");
+    add_diagnosis(card, verdict, finding);
     add_parts(grows_in_place ? only_in(card, IN_HTML) : card, verdict, finding);
     add_stack(card, verdict, finding);
     struct block *chart = add_chart(card, "Size", processes);
@@ -192,6 +270,9 @@ static void add_harmless(struct block *table, const struct verdict *verdict,
     if (is_churn)
         cell_text(table, "Size", COLUMN_FIGURE, "%s objects/min",
                   figure_amount(UNIT_COUNT, finding->allocated_per_minute, false).text);
+    else if (finding->status == FINDING_IGNORED)
+        cell_text(table, "Size", COLUMN_FIGURE, "%s/min",
+                  bytes_change(finding->size.bytes_per_minute).text);
     else
         cell_bytes(table, "Size", finding->size.bytes);
     cell_number(table, "Allocated/min", UNIT_COUNT,
@@ -215,8 +296,10 @@ static void add_findings(struct block *root, const struct verdict *verdict, size
                   "has all.",
                   figure_count(suspects - MOST_FINDINGS_IN_PAGE).text);
     if (suspects < shown) {
-        add_block(only_in(root, IN_HTML), BLOCK_HEADING, "Not leaks");
-        struct block *table = add_block(add_container(root, BLOCK_TABS), BLOCK_TABLE, "Not leaks");
+        const char *title =
+            first_with(verdict, FINDING_IGNORED) ? "Ignored, or not leaks" : "Not leaks";
+        add_block(only_in(root, IN_HTML), BLOCK_HEADING, "%s", title);
+        struct block *table = add_block(add_container(root, BLOCK_TABS), BLOCK_TABLE, "%s", title);
         for (size_t i = 0; i < shown; i++)
             if (!finding_is_suspect(&verdict->findings.items[i]))
                 add_harmless(table, verdict, &verdict->findings.items[i]);
@@ -225,6 +308,30 @@ static void add_findings(struct block *root, const struct verdict *verdict, size
     if (left_out)
         add_block(root, BLOCK_FOOTNOTE, "%s more with `memattach leaks --top 0`.",
                   figure_count(left_out).text);
+}
+
+static void add_rss_parts(struct block *root, const struct verdict *verdict)
+{
+    static const char *const names[] = {[RSS_HEAP_PAGES] = "Ruby's heap pages",
+                                        [RSS_MALLOC_USED] = "In use from malloc",
+                                        [RSS_MALLOC_FREE] = "Free but held by malloc",
+                                        [RSS_JIT] = "JIT code",
+                                        [RSS_STACKS] = "Stacks",
+                                        [RSS_FILES] = "Mapped files",
+                                        [RSS_OTHER] = "Other mappings"};
+    if (!verdict->parts_known || !verdict->memory.rss_bytes)
+        return;
+    add_block(only_in(root, IN_HTML), BLOCK_HEADING, "Parts of RSS");
+    struct block *table = add_block(add_container(root, BLOCK_TABS), BLOCK_TABLE, "Parts of RSS");
+    for (enum rss_part part = 0; part < RSS_PARTS; part++) {
+        uint64_t bytes = rss_part_bytes(&verdict->memory, part);
+        if (!bytes)
+            continue;
+        table_row(table, false);
+        cell_bytes(table, "At the end", bytes);
+        cell_number(table, "Bytes/min", UNIT_BYTES_CHANGE, round(verdict->part_per_minute[part]));
+        cell_text(table, "Part", COLUMN_NAME, "%s", names[part]);
+    }
 }
 
 static void add_readings(struct block *page, const struct verdict *verdict)
@@ -262,6 +369,7 @@ void view_verdict(struct block *root, const struct verdict *verdict,
     size_t count = verdict->findings.count;
     add_summary(root, verdict);
     add_findings(root, verdict, root->media & IN_HTML ? count : rows_shown(options, count));
+    add_rss_parts(root, verdict);
     struct block *page = only_in(root, IN_HTML);
     if (page->media && verdict->profile)
         add_profile(page, verdict->profile);

@@ -104,7 +104,7 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
     uint32_t row = 0;
     switch (record) {
     case QUEUE_FREE:
-        free_block(blocks, payload);
+        blocks->older_frees += !free_block(blocks, payload);
         return NULL;
     case QUEUE_REALLOC:
         start_realloc(blocks, payload);

@@ -22,6 +22,7 @@ struct block_tally {
     size_t realloc_count;
     uint32_t gcs;
     uint64_t implied_frees;
+    uint64_t older_frees; /* of blocks from before the attach */
 
     /* A short-lived cache from the addresses in raw records to frames and rows. */
     struct intern_table raw_keys;

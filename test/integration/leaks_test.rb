@@ -39,10 +39,10 @@ class LeaksTest < LiveTest
     assert_operator report.dig("processes", 0, "snapshots"), :>=, 3
   end
 
-  def test_growth_outside_the_ruby_heap_is_never_clean
-    report = finish_with("inconclusive", hunt(start_kinds(["native"])))
-    assert_empty holders(report)
-    assert_match(/RSS.*C extension/, report["notes"].join)
+  def test_a_leak_from_malloc_is_found_with_no_option
+    report = finish_with("growing", hunt(start_kinds(["native"])))
+    found = findings(report, "growing").map { [_1["kind"], cause(_1), _1["c_method"]] }
+    assert_equal [["native", site_of("Fiddle.malloc"), "Fiddle.malloc"]], found
   end
 
   def test_without_snapshots_major_gcs_are_the_evidence

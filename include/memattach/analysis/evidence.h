@@ -1,30 +1,66 @@
-/* What the judge of leaks goes by: readings of each process over time. A reading is the census of a
- * snapshot, or else of the profile's survivors after a major GC. It is plain data, so a test can
- * make it up. Times are seconds on any one clock. */
+/* What the judge of leaks goes by: readings of each process over time. It is plain data, so a test
+ * can make it up. Times are seconds on any one clock, and texts belong to the evidence's paths. */
 #pragma once
 
 #include "memattach/analysis/census.h"
-#include "memattach/analysis/malloc_log.h"
-#include "memattach/analysis/rss_log.h"
+#include "memattach/analysis/trend.h"
+#include "memattach/model/memory_parts.h"
 
-struct reading {
+struct moment {
     double time;
     uint64_t allocated;  /* objects, since the attach */
-    uint64_t anon_bytes; /* anonymous RSS, which leaves out memattach's ring */
+    uint64_t anon_bytes; /* anonymous RSS and swap, which leaves out memattach's ring */
+};
+
+/* Ruby's objects: the census of a snapshot, or else of the profile's survivors after a major GC. */
+struct reading {
+    struct moment at;
     struct census census;
+    /* By path: what new objects of C extensions own beyond the size that they report to Ruby. */
+    struct VEC(uint64_t) wrapped_bytes;
+};
+
+/* A Ruby line, and the C function that called malloc, as LIBRARY!FUNCTION. */
+struct block_site {
+    const char *file, *caller;
+    uint64_t line;
+};
+
+/* A site's blocks from since the attach, apart from those that reachable objects own. */
+struct block_total {
+    uint64_t blocks, bytes;    /* that no object owns */
+    uint64_t garbage_bytes;    /* that dead objects own */
+    const char *garbage_class; /* of one of those objects */
+};
+
+/* The whole process. */
+struct memory_reading {
+    struct moment at;
+    uint64_t gcs, threads;
+    bool gc_is_disabled;
+    struct memory_parts parts;
+    /* Of the dead objects from since the attach, with their blocks. The old ones have outlived
+     * enough GCs that only a major one frees them. */
+    uint64_t young_garbage_bytes, old_garbage_bytes;
+    uint64_t older_frees;   /* of blocks from before the attach, so far */
+    struct VEC(struct block_total) sites; /* by id in `block_sites`; later ones are missing */
 };
 
 /* The readings of one process. However long the run, only a few are kept. */
 struct series {
     int pid, parent;
-    double attached, last_seen;
+    double started, attached, last_seen;
     char command[256];
-    uint64_t allocated; /* objects, by `last_seen` */
-    bool by_profile;    /* the readings count survivors, and each of their paths is a site */
-    size_t count;
+    char ruby_library[256]; /* the file name of Ruby's own code */
+    uint64_t allocated;     /* objects, by `last_seen` */
+    bool by_profile;        /* the readings count survivors, and each of their paths is a site */
+    bool follows_malloc;
+    uint64_t headroom; /* bytes left under its cgroup's limit; 0 if there is none */
+
+    size_t count, memory_count;
     struct reading readings[TREND_MOST_READINGS + 1];
-    struct rss_log rss;
-    struct block_log blocks;
+    struct memory_reading memory[TREND_MOST_READINGS + 1];
+    struct intern_table block_sites; /* of struct block_site */
 
     size_t snapshots;
     double longest_pause; /* for a snapshot */
@@ -35,12 +71,20 @@ struct evidence {
     struct paths paths; /* shared by all censuses */
     struct VEC(struct series) series;
     double started;
-    size_t short_lived; /* processes that ended before they had enough readings */
-    bool no_snapshot;   /* the user ruled snapshots out */
+    size_t short_lived;      /* processes that ended before they had enough readings */
+    bool no_snapshot;        /* the user ruled snapshots out */
+    const char *malloc_refusal; /* why malloc could not be followed, or null */
 };
 
 void evidence_deinit(struct evidence *evidence);
 void series_deinit(struct series *series);
-/* Counts `readings[count]` in. If that makes one too many, it drops the reading whose neighbours
- * are closest together. */
+void reading_deinit(struct reading *reading);
+
+/* These count `readings[count]` or `memory[memory_count]` in. If that makes one too many, they drop
+ * the reading whose neighbours are closest together. */
 void series_keep_reading(struct series *series);
+void series_keep_memory(struct series *series);
+
+/* The total of a site in `memory[memory_count]`, which is added if it is new. */
+MUST_CHECK struct error *series_block_total(struct series *series, struct block_site site,
+                                            struct block_total **total);

@@ -29,6 +29,11 @@ static inline size_t trend_start(const struct trend_clock *clock)
     return (clock->count - 1) / 3;
 }
 
+/* By how much the size ends above its lowest point after the warm-up. */
+double trend_gain(const struct trend_clock *clock, const double *sizes);
+/* The change after the warm-up. */
+double trend_per_minute(const struct trend_clock *clock, const double *sizes);
+/* `least` is the gain that counts if every interval adds to it. */
 enum trend trend_of(const struct trend_clock *clock, const double *sizes, double least);
 /* Whether each third of the run gained a little less than the one before, as a memo does whose keys
  * are of unequal popularity. Where entries are few, chance does the same. */

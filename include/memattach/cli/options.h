@@ -16,6 +16,7 @@ struct options {
     struct pid_list pids;      /* in the order given, each once */
     double duration, interval; /* seconds; 0 if not given */
     uint32_t sample_rate, stack_rate;
+    uint64_t min_growth; /* bytes a minute */
     bool subprocesses, allow_seccomp, slow_path, native;
     bool strings, gc, no_snapshot;
 

@@ -16,7 +16,9 @@ struct caller_name {
 };
 
 struct caller_name caller_name_of(const char *class_name);
-/* Joins the two into a class name, as one of the profile's strings. */
+/* Joins the two into a class name. Malloc'ed, or null. */
+char *caller_text(const char *library, const char *function);
+/* The same, as one of the profile's strings. */
 MUST_CHECK struct error *caller_class(struct profile *profile, const char *library,
                                       const char *function, const char **class_name);
 

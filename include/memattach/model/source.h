@@ -1,6 +1,8 @@
 /* What a source file's path says about whose code it is. */
 #pragma once
 
+#include "memattach/model/profile.h"
+
 enum source_origin {
     SOURCE_APPLICATION,
     SOURCE_GEM,
@@ -17,3 +19,9 @@ struct source {
 
 /* `directory` is the project's root, or "". The result points into `path`. */
 struct source source_of(const char *path, const char *directory);
+
+/* Whether a line of this file is one that the application's authors can change. */
+bool source_is_application(const char *path, const char *directory);
+/* "The application's line" of a stack: its innermost Ruby frame in such a file, or null. */
+const struct profile_frame *source_application_frame(const struct profile *profile,
+                                                     const struct profile_stack *stack);

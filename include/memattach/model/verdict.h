@@ -17,9 +17,37 @@ enum outcome {
 enum finding_status {
     FINDING_GROWING,
     FINDING_UNSETTLED,
+    FINDING_IGNORED, /* one of those two, which the user has kept out of the verdict */
     FINDING_BOUNDED,
     FINDING_CHURN
 };
+
+/* What grows. docs/leaks.md describes each. */
+enum finding_kind {
+    KIND_RETAINED,
+    KIND_VM,
+    KIND_NATIVE,
+    KIND_MAPPING,
+    KIND_THREADS,
+    KIND_JIT,
+    KIND_GARBAGE,
+    KIND_FRAGMENTATION,
+    KIND_UNKNOWN
+};
+
+/* The parts of RSS that a verdict follows over time. */
+enum rss_part {
+    RSS_HEAP_PAGES,
+    RSS_MALLOC_USED,
+    RSS_MALLOC_FREE,
+    RSS_JIT,
+    RSS_STACKS,
+    RSS_FILES,
+    RSS_OTHER,
+    RSS_PARTS
+};
+
+#define MINUTES_A_DAY 1440
 
 /* At the end of the run, and the growth until then. */
 struct finding_size {
@@ -47,9 +75,24 @@ struct size_history {
     struct VEC(struct size_reading) readings;
 };
 
-/* Figures are sums over the processes in which the holder has this status. */
+/* A line of the application. */
+struct finding_cause {
+    const char *file; /* null if there is none */
+    uint32_t line;
+    const char *method; /* "" if it is not known */
+};
+
+struct text_list VEC(const char *);
+
+/* One fault. Figures are sums over the processes in which it has this status. */
 struct finding {
     enum finding_status status;
+    enum finding_kind kind;
+    struct finding_cause cause;
+    const char *advice;       /* null in a file of the first release */
+    struct text_list details; /* sentences */
+    const char *subject;      /* what grows, in words, if it has no holder; may be null */
+    const char *c_method;     /* that Ruby code called to allocate the blocks, or null */
     const char *holder; /* its path from the roots, or null if that is not known */
     const char *holder_class;
     bool is_text;   /* the holder's length is in bytes */
@@ -67,6 +110,8 @@ struct finding {
     uint32_t path;      /* in the evidence, or HEAP_NONE */
     uint64_t new_bytes; /* of objects allocated since the attach */
     bool is_duplicate;  /* another finding shows the same growth */
+    bool is_in_ruby;    /* Ruby's own code or tables have the memory */
+    bool is_filling;    /* a cache that grows towards a limit of its own */
 };
 
 struct verdict_process {
@@ -91,12 +136,15 @@ struct verdict {
     double rss_per_minute, explained_per_minute;
     double explained_share; /* of the growth in RSS, from 0 to 1 */
     struct memory_parts memory;
+    double part_per_minute[RSS_PARTS];
+    bool parts_known;
+    double seconds_to_limit; /* of a cgroup, at the rate of the growing findings; 0 for never */
 
     struct VEC(struct finding) findings;
     uint64_t growing_findings;  /* including any that are left out */
     uint64_t findings_left_out; /* by --top, when it was saved */
     struct VEC(struct verdict_process) processes;
-    struct VEC(const char *) notes; /* what the evidence lacks, and what to run next */
+    struct text_list notes; /* what the evidence lacks, and what to run next */
     struct VEC(struct profile_warning) warnings;
     const struct profile *profile; /* not saved, and so null after loading */
 };
@@ -112,6 +160,9 @@ static inline bool finding_is_suspect(const struct finding *finding)
 /* The words of the JSON format, in which an unsettled finding is "bounded" but not "settled". */
 extern const char *const outcome_names[OUTCOME_GROWING + 1];
 extern const char *const finding_status_names[FINDING_CHURN + 1];
+extern const char *const finding_kind_names[KIND_UNKNOWN + 1];
+
+uint64_t rss_part_bytes(const struct memory_parts *parts, enum rss_part part);
 
 /* Writes the first `findings` of them. `text` is the text report, which the file carries for
  * whoever reads it with other tools. Failed writes are left in the stream's error flag. */

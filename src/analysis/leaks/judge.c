@@ -4,11 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-double seconds_into_run(const struct judge *judge, double time)
-{
-    return round(MAX(time - judge->evidence->started, 0) * 1e3) / 1e3;
-}
-
 static bool is_parent(const struct evidence *evidence, const struct series *parent)
 {
     VEC_EACH (series, &evidence->series)
@@ -17,9 +12,17 @@ static bool is_parent(const struct evidence *evidence, const struct series *pare
     return false;
 }
 
-static struct error *begin_process(struct judge *judge, const struct series *series)
+static const struct profile *profile_of(const struct profile *sum, const struct series *series)
 {
-    struct verdict *verdict = judge->verdict;
+    const struct profile *found = sum;
+    VEC_EACH (process, &sum->processes)
+        found = (*process)->pid == series->pid ? *process : found;
+    return found;
+}
+
+static struct error *add_process(struct verdict *verdict, const struct evidence *evidence,
+                                 const struct series *series, bool *has_readings)
+{
     TRY(VEC_PUSH(&verdict->processes, (struct verdict_process){.history.pid = series->pid,
                                                                .command = series->command,
                                                                .allocated = series->allocated,
@@ -27,43 +30,69 @@ static struct error *begin_process(struct judge *judge, const struct series *ser
                                                                .longest_snapshot_pause_seconds =
                                                                    series->longest_pause}));
     verdict->longest_pause_seconds = MAX(verdict->longest_pause_seconds, series->longest_pause);
-    judge->series = series;
-    judge->process = &verdict->processes.items[verdict->processes.count - 1];
+    const struct profile *profile = profile_of(verdict->profile, series);
+    AUTO(judge_deinit)
+    struct judge judge = {.verdict = verdict,
+                          .evidence = evidence,
+                          .series = series,
+                          .process = &verdict->processes.items[verdict->processes.count - 1],
+                          .profile = profile,
+                          .object_stacks.profile = profile,
+                          .block_stacks.profile = profile->native};
     for (const struct reading *at = series->readings; at < series->readings + series->count; at++)
-        TRY(VEC_PUSH(&judge->process->history.readings,
-                     (struct size_reading){seconds_into_run(judge, at->time), at->census.bytes,
-                                           at->anon_bytes}));
-    return NULL;
+        TRY(VEC_PUSH(&judge.process->history.readings,
+                     (struct size_reading){seconds_into_run(&judge, at->at.time), at->census.bytes,
+                                           at->at.anon_bytes}));
+    if (series->memory_count)
+        memory_parts_add(&verdict->memory, &series->memory[series->memory_count - 1].parts);
+    TRY(judge_process(&judge));
+    *has_readings = judge.objects.clock.count;
+    return listing_add(verdict, &judge.findings);
 }
 
-static struct error *judge_processes(struct judge *judge, bool subprocesses)
+/* A process in which nothing was found is clean only if something could have been. */
+static struct error *join_outcomes(struct verdict *verdict, const struct evidence *evidence,
+                                   const bool *has_readings, bool subprocesses)
 {
-    struct verdict *verdict = judge->verdict;
     bool any_judged = false;
-    VEC_EACH (series, &judge->evidence->series) {
-        bool lacks_evidence = false;
-        TRY(begin_process(judge, series));
-        TRY(judge_process(judge, &lacks_evidence));
-        bool idle = judge->process->idle, is_new = series->attached > judge->evidence->started;
-        bool is_idle_master = idle && is_parent(judge->evidence, series);
-        bool is_excused = is_idle_master || (subprocesses && (idle || is_new));
+    for (size_t i = 0; i < evidence->series.count; i++) {
+        const struct series *series = &evidence->series.items[i];
+        struct verdict_process *process = &verdict->processes.items[i];
+        bool lacks_evidence = has_readings[i] ? process->idle && process->outcome == OUTCOME_CLEAN
+                                              : process->outcome != OUTCOME_GROWING;
+        bool is_idle_master = process->idle && is_parent(evidence, series);
+        bool is_new = series->attached > evidence->started;
+        bool is_excused = is_idle_master || (subprocesses && (process->idle || is_new));
         any_judged |= !lacks_evidence;
+        if (lacks_evidence)
+            process->outcome = OUTCOME_INCONCLUSIVE;
         if (lacks_evidence && !is_idle_master)
-            TRY(note_lack_of_evidence(judge));
+            TRY(note_lack_of_evidence(verdict, evidence, series, process->idle));
         if (!lacks_evidence || !is_excused)
-            verdict->outcome = MAX(verdict->outcome, judge->process->outcome);
+            verdict->outcome = MAX(verdict->outcome, process->outcome);
     }
     if (!any_judged)
         verdict->outcome = OUTCOME_INCONCLUSIVE;
     return NULL;
 }
 
-/* A profile that missed events or workers cannot show that a process is clean. */
-static struct error *adopt_warnings(struct judge *judge)
+/* The processes of one run nearly always share a cgroup, so all their growth counts against it. */
+static double seconds_to_limit(const struct verdict *verdict, const struct evidence *evidence)
 {
-    struct verdict *verdict = judge->verdict;
+    uint64_t least = UINT64_MAX;
+    VEC_EACH (series, &evidence->series)
+        least = series->headroom ? MIN(least, series->headroom) : least;
+    double per_minute = MAX(verdict->explained_per_minute, verdict->rss_per_minute);
+    return least < UINT64_MAX && verdict->growing_findings && per_minute > 0
+               ? ceil((double)least / per_minute * 60)
+               : 0;
+}
+
+/* A profile that missed events or workers cannot show that a process is clean. */
+static struct error *adopt_warnings(struct verdict *verdict, const struct evidence *evidence)
+{
     bool by_profile = false;
-    VEC_EACH (series, &judge->evidence->series)
+    VEC_EACH (series, &evidence->series)
         by_profile |= series->by_profile;
     VEC_EACH (warning, &verdict->profile->warnings) {
         bool misses_processes =
@@ -81,9 +110,8 @@ static struct error *adopt_warnings(struct judge *judge)
 }
 
 struct error *verdict_init(struct verdict *verdict, const struct evidence *evidence,
-                           const struct profile *profile, bool subprocesses)
+                           const struct profile *profile, const struct judge_options *options)
 {
-    struct judge judge = {.verdict = verdict, .evidence = evidence};
     *verdict = (struct verdict){.pid = profile->pid,
                                 .directory = profile->directory,
                                 .ruby_version = profile->ruby_version,
@@ -91,15 +119,19 @@ struct error *verdict_init(struct verdict *verdict, const struct evidence *evide
                                 .longest_pause_seconds = profile->longest_pause_seconds,
                                 .allocated = profile->totals.allocated,
                                 .profiled_processes = profile->processes.count,
-                                .memory = profile->memory,
+                                .parts_known = true,
                                 .profile = profile};
-    struct error *error = judge_processes(&judge, subprocesses);
-    intern_deinit(&judge.finding_keys);
-    TRY(error);
+    AUTO_FREE bool *has_readings = NULL;
+    TRY(ALLOCATE(has_readings, evidence->series.count));
+    for (size_t i = 0; i < evidence->series.count; i++)
+        TRY(add_process(verdict, evidence, &evidence->series.items[i], &has_readings[i]));
+    TRY(find_churn(verdict));
+    TRY(listing_finish(verdict, options));
+    TRY(join_outcomes(verdict, evidence, has_readings, options->subprocesses));
     if (verdict->rss_per_minute > 0)
         verdict->explained_share =
             MAX(0, MIN(verdict->explained_per_minute / verdict->rss_per_minute, 1));
-    TRY(findings_finish(&judge));
-    TRY(adopt_warnings(&judge));
-    return note_caveats(&judge);
+    verdict->seconds_to_limit = seconds_to_limit(verdict, evidence);
+    TRY(adopt_warnings(verdict, evidence));
+    return note_caveats(verdict, evidence);
 }

@@ -2,6 +2,8 @@
 #include "judge.h"
 #include "memattach/base/text.h"
 
+#define YOUNG_SECONDS 600
+
 PRINTF_LIKE(2, 3) static struct error *add_note(struct verdict *verdict, const char *format, ...)
 {
     AUTO_FREE char *text = TEXT_OF_ARGUMENTS(format);
@@ -10,72 +12,55 @@ PRINTF_LIKE(2, 3) static struct error *add_note(struct verdict *verdict, const c
     return VEC_PUSH(&verdict->notes, note);
 }
 
-static unsigned longer_duration(const struct series *series)
+unsigned longer_duration(const struct series *series)
 {
     return (unsigned)MAX(20, ROUND_UP((uint64_t)(series->last_seen - series->attached) * 4, 10));
 }
 
-struct error *note_lack_of_evidence(struct judge *judge)
+struct error *note_lack_of_evidence(struct verdict *verdict, const struct evidence *evidence,
+                                    const struct series *series, bool is_idle)
 {
-    const struct series *series = judge->series;
-    if (judge->process->idle)
-        return add_note(judge->verdict,
+    if (is_idle)
+        return add_note(verdict,
                         "Process %d was idle for all or most of the time (%lu objects allocated), "
                         "and a leak shows only while its code runs. Run this again under load.",
                         series->pid, series->allocated);
     if (series->by_profile)
         return add_note(
-            judge->verdict,
+            verdict,
             "Without snapshots, only major GCs tell a leak from old garbage. %d are "
             "needed, and process %d had %zu that could be used. %s `memattach leaks "
             "-p %d --no-snapshot --gc -d %u`, which forces them unless its GC is disabled.",
             TREND_LEAST_READINGS, series->pid, series->count,
-            judge->evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run", series->pid,
+            evidence->no_snapshot ? "Leave out --no-snapshot, or run" : "Run", series->pid,
             longer_duration(series));
-    return add_note(judge->verdict,
+    return add_note(verdict,
                     "There was time for %zu snapshot%s of process %d, and a verdict needs %d, over "
                     "a second at least. Run `memattach leaks -p %d -d %u`.",
                     series->count, series->count == 1 ? "" : "s", series->pid, TREND_LEAST_READINGS,
                     series->pid, longer_duration(series));
 }
 
-struct error *note_few_readings(struct judge *judge, size_t count)
+struct error *note_few_readings(struct judge *judge)
 {
     return add_note(judge->verdict,
                     "Only %zu readings of process %d could be used, so a slow leak would not show. "
                     "For more, run this with `--duration %u`.",
-                    count, judge->series->pid, longer_duration(judge->series));
+                    judge->objects.clock.count, judge->series->pid, longer_duration(judge->series));
 }
 
-struct error *note_rss(struct judge *judge, uint64_t unexplained)
+struct error *note_warm_up(struct judge *judge)
 {
     const struct series *series = judge->series;
-    bool native = series->blocks.count;
-    return add_note(
-        judge->verdict,
-        "The RSS of process %d grew by %.1f MiB that %s%s do not explain, and was not seen to "
-        "level off. %sGarbage and a warm-up can do that for a while, so try `--duration %u`. If it "
-        "goes on, suspect %s",
-        series->pid, (double)unexplained / (1 << 20),
-        series->by_profile ? "new objects" : "its Ruby objects",
-        native ? " and leaks from malloc" : "",
-        series->by_profile ? "An old String, Array or Hash that grows shows only in snapshots. "
-                           : "",
-        longer_duration(series),
-        native ? "a library that calls mmap itself, or fragmentation, for which try "
-                 "MALLOC_ARENA_MAX=2 or jemalloc."
-               : "a leak in a C extension, or malloc's fragmentation. Add `--native` to find such "
-                 "a leak and to measure fragmentation.");
-}
-
-struct error *note_block_owners(struct judge *judge)
-{
-    int pid = judge->series->pid;
+    double age = series->attached - series->started;
+    const char *start = "";
+    if (age < YOUNG_SECONDS)
+        TRY(verdict_text(judge->verdict, &start, " had started only %.0f s earlier, and", MAX(age, 1)));
     return add_note(judge->verdict,
-                    "Blocks from malloc in process %d may belong to objects that the GC has not "
-                    "reached yet. Only a major GC can show that, and `memattach leaks -p %d "
-                    "--native --no-snapshot --gc -d %u` forces some.",
-                    pid, pid, longer_duration(judge->series));
+                    "Process %d%s is warming up: it still loads code, or runs some for the first "
+                    "time, and caches fill meanwhile. Run this again once it has served for a "
+                    "while.",
+                    series->pid, start);
 }
 
 static struct error *note_gaps(struct verdict *verdict, const struct series *series)
@@ -91,14 +76,18 @@ static struct error *note_gaps(struct verdict *verdict, const struct series *ser
     return NULL;
 }
 
-struct error *note_caveats(struct judge *judge)
+struct error *note_caveats(struct verdict *verdict, const struct evidence *evidence)
 {
-    struct verdict *verdict = judge->verdict;
     bool by_profile = false;
-    if (judge->evidence->short_lived)
+    if (evidence->malloc_refusal)
+        TRY(add_note(verdict,
+                     "malloc could not be followed, so a leak in C code shows only in RSS, and has "
+                     "no line: %s.",
+                     evidence->malloc_refusal));
+    if (evidence->short_lived)
         TRY(add_note(verdict, "%zu processes ended too soon to be judged.",
-                     judge->evidence->short_lived));
-    VEC_EACH (series, &judge->evidence->series) {
+                     evidence->short_lived));
+    VEC_EACH (series, &evidence->series) {
         by_profile |= series->by_profile && series->count >= TREND_LEAST_READINGS;
         TRY(note_gaps(verdict, series));
     }
@@ -112,7 +101,7 @@ struct error *note_caveats(struct judge *judge)
                             "It is too early to tell whether the unsettled findings will stop "
                             "growing. "
                             "Run this again with `--duration %u`.",
-                            longer_duration(judge->evidence->series.items));
+                            longer_duration(evidence->series.items));
     if (!by_profile)
         return NULL;
     return add_note(verdict, "Without snapshots, holders are unknown, an old String, Array or Hash "

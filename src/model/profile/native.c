@@ -10,16 +10,20 @@ struct caller_name caller_name_of(const char *class_name)
     return (struct caller_name){(int)(separator - class_name), separator + (*separator != '\0')};
 }
 
+char *caller_text(const char *library, const char *function)
+{
+    char *text = text_format("%s%c%s", library, CALLER_SEPARATOR, function);
+    for (size_t i = 0; text && library[i]; i++)
+        if (library[i] == CALLER_SEPARATOR)
+            text[i] = '_';
+    return text;
+}
+
 struct error *caller_class(struct profile *profile, const char *library, const char *function,
                            const char **class_name)
 {
-    AUTO_FREE char *text = text_format("%s%c%s", library, CALLER_SEPARATOR, function);
-    if (!text)
-        return error_no_memory();
-    for (size_t i = 0; library[i]; i++)
-        if (library[i] == CALLER_SEPARATOR)
-            text[i] = '_';
-    return profile_text(profile, text, class_name);
+    AUTO_FREE char *text = caller_text(library, function);
+    return text ? profile_text(profile, text, class_name) : error_no_memory();
 }
 
 struct error *profile_add_native(struct profile *profile)

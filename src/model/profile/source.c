@@ -116,3 +116,21 @@ struct source source_of(const char *path, const char *directory)
     return is_launcher(short_path) ? owned_by(SOURCE_OTHER, path, "(other)")
                                    : owned_by(SOURCE_APPLICATION, short_path, "(application)");
 }
+
+bool source_is_application(const char *path, const char *directory)
+{
+    return *path && source_of(path, directory).origin == SOURCE_APPLICATION;
+}
+
+const struct profile_frame *source_application_frame(const struct profile *profile,
+                                                     const struct profile_stack *stack)
+{
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, stack, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_frame *frame = &profile->frames.items[frames[i]];
+        if (!frame->is_c && source_is_application(frame->file, profile->directory))
+            return frame;
+    }
+    return NULL;
+}

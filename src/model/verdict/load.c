@@ -115,6 +115,38 @@ static struct error *read_holder(const json_t *json, struct intern_table *string
     return caller ? text_from_json(caller, strings, &finding->holder_class) : error_no_memory();
 }
 
+static struct error *read_texts(const json_t *owner, const char *key, struct intern_table *strings,
+                                struct text_list *texts)
+{
+    const json_t *item;
+    EACH_ITEM (item, owner, key) {
+        TRY_APPEND(text, texts);
+        TRY(error_prefix(text_from_json(item, strings, text), "one of the %s ", key));
+    }
+    return NULL;
+}
+
+/* The first release saved none of this. */
+static struct error *read_diagnosis(const json_t *json, struct intern_table *strings,
+                                    struct finding *finding)
+{
+    static const struct member members[] = {OPTIONAL(finding, subject, MEMBER_TEXT),
+                                            OPTIONAL(finding, c_method, MEMBER_TEXT),
+                                            {0}};
+    const json_t *cause = json_object_get(json, "cause");
+    finding->kind = finding->is_native                 ? KIND_NATIVE
+                    : finding->status == FINDING_CHURN ? KIND_GARBAGE
+                                                       : KIND_RETAINED;
+    if (json_object_get(json, "kind"))
+        TRY(read_choice(json, "kind", finding_kind_names, KIND_UNKNOWN + 1, &finding->kind));
+    if (json_is_object(cause))
+        TRY(members_from_json(cause_members, cause, strings, &finding->cause));
+    if (*text_at(json, "advice"))
+        TRY(text_from_json(json_object_get(json, "advice"), strings, &finding->advice));
+    TRY(members_from_json(members, json, strings, finding));
+    return read_texts(json, "details", strings, &finding->details);
+}
+
 static struct error *read_finding(const json_t *json, struct verdict *verdict)
 {
     static const struct member churn[] = {OPTIONAL(finding, allocated_per_minute, MEMBER_RATE),
@@ -127,6 +159,7 @@ static struct error *read_finding(const json_t *json, struct verdict *verdict)
     TRY(members_from_json(size_members, json, NULL, &finding->size));
     TRY(members_from_json(churn, json, NULL, finding));
     TRY(read_holder(json, &verdict->strings, finding));
+    TRY(read_diagnosis(json, &verdict->strings, finding));
     TRY(read_parts(json, "classes", &verdict->strings, &finding->classes));
     TRY(read_parts(json, "sites", &verdict->strings, &finding->sites));
     EACH_ITEM (item, json, "processes") {
@@ -153,10 +186,7 @@ static struct error *read_lists(const json_t *saved, struct verdict *verdict)
         TRY(members_from_json(process_members, item, &verdict->strings, process));
         TRY(read_history(item, process_reading_members, &process->history));
     }
-    EACH_ITEM (item, saved, "notes") {
-        TRY_APPEND(note, &verdict->notes);
-        TRY(error_prefix(text_from_json(item, &verdict->strings, note), "a note "));
-    }
+    TRY(read_texts(saved, "notes", &verdict->strings, &verdict->notes));
     EACH_ITEM (item, saved, "warnings") {
         TRY_APPEND(warning, &verdict->warnings);
         TRY(members_from_json(warning_members, item, &verdict->strings, warning));
@@ -214,6 +244,10 @@ static struct error *read_verdict(const json_t *saved, struct verdict *verdict)
     TRY(members_from_json(rss_members, rss, NULL, verdict));
     verdict->explained_share =
         MAX(0, MIN(json_number_value(json_object_get(rss, "explained_share")), 1));
+    verdict->seconds_to_limit = MAX(0, json_number_value(json_object_get(rss, "seconds_to_limit")));
+    verdict->parts_known = json_is_object(json_object_get(rss, "parts_per_minute"));
+    if (verdict->parts_known)
+        TRY(members_from_json(part_rate_members, json_object_get(rss, "parts_per_minute"), NULL, verdict));
     TRY(memory_from_json(json_object_get(saved, "memory"), &verdict->memory));
     TRY(summary ? members_from_json(summary_members, summary, &verdict->strings, verdict)
                 : recover_summary(json_object_get(saved, "text"), verdict));

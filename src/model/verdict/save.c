@@ -27,6 +27,23 @@ static json_t *json_histories(const struct finding *finding)
                                json_history(history, holder_reading_members)));
 }
 
+static json_t *json_diagnosis(const struct finding *finding)
+{
+    json_t *json = json_pack(
+        "{sssososo}", "kind", finding_kind_names[finding->kind], "cause",
+        finding->cause.file ? members_to_json(cause_members, &finding->cause) : json_null(),
+        "advice", finding->advice ? json_text(finding->advice) : json_null(), "details",
+        JSON_LIST(detail, &finding->details, json_text(*detail)));
+    if (finding->subject)
+        json = json_with(json, "subject", json_text(finding->subject));
+    return finding->c_method ? json_with(json, "c_method", json_text(finding->c_method)) : json;
+}
+
+static json_t *json_per_day(double per_minute)
+{
+    return json_real(round(per_minute) * MINUTES_A_DAY);
+}
+
 static json_t *json_finding(const struct finding *finding)
 {
     json_t *pids = JSON_LIST(history, &finding->histories, json_integer(history->pid));
@@ -34,7 +51,9 @@ static json_t *json_finding(const struct finding *finding)
     json_t *json = json_pack("{sssbso}", "status", finding_status_names[finding->status], "settled",
                              finding->status != FINDING_UNSETTLED, "holder",
                              finding->holder ? json_text(finding->holder) : json_null());
+    json = json_joined(json, json_diagnosis(finding));
     json = json_joined(json, members_to_json(size_members, &finding->size));
+    json = json_with(json, "bytes_per_day", json_per_day(finding->size.bytes_per_minute));
     if (finding->holder)
         json = json_joined(json,
                            json_pack("{sososssf}", "holder_class", json_text(finding->holder_class),
@@ -43,7 +62,7 @@ static json_t *json_finding(const struct finding *finding)
                                      round(finding->length_per_minute)));
     if (finding->is_spread)
         json = json_with(json, "spread", json_true());
-    if (finding_is_suspect(finding))
+    if (finding->status <= FINDING_IGNORED)
         json = json_with(json, "processes", json_histories(finding));
     if (finding->is_native)
         json = json_joined(json, caller_to_json(finding->holder_class));
@@ -65,6 +84,18 @@ static json_t *json_process(const struct verdict_process *process)
                      json_history(history, process_reading_members));
 }
 
+static json_t *json_rss(const struct verdict *verdict)
+{
+    return json_joined(
+        members_to_json(rss_members, verdict),
+        json_pack("{sosososo}", "explained_share",
+                  verdict->rss_per_minute > 0 ? json_real(verdict->explained_share) : json_null(),
+                  "bytes_per_day", json_per_day(verdict->rss_per_minute), "seconds_to_limit",
+                  verdict->seconds_to_limit > 0 ? json_real(verdict->seconds_to_limit) : json_null(),
+                  "parts_per_minute",
+                  verdict->parts_known ? members_to_json(part_rate_members, verdict) : json_null()));
+}
+
 static void put_description(struct json_stream *stream, const struct verdict *verdict,
                             size_t findings)
 {
@@ -72,10 +103,7 @@ static void put_description(struct json_stream *stream, const struct verdict *ve
                             json_pack("{sssisf}", "verdict", outcome_names[verdict->outcome], "pid",
                                       verdict->pid, "duration_seconds", verdict->duration_seconds));
     json_stream_put(stream, "summary", members_to_json(summary_members, verdict));
-    json_stream_put(
-        stream, "rss",
-        json_with(members_to_json(rss_members, verdict), "explained_share",
-                  verdict->rss_per_minute > 0 ? json_real(verdict->explained_share) : json_null()));
+    json_stream_put(stream, "rss", json_rss(verdict));
     json_stream_put(stream, "directory", json_text(verdict->directory));
     json_stream_put(stream, "findings_left_out",
                     json_count(verdict->findings_left_out + verdict->findings.count - findings));

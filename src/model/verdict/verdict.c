@@ -6,8 +6,34 @@ const char *const outcome_names[] = {[OUTCOME_CLEAN] = "clean",
 
 const char *const finding_status_names[] = {[FINDING_GROWING] = "growing",
                                             [FINDING_UNSETTLED] = "bounded",
+                                            [FINDING_IGNORED] = "ignored",
                                             [FINDING_BOUNDED] = "bounded",
                                             [FINDING_CHURN] = "churn"};
+
+const char *const finding_kind_names[] = {
+    [KIND_RETAINED] = "retained", [KIND_VM] = "vm", [KIND_NATIVE] = "native",
+    [KIND_MAPPING] = "mapping", [KIND_THREADS] = "threads", [KIND_JIT] = "jit",
+    [KIND_GARBAGE] = "garbage", [KIND_FRAGMENTATION] = "fragmentation", [KIND_UNKNOWN] = "unknown"};
+
+#define PART_RATE(key, part) {key, MEMBER_RATE, offsetof(struct verdict, part_per_minute[part]), false}
+
+const struct member part_rate_members[] = {
+    PART_RATE("heap_page_bytes", RSS_HEAP_PAGES),
+    PART_RATE("malloc_used_bytes", RSS_MALLOC_USED),
+    PART_RATE("malloc_free_bytes", RSS_MALLOC_FREE),
+    PART_RATE("jit_bytes", RSS_JIT),
+    PART_RATE("stack_bytes", RSS_STACKS),
+    PART_RATE("file_bytes", RSS_FILES),
+    PART_RATE("other_bytes", RSS_OTHER),
+    {0},
+};
+
+const struct member cause_members[] = {
+    NEEDED(finding_cause, file, MEMBER_TEXT),
+    NEEDED(finding_cause, line, MEMBER_SMALL),
+    NEEDED(finding_cause, method, MEMBER_TEXT),
+    {0},
+};
 
 const struct member summary_members[] = {
     NEEDED(verdict, ruby_version, MEMBER_TEXT),
@@ -64,6 +90,18 @@ const struct member process_reading_members[] = {
     {0},
 };
 
+uint64_t rss_part_bytes(const struct memory_parts *parts, enum rss_part part)
+{
+    const uint64_t bytes[] = {[RSS_HEAP_PAGES] = parts->heap_page_bytes,
+                              [RSS_MALLOC_USED] = parts->malloc_used_bytes,
+                              [RSS_MALLOC_FREE] = parts->malloc_free_bytes,
+                              [RSS_JIT] = parts->jit_bytes,
+                              [RSS_STACKS] = parts->stack_bytes,
+                              [RSS_FILES] = parts->file_bytes,
+                              [RSS_OTHER] = memory_parts_rest(parts)};
+    return bytes[part];
+}
+
 void finding_deinit(struct finding *finding)
 {
     VEC_EACH (history, &finding->histories)
@@ -72,6 +110,7 @@ void finding_deinit(struct finding *finding)
     vec_deinit(&finding->classes);
     vec_deinit(&finding->sites);
     vec_deinit(&finding->stack);
+    vec_deinit(&finding->details);
 }
 
 void verdict_deinit(struct verdict *verdict)

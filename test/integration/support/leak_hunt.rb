@@ -59,6 +59,7 @@ module LeakHunt
   def findings(report, status) = report["findings"].select { _1["status"] == status }
   def holders(report, status = "growing") = findings(report, status).map { _1["holder"] }
   def finding(report, holder) = report["findings"].find { _1["holder"] == holder }
+  def cause(finding) = finding["cause"]&.then { "#{File.basename(_1['file'])}:#{_1['line']}" }
   def sites(finding) = finding["sites"].map { "#{File.basename(_1['file'])}:#{_1['line']}" }
 
   def site_of(text)

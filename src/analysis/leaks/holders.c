@@ -1,0 +1,313 @@
+/* Findings among Ruby's objects: a holder, and the line that makes its new entries. */
+#include "judge.h"
+#include "memattach/model/source.h"
+
+#include <string.h>
+
+#define MOST_PARTS 50
+#define LEAST_ENTRIES 3
+#define LEAST_BOUNDED_BYTES 8192
+/* A Thread or Fiber that reports more than this has a stack, and so has not ended. */
+#define LEAST_STACK_BYTES 16384
+
+/* Where a path lies below the nearest holder. */
+struct depth {
+    uint32_t holder; /* index in the growth's holders plus 1; 0 for none */
+    uint32_t steps;
+};
+
+struct entry_rows VEC(const struct census_row *);
+
+struct holder_judge {
+    struct judge *judge;
+    const struct step *steps;
+    struct depth *depths;       /* by path */
+    struct sizes *wrapped;      /* by holder */
+    struct entry_rows *entries; /* by holder: the rows of its new objects */
+};
+
+static void holder_judge_deinit(struct holder_judge *holders)
+{
+    for (size_t i = 0; holders->entries && i < holders->judge->growth.holders.count; i++)
+        vec_deinit(&holders->entries[i]);
+    free(holders->entries);
+    free(holders->depths);
+    free(holders->wrapped);
+}
+
+static struct error *survey(struct holder_judge *holders)
+{
+    const struct judge *judge = holders->judge;
+    const struct growth *growth = &judge->growth;
+    size_t path_count = judge->evidence->paths.steps.count, count = judge->objects.clock.count;
+    TRY(ALLOCATE(holders->depths, path_count));
+    TRY(ALLOCATE(holders->wrapped, growth->holders.count));
+    TRY(ALLOCATE(holders->entries, growth->holders.count));
+    struct depth *depths = holders->depths;
+    VEC_EACH (holder, &growth->holders)
+        depths[holder->path].holder = (uint32_t)(holder - growth->holders.items) + 1;
+    for (size_t path = 1; path < path_count; path++) {
+        struct depth above = depths[holders->steps[path].parent];
+        if (!depths[path].holder)
+            depths[path] = (struct depth){above.holder, above.steps + 1};
+    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t path = 0; path < objects_at(judge, i)->wrapped_bytes.count; path++)
+            if (depths[path].holder)
+                holders->wrapped[depths[path].holder - 1].at[i] +=
+                    (double)objects_at(judge, i)->wrapped_bytes.items[path];
+    VEC_EACH (row, &objects_at(judge, count - 1)->census.rows) {
+        struct depth depth = depths[row->path];
+        bool is_the_holder = !depth.steps && (row->class_name == holders->steps[row->path].name ||
+                                              !strcmp(row->class_name, "(hidden Array)") ||
+                                              !strcmp(row->class_name, "(hidden Hash)"));
+        if (row->file && depth.holder && !is_the_holder)
+            TRY(VEC_PUSH(&holders->entries[depth.holder - 1], row));
+    }
+    return NULL;
+}
+
+/* The entries are the new objects that are nearest to the holder. What hangs below them was often
+ * made by innocent lines, however large it is. */
+static uint32_t depth_of_entries(const struct holder_judge *holders, const struct entry_rows *rows,
+                                 uint64_t *most_objects)
+{
+    uint32_t nearest = UINT32_MAX;
+    *most_objects = 0;
+    for (uint64_t least = LEAST_ENTRIES; least && nearest == UINT32_MAX; least /= 2)
+        VEC_EACH (row, rows)
+            if ((*row)->objects >= least)
+                nearest = MIN(nearest, holders->depths[(*row)->path].steps);
+    VEC_EACH (row, rows)
+        if (holders->depths[(*row)->path].steps == nearest)
+            *most_objects = MAX(*most_objects, (*row)->objects);
+    return nearest;
+}
+
+/* Of the lines that make a fair share of the entries, one of the application's own is surest. */
+static const struct census_row *main_entries(const struct holder_judge *holders,
+                                             const struct entry_rows *rows)
+{
+    uint64_t most_objects, best_score = 0;
+    uint32_t depth = depth_of_entries(holders, rows, &most_objects);
+    const struct census_row *best = NULL;
+    VEC_EACH (each, rows) {
+        const struct census_row *row = *each;
+        if (holders->depths[row->path].steps != depth || row->objects * 2 < most_objects)
+            continue;
+        bool is_own = source_is_application(row->file, holders->judge->verdict->directory);
+        uint64_t score = row->objects + (is_own ? most_objects : 0);
+        if (score > best_score) {
+            best = row;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static struct error *add_parts(struct finding_parts *parts, const struct growth_parts *more,
+                               const struct trend_clock *clock, enum finding_status status)
+{
+    size_t start = trend_start(clock), last = clock->count - 1;
+    VEC_EACH (part, more) {
+        bool matters = part->bytes[last] > (status == FINDING_BOUNDED ? 0 : part->bytes[start]);
+        if (matters && parts->count < MOST_PARTS)
+            TRY(VEC_PUSH(
+                parts, (struct finding_part){part->class_name, part->file, part->line,
+                                             finding_size_of(clock, part->objects, part->bytes)}));
+    }
+    return NULL;
+}
+
+/* The class of the holder's Threads or Fibers that have not ended, if those multiply. */
+static const struct growth_part *running_class(const struct growth_holder *holder, size_t last)
+{
+    VEC_EACH (part, &holder->classes) {
+        int64_t more = growth_of(part->objects[0], part->objects[last]);
+        if ((strstr(part->class_name, "Thread") || strstr(part->class_name, "Fiber")) &&
+            more >= LEAST_ENTRIES - 1 &&
+            growth_of(part->bytes[0], part->bytes[last]) > more * LEAST_STACK_BYTES)
+            return part;
+    }
+    return NULL;
+}
+
+/* Whether it is one of the VM's tables, or an object that grows only by those of its class. C code
+ * can also pin any object in the VM. */
+static bool is_vm_table(const struct step *step, const struct growth_holder *holder,
+                        const struct census_row *entries)
+{
+    if (!strcmp(step->name, "(Symbol table)"))
+        return true;
+    if (!entries)
+        return holder->classes.count && is_vm_class(holder->classes.items->class_name);
+    return !strcmp(step->name, "(VM)") &&
+           (is_vm_class(entries->class_name) || !strcmp(entries->class_name, "String"));
+}
+
+static enum finding_kind kind_of(const struct step *step, bool is_vm_table, bool has_running)
+{
+    if (has_running || (step->kind == STEP_ROOT && !strcmp(step->name, "(threads)")))
+        return KIND_THREADS;
+    /* A module's own members are its constants and methods. */
+    return is_vm_table || step->kind == STEP_MODULE ? KIND_VM : KIND_RETAINED;
+}
+
+/* A Thread or Fiber reports its whole stack, of which little is resident. judge_parts() adds what
+ * is. */
+static void leave_out_stacks(struct finding *finding, const struct growth_part *running,
+                             size_t count, struct sizes *bytes)
+{
+    for (size_t i = 0; i < count; i++)
+        bytes->at[i] -= (double)running->bytes[i];
+    struct finding_parts *lists[] = {&finding->classes, &finding->sites};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (part, lists[i])
+            if (part->class_name == running->class_name)
+                part->size =
+                    (struct finding_size){.objects = part->size.objects,
+                                          .objects_per_minute = part->size.objects_per_minute};
+}
+
+static struct error *name_holder(struct judge *judge, struct finding *finding, uint32_t path)
+{
+    const struct step *step = &judge->evidence->paths.steps.items[path];
+    finding->path = path;
+    finding->is_text = step->is_text;
+    finding->holder_class = step->name;
+    if (judge->series->by_profile)
+        return NULL;
+    AUTO_FREE char *holder = paths_describe(&judge->evidence->paths, path, NULL);
+    return holder ? intern_string(&judge->verdict->strings, holder, &finding->holder)
+                  : error_no_memory();
+}
+
+static struct error *describe_sharers(struct judge *judge, struct finding *finding,
+                                      const struct growth_holder *holder)
+{
+    for (size_t i = 0; i < holder->sharers.count; i++) {
+        const struct sharer *sharer = &holder->sharers.items[i];
+        AUTO_FREE char *name =
+            paths_describe_edge(&judge->evidence->paths, sharer->path, sharer->label);
+        TRY(name ? finding_add_detail(judge->verdict, finding, "Its entries are also held by %s.",
+                                      name)
+                 : error_no_memory());
+    }
+    return NULL;
+}
+
+static struct error *add_holder(struct holder_judge *holders, size_t index, enum trend trend)
+{
+    struct judge *judge = holders->judge;
+    const struct trend_clock *clock = &judge->objects.clock;
+    const struct growth_holder *holder = &judge->growth.holders.items[index];
+    const struct step *step = &holders->steps[holder->path];
+    const struct census_row *entries = main_entries(holders, &holders->entries[index]);
+    const struct growth_part *running = running_class(holder, clock->count - 1);
+    struct growth_part whole = growth_whole(holder);
+    struct sizes bytes = holders->wrapped[index], lengths = {0};
+    for (size_t i = 0; i < clock->count; i++) {
+        bytes.at[i] += (double)holder->totals[i].bytes;
+        lengths.at[i] = (double)holder->totals[i].length;
+    }
+
+    struct finding *finding = NULL;
+    bool is_table = is_vm_table(step, holder, entries);
+    TRY(finding_add(judge, kind_of(step, is_table, running), trend, &finding));
+    TRY(name_holder(judge, finding, holder->path));
+    finding->is_in_ruby = is_table;
+    finding->size = finding_size_of(clock, whole.objects, whole.bytes);
+    finding->length = holder->totals[clock->count - 1].length;
+    finding->length_per_minute = trend_per_minute(clock, lengths.at);
+    VEC_EACH (site, &holder->sites)
+        finding->new_bytes += site->bytes[clock->count - 1];
+    TRY(add_parts(&finding->classes, &holder->classes, clock, finding->status));
+    TRY(add_parts(&finding->sites, &holder->sites, clock, finding->status));
+    if (running)
+        leave_out_stacks(finding, running, clock->count, &bytes);
+    TRY(finding_set_sizes(judge, finding, clock, bytes.at));
+    TRY(describe_sharers(judge, finding, holder));
+    if (trend_gain(clock, holders->wrapped[index].at) * 2 > finding_gain(finding, clock) &&
+        finding_is_suspect(finding))
+        TRY(finding_add_detail(judge->verdict, finding,
+                               "Most of it is memory from malloc that these objects own."));
+    if (!entries)
+        return NULL;
+    struct origin_trace origin;
+    TRY(trace_origin(&judge->object_stacks,
+                     &(struct finding_part){entries->class_name, entries->file, entries->line, {0}},
+                     OF_SURVIVORS, &origin));
+    return finding_set_origin(finding, &origin);
+}
+
+/* A few small wrappers can keep much memory of a C library. */
+static enum trend trend_with_wrapped(const struct holder_judge *holders, size_t index)
+{
+    const struct trend_clock *clock = &holders->judge->objects.clock;
+    const struct growth_holder *holder = &holders->judge->growth.holders.items[index];
+    struct sizes objects = {0};
+    for (size_t i = 0; i < clock->count; i++)
+        objects.at[i] = (double)holder->totals[i].objects;
+    enum trend by_wrapped = trend_of(clock, holders->wrapped[index].at, LEAST_BLOCK_BYTES);
+    return MAX(holder->trend, MIN(by_wrapped, trend_of(clock, objects.at, 1)));
+}
+
+/* A full cache is worth a line. In an idle process, a constant size proves nothing. */
+static bool may_be_cache(const struct holder_judge *holders, const struct growth_holder *holder)
+{
+    const struct judge *judge = holders->judge;
+    const struct step *step = &holders->steps[holder->path];
+    uint64_t new_bytes = 0;
+    VEC_EACH (site, &holder->sites)
+        new_bytes += site->bytes[judge->objects.clock.count - 1];
+    return new_bytes >= LEAST_BOUNDED_BYTES && !judge->process->idle && !step->on_stack &&
+           step->kind != STEP_THREAD && (step->kind != STEP_ROOT || judge->series->by_profile);
+}
+
+/* A second collection of the same objects grows only by its own length. */
+static bool only_shares(const struct holder_judge *holders, size_t index)
+{
+    const struct growth *growth = &holders->judge->growth;
+    if (holders->entries[index].count)
+        return false;
+    VEC_EACH (other, &growth->holders)
+        for (size_t i = 0; other->trend == TREND_GROWING && i < other->sharers.count; i++)
+            if (other->sharers.items[i].path == growth->holders.items[index].path)
+                return true;
+    return false;
+}
+
+/* Growth that is too slow to see in each of many holders, or that moves from one to another, may
+ * still show in their sum. */
+static struct error *add_spread(struct judge *judge)
+{
+    const struct trend_clock *clock = &judge->objects.clock;
+    const double *sum = judge->growth.slight_bytes;
+    VEC_EACH (finding, &judge->findings)
+        if (finding->status == FINDING_GROWING)
+            return NULL;
+    if (trend_of(clock, sum, LEAST_SPREAD_BYTES) != TREND_GROWING)
+        sum = judge->growth.shifting_bytes;
+    if (trend_of(clock, sum, LEAST_SPREAD_BYTES) != TREND_GROWING)
+        return NULL;
+    struct finding *finding = NULL;
+    TRY(finding_add(judge, KIND_RETAINED, TREND_UNSETTLED, &finding));
+    finding->is_spread = true;
+    finding->subject = "a little in each of many places";
+    TRY(add_parts(&finding->classes, &judge->growth.classes, clock, finding->status));
+    return finding_set_sizes(judge, finding, clock, sum);
+}
+
+struct error *judge_holders(struct judge *judge)
+{
+    AUTO(holder_judge_deinit)
+    struct holder_judge holders = {.judge = judge, .steps = judge->evidence->paths.steps.items};
+    TRY(survey(&holders));
+    for (size_t i = 0; i < judge->growth.holders.count; i++) {
+        enum trend trend = trend_with_wrapped(&holders, i);
+        if (trend == TREND_BOUNDED ? may_be_cache(&holders, &judge->growth.holders.items[i])
+                                   : !only_shares(&holders, i))
+            TRY(add_holder(&holders, i, trend));
+    }
+    return add_spread(judge);
+}

@@ -1,0 +1,157 @@
+/* Judges one process, part by part. */
+#include "judge.h"
+
+#include <math.h>
+
+/* Readings over less time than this show nothing. */
+#define LEAST_SECONDS 1.0
+/* Less than this is idle: a server with no requests still allocates a little, for its timers. */
+#define BUSY_OBJECTS 500
+#define BUSY_OBJECTS_A_SECOND 25
+#define IDLE_SHARE 0.05 /* of the mean rate of allocation */
+/* Spare capacity, free slots and malloc's overhead go with any growth of the heap. */
+#define OVERHEAD_FACTOR 3
+/* New code brings this many times its size in tables, garbage and free space. */
+#define WARM_UP_FACTOR 32
+
+double seconds_into_run(const struct judge *judge, double time)
+{
+    return round(MAX(time - judge->evidence->started, 0) * 1e3) / 1e3;
+}
+
+void judge_deinit(struct judge *judge)
+{
+    stack_index_deinit(&judge->object_stacks);
+    stack_index_deinit(&judge->block_stacks);
+    growth_deinit(&judge->growth);
+    VEC_EACH (finding, &judge->findings)
+        finding_deinit(finding);
+    vec_deinit(&judge->findings);
+}
+
+static bool is_idle(const struct series *series)
+{
+    double seconds = series->last_seen - series->attached;
+    /* Over hours, a few requests a minute are evidence enough. */
+    double busy = MIN(MAX(BUSY_OBJECTS, seconds * BUSY_OBJECTS_A_SECOND), 1e6);
+    return (double)series->allocated < busy && seconds >= LEAST_SECONDS;
+}
+
+/* A leak stops while the process is idle, which must not look like a bound. So with `by_work`, a
+ * reading counts only if work was done since the one before. */
+static struct timeline timeline_of(const struct moment *moments, size_t count, bool by_work)
+{
+    struct timeline timeline = {0};
+    if (count < TREND_LEAST_READINGS || moments[count - 1].time - moments->time < LEAST_SECONDS)
+        return timeline;
+    double rate = (double)(moments[count - 1].allocated - moments->allocated) /
+                  (moments[count - 1].time - moments->time);
+    for (const struct moment *at = moments; at < moments + count; at++) {
+        if (by_work && at > moments &&
+            (double)(at->allocated - at[-1].allocated) <=
+                (at->time - at[-1].time) * rate * IDLE_SHARE)
+            continue;
+        timeline.index[timeline.clock.count] = (size_t)(at - moments);
+        timeline.clock.seconds[timeline.clock.count] = at->time;
+        timeline.clock.work[timeline.clock.count++] = by_work ? (double)at->allocated : 0;
+    }
+    return timeline;
+}
+
+static void choose_readings(struct judge *judge)
+{
+    const struct series *series = judge->series;
+    struct moment objects[TREND_MOST_READINGS], memory[TREND_MOST_READINGS];
+    for (size_t i = 0; i < TREND_MOST_READINGS; i++) {
+        objects[i] = series->readings[i].at;
+        memory[i] = series->memory[i].at;
+    }
+    size_t busy = timeline_of(objects, series->count, true).clock.count;
+    judge->process->idle = is_idle(series) || (busy && busy < TREND_LEAST_READINGS);
+    /* An Array of integers, or a C library, can grow with no allocation of objects at all. */
+    judge->objects = timeline_of(objects, series->count, !judge->process->idle);
+    judge->memory = timeline_of(memory, series->memory_count, !judge->process->idle);
+    if (judge->memory.clock.count < TREND_LEAST_READINGS)
+        judge->memory = timeline_of(memory, series->memory_count, false);
+}
+
+static struct error *judge_objects(struct judge *judge)
+{
+    struct growth_input input = {.paths = &judge->evidence->paths, .clock = judge->objects.clock};
+    for (size_t i = 0; i < input.clock.count; i++)
+        input.censuses[i] = &objects_at(judge, i)->census;
+    TRY(growth_init(&judge->growth, &input));
+    TRY(judge_holders(judge));
+    return judge->series->by_profile ? NULL : judge_call_caches(judge);
+}
+
+static struct error *account_for_rss(struct judge *judge)
+{
+    const struct trend_clock *clock = &judge->memory.clock;
+    double explained = 0;
+    VEC_EACH (finding, &judge->findings)
+        if (finding->kind != KIND_MAPPING && (finding_is_suspect(finding) || finding->is_filling))
+            explained += MAX(finding_gain(finding, clock), 0) * OVERHEAD_FACTOR;
+    TRY(judge_garbage(judge, &explained));
+    return judge_rest(judge, explained);
+}
+
+static void add_rates(struct judge *judge)
+{
+    const struct trend_clock *clock = &judge->memory.clock;
+    struct sizes anonymous = {0};
+    for (size_t i = 0; i < clock->count; i++)
+        anonymous.at[i] = (double)memory_at(judge, i)->at.anon_bytes;
+    judge->process->rss_bytes_per_minute = trend_per_minute(clock, anonymous.at);
+    judge->verdict->rss_per_minute += judge->process->rss_bytes_per_minute;
+    for (enum rss_part part = 0; part < RSS_PARTS; part++) {
+        struct sizes sizes = part_sizes(judge, part);
+        judge->verdict->part_per_minute[part] += trend_per_minute(clock, sizes.at);
+    }
+}
+
+/* A process that is warming up fills many caches for a while, so a finding must stand out from
+ * that. */
+static struct error *allow_for_warm_up(struct judge *judge)
+{
+    double warm_up = warm_up_bytes(judge);
+    bool is_in_doubt = false;
+    VEC_EACH (finding, &judge->findings) {
+        bool is_exact =
+            !finding->is_in_ruby && (finding->kind == KIND_RETAINED ||
+                                     finding->kind == KIND_NATIVE || finding->kind == KIND_THREADS);
+        if (!finding_is_suspect(finding) || warm_up <= 0 ||
+            finding_gain(finding, &judge->objects.clock) >
+                warm_up * (is_exact ? 1 : WARM_UP_FACTOR))
+            continue;
+        finding->status = FINDING_UNSETTLED;
+        is_in_doubt = true;
+    }
+    return is_in_doubt ? note_warm_up(judge) : NULL;
+}
+
+struct error *judge_process(struct judge *judge)
+{
+    choose_readings(judge);
+    if (judge->objects.clock.count)
+        TRY(judge_objects(judge));
+    if (judge->memory.clock.count) {
+        TRY(judge_blocks(judge));
+        TRY(judge_parts(judge));
+    }
+    TRY(join_faults(judge));
+    if (judge->memory.clock.count) {
+        TRY(account_for_rss(judge));
+        add_rates(judge);
+    }
+    judge->verdict->parts_known &= parts_are_known(judge);
+    TRY(allow_for_warm_up(judge));
+    bool has_suspects = false;
+    VEC_EACH (finding, &judge->findings) {
+        has_suspects |= finding_is_suspect(finding);
+        TRY(advise(judge, finding));
+    }
+    size_t count = judge->objects.clock.count;
+    bool has_few = count && count < TREND_ENOUGH_READINGS;
+    return has_few && !has_suspects && !judge->process->idle ? note_few_readings(judge) : NULL;
+}

@@ -1,0 +1,208 @@
+#include "memory.h"
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/base/text.h"
+#include "memattach/model/native.h"
+#include "memattach/os/proc/headroom.h"
+#include "memattach/probes/live.h"
+#include "memattach/rss/measure.h"
+#include "memattach/ruby/gc.h"
+#include "owners.h"
+
+#include <math.h>
+
+struct accounting {
+    struct series *series;
+    struct paths *paths;
+    struct live_list list;
+    struct owners owners;
+    struct block_site *sites; /* by the list's site, once a block needs it */
+    uint64_t *owned_bytes;    /* by owner */
+};
+
+static void accounting_deinit(struct accounting *accounting)
+{
+    live_list_deinit(&accounting->list);
+    owners_deinit(&accounting->owners);
+    free(accounting->sites);
+    free(accounting->owned_bytes);
+}
+
+struct moment moment_of(const struct attachment *attachment)
+{
+    return (struct moment){clock_now(), attachment_status(attachment)->latest.allocated,
+                           process_footprint(attachment_process(attachment)->pid).private_bytes};
+}
+
+static struct error *keep_text(struct paths *paths, const char *bytes, const char **text)
+{
+    AUTO_FREE char *valid = bytes ? text_to_utf8(bytes, strlen(bytes)) : NULL;
+    return valid ? intern_string(&paths->texts, valid, text) : error_no_memory();
+}
+
+static struct error *find_total(struct accounting *accounting, const struct live_item *block,
+                                struct block_total **total)
+{
+    const struct live_site *listed = &accounting->list.sites.items[block->site];
+    struct block_site *site = &accounting->sites[block->site];
+    if (!site->file) {
+        AUTO_FREE char *caller = caller_text(listed->library, listed->function);
+        TRY(keep_text(accounting->paths, caller, &site->caller));
+        TRY(keep_text(accounting->paths, listed->file, &site->file));
+        site->line = listed->line;
+    }
+    return series_block_total(accounting->series, *site, total);
+}
+
+static void add_garbage(struct series *series, const struct owner *owner, uint64_t bytes)
+{
+    struct memory_reading *reading = &series->memory[series->memory_count];
+    bool is_old = (uint32_t)reading->gcs >= owner->generation + PROFILE_AGES - 1;
+    *(is_old ? &reading->old_garbage_bytes : &reading->young_garbage_bytes) += bytes;
+}
+
+static struct error *add_block(struct accounting *accounting, const struct live_item *block,
+                               struct claim claim)
+{
+    struct series *series = accounting->series;
+    struct block_total *total = NULL;
+    if (claim.ownership == OWNED_BY_REACHABLE)
+        accounting->owned_bytes[claim.owner] += block->size;
+    if (claim.ownership > OWNED_BY_DEAD || !block->address)
+        return NULL;
+    TRY(find_total(accounting, block, &total));
+    if (claim.ownership == OWNED_BY_NONE) {
+        total->blocks++;
+        total->bytes += block->size;
+        return NULL;
+    }
+    total->garbage_bytes += block->size;
+    const struct owner *owner = &accounting->owners.objects.items[claim.owner];
+    add_garbage(series, owner, block->size);
+    return total->garbage_class
+               ? NULL
+               : keep_text(accounting->paths, accounting->list.sites.items[owner->site].class_name,
+                           &total->garbage_class);
+}
+
+static struct error *add_objects(struct accounting *accounting,
+                                 const struct fresh_snapshot *snapshot)
+{
+    struct series *series = accounting->series;
+    struct reading *reading = snapshot->reading;
+    VEC_EACH (owner, &accounting->owners.objects) {
+        if (owner->node == HEAP_NONE) {
+            add_garbage(series, owner, owner->slot_size);
+            continue;
+        }
+        uint64_t owned = accounting->owned_bytes[owner - accounting->owners.objects.items];
+        uint64_t reported = snapshot->heap->nodes.items[owner->node].bytes;
+        uint32_t path = snapshot->path_of_node[owner->node];
+        if (!owner->is_wrapper || owned <= reported || path == HEAP_NONE)
+            continue;
+        while (reading->wrapped_bytes.count <= path)
+            TRY(VEC_PUSH(&reading->wrapped_bytes, 0));
+        reading->wrapped_bytes.items[path] += owned - reported;
+    }
+    return NULL;
+}
+
+static struct error *list_live(struct live_list *list, struct attachment *attachment)
+{
+    const struct tally *tally = NULL;
+    attachment_lock(attachment);
+    struct error *error = objects_current_tally(attachment, &tally);
+    if (!error)
+        error = live_list_init(list, tally);
+    attachment_unlock(attachment);
+    return error;
+}
+
+/* A block whose owner was swept during the scan seems to have none, but has been freed by now. So
+ * have most of those that running C code held. */
+static struct error *forget_freed(struct accounting *accounting, struct attachment *attachment)
+{
+    const struct tally *tally = NULL;
+    struct live_items *blocks = &accounting->list.blocks;
+    attachment_lock(attachment);
+    struct error *error = objects_current_tally(attachment, &tally);
+    for (size_t i = 0; i < blocks->count; i++)
+        if (accounting->owners.claims[i].ownership == OWNED_BY_NONE &&
+            !tally_has_block(tally, &blocks->items[i]))
+            blocks->items[i].address = 0;
+    attachment_unlock(attachment);
+    return error;
+}
+
+static struct error *read_blocks(struct series *series, struct paths *paths,
+                                 struct attachment *attachment,
+                                 const struct fresh_snapshot *snapshot)
+{
+    AUTO(accounting_deinit) struct accounting accounting = {.series = series, .paths = paths};
+    struct live_list *list = &accounting.list;
+    AUTO(maps_deinit) struct maps maps = {0};
+    AUTO(resident_deinit) struct resident_pages pages = {0};
+    TRY(list_live(list, attachment));
+    TRY(maps_read_with_usage(&maps, series->pid));
+    TRY(resident_init(&pages, series->pid, &maps, INFINITY));
+    TRY(owners_init(&accounting.owners, list, snapshot ? snapshot->heap : NULL,
+                    attachment_vm(attachment)->ruby, &pages));
+    TRY(forget_freed(&accounting, attachment));
+    TRY(ALLOCATE(accounting.sites, list->sites.count));
+    TRY(ALLOCATE(accounting.owned_bytes, accounting.owners.objects.count));
+    series->memory[series->memory_count].older_frees = list->older_frees;
+    for (size_t i = 0; i < list->blocks.count; i++)
+        TRY(add_block(&accounting, &list->blocks.items[i], accounting.owners.claims[i]));
+    return snapshot ? add_objects(&accounting, snapshot) : NULL;
+}
+
+static bool gc_is_disabled(const struct attachment *attachment)
+{
+    const struct ruby_vm *vm = attachment_vm(attachment);
+    uint64_t address = 0;
+    uint8_t flags = 0;
+    return !vm->ruby->layout.is_classic && succeeded(ruby_find_gc_flags(vm, &address)) &&
+           memory_read(&attachment_process(attachment)->memory, address, &flags, sizeof(flags)) &&
+           flags & GC_FLAG_DISABLED;
+}
+
+static uint64_t count_threads(pid_t pid)
+{
+    AUTO(vec_deinit) struct id_list threads = {0};
+    error_destroy(proc_list(pid, "task", &threads));
+    return threads.count;
+}
+
+static uint64_t cgroup_headroom(pid_t pid)
+{
+    struct cgroup cgroup;
+    struct headroom headroom;
+    cgroup_find(&cgroup, pid, "memory");
+    return succeeded(headroom_measure(&cgroup, &headroom)) && headroom.in_cgroup
+               ? MAX(headroom.bytes, 1)
+               : 0;
+}
+
+struct error *memory_take(struct series *series, struct paths *paths, struct attachment *attachment,
+                          const struct fresh_snapshot *snapshot)
+{
+    struct memory_reading *reading = &series->memory[series->memory_count];
+    vec_deinit(&reading->sites);
+    if (!attachment_tick(attachment))
+        return NULL;
+    *reading = (struct memory_reading){
+        moment_of(attachment), attachment_status(attachment)->latest.counters.gcs,
+        count_threads(series->pid), .gc_is_disabled = gc_is_disabled(attachment)};
+    struct error *error = series->follows_malloc || snapshot
+                              ? read_blocks(series, paths, attachment, snapshot)
+                              : NULL;
+    if (!rss_measure(attachment_process(attachment), RSS_MEASURE_SECONDS, &reading->parts) ||
+        !attachment_is_patched(attachment)) {
+        error_destroy(error);
+        return NULL;
+    }
+    TRY(error);
+    series->headroom = cgroup_headroom(series->pid);
+    series_keep_memory(series);
+    return NULL;
+}
