@@ -94,6 +94,7 @@ static struct error *run_leaks(struct options *options, int *status)
                                 .duration = options->duration,
                                 .evidence.no_snapshot = options->no_snapshot,
                                 .evidence.malloc_refusal = refusal};
+    gatherer.snapshot.skip_digests = true;
     gatherer.snapshot.strings = false; /* a verdict shows no contents */
     struct error *error = gather(&loop, &gatherer);
     struct error *unrestored = session_finish(loop.session);

@@ -1,5 +1,7 @@
 /* The report on a leak verdict, whether it was just judged or loaded from a file. */
+#include "memattach/model/class_names.h"
 #include "memattach/model/source.h"
+#include "memattach/report/facts.h"
 #include "profile/parts.h"
 
 #include <math.h>
@@ -38,6 +40,19 @@ static bool has_kind(const struct verdict *verdict, enum finding_kind kind)
     return false;
 }
 
+/* A file of the first release has no kinds or advice, and is shown as that release showed it. */
+static bool has_diagnoses(const struct verdict *verdict)
+{
+    return verdict->findings.count && verdict->findings.items->advice;
+}
+
+static const char *by_the_day(struct block *block, const struct verdict *verdict, double per_minute)
+{
+    return has_diagnoses(verdict)
+               ? block_text(block, " (%s a day)", bytes_amount(per_minute * MINUTES_A_DAY).text)
+               : "";
+}
+
 static void add_headline(struct block *summary, const struct verdict *verdict)
 {
     static const enum tone tones[] = {[OUTCOME_CLEAN] = TONE_GOOD,
@@ -45,11 +60,10 @@ static void add_headline(struct block *summary, const struct verdict *verdict)
                                       [OUTCOME_GROWING] = TONE_BAD};
     summary->tone = tones[verdict->outcome];
     if (verdict->outcome == OUTCOME_GROWING)
-        add_block(summary, BLOCK_HEADLINE,
-                  "Verdict: growing, in %lu place%s, by %s a minute (%s a day).",
+        add_block(summary, BLOCK_HEADLINE, "Verdict: growing, in %lu place%s, by %s a minute%s.",
                   verdict->growing_findings, plural(verdict->growing_findings),
                   bytes_amount(verdict->explained_per_minute).text,
-                  bytes_amount(verdict->explained_per_minute * MINUTES_A_DAY).text);
+                  by_the_day(summary, verdict, verdict->explained_per_minute));
     else if (verdict->outcome == OUTCOME_CLEAN && first_with(verdict, FINDING_IGNORED))
         add_block(summary, BLOCK_HEADLINE, "Verdict: clean, apart from what was ignored.");
     else if (verdict->outcome == OUTCOME_CLEAN)
@@ -65,16 +79,27 @@ static const char *time_span(struct block *block, double seconds)
                     : block_text(block, "%s days", figure_amount(UNIT_COUNT, days, false).text);
 }
 
+/* Why RSS rose although the verdict is clean. */
+static const char *why_no_leak(const struct verdict *verdict)
+{
+    if (verdict->rss_per_minute < 0 || verdict->outcome != OUTCOME_CLEAN ||
+        first_with(verdict, FINDING_IGNORED) || !verdict->parts_known)
+        return "";
+    double filling = 0;
+    VEC_EACH (finding, &verdict->findings)
+        filling += finding->is_filling ? finding->size.bytes_per_minute : 0;
+    if (filling * 3 > verdict->rss_per_minute)
+        return ", while a cache fills up to its limit";
+    return has_kind(verdict, KIND_GARBAGE) ? ", to make room for garbage that a GC will free"
+                                           : ", but not steadily";
+}
+
 static void add_rss(struct block *summary, const struct verdict *verdict)
 {
     double rate = verdict->rss_per_minute;
     if (!verdict->growing_findings && rate != 0)
-        add_block(
-            summary, BLOCK_PARAGRAPH, "RSS changed by %s a minute%s.", bytes_change(rate).text,
-            rate < 0 || verdict->outcome != OUTCOME_CLEAN || first_with(verdict, FINDING_IGNORED)
-                ? ""
-            : has_kind(verdict, KIND_GARBAGE) ? ", to make room for garbage that a GC will free"
-                                              : ", with no lasting rise");
+        add_block(summary, BLOCK_PARAGRAPH, "RSS changed by %s a minute%s.",
+                  bytes_change(rate).text, why_no_leak(verdict));
     else if (verdict->growing_findings && rate <= 0)
         add_block(summary, BLOCK_PARAGRAPH,
                   "RSS has not grown yet, as this still fills free memory that the process had.");
@@ -158,7 +183,7 @@ static void add_parts(struct block *parent, const struct verdict *verdict,
             cell_number(table, finding->is_native ? "Blocks/min" : "Objects/min", UNIT_COUNT_CHANGE,
                         round(part->size.objects_per_minute));
         cell_text(table, finding->is_native ? "Library!function" : "Class", kind, "%s",
-                  part->class_name);
+                  class_plain_name(part->class_name));
         if (finding->sites.count)
             cell_text(table, "Site", kind, "%s", place_of(table, verdict, part->file, part->line));
         if (i + 1 == PARTS_IN_TEXT && parts->count > PARTS_IN_TEXT)
@@ -231,8 +256,7 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
                         const struct finding *finding)
 {
     bool is_growing = finding->status == FINDING_GROWING;
-    struct block *card =
-        add_block(parent, BLOCK_FINDING, is_growing ? "Growing" : "Unsettled");
+    struct block *card = add_block(parent, BLOCK_FINDING, is_growing ? "Growing" : "Unsettled");
     size_t processes = finding->histories.count;
     const char *where = "";
     card->tone = is_growing ? TONE_BAD : TONE_DOUBTFUL;
@@ -240,9 +264,12 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
     if (verdict->processes.count > 1)
         where = processes == 1 ? block_text(card, ", in process %d", finding->histories.items->pid)
                                : block_text(card, ", in %zu processes", processes);
-    add_block(card, BLOCK_PARAGRAPH, "Kind: %s. %s a minute (%s a day), now %s%s.", finding_kind_names[finding->kind],
+    const char *kind = has_diagnoses(verdict)
+                           ? block_text(card, "Kind: %s. ", finding_kind_names[finding->kind])
+                           : "";
+    add_block(card, BLOCK_PARAGRAPH, "%s%s a minute%s, now %s%s.", kind,
               bytes_change(finding->size.bytes_per_minute).text,
-              bytes_amount(finding->size.bytes_per_minute * MINUTES_A_DAY).text,
+              by_the_day(card, verdict, finding->size.bytes_per_minute),
               figure_bytes(finding->size.bytes).text, where);
     bool lengthens = finding->length_per_minute >= 1;
     bool grows_in_place = lengthens && finding->size.objects_per_minute < 1;
@@ -259,10 +286,23 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
         add_line(chart, history, processes > 1, false);
 }
 
+static const char *describe_limit(struct block *block, const struct finding *finding)
+{
+    struct limit_fact fact = {.name = finding->limit.name,
+                              .value = finding->limit.value,
+                              .in_bytes = finding->limit.in_bytes,
+                              .fact.count = finding->histories.count};
+    const char *limit = block_take_text(block, fact_describe_limit(&fact));
+    return finding->is_filling
+               ? block_text(block, "%s a minute, %s",
+                            bytes_change(finding->size.bytes_per_minute).text, limit)
+               : limit;
+}
+
 static void add_harmless(struct block *table, const struct verdict *verdict,
                          const struct finding *finding)
 {
-    const char *status = finding_status_names[finding->status];
+    const char *status = finding->is_filling ? "filling" : finding_status_names[finding->status];
     bool is_churn = finding->status == FINDING_CHURN;
     table_row(table, false);
     cell_text(table, "Status", COLUMN_NAME, "%s", status);
@@ -280,7 +320,12 @@ static void add_harmless(struct block *table, const struct verdict *verdict,
     column_only_in(table, IN_HTML);
     cell_text(table, "Status", COLUMN_NAME, "%s", status);
     column_only_in(table, IN_HTML);
+    const char *limit = finding->limit.name ? describe_limit(table, finding) : "";
+    cell_text(table, "", COLUMN_NOTE, "%s", limit);
+    column_only_in(table, IN_HTML);
     cell_text(table, "Holder or site", COLUMN_PATH, "%s", title_of(table, verdict, finding));
+    if (*limit)
+        row_note(table, "  %s", limit);
 }
 
 static void add_findings(struct block *root, const struct verdict *verdict, size_t shown)

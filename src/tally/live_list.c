@@ -12,7 +12,8 @@ static struct error *add_site(struct lister *lister, uint32_t row)
 {
     struct live_list *list = lister->list;
     const struct row_key *key = row_key_of(lister->tables, row);
-    const char *file = key->file || key->line ? text_of(lister->tables, key->file) : PROFILE_NO_FILE;
+    const char *file =
+        key->file || key->line ? text_of(lister->tables, key->file) : PROFILE_NO_FILE;
     struct live_site site = {.line = key->line, .type = key->type};
     TRY(intern_string(&list->texts, file, &site.file));
     TRY(intern_string(&list->texts, text_of(lister->tables, key->class_name), &site.class_name));

@@ -42,7 +42,7 @@ struct memory_reading {
     /* Of the dead objects from since the attach, with their blocks. The old ones have outlived
      * enough GCs that only a major one frees them. */
     uint64_t young_garbage_bytes, old_garbage_bytes;
-    uint64_t older_frees;   /* of blocks from before the attach, so far */
+    uint64_t older_frees;                 /* of blocks from before the attach, so far */
     struct VEC(struct block_total) sites; /* by id in `block_sites`; later ones are missing */
 };
 
@@ -71,8 +71,8 @@ struct evidence {
     struct paths paths; /* shared by all censuses */
     struct VEC(struct series) series;
     double started;
-    size_t short_lived;      /* processes that ended before they had enough readings */
-    bool no_snapshot;        /* the user ruled snapshots out */
+    size_t short_lived;         /* processes that ended before they had enough readings */
+    bool no_snapshot;           /* the user ruled snapshots out */
     const char *malloc_refusal; /* why malloc could not be followed, or null */
 };
 

@@ -82,6 +82,13 @@ struct finding_cause {
     const char *method; /* "" if it is not known */
 };
 
+/* What a cache says of its own size. */
+struct cache_limit {
+    const char *name; /* "@max_size"; null if it has none */
+    uint64_t value;
+    bool in_bytes; /* or else in entries */
+};
+
 struct text_list VEC(const char *);
 
 /* One fault. Figures are sums over the processes in which it has this status. */
@@ -93,11 +100,13 @@ struct finding {
     struct text_list details; /* sentences */
     const char *subject;      /* what grows, in words, if it has no holder; may be null */
     const char *c_method;     /* that Ruby code called to allocate the blocks, or null */
-    const char *holder; /* its path from the roots, or null if that is not known */
+    const char *holder;       /* its path from the roots, or null if that is not known */
     const char *holder_class;
-    bool is_text;   /* the holder's length is in bytes */
-    bool is_native; /* it counts malloc blocks, and `holder_class` is their caller */
-    bool is_spread; /* it sums many holders that each grew too little to tell */
+    bool is_text;    /* the holder's length is in bytes */
+    bool is_native;  /* it counts malloc blocks, and `holder_class` is their caller */
+    bool is_spread;  /* it sums many holders that each grew too little to tell */
+    bool is_filling; /* it is bounded only by `limit`, and grows towards that */
+    struct cache_limit limit;
     struct finding_size size;
     uint64_t length;
     double length_per_minute;
@@ -111,7 +120,8 @@ struct finding {
     uint64_t new_bytes; /* of objects allocated since the attach */
     bool is_duplicate;  /* another finding shows the same growth */
     bool is_in_ruby;    /* Ruby's own code or tables have the memory */
-    bool is_filling;    /* a cache that grows towards a limit of its own */
+    bool keeps_blocks, keeps_slices;
+    const struct wait_fact *wait; /* of the Threads or Fibers that multiply, or null */
 };
 
 struct verdict_process {

@@ -19,22 +19,26 @@ static const char *advice_on_retained(const struct finding *finding)
     if (!*holder)
         return "Run this with snapshots, or ask `memattach why` about this line, to see what holds "
                "its objects.";
-    if (!strncmp(holder, "(C globals)", strlen("(C globals)")) || !strncmp(holder, "(VM)", strlen("(VM)")))
+    if (!strncmp(holder, "(C globals)", strlen("(C globals)")) ||
+        !strncmp(holder, "(VM)", strlen("(VM)")))
         return "A C extension registers these objects with the GC and never releases them, often "
                "because an exception skips its cleanup. Upgrade the gem that this line calls, or "
                "keep exceptions from passing through that call.";
     if (!strncmp(holder, "(finalizers)", strlen("(finalizers)")))
-        return "A finalizer that refers to its own object keeps it alive. Make the finalizer's Proc "
+        return "A finalizer that refers to its own object keeps it alive. Make the finalizer's "
+               "Proc "
                "in a class method that never sees the object.";
     if (finding->is_text)
         return "Write this text out and clear the String, or send it to a file instead.";
     if (strstr(finding->holder_class, "Queue"))
         return "Its consumers are slower than its producers, or have stopped. Restart or add "
                "consumers, or use a SizedQueue so that producers wait.";
-    VEC_EACH (part, &finding->classes)
-        if (!strcmp(part->class_name, "Proc") && part->size.objects_per_minute * 2 >= finding->length_per_minute)
-            return "Each stored block keeps its `self` and its local variables alive. Register the "
-                   "block once, or remove it when its work is done.";
+    if (finding->keeps_slices)
+        return "Store a copy that shares nothing, such as `String.new(capacity: 0) << slice` or "
+               "`[].concat(slice)`; `dup` shares too. Then limit the number of entries.";
+    if (finding->keeps_blocks)
+        return "Each stored block keeps its `self` and its local variables alive. Register the "
+               "block once, or remove it when its work is done.";
     return "Remove entries when they are no longer needed, limit their number, or keep them in "
            "an object that ends with the request or job.";
 }
@@ -58,18 +62,19 @@ static struct error *advise_on_native(struct judge *judge, struct finding *findi
 {
     const char *call = finding->c_method ? finding->c_method : "this call";
     if (finding->is_in_ruby)
-        return verdict_text(judge->verdict, &finding->advice,
-                            "Ruby itself allocated these blocks and no object owns them, so this is "
-                            "probably a bug in Ruby %s. Upgrade Ruby, and search bugs.ruby-lang.org "
-                            "for it. Until then, avoid %s or the exception that it raises.",
-                            judge->verdict->ruby_version, call);
-    return verdict_text(judge->verdict, &finding->advice,
-                        "%.*s allocated these blocks, and no Ruby object owns them, so no GC will "
-                        "free them. Check whether %s needs a matching free or close. If not, "
-                        "upgrade the gem or report the leak; an exception that skips the cleanup is "
-                        "a common cause.",
-                        caller_name_of(finding->holder_class).library_length, finding->holder_class,
-                        call);
+        return verdict_text(
+            judge->verdict, &finding->advice,
+            "Ruby itself allocated these blocks and no object owns them, so this is "
+            "probably a bug in Ruby %s. Upgrade Ruby, and search bugs.ruby-lang.org "
+            "for it. Until then, avoid %s or the exception that it raises.",
+            judge->verdict->ruby_version, call);
+    return verdict_text(
+        judge->verdict, &finding->advice,
+        "%.*s allocated these blocks, and no Ruby object owns them, so no GC will "
+        "free them. Check whether %s needs a matching free or close. If not, "
+        "upgrade the gem or report the leak; an exception that skips the cleanup is "
+        "a common cause.",
+        caller_name_of(finding->holder_class).library_length, finding->holder_class, call);
 }
 
 static const char *advice_on_garbage(const struct judge *judge, const struct finding *finding)
@@ -81,7 +86,8 @@ static const char *advice_on_garbage(const struct judge *judge, const struct fin
         return "Nothing: the GC frees this memory, and RSS levels off once there is room for it.";
     if (!finding->is_in_ruby)
         return "The GC does not know how much these objects hold, so it runs too rarely. Release "
-               "each one when it is done with, by its close, destroy! or free method. Failing that, "
+               "each one when it is done with, by its close, destroy! or free method. Failing "
+               "that, "
                "call GC.start after every few.";
     return "A GC will free this memory, but Ruby's limits let it pile up. Call `clear` on large "
            "Strings and Arrays when they are done with, or lower RUBY_GC_MALLOC_LIMIT_MAX and "
@@ -128,7 +134,8 @@ struct error *advise(struct judge *judge, struct finding *finding)
     case KIND_JIT:
         finding->advice =
             finding->cause.file
-                ? "The JIT keeps the machine code of Ruby code that is long gone. Compile that code "
+                ? "The JIT keeps the machine code of Ruby code that is long gone. Compile that "
+                  "code "
                   "once and call it with arguments. Or set a limit with --yjit-exec-mem-size, and "
                   "from Ruby 3.3 add --yjit-code-gc."
                 : "Wait until the JIT has warmed up, or limit it with --yjit-exec-mem-size.";
@@ -142,7 +149,8 @@ struct error *advise(struct judge *judge, struct finding *finding)
     case KIND_UNKNOWN:
         finding->advice =
             judge->series->by_profile
-                ? "Without snapshots, garbage and an old String, Array or Hash that grows cannot be "
+                ? "Without snapshots, garbage and an old String, Array or Hash that grows cannot "
+                  "be "
                   "told from a leak in C code. Run this with snapshots if the process allows it."
                 : "Suspect a library that calls mmap itself, or fragmentation in an allocator that "
                   "memattach cannot measure. Compare /proc/PID/smaps over time to see which "

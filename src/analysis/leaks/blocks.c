@@ -94,7 +94,8 @@ static struct error *judge_group(struct judge *judge, struct suspect *first, str
         trend = MIN(trend, trend_of(clock, blocks.at, LEAST_BLOCKS));
     if (trend == TREND_BOUNDED)
         return NULL;
-    bool replaces = trend_gain(clock, blocks.at) >= LEAST_BLOCKS && may_replace_older(judge, &blocks);
+    bool replaces =
+        trend_gain(clock, blocks.at) >= LEAST_BLOCKS && may_replace_older(judge, &blocks);
     /* A free that was dropped leaves a block that seems to be lost. */
     if (replaces || judge->block_stacks.profile->dropped)
         trend = TREND_UNSETTLED;

@@ -53,7 +53,8 @@ static uint32_t first_stack(const struct stack_index *index, const struct findin
     if (!intern_find(strings, site->file, strlen(site->file), &id))
         return 0;
     struct place_key key = {intern_key(strings, id), site->line};
-    return intern_find(&index->places, &key, sizeof(key), &id) ? index->first_of_place.items[id] : 0;
+    return intern_find(&index->places, &key, sizeof(key), &id) ? index->first_of_place.items[id]
+                                                               : 0;
 }
 
 static double weight_of(const struct profile_counts *counts, enum population population)
@@ -78,8 +79,10 @@ static struct candidate best_candidate(const struct stack_index *index,
     for (uint32_t at = first_stack(index, site); at; at = index->next_of_stack[at - 1]) {
         const struct profile_stack *stack = &profile->stacks.items[at - 1];
         const struct profile_frame *frame = source_application_frame(profile, stack);
-        bool is_same_class = !strcmp(profile->sites.items[stack->site].class_name, site->class_name);
-        double weight = weight_of(&stack->counts, population) * (is_same_class ? SAME_CLASS_FACTOR : 1);
+        bool is_same_class =
+            !strcmp(profile->sites.items[stack->site].class_name, site->class_name);
+        double weight =
+            weight_of(&stack->counts, population) * (is_same_class ? SAME_CLASS_FACTOR : 1);
         struct candidate *candidate = candidates, *lightest = candidates;
         for (; candidate < end && !is_same_line(candidate->frame, frame); candidate++)
             lightest = candidate->weight < lightest->weight ? candidate : lightest;

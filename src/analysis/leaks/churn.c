@@ -1,4 +1,5 @@
-/* The lines that allocate most and keep nothing. They are no leak, but other tools rank them first. */
+/* The lines that allocate most and keep nothing. They are no leak, but other tools rank them first.
+ */
 #include "judge.h"
 #include "memattach/model/counts.h"
 

@@ -7,8 +7,7 @@
 #define MOST_PARTS 50
 #define LEAST_ENTRIES 3
 #define LEAST_BOUNDED_BYTES 8192
-/* A Thread or Fiber that reports more than this has a stack, and so has not ended. */
-#define LEAST_STACK_BYTES 16384
+#define LEAST_THREADS 2
 
 /* Where a path lies below the nearest holder. */
 struct depth {
@@ -23,6 +22,7 @@ struct holder_judge {
     const struct step *steps;
     struct depth *depths;       /* by path */
     struct sizes *wrapped;      /* by holder */
+    struct sizes *running;      /* by holder: Threads and Fibers that have not ended */
     struct entry_rows *entries; /* by holder: the rows of its new objects */
 };
 
@@ -33,6 +33,7 @@ static void holder_judge_deinit(struct holder_judge *holders)
     free(holders->entries);
     free(holders->depths);
     free(holders->wrapped);
+    free(holders->running);
 }
 
 static struct error *survey(struct holder_judge *holders)
@@ -42,6 +43,7 @@ static struct error *survey(struct holder_judge *holders)
     size_t path_count = judge->evidence->paths.steps.count, count = judge->objects.clock.count;
     TRY(ALLOCATE(holders->depths, path_count));
     TRY(ALLOCATE(holders->wrapped, growth->holders.count));
+    TRY(ALLOCATE(holders->running, growth->holders.count));
     TRY(ALLOCATE(holders->entries, growth->holders.count));
     struct depth *depths = holders->depths;
     VEC_EACH (holder, &growth->holders)
@@ -56,6 +58,11 @@ static struct error *survey(struct holder_judge *holders)
             if (depths[path].holder)
                 holders->wrapped[depths[path].holder - 1].at[i] +=
                     (double)objects_at(judge, i)->wrapped_bytes.items[path];
+    for (size_t i = 0; i < count; i++)
+        VEC_EACH (wait, &objects_at(judge, i)->census.facts.waits)
+            if (depths[wait->fact.path].holder)
+                holders->running[depths[wait->fact.path].holder - 1].at[i] +=
+                    (double)wait->fact.count;
     VEC_EACH (row, &objects_at(judge, count - 1)->census.rows) {
         struct depth depth = depths[row->path];
         bool is_the_holder = !depth.steps && (row->class_name == holders->steps[row->path].name ||
@@ -119,17 +126,23 @@ static struct error *add_parts(struct finding_parts *parts, const struct growth_
     return NULL;
 }
 
-/* The class of the holder's Threads or Fibers that have not ended, if those multiply. */
-static const struct growth_part *running_class(const struct growth_holder *holder, size_t last)
+/* The holder's Threads or Fibers whose stack has become most common. */
+static const struct wait_fact *fastest_wait(const struct holder_judge *holders, size_t index)
 {
-    VEC_EACH (part, &holder->classes) {
-        int64_t more = growth_of(part->objects[0], part->objects[last]);
-        if ((strstr(part->class_name, "Thread") || strstr(part->class_name, "Fiber")) &&
-            more >= LEAST_ENTRIES - 1 &&
-            growth_of(part->bytes[0], part->bytes[last]) > more * LEAST_STACK_BYTES)
-            return part;
+    const struct judge *judge = holders->judge;
+    const struct wait_fact *best = NULL;
+    int64_t most = 0;
+    VEC_EACH (wait, &objects_at(judge, judge->objects.clock.count - 1)->census.facts.waits) {
+        int64_t gain = (int64_t)wait->fact.count;
+        if (holders->depths[wait->fact.path].holder != index + 1)
+            continue;
+        VEC_EACH (before, &objects_at(judge, 0)->census.facts.waits)
+            if (before->frames == wait->frames && before->fact.path == wait->fact.path)
+                gain -= (int64_t)before->fact.count;
+        best = gain > most ? wait : best;
+        most = MAX(most, gain);
     }
-    return NULL;
+    return best;
 }
 
 /* Whether it is one of the VM's tables, or an object that grows only by those of its class. C code
@@ -153,22 +166,6 @@ static enum finding_kind kind_of(const struct step *step, bool is_vm_table, bool
     return is_vm_table || step->kind == STEP_MODULE ? KIND_VM : KIND_RETAINED;
 }
 
-/* A Thread or Fiber reports its whole stack, of which little is resident. judge_parts() adds what
- * is. */
-static void leave_out_stacks(struct finding *finding, const struct growth_part *running,
-                             size_t count, struct sizes *bytes)
-{
-    for (size_t i = 0; i < count; i++)
-        bytes->at[i] -= (double)running->bytes[i];
-    struct finding_parts *lists[] = {&finding->classes, &finding->sites};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        VEC_EACH (part, lists[i])
-            if (part->class_name == running->class_name)
-                part->size =
-                    (struct finding_size){.objects = part->size.objects,
-                                          .objects_per_minute = part->size.objects_per_minute};
-}
-
 static struct error *name_holder(struct judge *judge, struct finding *finding, uint32_t path)
 {
     const struct step *step = &judge->evidence->paths.steps.items[path];
@@ -182,20 +179,6 @@ static struct error *name_holder(struct judge *judge, struct finding *finding, u
                   : error_no_memory();
 }
 
-static struct error *describe_sharers(struct judge *judge, struct finding *finding,
-                                      const struct growth_holder *holder)
-{
-    for (size_t i = 0; i < holder->sharers.count; i++) {
-        const struct sharer *sharer = &holder->sharers.items[i];
-        AUTO_FREE char *name =
-            paths_describe_edge(&judge->evidence->paths, sharer->path, sharer->label);
-        TRY(name ? finding_add_detail(judge->verdict, finding, "Its entries are also held by %s.",
-                                      name)
-                 : error_no_memory());
-    }
-    return NULL;
-}
-
 static struct error *add_holder(struct holder_judge *holders, size_t index, enum trend trend)
 {
     struct judge *judge = holders->judge;
@@ -203,7 +186,9 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
     const struct growth_holder *holder = &judge->growth.holders.items[index];
     const struct step *step = &holders->steps[holder->path];
     const struct census_row *entries = main_entries(holders, &holders->entries[index]);
-    const struct growth_part *running = running_class(holder, clock->count - 1);
+    bool running = trend != TREND_BOUNDED &&
+                   trend_of(clock, holders->running[index].at, LEAST_THREADS) != TREND_BOUNDED;
+    bool is_filling = holder->facts.limit && trend != TREND_BOUNDED;
     struct growth_part whole = growth_whole(holder);
     struct sizes bytes = holders->wrapped[index], lengths = {0};
     for (size_t i = 0; i < clock->count; i++) {
@@ -213,7 +198,10 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
 
     struct finding *finding = NULL;
     bool is_table = is_vm_table(step, holder, entries);
-    TRY(finding_add(judge, kind_of(step, is_table, running), trend, &finding));
+    TRY(finding_add(judge, kind_of(step, is_table, running), is_filling ? TREND_BOUNDED : trend,
+                    &finding));
+    finding->is_filling = is_filling;
+    finding->wait = running ? fastest_wait(holders, index) : NULL;
     TRY(name_holder(judge, finding, holder->path));
     finding->is_in_ruby = is_table;
     finding->size = finding_size_of(clock, whole.objects, whole.bytes);
@@ -223,10 +211,8 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
         finding->new_bytes += site->bytes[clock->count - 1];
     TRY(add_parts(&finding->classes, &holder->classes, clock, finding->status));
     TRY(add_parts(&finding->sites, &holder->sites, clock, finding->status));
-    if (running)
-        leave_out_stacks(finding, running, clock->count, &bytes);
     TRY(finding_set_sizes(judge, finding, clock, bytes.at));
-    TRY(describe_sharers(judge, finding, holder));
+    TRY(describe_holder(judge, finding, holder));
     if (trend_gain(clock, holders->wrapped[index].at) * 2 > finding_gain(finding, clock) &&
         finding_is_suspect(finding))
         TRY(finding_add_detail(judge->verdict, finding,
@@ -240,8 +226,8 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
     return finding_set_origin(finding, &origin);
 }
 
-/* A few small wrappers can keep much memory of a C library. */
-static enum trend trend_with_wrapped(const struct holder_judge *holders, size_t index)
+/* A few small objects can keep stacks, or much memory of a C library. */
+static enum trend trend_of_holder(const struct holder_judge *holders, size_t index)
 {
     const struct trend_clock *clock = &holders->judge->objects.clock;
     const struct growth_holder *holder = &holders->judge->growth.holders.items[index];
@@ -249,7 +235,9 @@ static enum trend trend_with_wrapped(const struct holder_judge *holders, size_t 
     for (size_t i = 0; i < clock->count; i++)
         objects.at[i] = (double)holder->totals[i].objects;
     enum trend by_wrapped = trend_of(clock, holders->wrapped[index].at, LEAST_BLOCK_BYTES);
-    return MAX(holder->trend, MIN(by_wrapped, trend_of(clock, objects.at, 1)));
+    enum trend by_running = trend_of(clock, holders->running[index].at, LEAST_THREADS);
+    by_wrapped = MIN(by_wrapped, trend_of(clock, objects.at, 1));
+    return MAX(holder->trend, MAX(by_running, by_wrapped));
 }
 
 /* A full cache is worth a line. In an idle process, a constant size proves nothing. */
@@ -304,7 +292,7 @@ struct error *judge_holders(struct judge *judge)
     struct holder_judge holders = {.judge = judge, .steps = judge->evidence->paths.steps.items};
     TRY(survey(&holders));
     for (size_t i = 0; i < judge->growth.holders.count; i++) {
-        enum trend trend = trend_with_wrapped(&holders, i);
+        enum trend trend = trend_of_holder(&holders, i);
         if (trend == TREND_BOUNDED ? may_be_cache(&holders, &judge->growth.holders.items[i])
                                    : !only_shares(&holders, i))
             TRY(add_holder(&holders, i, trend));

@@ -80,7 +80,8 @@ struct block_total block_total_at(const struct judge *judge, size_t reading, siz
 struct sizes part_sizes(const struct judge *judge, enum rss_part part);
 /* Whether malloc and the heap pages could be measured at every reading. */
 bool parts_are_known(const struct judge *judge);
-/* RSS and swap without files, JIT code, stacks and, where they can be told apart, other mappings. */
+/* RSS and swap without files, JIT code, stacks and, where they can be told apart, other mappings.
+ */
 struct sizes allocator_sizes(const struct judge *judge);
 
 /* finding.c: makes findings. A pointer to one lasts until the next is added. */
@@ -92,7 +93,8 @@ MUST_CHECK struct error *finding_set_sizes(const struct judge *judge, struct fin
 MUST_CHECK struct error *finding_add_detail(struct verdict *verdict, struct finding *finding,
                                             const char *format, ...) PRINTF_LIKE(3, 4);
 /* Sets its stack and its cause. */
-MUST_CHECK struct error *finding_set_origin(struct finding *finding, const struct origin_trace *origin);
+MUST_CHECK struct error *finding_set_origin(struct finding *finding,
+                                            const struct origin_trace *origin);
 void finding_size_add(struct finding_size *sum, struct finding_size size);
 struct finding_size finding_size_of(const struct trend_clock *clock, const uint64_t *objects,
                                     const uint64_t *bytes);
@@ -105,6 +107,12 @@ bool same_cause(const struct finding_cause *a, const struct finding_cause *b);
 MUST_CHECK struct error *verdict_text(struct verdict *verdict, const char **text,
                                       const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* details.c */
+MUST_CHECK struct error *describe_holder(struct judge *judge, struct finding *finding,
+                                         const struct growth_holder *holder);
+/* Replaces the stack and the cause, which tell where the threads start, by where they wait. */
+MUST_CHECK struct error *describe_wait(struct judge *judge, struct finding *finding);
+
 /* advice.c */
 MUST_CHECK struct error *advise(struct judge *judge, struct finding *finding);
 
@@ -115,7 +123,8 @@ MUST_CHECK struct error *find_churn(struct verdict *verdict);
 MUST_CHECK struct error *listing_add(struct verdict *verdict, struct findings *findings);
 /* Sorts them, applies the options, sets each process's outcome, and drops what is not worth a
  * reader's time. */
-MUST_CHECK struct error *listing_finish(struct verdict *verdict, const struct judge_options *options);
+MUST_CHECK struct error *listing_finish(struct verdict *verdict,
+                                        const struct judge_options *options);
 
 /* notes.c: the limits of the evidence, and what to run next. */
 MUST_CHECK struct error *note_lack_of_evidence(struct verdict *verdict,

@@ -31,6 +31,8 @@ static struct error *add_to_sum(struct finding *sum, struct finding *more)
     sum->length += more->length;
     sum->length_per_minute += more->length_per_minute;
     sum->new_bytes += more->new_bytes;
+    sum->is_filling |= more->is_filling;
+    sum->limit.value += more->limit.value;
     if (!sum->cause.file && more->cause.file) {
         sum->cause = more->cause;
         SWAP(sum->stack, more->stack);
@@ -82,8 +84,11 @@ static bool matches_place(const regex_t *regex, const struct verdict *verdict, c
 static bool is_ignored(const regex_t *regex, const struct verdict *verdict,
                        const struct finding *finding)
 {
-    const char *texts[] = {finding_kind_names[finding->kind], finding->holder, finding->subject,
-                           finding->c_method, finding->cause.method,
+    const char *texts[] = {finding_kind_names[finding->kind],
+                           finding->holder,
+                           finding->subject,
+                           finding->c_method,
+                           finding->cause.method,
                            finding->is_native ? finding->holder_class : NULL};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (matches(regex, texts[i]))

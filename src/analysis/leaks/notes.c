@@ -55,7 +55,8 @@ struct error *note_warm_up(struct judge *judge)
     double age = series->attached - series->started;
     const char *start = "";
     if (age < YOUNG_SECONDS)
-        TRY(verdict_text(judge->verdict, &start, " had started only %.0f s earlier, and", MAX(age, 1)));
+        TRY(verdict_text(judge->verdict, &start, " had started only %.0f s earlier, and",
+                         MAX(age, 1)));
     return add_note(judge->verdict,
                     "Process %d%s is warming up: it still loads code, or runs some for the first "
                     "time, and caches fill meanwhile. Run this again once it has served for a "
@@ -85,8 +86,7 @@ struct error *note_caveats(struct verdict *verdict, const struct evidence *evide
                      "no line: %s.",
                      evidence->malloc_refusal));
     if (evidence->short_lived)
-        TRY(add_note(verdict, "%zu processes ended too soon to be judged.",
-                     evidence->short_lived));
+        TRY(add_note(verdict, "%zu processes ended too soon to be judged.", evidence->short_lived));
     VEC_EACH (series, &evidence->series) {
         by_profile |= series->by_profile && series->count >= TREND_LEAST_READINGS;
         TRY(note_gaps(verdict, series));

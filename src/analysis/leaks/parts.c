@@ -30,9 +30,9 @@ struct sizes allocator_sizes(const struct judge *judge)
     bool is_divided = parts_are_known(judge);
     for (size_t i = 0; i < judge->memory.clock.count; i++) {
         const struct memory_parts *parts = &memory_at(judge, i)->parts;
-        sizes.at[i] = (double)(parts->heap_page_bytes + parts->malloc_used_bytes +
-                               parts->malloc_free_bytes + parts->swap_bytes +
-                               (is_divided ? 0 : memory_parts_rest(parts)));
+        sizes.at[i] =
+            (double)(parts->heap_page_bytes + parts->malloc_used_bytes + parts->malloc_free_bytes +
+                     parts->swap_bytes + (is_divided ? 0 : memory_parts_rest(parts)));
     }
     return sizes;
 }

@@ -149,6 +149,8 @@ struct error *judge_process(struct judge *judge)
     bool has_suspects = false;
     VEC_EACH (finding, &judge->findings) {
         has_suspects |= finding_is_suspect(finding);
+        if (finding->wait)
+            TRY(describe_wait(judge, finding));
         TRY(advise(judge, finding));
     }
     size_t count = judge->objects.clock.count;

@@ -17,9 +17,9 @@ static bool is_call_cache(const char *class_name)
 
 bool is_vm_class(const char *class_name)
 {
-    static const char *const names[] = {"(imemo: iseq)", "(imemo: ment)", "(imemo: cref)",
-                                        "(included module)", "(singleton class)", "Class",
-                                        "Module", "Symbol"};
+    static const char *const names[] = {
+        "(imemo: iseq)",     "(imemo: ment)", "(imemo: cref)", "(included module)",
+        "(singleton class)", "Class",         "Module",        "Symbol"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!strcmp(class_name, names[i]))
             return true;

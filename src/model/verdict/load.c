@@ -130,9 +130,8 @@ static struct error *read_texts(const json_t *owner, const char *key, struct int
 static struct error *read_diagnosis(const json_t *json, struct intern_table *strings,
                                     struct finding *finding)
 {
-    static const struct member members[] = {OPTIONAL(finding, subject, MEMBER_TEXT),
-                                            OPTIONAL(finding, c_method, MEMBER_TEXT),
-                                            {0}};
+    static const struct member members[] = {
+        OPTIONAL(finding, subject, MEMBER_TEXT), OPTIONAL(finding, c_method, MEMBER_TEXT), {0}};
     const json_t *cause = json_object_get(json, "cause");
     finding->kind = finding->is_native                 ? KIND_NATIVE
                     : finding->status == FINDING_CHURN ? KIND_GARBAGE
@@ -141,6 +140,10 @@ static struct error *read_diagnosis(const json_t *json, struct intern_table *str
         TRY(read_choice(json, "kind", finding_kind_names, KIND_UNKNOWN + 1, &finding->kind));
     if (json_is_object(cause))
         TRY(members_from_json(cause_members, cause, strings, &finding->cause));
+    if (json_is_object(json_object_get(json, "limit")))
+        TRY(members_from_json(limit_members, json_object_get(json, "limit"), strings,
+                              &finding->limit));
+    finding->is_filling = json_is_true(json_object_get(json, "filling"));
     if (*text_at(json, "advice"))
         TRY(text_from_json(json_object_get(json, "advice"), strings, &finding->advice));
     TRY(members_from_json(members, json, strings, finding));
@@ -247,7 +250,8 @@ static struct error *read_verdict(const json_t *saved, struct verdict *verdict)
     verdict->seconds_to_limit = MAX(0, json_number_value(json_object_get(rss, "seconds_to_limit")));
     verdict->parts_known = json_is_object(json_object_get(rss, "parts_per_minute"));
     if (verdict->parts_known)
-        TRY(members_from_json(part_rate_members, json_object_get(rss, "parts_per_minute"), NULL, verdict));
+        TRY(members_from_json(part_rate_members, json_object_get(rss, "parts_per_minute"), NULL,
+                              verdict));
     TRY(memory_from_json(json_object_get(saved, "memory"), &verdict->memory));
     TRY(summary ? members_from_json(summary_members, summary, &verdict->strings, verdict)
                 : recover_summary(json_object_get(saved, "text"), verdict));

@@ -29,11 +29,15 @@ static json_t *json_histories(const struct finding *finding)
 
 static json_t *json_diagnosis(const struct finding *finding)
 {
-    json_t *json = json_pack(
-        "{sssososo}", "kind", finding_kind_names[finding->kind], "cause",
-        finding->cause.file ? members_to_json(cause_members, &finding->cause) : json_null(),
-        "advice", finding->advice ? json_text(finding->advice) : json_null(), "details",
-        JSON_LIST(detail, &finding->details, json_text(*detail)));
+    json_t *json = json_pack("{sssososo}", "kind", finding_kind_names[finding->kind], "cause",
+                             finding->cause.file ? members_to_json(cause_members, &finding->cause)
+                                                 : json_null(),
+                             "advice", finding->advice ? json_text(finding->advice) : json_null(),
+                             "details", JSON_LIST(detail, &finding->details, json_text(*detail)));
+    if (finding->limit.name)
+        json = json_joined(json, json_pack("{sosb}", "limit",
+                                           members_to_json(limit_members, &finding->limit),
+                                           "filling", finding->is_filling));
     if (finding->subject)
         json = json_with(json, "subject", json_text(finding->subject));
     return finding->c_method ? json_with(json, "c_method", json_text(finding->c_method)) : json;
@@ -88,12 +92,13 @@ static json_t *json_rss(const struct verdict *verdict)
 {
     return json_joined(
         members_to_json(rss_members, verdict),
-        json_pack("{sosososo}", "explained_share",
-                  verdict->rss_per_minute > 0 ? json_real(verdict->explained_share) : json_null(),
-                  "bytes_per_day", json_per_day(verdict->rss_per_minute), "seconds_to_limit",
-                  verdict->seconds_to_limit > 0 ? json_real(verdict->seconds_to_limit) : json_null(),
-                  "parts_per_minute",
-                  verdict->parts_known ? members_to_json(part_rate_members, verdict) : json_null()));
+        json_pack(
+            "{sosososo}", "explained_share",
+            verdict->rss_per_minute > 0 ? json_real(verdict->explained_share) : json_null(),
+            "bytes_per_day", json_per_day(verdict->rss_per_minute), "seconds_to_limit",
+            verdict->seconds_to_limit > 0 ? json_real(verdict->seconds_to_limit) : json_null(),
+            "parts_per_minute",
+            verdict->parts_known ? members_to_json(part_rate_members, verdict) : json_null()));
 }
 
 static void put_description(struct json_stream *stream, const struct verdict *verdict,

@@ -5,4 +5,5 @@
 #include "memattach/model/verdict.h"
 
 extern const struct member summary_members[], rss_members[], size_members[], stack_frame_members[],
-    process_members[], holder_reading_members[], process_reading_members[], part_rate_members[], cause_members[];
+    process_members[], holder_reading_members[], process_reading_members[], part_rate_members[],
+    cause_members[], limit_members[];

@@ -11,11 +11,16 @@ const char *const finding_status_names[] = {[FINDING_GROWING] = "growing",
                                             [FINDING_CHURN] = "churn"};
 
 const char *const finding_kind_names[] = {
-    [KIND_RETAINED] = "retained", [KIND_VM] = "vm", [KIND_NATIVE] = "native",
-    [KIND_MAPPING] = "mapping", [KIND_THREADS] = "threads", [KIND_JIT] = "jit",
-    [KIND_GARBAGE] = "garbage", [KIND_FRAGMENTATION] = "fragmentation", [KIND_UNKNOWN] = "unknown"};
+    [KIND_RETAINED] = "retained", [KIND_VM] = "vm",
+    [KIND_NATIVE] = "native",     [KIND_MAPPING] = "mapping",
+    [KIND_THREADS] = "threads",   [KIND_JIT] = "jit",
+    [KIND_GARBAGE] = "garbage",   [KIND_FRAGMENTATION] = "fragmentation",
+    [KIND_UNKNOWN] = "unknown"};
 
-#define PART_RATE(key, part) {key, MEMBER_RATE, offsetof(struct verdict, part_per_minute[part]), false}
+#define PART_RATE(key, part)                                                                       \
+    {                                                                                              \
+        key, MEMBER_RATE, offsetof(struct verdict, part_per_minute[part]), false                   \
+    }
 
 const struct member part_rate_members[] = {
     PART_RATE("heap_page_bytes", RSS_HEAP_PAGES),
@@ -25,6 +30,13 @@ const struct member part_rate_members[] = {
     PART_RATE("stack_bytes", RSS_STACKS),
     PART_RATE("file_bytes", RSS_FILES),
     PART_RATE("other_bytes", RSS_OTHER),
+    {0},
+};
+
+const struct member limit_members[] = {
+    NEEDED(cache_limit, name, MEMBER_TEXT),
+    NEEDED(cache_limit, value, MEMBER_COUNT),
+    NEEDED(cache_limit, in_bytes, MEMBER_FLAG),
     {0},
 };
 
