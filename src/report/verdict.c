@@ -235,12 +235,28 @@ static void add_line(struct block *chart, const struct size_history *history, bo
     }
 }
 
+static const char *describe_limit(struct block *block, const struct finding *finding)
+{
+    struct limit_fact fact = {.name = finding->limit.name,
+                              .value = finding->limit.value,
+                              .in_bytes = finding->limit.in_bytes,
+                              .fact.count = finding->histories.count};
+    const char *limit = block_take_text(block, fact_describe_limit(&fact));
+    return finding->is_filling
+               ? block_text(block, "%s a minute, %s",
+                            bytes_change(finding->size.bytes_per_minute).text, limit)
+               : limit;
+}
+
 static void add_diagnosis(struct block *card, const struct verdict *verdict,
                           const struct finding *finding)
 {
     const struct finding_cause *cause = &finding->cause;
     VEC_EACH (detail, &finding->details)
         add_block(card, BLOCK_PARAGRAPH, "%s", *detail);
+    if (finding->limit.name)
+        add_block(card, BLOCK_PARAGRAPH, "It is %s, which is too high to protect the process.",
+                  describe_limit(card, finding));
     if (cause->file)
         add_block(card, BLOCK_PARAGRAPH, "Cause: %s%s%s%s%s",
                   place_of(card, verdict, cause->file, cause->line), *cause->method ? ", in " : "",
@@ -284,19 +300,6 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
     struct block *chart = add_chart(card, "Size", processes);
     VEC_EACH (history, &finding->histories)
         add_line(chart, history, processes > 1, false);
-}
-
-static const char *describe_limit(struct block *block, const struct finding *finding)
-{
-    struct limit_fact fact = {.name = finding->limit.name,
-                              .value = finding->limit.value,
-                              .in_bytes = finding->limit.in_bytes,
-                              .fact.count = finding->histories.count};
-    const char *limit = block_take_text(block, fact_describe_limit(&fact));
-    return finding->is_filling
-               ? block_text(block, "%s a minute, %s",
-                            bytes_change(finding->size.bytes_per_minute).text, limit)
-               : limit;
 }
 
 static void add_harmless(struct block *table, const struct verdict *verdict,

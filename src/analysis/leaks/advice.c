@@ -34,7 +34,7 @@ static const char *advice_on_retained(const struct finding *finding)
         return "Its consumers are slower than its producers, or have stopped. Restart or add "
                "consumers, or use a SizedQueue so that producers wait.";
     if (finding->keeps_slices)
-        return "Store a copy that shares nothing, such as `String.new(capacity: 0) << slice` or "
+        return "Store a copy that shares nothing, such as `+\"\" << slice` or "
                "`[].concat(slice)`; `dup` shares too. Then limit the number of entries.";
     if (finding->keeps_blocks)
         return "Each stored block keeps its `self` and its local variables alive. Register the "

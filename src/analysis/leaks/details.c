@@ -56,30 +56,70 @@ struct error *describe_holder(struct judge *judge, struct finding *finding,
     return NULL;
 }
 
+/* A C method has the file and line of its caller. */
+static bool is_c_frame(const struct wait_fact *wait, size_t index)
+{
+    const struct heap_frame *at = &wait->frames[index];
+    return index + 1 < wait->depth && at->file == at[1].file && at->line == at[1].line &&
+           !strstr(at->method, " in ");
+}
+
+static struct finding_cause application_line(const struct judge *judge,
+                                             const struct wait_fact *wait)
+{
+    for (size_t i = 0; i < wait->depth; i++) {
+        const struct heap_frame *at = &wait->frames[i];
+        if (!is_c_frame(wait, i) && source_is_application(at->file, judge->verdict->directory))
+            return (struct finding_cause){at->file, (uint32_t)at->line, at->method};
+    }
+    return (struct finding_cause){0};
+}
+
+/* Threads that queue for a lock stand at a line which its owner has gone through. */
+static const struct wait_fact *lock_owner(const struct judge *judge, const struct wait_fact *wait)
+{
+    size_t depth = wait->depth - is_c_frame(wait, 0);
+    VEC_EACH (other, &objects_at(judge, judge->objects.clock.count - 1)->census.facts.waits)
+        if (other->depth > wait->depth && other->fact.count < wait->fact.count &&
+            !memcmp(other->frames + other->depth - depth, wait->frames + wait->depth - depth,
+                    depth * sizeof(*wait->frames)))
+            return other;
+    return NULL;
+}
+
 struct error *describe_wait(struct judge *judge, struct finding *finding)
 {
     const struct wait_fact *wait = finding->wait;
     const char *directory = judge->verdict->directory, *start = "";
-    struct finding_cause begun = finding->cause, waiting = {0};
+    struct finding_cause begun = finding->cause;
     if (wait->start_file && (!begun.file || source_is_application(wait->start_file, directory)))
         begun = (struct finding_cause){wait->start_file, wait->start_line, ""};
     if (begun.file)
         TRY(verdict_text(judge->verdict, &start, " They start at %s:%u.",
                          short_path(judge, begun.file), begun.line));
+    TRY(finding_add_detail(judge->verdict, finding, "%lu %s%s in `%s` at %s:%lu.%s",
+                           wait->fact.count, wait->is_fiber ? "Fiber" : "Thread",
+                           wait->fact.count == 1 ? " waits" : "s wait", wait->frames->method,
+                           short_path(judge, wait->frames->file), wait->frames->line, start));
+    const struct wait_fact *owner = lock_owner(judge, wait);
+    if (owner)
+        TRY(finding_add_detail(judge->verdict, finding,
+                               "They seem to wait for one that has got further, and is in `%s` at "
+                               "%s:%lu.",
+                               owner->frames->method, short_path(judge, owner->frames->file),
+                               owner->frames->line));
+    if (owner && !application_line(judge, wait).file)
+        wait = owner;
+    if (application_line(judge, wait).file)
+        finding->cause = application_line(judge, wait);
+    else if (begun.file && source_is_application(begun.file, directory))
+        finding->cause = begun;
     finding->stack.count = 0;
-    for (const struct heap_frame *at = wait->frames; at < wait->frames + wait->depth; at++) {
-        /* A C method has the file and line of its caller. */
-        bool is_c = at + 1 < wait->frames + wait->depth && at->file == at[1].file &&
-                    at->line == at[1].line && !strstr(at->method, " in ");
-        TRY(VEC_PUSH(&finding->stack, (struct profile_frame){at->method, at->method, at->file,
-                                                             (uint32_t)at->line, is_c}));
-        if (!waiting.file && !is_c && source_is_application(at->file, directory))
-            waiting = (struct finding_cause){at->file, (uint32_t)at->line, at->method};
+    for (size_t i = 0; i < wait->depth; i++) {
+        const struct heap_frame *at = &wait->frames[i];
+        TRY(VEC_PUSH(&finding->stack,
+                     (struct profile_frame){at->method, at->method, at->file, (uint32_t)at->line,
+                                            is_c_frame(wait, i)}));
     }
-    if (waiting.file || (begun.file && source_is_application(begun.file, directory)))
-        finding->cause = waiting.file ? waiting : begun;
-    return finding_add_detail(judge->verdict, finding, "%lu %s%s in `%s` at %s:%lu.%s",
-                              wait->fact.count, wait->is_fiber ? "Fiber" : "Thread",
-                              wait->fact.count == 1 ? " waits" : "s wait", wait->frames->method,
-                              short_path(judge, wait->frames->file), wait->frames->line, start);
+    return NULL;
 }

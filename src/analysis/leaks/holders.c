@@ -8,6 +8,7 @@
 #define LEAST_ENTRIES 3
 #define LEAST_BOUNDED_BYTES 8192
 #define LEAST_THREADS 2
+#define MOST_CACHE_BYTES (UINT64_C(2) << 30) /* where no cgroup sets a limit */
 
 /* Where a path lies below the nearest holder. */
 struct depth {
@@ -166,6 +167,19 @@ static enum finding_kind kind_of(const struct step *step, bool is_vm_table, bool
     return is_vm_table || step->kind == STEP_MODULE ? KIND_VM : KIND_RETAINED;
 }
 
+/* A limit is no bound if the process would run out of memory on the way to it. */
+static bool has_real_limit(const struct judge *judge, const struct growth_holder *holder)
+{
+    const struct limit_fact *limit = holder->facts.limit;
+    const struct path_total *now = &holder->totals[judge->objects.clock.count - 1];
+    if (!limit)
+        return false;
+    double entry_bytes = (double)now->bytes / (double)MAX(now->length, 1);
+    double when_full = (double)limit->value * (limit->in_bytes ? 1 : entry_bytes);
+    uint64_t headroom = judge->series->headroom ? judge->series->headroom : MOST_CACHE_BYTES;
+    return when_full < (double)(now->bytes + headroom);
+}
+
 static struct error *name_holder(struct judge *judge, struct finding *finding, uint32_t path)
 {
     const struct step *step = &judge->evidence->paths.steps.items[path];
@@ -188,7 +202,7 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
     const struct census_row *entries = main_entries(holders, &holders->entries[index]);
     bool running = trend != TREND_BOUNDED &&
                    trend_of(clock, holders->running[index].at, LEAST_THREADS) != TREND_BOUNDED;
-    bool is_filling = holder->facts.limit && trend != TREND_BOUNDED;
+    bool is_filling = trend != TREND_BOUNDED && !running && has_real_limit(judge, holder);
     struct growth_part whole = growth_whole(holder);
     struct sizes bytes = holders->wrapped[index], lengths = {0};
     for (size_t i = 0; i < clock->count; i++) {
