@@ -1,7 +1,7 @@
 /* The layout is that of malloc/malloc.c and malloc/arena.c in glibc. It changes now and then, so a
  * walk counts only if it agrees with malloc's own totals. The walk reads no page that is not
  * resident, which would bring it in. */
-#include "counters.h"
+#include "fast_bins.h"
 #include "memattach/base/scope.h"
 #include "walkers.h"
 
@@ -226,7 +226,8 @@ static bool walk_and_check(struct walk *walk, const struct image *libc)
         SLACK_BYTES + (walk->usage->used_bytes + walk->usage->free_bytes) / SLACK_DIVISOR;
     return walk->lost_bytes <= slack &&
            distance_outside(walk->heap_bytes, before.heap_bytes, after.heap_bytes) <= slack &&
-           distance_outside(walk->mapped_bytes, before.mapped_bytes, after.mapped_bytes) <= slack;
+           distance_outside(walk->mapped_bytes, before.mapped_bytes, after.mapped_bytes) <= slack &&
+           count_fast_bins(walk->pages, &after, walk->usage);
 }
 
 bool glibc_measure(const struct image *libc, struct resident_pages *pages,

@@ -6,8 +6,8 @@
 #define DATA_LIMIT (1 << 20)
 #define ARENA_LIMIT 65536
 
-/* The offset of `next` in struct malloc_state: from glibc 2.43, from 2.27, and before. */
-static const uint64_t next_offsets[] = {2072, 2160, 2152};
+/* From glibc 2.43, from 2.27, and before. */
+static const struct arena_layout layouts[] = {{2072, 0}, {2160, 16}, {2152, 8}};
 
 /* The end of struct malloc_state. */
 struct arena_tail {
@@ -33,13 +33,13 @@ static bool may_be_arena(uint64_t address)
 }
 
 /* False unless `next` leads from `first` through other arenas and back. */
-static bool sum_arenas(const struct memory *memory, uint64_t first, uint64_t next_offset,
-                       struct malloc_counters *counters)
+static bool sum_arenas(const struct memory *memory, uint64_t first,
+                       const struct arena_layout *layout, struct malloc_counters *counters)
 {
     struct arena_tail tail = {.next = first};
-    *counters = (struct malloc_counters){0};
+    *counters = (struct malloc_counters){.main_arena = first, .layout = layout};
     do {
-        if (!memory_read(memory, tail.next + next_offset, &tail, sizeof(tail)))
+        if (!memory_read(memory, tail.next + layout->next, &tail, sizeof(tail)))
             return false;
         counters->heap_bytes += system_mem(&tail);
     } while (++counters->arenas < ARENA_LIMIT && tail.next != first && may_be_arena(tail.next));
@@ -58,11 +58,11 @@ static bool find_arenas(const struct memory *memory, const struct data *data,
                         struct range *main_arena, struct malloc_counters *counters)
 {
     for (size_t i = 0; i < data->count; i++) {
-        for (size_t j = 0; follows_bins(data, i) && j < COUNT_OF(next_offsets); j++) {
-            uint64_t field = data->address + i * 8, arena = field - next_offsets[j];
+        for (size_t j = 0; follows_bins(data, i) && j < COUNT_OF(layouts); j++) {
+            uint64_t field = data->address + i * 8, arena = field - layouts[j].next;
             *main_arena = (struct range){arena, field};
             if ((data->words[i] == arena || may_be_arena(data->words[i])) &&
-                sum_arenas(memory, arena, next_offsets[j], counters))
+                sum_arenas(memory, arena, &layouts[j], counters))
                 return true;
         }
     }

@@ -46,6 +46,14 @@ class RssPartsTest < ExplainingTest
     end
   end
 
+  def test_small_blocks_in_glibcs_fast_bins_are_free
+    needs_glibc SYSTEM_RUBY, "A fast bin"
+    not_applicable "Such Strings fit their slots" if SYSTEM_RUBY.since?("3.2")
+    target = start_parts
+    grown = growth(target) { target.call(:free_small_blocks, 200_000) }
+    assert_operator grown["malloc_free"], :>, 20 * MB
+  end
+
   on_each_build "stacks of M:N threads", since: "3.3", needs: "M:N threads" do |ruby|
     target = start_parts(ruby:, env: { "RUBY_MN_THREADS" => "1" })
     grown = growth(target) { target.call(:start_threads, 50, 300) }
