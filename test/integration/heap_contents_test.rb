@@ -25,7 +25,8 @@ class HeapContentsTest < SnapshotTest
     ours = snapshot(target)
     assert_agrees Dump.new(File.read("#{scratch}/own.json")), ours
 
-    assert_empty LABELS.keys - held.keys - (ruby.since?("3.2") ? [] : ["Data member", "Fiber storage"])
+    newer = ruby.since?("3.2") ? [] : ["Data member", "Fiber storage"]
+    assert_empty LABELS.keys - held.keys - newer
     held.each { |name, address| assert_includes ours.labels_of(address), LABELS.fetch(name), name }
     assert_equal "Shop", ours.holder(held["constant"])["name"]
     assert_equal [target.pid, ruby.version], ours.heading.values_at("pid", "ruby")

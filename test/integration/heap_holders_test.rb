@@ -43,7 +43,8 @@ class HeapHoldersTest < SnapshotTest
     before = save(target, "before")
     target.evaluate('2000.times { |n| LIST << (INDEX[-1 - n] = ["o" * 500]) }')
     first, second = json_of("diff", before, save(target, "after"))["holders"]
-    assert_equal ["INDEX", ["LIST"], 4000], first.values_at("holder", "shared_with", "added_objects")
+    assert_equal ["INDEX", ["LIST"], 4000],
+                 first.values_at("holder", "shared_with", "added_objects")
     assert_equal ["LIST", 0], second.values_at("holder", "added_objects")
   end
 

@@ -79,7 +79,8 @@ static uint32_t moved_to(const struct homes *homes, const struct growth_input *i
 {
     uint32_t id = 0;
     if (ends_at(input, reading, landmark->path) != 1 ||
-        !intern_find(&homes->identities, &landmark->identity, sizeof(landmark->identity), &id))
+        !intern_find(&homes->identities, &landmark->identity, sizeof(landmark->identity), &id) ||
+        id >= homes->by_id.count)
         return HEAP_NONE;
     const struct home *home = &homes->by_id.items[id];
     return ends_at(input, home->reading, landmark->path) ? HEAP_NONE : home->path;

@@ -132,7 +132,7 @@ struct error *sharing_find(const struct census *census, const struct paths *path
         uint64_t key[] = {holder.path, share->other, (uintptr_t)share->label};
         uint32_t id = 0;
         TRY(intern(&keys, key, sizeof(key), &id));
-        if (id == sums.count)
+        if (id >= sums.count)
             TRY(VEC_PUSH(&sums, (struct sum){holder, {share->other, share->label, 0}}));
         struct sharer *sharer = &sums.items[id].sharer;
         sharer->bytes = MIN(sharer->bytes + share->bytes, holder.bytes);
