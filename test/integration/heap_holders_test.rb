@@ -103,6 +103,7 @@ class HeapHoldersTest < SnapshotTest
   def check_sharing(holders)
     assert_empty holders.fetch("UNEVEN -> Array -> String")["shared_with"]
     { "COPY" => ["ROWS", 1_400_000], "INDEX" => ["LIST", 900_000],
+      "BY_KIND" => ["EVERY_KIND -> Array -> Array -> Array", 500_000],
       "TEXT" => ["TEXT_COPY", 700_000] }.each do |name, (other, least)|
       assert_equal [other], holders.fetch(name)["shared_with"]
       assert_operator holders[name]["shared_bytes"], :>=, least

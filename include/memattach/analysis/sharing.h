@@ -22,6 +22,7 @@ struct shared_holder {
     uint32_t path;
     uint64_t bytes;
     struct sharers *sharers; /* zeroed; null if they are not wanted */
+    uint32_t outer;          /* a path whose holder includes this one; 0 for none */
 };
 
 /* `holder_of` gives the holder that a path of the census counts towards. */

@@ -103,7 +103,7 @@ static struct shared_holder find_shared_holder(void *context, uint32_t path)
     if (!number)
         return (struct shared_holder){0};
     struct growth_holder *holder = &lookup->growth->holders.items[number - 1];
-    return (struct shared_holder){holder->path, holder->totals[last].bytes, &holder->sharers};
+    return (struct shared_holder){holder->path, holder->totals[last].bytes, &holder->sharers, 0};
 }
 
 static int compare_parts(const void *left, const void *right, void *context)

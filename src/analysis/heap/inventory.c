@@ -5,7 +5,9 @@
 
 #include <string.h>
 
-#define LEAST_SHARE 5000 /* a holder has at least 1 byte in this many */
+#define MANY_PARTS 4
+#define LEAST_NAMESPACE_BYTES (1 << 20) /* every Ruby has smaller ones, such as Errno */
+#define LEAST_SHARE 5000                /* a holder has at least 1 byte in this many */
 
 /* What is on a path and beyond it. */
 struct branch {
@@ -13,6 +15,7 @@ struct branch {
     uint64_t retained_objects, retained_bytes; /* by the objects that the path ends at */
     uint64_t used_bytes, stack_bytes;
     uint64_t unlisted_bytes; /* not yet counted towards a listed holder */
+    uint64_t largest_listed; /* the bytes of the largest listed holder, here or beyond */
     uint32_t holder; /* index of the nearest listed holder, here or above, plus 1; 0 for none */
 };
 
@@ -156,11 +159,34 @@ static struct error *list_holder(struct listing *listing, uint32_t path)
     holder.facts = facts_that_matter(census_facts(&inventory->census, &inventory->paths, path),
                                      branch->used_bytes);
     branch->unlisted_bytes = 0;
+    branch->largest_listed = branch->bytes;
     branch->holder = (uint32_t)inventory->holders.count + 1;
     return VEC_PUSH(&inventory->holders, holder);
 }
 
-/* Every step on the way to a holder has at least as much, so only the last is listed. */
+/* Every step on the way to a holder has at least as much, so a step is listed only if the holders
+ * beyond it leave much of it out, or are each a small part of it. */
+static bool is_holder(const struct listing *listing, uint32_t path)
+{
+    const struct inventory *inventory = listing->inventory;
+    const struct branch *branch = &listing->branches[path];
+    if (census_is_member(&inventory->census, &inventory->paths, path))
+        return false;
+    uint64_t bytes = MAX(branch->bytes, branch->retained_bytes);
+    const struct step *step = &inventory->paths.steps.items[path];
+    bool is_whole =
+        step->parent && (step->kind != STEP_MODULE || branch->bytes >= LEAST_NAMESPACE_BYTES);
+    return branch->unlisted_bytes > MAX(inventory->bytes / LEAST_SHARE, bytes / 3) ||
+           (is_whole && branch->largest_listed &&
+            branch->largest_listed < branch->bytes / MANY_PARTS);
+}
+
+/* Such a module is a constant of Object's, but no part of it. */
+static bool is_top_level_module(const struct step *steps, uint32_t path)
+{
+    return steps[path].kind == STEP_MODULE && !steps[steps[path].parent].parent;
+}
+
 static struct error *list_holders(struct listing *listing)
 {
     struct inventory *inventory = listing->inventory;
@@ -168,22 +194,20 @@ static struct error *list_holders(struct listing *listing)
     for (uint32_t path = (uint32_t)inventory->paths.steps.count; path-- > 1;) {
         struct branch *branch = &listing->branches[path];
         struct branch *above = &listing->branches[steps[path].parent];
-        uint64_t bytes = MAX(branch->bytes, branch->retained_bytes);
-        if (!census_is_member(&inventory->census, &inventory->paths, path) &&
-            branch->unlisted_bytes > MAX(inventory->bytes / LEAST_SHARE, bytes / 3))
+        if (is_holder(listing, path))
             TRY(list_holder(listing, path));
-        /* Every top-level module is a constant of Object's, which says nothing. */
-        if (steps[path].kind == STEP_MODULE && !steps[steps[path].parent].parent)
+        if (is_top_level_module(steps, path))
             continue;
         above->objects += branch->objects;
         above->bytes += branch->bytes;
         above->stack_bytes += branch->stack_bytes;
         above->used_bytes += branch->used_bytes;
         listing->duplicate_bytes[steps[path].parent] += listing->duplicate_bytes[path];
+        above->largest_listed = MAX(above->largest_listed, branch->largest_listed);
         above->unlisted_bytes += branch->unlisted_bytes;
     }
     for (uint32_t path = 1; path < inventory->paths.steps.count; path++)
-        if (!listing->branches[path].holder)
+        if (!listing->branches[path].holder && !is_top_level_module(steps, path))
             listing->branches[path].holder = listing->branches[steps[path].parent].holder;
     return NULL;
 }
@@ -191,12 +215,14 @@ static struct error *list_holders(struct listing *listing)
 static struct shared_holder find_shared_holder(void *context, uint32_t path)
 {
     const struct listing *listing = context;
+    const struct step *steps = listing->inventory->paths.steps.items;
     uint32_t number = listing->branches[path].holder;
     if (!number)
         return (struct shared_holder){0};
     struct inventory_holder *holder = &listing->inventory->holders.items[number - 1];
-    return (struct shared_holder){holder->path, holder->bytes + holder->shared_bytes,
-                                  &holder->sharers};
+    return (struct shared_holder){
+        holder->path, holder->bytes + holder->shared_bytes, &holder->sharers,
+        is_top_level_module(steps, holder->path) ? 0 : steps[holder->path].parent};
 }
 
 static int compare_holders(const void *left, const void *right)

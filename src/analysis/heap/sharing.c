@@ -119,24 +119,35 @@ static int compare_sums(const void *left, const void *right)
     return a->path != b->path ? COMPARE(a->path, b->path) : strcmp(a->label, b->label);
 }
 
+struct sums VEC(struct sum);
+
+static struct error *add_share(struct sums *sums, struct intern_table *keys,
+                               struct shared_holder holder, const struct census_share *share)
+{
+    uint64_t key[] = {holder.path, share->other, (uintptr_t)share->label};
+    uint32_t id = 0;
+    TRY(intern(keys, key, sizeof(key), &id));
+    if (id >= sums->count)
+        TRY(VEC_PUSH(sums, (struct sum){holder, {share->other, share->label, 0}}));
+    struct sharer *sharer = &sums->items[id].sharer;
+    sharer->bytes = MIN(sharer->bytes + share->bytes, holder.bytes);
+    return NULL;
+}
+
 struct error *sharing_find(const struct census *census, const struct paths *paths,
                            struct shared_holder (*holder_of)(void *context, uint32_t path),
                            void *context)
 {
     AUTO(intern_deinit) struct intern_table keys = {0};
-    AUTO(vec_deinit) struct VEC(struct sum) sums = {0};
-    VEC_EACH (share, &census->shares) {
-        struct shared_holder holder = holder_of(context, share->path);
-        if (!holder.sharers || paths_contain(paths, holder.path, share->other))
-            continue;
-        uint64_t key[] = {holder.path, share->other, (uintptr_t)share->label};
-        uint32_t id = 0;
-        TRY(intern(&keys, key, sizeof(key), &id));
-        if (id >= sums.count)
-            TRY(VEC_PUSH(&sums, (struct sum){holder, {share->other, share->label, 0}}));
-        struct sharer *sharer = &sums.items[id].sharer;
-        sharer->bytes = MIN(sharer->bytes + share->bytes, holder.bytes);
-    }
+    AUTO(vec_deinit) struct sums sums = {0};
+    VEC_EACH (share, &census->shares)
+        for (uint32_t path = share->path; path;) {
+            struct shared_holder holder = holder_of(context, path);
+            if (!holder.sharers || paths_contain(paths, holder.path, share->other))
+                break;
+            TRY(add_share(&sums, &keys, holder, share));
+            path = holder.outer;
+        }
     VEC_SORT(&sums, compare_sums);
     VEC_EACH (sum, &sums) {
         struct sharers *sharers = sum->holder.sharers;

@@ -13,6 +13,7 @@
 #define LAST_STEPS_SHOWN 3
 #define ARROW " -> "
 #define NOTABLE_PART 4
+#define NESTING_MEANS "A holder includes any other whose name starts with its own."
 #define SHARED_MEANS                                                                               \
     "Shared: the part that something else holds as well. It counts for one holder only."
 
@@ -150,6 +151,7 @@ static void add_holders(struct block *tabs, const struct inventory *inventory, s
                            figure_bytes(holder->stack_bytes).text);
         cell_path_with_notes(&notes, "Holder", path);
     }
+    add_block(table, BLOCK_FOOTNOTE, NESTING_MEANS);
     if (shows_shared)
         add_block(table, BLOCK_FOOTNOTE, SHARED_MEANS);
 }
@@ -254,7 +256,8 @@ static void add_tables(struct block *root, const struct inventory *inventory,
     add_code(tabs, inventory, rows_shown(options, inventory->code.count));
     add_duplicates(tabs, inventory, options);
     add_block(only_in(root, IN_HTML), BLOCK_FOOTNOTE,
-              SHARED_MEANS
+              NESTING_MEANS
+              " " SHARED_MEANS
               " The rest would be freed with the holder. Sites are those that are known.");
 }
 
