@@ -24,10 +24,10 @@ void malloc_usage_deinit(struct malloc_usage *usage)
 
 bool usage_add_area(struct malloc_usage *usage, struct range area)
 {
-    struct range *last = usage->areas.count ? &usage->areas.items[usage->areas.count - 1] : NULL;
-    if (!last || last->end != area.start)
-        return succeeded(VEC_PUSH(&usage->areas, area));
-    last->end = area.end;
+    struct ranges *areas = &usage->areas;
+    if (!areas->count || areas->items[areas->count - 1].end != area.start)
+        return succeeded(VEC_PUSH(areas, area));
+    areas->items[areas->count - 1].end = area.end;
     return true;
 }
 

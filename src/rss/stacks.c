@@ -103,7 +103,8 @@ static bool is_above_guard(const struct maps *maps, const struct mapping *mappin
 
 /* Each stack of a Fiber or an M:N thread has a guard below it, and frames or a free list's entry at
  * its top, which point into it. From Ruby 4.0, an M:N thread's VM stack is a mapping of its own. */
-static bool is_whole_stack(const struct maps *maps, const struct mapping *mapping, const struct page_copy *top)
+static bool is_whole_stack(const struct maps *maps, const struct mapping *mapping,
+                           const struct page_copy *top)
 {
     return mapping->end - mapping->start >= LEAST_STACK_BYTES &&
            ((is_above_guard(maps, mapping) && points_into(top, mapping)) ||

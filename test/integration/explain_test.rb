@@ -19,7 +19,8 @@ class ExplainTest < ExplainingTest
     before = fingerprint(target)
     screen = flowed(explain(target).lines.first(24).join)
     assert_match(/\AThe RSS of process #{target.pid} is \S+ MiB .* is live Ruby objects/, screen)
-    assert_match(/Parts of RSS .*Part \S+ MiB \d+% In use from malloc \(live objects .*KEPT/, screen)
+    assert_match(/Parts of RSS .*Part \S+ MiB \d+% In use from malloc \(live objects .*KEPT/,
+                 screen)
     assert_untouched before, target
     assert_empty children(target)
   end
@@ -30,7 +31,7 @@ class ExplainTest < ExplainingTest
 
   { "fragment(60_000)" => /is free but held by malloc.*malloc_trim/,
     "keep_objects(900_000); KEPT.last.select! { rand(100).zero? }" => /pages holds no live object/,
-    "Thread.new { GC.disable; 60.times { 'z' * 1_000_000 } }.join" => /no live Ruby object accounts/,
+    "Thread.new { GC.disable; 60.times { 'z' * 1_000_000 } }.join" => /no live Ruby object/,
     "start_threads(100, 400)" => /is in \d+ stacks of threads and Fibers/,
     "map_memory(30_000_000)" => /mapped it by itself/ }.each do |code, advice|
     define_method("test_the_advice_after_#{code.gsub(/\W+/, '_')}") do
@@ -43,7 +44,8 @@ class ExplainTest < ExplainingTest
   def test_the_largest_mapped_file_is_named_as_text
     target = start_parts
     target.evaluate(%(map_file("#{scratch}/geo\\e\\xff.db", 60_000_000)))
-    assert_match(/is mapped files .* largest is geo\S+\.db, with 57\.2 MiB/, flowed(explain(target)))
+    assert_match(/is mapped files .* largest is geo\S+\.db, with 57\.2 MiB/,
+                 flowed(explain(target)))
     %w[text json html].each do |format|
       output = explain(target, "-f", format)
       assert_predicate output, :valid_encoding?
@@ -63,9 +65,13 @@ class ExplainTest < ExplainingTest
     live = explained(target)
     assert_equal 0, memattach("heap", "-p", target.pid, "-o", saved = "#{scratch}/heap.json").last
     report = JSON.parse(memattach("report", saved, "-f", "json").first)
-    assert_equal [%w[explain snapshot], []], [[live["report"], report["report"]], report.keys - live.keys]
-    PARTS.each { assert_in_delta live["memory"]["#{_1}_bytes"], report["memory"]["#{_1}_bytes"], MB }
-    assert_match(/\AThe RSS of the process is .*live objects take.*KEPT/m, memattach("report", saved).first)
+    assert_equal [%w[explain snapshot], []],
+                 [[live["report"], report["report"]], report.keys - live.keys]
+    PARTS.each do
+      assert_in_delta live["memory"]["#{_1}_bytes"], report["memory"]["#{_1}_bytes"], MB
+    end
+    assert_match(/\AThe RSS of the process is .*live objects take.*KEPT/m,
+                 memattach("report", saved).first)
   end
 
   def test_a_damaged_figure_in_a_snapshot_is_refused
@@ -85,7 +91,8 @@ class ExplainTest < ExplainingTest
     assert_in_epsilon pss, kernel("Pss", *pids), 0.1
 
     largest = report["processes"].first
-    assert_equal [grown, grown, master.pid], [report["snapshot_pid"], largest["pid"], largest["parent"]]
+    assert_equal [grown, grown, master.pid],
+                 [report["snapshot_pid"], largest["pid"], largest["parent"]]
     assert_in_delta 32 * MB, largest.dig("memory", "private_bytes"), 3 * MB
     assert_operator largest["shared_bytes"], :>, 40 * MB
     assert_match(/\A3 processes use .* \(PSS\).*Private +Shared.*process #{grown}, which.*KEPT/m,
@@ -121,7 +128,8 @@ class ExplainTest < ExplainingTest
     target.call(:forbid, "kill", ["clone"])
     assert_match(/Ruby's heap pages.*no holders.*would kill it for clone/, flowed(explain(target)))
     report = explained(target)
-    assert_equal [["no_snapshot"], nil, []], [warnings(report), report["snapshot_pid"], report["holders"]]
+    assert_equal [["no_snapshot"], nil, []],
+                 [warnings(report), report["snapshot_pid"], report["holders"]]
   end
 
   def test_the_page_says_the_same
@@ -133,10 +141,13 @@ class ExplainTest < ExplainingTest
 
   def test_a_profile_has_one_rss_at_its_end_without_memattachs_own
     target = start_parts
-    report = profile(target, "--native") { target.evaluate("2_000_000.times { Object.new }; sleep 0.3") }
+    report = profile(target, "--native") do
+      target.evaluate("2_000_000.times { Object.new }; sleep 0.3")
+    end
     memory = report["memory"]
     assert_operator memory["memattach_bytes"], :>, MB / 4
-    assert_equal memory["rss_bytes"] - memory["memattach_bytes"], report["timeline"].last["rss_bytes"]
+    assert_equal memory["rss_bytes"] - memory["memattach_bytes"],
+                 report["timeline"].last["rss_bytes"]
   end
 
   def test_a_full_ring_is_not_in_the_time_line

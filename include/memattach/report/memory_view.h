@@ -10,7 +10,7 @@ struct memory_sentence {
 
 /* "RSS was 80 MiB at the end, with about 20 MiB in Ruby's heap pages, ...". It leaves out
  * memattach's own memory. */
-struct memory_sentence memory_division(const struct memory_parts *parts);
+struct memory_sentence memory_division(const struct memory_parts *measured);
 /* That fragmentation is likely, and what to try. */
 struct memory_sentence memory_advice(const struct memory_parts *parts);
 

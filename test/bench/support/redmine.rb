@@ -23,8 +23,8 @@ class Redmine < Shop
     raise Failure, "Redmine is missing; run `test/setup bench`" unless File.directory?(PACKAGE)
 
     copy
-    [%w[install --local], %w[exec rake db:migrate],
-     ["exec", "ruby", "-r./config/environment", "#{FIXTURES}/bench/redmine_data.rb"]].each do |words|
+    fill = ["exec", "ruby", "-r./config/environment", "#{FIXTURES}/bench/redmine_data.rb"]
+    [%w[install --local], %w[exec rake db:migrate], fill].each do |words|
       said, status = Open3.capture2e(SETTINGS, "bundle", *words, chdir: FOLDER)
       raise Failure, said unless status.success?
     end
