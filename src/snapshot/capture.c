@@ -4,7 +4,7 @@
 #include "memattach/snapshot/snapshot.h"
 
 /* The memory to link the graph and search it, beyond what the graph takes once it is read. */
-#define ANALYSIS_BYTES_PER_OBJECT 32
+#define ANALYSIS_BYTES_PER_OBJECT 48
 
 struct sink {
     struct heap_reader *reader;
