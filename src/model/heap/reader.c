@@ -1,3 +1,4 @@
+#include "../json/cursor.h"
 #include "builder.h"
 #include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
@@ -54,7 +55,9 @@ static char *skip_preamble(char *text)
 static struct error *read_memory_parts(struct heap *heap, const char *line)
 {
     size_t size = strcspn(line, "\n");
-    json_auto_t *header = size <= LONGEST_HEADER ? json_loadb(line, size, 0, NULL) : NULL;
+    json_auto_t *header = NULL;
+    if (size <= LONGEST_HEADER)
+        TRY(json_parse_text(line, size, 0, &header, NULL));
     const json_t *memory = json_object_get(json_object_get(header, "memattach"), "memory");
     return error_prefix(memory_from_json(memory, &heap->memory), "in \"memory\", ");
 }
