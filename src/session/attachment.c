@@ -40,11 +40,13 @@ void attachment_note_pause(struct attachment *attachment, double seconds)
     attachment->status.longest_pause = MAX(attachment->status.longest_pause, seconds);
 }
 
-static struct error *clean_up(struct attachment *attachment)
+/* `found` is false if the survey only saw another memattach in the middle of its attach. */
+static struct error *clean_up(struct attachment *attachment, bool *found)
 {
     struct removal removal = {.allow_seccomp = attachment->settings.allow_seccomp};
     struct error *error = removal_run(&removal, &attachment->process);
     attachment_note_pause(attachment, removal.longest_pause);
+    *found = removal.found;
     return error;
 }
 
@@ -59,9 +61,10 @@ static struct error *make_plan(struct attachment *attachment)
             return error;
         if (survey_is_clean(&plan->survey))
             continue;
-        TRY(error_prefix(clean_up(attachment),
+        bool found = false;
+        TRY(error_prefix(clean_up(attachment, &found),
                          "an earlier memattach's patches cannot be removed: "));
-        if (!attachment->settings.subprocesses)
+        if (found && !attachment->settings.subprocesses)
             attachment->settings.notify("removed what an earlier memattach left in process %d",
                                         process->pid);
     }
@@ -132,7 +135,7 @@ static struct error *try_start(struct attachment *attachment, bool *changed)
 static struct error *roll_back(struct attachment *attachment)
 {
     plan_deinit(&attachment->plan); /* so that the patches have no owner */
-    return error_unless(clean_up(attachment), ERROR_GONE);
+    return error_unless(clean_up(attachment, &(bool){false}), ERROR_GONE);
 }
 
 struct error *attachment_start(struct attachment *attachment)

@@ -126,6 +126,16 @@ class ProfilerTroubleTest < SafetyTest
     end
   end
 
+  def test_a_profiler_that_meets_a_half_done_attach_removes_nothing
+    winner = own(Child.new(*slow_ptrace, MEMATTACH, "-p", @target.pid))
+    wait_until("it has begun") { File.read("/proc/#{@target.pid}/maps").include?("memattach") }
+    loser = own(Profiler.new("-p", @target.pid))
+    assert_equal 1, loser.wait.exitstatus
+    winner.await(/attached/)
+    assert_match(/already being profiled/, loser.errors)
+    refute_match(/removed what/, loser.errors)
+  end
+
   def test_detach_asks_a_running_profiler_to_finish
     profiler = attach(@target)
     @target.call(:make, 10)
