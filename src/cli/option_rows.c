@@ -177,7 +177,7 @@ const struct option_row option_rows[] = {
      "How to group objects; a site is a file and line. Default: one table of classes and one of "
      "sites.",
      option_choice, FIELD(report.by), NULL},
-    {"sort", 0, "allocated|live|bytes", "profile run report diff",
+    {"sort", 0, "allocated|live|bytes|allocated-bytes", "profile run report diff",
      "What to sort rows by, and to count in collapsed stacks. `bytes` means live bytes.",
      option_choice, FIELD(report.sort), "allocated"},
     {"focus", 0, "REGEX", "profile run report diff",

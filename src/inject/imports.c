@@ -81,7 +81,7 @@ static struct error *hook_one_entry(struct imports *imports, const struct maps *
         start = open_library(imports, start->start, library) ? start : NULL;
     }
     if (start && !hooked)
-        TRY(library_hook_entry(library, hook->entry, hook->wrapper, &hooked));
+        TRY(library_hook_entry(library, hook->entry, hook->wrapper, &hook->filter, &hooked));
     hook->wrapper = hooked ? 0 : hook->wrapper;
     imports->facts.entries += hooked;
     imports->facts.missed_entries += !hooked;

@@ -4,38 +4,38 @@
 #include <string.h>
 
 static const struct allocator_function standard[] = {
-    {"malloc", SHAPE_MALLOC, 0},
-    {"calloc", SHAPE_CALLOC, 0},
-    {"realloc", SHAPE_REALLOC, 0},
-    {"posix_memalign", SHAPE_POSIX_MEMALIGN, 0},
-    {"aligned_alloc", SHAPE_MEMALIGN, 0},
-    {"memalign", SHAPE_MEMALIGN, 0},
-    {"valloc", SHAPE_MALLOC, 0},
-    {"pvalloc", SHAPE_MALLOC, 0},
-    {"free", SHAPE_FREE, 0},
-    {"free_sized", SHAPE_FREE, 0},
-    {"free_aligned_sized", SHAPE_FREE, 0},
+    {"malloc", SHAPE_MALLOC, true, 0},
+    {"calloc", SHAPE_CALLOC, true, 0},
+    {"realloc", SHAPE_REALLOC, true, 0},
+    {"posix_memalign", SHAPE_POSIX_MEMALIGN, false, 0},
+    {"aligned_alloc", SHAPE_MEMALIGN, false, 0},
+    {"memalign", SHAPE_MEMALIGN, false, 0},
+    {"valloc", SHAPE_MALLOC, false, 0},
+    {"pvalloc", SHAPE_MALLOC, false, 0},
+    {"free", SHAPE_FREE, true, 0},
+    {"free_sized", SHAPE_FREE, true, 0},
+    {"free_aligned_sized", SHAPE_FREE, false, 0},
 };
 
 /* jemalloc's `new` and sized `delete` bypass malloc and free, unlike its other forms of `delete`.
  */
 static const struct allocator_function of_jemalloc[] = {
-    {"mallocx", SHAPE_MALLOC, 0},
-    {"rallocx", SHAPE_REALLOC, 0},
-    {"dallocx", SHAPE_FREE, 0},
-    {"sdallocx", SHAPE_FREE, 0},
-    {"_Znwm", SHAPE_NEW, 0},
-    {"_Znam", SHAPE_NEW, 0},
-    {"_ZnwmRKSt9nothrow_t", SHAPE_NEW, 0},
-    {"_ZnamRKSt9nothrow_t", SHAPE_NEW, 0},
-    {"_ZnwmSt11align_val_t", SHAPE_ALIGNED_NEW, 0},
-    {"_ZnamSt11align_val_t", SHAPE_ALIGNED_NEW, 0},
-    {"_ZnwmSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, 0},
-    {"_ZnamSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, 0},
-    {"_ZdlPvm", SHAPE_FREE, 0},
-    {"_ZdaPvm", SHAPE_FREE, 0},
-    {"_ZdlPvmSt11align_val_t", SHAPE_FREE, 0},
-    {"_ZdaPvmSt11align_val_t", SHAPE_FREE, 0},
+    {"mallocx", SHAPE_MALLOC, false, 0},
+    {"rallocx", SHAPE_REALLOC, false, 0},
+    {"dallocx", SHAPE_FREE, false, 0},
+    {"sdallocx", SHAPE_FREE, false, 0},
+    {"_Znwm", SHAPE_NEW, false, 0},
+    {"_Znam", SHAPE_NEW, false, 0},
+    {"_ZnwmRKSt9nothrow_t", SHAPE_NEW, false, 0},
+    {"_ZnamRKSt9nothrow_t", SHAPE_NEW, false, 0},
+    {"_ZnwmSt11align_val_t", SHAPE_ALIGNED_NEW, false, 0},
+    {"_ZnamSt11align_val_t", SHAPE_ALIGNED_NEW, false, 0},
+    {"_ZnwmSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, false, 0},
+    {"_ZnamSt11align_val_tRKSt9nothrow_t", SHAPE_ALIGNED_NEW, false, 0},
+    {"_ZdlPvm", SHAPE_FREE, false, 0},
+    {"_ZdaPvm", SHAPE_FREE, false, 0},
+    {"_ZdlPvmSt11align_val_t", SHAPE_FREE, false, 0},
+    {"_ZdaPvmSt11align_val_t", SHAPE_FREE, false, 0},
 };
 
 /* Ruby has called malloc by now, so its GOT slot is bound. */
@@ -71,7 +71,7 @@ struct error *allocator_find(struct allocator *allocator, const struct image *ru
     if (start)
         TRY(image_load(image, ruby->memory, start->start));
     if (!start || image_symbol(image, "malloc") != address || !image_symbol(image, "free"))
-        return error_new("its Ruby calls no malloc that a library exports. Leave out --native");
+        return error_new("its Ruby calls no malloc that a library exports");
 
     bool is_jemalloc = image_symbol(image, "mallocx") && image_symbol(image, "memalign");
     allocator->kind = is_jemalloc                                   ? MALLOC_JEMALLOC

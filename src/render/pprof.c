@@ -160,8 +160,8 @@ static struct error *add_sample(struct encoder *encoder, const struct selected_p
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_location_ids = encoder->location_ids.count;
     sample.location_ids = encoder->location_ids.items;
-    uint64_t own[VALUES] = {counts->allocated, counts->allocated_bytes, counts_in_use(counts),
-                            counts_in_use_bytes(counts)};
+    uint64_t own[VALUES] = {counts->allocated, counts_allocated_bytes(counts),
+                            counts_in_use(counts), counts_in_use_bytes(counts)};
     int64_t values[2 * VALUES] = {0};
     memcpy(values + (encoder->is_native ? VALUES : 0), own, sizeof(own));
     sample.n_values = encoder->value_count;
@@ -217,9 +217,10 @@ static struct error *add_header(struct encoder *encoder, enum rows_order order)
     header.duration_nanos = nanoseconds(encoder->profile->duration_seconds);
     header.period_type = &period_type;
     header.period = encoder->profile->sample_rate;
-    header.default_sample_type = types[order == ROWS_MOST_ALLOCATED ? 0
-                                       : order == ROWS_MOST_LIVE    ? 2
-                                                                    : 3]
+    header.default_sample_type = types[order == ROWS_MOST_ALLOCATED         ? 0
+                                       : order == ROWS_MOST_ALLOCATED_BYTES ? 1
+                                       : order == ROWS_MOST_LIVE            ? 2
+                                                                            : 3]
                                      .type;
     pprof__profile__pack_to_buffer(&header, &encoder->sink.buffer);
     return NULL;

@@ -24,12 +24,6 @@ struct shared_frames {
     uint32_t cut, dropped;
 };
 
-static uint64_t weight_of(const struct profile_counts *counts, size_t measure)
-{
-    return measure <= ROWS_MOST_BYTES ? counts_weight(counts, (enum rows_order)measure)
-                                      : counts->allocated_bytes;
-}
-
 /* Takes `name`, which is null without memory. `file` may be null. */
 static struct error *share(struct shared_frames *shared, char *name, const char *file,
                            uint32_t line, uint32_t *index)
@@ -101,7 +95,7 @@ static void write_measure(const struct shared_frames *shared, const struct selec
     json_stream_put(stream, "unit", json_string(measures[measure].unit));
     json_stream_open(stream, "samples", '[');
     VEC_EACH (path, &selection->paths) {
-        uint64_t weight = weight_of(&path->counts, measure);
+        uint64_t weight = counts_weight(&path->counts, (enum rows_order)measure);
         if (!weight)
             continue;
         json_stream_put(stream, NULL, sample_of(shared, selection->profile, path));

@@ -44,6 +44,7 @@ static void ruby_2_6(struct ruby_layout *layout)
     layout->line_entry_bytes = 8;
     layout->pc_lags = true;
     layout->leaf_groups = LEAVES_LITERALS | LEAVES_WRITES;
+    layout->has_transient_heap = true;
 }
 
 static void ruby_2_7(struct ruby_layout *layout)
@@ -99,6 +100,7 @@ static void ruby_3_3(struct ruby_layout *layout)
     layout->has_mn_threads = true;
     layout->class_names_need_lock = false;
     layout->counts_by_pool = true;
+    layout->has_transient_heap = false;
     layout->frees_data_at_exit = false;
 }
 

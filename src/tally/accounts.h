@@ -25,6 +25,7 @@ struct live_entry {
 struct peak {
     uint64_t bytes_in_use, highest;
     uint32_t serial;
+    uint64_t slot_scale; /* the objects that each one stands for */
 };
 
 /* The counts of a site, or the estimates for one of its stacks. An account's bytes are its counts
@@ -40,13 +41,23 @@ struct account {
     } malloc_bytes;
 };
 
-/* A row is a site's objects of one type and slot size, or its blocks from one C caller. Texts are
+enum row_kind {
+    ROW_OF_OBJECTS, /* of one type and slot size */
+    ROW_OF_BLOCKS,  /* from one C caller */
+    /* The memory that objects of one class own outside their slots. Only the bytes count. */
+    ROW_OF_OWNED,
+    ROW_OF_OWNED_ESTIMATES,
+};
+
+/* A row is what one line has allocated of one kind. Texts are
  * ids in `texts`, where 0 is the empty one. Row 0 is not used. */
 struct row_key {
     uint32_t file, line, context;
     uint32_t class_name;        /* of objects */
     uint32_t library, function; /* that called malloc */
-    uint16_t type, slot_size;
+    uint32_t owner_finder;      /* for owned bytes of no class yet: see owner_class() */
+    uint8_t kind, type;
+    uint16_t slot_size;
 };
 
 struct frame_key {
@@ -214,7 +225,8 @@ ALWAYS_INLINE void count_free(struct tables *tables, struct peak *peak, struct f
     }
     struct account *account = &tables->rows.items[row];
     debit(peak->serial, account, freeing, (uint64_t)times);
-    peak->bytes_in_use -= (uint64_t)times * (account->slot_size + freeing.malloc_bytes);
+    peak->bytes_in_use -=
+        (uint64_t)times * (account->slot_size * peak->slot_scale + freeing.malloc_bytes);
 }
 
 /* For an entry that is being emptied. */

@@ -11,8 +11,10 @@ struct error *find_block_row(struct block_tally *blocks, struct row_key key, uin
                              uint32_t *row)
 {
     struct tables *tables = &blocks->tally->tables;
-    const char *library, *function;
-    TRY(blocks->namer.caller(blocks->namer.context, caller, &library, &function));
+    const char *library = "", *function = "";
+    key.kind = ROW_OF_BLOCKS;
+    if (blocks->is_exact)
+        TRY(blocks->namer.caller(blocks->namer.context, caller, &library, &function));
     TRY(find_text(tables, library, strlen(library), &key.library));
     TRY(find_text(tables, function, strlen(function), &key.function));
     return find_row(tables, &key, row);

@@ -1,5 +1,4 @@
 /* Counts the records of malloc's queue. */
-#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "state.h"
 
@@ -9,13 +8,15 @@
 #define RAW_CACHE_SECONDS 0.25
 
 struct error *block_tally_create(struct block_tally **created, struct tally *tally,
-                                 struct queue *queue, uint64_t capacity, struct block_namer namer)
+                                 struct queue *queue, uint64_t capacity, bool is_exact,
+                                 struct block_namer namer)
 {
     struct block_tally *blocks = *created = tally->blocks = calloc(1, sizeof(*blocks));
     if (!blocks)
         return error_no_memory();
     blocks->tally = tally;
     blocks->namer = namer;
+    blocks->is_exact = is_exact;
     queue_open(&blocks->reader, queue, capacity);
     return NULL;
 }
@@ -94,6 +95,12 @@ static struct error *add_block(struct block_tally *blocks, uint64_t address, uin
     return block_table_add(&blocks->live, (struct block){address, size, entry});
 }
 
+static inline void free_if_sampled(struct block_tally *blocks, uint64_t address)
+{
+    if (*queue_sampled(blocks->reader.queue, address))
+        free_sample(blocks->tally, address);
+}
+
 static inline struct error *count_record(struct block_tally *blocks, const uint64_t *words)
 {
     enum queue_record record = words[0] & QUEUE_RECORD_MASK;
@@ -103,10 +110,18 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
     const struct sampled_stack *stack = NULL;
     uint32_t row = 0;
     switch (record) {
+    case QUEUE_SAMPLE:
+        announce_sample(&blocks->tally->owned, payload, (const struct queue_sample *)rest);
+        return NULL;
+    case QUEUE_SAMPLE_FREE:
+        free_sample(blocks->tally, payload);
+        return NULL;
     case QUEUE_FREE:
+        free_if_sampled(blocks, payload);
         blocks->older_frees += !free_block(blocks, payload);
         return NULL;
     case QUEUE_REALLOC:
+        free_if_sampled(blocks, payload);
         start_realloc(blocks, payload);
         return NULL;
     case QUEUE_REALLOC_FAILED:
@@ -132,7 +147,12 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
     default:
         TRY(row_of_site(blocks->tally, lane, rest[0] >> QUEUE_SIZE_BITS, &row));
     }
-    return add_block(blocks, payload, rest[0] & SIZE_MASK, row, stack);
+    bool is_sample = false;
+    if (blocks->tally->owned.awaited)
+        TRY(count_sample(blocks->tally, payload, row, stack, &is_sample));
+    return is_sample || !blocks->is_exact
+               ? NULL
+               : add_block(blocks, payload, rest[0] & SIZE_MASK, row, stack);
 }
 
 /* A word that holds no address only wastes the fetch. */
@@ -143,10 +163,8 @@ static void prefetch(const struct block_table *live, uint64_t word)
     __builtin_prefetch(home + 1, 1);
 }
 
-static struct error *count_records(void *data, unsigned lane, const uint64_t *words, size_t count)
+struct error *count_queue_records(struct block_tally *blocks, const uint64_t *words, size_t count)
 {
-    (void)lane;
-    struct block_tally *blocks = data;
     for (size_t at = 0, ahead = 0; at < count; at += queue_record_words(words + at)) {
         for (; blocks->live.capacity && ahead < MIN(at + PREFETCH_WORDS, count); ahead++)
             prefetch(&blocks->live, words[ahead]);
@@ -155,9 +173,9 @@ static struct error *count_records(void *data, unsigned lane, const uint64_t *wo
     return NULL;
 }
 
-static void note_time(struct block_tally *blocks, uint64_t gcs)
+void block_tally_note_gcs(struct block_tally *blocks, uint64_t gcs)
 {
-    double now = clock_now();
+    double now = blocks->tally->now;
     if ((uint32_t)gcs > blocks->gcs || now - blocks->raw_since > RAW_CACHE_SECONDS) {
         clear_raw_cache(blocks);
         blocks->raw_since = now;
@@ -165,24 +183,10 @@ static void note_time(struct block_tally *blocks, uint64_t gcs)
     blocks->gcs = MAX(blocks->gcs, (uint32_t)gcs);
 }
 
-struct error *block_tally_drain(struct block_tally *blocks, uint64_t gcs, bool last,
-                                uint64_t *bytes)
+void start_block_drain(struct block_tally *blocks)
 {
-    note_time(blocks, gcs);
-    return queue_drain(&blocks->reader, (struct record_sink){count_records, blocks}, last, bytes);
-}
-
-struct error *block_tally_set_aside(struct block_tally *blocks, struct backlog *backlog,
-                                    uint64_t *bytes)
-{
-    return queue_drain(&blocks->reader, backlog_sink(backlog), false, bytes);
-}
-
-struct error *block_tally_replay(struct block_tally *blocks, uint64_t gcs,
-                                 const struct backlog *backlog)
-{
-    note_time(blocks, gcs);
-    return backlog_replay(backlog, (struct record_sink){count_records, blocks});
+    block_tally_note_gcs(blocks, blocks->tally->gcs);
+    retry_owners(blocks->tally);
 }
 
 struct block_facts block_tally_facts(const struct block_tally *blocks)

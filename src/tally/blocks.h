@@ -17,6 +17,7 @@ struct block_tally {
     struct tally *tally;
     struct queue_reader reader;
     struct block_namer namer;
+    bool is_exact;
     struct block_table live;
     struct realloc_call reallocs[RECENT_REALLOCS];
     size_t realloc_count;
@@ -32,6 +33,9 @@ struct block_tally {
 };
 
 void block_tally_destroy(struct block_tally *blocks);
+void start_block_drain(struct block_tally *blocks);
+MUST_CHECK struct error *count_queue_records(struct block_tally *blocks, const uint64_t *words,
+                                             size_t count);
 
 /* block_sites.c */
 

@@ -9,10 +9,30 @@ struct filling {
     struct profile_counts *rows, *stacks; /* by id; `stacks` is null for TALLY_SITES */
 };
 
-/* Leaves out the slots and ages of what is live, which take a look at each live entry. */
-static struct profile_counts counts_of(const struct tally *tally, struct account *account)
+static bool is_owned(const struct row_key *key)
 {
-    keep_peak(account->slot_size ? tally->object_peak.serial : tally->block_peak.serial, account);
+    return key->kind == ROW_OF_OWNED || key->kind == ROW_OF_OWNED_ESTIMATES;
+}
+
+static struct profile_counts owned_counts_of(const struct account *account, bool is_estimate)
+{
+    return (struct profile_counts){.allocated_owned_bytes = account->malloc_bytes.allocated,
+                                   .live_owned_bytes = account->malloc_bytes.live,
+                                   .peak_owned_bytes = account->malloc_bytes.at_peak,
+                                   .earlier_bytes = account->malloc_bytes.earlier,
+                                   .byte_samples =
+                                       is_estimate ? account->allocated + account->earlier : 0};
+}
+
+/* Leaves out the slots and ages of what is live, which take a look at each live entry. */
+static struct profile_counts counts_of(const struct tally *tally, struct account *account,
+                                       uint32_t row)
+{
+    const struct row_key *key = row_key_of(&tally->tables, row);
+    keep_peak(key->kind == ROW_OF_BLOCKS ? tally->block_peak.serial : tally->object_peak.serial,
+              account);
+    if (is_owned(key))
+        return owned_counts_of(account, key->kind == ROW_OF_OWNED_ESTIMATES);
     struct profile_counts counts = {
         .allocated = account->allocated,
         .allocated_bytes =
@@ -46,6 +66,8 @@ static void add_entry(void *data, struct live_entry *entry, uint32_t slot_size)
     const struct tables *tables = &filling->tally->tables;
     const struct sample *sample = sample_of(tables, *entry);
     uint32_t gcs = filling->tally->filled_gcs;
+    if (!slot_size && is_owned(row_key_of(tables, row_of(tables, *entry))))
+        return;
     add_live(&filling->rows[row_of(tables, *entry)], entry->generation, gcs, slot_size, 1);
     if (sample)
         add_live(&filling->stacks[sample->stack], entry->generation, gcs, slot_size,
@@ -61,11 +83,16 @@ static void estimate_live(const struct tally *tally, size_t row, struct profile_
         counts->live_by_age[SURVIVOR_AGE] = MIN(counts->live, tally->row_survivors.items[2 * row]);
 }
 
-/* The buffers were measured a moment ago, and their objects may have gone since. */
-static void add_buffers(const struct count_pairs *buffers, struct profile_counts *counts)
+/* The buffers were measured a moment ago, and their objects may have gone since. Where malloc is
+ * not sampled, they are all that is known of owned bytes. */
+static void add_buffers(const struct tally *tally, const struct count_pairs *buffers,
+                        struct profile_counts *counts)
 {
     for (size_t i = 0; i < buffers->count / 2; i++) {
         counts[i].live_buffer_bytes = counts[i].live ? buffers->items[2 * i] : 0;
+        if (tally->blocks)
+            continue;
+        counts[i].live_owned_bytes = counts[i].live_buffer_bytes;
         counts[i].earlier_bytes += counts[i].earlier_live ? buffers->items[2 * i + 1] : 0;
     }
 }
@@ -78,16 +105,20 @@ static void scale(struct profile_counts *counts, uint64_t factor)
 }
 
 /* `known` has the identities of the profile's sites so far. Several rows may share one. */
-static struct error *find_site(const struct tables *tables, uint32_t row,
-                               struct intern_table *known, struct profile *profile, uint32_t *index)
+static struct error *find_site(const struct tally *tally, uint32_t row, struct intern_table *known,
+                               struct profile *profile, uint32_t *index)
 {
+    const struct tables *tables = &tally->tables;
     const struct row_key *key = row_key_of(tables, row);
+    const char *class_name = key->owner_finder ? owner_class(&tally->owned, key->owner_finder)
+                                               : text_of(tables, key->class_name);
     struct profile_site site = {.line = key->line};
     TRY(profile_text(profile, key->file || key->line ? text_of(tables, key->file) : PROFILE_NO_FILE,
                      &site.file));
-    TRY(key->slot_size ? profile_text(profile, text_of(tables, key->class_name), &site.class_name)
-                       : caller_class(profile, text_of(tables, key->library),
-                                      text_of(tables, key->function), &site.class_name));
+    TRY(key->kind != ROW_OF_BLOCKS
+            ? profile_text(profile, class_name, &site.class_name)
+            : caller_class(profile, text_of(tables, key->library), text_of(tables, key->function),
+                           &site.class_name));
     if (key->context)
         TRY(profile_text(profile, text_of(tables, key->context), &site.context));
     uint64_t identity[] = {(uintptr_t)site.file, (uintptr_t)site.class_name,
@@ -96,7 +127,7 @@ static struct error *find_site(const struct tables *tables, uint32_t row,
     return *index == profile->sites.count ? VEC_PUSH(&profile->sites, site) : NULL;
 }
 
-/* With the rows of either objects or blocks. Blocks are never sampled. */
+/* With the rows of either objects or blocks. Only objects are sampled by count. */
 static struct error *fill_profile(const struct filling *filling, bool of_objects,
                                   struct profile *profile)
 {
@@ -108,11 +139,19 @@ static struct error *fill_profile(const struct filling *filling, bool of_objects
     for (uint32_t row = 0; row < tables->rows.count; row++) {
         struct profile_counts *counts = &filling->rows[row];
         sites[row] = NO_SITE;
-        if ((tables->rows.items[row].slot_size != 0) != of_objects || counts_are_empty(counts))
+        enum row_kind kind = row_key_of(tables, row)->kind;
+        if ((kind != ROW_OF_BLOCKS) != of_objects || counts_are_empty(counts))
             continue;
-        scale(counts, of_objects ? filling->tally->sample_rate : 1);
-        TRY(find_site(tables, row, &known, profile, &sites[row]));
+        scale(counts, kind == ROW_OF_OBJECTS ? filling->tally->sample_rate : 1);
+        TRY(find_site(filling->tally, row, &known, profile, &sites[row]));
         profile_counts_add(&profile->sites.items[sites[row]].counts, counts);
+    }
+    VEC_EACH (site, &profile->sites) {
+        /* What the transient heap gave out and what was evacuated from it are sampled apart. */
+        struct profile_counts *counts = &site->counts;
+        if (filling->tally->blocks)
+            counts->allocated_owned_bytes =
+                MAX(counts->allocated_owned_bytes, counts->live_owned_bytes);
         profile_counts_add(&profile->totals, counts);
     }
     return filling->stacks ? fill_stacks(filling->tally, sites, filling->stacks, profile) : NULL;
@@ -132,21 +171,23 @@ struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t
     note_peak(&tally->block_peak);
     tally->filled_gcs = MAX(tally->gcs, (uint32_t)gcs);
     for (size_t i = 0; i < tables->rows.count; i++) {
-        rows[i] = counts_of(tally, &tables->rows.items[i]);
+        rows[i] = counts_of(tally, &tables->rows.items[i], (uint32_t)i);
         if (detail == TALLY_SITES)
             estimate_live(tally, i, &rows[i]);
     }
     if (detail == TALLY_WHOLE) {
         filling.stacks = rows + tables->rows.count;
         for (size_t i = 0; i < stack_count; i++)
-            filling.stacks[i] = counts_of(tally, &tables->stacks.items[i].account);
+            filling.stacks[i] = counts_of(tally, &tables->stacks.items[i].account,
+                                          stack_key_of(tables, (uint32_t)i)->row);
         visit_live(tally, add_entry, &filling);
-        add_buffers(&tally->stack_buffers, filling.stacks);
+        add_buffers(tally, &tally->stack_buffers, filling.stacks);
     }
-    add_buffers(&tally->row_buffers, rows);
+    add_buffers(tally, &tally->row_buffers, rows);
 
+    profile->owned_bytes_counted = tally->blocks;
     TRY(fill_profile(&filling, true, profile));
-    if (!tally->blocks)
+    if (!tally->blocks || !tally->blocks->is_exact)
         return NULL;
     TRY(profile_add_native(profile));
     return fill_profile(&filling, false, profile->native);

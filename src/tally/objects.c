@@ -74,7 +74,7 @@ static size_t count_ordinary_allocations(struct tally *tally, const uint32_t *ro
         credit(peak_serial, account, generation, 0, 1);
         region->live++;
     }
-    tally->object_peak.bytes_in_use += bytes;
+    tally->object_peak.bytes_in_use += bytes * tally->sample_rate;
     return done;
 }
 
@@ -142,7 +142,7 @@ static size_t count_frees_in(struct tally *tally, struct region *region, const u
     } while (++done < count && is_in(&shape, words[done]));
     region->live -= young_count;
     tally->facts.live -= young_count;
-    tally->object_peak.bytes_in_use -= bytes;
+    tally->object_peak.bytes_in_use -= bytes * tally->sample_rate;
     return done;
 }
 

@@ -64,6 +64,20 @@ static void divide_bytes(struct share *shares, size_t count, struct profile_coun
     divide(shares, count, *field_of(site, field), field, objects, results);
 }
 
+/* The transient heap's samples have no stacks, so bytes may have only the objects' to go by. */
+static void divide_owned(struct share *shares, size_t count, struct profile_counts *site,
+                         size_t field, size_t objects, struct profile_counts *results)
+{
+    bool has_weights = false, has_objects = false;
+    for (size_t i = 0; i < count; i++) {
+        has_weights |= weight_for(&shares[i], field) != 0;
+        has_objects |= *field_of(&results[i], objects) != 0;
+    }
+    for (size_t i = 0; !has_weights && has_objects && i < count; i++)
+        *field_of(&shares[i].stack.counts, field) = *field_of(&results[i], objects);
+    divide(shares, count, *field_of(site, field), field, FIELD(allocated_owned_bytes), results);
+}
+
 static void divide_site(struct share *shares, size_t count, struct profile_counts *site,
                         struct profile_counts *results)
 {
@@ -84,7 +98,11 @@ static void divide_site(struct share *shares, size_t count, struct profile_count
     divide_bytes(shares, count, site, FIELD(live_bytes), FIELD(live), results);
     divide_bytes(shares, count, site, FIELD(live_buffer_bytes), FIELD(live), results);
     divide_bytes(shares, count, site, FIELD(peak_bytes), FIELD(peak_live), results);
-    divide_bytes(shares, count, site, FIELD(earlier_bytes), FIELD(earlier_live), results);
+    divide_owned(shares, count, site, FIELD(earlier_bytes), FIELD(earlier_live), results);
+    divide_owned(shares, count, site, FIELD(allocated_owned_bytes), FIELD(allocated), results);
+    divide_owned(shares, count, site, FIELD(live_owned_bytes), FIELD(live), results);
+    divide_owned(shares, count, site, FIELD(peak_owned_bytes), FIELD(peak_live), results);
+    divide_owned(shares, count, site, FIELD(byte_samples), FIELD(allocated), results);
 }
 
 static struct error *collect(struct frame_maker *maker, const uint32_t *sites,

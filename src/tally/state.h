@@ -4,6 +4,7 @@
 #include "blocks.h"
 #include "live.h"
 #include "memattach/tally/tally.h"
+#include "owned.h"
 
 /* What a writer's ids mean now; 0 where one is not defined. */
 struct id_meanings {
@@ -21,17 +22,20 @@ struct lane_state {
     struct sampled_stack stack; /* that is being read */
 };
 
-#define QUEUE_LANE RING_ALLOCATION_LANES
+#define QUEUE_LANE RING_ALLOCATION_LANES /* in `lanes` */
+#define QUEUE_SINK_LANE RING_LANES       /* for a record_sink */
 
 /* Two counts for each row or stack: for this interval's objects, and for earlier ones. */
 struct count_pairs VEC(uint64_t);
 
 struct tally {
     struct tables tables;
-    struct peak object_peak, block_peak;
+    struct peak object_peak; /* of slots and owned bytes, scaled up by any sample rate */
+    struct peak block_peak;
     uint32_t gcs;
     struct live_table live;
     struct block_tally *blocks; /* null unless malloc is followed */
+    struct owned owned;
     struct lane_state lanes[QUEUE_LANE + 1];
 
     /* As of the last tally_measure_buffers(). */
@@ -54,6 +58,13 @@ static inline bool is_slot_size(uint64_t size)
 
 typedef void entry_visitor(void *data, struct live_entry *entry, uint32_t slot_size);
 
+ALWAYS_INLINE void visit_blocks(const struct block_table *table, entry_visitor *visit, void *data)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        if (table->buckets[i].address)
+            visit(data, &table->buckets[i].entry, 0);
+}
+
 /* Calls `visit` for each live object and block. A block's slot size is 0. */
 ALWAYS_INLINE void visit_live(const struct tally *tally, entry_visitor *visit, void *data)
 {
@@ -63,10 +74,16 @@ ALWAYS_INLINE void visit_live(const struct tally *tally, entry_visitor *visit, v
             if (region->entries[i].owner)
                 visit(data, &region->entries[i], region->slot_size);
     }
-    for (size_t i = 0; tally->blocks && i < tally->blocks->live.capacity; i++)
-        if (tally->blocks->live.buckets[i].address)
-            visit(data, &tally->blocks->live.buckets[i].entry, 0);
+    if (tally->blocks)
+        visit_blocks(&tally->blocks->live, visit, data);
+    visit_blocks(&tally->owned.samples, visit, data);
+    VEC_EACH (transient, &tally->owned.transients)
+        visit(data, &transient->entry, 0);
 }
+
+/* events.c */
+MUST_CHECK struct error *read_events(struct tally *tally, struct ring_reader *reader,
+                                     struct record_sink sink, bool last, uint64_t *bytes);
 
 /* objects.c */
 MUST_CHECK struct error *count_allocations(struct tally *tally, struct lane_state *lane,

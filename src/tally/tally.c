@@ -12,7 +12,7 @@ struct error *tally_create(struct tally **tally, const struct ruby_layout *layou
     if (!*tally)
         return error_no_memory();
     (*tally)->layout = *layout;
-    (*tally)->sample_rate = sample_rate;
+    (*tally)->object_peak.slot_scale = (*tally)->sample_rate = sample_rate;
     (*tally)->ring = ring;
     (*tally)->now = (*tally)->trimmed_at = (*tally)->facts.peak_at = clock_now();
     return tables_init(&(*tally)->tables);
@@ -28,6 +28,7 @@ void tally_destroy(struct tally *tally)
         vec_deinit(&tally->lanes[i].stack.frames);
     }
     block_tally_destroy(tally->blocks);
+    owned_deinit(&tally->owned);
     live_deinit(&tally->live);
     tables_deinit(&tally->tables);
     vec_deinit(&tally->row_buffers);
@@ -51,6 +52,8 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
                                    size_t count)
 {
     struct tally *tally = data;
+    if (lane_number == QUEUE_SINK_LANE)
+        return count_queue_records(tally->blocks, words, count);
     struct lane_state *lane = &tally->lanes[lane_number % RING_ALLOCATION_LANES];
     uint64_t kind = words[0] & RING_KIND_MASK, payload = words[0] >> RING_PAYLOAD_SHIFT;
     if (kind <= RING_FREED)
@@ -74,7 +77,12 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
         return NULL;
     case RING_GC:
         tally->gcs = MAX(tally->gcs, (uint32_t)payload);
+        end_transients(tally);
+        if (tally->blocks)
+            block_tally_note_gcs(tally->blocks, tally->gcs);
         return NULL;
+    case RING_TRANSIENT:
+        return count_transient(tally, payload, words[1]);
     case RING_COUNTER:
         tally->facts.vm_allocated = MAX(tally->facts.vm_allocated, payload);
         return NULL;
@@ -95,16 +103,23 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
     }
 }
 
-struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
+static void note_time(struct tally *tally)
 {
     tally->now = clock_now();
+    if (tally->blocks)
+        start_block_drain(tally->blocks);
+}
+
+struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
+{
+    note_time(tally);
     return backlog_replay(backlog, (struct record_sink){count_records, tally});
 }
 
 struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                           uint64_t *bytes)
 {
-    tally->now = clock_now();
+    note_time(tally);
     if (tally->now - tally->trimmed_at > TRIM_SECONDS) {
         live_trim(&tally->live);
         tally->trimmed_at = tally->now;
@@ -112,10 +127,10 @@ struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool 
     struct record_sink sink = {count_records, tally};
     uint64_t inquiry = ring_open_inquiry(reader);
     if (inquiry) {
-        TRY(ring_drain(reader, sink, false, bytes));
+        TRY(read_events(tally, reader, sink, false, bytes));
         origins_answer(tally, reader, inquiry);
     }
-    return ring_drain(reader, sink, last, bytes);
+    return read_events(tally, reader, sink, last, bytes);
 }
 
 const struct tally_facts *tally_facts(const struct tally *tally)

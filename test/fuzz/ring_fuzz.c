@@ -85,7 +85,7 @@ static void drain_through_backlog(struct run *run)
 {
     AUTO(vec_deinit) struct backlog backlog = {0};
     uint64_t bytes;
-    bool sound = accepted(ring_drain(run->reader, backlog_sink(&backlog), false, &bytes));
+    bool sound = accepted(tally_set_aside(run->tally, run->reader, &backlog, &bytes));
     run->damaged = !accepted(tally_replay(run->tally, &backlog)) || !sound;
 }
 

@@ -56,8 +56,8 @@ static int with_blocks(void **state)
     with_objects(state);
     struct rig *rig = *state;
     rig->queue = (struct queue *)((char *)rig->writer.ring + RING_BYTES);
-    must(block_tally_create(&rig->blocks, rig->tally, rig->queue, QUEUE_WORDS,
-                            (struct block_namer){name_caller, read_place, NULL}));
+    must(block_tally_create(&rig->blocks, rig->tally, rig->queue, QUEUE_WORDS, true,
+                            (struct block_namer){name_caller, read_place, NULL, NULL}));
     return 0;
 }
 
@@ -75,8 +75,7 @@ static int dismantle(void **state)
 static void drain(struct rig *rig)
 {
     uint64_t bytes = 0;
-    must(rig->blocks ? block_tally_drain(rig->blocks, 0, false, &bytes)
-                     : tally_drain(rig->tally, rig->reader, false, &bytes));
+    must(tally_drain(rig->tally, rig->reader, false, &bytes));
 }
 
 static void enqueue(struct rig *rig, enum queue_record record, uint64_t payload, const void *rest,

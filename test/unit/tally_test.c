@@ -130,7 +130,7 @@ static void set_aside_and_replay(struct model *model, bool lossy)
     for (int pieces = 0; pieces < 3; pieces++) {
         for (unsigned steps = pick(model, 4000); steps--;)
             take_step(model, lossy);
-        must(ring_drain(model->reader, backlog_sink(&backlog), false, &bytes));
+        must(tally_set_aside(model->tally, model->reader, &backlog, &bytes));
     }
     assert_int_equal(tally_facts(model->tally)->allocations, allocations);
     must(tally_replay(model->tally, &backlog));

@@ -25,6 +25,8 @@ struct slot_hooks VEC(struct slot_hook); /* in order of slot */
  * Adds to `calls` the number patched, and to `missed` that of the slots which have some left. */
 MUST_CHECK struct error *library_hook_slots(struct library *library, const struct slot_hooks *hooks,
                                             size_t *calls, size_t *missed);
-/* Replaces the first instructions of one of its own functions, if they can be moved. */
+/* Replaces the first instructions of one of its own functions, if they can be moved. A
+ * `filter` that is not zeros runs inline before them, and leads to the wrapper by itself. */
 MUST_CHECK struct error *library_hook_entry(struct library *library, uint64_t entry,
-                                            uint64_t wrapper, bool *hooked);
+                                            uint64_t wrapper, const struct objects_template *filter,
+                                            bool *hooked);

@@ -11,7 +11,8 @@ enum hook_kind {
     HOOK_UNDONE_MOVE,  /* a free, where a T_MOVED slot is one that its object has left again */
     HOOK_THREAD_START, /* its "object" is the stack pointer */
     HOOK_THREAD_END,
-    HOOK_GC, /* a GC may have started or ended */
+    HOOK_TRANSIENT, /* a call of rb_transient_heap_alloc, with its object and size */
+    HOOK_GC,        /* a GC may have started or ended */
     /* Only in Ruby 1.8.7. */
     HOOK_DEFERRED_FREES,  /* of a list of objects that await their finalizers */
     HOOK_LAST_ALLOCATION, /* the last chance to read the class of the newest object */
@@ -29,8 +30,11 @@ struct ruby_sites {
     struct VEC(struct patch_site) patches; /* in order of address */
     /* The branches between the allocator's fast and slow paths. No object is half made there. */
     struct addresses guards;
-    const char *style;        /* "fast path", "forced slow path" or "mixed" */
-    bool sees_threads_end;    /* every thread passes a HOOK_THREAD_END */
+    const char *style;       /* "fast path", "forced slow path" or "mixed" */
+    bool sees_threads_end;   /* every thread passes a HOOK_THREAD_END */
+    bool has_transient_heap; /* and so it should have the next two */
+    bool hooks_transient_heap;
+    uint64_t transient_heap;  /* the address of its state, or 0 */
     struct hook_sites *hooks; /* the port's own description, for stubs_write_hooks() */
 };
 
@@ -39,6 +43,7 @@ struct site_options {
     bool ractors;                    /* this Ruby can allocate on several threads at once */
     bool skip_frees;                 /* leave out HOOK_FREE, but not HOOK_UNDONE_MOVE */
     bool thread_ends, thread_starts; /* hook these if possible; the second needs the first */
+    bool transient_heap;             /* the same */
 };
 
 /* The addresses of the variables in Ruby 1.8.7's gc.c whose stores are hooked. */

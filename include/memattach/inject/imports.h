@@ -19,6 +19,7 @@ struct import_hook {
      * every call: direct, through a pointer, or from a library that is still being loaded. If they
      * cannot be moved, the calls through slots are hooked instead. */
     uint64_t entry;
+    struct objects_template filter; /* zeros, or a faster way past the wrapper at the entry */
     bool from_outside; /* leave alone the slots of a library that defines the function itself */
     bool is_imported;  /* set once a library that does not define the function has a slot for it */
 };

@@ -9,6 +9,7 @@
 struct allocator_function {
     const char *name;
     enum shape shape;
+    bool serves_ruby; /* for the memory of objects */
     uint64_t address;
 };
 

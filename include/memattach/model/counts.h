@@ -7,7 +7,12 @@
 #define COUNTS_LIMIT (UINT64_C(1) << 60)
 #define SURVIVOR_AGE 2
 
-/* These three functions include the objects of earlier intervals. The bytes include buffers. */
+/* Slots and owned bytes together, as every report shows them. */
+uint64_t counts_allocated_bytes(const struct profile_counts *counts);
+uint64_t counts_live_bytes(const struct profile_counts *counts);
+uint64_t counts_peak_bytes(const struct profile_counts *counts);
+
+/* These three functions include the objects of earlier intervals. */
 uint64_t counts_in_use(const struct profile_counts *counts);
 uint64_t counts_in_use_bytes(const struct profile_counts *counts);
 /* Live after at least two GCs. One is too few: Ruby sweeps lazily, so garbage that the latest GC
@@ -23,10 +28,23 @@ void counts_take(struct profile_counts *counts, const struct profile_counts *par
 enum rows_order {
     ROWS_MOST_ALLOCATED,
     ROWS_MOST_LIVE,
-    ROWS_MOST_BYTES, /* live bytes, with buffers */
+    ROWS_MOST_BYTES, /* live */
+    ROWS_MOST_ALLOCATED_BYTES,
     ROWS_MOST_SURVIVORS,
     ROWS_MOST_AT_PEAK,
 };
+
+static inline bool order_is_of_bytes(enum rows_order order)
+{
+    return order == ROWS_MOST_BYTES || order == ROWS_MOST_ALLOCATED_BYTES ||
+           order == ROWS_MOST_AT_PEAK;
+}
+
+/* Whether the figure that an order sorts by rests on samples of small blocks. */
+static inline bool counts_are_sampled(const struct profile_counts *counts, enum rows_order order)
+{
+    return counts->byte_samples && order_is_of_bytes(order);
+}
 
 /* The figure that an order sorts by. */
 uint64_t counts_weight(const struct profile_counts *counts, enum rows_order order);

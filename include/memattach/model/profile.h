@@ -13,10 +13,13 @@
 struct profile_counts {
     uint64_t allocated, freed, live; /* allocated = freed + live */
     uint64_t allocated_bytes, live_bytes;
-    uint64_t live_buffer_bytes;     /* what live Strings and Arrays own outside their slots */
-    uint64_t peak_live, peak_bytes; /* at the moment when the process's live bytes peaked */
+    /* What Ruby took from malloc or its transient heap at this line, also for older objects. */
+    uint64_t allocated_owned_bytes, live_owned_bytes, peak_owned_bytes;
+    uint64_t byte_samples;          /* of small blocks; with any, owned bytes are an estimate */
+    uint64_t live_buffer_bytes;     /* of the live Strings and Arrays, wherever those grew */
+    uint64_t peak_live, peak_bytes; /* at the moment when the process's total bytes peaked */
     /* With --interval: allocated in an earlier interval and still live, so in none of the above.
-     * These bytes include buffers. */
+     * These bytes include owned ones. */
     uint64_t earlier_live, earlier_bytes;
     uint64_t freed_by_age[PROFILE_AGES], live_by_age[PROFILE_AGES];
 };
@@ -90,6 +93,7 @@ struct profile {
     uint32_t sample_rate; /* above 1, every count is an estimate, already scaled up */
     uint32_t stack_rate;  /* 0 is no stacks */
     bool buffers_measured;
+    bool owned_bytes_counted; /* otherwise the only owned bytes are the live buffers */
     bool vm_allocated_known;
     uint64_t dropped, vm_allocated;
 

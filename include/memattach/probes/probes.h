@@ -7,7 +7,10 @@
 
 /* Ruby's objects, by line, class and stack. It also hooks the allocator for the other probes. */
 extern const struct probe_ops objects_probe;
-/* Blocks from malloc, by caller and line. It adds them to the profile of objects. */
+/* Samples of what Ruby takes from malloc, which it adds to the bytes of objects. Where malloc
+ * cannot be hooked, it only adds a warning. */
+extern const struct probe_ops sizes_probe;
+/* In its place: the same, and every block from malloc by caller and line. */
 extern const struct probe_ops malloc_probe;
 /* Counts of objects by type, GC pauses and library calls. The argument is the `struct trace`. */
 extern const struct probe_ops calls_probe;

@@ -1,6 +1,9 @@
 /* The part of the agent that records calls of malloc and free: what it and memattach agree on. */
 #pragma once
 
+#include "memattach/protocol/objects.h"
+#include "memattach/protocol/queue.h"
+
 #define MALLOC_CONFIG_BYTES 512
 
 /* Offsets for assembly, in the configuration. They are checked below. */
@@ -14,15 +17,13 @@
 #define AT_QUEUE_HEAD 0
 #define AT_QUEUE_DROPPED 8
 #define AT_QUEUE_LIMIT 64
-#define AT_QUEUE_WORDS 4096
+#define AT_QUEUE_WORDS (4096 + QUEUE_SAMPLED_COUNTS)
 #define QUEUE_PREFETCH_WORDS 32
 #define FREE_RECORD 1
 #define FREE_ADDRESS_FACTOR 16
 
 #ifndef __ASSEMBLER__
 
-#include "memattach/protocol/objects.h"
-#include "memattach/protocol/queue.h"
 #include "memattach/protocol/ruby_addresses.h"
 
 #define MALLOC_ALLOCATING_FUNCTIONS 10
@@ -45,6 +46,9 @@ struct malloc_config {
     uint64_t queue;
     uint64_t word_mask; /* the queue's capacity, less 1 */
     bool enabled, sees_threads_end;
+    bool is_exact;                 /* every block is recorded, and not only samples of Ruby's */
+    uint64_t ruby_start, ruby_end; /* a call from here is one of Ruby's own */
+    uint64_t transient_heap;       /* Ruby's struct of that name, or 0 */
     struct ruby_threads threads;
     /* The allocator's own functions. A call from one is part of a call that is already counted. */
     struct {
@@ -62,6 +66,11 @@ struct malloc_head {
     /* Offsets in the image. */
     uint32_t wrappers[SHAPES];
     uint32_t new_returns[2];
+    /* Unless `is_exact`: the wrapper of free, and by shape the code that comes before a wrapper and
+     * lets most calls pass. Only these shapes are hooked then, and the others' filters are zeros.
+     */
+    uint32_t sampling_free;
+    struct objects_template filters[SHAPE_FREE + 1];
 };
 
 /* The table of live threads. A thread that has ended keeps a pointer to its execution context,

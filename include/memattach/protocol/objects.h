@@ -26,6 +26,8 @@
 #define AT_ENTRY_MARKS 24
 #define AT_SAVED_STACK_POINTER 8
 #define AT_FOLLOWED 16
+#define AT_MALLOC_TO_SAMPLE 32
+#define AT_SAMPLED_BLOCKS 40
 #define AT_CURSOR 128
 #define AT_LIMIT 136
 #define AT_SHARED 144
@@ -93,6 +95,7 @@ struct objects_entries {
     /* HOOK functions, each of which takes an object. */
     uint32_t parallel_free, undone_move;
     uint32_t thread_start, thread_end; /* the first takes an address on the stack instead */
+    uint32_t transient_allocation;     /* it takes a size too */
 };
 
 /* The start of the image. memattach fills in `config`. */
@@ -163,6 +166,10 @@ struct objects_state {
     uint64_t saved_stack_pointer;
     uint16_t *followed;          /* the ring's counts, once an object has been sampled */
     int32_t allocations_to_skip; /* for the exclusive stubs, which count it down */
+    /* For ../agent/malloc, whose filters then touch no cache line of their own. */
+    uint64_t malloc_to_sample; /* bytes until the next sample */
+    uint8_t *sampled_blocks;   /* the queue's counts, once a block has been sampled */
+    uint64_t transient_to_sample, sampled_bytes;
     /* Saved registers. Frees have their own, as a read barrier can free within an allocation. */
     _Alignas(64) uint64_t allocation_registers[6];
     uint64_t free_registers[2];
@@ -198,6 +205,8 @@ CHECK_OFFSET(AT_ENTRY_TAG, struct cache_entry, tag);
 CHECK_OFFSET(AT_ENTRY_MARKS, struct cache_entry, marks);
 CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_state, saved_stack_pointer);
 CHECK_OFFSET(AT_FOLLOWED, struct objects_state, followed);
+CHECK_OFFSET(AT_MALLOC_TO_SAMPLE, struct objects_state, malloc_to_sample);
+CHECK_OFFSET(AT_SAMPLED_BLOCKS, struct objects_state, sampled_blocks);
 CHECK_OFFSET(AT_CURSOR, struct objects_state, lanes[0].cursor);
 CHECK_OFFSET(AT_LIMIT, struct objects_state, lanes[0].limit);
 CHECK_OFFSET(AT_SHARED, struct objects_state, lanes[0].shared);

@@ -8,9 +8,17 @@
 
 #include "memattach/protocol/ring.h"
 
+#define QUEUE_SAMPLED_COUNTS 0x40000
+#define QUEUE_SAMPLED_SHIFT 4 /* malloc aligns blocks to 16 bytes */
+
+#ifndef __ASSEMBLER__
+
+#include <stdbool.h>
+
 /* The queue's capacity is a power of two between these. */
 #define QUEUE_LEAST_WORDS (UINT64_C(1) << 16)
 #define QUEUE_WORDS (UINT64_C(1) << 21)
+#define QUEUE_WORDS_FOR_SAMPLES (UINT64_C(1) << 17)
 /* A record that starts near the end runs on into this, and so is never in two pieces. */
 #define QUEUE_LONGEST_RECORD 2048
 #define QUEUE_RAW_FRAMES 256
@@ -31,7 +39,26 @@ enum queue_record {
     QUEUE_DEFINE, /* this many words follow: a site's caller, a ring_definition and its texts */
     QUEUE_STACK,  /* a stack starts, which stands for this many blocks */
     QUEUE_FRAME,  /* its next frame outwards has this id */
+    /* The next block at this address is a sample of Ruby's own; then a queue_sample. */
+    QUEUE_SAMPLE,
+    QUEUE_SAMPLE_FREE, /* of this address, which may be a sample's; then a position, as below */
 };
+
+#define QUEUE_CANDIDATES 28
+
+/* Nothing tells malloc which object a block is for. But whoever stores the block in that object
+ * has its address in a register or on the stack, so the reader gets the words that could be it. */
+struct queue_sample {
+    uint64_t position; /* of the ring's first lane, which orders the block among the objects */
+    uint64_t bytes;    /* that the block stands for */
+    uint64_t caller;
+    uint8_t is_estimate;
+    uint8_t is_evacuated; /* from the transient heap, so it was asked for at some earlier line */
+    uint8_t unused[6];
+    uint64_t candidates[QUEUE_CANDIDATES]; /* the nearest first, up to a 0 */
+};
+
+#define QUEUE_SAMPLE_WORDS (1 + sizeof(struct queue_sample) / 8)
 
 /* A block from a thread that may not ask Ruby for names. The reader looks them up. */
 struct queue_raw {
@@ -60,7 +87,10 @@ struct queue {
     uint64_t dropped;
     _Alignas(64) uint64_t limit;              /* that `head` may not pass */
     _Alignas(64) uint64_t rules[QUEUE_RULES]; /* a hash table */
-    _Alignas(4096) uint64_t words[QUEUE_WORDS + QUEUE_LONGEST_RECORD];
+    /* How many samples may be live at addresses with this hash. The agent adds, the reader
+     * subtracts, and a count that has reached UINT8_MAX stays there. */
+    _Alignas(4096) uint8_t sampled[QUEUE_SAMPLED_COUNTS];
+    uint64_t words[QUEUE_WORDS + QUEUE_LONGEST_RECORD];
 };
 
 static inline uint64_t queue_bytes(uint64_t capacity)
@@ -73,3 +103,21 @@ static inline uint64_t queue_rule_home(uint64_t return_address)
 {
     return (return_address ^ return_address >> 8) % QUEUE_RULE_HOMES;
 }
+
+/* The hash keeps neighbours together, as the sweeper frees them together. */
+static inline uint8_t *queue_sampled(struct queue *queue, uint64_t address)
+{
+    return &queue->sampled[(address >> QUEUE_SAMPLED_SHIFT) % QUEUE_SAMPLED_COUNTS];
+}
+
+/* Adds 1 or -1. */
+static inline void queue_count_sample(struct queue *queue, uint64_t address, int step)
+{
+    uint8_t *count = queue_sampled(queue, address), old = __atomic_load_n(count, __ATOMIC_RELAXED);
+    while (old < UINT8_MAX && old + step >= 0 &&
+           !__atomic_compare_exchange_n(count, &old, (uint8_t)(old + step), true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+        continue;
+}
+
+#endif

@@ -21,7 +21,7 @@
 
 #include <stdint.h>
 
-#define RING_BYTES (UINT64_C(25) << 20) /* at most */
+#define RING_BYTES (UINT64_C(22) << 20) /* at most */
 #define RING_LEAST_BYTES (UINT64_C(2) << 20)
 #define RING_BLOCK_BYTES UINT64_C(0x10000)
 #define RING_BLOCK_WORDS (RING_BLOCK_BYTES / 8)
@@ -58,6 +58,9 @@ enum ring_record {
     RING_MOVE_COUNTER = 0x57, /* the VM's own count of moves, as of the RING_COUNTER before */
     RING_CONTEXT =
         0x5f, /* the lane's allocations from here on belong to the context with this id */
+    /* This object has memory in the transient heap, and the next word is the bytes that this sample
+     * stands for. */
+    RING_TRANSIENT = 0x67,
 };
 
 /* Added to the address of a RING_STACK_END if the outermost frames are missing. */
@@ -128,9 +131,14 @@ struct ring_header {
 
 _Static_assert(sizeof(struct ring_header) <= RING_HEADER_BLOCKS * RING_BLOCK_BYTES, "header");
 
+static inline uint64_t ring_followed_index(uint64_t object)
+{
+    return (object >> 5) % RING_FOLLOWED_COUNTS;
+}
+
 static inline uint16_t *ring_followed(struct ring_header *ring, uint64_t object)
 {
-    return &ring->followed[(object >> 5) % RING_FOLLOWED_COUNTS];
+    return &ring->followed[ring_followed_index(object)];
 }
 
 static inline uint64_t *ring_block(struct ring_header *ring, uint64_t block)

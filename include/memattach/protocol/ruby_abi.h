@@ -46,6 +46,7 @@ enum {
     ARRAY_EMBEDDED_ITEMS = 16,
     DATA_POINTER = 32,
     FILE_POINTER = 16,
+    ST_HASH_BYTES = 80, /* of a slot, if hash_table_in_slot */
     /* vm_core.h: rb_execution_context_t, rb_control_frame_t, rb_iseq_t and its body */
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
@@ -142,4 +143,19 @@ enum {
     GC_MAJOR_BY_FORCE = 0x08,
     GC_MAJOR_BY_OLD_MALLOC = 0x20,
     GC_MAJOR_REASONS = 0xff,
+};
+
+/* transient_heap.c: offsets in struct transient_heap, and its constants. */
+enum {
+    TRANSIENT_FREE_BLOCKS = 16,
+    TRANSIENT_OBJECTS = 24,
+    TRANSIENT_BLOCKS = 32,
+    TRANSIENT_STATUS = 36,
+    TRANSIENT_ARENA = 56,
+    TRANSIENT_IS_EVACUATING = 2,
+    TRANSIENT_MOST_BLOCKS = 1024,
+    TRANSIENT_BLOCK_BYTES = 0x8000,
+    TRANSIENT_LARGEST = 2048 - 16, /* that it gives out, without the header */
+    TRANSIENT_ROUNDING = 16 + 7,   /* added to a size for the header and for alignment */
+    TRANSIENT_MAGIC = 0xfeab,
 };

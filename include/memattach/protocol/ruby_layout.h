@@ -85,6 +85,10 @@ struct ruby_layout {
     bool gc_hides_finalizers;       /* they are not among the roots that it reports */
     bool frees_data_at_exit; /* live T_DATA and T_FILE objects go through the sweeper's code */
 
+    /* transient_heap.c: small Arrays, Hashes, Structs and objects' variables start in an arena.
+     * Those that survive a GC are then evacuated to malloc's memory. */
+    bool has_transient_heap;
+
     /* Compaction, in the same files. The last two are 0 unless moves count as allocations. */
     uint8_t moved_to;         /* destination in struct RMoved; 0 if there is no compaction */
     bool compacts_outside_gc; /* in a pass of its own, with rb_during_gc() false */

@@ -33,7 +33,7 @@ MUST_CHECK struct error *caveats_init(struct caveats *caveats, const struct sele
                                       const struct report_options *options);
 void caveats_deinit(struct caveats *caveats);
 
-/* What "live bytes" covers in this profile. */
+/* What bytes cover in this profile. */
 const char *caveat_about_bytes(const struct profile *profile);
 
 /* The names of the boxes in a flame graph. Each is malloc'ed, or null without memory. */

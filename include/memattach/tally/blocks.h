@@ -1,4 +1,5 @@
-/* Adds malloc's blocks to what a tally counts. They share its sites, stacks and intervals. */
+/* Adds malloc's blocks to what a tally counts. They share its sites, stacks and intervals. Samples
+ * of Ruby's own blocks become the owned bytes of objects. */
 #pragma once
 
 #include "memattach/protocol/queue.h"
@@ -15,6 +16,7 @@ struct block_namer {
     bool (*place)(void *context, uint64_t iseq, uint64_t pc, bool innermost,
                   struct ruby_place *place);
     void *context;
+    const struct memory *memory; /* to find the objects that own blocks */
 };
 
 struct block_facts {
@@ -22,17 +24,12 @@ struct block_facts {
     uint64_t implied_frees; /* an address was given out again with no free before */
 };
 
-/* Call it once for a tally, before the first write to `queue`. The tally owns `blocks`. */
+/* Call it once for a tally, before the first write to `queue`. The tally owns `blocks`, and drains
+ * the queue. With `is_exact` that has every block, and not only samples. */
 MUST_CHECK struct error *block_tally_create(struct block_tally **blocks, struct tally *tally,
-                                            struct queue *queue, uint64_t capacity,
+                                            struct queue *queue, uint64_t capacity, bool is_exact,
                                             struct block_namer namer);
 
-/* Adds what it has read to `bytes`. `gcs` is the VM's count, by which blocks age. */
-MUST_CHECK struct error *block_tally_drain(struct block_tally *blocks, uint64_t gcs, bool last,
-                                           uint64_t *bytes);
-/* The two halves of a drain. Another thread may use the tally during the first. */
-MUST_CHECK struct error *block_tally_set_aside(struct block_tally *blocks, struct backlog *backlog,
-                                               uint64_t *bytes);
-MUST_CHECK struct error *block_tally_replay(struct block_tally *blocks, uint64_t gcs,
-                                            const struct backlog *backlog);
+/* `gcs` is the VM's count, by which blocks age. */
+void block_tally_note_gcs(struct block_tally *blocks, uint64_t gcs);
 struct block_facts block_tally_facts(const struct block_tally *blocks);

@@ -29,9 +29,13 @@ typedef struct error *tally_context_namer(void *data, const char *text, size_t s
                                           const char **name);
 void tally_name_contexts(struct tally *tally, tally_context_namer *namer, void *data);
 
+/* Counts the ring's events, with those of any block_tally, and adds their size to `bytes`. */
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);
-/* Counts what ring_drain() has put in a backlog. That must come before the next drain. */
+/* The two halves of a drain. Another thread may use the tally during the first, and the second must
+ * come before the next drain. */
+MUST_CHECK struct error *tally_set_aside(struct tally *tally, struct ring_reader *reader,
+                                         struct backlog *backlog, uint64_t *bytes);
 MUST_CHECK struct error *tally_replay(struct tally *tally, const struct backlog *backlog);
 const struct tally_facts *tally_facts(const struct tally *tally);
 /* How many GCs had started by the latest event. */
@@ -54,7 +58,7 @@ enum tally_detail {
 };
 
 /* Fills in the totals, sites, frames and stacks of an empty profile, and those of its `native` if
- * the tally counts blocks. `gcs` is the VM's count. */
+ * the tally counts all blocks. `gcs` is the VM's count. */
 MUST_CHECK struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
                                     struct profile *profile);
 

@@ -76,10 +76,13 @@ INLINE bool put_short(struct queue *queue, enum queue_record record, uint64_t pa
 struct malloc_call {
     struct queue *queue;
     uint64_t caller, size;
+    uint64_t context;
     uint64_t innermost, end; /* the thread's Ruby frames; 0 if it has none */
     enum queue_record record;
     uint64_t site; /* its id, unless the record is QUEUE_RAW_BLOCK */
     bool has_gvl, locked;
+    bool is_sample;
+    uint32_t sample_stack_weight; /* for a sample, whose stacks are chosen by its bytes */
 };
 
 /* A large block always gets a stack, so that sampling cannot miss most of the bytes. */
@@ -96,9 +99,37 @@ INLINE const struct cache_entry *find_known_site(struct key key)
     return find_unmarked(MALLOC_LANE, malloc_state.cache, key);
 }
 
-/* calls.c. Returns `address`. */
+/* calls.c */
+
+/* Returns `address`. */
 uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *return_slot,
                              struct queue *queue);
+void record_sample(uint64_t address, uint64_t size, const uint64_t *return_slot,
+                   struct queue *queue);
+
+/* sampling.c */
+
+/* Counts the bytes, unless a sample is due. The filters in the port's malloc.S do the same. */
+INLINE bool is_sample_due(uint64_t *countdown, uint64_t size)
+{
+    uint64_t left = __atomic_load_n(countdown, __ATOMIC_RELAXED);
+    if (UNLIKELY(left <= size))
+        return true;
+    __atomic_store_n(countdown, left - size, __ATOMIC_RELAXED);
+    return false;
+}
+
+struct sample {
+    uint64_t bytes; /* that it stands for; 0 for no sample */
+    bool is_estimate;
+};
+
+/* For a size that is due. It starts the next countdown. */
+struct sample take_sample(uint64_t *countdown, uint64_t size);
+uint32_t sample_stack_weight(const struct malloc_call *call, struct sample sample);
+/* Announces the call's block. False if there is no space. */
+bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t address);
+void malloc_record_sampled_free(uint64_t address);
 
 /* sites.c. Needs the lock and the GVL. Sets the call's record and site, and puts definitions and a
  * stack as needed. It leaves the record raw inside the GC, or if the queue is nearly full. */
@@ -111,4 +142,7 @@ bool objects_may_be_moving(void);
 uint64_t innermost_flag(const struct malloc_call *call, uint64_t frame);
 
 /* raw.c */
+
+/* True the first time for a Ruby line and C caller. `salt` tells apart those who ask. */
+bool is_first_at_site(const struct malloc_call *call, uint64_t salt);
 void put_raw_block(const struct malloc_call *call, uint64_t address);

@@ -54,22 +54,31 @@ static bool is_nested(uint64_t caller)
     return nested;
 }
 
-/* False if the call is nested in another. Either way, end_call() must follow. */
-INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t size,
-                       const uint64_t *return_slot)
+INLINE void describe_thread(struct malloc_call *call, struct queue *queue, uint64_t size,
+                            const uint64_t *return_slot)
 {
     uint64_t context = own_context((uintptr_t)return_slot);
     /* With every field named, or the compiler clears it by a slow `rep stos`. */
     *call = (struct malloc_call){.queue = queue,
                                  .caller = find_caller(queue, return_slot),
                                  .size = size,
+                                 .context = context,
                                  .innermost = 0,
                                  .end = 0,
                                  .record = QUEUE_RAW_BLOCK,
                                  .site = 0,
                                  .has_gvl = false,
-                                 .locked = false};
+                                 .locked = false,
+                                 .is_sample = false,
+                                 .sample_stack_weight = 0};
     call->has_gvl = find_frames(context, &call->innermost, &call->end) && has_gvl(context);
+}
+
+/* False if the call is nested in another. Either way, end_call() must follow. */
+INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t size,
+                       const uint64_t *return_slot)
+{
+    describe_thread(call, queue, size, return_slot);
     call->locked = call->has_gvl && try_lock();
     if (call->locked && use_known_site(call))
         return true;
@@ -115,26 +124,73 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
     return address;
 }
 
+/* For a size that is due. Unless the result is no sample, end_call() must follow. */
+static struct sample start_sample(struct malloc_call *call, struct queue *queue, uint64_t size,
+                                  const uint64_t *return_slot, bool may_name)
+{
+    struct sample sample = take_sample(&state.malloc_to_sample, size);
+    if (*return_slot < malloc_config.ruby_start || *return_slot >= malloc_config.ruby_end ||
+        is_nested(*return_slot))
+        return (struct sample){0};
+    describe_thread(call, queue, size, return_slot);
+    call->is_sample = true;
+    call->sample_stack_weight = sample_stack_weight(call, sample);
+    call->locked = may_name && call->has_gvl && try_lock();
+    if (call->locked)
+        name_call(call);
+    return sample;
+}
+
+static void put_sampled_block(const struct malloc_call *call, struct sample sample,
+                              uint64_t address)
+{
+    if (put_sample(call, sample, address))
+        put_block(call, address);
+    else
+        count_dropped_call(call->queue);
+}
+
+void record_sample(uint64_t address, uint64_t size, const uint64_t *return_slot,
+                   struct queue *queue)
+{
+    struct malloc_call call;
+    struct sample sample = start_sample(&call, queue, size, return_slot, true);
+    if (!sample.bytes)
+        return;
+    put_sampled_block(&call, sample, address);
+    end_call(&call);
+}
+
 /* Names are taken before the call. After it, Ruby's own tables may point to freed memory. */
 uint64_t malloc_record_realloc(uint64_t old, uint64_t size, uint64_t flags, allocator *callee,
                                const uint64_t *return_slot)
 {
     struct queue *queue = open_queue();
-    struct malloc_call call;
+    struct malloc_call call, sampled_call;
+    call.locked = sampled_call.locked = false;
     if (!queue)
         return callee(old, size, flags);
-    bool counts = start_call(&call, queue, size, return_slot);
+    bool counts = malloc_config.is_exact && start_call(&call, queue, size, return_slot);
     if (counts)
         put_or_drop(queue, QUEUE_REALLOC, old);
+    else if (!malloc_config.is_exact)
+        malloc_record_sampled_free(old);
+    /* The queue has one named stack at a time, so a second call is left raw. */
+    struct sample sample = {0};
+    if (size && is_sample_due(&state.malloc_to_sample, size))
+        sample = start_sample(&sampled_call, queue, size, return_slot, !counts);
     uint64_t address = callee(old, size, flags);
 
     /* A copy that was forked meanwhile has no queue. */
-    if (counts && open_queue()) {
-        if (address)
+    if (open_queue()) {
+        if (counts && address)
             put_block(&call, address);
-        else if (size)
+        else if (counts && size)
             put_or_drop(queue, QUEUE_REALLOC_FAILED, old);
+        if (sample.bytes && address)
+            put_sampled_block(&sampled_call, sample, address);
     }
     end_call(&call);
+    end_call(&sampled_call);
     return address;
 }

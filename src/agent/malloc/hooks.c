@@ -3,6 +3,7 @@
 #include "thread_state.h"
 
 uint64_t malloc_record_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
+uint64_t malloc_record_aligned_block(uint64_t address, uint64_t size, const uint64_t *return_slot);
 
 /* 0 unless runs_ruby_code(), but without a branch. YJIT leaves an old pc in a C method's frame. */
 INLINE uint64_t ruby_pc(uint64_t frame)
@@ -31,15 +32,12 @@ INLINE bool find_ruby_frame(uint64_t frame, uint64_t end, struct key *key)
     return true;
 }
 
-/* Runs after the call, and returns `address`. */
-__attribute__((hot)) uint64_t malloc_record_block(uint64_t address, uint64_t size,
-                                                  const uint64_t *return_slot)
+/* Returns `address`. */
+INLINE uint64_t record_block(uint64_t address, uint64_t size, const uint64_t *return_slot,
+                             struct queue *queue)
 {
-    struct queue *queue = open_queue();
     uint64_t frame, end;
     struct key key;
-    if (UNLIKELY(!queue) || UNLIKELY(!address))
-        return address;
     if (UNLIKELY(is_stack_due(size)) ||
         UNLIKELY(!find_frames(own_context((uintptr_t)return_slot), &frame, &end)) ||
         UNLIKELY(!find_ruby_frame(frame, end, &key)))
@@ -59,4 +57,33 @@ __attribute__((hot)) uint64_t malloc_record_block(uint64_t address, uint64_t siz
                  (uint64_t)(site - malloc_state.cache));
     MALLOC_LANE->allocations_to_stack--; /* threads may race here, which only moves a sample */
     return address;
+}
+
+static __attribute__((noinline)) uint64_t
+record_due_block(uint64_t address, uint64_t size, const uint64_t *return_slot, struct queue *queue)
+{
+    if (malloc_config.is_exact)
+        record_block_slowly(address, size, return_slot, queue);
+    record_sample(address, size, return_slot, queue);
+    return address;
+}
+
+/* Runs after the call, and returns `address`. */
+__attribute__((hot)) uint64_t malloc_record_block(uint64_t address, uint64_t size,
+                                                  const uint64_t *return_slot)
+{
+    struct queue *queue = open_queue();
+    if (UNLIKELY(!queue) || UNLIKELY(!address))
+        return address;
+    if (UNLIKELY(is_sample_due(&state.malloc_to_sample, size)))
+        return record_due_block(address, size, return_slot, queue);
+    return LIKELY(malloc_config.is_exact) ? record_block(address, size, return_slot, queue)
+                                          : address;
+}
+
+/* Ruby aligns only its heap pages and the transient heap, whose contents count by themselves. */
+uint64_t malloc_record_aligned_block(uint64_t address, uint64_t size, const uint64_t *return_slot)
+{
+    struct queue *queue = open_queue();
+    return queue && address ? record_block_slowly(address, size, return_slot, queue) : address;
 }

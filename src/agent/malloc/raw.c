@@ -11,14 +11,21 @@ static uint64_t next_ruby_frame(const struct malloc_call *call, uint64_t frame)
     return frame;
 }
 
+bool is_first_at_site(const struct malloc_call *call, uint64_t salt)
+{
+    uint64_t frame = next_ruby_frame(call, call->innermost);
+    uint64_t pc = frame < call->end ? WORD(frame + FRAME_PC) : 0;
+    return !count_seen(&state.seen_sites, (pc + (call->caller + salt) * HASH_FACTOR) * HASH_FACTOR);
+}
+
 /* As stack_weight(), for a site that is known only by its innermost Ruby frame. */
 static uint32_t weight_of(const struct malloc_call *call, uint64_t frame)
 {
     if (frame >= call->end || !config.stack_rate)
         return 0;
-    uint64_t hash = (WORD(frame + FRAME_PC) + call->caller * HASH_FACTOR) * HASH_FACTOR;
-    bool is_new = !count_seen(&state.seen_sites, hash);
-    if (is_new || call->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
+    if (call->is_sample)
+        return call->sample_stack_weight;
+    if (is_first_at_site(call, 0) || call->size >= ALWAYS_STACKED_BYTES || config.stack_rate == 1)
         return 1;
     return random_stack_weight(MALLOC_LANE);
 }

@@ -75,7 +75,8 @@ void name_call(struct malloc_call *call)
         return;
     /* A frame may evict the entry, but its id keeps its meaning as a site. */
     call->site = id_of(lane, site);
-    uint32_t weight =
-        call->size >= ALWAYS_STACKED_BYTES ? config.stack_rate > 0 : stack_weight(lane, site);
+    uint32_t weight = call->is_sample                      ? call->sample_stack_weight
+                      : call->size >= ALWAYS_STACKED_BYTES ? config.stack_rate > 0
+                                                           : stack_weight(lane, site);
     call->record = weight ? put_stack(&named.event, weight) : QUEUE_BLOCK;
 }

@@ -19,7 +19,7 @@ struct error *adder_init(struct adder *adder, const struct profile *first)
     sum->started_at = first->started_at;
     sum->ending = first->ending;
     sum->stack_rate = first->stack_rate;
-    sum->buffers_measured = sum->vm_allocated_known = true;
+    sum->buffers_measured = sum->owned_bytes_counted = sum->vm_allocated_known = true;
     TRY(intern_string(&sum->strings, first->ruby_version, &sum->ruby_version));
     TRY(intern_string(&sum->strings, first->command, &sum->command));
     TRY(intern_string(&sum->strings, first->directory, &sum->directory));
@@ -96,6 +96,7 @@ static struct error *add_description(struct adder *adder, const struct profile *
     sum->sample_rate = MAX(sum->sample_rate, part->sample_rate);
     sum->stack_rate = MAX(sum->stack_rate, part->stack_rate);
     sum->buffers_measured &= part->buffers_measured;
+    sum->owned_bytes_counted &= part->owned_bytes_counted;
     sum->vm_allocated_known &= part->vm_allocated_known;
     sum->dropped += part->dropped;
     sum->vm_allocated += part->vm_allocated;

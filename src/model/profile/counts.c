@@ -3,6 +3,21 @@
 
 #define MEMBERS (sizeof(struct profile_counts) / sizeof(uint64_t))
 
+uint64_t counts_allocated_bytes(const struct profile_counts *counts)
+{
+    return counts->allocated_bytes + counts->allocated_owned_bytes;
+}
+
+uint64_t counts_live_bytes(const struct profile_counts *counts)
+{
+    return counts->live_bytes + counts->live_owned_bytes;
+}
+
+uint64_t counts_peak_bytes(const struct profile_counts *counts)
+{
+    return counts->peak_bytes + counts->peak_owned_bytes;
+}
+
 uint64_t counts_in_use(const struct profile_counts *counts)
 {
     return counts->live + counts->earlier_live;
@@ -10,7 +25,7 @@ uint64_t counts_in_use(const struct profile_counts *counts)
 
 uint64_t counts_in_use_bytes(const struct profile_counts *counts)
 {
-    return counts->live_bytes + counts->live_buffer_bytes + counts->earlier_bytes;
+    return counts_live_bytes(counts) + counts->earlier_bytes;
 }
 
 uint64_t counts_survivors(const struct profile_counts *counts)
@@ -23,7 +38,8 @@ uint64_t counts_survivors(const struct profile_counts *counts)
 
 bool counts_are_empty(const struct profile_counts *counts)
 {
-    return !counts->allocated && !counts_in_use(counts) && !counts_in_use_bytes(counts);
+    return !counts->allocated && !counts_in_use(counts) && !counts_in_use_bytes(counts) &&
+           !counts->allocated_owned_bytes && !counts->peak_owned_bytes;
 }
 
 bool counts_are_within_limit(const struct profile_counts *counts)
@@ -52,8 +68,10 @@ uint64_t counts_weight(const struct profile_counts *counts, enum rows_order orde
         return counts_in_use_bytes(counts);
     case ROWS_MOST_SURVIVORS:
         return counts_survivors(counts);
+    case ROWS_MOST_ALLOCATED_BYTES:
+        return counts_allocated_bytes(counts);
     case ROWS_MOST_AT_PEAK:
-        return counts->peak_bytes;
+        return counts_peak_bytes(counts);
     default:
         return counts->allocated;
     }
@@ -63,5 +81,5 @@ int counts_compare(const struct profile_counts *a, const struct profile_counts *
                    enum rows_order order)
 {
     int result = COMPARE(counts_weight(b, order), counts_weight(a, order));
-    return result ? result : COMPARE(b->allocated_bytes, a->allocated_bytes);
+    return result ? result : COMPARE(counts_allocated_bytes(b), counts_allocated_bytes(a));
 }

@@ -8,7 +8,8 @@
 /* The counts of a site or stack in the first, peak and last intervals, which a plain sum loses. */
 struct key_counts {
     uint64_t older; /* live at the end of the first interval, and allocated before it */
-    uint64_t peak_live, peak_bytes;
+    uint64_t older_bytes;
+    uint64_t peak_live, peak_bytes, peak_owned_bytes;
     struct profile_counts last;
 };
 
@@ -33,17 +34,24 @@ static void reconcile(struct profile_counts *sum, const struct key_counts *keys)
     uint64_t kept = MIN(last->earlier_live, before.live + keys->older);
     uint64_t survived = share(kept, before.live, before.live + keys->older);
     uint64_t gone = before.live - survived;
-    uint64_t slot_bytes = share(before.live_bytes, survived, before.live);
-    uint64_t all_bytes = share(last->earlier_bytes, survived, last->earlier_live);
+    /* Bytes are divided by themselves, as a buffer that grows has no object at its line. */
+    uint64_t own_bytes = counts_live_bytes(&before);
+    uint64_t all_bytes = !keys->older_bytes
+                             ? last->earlier_bytes
+                             : share(last->earlier_bytes, own_bytes, own_bytes + keys->older_bytes);
+    uint64_t slot_bytes = MIN(share(before.live_bytes, survived, before.live), all_bytes);
 
     sum->live -= gone;
     sum->freed += gone;
     sum->live_bytes = last->live_bytes + slot_bytes;
-    sum->live_buffer_bytes = last->live_buffer_bytes + all_bytes - MIN(all_bytes, slot_bytes);
+    sum->live_owned_bytes = last->live_owned_bytes + all_bytes - slot_bytes;
+    sum->live_buffer_bytes =
+        last->live_buffer_bytes + (before.live_buffer_bytes ? all_bytes - slot_bytes : 0);
     sum->earlier_live = last->earlier_live - survived;
     sum->earlier_bytes = last->earlier_bytes - all_bytes;
     sum->peak_live = keys->peak_live;
     sum->peak_bytes = keys->peak_bytes;
+    sum->peak_owned_bytes = keys->peak_owned_bytes;
     /* Each object keeps the age that it had when its interval ended, and the youngest go first. */
     for (size_t age = 0; age < PROFILE_AGES; age++) {
         uint64_t moved = MIN(gone, before.live_by_age[age]);
@@ -60,11 +68,14 @@ static struct error *record_key_counts(const struct joiner *joiner, const struct
     while (list->count <= index)
         TRY(VEC_PUSH(list, (struct key_counts){0}));
     struct key_counts *keys = &list->items[index];
-    if (interval == joiner->first)
+    if (interval == joiner->first) {
         keys->older += counts->earlier_live;
+        keys->older_bytes += counts->earlier_bytes;
+    }
     if (interval == joiner->highest) {
         keys->peak_live += counts->peak_live;
         keys->peak_bytes += counts->peak_bytes;
+        keys->peak_owned_bytes += counts->peak_owned_bytes;
     }
     if (interval == joiner->last)
         profile_counts_add(&keys->last, counts);
@@ -130,7 +141,7 @@ struct error *intervals_join(struct profile *const *intervals, size_t count,
     struct joiner joiner = {
         .first = intervals[0], .highest = intervals[0], .last = intervals[count - 1]};
     for (size_t i = 1; i < count; i++)
-        if (intervals[i]->totals.peak_bytes > joiner.highest->totals.peak_bytes)
+        if (counts_peak_bytes(&intervals[i]->totals) > counts_peak_bytes(&joiner.highest->totals))
             joiner.highest = intervals[i];
     AUTO_FREE double *offsets = NULL;
     TRY(ALLOCATE(offsets, count));

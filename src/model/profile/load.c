@@ -15,7 +15,7 @@
 
 static struct error *add_site(struct profile *profile, const json_t *item, struct profile_site site)
 {
-    TRY(members_from_json(counts_members, item, &profile->strings, &site.counts));
+    TRY(counts_from_json(item, &site.counts));
     profile_counts_add(&profile->totals, &site.counts);
     if (!counts_are_within_limit(&profile->totals))
         return error_new("the counts add up to more than 2^60");
@@ -58,7 +58,7 @@ static struct error *read_stack(struct profile *profile, const json_t *item)
 {
     struct profile_stack stack = {0};
     TRY(members_from_json(stack_members, item, &profile->strings, &stack));
-    TRY(members_from_json(counts_members, item, &profile->strings, &stack.counts));
+    TRY(counts_from_json(item, &stack.counts));
     const json_t *list = json_object_get(item, "frames");
     if (!json_is_array(list))
         return error_new("\"frames\" is not a list");
@@ -161,7 +161,7 @@ static struct error *read_totals(struct profile *profile, json_t *totals)
     if (json_is_null(json_object_get(totals, "vm_allocated")))
         json_object_del(totals, "vm_allocated");
     struct profile_counts stated = {0};
-    TRY(members_from_json(counts_members, totals, &profile->strings, &stated));
+    TRY(counts_from_json(totals, &stated));
     TRY(members_from_json(checks, totals, &profile->strings, profile));
     if (stated.allocated == profile->totals.allocated && stated.live == profile->totals.live)
         return NULL;

@@ -13,7 +13,7 @@ struct site_order {
 
 static json_t *with_counts(json_t *object, const struct profile_counts *counts)
 {
-    return json_joined(object, members_to_json(counts_members, counts));
+    return json_joined(object, counts_to_json(counts));
 }
 
 static void write_description(struct json_stream *stream, const struct profile *profile)
@@ -26,7 +26,8 @@ static void write_description(struct json_stream *stream, const struct profile *
     json_stream_put(stream, "estimated_overhead",
                     overhead_known ? json_real(profile->estimated_overhead) : json_null());
     json_stream_put(stream, "estimated",
-                    json_pack("{sbsb}", "counts", profile->sample_rate > 1, "stacks",
+                    json_pack("{sbsbsb}", "counts", profile->sample_rate > 1, "bytes",
+                              profile->sample_rate > 1 || profile->totals.byte_samples, "stacks",
                               profile->sample_rate > 1 || profile->stack_rate > 1));
 
     JSON_STREAM_LIST(stream, "warnings", warning, &profile->warnings,
@@ -35,8 +36,7 @@ static void write_description(struct json_stream *stream, const struct profile *
     json_t *checks =
         json_pack("{soso}", "dropped", json_count(profile->dropped), "vm_allocated",
                   profile->vm_allocated_known ? json_count(profile->vm_allocated) : json_null());
-    json_stream_put(stream, "totals",
-                    json_joined(members_to_json(counts_members, &profile->totals), checks));
+    json_stream_put(stream, "totals", json_joined(counts_to_json(&profile->totals), checks));
 }
 
 static int compare_classes(const void *left, const void *right, void *order)

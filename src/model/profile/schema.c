@@ -1,3 +1,4 @@
+#include "memattach/model/counts.h"
 #include "memattach/model/native.h"
 #include "memattach/model/profile_schema.h"
 
@@ -14,10 +15,11 @@ const struct member profile_members[] = {
     OPTIONAL(profile, sample_rate, MEMBER_SMALL),
     OPTIONAL(profile, stack_rate, MEMBER_SMALL),
     OPTIONAL(profile, buffers_measured, MEMBER_FLAG),
+    {"total_bytes_counted", MEMBER_FLAG, offsetof(struct profile, owned_bytes_counted), false},
     {0},
 };
 
-const struct member counts_members[] = {
+static const struct member counts_members[] = {
     NEEDED(profile_counts, allocated, MEMBER_COUNT),
     NEEDED(profile_counts, freed, MEMBER_COUNT),
     NEEDED(profile_counts, live, MEMBER_COUNT),
@@ -28,10 +30,51 @@ const struct member counts_members[] = {
     OPTIONAL(profile_counts, peak_bytes, MEMBER_COUNT),
     OPTIONAL(profile_counts, earlier_live, MEMBER_COUNT),
     OPTIONAL(profile_counts, earlier_bytes, MEMBER_COUNT),
+    OPTIONAL(profile_counts, byte_samples, MEMBER_COUNT),
     OPTIONAL(profile_counts, freed_by_age, MEMBER_AGES),
     OPTIONAL(profile_counts, live_by_age, MEMBER_AGES),
     {0},
 };
+
+struct total_bytes {
+    uint64_t allocated_total_bytes, live_total_bytes, peak_total_bytes;
+};
+
+static const struct member total_members[] = {
+    OPTIONAL(total_bytes, allocated_total_bytes, MEMBER_COUNT),
+    OPTIONAL(total_bytes, live_total_bytes, MEMBER_COUNT),
+    OPTIONAL(total_bytes, peak_total_bytes, MEMBER_COUNT),
+    {0},
+};
+
+static struct total_bytes totals_of(const struct profile_counts *counts)
+{
+    return (struct total_bytes){counts_allocated_bytes(counts), counts_live_bytes(counts),
+                                counts_peak_bytes(counts)};
+}
+
+json_t *counts_to_json(const struct profile_counts *counts)
+{
+    struct total_bytes totals = totals_of(counts);
+    return json_joined(members_to_json(counts_members, counts),
+                       members_to_json(total_members, &totals));
+}
+
+struct error *counts_from_json(const json_t *object, struct profile_counts *counts)
+{
+    TRY(members_from_json(counts_members, object, NULL, counts));
+    counts->live_owned_bytes = counts->live_buffer_bytes; /* for a file without totals */
+    struct total_bytes totals = totals_of(counts);
+    TRY(members_from_json(total_members, object, NULL, &totals));
+    if (totals.allocated_total_bytes < counts->allocated_bytes ||
+        totals.live_total_bytes < counts->live_bytes ||
+        totals.peak_total_bytes < counts->peak_bytes)
+        return error_new("a total of bytes is less than the slots that it includes");
+    counts->allocated_owned_bytes = totals.allocated_total_bytes - counts->allocated_bytes;
+    counts->live_owned_bytes = totals.live_total_bytes - counts->live_bytes;
+    counts->peak_owned_bytes = totals.peak_total_bytes - counts->peak_bytes;
+    return NULL;
+}
 
 const struct member site_members[] = {
     NEEDED(profile_site, file, MEMBER_TEXT),

@@ -9,6 +9,8 @@
 
 struct blocks {
     struct probe probe;
+    bool is_exact;
+    struct error *unhooked; /* why sizes_probe has no hooks, or null */
     uint64_t queue_words;
     struct allocator allocator;
     struct helper_calls helper_calls;
@@ -45,3 +47,7 @@ MUST_CHECK struct error *blocks_find_threads(struct probe *probe, struct tracee 
 /* In the pause, once the data region is there. */
 MUST_CHECK struct error *blocks_enter_threads(const struct blocks *blocks,
                                               const struct tracee *tracee);
+
+/* warnings.c */
+
+MUST_CHECK struct error *blocks_warn(const struct probe *probe, struct profile *profile);

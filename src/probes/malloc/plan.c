@@ -29,13 +29,18 @@ struct error *blocks_find_helpers(struct blocks *blocks, const struct maps *maps
 static void configure(struct blocks *blocks)
 {
     const struct allocator *allocator = &blocks->allocator;
+    const struct plan *plan = blocks->probe.plan;
     struct malloc_config *config = blocks_config(blocks);
     *config = (struct malloc_config){.malloc = image_symbol(&allocator->image, "malloc"),
                                      .memalign = image_symbol(&allocator->image, "memalign"),
                                      .queue = blocks->probe.shared_address,
                                      .word_mask = blocks->queue_words - 1,
-                                     .enabled = true};
-    ruby_find_instructions(&blocks->probe.plan->ruby, &config->instructions);
+                                     .enabled = true,
+                                     .is_exact = blocks->is_exact,
+                                     .ruby_start = plan->ruby.image.range.start,
+                                     .ruby_end = plan->ruby.image.range.end,
+                                     .transient_heap = plan->sites.transient_heap};
+    ruby_find_instructions(&plan->ruby, &config->instructions);
     size_t count = 0;
     VEC_EACH (function, &allocator->functions) {
         struct range bounds;
@@ -47,11 +52,29 @@ static void configure(struct blocks *blocks)
     }
 }
 
+static struct error *add_hook(const struct blocks *blocks,
+                              const struct allocator_function *function)
+{
+    struct plan *plan = blocks->probe.plan;
+    const struct malloc_head *head = blocks->probe.head;
+    uint32_t wrapper = head->wrappers[function->shape];
+    struct import_hook hook = {.name = function->name, .entry = function->address};
+    if (!blocks->is_exact && !function->serves_ruby)
+        return NULL;
+    if (!blocks->is_exact) {
+        hook.filter = head->filters[function->shape];
+        wrapper = function->shape == SHAPE_FREE ? head->sampling_free : wrapper;
+    }
+    hook.wrapper = journal_code(&plan->injection.journal) + wrapper;
+    return VEC_PUSH(&plan->library_hooks, hook);
+}
+
 struct error *blocks_plan(struct probe *probe)
 {
     struct blocks *blocks = blocks_of(probe);
     struct plan *plan = probe->plan;
-    TRY(allocator_find(&blocks->allocator, &plan->ruby.image, &plan->survey.maps));
+    if (blocks->unhooked)
+        return NULL;
     configure(blocks);
 
     const struct malloc_head *head = probe->head;
@@ -60,12 +83,9 @@ struct error *blocks_plan(struct probe *probe)
         TRY(VEC_PUSH(&blocks->helper_calls,
                      (struct helper_call){code + head->new_returns[i], NEW_FRAME_WORDS}));
     TRY(helpers_find(&blocks->helper_calls, &plan->ruby.image, &blocks->allocator));
-    TRY(blocks_find_helpers(blocks, &plan->survey.maps));
-
+    if (blocks->is_exact)
+        TRY(blocks_find_helpers(blocks, &plan->survey.maps));
     VEC_EACH (function, &blocks->allocator.functions)
-        TRY(VEC_PUSH(&plan->library_hooks,
-                     (struct import_hook){.name = function->name,
-                                          .wrapper = code + head->wrappers[function->shape],
-                                          .entry = function->address}));
+        TRY(add_hook(blocks, function));
     return NULL;
 }

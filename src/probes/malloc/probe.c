@@ -1,4 +1,4 @@
-/* The malloc probe: reads the queue of malloc's events, and divides RSS into its parts. */
+/* The two probes of malloc: one samples what Ruby takes, and the other records every block too. */
 #include "blocks.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/native.h"
@@ -14,23 +14,48 @@ static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops
                      ruby->version);
 }
 
+/* Ruby 1.8.7's agent has no part for malloc. */
+static struct error *adapt_sizes(const struct ruby *ruby, const struct probe_ops **ops)
+{
+    static const struct probe_ops nothing = {.size = sizeof(struct probe), .part = "classic"};
+    if (ruby->layout.is_classic)
+        *ops = &nothing;
+    return NULL;
+}
+
+static uint64_t most_words(const struct blocks *blocks)
+{
+    return blocks->is_exact ? QUEUE_WORDS : QUEUE_WORDS_FOR_SAMPLES;
+}
+
 static struct error *demand(struct probe *probe, struct probe_demand *demand)
 {
+    struct blocks *blocks = blocks_of(probe);
+    struct plan *plan = probe->plan;
+    blocks->is_exact = probe->ops == &malloc_probe;
+    struct error *error = allocator_find(&blocks->allocator, &plan->ruby.image, &plan->survey.maps);
+    if (error && blocks->is_exact)
+        return error_suffix(error, ". Leave out --native");
+    blocks->unhooked = error;
+    if (error)
+        return NULL;
+
     /* The agent's cache of sites stays valid only if it sees code and classes being allocated. */
     struct objects *objects = objects_of(probe->base);
     objects->records_all = objects->thread_starts = objects->thread_ends = true;
+    objects->transient_heap = plan->ruby.layout.has_transient_heap;
     demand->least_buffer = queue_bytes(QUEUE_LEAST_WORDS);
-    demand->most_buffer = queue_bytes(QUEUE_WORDS);
+    demand->most_buffer = queue_bytes(most_words(blocks));
     return NULL;
 }
 
 static uint64_t fit(struct probe *probe, uint64_t offered)
 {
-    uint64_t words = QUEUE_WORDS;
+    uint64_t words = most_words(blocks_of(probe));
     while (words > QUEUE_LEAST_WORDS && queue_bytes(words) > offered)
         words /= 2;
     blocks_of(probe)->queue_words = words;
-    return queue_bytes(words);
+    return blocks_of(probe)->unhooked ? 0 : queue_bytes(words);
 }
 
 static struct error *name_caller(void *probe, uint64_t address, const char **library,
@@ -66,12 +91,15 @@ static struct error *start(struct probe *probe, const struct tracee *tracee)
 {
     struct blocks *blocks = blocks_of(probe);
     struct queue *queue = probe->shared;
+    if (blocks->unhooked)
+        return NULL;
     TRY(blocks_enter_threads(blocks, tracee));
     blocks->callers.process = probe->plan->process;
     publish_rules(blocks);
-    TRY(block_tally_create(&blocks->tally, objects_of(probe->base)->tally, queue,
-                           blocks->queue_words,
-                           (struct block_namer){name_caller, read_place, probe}));
+    TRY(block_tally_create(
+        &blocks->tally, objects_of(probe->base)->tally, queue, blocks->queue_words,
+        blocks->is_exact,
+        (struct block_namer){name_caller, read_place, probe, &probe->plan->process->memory}));
     /* The first drain lifts this limit. */
     queue->limit = budget_scale(blocks->queue_words, probe->plan->budget.affordable_share);
     return NULL;
@@ -83,27 +111,6 @@ static void prepay_queue(struct probe *probe)
     for (uint64_t at = 0; probe->plan->budget.is_prepaid && at < probe->shared_bytes;
          at += PAGE_BYTES)
         (void)queue[at];
-}
-
-static uint64_t gcs_so_far(const struct probe *probe)
-{
-    return MAX(tally_gcs(objects_of(probe->base)->tally),
-               attachment_status(probe->attachment)->latest.counters.gcs);
-}
-
-static struct error *drain(struct probe *probe, bool last, uint64_t *bytes)
-{
-    return block_tally_drain(blocks_of(probe)->tally, gcs_so_far(probe), last, bytes);
-}
-
-static struct error *set_aside(struct probe *probe, struct backlog *backlog, uint64_t *bytes)
-{
-    return block_tally_set_aside(blocks_of(probe)->tally, backlog, bytes);
-}
-
-static struct error *replay(struct probe *probe, const struct backlog *backlog)
-{
-    return block_tally_replay(blocks_of(probe)->tally, gcs_so_far(probe), backlog);
 }
 
 static void notice_new_libraries(struct probe *probe)
@@ -123,9 +130,13 @@ static void notice_new_libraries(struct probe *probe)
     attachment_unlock(probe->attachment);
 }
 
-static void read_drops(const struct probe *probe, struct readings *readings)
+static void take_readings(const struct probe *probe, struct readings *readings)
 {
-    readings->dropped += block_tally_facts(blocks_of(probe)->tally).dropped;
+    struct block_tally *tally = blocks_of(probe)->tally;
+    if (!tally)
+        return;
+    block_tally_note_gcs(tally, readings->counters.gcs);
+    readings->dropped += block_tally_facts(tally).dropped;
 }
 
 static void measure_memory(struct probe *probe)
@@ -133,42 +144,6 @@ static void measure_memory(struct probe *probe)
     const struct process *process = probe->plan->process;
     if (journal_is_in(&probe->plan->injection.journal, &process->memory))
         rss_measure(process, RSS_MEASURE_SECONDS, &blocks_of(probe)->memory);
-}
-
-static struct error *warn(const struct probe *probe, struct block_facts facts,
-                          struct profile *profile)
-{
-    const struct blocks *blocks = blocks_of(probe);
-    struct import_facts imports = imports_facts(probe->plan->imports);
-    if (facts.dropped)
-        TRY(profile_warn(profile, "native_dropped",
-                         "%lu calls of malloc and free were dropped because memattach fell behind, "
-                         "so malloc's counts are too low and its live bytes uncertain. Give "
-                         "memattach more CPU.",
-                         facts.dropped));
-    else if (facts.implied_frees)
-        TRY(profile_warn(
-            profile, "native_missed_frees",
-            "The frees of %lu blocks were missed, so malloc's live bytes may be too high.",
-            facts.implied_frees));
-    if (imports.missed_entries)
-        TRY(profile_warn(profile, "native_partial",
-                         "%zu of the allocator's functions could be hooked only where libraries "
-                         "call them by name. Calls through pointers, and the first of a library "
-                         "that is loaded later, are not seen, so live bytes may be wrong.",
-                         imports.missed_entries));
-    if (blocks->allocator.hides_new)
-        TRY(profile_warn(profile, "native_without_new",
-                         "The allocator has a C++ `new` of its own, which is not followed."));
-    if (!blocks->knows_threads)
-        TRY(profile_warn(profile, "native_without_lines",
-                         "This Ruby's threads are not laid out as memattach expects, so blocks "
-                         "from malloc have no Ruby lines."));
-    else if (!probe->plan->sites.sees_threads_end)
-        TRY(profile_warn(profile, "native_without_lines",
-                         "memattach cannot see this Ruby's threads end, so only the main thread's "
-                         "blocks from malloc have Ruby lines."));
-    return NULL;
 }
 
 /* The objects probe has filled in the counts, which are in its tally. */
@@ -185,12 +160,21 @@ static struct error *fill(struct probe *probe, enum tally_detail detail, bool en
         blocks->memory = (struct memory_parts){0};
     }
     TRY(profile_describe_native(profile));
-    return warn(probe, facts, profile);
+    return blocks_warn(probe, profile);
+}
+
+static struct error *fill_sizes(struct probe *probe, enum tally_detail detail, bool end_interval,
+                                struct profile *profile)
+{
+    (void)detail;
+    (void)end_interval;
+    return blocks_warn(probe, profile);
 }
 
 static void deinit(struct probe *probe)
 {
     struct blocks *blocks = blocks_of(probe);
+    error_destroy(blocks->unhooked);
     callers_deinit(&blocks->callers);
     allocator_deinit(&blocks->allocator);
     vec_deinit(&blocks->helper_calls);
@@ -208,12 +192,25 @@ const struct probe_ops malloc_probe = {
     .complete = blocks_find_threads,
     .start = start,
     .resume = prepay_queue,
-    .drain = drain,
-    .set_aside = set_aside,
-    .replay = replay,
     .tick = notice_new_libraries,
-    .read = read_drops,
+    .read = take_readings,
     .measure_at_end = measure_memory,
     .fill = fill,
+    .deinit = deinit,
+};
+
+const struct probe_ops sizes_probe = {
+    .size = sizeof(struct blocks),
+    .needs = &objects_probe,
+    .part = "malloc",
+    .adapt = adapt_sizes,
+    .demand = demand,
+    .fit = fit,
+    .plan = blocks_plan,
+    .complete = blocks_find_threads,
+    .start = start,
+    .resume = prepay_queue,
+    .read = take_readings,
+    .fill = fill_sizes,
     .deinit = deinit,
 };

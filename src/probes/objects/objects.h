@@ -18,7 +18,7 @@ struct objects {
     /* Other probes set these in their `demand`. */
     bool records_all;  /* every object goes to the ring, or every sampled one */
     bool records_some; /* the observer puts some there, and needs their frees */
-    bool thread_starts, thread_ends;
+    bool thread_starts, thread_ends, transient_heap;
     struct allocation_observer observer; /* through objects_observe() */
 
     struct ring_reader *reader;

@@ -37,7 +37,8 @@ static struct error *find_sites(struct objects *objects, bool force_slow)
                                    .ractors = plan->vm.at.single_ractor,
                                    .skip_frees = !objects_uses_ring(objects),
                                    .thread_ends = objects->thread_ends,
-                                   .thread_starts = objects->thread_starts};
+                                   .thread_starts = objects->thread_starts,
+                                   .transient_heap = objects->transient_heap};
     struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);
     return error ? explain_refusal(plan, error) : NULL;
 }
@@ -89,7 +90,8 @@ static struct error *write_stubs(struct probe *probe)
     struct hook_targets targets = {
         .functions = {[HOOK_UNDONE_MOVE] = entries->undone_move,
                       [HOOK_THREAD_START] = entries->thread_start,
-                      [HOOK_THREAD_END] = entries->thread_end},
+                      [HOOK_THREAD_END] = entries->thread_end,
+                      [HOOK_TRANSIENT] = entries->transient_allocation},
         .allocation = allocation_route(objects_of(probe), entries),
         .free = {.exclusive = sampling ? entries->sampled_free : entries->free,
                  .parallel = ractors && !sampling ? entries->parallel_free : 0,

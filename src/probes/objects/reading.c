@@ -52,7 +52,7 @@ struct error *objects_drain(struct probe *probe, bool last, uint64_t *bytes)
 
 struct error *objects_set_aside(struct probe *probe, struct backlog *backlog, uint64_t *bytes)
 {
-    return ring_drain(objects_of(probe)->reader, backlog_sink(backlog), false, bytes);
+    return tally_set_aside(objects_of(probe)->tally, objects_of(probe)->reader, backlog, bytes);
 }
 
 struct error *objects_replay(struct probe *probe, const struct backlog *backlog)

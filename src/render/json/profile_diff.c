@@ -17,7 +17,10 @@ static json_t *difference(const struct profile_counts *from, const struct profil
     } measures[] = {{"allocated", ROWS_MOST_ALLOCATED},
                     {"live", ROWS_MOST_LIVE},
                     {"survived", ROWS_MOST_SURVIVORS},
-                    {"live_bytes", ROWS_MOST_BYTES}};
+                    {"live_bytes", ROWS_MOST_BYTES},
+                    {"allocated_total_bytes", ROWS_MOST_ALLOCATED_BYTES},
+                    {"live_total_bytes", ROWS_MOST_BYTES},
+                    {"peak_total_bytes", ROWS_MOST_AT_PEAK}};
     json_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(measures); i++)
         object = json_with(object, measures[i].key,

@@ -14,7 +14,7 @@ struct error *dashboard_create(struct dashboard **dashboard, const struct report
     /* Stacks take many lines each, so they are shown only when a site is opened. */
     (*dashboard)->by = options->by >= ROWS_BY_STACK ? ROWS_BY_SITE : options->by;
     (*dashboard)->order = options->sort == ROWS_MOST_LIVE    ? ORDER_LIVE
-                          : options->sort == ROWS_MOST_BYTES ? ORDER_BYTES
+                          : order_is_of_bytes(options->sort) ? ORDER_BYTES
                                                              : ORDER_ALLOCATED;
     strcpy((*dashboard)->file_name, "memattach-%p-%t.json");
     return NULL;

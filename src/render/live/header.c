@@ -36,7 +36,9 @@ static void draw_totals(const struct dashboard *dashboard, struct canvas *canvas
                        dashboard->native ? "Malloc: " : "",
                        figure_amount(UNIT_COUNT, (double)totals->allocated, about).text,
                        figure_amount(UNIT_COUNT, (double)counts_in_use(totals), about).text,
-                       figure_amount(UNIT_BYTES, (double)counts_in_use_bytes(totals), about).text);
+                       figure_amount(UNIT_BYTES, (double)counts_in_use_bytes(totals),
+                                     about || totals->byte_samples)
+                           .text);
     const struct track *blocks = history_find(&dashboard->native_history, dashboard->subject);
     if (blocks && !dashboard->native)
         x = canvas_put(canvas, y, x, width, INK_PLAIN, "; malloc %s",

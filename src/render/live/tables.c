@@ -29,7 +29,7 @@ static struct figure figure_in(const struct dashboard *dashboard, const struct l
                         ? line->rate
                         : (double)counts_weight(counts, order_for_rows(dashboard, column));
     return figure_amount(column == ORDER_BYTES ? UNIT_BYTES : UNIT_COUNT, amount,
-                         line->row->estimated);
+                         line->row->estimated || (column == ORDER_BYTES && counts->byte_samples));
 }
 
 /* On a narrow screen, columns give way to the names, but never the one that gives the order. */

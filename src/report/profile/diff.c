@@ -13,6 +13,7 @@ static const struct compared {
     enum unit unit, change_unit;
 } measures[] = {
     {"Allocated", ROWS_MOST_ALLOCATED, UNIT_COUNT, UNIT_COUNT_CHANGE},
+    {"Bytes", ROWS_MOST_ALLOCATED_BYTES, UNIT_BYTES, UNIT_BYTES_CHANGE},
     {"Live", ROWS_MOST_LIVE, UNIT_COUNT, UNIT_COUNT_CHANGE},
     {"Survived", ROWS_MOST_SURVIVORS, UNIT_COUNT, UNIT_COUNT_CHANGE},
     {"Live bytes", ROWS_MOST_BYTES, UNIT_BYTES, UNIT_BYTES_CHANGE},
@@ -35,13 +36,15 @@ static void add_totals(const struct comparison *comparison, bool is_native)
     const struct selection *after = selection_of(comparison->after, is_native);
     struct block *table = add_container(comparison->root, BLOCK_TABLE);
     for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++) {
-        table_row(table, before->estimated);
+        bool is_sampled = counts_are_sampled(&before->totals, each->order);
+        table_row(table, before->estimated || is_sampled);
         cell_text(table, is_native ? "Malloc" : "", COLUMN_NAME, "%s", each->title);
         cell_number(table, "Before", each->unit,
                     (double)counts_weight(&before->totals, each->order));
-        table->table.estimated = after->estimated;
+        table->table.estimated =
+            after->estimated || counts_are_sampled(&after->totals, each->order);
         cell_number(table, "After", each->unit, (double)counts_weight(&after->totals, each->order));
-        table->table.estimated |= before->estimated;
+        table->table.estimated |= before->estimated || is_sampled;
         cell_number(table, "Change", each->change_unit,
                     difference(&before->totals, &after->totals, each->order));
     }
@@ -63,9 +66,13 @@ static bool add_changes(const struct comparison *comparison, struct rows_table s
     for (size_t i = 0, end = table_limit(table, shown, count); i < end; i++) {
         const struct change *change = &changes.list.items[i];
         table_row(table, change->estimated);
-        for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++)
+        for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++) {
+            table->table.estimated = change->estimated ||
+                                     counts_are_sampled(change->before, each->order) ||
+                                     counts_are_sampled(change->after, each->order);
             cell_number(table, each->title, each->change_unit,
                         difference(change->before, change->after, each->order));
+        }
         add_row_names(table, change->is_gone ? comparison->before : comparison->after, spec,
                       change->row);
     }
@@ -96,7 +103,11 @@ static void add_summary(struct block *root, const struct profile_view *before,
     if (MAX(first, second) > MIN(first, second) * FAIR_RATIO)
         add_block(summary, BLOCK_PARAGRAPH,
                   "Note: the profiles differ in length, and these are counts, not rates");
-    if (before->profile->buffers_measured != after->profile->buffers_measured)
+    if (before->profile->owned_bytes_counted != after->profile->owned_bytes_counted)
+        add_warning(summary, "only one profile counts all that objects take from malloc, so their "
+                             "bytes cannot be compared");
+    else if (!after->profile->owned_bytes_counted &&
+             before->profile->buffers_measured != after->profile->buffers_measured)
         add_warning(summary, "only one profile has buffers in its live bytes");
     if (!before->profile->native != !after->profile->native)
         add_block(summary, BLOCK_PARAGRAPH,

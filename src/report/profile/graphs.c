@@ -25,11 +25,10 @@ static const struct flame_measure measures[] = {
     {0},
 };
 
-static const size_t measure_of_order[] = {[ROWS_MOST_ALLOCATED] = ALLOCATED,
-                                          [ROWS_MOST_LIVE] = LIVE,
-                                          [ROWS_MOST_BYTES] = LIVE_BYTES,
-                                          [ROWS_MOST_SURVIVORS] = SURVIVED,
-                                          [ROWS_MOST_AT_PEAK] = PEAK_BYTES};
+static const size_t measure_of_order[] = {
+    [ROWS_MOST_ALLOCATED] = ALLOCATED, [ROWS_MOST_LIVE] = LIVE,
+    [ROWS_MOST_BYTES] = LIVE_BYTES,    [ROWS_MOST_ALLOCATED_BYTES] = ALLOCATED_BYTES,
+    [ROWS_MOST_SURVIVORS] = SURVIVED,  [ROWS_MOST_AT_PEAK] = PEAK_BYTES};
 
 static enum box_kind kind_of(const struct profile *profile, const char *file)
 {
@@ -60,11 +59,11 @@ static struct error *add_path(struct flame *flame, const struct profile *profile
 
     double *amounts = flame->boxes.items[box].amounts;
     amounts[ALLOCATED] += (double)path->counts.allocated;
-    amounts[ALLOCATED_BYTES] += (double)path->counts.allocated_bytes;
+    amounts[ALLOCATED_BYTES] += (double)counts_allocated_bytes(&path->counts);
     amounts[LIVE] += (double)counts_in_use(&path->counts);
     amounts[LIVE_BYTES] += (double)counts_in_use_bytes(&path->counts);
     amounts[SURVIVED] += (double)counts_survivors(&path->counts);
-    amounts[PEAK_BYTES] += (double)path->counts.peak_bytes;
+    amounts[PEAK_BYTES] += (double)counts_peak_bytes(&path->counts);
     flame->estimated |= path->estimated;
     return NULL;
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define PEAK_ROWS 5
+#define BYTES_ROWS 5
 #define BUSIEST_MALLOC_ROWS 5
 #define MOST_TEXT_ROWS_IN_PAGE 200
 
@@ -78,6 +79,11 @@ static void add_headline(struct block *summary, const struct selection *selectio
               leader->class_name);
 }
 
+static struct figure bytes_figure(const struct profile_counts *counts, uint64_t bytes)
+{
+    return figure_amount(UNIT_BYTES, (double)bytes, counts->byte_samples);
+}
+
 static void add_totals(struct block *summary, const struct selection *selection, bool is_native)
 {
     const struct profile_counts *totals = &selection->totals;
@@ -88,15 +94,15 @@ static void add_totals(struct block *summary, const struct selection *selection,
     add_block(summary, BLOCK_PARAGRAPH, "%s %s%s %s (%s%s); %s%s freed, %s%s live (%s).",
               is_native ? "Malloc gave out" : "Allocated", about,
               figure_count(totals->allocated).text, noun,
-              figure_bytes(totals->allocated_bytes).text,
+              bytes_figure(totals, counts_allocated_bytes(totals)).text,
               is_native ? "" : block_text(summary, ", %s a second", rate.text), about,
               figure_count(totals->freed).text, about, figure_count(totals->live).text,
-              figure_bytes(totals->live_bytes + totals->live_buffer_bytes).text);
+              bytes_figure(totals, counts_live_bytes(totals)).text);
     if (totals->earlier_live)
         add_block(summary, BLOCK_PARAGRAPH,
                   "Another %s%s%s (%s) from earlier intervals are still live%s.", about,
                   figure_count(totals->earlier_live).text, is_native ? " blocks" : "",
-                  figure_bytes(totals->earlier_bytes).text,
+                  bytes_figure(totals, totals->earlier_bytes).text,
                   is_native ? "" : "; the tables count them as live and as survivors");
 }
 
@@ -142,10 +148,12 @@ static void add_facts(struct block *parent, const struct profile_view *view)
     bool about = view->selection.estimated;
     add_fact(facts, "Allocated",
              (struct cell){.number = (double)totals->allocated, .estimated = about},
-             block_text(facts, "objects, in %s", figure_bytes(totals->allocated_bytes).text));
+             block_text(facts, "objects, in %s",
+                        bytes_figure(totals, counts_allocated_bytes(totals)).text));
     add_fact(facts, "Live",
              (struct cell){.number = (double)counts_in_use(totals), .estimated = about},
-             block_text(facts, "objects, in %s", figure_bytes(counts_in_use_bytes(totals)).text));
+             block_text(facts, "objects, in %s",
+                        bytes_figure(totals, counts_in_use_bytes(totals)).text));
     add_fact(facts, "Survived",
              (struct cell){.number = (double)counts_survivors(totals), .estimated = about},
              "live after two GCs");
@@ -162,15 +170,17 @@ static void add_footnotes(struct block *parent, const struct profile_view *view)
 {
     const struct profile *profile = view->profile;
     if (view->selection.sites.count) {
-        add_block(parent, BLOCK_FOOTNOTE,
-                  "Live: not yet swept. Survived: live after at least two GCs.%s",
-                  profile->stack_rate > 1 || view->selection.estimated ? " ~: an estimate." : "");
+        add_block(
+            parent, BLOCK_FOOTNOTE, "Live: not yet swept. Survived: live after at least two GCs.%s",
+            profile->stack_rate > 1 || view->selection.estimated || profile->totals.byte_samples
+                ? " ~: an estimate."
+                : "");
         add_block(parent, BLOCK_FOOTNOTE, "%s", caveat_about_bytes(profile));
     }
     if (view->native.sites.count)
         add_block(parent, BLOCK_FOOTNOTE,
-                  "Malloc's bytes are those asked for since the attach. They include the buffers "
-                  "of objects, and are live until those are swept.");
+                  "Malloc's bytes are those asked for since the attach. They include what "
+                  "objects own, and are live until those are swept.");
     const char *who = profile->processes.count ? "Each process" : "The process";
     VEC_EACH (process, &profile->processes)
         if ((*process)->ending != profile->ending)
@@ -191,7 +201,7 @@ static void add_peak(struct block *text, const struct profile_view *view)
                                        : block_text(table, "The peak came after %s, with",
                                                     figure_seconds(profile->peak_seconds).text),
               figure_count(profile->totals.peak_live).text,
-              figure_bytes(profile->totals.peak_bytes).text);
+              bytes_figure(&profile->totals, counts_peak_bytes(&profile->totals)).text);
 }
 
 /* Text cannot be sorted again. A leak is often missing from the rows that allocate most, so by
@@ -204,10 +214,14 @@ static void add_text_tables(struct block *text, const struct profile_view *view)
     if (by == ROWS_BY_DEFAULT)
         add_rows_table(text, view, (struct rows_table){false, ROWS_BY_CLASS, sort, 0});
     add_rows_table(text, view, (struct rows_table){false, by, sort, 0});
+    static const enum rows_order of_bytes[] = {ROWS_MOST_ALLOCATED_BYTES, ROWS_MOST_BYTES};
+    for (size_t i = 0; by == ROWS_BY_DEFAULT && i < COUNT_OF(of_bytes); i++)
+        if (of_bytes[i] != sort)
+            add_rows_table(text, view, (struct rows_table){false, by, of_bytes[i], BYTES_ROWS});
     if (by == ROWS_BY_DEFAULT)
         add_rows_table(text, view,
                        (struct rows_table){false, by, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS});
-    if (view->selection.totals.peak_bytes)
+    if (counts_peak_bytes(&view->selection.totals))
         add_peak(text, view);
     add_lifetimes_table(text, view);
     if (view->profile->native && by != ROWS_BY_DEFAULT) {

@@ -23,6 +23,7 @@ static const struct {
     [ROWS_MOST_ALLOCATED] = {"Allocated", "objects allocated", "blocks allocated"},
     [ROWS_MOST_LIVE] = {"Live", "live objects", "live blocks"},
     [ROWS_MOST_BYTES] = {"Live bytes", "live bytes", "live bytes"},
+    [ROWS_MOST_ALLOCATED_BYTES] = {"Bytes", "bytes allocated", "bytes allocated"},
     [ROWS_MOST_SURVIVORS] = {"Survived", "survivors", "survivors"},
     [ROWS_MOST_AT_PEAK] = {"At the peak", "bytes at the peak", "bytes at the peak"},
 };
@@ -113,19 +114,30 @@ void add_row_names(struct block *table, const struct profile_view *view, struct 
         add_caller(table, profile, row);
 }
 
-static void add_counts(struct block *table, const struct profile_counts *counts, bool is_native,
-                       bool has_long_names)
+static void add_bytes(struct block *table, const char *title, const struct profile_counts *counts,
+                      enum rows_order measure)
 {
-    bool in_html = table->media & IN_HTML;
-    cell_count(table, is_native && !in_html ? "Blocks" : "Allocated", counts->allocated);
-    if (in_html || is_native || !has_long_names)
-        cell_bytes(table, "Bytes", counts->allocated_bytes);
+    bool estimated = table->table.estimated;
+    table->table.estimated |= counts_are_sampled(counts, measure);
+    cell_bytes(table, title, counts_weight(counts, measure));
+    table->table.estimated = estimated;
+}
+
+/* Beside long names, text has no width for both the survivors and the bytes allocated. */
+static void add_counts(struct block *table, const struct profile_counts *counts,
+                       struct rows_table spec, bool has_long_names)
+{
+    bool in_html = table->media & IN_HTML, has_all = in_html || !has_long_names;
+    bool shows_survivors = spec.order == ROWS_MOST_SURVIVORS || spec.order == ROWS_MOST_LIVE;
+    cell_count(table, spec.is_native && !in_html ? "Blocks" : "Allocated", counts->allocated);
+    if (has_all || spec.is_native || !shows_survivors)
+        add_bytes(table, "Bytes", counts, ROWS_MOST_ALLOCATED_BYTES);
     cell_count(table, "Live", counts_in_use(counts));
-    if (in_html || !is_native)
+    if (in_html || (!spec.is_native && (has_all || shows_survivors)))
         cell_count(table, "Survived", counts_survivors(counts));
-    cell_bytes(table, "Live bytes", counts_in_use_bytes(counts));
+    add_bytes(table, "Live bytes", counts, ROWS_MOST_BYTES);
     if (in_html)
-        cell_bytes(table, "At the peak", counts->peak_bytes);
+        add_bytes(table, "At the peak", counts, ROWS_MOST_AT_PEAK);
 }
 
 struct block *add_rows_table(struct block *parent, const struct profile_view *view,
@@ -144,9 +156,9 @@ struct block *add_rows_table(struct block *parent, const struct profile_view *vi
         table_row(table, row->estimated);
         if (spec.order == ROWS_MOST_AT_PEAK) {
             cell_count(table, "Live then", row->counts.peak_live);
-            cell_bytes(table, "Bytes then", row->counts.peak_bytes);
+            add_bytes(table, "Bytes then", &row->counts, ROWS_MOST_AT_PEAK);
         } else {
-            add_counts(table, &row->counts, spec.is_native, row->site);
+            add_counts(table, &row->counts, spec, row->site);
         }
         add_row_names(table, view, spec, row);
     }
@@ -178,7 +190,7 @@ void add_processes_table(struct block *parent, const struct profile_view *view)
         table_row(table, own.estimated);
         cell_text(table, "PID", COLUMN_LABEL, "%d", process->pid);
         column_only_in(table, IN_TEXT);
-        add_counts(table, &own.totals, false, true);
+        add_counts(table, &own.totals, (struct rows_table){.order = view->options->sort}, true);
         table->table.estimated = false;
         cell_number(table, "RSS", UNIT_BYTES, latest_rss(process));
         if (table->media & IN_HTML)

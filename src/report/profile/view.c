@@ -88,6 +88,9 @@ void caveats_deinit(struct caveats *caveats)
 
 const char *caveat_about_bytes(const struct profile *profile)
 {
+    if (profile->owned_bytes_counted)
+        return "Bytes are heap slots plus what Ruby took from malloc, at the line that asked for "
+               "it. Blocks under 64 KiB may be sampled.";
     return profile->buffers_measured
                ? "Live bytes are heap slots plus the buffers of Strings and Arrays; other bytes "
                  "are slots only."

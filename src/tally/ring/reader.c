@@ -18,7 +18,8 @@ struct lane {
 struct ring_reader {
     struct ring_header *ring;
     struct record_sink sink;
-    uint64_t blocks; /* that are open, with the header's */
+    uint64_t drain_start; /* the sum of the lanes' positions */
+    uint64_t blocks;      /* that are open, with the header's */
     uint64_t answered;
     int answer; /* or -1 */
     bool is_halted;
@@ -132,7 +133,8 @@ static struct error *read_record(struct ring_reader *reader, struct lane *lane,
 {
     enum ring_record record = words[0] & 0xff;
     uint64_t payload = words[0] >> RING_PAYLOAD_SHIFT;
-    uint64_t following = record == RING_DEFINE ? payload : record == RING_MOVE;
+    uint64_t following =
+        record == RING_DEFINE ? payload : record == RING_MOVE || record == RING_TRANSIENT;
     if (following >= count)
         return ring_corrupt("invalid record length");
     lane->position += (1 + following) * 8;
@@ -214,23 +216,39 @@ static uint64_t total_position(const struct ring_reader *reader)
     return total;
 }
 
-struct error *ring_drain(struct ring_reader *reader, struct record_sink sink, bool last,
-                         uint64_t *bytes)
+struct error *ring_start_drain(struct ring_reader *reader, struct record_sink sink)
 {
     reader->sink = sink;
-    uint64_t before = total_position(reader), frees_end;
+    reader->drain_start = total_position(reader);
     if (__atomic_load_n(&reader->ring->inquiry.taken, __ATOMIC_RELAXED) == reader->answered)
         drop_answer(reader);
 
     /* Frees first: the allocation of whatever they free is then sure to be seen as well. And the
      * first lane last, for the frees in it from before a second Ractor started. */
     TRY(read_position(reader, RING_FREE_LANE));
-    uint32_t busy = 0;
-    for (unsigned number = RING_ALLOCATION_LANES; number--;) {
+    for (unsigned number = RING_ALLOCATION_LANES; number--;)
         TRY(read_position(reader, number));
+    return NULL;
+}
+
+struct error *ring_drain_first_lane(struct ring_reader *reader, uint64_t position)
+{
+    struct lane *lane = &reader->lanes[0];
+    if (position > lane->published)
+        TRY(read_position(reader, 0));
+    position = MIN(position, lane->published);
+    while (lane->position < position && lane->awaited <= reader->lanes[RING_FREE_LANE].position)
+        TRY(read_some(reader, lane, position));
+    return NULL;
+}
+
+struct error *ring_finish_drain(struct ring_reader *reader, bool last, uint64_t *bytes)
+{
+    uint64_t frees_end;
+    uint32_t busy = 0;
+    for (unsigned number = 0; number < RING_ALLOCATION_LANES; number++)
         busy |= (uint32_t)(reader->lanes[number].position < reader->lanes[number].published)
                 << number;
-    }
 
     struct lane *frees = &reader->lanes[RING_FREE_LANE];
     TRY(read_allocations(reader, &busy, false, &frees_end));
@@ -241,7 +259,7 @@ struct error *ring_drain(struct ring_reader *reader, struct record_sink sink, bo
     }
     if (last)
         TRY(read_allocations(reader, &busy, true, &frees_end));
-    *bytes = total_position(reader) - before;
+    *bytes += total_position(reader) - reader->drain_start;
     return NULL;
 }
 

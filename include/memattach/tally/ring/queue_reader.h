@@ -26,6 +26,10 @@ static inline uint64_t queue_record_words(const uint64_t *record)
     case QUEUE_STACK:
     case QUEUE_FRAME:
         return 1;
+    case QUEUE_SAMPLE_FREE:
+        return 2;
+    case QUEUE_SAMPLE:
+        return QUEUE_SAMPLE_WORDS;
     case QUEUE_BLOCK:
     case QUEUE_STACKED_BLOCK:
     case QUEUE_CUT_BLOCK:

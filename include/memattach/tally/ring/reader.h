@@ -14,11 +14,14 @@ MUST_CHECK struct error *ring_reader_create(struct ring_reader **reader, struct 
 void ring_reader_open(struct ring_reader *reader, uint64_t bytes);
 void ring_reader_destroy(struct ring_reader *reader);
 
-/* Passes on what is published, and sets `bytes` to its size. The sink gets a run of allocations, a
- * run of frees, or one other record but LINK and SYNC. Set `last` once nothing writes any more.
- * After an error, the ring is not to be read again. */
-MUST_CHECK struct error *ring_drain(struct ring_reader *reader, struct record_sink sink, bool last,
-                                    uint64_t *bytes);
+/* A drain passes on what was published at its start. The sink gets a run of allocations, a run of
+ * frees, or one other record but LINK and SYNC. After an error, the ring is not to be read again.
+ */
+MUST_CHECK struct error *ring_start_drain(struct ring_reader *reader, struct record_sink sink);
+/* Reads only that lane, and only so far, for an event that belongs at this position. */
+MUST_CHECK struct error *ring_drain_first_lane(struct ring_reader *reader, uint64_t position);
+/* Reads the rest, and adds the drain's size to `bytes`. Set `last` once nothing writes any more. */
+MUST_CHECK struct error *ring_finish_drain(struct ring_reader *reader, bool last, uint64_t *bytes);
 uint64_t ring_dropped(const struct ring_reader *reader);
 /* The dropped events, from a copy of a ring's lanes. */
 uint64_t ring_lanes_dropped(const struct ring_lane *lanes);

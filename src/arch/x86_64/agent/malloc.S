@@ -44,11 +44,11 @@
     call r11
 .endm
 
-.macro record_block address:vararg
+.macro record_block function, address:vararg
     mov rdi, \address
     mov rsi, [rsp + 8]
     lea rdx, [rsp + 24]
-    call malloc_record_block
+    call \function
 .endm
 
 .macro unmark_and_return
@@ -57,9 +57,9 @@
     ret
 .endm
 
-.macro allocating size
+.macro allocating size, function=malloc_record_block
     call_true_function \size
-    record_block rax
+    record_block \function, rax
     unmark_and_return
 .endm
 
@@ -118,7 +118,7 @@ wrap_realloc:
     .text
 wrap_memalign:
     pass_if_off
-    allocating rsi
+    allocating rsi, malloc_record_aligned_block
 
 /* It gives 0 or an error, and stores the address. */
 wrap_posix_memalign:
@@ -127,7 +127,7 @@ wrap_posix_memalign:
     test eax, eax
     jnz 1f
     mov rax, [rsp]
-    record_block [rax]
+    record_block malloc_record_aligned_block, [rax]
     xor eax, eax
 1:  unmark_and_return
 
@@ -154,6 +154,72 @@ wrap_aligned_new:
     xchg rdi, rsi
     instead_of_new aligned_new, AT_REAL_MEMALIGN
 
+sampling_free:
+    pass_if_off
+    save_arguments
+    call_marked malloc_record_sampled_free
+    unmark
+    restore_arguments
+    jmp r11
+
+/* A filter is copied to where a function's entry jumps, with the function's first instructions in
+ * its gap. So a call that it lets pass costs two jumps, and no frame. */
+.macro end_filter name, wrapper
+filter_\name\()_done:
+    .fill 64, 1, 0xcc
+filter_\name\()_rare:
+    lea r11, [rip + filter_\name\()_done]
+    {disp32} jmp \wrapper
+filter_\name\()_end:
+.endm
+
+/* A count that is due is not stored, so threads that race here only move a sample. */
+.macro count_down name, size
+    mov rax, [rip + state + AT_MALLOC_TO_SAMPLE]
+    sub rax, \size
+    jbe filter_\name\()_rare
+    mov [rip + state + AT_MALLOC_TO_SAMPLE], rax
+.endm
+
+/* As queue_sampled(), for the block in rdi. */
+.macro if_sampled name
+    mov r10, [rip + state + AT_SAMPLED_BLOCKS]
+    test r10, r10
+    jz 1f
+    mov eax, edi
+    shr eax, QUEUE_SAMPLED_SHIFT
+    and eax, QUEUE_SAMPLED_COUNTS - 1
+    cmp byte ptr [r10 + rax], 0
+    jne filter_\name\()_rare
+1:
+.endm
+
+filter_malloc_start:
+    count_down malloc, rdi
+    end_filter malloc, wrap_malloc
+
+filter_calloc_start:
+    mov r10, rdi
+    imul r10, rsi
+    count_down calloc, r10
+    end_filter calloc, wrap_calloc
+
+/* Without an old block, glibc's jumps to malloc, where the size would count again. */
+filter_realloc_start:
+    test rdi, rdi
+    jz filter_realloc_rare
+    if_sampled realloc
+    count_down realloc, rsi
+    end_filter realloc, wrap_realloc
+
+filter_free_start:
+    if_sampled free
+    end_filter free, sampling_free
+
+.macro filter name
+    .long filter_\name\()_start, filter_\name\()_done, filter_\name\()_rare, filter_\name\()_end
+.endm
+
     .section .head.malloc, "a"
     .balign 64
     .globl malloc_config
@@ -164,6 +230,11 @@ malloc_config:
     .irp name, malloc, calloc, realloc, memalign, posix_memalign, free, new, aligned_new
     .long wrap_\name
     .endr
-    .long new_return, aligned_new_return
+    .long new_return, aligned_new_return, sampling_free
+    filter malloc
+    filter calloc
+    filter realloc
+    .zero 2 * 16
+    filter free
 
     .section .note.GNU-stack, "", @progbits

@@ -11,7 +11,7 @@ config:
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
     .long parallel_allocation_one_size, parallel_allocation_any_size, parallel_sampled_allocation
-    .long parallel_free, undone_move, thread_start, thread_end
+    .long parallel_free, undone_move, thread_start, thread_end, transient_allocation
 
 /* Calls the C function in rax with rdi, and keeps every general register. The busy mark tells a
  * detach that this thread will come back here. It is never in a register and is erased afterwards,

@@ -27,6 +27,7 @@ MUST_CHECK struct error *find_header(const struct caller *caller, uint32_t node,
                                      struct header *header);
 MUST_CHECK struct error *find_thread_sites(struct hook_sites *sites, const struct image *image,
                                            struct site_options options);
+MUST_CHECK struct error *find_transient_heap(struct ruby_sites *sites, const struct image *image);
 MUST_CHECK struct error *find_slow_paths(struct hook_sites *sites, const struct image *image);
 MUST_CHECK struct error *find_guards(struct hook_sites *sites, const struct image *image,
                                      struct site_options options);

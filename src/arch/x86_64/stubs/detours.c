@@ -30,6 +30,31 @@ void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register
     x86_emit_stack_step(code, RED_ZONE_BYTES);
 }
 
+void emit_template_part(struct x86_code *code, const struct objects_template *source, uint32_t from,
+                        uint32_t to)
+{
+    struct range whole = {code->address + source->start, code->address + source->end};
+    struct x86_instruction instruction = {0};
+    for (uint32_t at = from; at < to && !code->failed; at += instruction.size) {
+        size_t start = code->size;
+        code->failed = !x86_decode(code->bytes + at, to - at, code->address + at, &instruction);
+        if (range_has(whole, instruction.target) || range_has(whole, instruction.rip_target))
+            x86_emit_bytes(code, instruction.bytes, instruction.size);
+        else
+            x86_emit_moved(code, &instruction);
+        code->failed |= code->size - start != instruction.size;
+    }
+}
+
+void emit_template_end(struct x86_code *code, const struct objects_template *source, size_t gap)
+{
+    size_t rare = gap + (source->rare - source->done);
+    code->failed |= code->size > rare;
+    if (!code->failed)
+        x86_emit_bytes(code, code->bytes + source->done, rare - code->size);
+    emit_template_part(code, source, source->rare, source->end);
+}
+
 void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++)

@@ -18,6 +18,11 @@ MUST_CHECK struct error *area_keep(struct stub_area area, const struct x86_code 
 
 /* Calls a HOOK function on the thread's own stack, below its red zone. */
 void emit_agent_call(struct x86_code *code, uint64_t function, enum x86_register object);
+/* Copies part of a template. References within the template stay, and others are adjusted. */
+void emit_template_part(struct x86_code *code, const struct objects_template *source, uint32_t from,
+                        uint32_t to);
+/* Pads what has been written since `gap` to the size of the template's gap, and copies the rest. */
+void emit_template_end(struct x86_code *code, const struct objects_template *source, size_t gap);
 void emit_moved(struct x86_code *code, const struct detour *detour, size_t first, size_t end);
 /* The parts of a stub before and after its hook. The first returns the stub's address. */
 uint64_t emit_head(struct x86_code *code, const struct detour *detour);

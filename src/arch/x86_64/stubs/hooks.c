@@ -25,23 +25,6 @@ struct prelude {
     uint64_t resume;
 };
 
-/* Copies part of a template. References within the template stay, and others are adjusted. */
-static void emit_template_part(struct x86_code *code, const struct objects_template *source,
-                               uint32_t from, uint32_t to)
-{
-    struct range whole = {code->address + source->start, code->address + source->end};
-    struct x86_instruction instruction = {0};
-    for (uint32_t at = from; at < to && !code->failed; at += instruction.size) {
-        size_t start = code->size;
-        code->failed = !x86_decode(code->bytes + at, to - at, code->address + at, &instruction);
-        if (range_has(whole, instruction.target) || range_has(whole, instruction.rip_target))
-            x86_emit_bytes(code, instruction.bytes, instruction.size);
-        else
-            x86_emit_moved(code, &instruction);
-        code->failed |= code->size - start != instruction.size;
-    }
-}
-
 /* hold_lane needs r10 and r11, so what they hold waits in spare registers. */
 static void emit_parallel_allocation(struct writer *writer, enum x86_register object,
                                      unsigned spare)
@@ -114,16 +97,13 @@ static void emit_hook(struct writer *writer, const struct hook_route *route, str
     x86_emit_copy(code, R11, object);
     emit_template_part(code, source, source->start, source->done);
 
-    size_t rare = code->size + (source->rare - source->done);
+    size_t gap = code->size;
     emit_for_registers(code, live, route->saved, false);
     if (detour)
         emit_tail(code, detour);
     else
         x86_emit_jump(code, prelude.resume);
-    code->failed |= code->size > rare;
-    if (!code->failed)
-        x86_emit_bytes(code, code->bytes + source->done, rare - code->size);
-    emit_template_part(code, source, source->rare, source->end);
+    emit_template_end(code, source, gap);
 }
 
 /* A stub whose hook follows a branch, on both its edges. The taken edge is the usual one. */

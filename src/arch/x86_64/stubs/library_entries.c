@@ -42,22 +42,39 @@ static size_t count_to_move(const struct image *image, const struct flow *flow, 
     return 0;
 }
 
+static void emit_callee(struct x86_code *code, const struct x86_instruction *moved, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        x86_emit_moved_far(code, &moved[i]);
+    x86_emit_jump_far(code, x86_end(&moved[count - 1]));
+}
+
 /* Gives the thunk's address. */
 static uint64_t emit_thunk(struct x86_code *code, const struct x86_instruction *moved, size_t count,
                            uint64_t wrapper)
 {
     uint64_t callee = x86_here(code);
-    for (size_t i = 0; i < count; i++)
-        x86_emit_moved_far(code, &moved[i]);
-    x86_emit_jump_far(code, x86_end(&moved[count - 1]));
+    emit_callee(code, moved, count);
     uint64_t thunk = x86_here(code);
     x86_emit_load_address(code, R11, callee);
     x86_emit_jump(code, wrapper);
     return thunk;
 }
 
+static uint64_t emit_filter(struct x86_code *code, const struct x86_instruction *moved,
+                            size_t count, const struct objects_template *filter)
+{
+    x86_emit_alignment(code, STUB_ALIGNMENT);
+    uint64_t thunk = x86_here(code);
+    emit_template_part(code, filter, filter->start, filter->done);
+    size_t gap = code->size;
+    emit_callee(code, moved, count);
+    emit_template_end(code, filter, gap);
+    return thunk;
+}
+
 struct error *library_hook_entry(struct library *library, uint64_t entry, uint64_t wrapper,
-                                 bool *hooked)
+                                 const struct objects_template *filter, bool *hooked)
 {
     const struct image *image = &library->image;
     struct x86_code code = library_spare_code(library);
@@ -76,7 +93,8 @@ struct error *library_hook_entry(struct library *library, uint64_t entry, uint64
     size_t count = count_to_move(image, &flow, size);
     if (!count)
         return NULL;
-    uint64_t thunk = emit_thunk(&code, flow.code.items, count, wrapper), cell = 0;
+    uint64_t cell = 0, thunk = filter->end ? emit_filter(&code, flow.code.items, count, filter)
+                                           : emit_thunk(&code, flow.code.items, count, wrapper);
     if (!succeeded(area_keep(library->area, &code)))
         return NULL;
 
