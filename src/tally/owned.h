@@ -16,7 +16,7 @@ struct announcement {
     struct queue_sample sample;
 };
 
-/* What is known of the owners of the blocks from one C caller. */
+/* What is known of the owners of the blocks from one C caller, or from that at one line. */
 struct owner_finder {
     uint8_t type; /* of the latest that was found; 0 for none */
     uint8_t retries;

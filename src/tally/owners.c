@@ -11,7 +11,7 @@
 #define EARLY_SEARCHES 16
 #define LARGE_BYTES 0x10000
 #define RETRY_LIMIT 64
-#define CALLER_LIMIT 0x10000
+#define FINDER_LIMIT 0x20000
 
 const char *class_of_type(unsigned type)
 {
@@ -27,14 +27,29 @@ const char *class_of_type(unsigned type)
         return "Hash";
     case TYPE_DATA:
         return "(wrapped data)";
+    case TYPE_CLASS:
+    case TYPE_MODULE:
+    case TYPE_ICLASS:
+        return "Class";
     default:
         return "(other objects)";
     }
 }
 
+/* Code that makes the buffers of these types makes nothing else. Any other owner may have been a
+ * chance, such as a Regexp with an old pointer to a work buffer. */
+static uint8_t presumed_type(const struct owner_finder *finder)
+{
+    unsigned type = finder->type;
+    return type == TYPE_STRING || type == TYPE_ARRAY || type == TYPE_HASH || type == TYPE_OBJECT ||
+                   type == TYPE_STRUCT
+               ? finder->type
+               : 0;
+}
+
 const char *owner_class(const struct owned *owned, uint32_t finder)
 {
-    return class_of_type(owned->finders.items[finder - 1].type);
+    return class_of_type(presumed_type(&owned->finders.items[finder - 1]));
 }
 
 static bool has_word(const uint64_t *words, size_t count, uint64_t wanted)
@@ -129,18 +144,35 @@ static void keep_for_retry(struct owned *owned, struct owner_finder *finder,
     finder->retries = RETRY_LIMIT;
 }
 
+/* At the limit, `id` stays as it is. */
+static struct error *find_finder(struct owned *owned, uint64_t caller, uint64_t pc, uint32_t *id)
+{
+    const uint64_t key[] = {caller, pc};
+    uint32_t known = 0;
+    if (intern_find(&owned->callers, key, sizeof(key), &known)) {
+        *id = known;
+        return NULL;
+    }
+    if (owned->finders.count >= (pc ? FINDER_LIMIT / 2 : FINDER_LIMIT))
+        return NULL;
+    TRY(VEC_RESERVE(&owned->finders, owned->finders.count + 1));
+    TRY(intern(&owned->callers, key, sizeof(key), id));
+    return VEC_PUSH(&owned->finders, (struct owner_finder){0});
+}
+
 struct error *find_owner(struct tally *tally, const struct announcement *block, struct owner *owner)
 {
     struct owned *owned = &tally->owned;
-    uint64_t caller = owned->finders.count < CALLER_LIMIT ? block->sample.caller : 0;
     uint32_t id = 0;
-    TRY(VEC_RESERVE(&owned->finders, owned->finders.count + 1));
-    TRY(intern(&owned->callers, &caller, sizeof(caller), &id));
-    if (id == owned->finders.count)
-        TRY(VEC_PUSH(&owned->finders, (struct owner_finder){0}));
+    TRY(find_finder(owned, block->sample.caller, 0, &id));
+    unsigned type = owned->finders.items[id].type;
+    /* The code that makes a Hash's tables makes the VM's own too, so there each line must show
+     * which it is. */
+    if (type == TYPE_HASH && !block->sample.is_evacuated)
+        TRY(find_finder(owned, block->sample.caller, block->sample.pc, &id));
     struct owner_finder *finder = &owned->finders.items[id];
 
-    *owner = finder->type ? search(tally, block, finder->type) : (struct owner){0};
+    *owner = type ? search(tally, block, type) : (struct owner){0};
     bool is_searched = !owner->type && deserves_search(owned, finder, &block->sample);
     if (is_searched)
         *owner = search(tally, block, 0);
@@ -149,7 +181,7 @@ struct error *find_owner(struct tally *tally, const struct announcement *block, 
     else if (finder->type == TYPE_OBJECT || (finder->type && block->sample.is_evacuated))
         *owner = nearest_of_type(tally, block, finder->type);
     else
-        owner->type = finder->type;
+        owner->type = presumed_type(finder);
 
     finder->misses += !owner->type && owned->searches_left;
     if (!owner->type && block->sample.bytes >= LARGE_BYTES && finder->misses <= EARLY_SEARCHES)

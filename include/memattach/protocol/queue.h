@@ -49,9 +49,9 @@ enum queue_record {
 /* Nothing tells malloc which object a block is for. But whoever stores the block in that object
  * has its address in a register or on the stack, so the reader gets the words that could be it. */
 struct queue_sample {
-    uint64_t position; /* of the ring's first lane, which orders the block among the objects */
-    uint64_t bytes;    /* that the block stands for */
-    uint64_t caller;
+    uint64_t position;   /* of the ring's first lane, which orders the block among the objects */
+    uint64_t bytes;      /* that the block stands for */
+    uint64_t caller, pc; /* in C and in Ruby; the reader only compares them */
     uint8_t is_estimate;
     uint8_t is_evacuated; /* from the transient heap, so it was asked for at some earlier line */
     uint8_t unused[6];

@@ -143,6 +143,8 @@ uint64_t innermost_flag(const struct malloc_call *call, uint64_t frame);
 
 /* raw.c */
 
+/* That of the innermost frame that runs Ruby code, or 0. */
+uint64_t pc_of_site(const struct malloc_call *call);
 /* True the first time for a Ruby line and C caller. `salt` tells apart those who ask. */
 bool is_first_at_site(const struct malloc_call *call, uint64_t salt);
 void put_raw_block(const struct malloc_call *call, uint64_t address);

@@ -11,11 +11,16 @@ static uint64_t next_ruby_frame(const struct malloc_call *call, uint64_t frame)
     return frame;
 }
 
-bool is_first_at_site(const struct malloc_call *call, uint64_t salt)
+uint64_t pc_of_site(const struct malloc_call *call)
 {
     uint64_t frame = next_ruby_frame(call, call->innermost);
-    uint64_t pc = frame < call->end ? WORD(frame + FRAME_PC) : 0;
-    return !count_seen(&state.seen_sites, (pc + (call->caller + salt) * HASH_FACTOR) * HASH_FACTOR);
+    return frame < call->end ? WORD(frame + FRAME_PC) : 0;
+}
+
+bool is_first_at_site(const struct malloc_call *call, uint64_t salt)
+{
+    uint64_t hash = (pc_of_site(call) + (call->caller + salt) * HASH_FACTOR) * HASH_FACTOR;
+    return !count_seen(&state.seen_sites, hash);
 }
 
 /* As stack_weight(), for a site that is known only by its innermost Ruby frame. */

@@ -95,6 +95,7 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->position = ring_position();
     record->bytes = sample.bytes;
     record->caller = call->caller;
+    record->pc = pc_of_site(call);
     record->is_estimate = sample.is_estimate;
     record->is_evacuated =
         malloc_config.transient_heap && call->has_gvl &&
