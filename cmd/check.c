@@ -37,6 +37,7 @@ static const char *purpose_of(const struct patch_site *site)
         [HOOK_THREAD_START] = "a thread starts",
         [HOOK_THREAD_END] = "a thread ends",
         [HOOK_DEFERRED_FREES] = "free",
+        [HOOK_TRANSIENT] = "samples the transient heap",
         [HOOK_GC] = "counts GCs",
         [HOOK_LAST_ALLOCATION] = "reads the newest object's class",
     };
@@ -73,6 +74,11 @@ static struct error *write_text(FILE *file, const struct check_result *result)
             cell_text(table, "FOR", COLUMN_NAME, "%s", purpose_of(site));
         }
     }
+    const char *functions = "";
+    VEC_EACH (hook, &plan->library_hooks)
+        functions = block_text(root, "%s%s%s", functions, *functions ? ", " : "", hook->name);
+    if (*functions)
+        add_block(root, BLOCK_PARAGRAPH, "It also hooks these library functions: %s.", functions);
     struct block *ending = is_planned(result) ? root : summary;
     if (result->obstacle)
         add_block(ending, BLOCK_WARNING, "An attach would be refused: %s.", result->obstacle);

@@ -203,6 +203,9 @@ const struct option_row option_rows[] = {
      "Also track malloc and free, by library and Ruby line, and show what RSS consists of. `leaks` "
      "does so anyway.",
      option_flag, FIELD(native), NULL},
+    {"slots-only", 0, NULL, "profile run check",
+     "Do not hook malloc. Bytes then leave out most of what objects own outside their heap slots.",
+     option_flag, FIELD(slots_only), NULL},
     {"stack-rate", 0, "N", "profile run leaks",
      "Record a call stack for 1 object in N on average; 1 is every object, 0 none.", option_count,
      FIELD(stack_rate), "384"},

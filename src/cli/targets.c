@@ -41,7 +41,7 @@ struct settings targets_settings(const struct options *options)
     *next++ = (struct probe_choice){options->trace ? &calls_probe : &objects_probe, options->trace};
     if (options->trace && options->trace->wants_requests)
         *next++ = (struct probe_choice){&context_probe, options->trace};
-    if (options->native || !options->trace)
+    if (options->native || (!options->trace && !options->slots_only))
         *next = (struct probe_choice){.ops = options->native ? &malloc_probe : &sizes_probe};
     return settings;
 }

@@ -111,8 +111,7 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
     uint32_t row = 0;
     switch (record) {
     case QUEUE_SAMPLE:
-        announce_sample(&blocks->tally->owned, payload, (const struct queue_sample *)rest);
-        return NULL;
+        return announce_sample(&blocks->tally->owned, payload, (const struct queue_sample *)rest);
     case QUEUE_SAMPLE_FREE:
         free_sample(blocks->tally, payload);
         return NULL;
@@ -148,7 +147,7 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
         TRY(row_of_site(blocks->tally, lane, rest[0] >> QUEUE_SIZE_BITS, &row));
     }
     bool is_sample = false;
-    if (blocks->tally->owned.awaited)
+    if (blocks->tally->owned.announced.count)
         TRY(count_sample(blocks->tally, payload, row, stack, &is_sample));
     return is_sample || !blocks->is_exact
                ? NULL

@@ -6,11 +6,13 @@
 
 #define MOST_BYTES (UINT64_C(1) << 47)
 #define MOST_TRANSIENT_BYTES (UINT64_C(1) << 43)
+#define ANNOUNCED_LIMIT 256       /* more than one for a thread are left only by drops */
 #define TRANSIENT_LIMIT (1 << 20) /* the heap is full long before */
 
 void owned_deinit(struct owned *owned)
 {
     block_table_deinit(&owned->samples);
+    vec_deinit(&owned->announced);
     vec_deinit(&owned->transients);
     intern_deinit(&owned->callers);
     VEC_EACH (finder, &owned->finders)
@@ -18,22 +20,24 @@ void owned_deinit(struct owned *owned)
     vec_deinit(&owned->finders);
 }
 
-void announce_sample(struct owned *owned, uint64_t address, const struct queue_sample *sample)
+struct error *announce_sample(struct owned *owned, uint64_t address,
+                              const struct queue_sample *sample)
 {
-    struct announcement *place = &owned->announced[owned->announced_count++ % ANNOUNCED_SAMPLES];
-    owned->awaited += (size_t)(address != 0) - (place->address != 0);
-    *place = (struct announcement){address, *sample};
+    if (owned->announced.count == ANNOUNCED_LIMIT)
+        owned->announced.count = 0;
+    return address ? VEC_PUSH(&owned->announced, (struct announcement){address, *sample}) : NULL;
 }
 
-static struct announcement *find_announced(struct owned *owned, uint64_t address)
+static bool take_announced(struct owned *owned, uint64_t address, struct announcement *taken)
 {
-    for (size_t back = 1; owned->awaited && address && back <= ANNOUNCED_SAMPLES; back++) {
-        struct announcement *place =
-            &owned->announced[(owned->announced_count - back) % ANNOUNCED_SAMPLES];
-        if (place->address == address)
-            return place;
+    VEC_EACH (each, &owned->announced) {
+        if (each->address == address) {
+            *taken = *each;
+            *each = owned->announced.items[--owned->announced.count];
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 static void end_block(struct tally *tally, struct block block)
@@ -138,13 +142,10 @@ static struct error *add_sampled_block(struct tally *tally, const struct announc
 struct error *count_sample(struct tally *tally, uint64_t address, uint32_t row,
                            const struct sampled_stack *stack, bool *counted)
 {
-    struct announcement *announced = find_announced(&tally->owned, address);
-    *counted = announced;
-    if (!announced)
+    struct announcement announced;
+    *counted = take_announced(&tally->owned, address, &announced);
+    if (!*counted)
         return NULL;
     free_sample(tally, address); /* its free may have been dropped */
-    struct error *error = add_sampled_block(tally, announced, row, stack);
-    announced->address = 0;
-    tally->owned.awaited--;
-    return error;
+    return add_sampled_block(tally, &announced, row, stack);
 }

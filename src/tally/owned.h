@@ -7,12 +7,11 @@
 
 struct tally;
 
-#define ANNOUNCED_SAMPLES 16
 #define OWNED_BY_NO_OBJECT "(internal)"
 
 /* A QUEUE_SAMPLE. */
 struct announcement {
-    uint64_t address; /* 0 for none */
+    uint64_t address;
     struct queue_sample sample;
 };
 
@@ -26,8 +25,7 @@ struct owner_finder {
 
 struct owned {
     /* Other threads' records can come between a sample's announcement and its block. */
-    struct announcement announced[ANNOUNCED_SAMPLES];
-    size_t announced_count, awaited;
+    struct VEC(struct announcement) announced;
     struct block_table samples;          /* each with the bytes that it stands for */
     struct VEC(struct block) transients; /* until the next GC */
 
@@ -40,7 +38,8 @@ struct owned {
 /* owned.c */
 
 void owned_deinit(struct owned *owned);
-void announce_sample(struct owned *owned, uint64_t address, const struct queue_sample *sample);
+MUST_CHECK struct error *announce_sample(struct owned *owned, uint64_t address,
+                                         const struct queue_sample *sample);
 /* If a sample was announced at this address, counts it at the line of `row`, and sets `counted`.
  * `stack` may be null. */
 MUST_CHECK struct error *count_sample(struct tally *tally, uint64_t address, uint32_t row,
