@@ -21,7 +21,7 @@
 
 #include <stdint.h>
 
-#define RING_BYTES (UINT64_C(22) << 20) /* at most */
+#define RING_BYTES (UINT64_C(21) << 20) /* at most */
 #define RING_LEAST_BYTES (UINT64_C(2) << 20)
 #define RING_BLOCK_BYTES UINT64_C(0x10000)
 #define RING_BLOCK_WORDS (RING_BLOCK_BYTES / 8)

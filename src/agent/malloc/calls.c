@@ -129,7 +129,7 @@ static struct sample start_sample(struct malloc_call *call, struct queue *queue,
                                   const uint64_t *return_slot, bool may_name)
 {
     struct sample sample = take_sample(&state.malloc_to_sample, size);
-    if (*return_slot < malloc_config.ruby_start || *return_slot >= malloc_config.ruby_end ||
+    if (!sample.bytes || *return_slot < malloc_config.ruby_start || *return_slot >= malloc_config.ruby_end ||
         is_nested(*return_slot))
         return (struct sample){0};
     describe_thread(call, queue, size, return_slot);
