@@ -42,7 +42,7 @@ class ReportTest < Minitest::Test
     assert_equal [1030, 990, 40, 0], whole["totals"].values_at(*%w[allocated freed live dropped])
     assert_equal([["String", 1000], ["Proc", 30]],
                  whole["classes"].map { _1.values_at("class", "allocated") })
-    assert_equal({ "counts" => false, "stacks" => true }, whole["estimated"])
+    assert_equal({ "counts" => false, "bytes" => false, "stacks" => true }, whole["estimated"])
     by_live = json_of("report", save, "--sort", "live")
     assert_equal(%w[String String], by_live["stacks"].map { by_live["sites"][_1["site"]]["class"] })
   end
@@ -117,7 +117,7 @@ class ReportTest < Minitest::Test
   def test_the_kept_file_of_version_1_opens_and_loses_nothing
     kept = File.expand_path("../../fixtures/profiles/v1.json", __dir__)
     saved = JSON.parse(File.read(kept)).except("format_version")
-    assert_equal saved, json_of("report", kept).slice(*saved.keys)
+    assert_equal saved, limited_to(saved, json_of("report", kept))
     assert_match(/^Allocated 173,420 objects/, output_of("report", kept))
     assert_match(/Checkout#remember \(leaky.rb:22\).*;Session 3690$/,
                  output_of("report", kept, "-f", "collapsed"))
@@ -142,7 +142,7 @@ class ReportTest < Minitest::Test
   def test_diff_matches_rows_across_directories
     names = [save, save(profile(leaked: 100, directory: "/srv/app-2"), "after.json")]
     text = output_of("diff", *names)
-    assert_match(%r{^ +\+70 +\+70 +\+70 +\+3.4 KiB +Proc +lib/events.rb:8$}, text)
+    assert_match(%r{^ +\+70 +\+2.7 KiB +\+70 +\+70 +\+3.4 KiB +Proc +lib/events.rb:8$}, text)
     refute_match(/String/, text)
     assert_match(/ -70 .* Proc$/, output_of("diff", *names.reverse))
     assert_match(/No row differs/, output_of("diff", save, save, "--by", "stack"))
@@ -150,5 +150,14 @@ class ReportTest < Minitest::Test
     diff = json_of("diff", *names, "--by", "gem")
     assert_equal([30, 100, 70], %w[before after change].map { diff.dig("sites", 0, _1, "live") })
     assert_equal(["(application)"], diff["gems"].map { _1["gem"] })
+  end
+
+  private
+
+  # `now` without the members that were added since `old` was saved.
+  def limited_to(old, now)
+    return now.zip(old).map { |item, before| limited_to(before, item) } if old.is_a?(Array)
+
+    old.is_a?(Hash) ? old.to_h { |key, before| [key, limited_to(before, now[key])] } : now
   end
 end
