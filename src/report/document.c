@@ -24,6 +24,7 @@ static void block_deinit(struct block *block)
     vec_deinit(&block->children);
     vec_deinit(&block->table.cells);
     vec_deinit(&block->table.notes);
+    vec_deinit(&block->table.parts);
     vec_deinit(&block->points);
     flame_deinit(&block->flame);
     browser_deinit(&block->browser);
@@ -142,6 +143,13 @@ void cell_group(struct block *table, size_t group)
     add_cell(table, "", COLUMN_GROUP,
              (struct cell){.number = group == SIZE_MAX ? NAN : (double)group});
     column_only_in(table, IN_HTML);
+}
+
+void table_link(struct block *table, const char *flame, size_t row, size_t part)
+{
+    table->table.flame = flame;
+    block_fail(table,
+               VEC_PUSH(&table->table.parts, (struct row_part){(uint32_t)row, (uint32_t)part}));
 }
 
 void column_only_in(struct block *table, enum medium medium)

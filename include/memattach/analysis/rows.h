@@ -35,6 +35,7 @@ struct rows {
     struct intern_table keys;
     uint32_t *position_of_key;
     uint32_t *key_of_site; /* by index in the profile; only of selected sites, and not by stack */
+    uint32_t *key_of_path; /* by index in the selection's paths */
 };
 
 /* `rows` starts zeroed, and needs rows_deinit() also after an error. */

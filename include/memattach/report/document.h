@@ -82,6 +82,11 @@ struct row_note {
     const char *place; /* for a line of a stack, which may be ""; else null */
 };
 
+/* Says that a row counts one part of a flame graph. */
+struct row_part {
+    uint32_t row, part;
+};
+
 struct table {
     struct column columns[TABLE_MOST_COLUMNS];
     size_t column_count, row_count;
@@ -90,6 +95,8 @@ struct table {
     size_t text_rows, all_rows; /* text shows the first so many, and says of how many */
     const char *sorted_by;      /* the title of a column; null is the first */
     bool estimated;             /* whether the numbers that are added next are */
+    const char *flame;          /* the name of the flame graph that can show its rows, or null */
+    struct VEC(struct row_part) parts;
 };
 
 struct point {
@@ -148,6 +155,8 @@ void cell_text(struct block *table, const char *title, enum column_kind kind, co
                ...) PRINTF_LIKE(4, 5);
 /* `group` is SIZE_MAX for none. */
 void cell_group(struct block *table, size_t group);
+/* Has a page show, for a click on `row`, this part of the flame graph of that name. */
+void table_link(struct block *table, const char *flame, size_t row, size_t part);
 /* Keeps the column of the latest cell to one medium. */
 void column_only_in(struct block *table, enum medium medium);
 /* These add a line below the latest row: under its last column, or as a frame of its stack. */

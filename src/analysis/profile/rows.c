@@ -150,16 +150,19 @@ static struct error *group(struct grouper *grouper, const struct selection *sele
     enum rows_grouping by = grouper->rows->by;
     if (by == ROWS_BY_SITE || by == ROWS_BY_STACK)
         TRY(study_frames(grouper));
-    if (by == ROWS_BY_STACK) {
-        VEC_EACH (path, &selection->paths)
+    bool splits_sites = by == ROWS_BY_STACK;
+    if (!splits_sites)
+        VEC_EACH (site, &selection->sites)
+            TRY(add(grouper,
+                    &(struct selected_path){site->site, NULL, site->counts, site->estimated}));
+    VEC_EACH (path, &selection->paths) {
+        if (splits_sites)
             TRY(add(grouper, path));
-        return NULL;
-    }
-    VEC_EACH (site, &selection->sites)
-        TRY(add(grouper, &(struct selected_path){site->site, NULL, site->counts, site->estimated}));
-    if (by == ROWS_BY_SITE)
-        VEC_EACH (path, &selection->paths)
+        else if (by == ROWS_BY_SITE)
             TRY(weigh_caller(grouper, path));
+        grouper->rows->key_of_path[path - selection->paths.items] =
+            grouper->rows->key_of_site[path->site - grouper->profile->sites.items];
+    }
     return NULL;
 }
 
@@ -177,6 +180,7 @@ struct error *rows_init(struct rows *rows, const struct selection *selection, en
     rows->order = order;
     AUTO(grouper_deinit) struct grouper grouper = {.rows = rows, .profile = selection->profile};
     TRY(ALLOCATE(rows->key_of_site, selection->profile->sites.count));
+    TRY(ALLOCATE(rows->key_of_path, selection->paths.count));
     TRY(group(&grouper, selection));
     VEC_SORT_WITH(&rows->list, compare_rows, &order);
     TRY(ALLOCATE(rows->position_of_key, rows->list.count));
@@ -198,5 +202,6 @@ void rows_deinit(struct rows *rows)
     intern_deinit(&rows->keys);
     free(rows->position_of_key);
     free(rows->key_of_site);
+    free(rows->key_of_path);
     *rows = (struct rows){0};
 }

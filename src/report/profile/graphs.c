@@ -95,6 +95,23 @@ struct error *add_stacks_flame(struct block *parent, const struct profile_view *
     return add_flame(parent, is_native ? "Malloc: flame graph" : "Flame graph", &flame);
 }
 
+static const char *flame_name(bool is_native)
+{
+    return is_native ? "malloc-flame" : "flame";
+}
+
+void link_rows_to_flame(struct block *table, const struct profile_view *view, bool is_native,
+                        const struct rows *rows)
+{
+    if (!(table->media & IN_HTML) || !table->table.row_count)
+        return;
+    for (size_t path = 0; path < selection_of(view, is_native)->paths.count; path++) {
+        size_t row = rows->position_of_key[rows->key_of_path[path]];
+        if (row < table->table.row_count)
+            table_link(table, flame_name(is_native), row, path);
+    }
+}
+
 enum series_kind {
     SERIES_RSS,
     SERIES_PSS,

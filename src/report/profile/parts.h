@@ -41,8 +41,13 @@ const char *memory_title(const struct profile *profile);
 void add_timeline_charts(struct block *parent, const struct profile *profile);
 MUST_CHECK struct error *add_stacks_flame(struct block *parent, const struct profile_view *view,
                                           bool is_native);
+/* Lets a page show each row of a table in that flame graph. */
+void link_rows_to_flame(struct block *table, const struct profile_view *view, bool is_native,
+                        const struct rows *rows);
 
-/* memory.c */
+/* headline.c */
+/* The sentence that opens a page: how many objects survived, and the line that made most. */
+void add_profile_headline(struct block *summary, const struct selection *selection);
 
 /* report.c */
 /* "PID 4121, Ruby 3.1.2, 15.0 s", or "3 processes, ..." if `processes` is not 0. */

@@ -1,5 +1,4 @@
 /* The report on a profile. */
-#include "memattach/model/source.h"
 #include "parts.h"
 
 #include <math.h>
@@ -56,29 +55,6 @@ void add_caveats(struct block *parent, const char *qualifier, const struct cavea
                   caveat->is_warning ? "Warning" : "Note", qualifier, caveat->text);
 }
 
-static void add_headline(struct block *summary, const struct selection *selection)
-{
-    uint64_t survivors = counts_survivors(&selection->totals), most = 0;
-    const struct profile_site *leader = NULL;
-    VEC_EACH (site, &selection->sites) {
-        uint64_t weight = survivors ? counts_survivors(&site->counts) : site->counts.allocated;
-        leader = weight > most ? site->site : leader;
-        most = MAX(most, weight);
-    }
-    if (!leader) {
-        add_block(summary, BLOCK_HEADLINE, "There are no objects to show.");
-        return;
-    }
-    uint64_t all = survivors ? survivors : selection->totals.allocated;
-    add_block(summary, BLOCK_HEADLINE,
-              "%s%s object%s %s; %s%s of them came from %.200s:%u (%.200s).",
-              selection->estimated ? "About " : "", figure_count(all).text, plural(all),
-              survivors ? "survived two GCs" : "allocated, none yet older than two GCs",
-              selection->estimated ? "~" : "", figure_share((double)most / (double)all).text,
-              source_of(leader->file, selection->profile->directory).short_path, leader->line,
-              leader->class_name);
-}
-
 static struct figure bytes_figure(const struct profile_counts *counts, uint64_t bytes)
 {
     return figure_amount(UNIT_BYTES, (double)bytes, counts->byte_samples);
@@ -111,7 +87,7 @@ static void add_summary(struct block *root, const struct profile_view *view)
     const struct profile *profile = view->profile;
     struct block *summary = add_container(root, BLOCK_SUMMARY);
     add_profile_title(summary, "", profile);
-    add_headline(only_in(summary, IN_HTML), &view->selection);
+    add_profile_headline(only_in(summary, IN_HTML), &view->selection);
     add_caveats(summary, "", &view->caveats);
     add_totals(summary, &view->selection, false);
     if (counts_are_empty(&view->selection.totals))

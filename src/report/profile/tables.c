@@ -162,6 +162,7 @@ struct block *add_rows_table(struct block *parent, const struct profile_view *vi
         }
         add_row_names(table, view, spec, row);
     }
+    link_rows_to_flame(table, view, spec.is_native, &rows);
     return table;
 }
 
