@@ -229,11 +229,10 @@ struct error *dump_end(struct dump_writer *writer, const struct heap_batch *batc
 {
     TRY(end_line(writer));
     (void)fprintf(writer->file,
-                  OWN_LINE
-                  "\"memattach_end\":{\"objects\":%lu, \"bytes\":%lu, \"unsized\":%lu, "
-                  "\"unread\":%lu, \"unlabelled\":%lu, \"roots\":%lu, \"slot_bytes\":%lu}}\n",
-                  writer->objects, writer->bytes, batch->unsized, batch->unread, batch->unlabelled,
-                  writer->roots, batch->slot_bytes);
+                  OWN_LINE "\"memattach_end\":{\"objects\":%lu, \"bytes\":%lu, \"slot_bytes\":%lu, "
+                           "\"unsized\":%lu, \"unread\":%lu, \"unlabelled\":%lu, \"roots\":%lu}}\n",
+                  writer->objects, writer->bytes, batch->slot_bytes, batch->unsized, batch->unread,
+                  batch->unlabelled, writer->roots);
     (void)fflush(writer->file);
     return check_file(writer);
 }

@@ -296,7 +296,7 @@ static struct error *check_kind(struct json_cursor *cursor)
     if (*cursor->at == '{' && !memchr(cursor->at, '}', size))
         return error_new("the file ends before any profile does, so it is truncated");
     return error_new(NOT_A_PROFILE "; text, pprof, collapsed, speedscope, and the JSON of `trace`, "
-                                   "`diff` and `why` cannot be read back");
+                                   "`explain`, `diff` and `why` cannot be read back");
 }
 
 struct error *profiles_parse(const char *text, size_t size, struct profile_list *profiles)
