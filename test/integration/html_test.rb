@@ -66,8 +66,8 @@ class HtmlTest < Minitest::Test
 
   def test_tables_sort_and_filter
     show
-    leak = ["30", "1.2 KiB", "30", "30", "1.5 KiB", "1.2 KiB", "Proc", "lib/events.rb:8", ""]
-    assert_equal [leak, "lib/importer.rb:3 (~75%)"], [table.last, table.first.last]
+    leak = ["30", "1.2 KiB", "30", "30", "1.5 KiB", "1.2 KiB", "Proc", "lib/events.rb:8"]
+    assert_equal [leak, "~75% from lib/importer.rb:3"], [table.last, browser.text(".row-note")]
     browser.click("th button", "Survived")
     assert_equal leak, table.first
     browser.click("th button", "Survived")
@@ -175,7 +175,7 @@ class HtmlTest < Minitest::Test
     browser.click(".tables .more button")
     assert_equal 100, table.size
     browser.click("th button", "Survived")
-    assert_equal "a.rb:3999", table.first[-2]
+    assert_equal "a.rb:3999", table.first.last
     browser.click(".flame button", "Survived")
     assert_includes boxes, "A#m3999 (a.rb:3999): ~1, 100%"
   end

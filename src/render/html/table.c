@@ -74,6 +74,8 @@ static json_t *json_columns(const struct table *table, size_t *order)
         if (table->sorted_by && !strcmp(at->title, table->sorted_by))
             *order = json_array_size(columns);
         const char *unit = at->kind == COLUMN_FIGURE ? html_unit(at->unit) : units[at->kind];
+        if (table->flame && at->kind == COLUMN_NAME)
+            unit = "frame";
         columns = json_appended(columns, json_pack("{ssss}", "title", at->title, "unit", unit));
     }
     return json_appended(columns, json_pack("{ssss}", "title", "", "unit", "estimated"));

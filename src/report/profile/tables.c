@@ -91,10 +91,14 @@ static void add_caller(struct block *table, const struct profile *profile, const
     if (row->caller && row->caller_share < WHOLE_SHARE)
         share =
             block_text(table, "%s%s", estimated ? "~" : "", figure_share(row->caller_share).text);
-    if (table->media & IN_HTML)
-        cell_text(table, "Called from", COLUMN_NAME, *share ? "%s (%s)" : "%s%s", place, share);
-    else if (row->caller)
-        row_note(table, "%s%sfrom %s", share, *share ? " " : "", place);
+    const char *note =
+        row->caller ? block_text(table, "%s%sfrom %s", share, *share ? " " : "", place) : "";
+    if (table->media & IN_HTML) {
+        cell_text(table, "", COLUMN_NOTE, "%s", note);
+        column_only_in(table, IN_HTML);
+    } else if (*note) {
+        row_note(table, "%s", note);
+    }
 }
 
 void add_row_names(struct block *table, const struct profile_view *view, struct rows_table spec,
@@ -102,12 +106,10 @@ void add_row_names(struct block *table, const struct profile_view *view, struct 
 {
     const struct profile *profile = selection_of(view, spec.is_native)->profile;
     const char *class_title = spec.is_native ? "Library!function" : "Class";
-    bool is_in_flame = !spec.is_native && (row->site || spec.by == ROWS_BY_CLASS);
-    enum column_kind kind = is_in_flame ? COLUMN_FRAME : COLUMN_NAME;
     if (row->site)
-        cell_text(table, class_title, kind, "%s", row->site->class_name);
-    cell_text(table, spec.by == ROWS_BY_CLASS ? class_title : groupings[spec.by].column, kind, "%s",
-              row->name);
+        cell_text(table, class_title, COLUMN_NAME, "%s", row->site->class_name);
+    cell_text(table, spec.by == ROWS_BY_CLASS ? class_title : groupings[spec.by].column,
+              COLUMN_NAME, "%s", row->name);
     if (spec.by == ROWS_BY_STACK)
         add_stack(table, profile, row->stack, view->options->top ? STACK_FRAMES : SIZE_MAX);
     else if (row->site)
