@@ -7,6 +7,8 @@
 #include "memattach/analysis/judge.h"
 #include "memattach/base/clock.h"
 #include "memattach/leaks/gatherer.h"
+#include "memattach/probes/appends.h"
+#include "memattach/probes/probes.h"
 #include "memattach/render/render.h"
 
 #include <string.h>
@@ -62,23 +64,27 @@ static struct error *write_verdict(const struct options *options, const struct g
     return NULL;
 }
 
-/* Follows malloc too where it can. `refusal` gets the reason why it cannot, in malloc'ed text. */
-static struct error *attach(struct run_loop *loop, struct options *options, char **refusal)
+static struct error *start_with(struct run_loop *loop, const struct probe_ops *probe)
 {
-    static const char how_to_end[] = "wait at least 10 s, then press Ctrl-C for the verdict";
-    options->native = true;
-    TRY(run_loop_init(loop, options, (const int[]){SIGTSTP, 0}));
-    warn_of_pauses(options);
-    struct error *error = run_loop_start(loop, how_to_end);
+    struct settings settings = targets_settings(loop->options);
+    memset(settings.probes, 0, sizeof(settings.probes));
+    settings.probes[0].ops = &objects_probe;
+    settings.probes[1].ops = probe;
+    settings.probes[2].ops = probe ? &appends_probe : NULL;
+    session_release(&loop->session);
+    TRY(session_create(&loop->session, &settings));
+    return run_loop_start(loop, "wait at least 10 s, then press Ctrl-C for the verdict");
+}
+
+/* Follows malloc too where it can. `refusal` gets the reason why it cannot, in malloc'ed text. */
+static struct error *attach(struct run_loop *loop, char **refusal)
+{
+    struct error *error = start_with(loop, &malloc_probe);
     if (!error || error->kind != ERROR_FAILED)
         return error;
     *refusal = strdup(error->message);
     error_destroy(error);
-    options->native = false;
-    struct settings settings = targets_settings(options);
-    session_release(&loop->session);
-    TRY(session_create(&loop->session, &settings));
-    return run_loop_start(loop, how_to_end);
+    return start_with(loop, NULL);
 }
 
 static struct error *run_leaks(struct options *options, int *status)
@@ -86,7 +92,9 @@ static struct error *run_leaks(struct options *options, int *status)
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options));
     AUTO_FREE char *refusal = NULL;
-    TRY(attach(&loop, options, &refusal));
+    TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
+    warn_of_pauses(options);
+    TRY(attach(&loop, &refusal));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,

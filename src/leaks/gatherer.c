@@ -2,7 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/probes/probes.h"
-#include "memory.h"
+#include "appends.h"
 #include "survivors.h"
 
 #include <string.h>
@@ -99,10 +99,11 @@ static struct error *take_snapshot(struct gatherer *gatherer, struct series *ser
     AUTO_FREE uint32_t *path_of_node = NULL;
     TRY(paths_assign(paths, &heap, &path_of_node));
     TRY(census_init(&reading->census, paths, &heap, path_of_node));
-    TRY(memory_take(series, paths, attachment,
-                    &(struct fresh_snapshot){&heap, path_of_node, reading}));
+    struct fresh_snapshot snapshot = {&heap, path_of_node, reading};
+    TRY(memory_take(series, paths, attachment, &snapshot));
     series_keep_reading(series);
-    return NULL;
+    TRY(appends_collect(series, paths, attachment));
+    return appends_choose(series, paths, attachment, &snapshot);
 }
 
 static void ask_for_major(struct gathering *state, struct attachment *attachment)
@@ -132,8 +133,10 @@ static struct error *take_round(struct gatherer *gatherer)
         TRY(find_series(gatherer, attachment, &series));
         if (!series->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(gatherer, series, attachment));
-        if (series->by_profile)
+        if (series->by_profile) {
             TRY(memory_take(series, &gatherer->evidence.paths, attachment, NULL));
+            TRY(appends_choose(series, &gatherer->evidence.paths, attachment, NULL));
+        }
         if (series->by_profile && attachment_settings(attachment)->gc)
             ask_for_major(state_of(gatherer, series), attachment);
     }
@@ -198,6 +201,7 @@ struct error *gatherer_tick(struct gatherer *gatherer)
         TRY(find_series(gatherer, attachment, &series));
         series->last_seen = now;
         series->allocated = attachment_status(attachment)->latest.allocated;
+        TRY(appends_collect(series, &gatherer->evidence.paths, attachment));
         if (series->by_profile)
             TRY(read_after_major(gatherer, series, attachment));
         forced_gc_advance(&state_of(gatherer, series)->forced_gc, attachment);

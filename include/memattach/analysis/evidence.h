@@ -46,6 +46,16 @@ struct memory_reading {
     struct VEC(struct block_total) sites; /* by id in `block_sites`; later ones are missing */
 };
 
+#define APPENDS_OF_MMAP HEAP_NONE
+
+/* A stack that was seen to add to the String, Array or Hash of a path, or to call mmap. */
+struct append {
+    uint32_t path; /* or APPENDS_OF_MMAP */
+    const struct heap_frame *frames; /* of Ruby code, innermost first */
+    size_t depth;
+    double weight; /* its samples, or the bytes that it mapped */
+};
+
 /* The readings of one process. However long the run, only a few are kept. */
 struct series {
     int pid, parent;
@@ -61,6 +71,7 @@ struct series {
     struct reading readings[TREND_MOST_READINGS + 1];
     struct memory_reading memory[TREND_MOST_READINGS + 1];
     struct intern_table block_sites; /* of struct block_site */
+    struct VEC(struct append) appends;
 
     size_t snapshots;
     double longest_pause; /* for a snapshot */
@@ -88,3 +99,6 @@ void series_keep_memory(struct series *series);
 /* The total of a site in `memory[memory_count]`, which is added if it is new. */
 MUST_CHECK struct error *series_block_total(struct series *series, struct block_site site,
                                             struct block_total **total);
+MUST_CHECK struct error *series_add_append(struct series *series, struct paths *paths, uint32_t path,
+                                           const struct heap_frame *frames, size_t depth,
+                                           uint64_t weight);

@@ -72,7 +72,8 @@ static bool is_same_line(const struct profile_frame *a, const struct profile_fra
 }
 
 static struct candidate best_candidate(const struct stack_index *index,
-                                       const struct finding_part *site, enum population population)
+                                       const struct finding_part *site, enum population population,
+                                       uint64_t *allocated)
 {
     const struct profile *profile = index->profile;
     struct candidate candidates[MOST_CANDIDATES] = {0}, *best = candidates, *end = candidates;
@@ -83,6 +84,7 @@ static struct candidate best_candidate(const struct stack_index *index,
             !strcmp(profile->sites.items[stack->site].class_name, site->class_name);
         double weight =
             weight_of(&stack->counts, population) * (is_same_class ? SAME_CLASS_FACTOR : 1);
+        *allocated += is_same_class ? stack->counts.allocated : 0;
         struct candidate *candidate = candidates, *lightest = candidates;
         for (; candidate < end && !is_same_line(candidate->frame, frame); candidate++)
             lightest = candidate->weight < lightest->weight ? candidate : lightest;
@@ -109,7 +111,7 @@ struct error *trace_origin(struct stack_index *index, const struct finding_part 
         return NULL;
     if (!index->next_of_stack)
         TRY(build(index));
-    struct candidate best = best_candidate(index, site, population);
+    struct candidate best = best_candidate(index, site, population, &origin->allocated);
     const char *method = best.frame ? profile_frame_name(best.frame) : "";
     origin->stack = best.heaviest;
     if (source_is_application(site->file, profile->directory))

@@ -24,6 +24,7 @@ struct origin_trace {
     const struct profile *profile;
     const struct profile_stack *stack; /* null if none was taken */
     struct finding_cause cause;
+    uint64_t allocated; /* of that class at that site */
 };
 
 /* The cause is the site itself if that is the application's. Otherwise it is the application's line

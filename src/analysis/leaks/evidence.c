@@ -17,6 +17,7 @@ void series_deinit(struct series *series)
     }
     series->count = series->memory_count = 0;
     intern_deinit(&series->block_sites);
+    vec_deinit(&series->appends);
 }
 
 void evidence_deinit(struct evidence *evidence)
@@ -76,4 +77,19 @@ struct error *series_block_total(struct series *series, struct block_site site,
         TRY(VEC_PUSH(&reading->sites, (struct block_total){0}));
     *total = &reading->sites.items[id];
     return NULL;
+}
+
+struct error *series_add_append(struct series *series, struct paths *paths, uint32_t path,
+                                const struct heap_frame *frames, size_t depth, uint64_t weight)
+{
+    uint32_t id = 0;
+    TRY(intern(&paths->texts, frames, depth * sizeof(*frames), &id));
+    struct append append = {path, intern_key(&paths->texts, id), depth, (double)weight};
+    VEC_EACH (known, &series->appends) {
+        if (known->path != path || known->frames != append.frames)
+            continue;
+        known->weight += append.weight;
+        return NULL;
+    }
+    return VEC_PUSH(&series->appends, append);
 }

@@ -92,9 +92,10 @@ static uint32_t depth_of_entries(const struct holder_judge *holders, const struc
     return nearest;
 }
 
-/* Of the lines that make a fair share of the entries, one of the application's own is surest. */
+/* Of the lines that make a fair share of the entries, one of the application's own is surest,
+ * and above all the one that also stores them. */
 static const struct census_row *main_entries(const struct holder_judge *holders,
-                                             const struct entry_rows *rows)
+                                             const struct entry_rows *rows, const struct finding_cause *storer)
 {
     uint64_t most_objects, best_score = 0;
     uint32_t depth = depth_of_entries(holders, rows, &most_objects);
@@ -104,7 +105,8 @@ static const struct census_row *main_entries(const struct holder_judge *holders,
         if (holders->depths[row->path].steps != depth || row->objects * 2 < most_objects)
             continue;
         bool is_own = source_is_application(row->file, holders->judge->verdict->directory);
-        uint64_t score = row->objects + (is_own ? most_objects : 0);
+        bool stores = same_cause(storer, &(struct finding_cause){row->file, row->line, ""});
+        uint64_t score = row->objects + (uint64_t)(is_own + stores) * most_objects;
         if (score > best_score) {
             best = row;
             best_score = score;
@@ -193,13 +195,36 @@ static struct error *name_holder(struct judge *judge, struct finding *finding, u
                   : error_no_memory();
 }
 
+/* Few allocations have a stack, so those of a library's line that many callers share may all be of
+ * innocent ones. The stack that stores the entries is then the better witness. */
+static struct error *find_cause(struct judge *judge, struct finding *finding,
+                                const struct census_row *entries, struct appender appender)
+{
+    struct origin_trace origin = {0};
+    if (entries)
+        TRY(trace_origin(&judge->object_stacks,
+                         &(struct finding_part){entries->class_name, entries->file, entries->line, {0}},
+                         OF_SURVIVORS, &origin));
+    bool is_sure = origin.cause.file && entries &&
+                   (entries->objects * 2 > origin.allocated ||
+                    source_is_application(entries->file, judge->verdict->directory));
+    if (!is_sure && (appender.cause.file || !origin.stack))
+        return finding_set_appender(finding, appender);
+    if (appender.cause.file && !same_cause(&appender.cause, &origin.cause))
+        TRY(finding_add_detail(judge->verdict, finding, "Its entries are added at %s:%u.",
+                               source_of(appender.cause.file, judge->verdict->directory).short_path,
+                               appender.cause.line));
+    return finding_set_origin(finding, &origin);
+}
+
 static struct error *add_holder(struct holder_judge *holders, size_t index, enum trend trend)
 {
     struct judge *judge = holders->judge;
     const struct trend_clock *clock = &judge->objects.clock;
     const struct growth_holder *holder = &judge->growth.holders.items[index];
     const struct step *step = &holders->steps[holder->path];
-    const struct census_row *entries = main_entries(holders, &holders->entries[index]);
+    struct appender appender = main_appender(judge, holder->path);
+    const struct census_row *entries = main_entries(holders, &holders->entries[index], &appender.cause);
     bool running = trend != TREND_BOUNDED &&
                    trend_of(clock, holders->running[index].at, LEAST_THREADS) != TREND_BOUNDED;
     bool is_filling = trend != TREND_BOUNDED && !running && has_real_limit(judge, holder);
@@ -231,13 +256,7 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
         finding_is_suspect(finding))
         TRY(finding_add_detail(judge->verdict, finding,
                                "Most of it is memory from malloc that these objects own."));
-    if (!entries)
-        return NULL;
-    struct origin_trace origin;
-    TRY(trace_origin(&judge->object_stacks,
-                     &(struct finding_part){entries->class_name, entries->file, entries->line, {0}},
-                     OF_SURVIVORS, &origin));
-    return finding_set_origin(finding, &origin);
+    return find_cause(judge, finding, entries, appender);
 }
 
 /* A few small objects can keep stacks, or much memory of a C library. */

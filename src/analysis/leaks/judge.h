@@ -107,6 +107,16 @@ bool same_cause(const struct finding_cause *a, const struct finding_cause *b);
 MUST_CHECK struct error *verdict_text(struct verdict *verdict, const char **text,
                                       const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* appends.c */
+struct appender {
+    const struct append *append; /* null if none was seen */
+    struct finding_cause cause;
+};
+
+struct appender main_appender(const struct judge *judge, uint32_t path);
+/* Sets its stack and its cause. */
+MUST_CHECK struct error *finding_set_appender(struct finding *finding, struct appender appender);
+
 /* details.c */
 MUST_CHECK struct error *describe_holder(struct judge *judge, struct finding *finding,
                                          const struct growth_holder *holder);

@@ -110,6 +110,8 @@ static struct error *add_part(struct judge *judge, enum finding_kind kind, enum 
         return NULL;
     TRY(finding_add(judge, kind, trend, &finding));
     finding->subject = subject;
+    if (kind == KIND_MAPPING)
+        TRY(finding_set_appender(finding, main_appender(judge, APPENDS_OF_MMAP)));
     return finding_set_sizes(judge, finding, &judge->memory.clock, bytes->at);
 }
 
