@@ -77,12 +77,12 @@ static struct shape shape_of(const struct trend_clock *clock, const double *size
     return shape;
 }
 
-/* Chance makes a ragged rise more easily than an even one. So each interval without a rise doubles
- * the gain that is needed, and each reading that a short run lacks doubles it twice. */
+/* Chance makes a ragged or short rise more easily than a long and even one. So the gain that is
+ * needed doubles for each interval without a rise, and for each two that the run lacks. */
 static double needed_gain(const struct shape *shape, double least)
 {
-    size_t lacking = TREND_ENOUGH_READINGS - MIN(shape->clock->count, TREND_ENOUGH_READINGS);
-    return ldexp(least, (int)(shape->last - shape->rises + 2 * lacking));
+    double lacking = (double)(TREND_MOST_READINGS - shape->clock->count);
+    return least * exp2((double)(shape->last - shape->rises) + lacking / 2);
 }
 
 /* A memo over a finite set of keys gains less in each third of the run than in the one before. */

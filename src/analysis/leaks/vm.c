@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MOST_SITES 50
+#define UNEVENNESS 1.5 /* by which a steady leak may have been faster at first */
 
 static bool is_call_cache(const char *class_name)
 {
@@ -54,9 +55,11 @@ double warm_up_bytes(const struct judge *judge)
     struct sizes code = bytes_of(judge, is_vm_class);
     bool still_requires =
         required_files(judge, clock->count - 1) > required_files(judge, trend_start(clock));
+    double gain = code.at[clock->count - 1] - code.at[0];
+    double minutes = (clock->seconds[clock->count - 1] - clock->seconds[0]) / 60;
     if (!still_requires && trend_of(clock, code.at, TREND_LEAST_BYTES) == TREND_GROWING)
-        return 0;
-    return MAX(code.at[clock->count - 1] - code.at[0], 0);
+        gain -= trend_per_minute(clock, code.at) * minutes * UNEVENNESS;
+    return MAX(gain, 0);
 }
 
 static int compare_objects(const void *left, const void *right)
