@@ -6,6 +6,7 @@
 
 #define MOST_SITES 50
 #define LEAST_BLOCKS 3
+#define PAGE_HEADER_SHARE 0.04 /* Ruby has a block for each heap page, of less than this size */
 
 /* A site whose blocks ended larger than they began. */
 struct suspect {
@@ -88,8 +89,11 @@ static struct error *judge_group(struct judge *judge, struct suspect *first, str
             blocks.at[i] += (double)block_total_at(judge, i, suspect->id).blocks;
             bytes.at[i] += (double)block_total_at(judge, i, suspect->id).bytes;
         }
+    struct sizes pages = part_sizes(judge, RSS_HEAP_PAGES);
+    if (first->is_in_ruby)
+        least = LEAST_SPREAD_BYTES + trend_gain(clock, pages.at) * PAGE_HEADER_SHARE;
+    enum trend trend = trend_of(clock, bytes.at, least);
     /* Ruby's own tables are few blocks that grow in steps, and a holder has their contents. */
-    enum trend trend = trend_of(clock, bytes.at, first->is_in_ruby ? LEAST_SPREAD_BYTES : least);
     if (first->is_in_ruby && !judge->series->by_profile)
         trend = MIN(trend, trend_of(clock, blocks.at, LEAST_BLOCKS));
     if (trend == TREND_BOUNDED)

@@ -95,7 +95,8 @@ static uint32_t depth_of_entries(const struct holder_judge *holders, const struc
 /* Of the lines that make a fair share of the entries, one of the application's own is surest,
  * and above all the one that also stores them. */
 static const struct census_row *main_entries(const struct holder_judge *holders,
-                                             const struct entry_rows *rows, const struct finding_cause *storer)
+                                             const struct entry_rows *rows,
+                                             const struct finding_cause *storer)
 {
     uint64_t most_objects, best_score = 0;
     uint32_t depth = depth_of_entries(holders, rows, &most_objects);
@@ -202,9 +203,10 @@ static struct error *find_cause(struct judge *judge, struct finding *finding,
 {
     struct origin_trace origin = {0};
     if (entries)
-        TRY(trace_origin(&judge->object_stacks,
-                         &(struct finding_part){entries->class_name, entries->file, entries->line, {0}},
-                         OF_SURVIVORS, &origin));
+        TRY(trace_origin(
+            &judge->object_stacks,
+            &(struct finding_part){entries->class_name, entries->file, entries->line, {0}},
+            OF_SURVIVORS, &origin));
     bool is_sure = origin.cause.file && entries &&
                    (entries->objects * 2 > origin.allocated ||
                     source_is_application(entries->file, judge->verdict->directory));
@@ -224,7 +226,8 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
     const struct growth_holder *holder = &judge->growth.holders.items[index];
     const struct step *step = &holders->steps[holder->path];
     struct appender appender = main_appender(judge, holder->path);
-    const struct census_row *entries = main_entries(holders, &holders->entries[index], &appender.cause);
+    const struct census_row *entries =
+        main_entries(holders, &holders->entries[index], &appender.cause);
     bool running = trend != TREND_BOUNDED &&
                    trend_of(clock, holders->running[index].at, LEAST_THREADS) != TREND_BOUNDED;
     bool is_filling = trend != TREND_BOUNDED && !running && has_real_limit(judge, holder);
@@ -326,6 +329,8 @@ struct error *judge_holders(struct judge *judge)
     TRY(survey(&holders));
     for (size_t i = 0; i < judge->growth.holders.count; i++) {
         enum trend trend = trend_of_holder(&holders, i);
+        for (size_t at = 0; trend == TREND_BOUNDED && at < judge->objects.clock.count; at++)
+            judge->replaced.at[at] += holders.wrapped[i].at[at];
         if (trend == TREND_BOUNDED ? may_be_cache(&holders, &judge->growth.holders.items[i])
                                    : !only_shares(&holders, i))
             TRY(add_holder(&holders, i, trend));

@@ -36,6 +36,8 @@ struct judge {
 
     struct timeline objects, memory;
     struct growth growth; /* over `objects` */
+    /* The C memory of new entries in full caches, and so about that of the entries before them. */
+    struct sizes replaced;
     struct findings findings;
 };
 
