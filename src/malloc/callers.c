@@ -2,6 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/native.h"
+#include "memattach/os/elf/debug_files.h"
 #include "memattach/os/elf/function_names.h"
 
 #include <limits.h>
@@ -51,6 +52,21 @@ void callers_refresh(struct callers *callers)
     callers->libraries.count = kept;
 }
 
+/* The library's separate debug file in the process's root or in ours, or -1. */
+static int open_debug_file(pid_t pid, const struct mapping *start, int file)
+{
+    struct debug_places places;
+    debug_places_find(&places, file, start->name);
+    for (size_t i = 0; i < 2 * places.count; i++) {
+        int debug_file =
+            proc_open_in_root(i < places.count ? pid : getpid(), places.paths[i % places.count]);
+        if (debug_file >= 0 && debug_file_matches(file, debug_file))
+            return debug_file;
+        scope_close(&debug_file);
+    }
+    return -1;
+}
+
 /* A library that cannot be read is no error: its functions have no names. */
 static void load(const struct callers *callers, const struct mapping *start,
                  struct caller_library *library)
@@ -63,8 +79,10 @@ static void load(const struct callers *callers, const struct mapping *start,
 
     AUTO_CLOSE int file = -1;
     error_destroy(mapped_file_open(callers->process->pid, start, &file));
+    AUTO_CLOSE int debug_file = file < 0 ? -1 : open_debug_file(callers->process->pid, start, file);
     if (succeeded(image_load(&library->image, &callers->process->memory, start->start)))
-        error_destroy(function_names_init(&library->names, &library->image, file));
+        error_destroy(function_names_init(&library->names, &library->image,
+                                          debug_file < 0 ? file : debug_file));
 }
 
 static struct error *find_library(struct callers *callers, const struct mapping *start,
@@ -113,12 +131,14 @@ struct error *callers_name(struct callers *callers, uint64_t return_address, con
     TRY(find_library(callers, start, &library));
     *name = library->name;
     *function = function_names_find(&library->names, address);
-    if (*function)
+    if (*function) {
+        *function = demangle(*function, &callers->name);
         return NULL;
+    }
     struct range bounds;
     address = image_function(&library->image, address, &bounds) ? bounds.start : address;
-    (void)snprintf(callers->offset, sizeof(callers->offset), "%#lx",
+    (void)snprintf(callers->name.text, sizeof(callers->name.text), "%#lx",
                    address - (library->image.segments.count ? library->image.bias : start->start));
-    *function = callers->offset;
+    *function = callers->name.text;
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* Names the library and function that a return address lies in. */
 #pragma once
 
+#include "memattach/os/elf/demangle.h"
 #include "memattach/os/proc/maps.h"
 #include "memattach/os/proc/process.h"
 
@@ -12,7 +13,7 @@ struct callers {
     struct maps maps;
     struct VEC(struct caller_library *) libraries;
     double read_at;
-    char offset[24];
+    struct demangled name; /* of the latest function, unless a table has it */
 };
 
 void callers_deinit(struct callers *callers);

@@ -71,6 +71,10 @@ static bool is_side_of(const struct judge *judge, const struct finding *fault,
     if (is_same_c_code(fault, side) ||
         (fault->kind == KIND_THREADS && comes_with_threads(fault, side)))
         return true;
+    /* A new name goes into several tables, and some of them show no line. */
+    if (fault->kind == KIND_VM && side->kind == KIND_VM && side->is_in_ruby &&
+        (!fault->cause.file || !side->cause.file))
+        return true;
     bool is_bookkeeping = side->is_in_ruby && fault->kind != KIND_NATIVE &&
                           (side->kind == KIND_NATIVE || !side->cause.file);
     if (is_bookkeeping &&

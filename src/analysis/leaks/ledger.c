@@ -5,6 +5,7 @@
 #define MOST_SITES 50
 /* Ruby lets this much gather from malloc before it starts a GC. */
 #define USUAL_GARBAGE_BYTES (16 << 20)
+#define LARGE_SHARE 0.25 /* of RSS */
 
 struct garbage {
     struct sizes lasting; /* old objects, which wait for a major GC */
@@ -60,10 +61,10 @@ static struct garbage garbage_of(const struct judge *judge)
     return garbage;
 }
 
-/* Garbage is a fault only if the GC is off or does not know its size, or if it rises past what Ruby
- * usually allows. */
+/* Garbage is a fault if the GC is off. Otherwise it must raise RSS by more than Ruby usually
+ * allows: steadily, or between GCs that are rare because they do not know its size. */
 static enum trend trend_of_garbage(const struct judge *judge, const struct garbage *garbage,
-                                   const struct sizes *piled)
+                                   const struct sizes *piled, double explained)
 {
     const struct trend_clock *clock = &judge->memory.clock;
     const struct memory_reading *last = memory_at(judge, clock->count - 1);
@@ -72,11 +73,13 @@ static enum trend trend_of_garbage(const struct judge *judge, const struct garba
     enum trend trend = trend_of(clock, piled->at, LEAST_PART_BYTES);
     if (last->gc_is_disabled && !has_gc)
         return trend;
+    double rss_rise = peak_of(clock, &rss) - rss.at[0] - explained;
     double c_peak = peak_of(clock, &garbage->of_c_code);
-    if (c_peak > USUAL_GARBAGE_BYTES && (peak_of(clock, &rss) - rss.at[0]) * 2 > c_peak)
+    if (garbage->has_few_gcs && rss_rise * 2 > c_peak &&
+        c_peak > MAX(USUAL_GARBAGE_BYTES, rss.at[0] * LARGE_SHARE))
         return TREND_GROWING;
-    if (piled->at[clock->count - 1] - piled->at[0] > USUAL_GARBAGE_BYTES)
-        return trend;
+    if (MIN(rss_rise, piled->at[clock->count - 1] - piled->at[0]) > USUAL_GARBAGE_BYTES)
+        return MIN(trend, trend_of(clock, rss.at, LEAST_PART_BYTES));
     /* Only a GC shows whether a dead object frees what it points to. */
     enum trend in_c_code = trend_of(clock, garbage->of_c_code.at, LEAST_SPREAD_BYTES);
     return has_gc ? TREND_BOUNDED : MIN(in_c_code, TREND_UNSETTLED);
@@ -98,6 +101,7 @@ static struct error *add_garbage_sites(struct judge *judge, struct finding *find
         peak = piled->at[i] > piled->at[peak] ? i : peak;
     const char *class_name = NULL;
     uint64_t most = 0;
+    double listed_share = 0;
     for (size_t id = 0; id < memory_at(judge, peak)->sites.count; id++) {
         struct block_total total = block_total_at(judge, peak, id);
         const struct block_site *site = block_site_of(judge, id);
@@ -106,14 +110,18 @@ static struct error *add_garbage_sites(struct judge *judge, struct finding *find
             continue;
         class_name = total.garbage_bytes > most ? total.garbage_class : class_name;
         most = MAX(most, total.garbage_bytes);
+        listed_share += share;
         struct finding_size size = {.bytes = total.garbage_bytes,
                                     .bytes_per_minute =
                                         finding->size.bytes_per_minute * MIN(share, 1)};
         TRY(VEC_PUSH(&finding->sites,
                      (struct finding_part){site->caller, site->file, (uint32_t)site->line, size}));
     }
-    if (!class_name)
+    /* Most of it may be in slots, or be older than the attach. */
+    if (!class_name || listed_share < 0.5) {
+        finding->sites.count = 0;
         return NULL;
+    }
     VEC_SORT(&finding->sites, compare_bytes);
     finding->is_native = true;
     finding->holder_class = finding->sites.items->class_name;
@@ -150,160 +158,67 @@ struct error *judge_garbage(struct judge *judge, double *explained)
     bool counts_young = garbage.has_few_gcs ||
                         peak_of(clock, &garbage.of_c_code) > USUAL_GARBAGE_BYTES ||
                         trend_of(clock, garbage.all.at, LEAST_PART_BYTES) != TREND_BOUNDED;
-    const struct sizes *piled)
-    {
-        const struct trend_clock *clock = &judge->memory.clock;
-        const struct memory_reading *last = memory_at(judge, clock->count - 1);
-        struct sizes rss = allocator_sizes(judge);
-        bool has_gc = last->gcs > memory_at(judge, 0)->gcs;
-        enum trend trend = trend_of(clock, piled->at, LEAST_PART_BYTES);
-        if (last->gc_is_disabled && !has_gc)
-            return trend;
-        double c_peak = peak_of(clock, &garbage->of_c_code);
-        if (c_peak > USUAL_GARBAGE_BYTES && (peak_of(clock, &rss) - rss.at[0]) * 2 > c_peak)
-            return TREND_GROWING;
-        if (piled->at[clock->count - 1] - piled->at[0] > USUAL_GARBAGE_BYTES)
-            return trend;
-        /* Only a GC shows whether a dead object frees what it points to. */
-        enum trend in_c_code = trend_of(clock, garbage->of_c_code.at, LEAST_SPREAD_BYTES);
-        return has_gc ? TREND_BOUNDED : MIN(in_c_code, TREND_UNSETTLED);
-    }
+    const struct sizes *piled = counts_young ? &garbage.all : &garbage.lasting;
+    struct sizes rss = allocator_sizes(judge);
+    enum trend trend = trend_of_garbage(judge, &garbage, piled, *explained);
+    double rss_gain = trend_gain(clock, rss.at) - *explained;
+    double room = counts_young ? peak_of(clock, piled) : climb_of(clock, piled);
+    *explained += room;
+    if (trend == TREND_BOUNDED && MIN(rss_gain, room) < LEAST_PART_BYTES)
+        return NULL;
 
-    static int compare_bytes(const void *left, const void *right)
-    {
-        const struct finding_part *a = left, *b = right;
-        return COMPARE(b->size.bytes, a->size.bytes);
-    }
+    struct finding *finding = NULL;
+    TRY(finding_add(judge, KIND_GARBAGE, trend, &finding));
+    finding->subject = "dead objects that wait for a GC";
+    finding->is_in_ruby = true;
+    TRY(finding_set_sizes(judge, finding, clock, piled->at));
+    /* Its size falls at each GC, but RSS follows its peak. */
+    if (peak_of(clock, piled) > piled->at[clock->count - 1] || finding->size.bytes_per_minute <= 0)
+        finding->size.bytes_per_minute = (peak_of(clock, piled) - piled->at[0]) * 60 /
+                                         (clock->seconds[clock->count - 1] - clock->seconds[0]);
+    finding->new_bytes = (uint64_t)room;
+    /* With the GC off, no line that allocates is to blame. */
+    if (memory_at(judge, clock->count - 1)->gc_is_disabled)
+        return NULL;
+    TRY(add_garbage_sites(judge, finding, piled));
+    return finding->sites.count ? NULL : blame_busiest(&judge->object_stacks, finding);
+}
 
-    /* The sites of the garbage's blocks, at the reading with most garbage. */
-    static struct error *add_garbage_sites(struct judge * judge, struct finding * finding,
-                                           const struct sizes *piled)
-    {
-        const struct trend_clock *clock = &judge->memory.clock;
-        size_t peak = 0;
-        for (size_t i = 1; i < clock->count; i++)
-            peak = piled->at[i] > piled->at[peak] ? i : peak;
-        const char *class_name = NULL;
-        uint64_t most = 0;
-        for (size_t id = 0; id < memory_at(judge, peak)->sites.count; id++) {
-            struct block_total total = block_total_at(judge, peak, id);
-            const struct block_site *site = block_site_of(judge, id);
-            double share = (double)total.garbage_bytes / MAX(piled->at[peak], 1);
-            if (share * MOST_SITES < 1)
-                continue;
-            class_name = total.garbage_bytes > most ? total.garbage_class : class_name;
-            most = MAX(most, total.garbage_bytes);
-            struct finding_size size = {.bytes = total.garbage_bytes,
-                                        .bytes_per_minute =
-                                            finding->size.bytes_per_minute * MIN(share, 1)};
-            TRY(VEC_PUSH(&finding->sites, (struct finding_part){site->caller, site->file,
-                                                                (uint32_t)site->line, size}));
-        }
-        if (!class_name)
-            return NULL;
-        VEC_SORT(&finding->sites, compare_bytes);
-        finding->is_native = true;
-        finding->holder_class = finding->sites.items->class_name;
-        finding->is_in_ruby =
-            is_rubys_own(judge, &(struct block_site){.caller = finding->holder_class});
-        struct origin_trace origin;
-        TRY(trace_origin(&judge->block_stacks, finding->sites.items, OF_ALL, &origin));
-        TRY(finding_set_origin(finding, &origin));
-        return verdict_text(judge->verdict, &finding->subject, "dead %s objects that wait for a GC",
-                            class_name);
-    }
+struct error *judge_rest(struct judge *judge, double explained)
+{
+    const struct trend_clock *clock = &judge->memory.clock;
+    struct sizes rss = allocator_sizes(judge);
+    struct garbage garbage = garbage_of(judge);
+    double gain = trend_gain(clock, rss.at), rest = gain - explained;
+    if (rest < LEAST_PART_BYTES || rest * 2 < gain)
+        return NULL;
+    /* An allocator needs room for the most garbage that there ever is, and finds it by degrees. */
+    bool exceeds_garbage = rest > peak_of(clock, &garbage.all) + LEAST_PART_BYTES;
+    bool is_regular = trend_of(clock, rss.at, LEAST_PART_BYTES) == TREND_GROWING;
+    bool goes_on = trend_of(clock, rss.at, LEAST_PART_BYTES / 32.0) != TREND_BOUNDED;
+    if (!is_regular && !(exceeds_garbage && goes_on))
+        return NULL;
 
-    /* Garbage in slots alone has no block to tell its line, but that line allocates most. */
-    static struct error *blame_busiest(struct stack_index * stacks, struct finding * finding)
-    {
-        const struct profile_site *best = NULL;
-        if (stacks->profile)
-            VEC_EACH (site, &stacks->profile->sites)
-                best = !best || site->counts.allocated_bytes > best->counts.allocated_bytes ? site
-                                                                                            : best;
-        if (!best)
-            return NULL;
-        struct origin_trace origin;
-        TRY(trace_origin(stacks,
-                         &(struct finding_part){best->class_name, best->file, best->line, {0}},
-                         OF_ALL, &origin));
-        return finding_set_origin(finding, &origin);
-    }
-
-    struct error *judge_garbage(struct judge * judge, double *explained)
-    {
-        const struct trend_clock *clock = &judge->memory.clock;
-        struct garbage garbage = garbage_of(judge);
-        /* Young garbage that every interval clears away cannot make RSS rise for long. */
-        bool counts_young =
-            garbage.has_few_gcs || peak_of(clock, &garbage.of_c_code) > USUAL_GARBAGE_BYTES;
-        const struct sizes *piled = counts_young ? &garbage.all : &garbage.lasting;
-        struct sizes rss = allocator_sizes(judge);
-        enum trend trend = trend_of_garbage(judge, &garbage, piled);
-        double rss_gain = trend_gain(clock, rss.at) - *explained;
-        double room = counts_young ? peak_of(clock, piled) : climb_of(clock, piled);
-        *explained += room;
-        if (trend == TREND_BOUNDED && MIN(rss_gain, room) < LEAST_PART_BYTES)
-            return NULL;
-
-        struct finding *finding = NULL;
-        TRY(finding_add(judge, KIND_GARBAGE, trend, &finding));
-        finding->subject = "dead objects that wait for a GC";
-        finding->is_in_ruby = true;
-        TRY(finding_set_sizes(judge, finding, clock, piled->at));
-        /* Its size falls at each GC, so its rate is that of its rises. */
-        double rises = 0, seconds = 0;
-        for (size_t i = 1; i < clock->count; i++) {
-            rises += MAX(piled->at[i] - piled->at[i - 1], 0);
-            seconds +=
-                piled->at[i] > piled->at[i - 1] ? clock->seconds[i] - clock->seconds[i - 1] : 0;
-        }
-        finding->size.bytes_per_minute = seconds > 0 ? rises / seconds * 60 : 0;
-        finding->new_bytes = (uint64_t)room;
-        /* With the GC off, no line that allocates is to blame. */
-        if (memory_at(judge, clock->count - 1)->gc_is_disabled)
-            return NULL;
-        TRY(add_garbage_sites(judge, finding, piled));
-        return finding->sites.count ? NULL : blame_busiest(&judge->object_stacks, finding);
-    }
-
-    struct error *judge_rest(struct judge * judge, double explained)
-    {
-        const struct trend_clock *clock = &judge->memory.clock;
-        struct sizes rss = allocator_sizes(judge);
-        struct garbage garbage = garbage_of(judge);
-        double gain = trend_gain(clock, rss.at), rest = gain - explained;
-        if (rest < LEAST_PART_BYTES || rest * 2 < gain)
-            return NULL;
-        /* An allocator needs room for the most garbage that there ever is, and finds it by degrees.
-         */
-        bool exceeds_garbage = rest > peak_of(clock, &garbage.all) + LEAST_PART_BYTES;
-        bool is_regular = trend_of(clock, rss.at, LEAST_PART_BYTES) == TREND_GROWING;
-        bool goes_on = trend_of(clock, rss.at, LEAST_PART_BYTES / 32.0) != TREND_BOUNDED;
-        if (!is_regular && !(exceeds_garbage && goes_on))
-            return NULL;
-
-        struct sizes free_bytes = part_sizes(judge, RSS_MALLOC_FREE);
-        struct sizes pages = part_sizes(judge, RSS_HEAP_PAGES);
-        bool can_tell = parts_are_known(judge);
-        bool in_malloc = can_tell && trend_gain(clock, free_bytes.at) * 2 > rest;
-        bool in_pages =
-            can_tell && !judge->series->by_profile && trend_gain(clock, pages.at) * 2 > rest;
-        /* Without a snapshot, garbage looks the same as a leak. */
-        bool is_sure = is_regular && exceeds_garbage && (in_malloc || !judge->series->by_profile);
-        struct finding *finding = NULL;
-        TRY(finding_add(judge, in_malloc || in_pages ? KIND_FRAGMENTATION : KIND_UNKNOWN,
-                        is_sure ? TREND_GROWING : TREND_UNSETTLED, &finding));
-        finding->subject = in_malloc  ? "memory that is free, but held by malloc"
-                           : in_pages ? "empty slots in Ruby's heap pages"
-                                      : "RSS that no object or malloc block explains";
-        finding->is_in_ruby = !in_malloc && in_pages;
-        struct sizes bytes = {0};
-        for (size_t i = 0; i < clock->count; i++)
-            bytes.at[i] =
-                (rss.at[i] - rss.at[0]) * rest / gain + (in_malloc ? free_bytes.at[0] : 0);
-        TRY(finding_set_sizes(judge, finding, clock, bytes.at));
-        if (finding->kind == KIND_UNKNOWN)
-            return NULL;
-        return blame_busiest(in_malloc ? &judge->block_stacks : &judge->object_stacks, finding);
-    }
+    struct sizes free_bytes = part_sizes(judge, RSS_MALLOC_FREE);
+    struct sizes pages = part_sizes(judge, RSS_HEAP_PAGES);
+    bool can_tell = parts_are_known(judge);
+    bool in_malloc = can_tell && trend_gain(clock, free_bytes.at) * 2 > rest;
+    bool in_pages =
+        can_tell && !judge->series->by_profile && trend_gain(clock, pages.at) * 2 > rest;
+    /* Without a snapshot, garbage looks the same as a leak. */
+    bool is_sure = is_regular && exceeds_garbage && (in_malloc || !judge->series->by_profile);
+    struct finding *finding = NULL;
+    TRY(finding_add(judge, in_malloc || in_pages ? KIND_FRAGMENTATION : KIND_UNKNOWN,
+                    is_sure ? TREND_GROWING : TREND_UNSETTLED, &finding));
+    finding->subject = in_malloc  ? "memory that is free, but held by malloc"
+                       : in_pages ? "empty slots in Ruby's heap pages"
+                                  : "RSS that no object or malloc block explains";
+    finding->is_in_ruby = !in_malloc && in_pages;
+    struct sizes bytes = {0};
+    for (size_t i = 0; i < clock->count; i++)
+        bytes.at[i] = (rss.at[i] - rss.at[0]) * rest / gain + (in_malloc ? free_bytes.at[0] : 0);
+    TRY(finding_set_sizes(judge, finding, clock, bytes.at));
+    if (finding->kind == KIND_UNKNOWN)
+        return NULL;
+    return blame_busiest(in_malloc ? &judge->block_stacks : &judge->object_stacks, finding);
+}

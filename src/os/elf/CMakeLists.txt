@@ -1,2 +1,3 @@
 pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET GLOBAL libelf)
-memattach_library(ma_base PkgConfig::LIBELF)
+find_library(LIBIBERTY iberty REQUIRED) # for its demanglers; it comes only as an archive
+memattach_library(ma_base PkgConfig::LIBELF ${LIBIBERTY})

@@ -15,6 +15,9 @@ static struct error *add(struct function_names *names, const struct image *image
         return NULL;
     size_t length = strnlen(name, MIN(capacity, NAME_LIMIT));
     const char *dot = length ? memchr(name + 1, '.', length - 1) : NULL;
+    /* In a Rust name, two dots stand for "::". */
+    while (dot && dot + 1 < name + length && dot[1] == '.')
+        dot = memchr(dot + 2, '.', (size_t)(name + length - dot - 2));
     uint64_t start = image->bias + symbol->st_value;
     uint32_t id = 0;
     TRY(intern(&names->texts, name, dot ? (size_t)(dot - name) : length, &id));

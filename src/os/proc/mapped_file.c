@@ -36,3 +36,10 @@ struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *fi
                          mapping->name);
     return NULL;
 }
+
+int proc_open_in_root(pid_t pid, const char *path)
+{
+    char full[PATH_MAX + 32];
+    (void)snprintf(full, sizeof(full), "/proc/%d/root%s", pid, path);
+    return open_if_same(full, NULL, false);
+}

@@ -39,6 +39,8 @@ const char *mapping_file_name(const struct mapping *mapping);
 
 /* Opens for reading the very file that a process has mapped, whatever is at its path by now. */
 MUST_CHECK struct error *mapped_file_open(pid_t pid, const struct mapping *mapping, int *file);
+/* Opens a regular file by its absolute path in the process's root, to read it. -1 on failure. */
+int proc_open_in_root(pid_t pid, const char *path);
 
 /* An address for `size` free bytes between `low` and `high`, out of the way of the heap, the stack
  * and the kernel's next choices; 0 if there is none. */
