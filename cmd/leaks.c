@@ -76,13 +76,12 @@ static struct error *start_with(struct run_loop *loop, const struct probe_ops *p
     return run_loop_start(loop, "wait at least 10 s, then press Ctrl-C for the verdict");
 }
 
-/* Follows malloc too where it can. `refusal` gets the reason why it cannot, in malloc'ed text. */
-static struct error *attach(struct run_loop *loop, char **refusal)
+/* Follows malloc too where it can. */
+static struct error *attach(struct run_loop *loop)
 {
     struct error *error = start_with(loop, &malloc_probe);
     if (!error || error->kind != ERROR_FAILED)
         return error;
-    *refusal = strdup(error->message);
     error_destroy(error);
     return start_with(loop, NULL);
 }
@@ -91,17 +90,15 @@ static struct error *run_leaks(struct options *options, int *status)
 {
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     TRY(targets_choose(options));
-    AUTO_FREE char *refusal = NULL;
     TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     warn_of_pauses(options);
-    TRY(attach(&loop, &refusal));
+    TRY(attach(&loop));
 
     AUTO(gatherer_deinit)
     struct gatherer gatherer = {.session = loop.session,
                                 .snapshot = run_loop_snapshot_options(&loop),
                                 .duration = options->duration,
-                                .evidence.no_snapshot = options->no_snapshot,
-                                .evidence.malloc_refusal = refusal};
+                                .evidence.no_snapshot = options->no_snapshot};
     gatherer.snapshot.skip_digests = true;
     gatherer.snapshot.strings = false; /* a verdict shows no contents */
     struct error *error = gather(&loop, &gatherer);

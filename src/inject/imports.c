@@ -82,9 +82,9 @@ static struct error *hook_one_entry(struct imports *imports, const struct maps *
     }
     if (start && !hooked)
         TRY(library_hook_entry(library, hook->entry, hook->wrapper, &hook->filter, &hooked));
-    hook->wrapper = hooked ? 0 : hook->wrapper;
+    hook->wrapper = hooked || hook->is_optional ? 0 : hook->wrapper;
     imports->facts.entries += hooked;
-    imports->facts.missed_entries += !hooked;
+    imports->facts.missed_entries += !hooked && !hook->is_optional;
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #define MOST_SCANNED_BYTES (UINT64_C(4) << 20)
 /* A library may keep a pointer past a header of its own, or to the first aligned address. */
 #define MOST_OFFSET 4096
+#define GENERATION_SLACK 2 /* a block has the GC count of when it was read, not allocated */
 #define FILTER_BITS 22
 #define HEAP_PAGE_ALIGNMENT 16384
 
@@ -88,8 +89,8 @@ static const struct live_item *block_at(const struct scan *scan, uint64_t pointe
  * for what a living wrapper gathers later, which a snapshot cannot see grow. */
 static bool may_own(const struct owner *owner, const struct live_item *block, bool is_in_slot)
 {
-    bool is_older = block->generation + 1 < owner->generation;
-    bool is_later = block->generation > owner->generation + 1;
+    bool is_older = block->generation + GENERATION_SLACK < owner->generation;
+    bool is_later = block->generation > owner->generation + GENERATION_SLACK;
     return is_in_slot || !(is_older || (is_later && owner->is_wrapper && owner->node != HEAP_NONE));
 }
 

@@ -24,12 +24,29 @@ class LeakKindsTest < LiveTest
     define_method("test_each_has_its_holder_on_#{ruby.version.tr('.', '_')}") { check_kinds(ruby) }
   end
 
+  # The line that makes the entries, or that appends where there are none, or where threads wait.
+  CAUSES = { "$events" => "Item.new", "Kinds::CALLBACKS" => "CALLBACKS <<",
+             "Kinds -> @log" => "@log <<", "Kinds::INTEGERS" => "INTEGERS <<",
+             "Kinds::INTEGER_BACKLOG" => "INTEGER_BACKLOG <<", "Kinds -> @chain" => "@chain =",
+             "(threads)" => "Thread.new { sleep }" }.freeze
+
+  def assert_causes(report)
+    assert_equal CAUSES.transform_values { site_of(_1) },
+                 CAUSES.keys.to_h { [_1, cause(finding(report, _1))] }
+    kinds = findings(report, "growing").to_h { _1.values_at("holder", "kind") }
+    assert_equal({ "(threads)" => "threads", "Kinds::Generated" => "vm" },
+                 kinds.reject { |_, kind| kind == "retained" })
+    assert_match(/captures self \(Kinds\) and kept/,
+                 finding(report, "Kinds::CALLBACKS")["details"].join)
+  end
+
   def check_kinds(ruby)
     target = start_kinds(LEAKS.keys + %w[full_cache memo window], ruby:)
     report = finish_with("growing", hunt(target))
-    assert_equal LEAKS.values.sort, holders(report).sort
+    assert_equal LEAKS.values.sort, holders(report).sort_by(&:to_s), report["text"].join("\n")
     assert_includes holders(report, "bounded"), "Kinds::FULL"
 
+    assert_causes(report)
     by_name = finding(report, "Kinds::BY_NAME")
     assert_equal [site_of("BY_NAME[")], sites(by_name).uniq
     assert_in_epsilon by_name["length_per_minute"], by_name["objects_per_minute"], 0.05

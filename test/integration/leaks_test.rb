@@ -1,8 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "support/cgroups"
+require_relative "support/classic_target"
 require_relative "support/leak_hunt"
 
 class LeaksTest < LiveTest
+  include Cgroups
   include LeakHunt
 
   HARMLESS = %w[churn full_cache memo cleared window].freeze
@@ -39,10 +42,33 @@ class LeaksTest < LiveTest
     assert_operator report.dig("processes", 0, "snapshots"), :>=, 3
   end
 
-  def test_a_leak_from_malloc_is_found_with_no_option
-    report = finish_with("growing", hunt(start_kinds(["native"])))
+  def test_a_leak_from_malloc_is_found_with_no_option_and_timed_against_the_limit
+    cgroup = new_cgroup("memory")
+    target = start_kinds(["native"], through: inside(cgroup))
+    leave_memory(cgroup, 1000)
+    report = finish_with("growing", hunt(target))
+    rates = report["rss"].values_at("bytes_per_minute", "explained_bytes_per_minute")
+    assert_in_delta 900 << 20, report["rss"]["seconds_to_limit"] / 60 * rates.max, 100 << 20
     found = findings(report, "growing").map { [_1["kind"], cause(_1), _1["c_method"]] }
     assert_equal [["native", site_of("Fiddle.malloc"), "Fiddle.malloc"]], found
+  end
+
+  def test_a_ruby_whose_malloc_cannot_be_followed_still_gets_a_verdict
+    target = own(ClassicTarget.new(ClassicTarget.built("one executable")))
+    report = assert_verdict("inconclusive", start_leaks(target, "--no-snapshot", "-d", 0.3))
+    assert_match(/malloc could not be followed/, report["notes"].join)
+  end
+
+  def test_known_and_slow_growth_can_be_kept_out_of_the_exit_status
+    run = hunt(start_kinds(%w[global slow]), "--ignore", "^.events$", "--min-growth", "200K")
+    report = finish_with("clean", run)
+    assert_equal %w[$events Kinds::SLOW], holders(report, "ignored").sort
+    events = finding(report, "$events")
+    assert_equal events["bytes_per_minute"] * 24 * 60, events["bytes_per_day"]
+
+    _, errors, status = memattach("leaks", "--min-growth", "fast")
+    assert_equal 2, status
+    assert_match(/--min-growth takes a size/, errors)
   end
 
   def test_without_snapshots_major_gcs_are_the_evidence

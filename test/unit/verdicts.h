@@ -156,6 +156,7 @@ static inline struct series *add_process(struct trial *trial, struct story story
     must(VEC_PUSH(&evidence->series, (struct series){.pid = PID + (int)evidence->series.count,
                                                      .last_seen = SECONDS,
                                                      .ruby_library = "libruby.so",
+                                                     .follows_malloc = true,
                                                      .allocated = (uint64_t)(SECONDS * BUSY)}));
     struct series *series = &evidence->series.items[evidence->series.count - 1];
     for (size_t i = 0; i < readings; i++) {

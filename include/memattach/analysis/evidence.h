@@ -50,7 +50,7 @@ struct memory_reading {
 
 /* A stack that was seen to add to the String, Array or Hash of a path, or to call mmap. */
 struct append {
-    uint32_t path; /* or APPENDS_OF_MMAP */
+    uint32_t path;                   /* or APPENDS_OF_MMAP */
     const struct heap_frame *frames; /* of Ruby code, innermost first */
     size_t depth;
     double weight; /* its samples, or the bytes that it mapped */
@@ -82,9 +82,8 @@ struct evidence {
     struct paths paths; /* shared by all censuses */
     struct VEC(struct series) series;
     double started;
-    size_t short_lived;         /* processes that ended before they had enough readings */
-    bool no_snapshot;           /* the user ruled snapshots out */
-    const char *malloc_refusal; /* why malloc could not be followed, or null */
+    size_t short_lived; /* processes that ended before they had enough readings */
+    bool no_snapshot;   /* the user ruled snapshots out */
 };
 
 void evidence_deinit(struct evidence *evidence);
@@ -99,6 +98,6 @@ void series_keep_memory(struct series *series);
 /* The total of a site in `memory[memory_count]`, which is added if it is new. */
 MUST_CHECK struct error *series_block_total(struct series *series, struct block_site site,
                                             struct block_total **total);
-MUST_CHECK struct error *series_add_append(struct series *series, struct paths *paths, uint32_t path,
-                                           const struct heap_frame *frames, size_t depth,
-                                           uint64_t weight);
+MUST_CHECK struct error *series_add_append(struct series *series, struct paths *paths,
+                                           uint32_t path, const struct heap_frame *frames,
+                                           size_t depth, uint64_t weight);

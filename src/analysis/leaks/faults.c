@@ -53,10 +53,13 @@ static bool is_old_version(const struct judge *judge, const struct finding *side
            side->size.objects <= MOST_COPIES;
 }
 
-/* Whether the side comes from a line on the way to starting the threads, as a pool's list of its
- * workers does. */
+/* Whether each thread brings a little of the side: blocks from before it runs any Ruby code, or
+ * objects from a line on the way to starting it, such as a pool's record of a worker. */
 static bool comes_with_threads(const struct finding *threads, const struct finding *side)
 {
+    if (side->is_native && !side->cause.file &&
+        side->size.objects_per_minute <= threads->size.objects_per_minute)
+        return true;
     VEC_EACH (site, &side->sites)
         VEC_EACH (frame, &threads->stack)
             if (site->line == frame->line && !strcmp(site->file, frame->file))
@@ -109,11 +112,11 @@ static struct error *absorb(struct judge *judge, struct finding *fault, struct f
             TRY(finding_parts_add(&fault->sites, *site));
         return NULL;
     }
+    if (side->is_native && fault->kind == KIND_THREADS)
+        return NULL;
     if (side->is_in_ruby)
         return finding_add_detail(judge->verdict, fault,
                                   "It includes the tables that Ruby keeps for these.");
-    if (side->is_native && fault->kind == KIND_THREADS)
-        return NULL;
     if (side->is_native)
         return finding_add_detail(judge->verdict, fault,
                                   "It includes blocks from malloc that %s does not free.",
@@ -130,8 +133,9 @@ static bool may_absorb(const struct judge *judge, const struct finding *fault,
 {
     if (fault == side || fault->is_duplicate || side->is_duplicate || !finding_is_suspect(side))
         return false;
+    bool goes_first = fault->kind == KIND_THREADS ? side->is_native : is_old_version(judge, side);
     return fault < side || (fault->kind == KIND_JIT && side->is_in_ruby) ||
-           (fault->status <= side->status && is_old_version(judge, side));
+           (fault->status <= side->status && goes_first);
 }
 
 struct error *join_faults(struct judge *judge)

@@ -80,11 +80,11 @@ static struct error *note_gaps(struct verdict *verdict, const struct series *ser
 struct error *note_caveats(struct verdict *verdict, const struct evidence *evidence)
 {
     bool by_profile = false;
-    if (evidence->malloc_refusal)
+    if (evidence->series.count && !evidence->series.items->follows_malloc)
         TRY(add_note(verdict,
                      "malloc could not be followed, so a leak in C code shows only in RSS, and has "
-                     "no line: %s.",
-                     evidence->malloc_refusal));
+                     "no line. `memattach check --native -p %d` says why.",
+                     evidence->series.items->pid));
     if (evidence->short_lived)
         TRY(add_note(verdict, "%zu processes ended too soon to be judged.", evidence->short_lived));
     VEC_EACH (series, &evidence->series) {

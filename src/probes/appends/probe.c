@@ -32,7 +32,8 @@ static struct error *add_hook(struct plan *plan, const struct image *image, cons
 {
     struct import_hook hook = {.name = name,
                                .wrapper = journal_code(&plan->injection.journal) + wrapper,
-                               .entry = image_symbol(image, name)};
+                               .entry = image_symbol(image, name),
+                               .is_optional = true};
     return hook.entry ? VEC_PUSH(&plan->library_hooks, hook) : NULL;
 }
 
