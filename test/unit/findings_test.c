@@ -102,6 +102,55 @@ static void the_garbage_that_ruby_allows_is_clean_unless_the_gc_is_off(void **st
     assert_non_null(strstr(only_finding(&trial, story)->advice, "GC.enable"));
 }
 
+/* In MiB; each GC turns these into lost blocks. */
+static double wrapped_until_gc(const struct story *story, double time)
+{
+    return floor(50 * age(story, time)) * BLOCK_BYTES / MIB;
+}
+
+static double lost_at_gc(const struct story *story, double time)
+{
+    return 50 * (time - age(story, time));
+}
+
+static void blocks_that_outlive_their_wrappers_are_lost_however_rare_the_gc(void **state)
+{
+    AUTO(trial_deinit) struct trial trial = new_trial();
+    struct story story = {.lost_blocks = lost_at_gc, .dead_blocks = wrapped_until_gc, .period = 12};
+    assert_int_equal(only_finding(&trial, story)->kind, KIND_NATIVE);
+}
+
+static void what_only_a_request_holds_is_not_growth(void **state)
+{
+    for (int in_server = 0; in_server < 2; in_server++) {
+        AUTO(trial_deinit) struct trial trial = new_trial();
+        add_site(trial.profile, GEM_FILE, 5, "Entry", counts_of(9, 9));
+        add_stack(trial.profile, "call", in_server ? "/gems/puma-6.4.0/lib/puma.rb" : APP_FILE, 1,
+                  counts_of(9, 9));
+        trial.profile->frames.items->file = APP_FILE;
+        add_process(&trial, (struct story){.entries = rising}, TREND_MOST_READINGS);
+        VEC_EACH (step, &trial.evidence.paths.steps)
+            step->on_stack = true;
+        assert_int_equal(judge(&trial), in_server ? OUTCOME_INCONCLUSIVE : OUTCOME_GROWING);
+    }
+}
+
+static void an_old_buffer_has_the_line_that_appends_most_often(void **state)
+{
+    AUTO(trial_deinit) struct trial trial = new_trial();
+    struct series *series =
+        add_process(&trial, (struct story){.entries = rising}, TREND_MOST_READINGS);
+    for (size_t i = 0; i < series->count; i++)
+        series->readings[i].census.rows.count = 0;
+    for (uint64_t i = 0; i < 5; i++) {
+        struct heap_frame frames[] = {{GEM_FILE, "write", i}, {APP_FILE, "audit", i < 3 ? 7 : 8}};
+        must(series_add_append(series, &trial.evidence.paths, path_to(&trial, 0, "$cache", "Array"),
+                               frames, COUNT_OF(frames), i == 4 ? 2 : 1 + (i == 0)));
+    }
+    assert_int_equal(judge(&trial), OUTCOME_GROWING);
+    assert_int_equal(trial.verdict.findings.items->cause.line, 7);
+}
+
 static void jit_code_grows_only_with_new_ruby_code(void **state)
 {
     struct story story = {.jit = creeping, .lost_blocks = rising, .caller = "libruby.so!yjit"};
@@ -130,6 +179,9 @@ int main(void)
         cmocka_unit_test(blocks_that_replace_older_ones_are_no_sure_leak),
         cmocka_unit_test(dropped_frees_make_no_leak),
         cmocka_unit_test(the_garbage_that_ruby_allows_is_clean_unless_the_gc_is_off),
+        cmocka_unit_test(blocks_that_outlive_their_wrappers_are_lost_however_rare_the_gc),
+        cmocka_unit_test(what_only_a_request_holds_is_not_growth),
+        cmocka_unit_test(an_old_buffer_has_the_line_that_appends_most_often),
         cmocka_unit_test(jit_code_grows_only_with_new_ruby_code),
         cmocka_unit_test(what_a_finding_explains_is_not_reported_again),
     };

@@ -13,6 +13,10 @@ static const char *advice_on_retained(const struct finding *finding)
         return finding->is_filling
                    ? "Nothing, if the process has room for the cache's limit. Otherwise lower it."
                    : "Nothing: it has stopped growing.";
+    if (finding->is_in_flight)
+        return "Run this for longer than the request or job takes. If it is the size of one job "
+               "that "
+               "hurts, work in batches.";
     if (finding->is_spread)
         return "Take snapshots an hour apart with `memattach heap`, and compare them with "
                "`memattach diff`.";
@@ -85,7 +89,7 @@ static const char *advice_on_garbage(const struct judge *judge, const struct fin
     if (finding->status == FINDING_BOUNDED)
         return "Nothing: the GC frees this memory, and RSS levels off once there is room for it.";
     if (!finding->is_in_ruby)
-        return "The GC does not know how much these objects hold, so it runs too rarely. Release "
+        return "The GC runs too rarely, as it does not see how much these objects hold. Release "
                "each one when it is done with, by its close, destroy! or free method. Failing "
                "that, "
                "call GC.start after every few.";

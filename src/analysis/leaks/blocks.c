@@ -6,13 +6,15 @@
 
 #define MOST_SITES 50
 #define LEAST_BLOCKS 3
+#define LEAST_LOST_SHARE 0.1
 #define PAGE_HEADER_SHARE 0.04 /* Ruby has a block for each heap page, of less than this size */
 
 /* A site whose blocks ended larger than they began. */
 struct suspect {
-    uint32_t id, group;
+    uint32_t group;
     struct finding_part part;
     struct origin_trace origin;
+    uint64_t blocks[TREND_MOST_READINGS], bytes[TREND_MOST_READINGS];
     bool is_in_ruby, is_reported;
 };
 
@@ -37,20 +39,38 @@ bool is_rubys_own(const struct judge *judge, const struct block_site *site)
            strchr(" ", library[length]); /* it may be "(deleted)" */
 }
 
+/* A block whose wrapper does not free it seems to be garbage until the next GC. Where GCs are rare,
+ * and have left a site's blocks behind rather than freed any, its garbage is as good as lost. */
+static bool loses_garbage(const struct judge *judge, uint32_t id)
+{
+    struct block_total last = block_total_at(judge, judge->memory.clock.count - 1, id);
+    uint64_t before = 0;
+    for (size_t i = 0; i < judge->memory.clock.count; i++) {
+        struct block_total total = block_total_at(judge, i, id);
+        if (total.bytes + total.garbage_bytes < before)
+            return false;
+        before = total.bytes + total.garbage_bytes;
+    }
+    return has_few_gcs(judge) && last.blocks >= LEAST_BLOCKS &&
+           (double)last.bytes > (double)last.garbage_bytes * LEAST_LOST_SHARE;
+}
+
 static struct error *list_suspects(struct judge *judge, struct suspects *suspects)
 {
     const struct trend_clock *clock = &judge->memory.clock;
     for (uint32_t id = 0; id < judge->series->block_sites.entries.count; id++) {
         const struct block_site *site = block_site_of(judge, id);
-        uint64_t blocks[TREND_MOST_READINGS], bytes[TREND_MOST_READINGS];
+        struct suspect suspect = {.is_in_ruby = is_rubys_own(judge, site)};
+        struct block_total last = block_total_at(judge, clock->count - 1, id);
+        bool counts_garbage = loses_garbage(judge, id);
         for (size_t i = 0; i < clock->count; i++) {
-            blocks[i] = block_total_at(judge, i, id).blocks;
-            bytes[i] = block_total_at(judge, i, id).bytes;
+            struct block_total total = block_total_at(judge, i, id);
+            uint64_t garbage = counts_garbage ? total.garbage_bytes : 0;
+            suspect.bytes[i] = total.bytes + garbage;
+            suspect.blocks[i] = total.blocks + (garbage ? garbage * last.blocks / last.bytes : 0);
         }
-        struct suspect suspect = {.id = id,
-                                  .part = {site->caller, site->file, (uint32_t)site->line,
-                                           finding_size_of(clock, blocks, bytes)},
-                                  .is_in_ruby = is_rubys_own(judge, site)};
+        suspect.part = (struct finding_part){site->caller, site->file, (uint32_t)site->line,
+                                             finding_size_of(clock, suspect.blocks, suspect.bytes)};
         /* What a site had and lost again counts too, or noise would add up to growth. */
         if (suspect.part.size.bytes_per_minute == 0)
             continue;
@@ -86,15 +106,15 @@ static struct error *judge_group(struct judge *judge, struct suspect *first, str
     struct sizes blocks = {0}, bytes = {0};
     for (const struct suspect *suspect = first; suspect < end; suspect++)
         for (size_t i = 0; i < clock->count; i++) {
-            blocks.at[i] += (double)block_total_at(judge, i, suspect->id).blocks;
-            bytes.at[i] += (double)block_total_at(judge, i, suspect->id).bytes;
+            blocks.at[i] += (double)suspect->blocks[i];
+            bytes.at[i] += (double)suspect->bytes[i];
         }
     struct sizes pages = part_sizes(judge, RSS_HEAP_PAGES);
     if (first->is_in_ruby)
         least = LEAST_SPREAD_BYTES + trend_gain(clock, pages.at) * PAGE_HEADER_SHARE;
     enum trend trend = trend_of(clock, bytes.at, least);
     /* Ruby's own tables are few blocks that grow in steps, and a holder has their contents. */
-    if (first->is_in_ruby && !judge->series->by_profile)
+    if (first->is_in_ruby)
         trend = MIN(trend, trend_of(clock, blocks.at, LEAST_BLOCKS));
     if (trend == TREND_BOUNDED)
         return NULL;

@@ -219,6 +219,32 @@ static struct error *find_cause(struct judge *judge, struct finding *finding,
     return finding_set_origin(finding, &origin);
 }
 
+static bool serves_requests(const struct judge *judge, const struct profile_frame *frame)
+{
+    static const char *const servers[] = {
+        "puma", "unicorn",    "pitchfork", "passenger", "thin",      "webrick",    "falcon",
+        "rack", "actionpack", "sidekiq",   "resque",    "activejob", "delayed_job"};
+    struct source source = source_of(frame->file, judge->verdict->directory);
+    for (size_t i = 0; source.origin == SOURCE_GEM && i < COUNT_OF(servers); i++)
+        if (strlen(servers[i]) == (size_t)source.owner_length &&
+            !strncmp(source.owner, servers[i], strlen(servers[i])))
+            return true;
+    return false;
+}
+
+/* What only a stack holds ends with the request or job. A loop of the application's own may never
+ * end. */
+static struct error *excuse_if_in_flight(struct judge *judge, struct finding *finding)
+{
+    VEC_EACH (frame, &finding->stack)
+        finding->is_in_flight |= serves_requests(judge, frame);
+    if (!finding->is_in_flight || finding->status != FINDING_GROWING)
+        return NULL;
+    finding->status = FINDING_UNSETTLED;
+    return finding_add_detail(judge->verdict, finding,
+                              "Only requests or jobs that are still under way hold it.");
+}
+
 static struct error *add_holder(struct holder_judge *holders, size_t index, enum trend trend)
 {
     struct judge *judge = holders->judge;
@@ -259,7 +285,8 @@ static struct error *add_holder(struct holder_judge *holders, size_t index, enum
         finding_is_suspect(finding))
         TRY(finding_add_detail(judge->verdict, finding,
                                "Most of it is memory from malloc that these objects own."));
-    return find_cause(judge, finding, entries, appender);
+    TRY(find_cause(judge, finding, entries, appender));
+    return step->on_stack && !running ? excuse_if_in_flight(judge, finding) : NULL;
 }
 
 /* A few small objects can keep stacks, or much memory of a C library. */

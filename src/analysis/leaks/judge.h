@@ -51,6 +51,13 @@ static inline const struct memory_reading *memory_at(const struct judge *judge, 
     return &judge->series->memory[judge->memory.index[reading]];
 }
 
+/* Fewer than one for each reading, so that garbage piles up from one to the next. */
+static inline bool has_few_gcs(const struct judge *judge)
+{
+    size_t count = judge->memory.clock.count;
+    return memory_at(judge, count - 1)->gcs - memory_at(judge, 0)->gcs < count;
+}
+
 /* process.c: leaves the findings of the process in `findings`. */
 MUST_CHECK struct error *judge_process(struct judge *judge);
 void judge_deinit(struct judge *judge);

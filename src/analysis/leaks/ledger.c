@@ -11,7 +11,7 @@ struct garbage {
     struct sizes lasting; /* old objects, which wait for a major GC */
     struct sizes all;
     struct sizes of_c_code; /* blocks of extensions and libraries, which the GC need not know of */
-    bool has_few_gcs;
+    struct sizes transient_heap; /* of Ruby 2.6 to 3.2, which fills up to 32 MiB */
 };
 
 static double peak_of(const struct trend_clock *clock, const struct sizes *sizes)
@@ -46,12 +46,12 @@ static double displaced_bytes(const struct judge *judge, double time)
 static struct garbage garbage_of(const struct judge *judge)
 {
     size_t count = judge->memory.clock.count;
-    struct garbage garbage = {
-        .has_few_gcs = memory_at(judge, count - 1)->gcs - memory_at(judge, 0)->gcs < count};
+    struct garbage garbage = {0};
     for (size_t i = 0; i < count; i++) {
         const struct memory_reading *reading = memory_at(judge, i);
         garbage.lasting.at[i] =
             (double)reading->old_garbage_bytes + displaced_bytes(judge, reading->at.time);
+        garbage.transient_heap.at[i] = (double)reading->parts.transient_heap_bytes;
         garbage.all.at[i] = garbage.lasting.at[i] + (double)reading->young_garbage_bytes;
         for (size_t id = 0; id < reading->sites.count; id++)
             if (reading->sites.items[id].garbage_bytes &&
@@ -75,14 +75,16 @@ static enum trend trend_of_garbage(const struct judge *judge, const struct garba
         return trend;
     double rss_rise = peak_of(clock, &rss) - rss.at[0] - explained;
     double c_peak = peak_of(clock, &garbage->of_c_code);
-    if (garbage->has_few_gcs && rss_rise * 2 > c_peak &&
+    if (has_few_gcs(judge) && rss_rise * 2 > c_peak &&
         c_peak > MAX(USUAL_GARBAGE_BYTES, rss.at[0] * LARGE_SHARE))
         return TREND_GROWING;
     if (MIN(rss_rise, piled->at[clock->count - 1] - piled->at[0]) > USUAL_GARBAGE_BYTES)
         return MIN(trend, trend_of(clock, rss.at, LEAST_PART_BYTES));
-    /* Only a GC shows whether a dead object frees what it points to. */
+    /* If RSS does not follow, it still takes a GC to show that they free what they point to. */
     enum trend in_c_code = trend_of(clock, garbage->of_c_code.at, LEAST_SPREAD_BYTES);
-    return has_gc ? TREND_BOUNDED : MIN(in_c_code, TREND_UNSETTLED);
+    bool raises_rss = rss_rise > LEAST_PART_BYTES && c_peak * 2 > peak_of(clock, piled) &&
+                      trend_of(clock, rss.at, LEAST_PART_BYTES) == TREND_GROWING;
+    return has_gc ? TREND_BOUNDED : MIN(in_c_code, raises_rss ? TREND_GROWING : TREND_UNSETTLED);
 }
 
 static int compare_bytes(const void *left, const void *right)
@@ -155,14 +157,15 @@ struct error *judge_garbage(struct judge *judge, double *explained)
     const struct trend_clock *clock = &judge->memory.clock;
     struct garbage garbage = garbage_of(judge);
     /* Young garbage that every interval clears away cannot make RSS rise for long. */
-    bool counts_young = garbage.has_few_gcs ||
+    bool counts_young = has_few_gcs(judge) ||
                         peak_of(clock, &garbage.of_c_code) > USUAL_GARBAGE_BYTES ||
                         trend_of(clock, garbage.all.at, LEAST_PART_BYTES) != TREND_BOUNDED;
     const struct sizes *piled = counts_young ? &garbage.all : &garbage.lasting;
     struct sizes rss = allocator_sizes(judge);
-    enum trend trend = trend_of_garbage(judge, &garbage, piled, *explained);
+    double transient = climb_of(clock, &garbage.transient_heap);
+    enum trend trend = trend_of_garbage(judge, &garbage, piled, *explained + transient);
     double rss_gain = trend_gain(clock, rss.at) - *explained;
-    double room = counts_young ? peak_of(clock, piled) : climb_of(clock, piled);
+    double room = transient + (counts_young ? peak_of(clock, piled) : climb_of(clock, piled));
     *explained += room;
     if (trend == TREND_BOUNDED && MIN(rss_gain, room) < LEAST_PART_BYTES)
         return NULL;
@@ -177,10 +180,17 @@ struct error *judge_garbage(struct judge *judge, double *explained)
         finding->size.bytes_per_minute = (peak_of(clock, piled) - piled->at[0]) * 60 /
                                          (clock->seconds[clock->count - 1] - clock->seconds[0]);
     finding->new_bytes = (uint64_t)room;
+    if (trend != TREND_BOUNDED &&
+        memory_at(judge, clock->count - 1)->gcs == memory_at(judge, 0)->gcs)
+        TRY(finding_add_detail(judge->verdict, finding, "No GC ran in all this time."));
     /* With the GC off, no line that allocates is to blame. */
     if (memory_at(judge, clock->count - 1)->gc_is_disabled)
         return NULL;
     TRY(add_garbage_sites(judge, finding, piled));
+    /* Ruby allows more garbage as its heap grows, so beside a leak this is only a consequence. */
+    VEC_EACH (other, &judge->findings)
+        if (other != finding && other->status == FINDING_GROWING && finding->is_in_ruby)
+            finding->status = FINDING_BOUNDED;
     return finding->sites.count ? NULL : blame_busiest(&judge->object_stacks, finding);
 }
 

@@ -13,6 +13,7 @@
 #define OVERHEAD_FACTOR 3
 /* New code brings this many times its size in tables, garbage and free space. */
 #define WARM_UP_FACTOR 32
+#define WARM_UP_RSS_SHARE 0.02
 
 double seconds_into_run(const struct judge *judge, double time)
 {
@@ -110,12 +111,21 @@ static void add_rates(struct judge *judge)
     }
 }
 
+static bool rss_still_rises(const struct judge *judge)
+{
+    struct sizes rss = allocator_sizes(judge);
+    return judge->memory.clock.count &&
+           trend_gain(&judge->memory.clock, rss.at) > rss.at[0] * WARM_UP_RSS_SHARE;
+}
+
 /* A process that is warming up fills many caches for a while, so a finding must stand out from
  * that. */
 static struct error *allow_for_warm_up(struct judge *judge)
 {
     double warm_up = warm_up_bytes(judge);
-    bool is_in_doubt = false;
+    bool is_in_doubt = warm_up >= LEAST_PART_BYTES && rss_still_rises(judge);
+    if (is_in_doubt)
+        judge->process->outcome = OUTCOME_INCONCLUSIVE;
     VEC_EACH (finding, &judge->findings) {
         bool is_exact =
             !finding->is_in_ruby && (finding->kind == KIND_RETAINED ||
