@@ -121,6 +121,7 @@ struct finding {
     bool is_duplicate;  /* another finding shows the same growth */
     bool is_in_ruby;    /* Ruby's own code or tables have the memory */
     bool is_in_flight;  /* it belongs to a request or job that is under way */
+    bool may_be_warm_up;
     bool keeps_blocks, keeps_slices;
     const struct wait_fact *wait; /* of the Threads or Fibers that multiply, or null */
 };

@@ -75,7 +75,8 @@ static struct error *advise_on_native(struct judge *judge, struct finding *findi
     return verdict_text(
         judge->verdict, &finding->advice,
         "%.*s allocated these blocks, and no Ruby object owns them, so no GC will "
-        "free them. Check whether %s needs a matching free or close. If not, "
+        "free them. Check whether %s needs a matching free or close, or fills a cache or table in "
+        "memory. If not, "
         "upgrade the gem or report the leak; an exception that skips the cleanup is "
         "a common cause.",
         caller_name_of(finding->holder_class).library_length, finding->holder_class, call);
@@ -115,6 +116,11 @@ static const char *advice_on_fragmentation(const struct judge *judge, const stru
 
 struct error *advise(struct judge *judge, struct finding *finding)
 {
+    if (finding->may_be_warm_up) {
+        finding->advice =
+            "Nothing yet: this is no more than a warm-up brings. Run this again later.";
+        return NULL;
+    }
     switch (finding->kind) {
     case KIND_RETAINED:
         finding->advice = advice_on_retained(finding);

@@ -312,7 +312,7 @@ static bool may_be_cache(const struct holder_judge *holders, const struct growth
     VEC_EACH (site, &holder->sites)
         new_bytes += site->bytes[judge->objects.clock.count - 1];
     return new_bytes >= LEAST_BOUNDED_BYTES && !judge->process->idle && !step->on_stack &&
-           step->kind != STEP_THREAD && (step->kind != STEP_ROOT || judge->series->by_profile);
+           (step->kind == STEP_OBJECT || judge->series->by_profile);
 }
 
 /* A second collection of the same objects grows only by its own length. */

@@ -96,7 +96,7 @@ struct error *note_caveats(struct verdict *verdict, const struct evidence *evide
                      "Process %d ended meanwhile, so the verdict covers only the time until then.",
                      verdict->profile->pid));
     VEC_EACH (finding, &verdict->findings)
-        if (finding->status == FINDING_UNSETTLED)
+        if (finding->status == FINDING_UNSETTLED && !finding->may_be_warm_up)
             return add_note(verdict,
                             "It is too early to tell whether the unsettled findings will stop "
                             "growing. "

@@ -135,6 +135,7 @@ static struct error *allow_for_warm_up(struct judge *judge)
                 warm_up * (is_exact ? 1 : WARM_UP_FACTOR))
             continue;
         finding->status = FINDING_UNSETTLED;
+        finding->may_be_warm_up = true;
         is_in_doubt = true;
     }
     return is_in_doubt ? note_warm_up(judge) : NULL;
