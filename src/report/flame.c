@@ -3,11 +3,12 @@
 
 #include <string.h>
 
-#define MOST_BOXES 50000
+#define MOST_BOXES 200000
 
 void flame_deinit(struct flame *flame)
 {
     vec_deinit(&flame->boxes);
+    vec_deinit(&flame->parts);
     intern_deinit(&flame->titles);
     intern_deinit(&flame->children);
 }
@@ -38,14 +39,28 @@ struct error *flame_enter(struct flame *flame, enum box_kind kind, const char *t
     return flame_descend(flame, title, box);
 }
 
-/* The box's greatest share of any measure, which is never above its parent's. */
-static double width_of(const struct flame *flame, size_t box)
+static void add_amounts(double *sums, const double *amounts)
 {
-    const double *totals = flame->boxes.items[0].amounts, *own = flame->boxes.items[box].amounts;
-    double width = 0;
-    for (size_t i = 0; flame->measures[i].title; i++)
-        width = MAX(width, totals[i] > 0 ? own[i] / totals[i] : 0);
-    return width;
+    for (size_t i = 0; i < FLAME_MOST_MEASURES; i++)
+        sums[i] += amounts[i];
+}
+
+/* A box's width is its greatest share of any measure, which is never above its parent's. */
+static struct error *measure_widths(const struct flame *flame, double *widths)
+{
+    AUTO_FREE double(*sums)[FLAME_MOST_MEASURES] = NULL;
+    TRY(ALLOCATE(sums, flame->boxes.count));
+    VEC_EACH (part, &flame->parts)
+        add_amounts(sums[part->box], part->amounts);
+    for (size_t box = flame->boxes.count; box--;) {
+        add_amounts(sums[box], flame->boxes.items[box].amounts);
+        if (box)
+            add_amounts(sums[flame->boxes.items[box].parent], sums[box]);
+    }
+    for (size_t box = 0; box < flame->boxes.count; box++)
+        for (size_t i = 0; i < FLAME_MOST_MEASURES; i++)
+            widths[box] = MAX(widths[box], sums[0][i] > 0 ? sums[box][i] / sums[0][i] : 0);
+    return NULL;
 }
 
 static int compare_widths(const void *left, const void *right)
@@ -59,12 +74,12 @@ struct cut {
     size_t ties, boxes_lost;
 };
 
-static struct error *choose_cut(const struct flame *flame, struct cut *cut)
+static struct error *choose_cut(const double *width_of, size_t boxes, struct cut *cut)
 {
     AUTO(vec_deinit) struct VEC(double) widths = {0};
-    for (size_t box = 0; box < flame->boxes.count; box++)
-        if (width_of(flame, box) > 0)
-            TRY(VEC_PUSH(&widths, width_of(flame, box)));
+    for (size_t box = 0; box < boxes; box++)
+        if (width_of[box] > 0)
+            TRY(VEC_PUSH(&widths, width_of[box]));
     if (widths.count <= MOST_BOXES)
         return NULL;
     VEC_SORT(&widths, compare_widths);
@@ -74,24 +89,47 @@ static struct error *choose_cut(const struct flame *flame, struct cut *cut)
     return NULL;
 }
 
-/* A parent comes before its children, and so is moved first. */
-static struct error *keep_widest(const struct flame *flame, struct cut cut, struct flame *kept)
+/* Where a box went: to a box of its own, or into the nearest above it that was kept. */
+struct destination {
+    uint32_t box;
+    bool is_own;
+};
+
+static void move_parts(struct flame *flame, const struct destination *went, struct flame *kept)
 {
-    AUTO_FREE uint32_t *new_index = NULL;
-    TRY(ALLOCATE(new_index, flame->boxes.count));
+    uint32_t places = 0;
+    SWAP(kept->parts, flame->parts);
+    VEC_EACH (part, &kept->parts) {
+        struct destination to = went[part->box];
+        part->box = to.box;
+        part->place = to.is_own ? places++ : FLAME_LEFT_OUT;
+        if (!to.is_own)
+            add_amounts(kept->boxes.items[to.box].amounts, part->amounts);
+    }
+}
+
+/* A parent comes before its children, and so is moved first. */
+static struct error *keep_widest(struct flame *flame, const double *widths, struct cut cut,
+                                 struct flame *kept)
+{
+    AUTO_FREE struct destination *went = NULL;
+    TRY(ALLOCATE(went, flame->boxes.count));
     for (size_t i = 0; i < flame->boxes.count; i++) {
         struct flame_box box = flame->boxes.items[i];
-        double width = width_of(flame, i);
-        bool is_tie = width == cut.least && cut.ties;
+        bool is_tie = widths[i] == cut.least && cut.ties;
         cut.ties -= is_tie;
-        if (width <= cut.least && !is_tie)
+        box.parent = went[box.parent].box;
+        if (i && widths[i] <= cut.least && !is_tie) {
+            went[i].box = box.parent;
+            add_amounts(kept->boxes.items[box.parent].amounts, box.amounts);
             continue;
-        new_index[i] = (uint32_t)kept->boxes.count;
-        box.parent = new_index[box.parent];
+        }
+        went[i] = (struct destination){(uint32_t)kept->boxes.count, true};
         TRY(intern(&kept->titles, intern_key(&flame->titles, box.title),
                    intern_key_size(&flame->titles, box.title), &box.title));
         TRY(VEC_PUSH(&kept->boxes, box));
     }
+    move_parts(flame, went, kept);
     return NULL;
 }
 
@@ -99,26 +137,27 @@ struct error *add_flame(struct block *parent, const char *heading, struct flame 
 {
     if (!flame->boxes.count)
         return NULL;
-    struct flame_box *boxes = flame->boxes.items;
-    TRY(flame_title(flame, BOX_OTHER, "all", &boxes[0].title));
-    for (size_t box = flame->boxes.count; --box;)
-        for (size_t i = 0; i < FLAME_MOST_MEASURES; i++)
-            boxes[boxes[box].parent].amounts[i] += boxes[box].amounts[i];
-    if (width_of(flame, 0) == 0)
+    TRY(flame_title(flame, BOX_OTHER, "all", &flame->boxes.items->title));
+    AUTO_FREE double *widths = NULL;
+    TRY(ALLOCATE(widths, flame->boxes.count));
+    TRY(measure_widths(flame, widths));
+    if (widths[0] == 0)
         return NULL;
     struct cut cut = {0};
-    TRY(choose_cut(flame, &cut));
+    TRY(choose_cut(widths, flame->boxes.count, &cut));
     add_block(parent, BLOCK_HEADING, "%s", heading);
     struct flame *kept = &add_container(parent, BLOCK_FLAME)->flame;
     kept->measures = flame->measures;
     memcpy(kept->legend, flame->legend, sizeof(kept->legend));
     kept->first_measure = flame->first_measure;
+    kept->name = flame->name ? flame->name : "flame";
     kept->estimated = flame->estimated;
+    kept->bytes_estimated = flame->bytes_estimated;
     kept->is_partial = cut.boxes_lost;
     if (cut.boxes_lost)
         add_block(parent, BLOCK_FOOTNOTE,
                   "%s boxes, each of at most %.2g%% in every measure, are left out of this page. "
                   "They count in the boxes above them, but a search does not find them.",
                   figure_count(cut.boxes_lost).text, cut.least * 100);
-    return keep_widest(flame, cut, kept);
+    return parent->document->error ? NULL : keep_widest(flame, widths, cut, kept);
 }

@@ -171,7 +171,6 @@ static void add_parts(struct block *parent, const struct verdict *verdict,
                       const struct finding *finding)
 {
     const struct finding_parts *parts = finding->sites.count ? &finding->sites : &finding->classes;
-    enum column_kind kind = finding->is_native ? COLUMN_NAME : COLUMN_FRAME;
     struct block *table = add_container(parent, BLOCK_TABLE);
     table->detail = "What grows";
     size_t end = table_limit(table, MIN(parts->count, PARTS_IN_TEXT), parts->count);
@@ -182,10 +181,11 @@ static void add_parts(struct block *parent, const struct verdict *verdict,
         if (finding->kind != KIND_GARBAGE)
             cell_number(table, finding->is_native ? "Blocks/min" : "Objects/min", UNIT_COUNT_CHANGE,
                         round(part->size.objects_per_minute));
-        cell_text(table, finding->is_native ? "Library!function" : "Class", kind, "%s",
+        cell_text(table, finding->is_native ? "Library!function" : "Class", COLUMN_NAME, "%s",
                   class_plain_name(part->class_name));
         if (finding->sites.count)
-            cell_text(table, "Site", kind, "%s", place_of(table, verdict, part->file, part->line));
+            cell_text(table, "Site", COLUMN_NAME, "%s",
+                      place_of(table, verdict, part->file, part->line));
         if (i + 1 == PARTS_IN_TEXT && parts->count > PARTS_IN_TEXT)
             row_note(table, "and %zu more", parts->count - PARTS_IN_TEXT);
     }

@@ -8,6 +8,8 @@ class HtmlHeapTest < LiveTest
   include LeakHunt
   include Pages
 
+  MALLOC_TABLES = ".tables ~ .tables"
+
   def page = "#{scratch}/page.html"
 
   def show(*arguments)
@@ -22,6 +24,14 @@ class HtmlHeapTest < LiveTest
 
   def fact(term) = browser.texts(".details dd")[browser.texts(".details dt").index(term)]
   def follow(start) = browser.click(".details .object", start)
+
+  def assert_remembered(part)
+    before = browser.text(part)
+    browser.reload
+    assert_equal before, browser.text(part)
+    open_page(browser.evaluate("location.href").delete_prefix("file://"))
+    assert_equal before, browser.text(part)
+  end
 
   def test_from_a_holder_down_to_a_string_and_back
     show("heap", "-p", shelves(100_000).pid, "--strings")
@@ -40,9 +50,11 @@ class HtmlHeapTest < LiveTest
     assert_equal "3.8 MiB in 2 objects", fact("Retains")
     follow("")
     assert_includes browser.text(".details h3"), %(bytes: "#{MARKUP[0, 30]})
-    assert_equal "Book", fact("Held by")
-    browser.click(".details .back")
+    assert_match(/\ABook 0x\h+, as \.title\z/, fact("Held by"))
+    browser.go(-1)
     assert_equal "Book", browser.text(".details h3")
+    assert_remembered(".browser")
+    at_each_width { assert_names_whole }
     assert_only_text
   end
 
@@ -59,7 +71,28 @@ class HtmlHeapTest < LiveTest
     assert_equal [25, "5 left out of this page"],
                  [browser.texts(".members .object").size, browser.text(".members .note")]
     holders = Array.new(4) { fact("Held by").tap { browser.click(".details dd .link") } }
-    assert_equal %w[Array Shelf Hash Class], holders
+    assert_equal %w[Array Shelf Hash Class], holders.map { _1[/\w+/] }
+    assert_equal "Class Object, as ::LIBRARY", holders.last
+    assert_match(/this is a root/, fact("Held by"))
+    open_page("#{page}#objects.row=none&objects.object=0x1")
+    assert_equal ["a row", "an object"],
+                 browser.text(".browser").scan(/The link names (\w+ \w+)/).flatten
+  end
+
+  def test_a_holder_past_the_limit_of_the_page_is_named
+    show("explain", "-p", start_target("shelves.rb").tap { _1.call(:hang, 20_000) }.pid)
+    browser.click(".tables .choice button", "Classes")
+    browser.type(".tables input", "Pendant")
+    browser.click(".tables .link", "Pendant")
+    steps = browser.evaluate(<<~JS)
+      (function climb(steps) {
+        const holder = document.querySelector(".details dd .link");
+        return holder ? (holder.click(), climb(steps + 1)) : steps;
+      })(0)
+    JS
+    assert_operator steps, :>, 60
+    assert_match(/\ALink 0x\h+ \(not a root: .* this page's limit\)\z/, fact("Held by"))
+    at_each_width { assert_names_whole }
   end
 
   def test_malloc_has_a_flame_graph_and_tables_of_its_own
@@ -69,8 +102,13 @@ class HtmlHeapTest < LiveTest
     open_page(page)
     assert_includes browser.text(".verdict"), "Malloc gave out"
     assert_equal ["Malloc: flame graph", "Malloc: tables"], browser.texts("h2").last(2)
-    browser.click(".tables .link", "-e:1")
-    assert_equal [false, true], browser.texts(".found").map(&:empty?)
+    %w[Sites Callers Gems].each do |tab|
+      browser.click("#{MALLOC_TABLES} .choice button", tab)
+      browser.click("#{MALLOC_TABLES} .link")
+      of_objects, of_malloc = browser.texts(".chosen-row")
+      assert_empty of_objects
+      assert_includes of_malloc, "Live bytes: #{browser.rows(MALLOC_TABLES).first[4]}, "
+    end
   end
 
   def test_a_verdict
@@ -84,6 +122,10 @@ class HtmlHeapTest < LiveTest
     assert_equal 1, browser.texts(".finding.bad .line").size
     assert_empty ["Time line", "Flame graph", "Tables"] - browser.texts("h2")
     assert_says_the_same browser.text("#text pre")
+    at_each_width { assert_names_whole }
+    browser.click(".finding.bad .link")
+    row = browser.rows(".finding.bad").first.last(2).join(" at ")
+    assert_match(/\A#{Regexp.escape(row)}: ~?[1-9]/, boxes.first)
   end
 
   def test_a_saved_verdict_of_this_release
@@ -108,6 +150,18 @@ class HtmlHeapTest < LiveTest
     assert_equal 2, browser.texts(".charts .line").size
     assert_only_text
     refute_match(/[\e\u202E]/, memattach("report", "#{scratch}/leaks.json").first)
+  end
+
+  def test_a_finding_keeps_its_names_whole_and_remembers_its_stack
+    saved = JSON.parse(File.read("#{FIXTURES}/verdicts/v1.json"))
+    saved["findings"].each { _1["stack"] = _1["stack"] * 4 if _1["stack"] }
+    File.write("#{scratch}/leaks.json", JSON.generate(saved))
+    show("report", "#{scratch}/leaks.json")
+    at_each_width { assert_names_whole }
+    frames = browser.texts(".frame").size
+    browser.click(".stack .link", "Show all")
+    assert_operator browser.texts(".frame").size, :>, frames
+    assert_remembered(".finding")
   end
 
   def test_a_finding_in_malloc_counts_blocks

@@ -1,24 +1,10 @@
 # frozen_string_literal: true
 
-require_relative "support/pages"
-require_relative "support/saved_profiles"
+require_relative "support/profile_pages"
 
 # The pages of profiles with known counts, in a real browser.
 class HtmlTest < Minitest::Test
-  include SavedProfiles
-  include Pages
-
-  def show(saved = profile, *arguments, **options)
-    output_of("report", save(saved), "-o", "page.html", *arguments)
-    open_page(path("page.html"), **options)
-  end
-
-  def table = browser.rows(".tables")
-
-  def search(query)
-    browser.type(".flame input", query)
-    browser.text(".found").split(", ").first
-  end
+  include ProfilePages
 
   def test_the_verdict_comes_first
     show
@@ -32,6 +18,12 @@ class HtmlTest < Minitest::Test
     assert_equal File.read(path("page.html"), encoding: "UTF-8"),
                  output_of("report", "saved.json", "-f", "html")
     assert_includes browser.text("#licences"), "Apache License"
+  end
+
+  def test_the_headline_sums_a_line_over_its_classes
+    show(shop_profile)
+    assert_equal "68 objects survived two GCs; 56% of them came from lib/cart.rb:9 " \
+                 "(String and Array).", browser.text("h1")
   end
 
   def test_the_flame_graph_zooms_and_changes_its_measure
@@ -57,11 +49,83 @@ class HtmlTest < Minitest::Test
       '"lib/cart.rb:9"' => "matches ~250", '"lib/cart.rb"' => "matches 0",
       "(lib" => "matches ~1,000", "/(/" => "not a regular expression" }
       .each { assert_equal _2, search(_1), _1 }
-    browser.click(".tables .link", "lib/events.rb:8")
-    assert_match(/\Amatches ~30,/, browser.text(".found"))
-    assert_equal 1, browser.texts(".boxes rect[fill='var(--match)']").size
-    browser.click(".tables .link", "rack-3.0.8")
-    assert_includes browser.texts(".flame [aria-pressed=true]"), "All frames"
+  end
+
+  def test_spaces_and_the_order_of_words_do_not_matter_in_a_search
+    show
+    ["cart ", " total  CART", ' "lib/cart.rb:9" ', "/^Cart/ "]
+      .each { assert_equal "matches ~250", search(_1), _1 }
+    assert_equal ["matches 0", nil], [search('"all"'), search(" ")]
+    ["events ", " events proc"].each do |query|
+      browser.type(".tables input", query)
+      assert_equal ["lib/events.rb:8"], table.map(&:last), query
+    end
+  end
+
+  def test_a_match_can_be_seen_however_narrow_or_hidden_it_is
+    saved = profile(totals: counts(1_000_030, 40))
+    saved[:sites][0].merge!(counts(1_000_000, 10))
+    saved[:stacks][0].merge!(counts(999_750, 0), frames: [0, 3, 1])
+    saved[:frames] << frame("Rack::Builder#call", RACK, 70)
+    show(saved)
+    refute_includes boxes.join, "Builder"
+    assert_equal "matches ~999,750", search("builder")
+    assert_match(/\ARack::Builder#call/, browser.text(".boxes g:has([fill='var(--match)'])"))
+    assert_equal "matches ~250", search("cart")
+    assert_equal ["all: ~1,000,030, 100%"],
+                 browser.texts(".boxes g:has([fill='var(--match-below)']) title")
+    browser.click(".flame button", "Only matches")
+    assert_includes boxes, "Cart#total (lib/cart.rb:9): ~250, <0.1%"
+  end
+
+  def test_a_zoom_outlasts_a_resize
+    show
+    browser.click(".boxes g", "Cart#total")
+    zoomed = boxes
+    browser.resize(700)
+    assert_equal zoomed, boxes
+    assert_operator browser.evaluate("document.querySelector('.boxes svg').clientWidth"), :<, 700
+    browser.click(".flame button", "Zoom out")
+    assert_includes boxes.join, "Importer#run"
+  end
+
+  def test_the_flame_graph_by_keyboard
+    show
+    browser.click(".flame input")
+    browser.press("Tab", "ArrowDown", "ArrowRight")
+    assert_equal "~250, 24.3% Cart#total (lib/cart.rb:9)", browser.text(".pointed")
+    browser.press("Enter")
+    refute_includes boxes.join, "Importer#run"
+    browser.resize(700)
+    browser.press("ArrowDown", "ArrowDown")
+    assert_equal "~250, 24.3% String", browser.text(".pointed")
+    browser.press("Escape")
+    assert_includes boxes.join, "Importer#run"
+    browser.press("Tab")
+    assert_equal "Sites2", focused
+  end
+
+  def test_charts_and_rows_by_keyboard
+    show
+    browser.evaluate("document.querySelector('.plot svg').focus()")
+    browser.press(*["ArrowLeft"] * 4)
+    assert_equal "at 9 s", browser.texts("figcaption .faint").first
+    browser.click("th button", "Site")
+    browser.press("Tab", "Enter")
+    assert_equal "Proc at lib/events.rb:8: 30, 2.9%", boxes.first
+    assert browser.evaluate("document.activeElement.matches('.flame')")
+  end
+
+  def test_names_stay_whole_at_any_width
+    show(shop_profile.tap { _1[:sites][0][:class] = "ActiveRecord::#{'Associations' * 9}" })
+    at_each_width { assert_names_whole }
+    browser.click(".tables .choice button", "Files")
+    assert_names_whole
+  end
+
+  def test_only_estimates_are_marked
+    show(profile.tap { _1[:sites][0][:byte_samples] = 3 })
+    assert_equal [false, true, false, false, true, true], table.first[0, 6].map { _1[0] == "~" }
   end
 
   def test_tables_sort_and_filter
@@ -160,23 +224,27 @@ class HtmlTest < Minitest::Test
     end
     sites.last.merge!(counts(1, 1, 1))
     stacks = sites.each_with_index.map do |site, i|
-      { site: i, frames: [i] * (i.zero? ? 20_000 : 15), **site.except(:file, :line, :class) }
+      { site: i, frames: [i] * (i.zero? ? 20_000 : 18), **site.except(:file, :line, :class) }
     end
     profile(sites:, stacks:, frames: Array.new(size) { frame("A#m#{_1}", "/srv/app/a.rb", _1) },
             totals: counts((1..size).sum, 1, 1))
   end
 
   def test_a_large_profile_is_bounded_and_says_so
-    show(JSON.generate(large_profile(4000)))
-    assert_match(/14,\d+ boxes, each of at most .* are left out.*2,999 of 4,000 rows are left out/m,
+    show(JSON.generate(large_profile(11_000)))
+    assert_match(/\d boxes, each of at most .* are left out.*7,999 of 11,000 rows are left out/m,
                  browser.text(".note"))
-    assert_equal "all: ~8,002,000, 100%", boxes.first
+    assert_equal "all: ~60,505,500, 100%", boxes.first
     assert_match(/\Amatches at least /, search("String"))
     browser.click(".tables .more button")
     assert_equal 100, table.size
     browser.click("th button", "Survived")
-    assert_equal "a.rb:3999", table.first.last
+    assert_equal "a.rb:10999", table.first.last
     browser.click(".flame button", "Survived")
-    assert_includes boxes, "A#m3999 (a.rb:3999): ~1, 100%"
+    assert_includes boxes, "A#m10999 (a.rb:10999): ~1, 100%"
+    browser.click(".tables .choice button", "Files")
+    browser.click(".tables td", "60,505,500")
+    assert_equal "a.rb: 60,505,500, 100%", boxes.first
+    assert_includes boxes.join, "(narrow stacks, left out of this page)"
   end
 end

@@ -53,7 +53,6 @@ enum column_kind {
     COLUMN_FIGURE, /* aligned right, and never shortened. HTML shows only its numbers */
     COLUMN_LABEL,  /* text that is laid out as a figure is, such as a PID */
     COLUMN_NAME,   /* aligned left; names share the width that figures leave */
-    COLUMN_FRAME,  /* a name that the flame graph can be searched for */
     COLUMN_PATH,   /* a name that may be broken between its steps; only as the last column */
     COLUMN_NOTE,   /* for HTML, which shows it in small type below the last cell */
     COLUMN_GROUP,  /* not shown: the row's group in the object browser */

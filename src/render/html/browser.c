@@ -81,28 +81,49 @@ static json_t *references_of(struct packer *packer, uint32_t from, size_t *count
     return list;
 }
 
+static const char *class_of(const struct heap *heap, uint32_t node)
+{
+    return heap->nodes.items[node].address ? class_plain_name(heap_kind_of(heap, node)->name)
+                                           : "(roots)";
+}
+
+static json_t *address_of(const struct heap *heap, uint32_t node)
+{
+    uint64_t address = heap->nodes.items[node].address;
+    return address ? json_sprintf("0x%" PRIx64, address) : json_string("");
+}
+
+/* A Holder of page/blocks.d.ts. */
+static json_t *holder_of(struct packer *packer, uint32_t node)
+{
+    const struct heap *heap = packer->browser->heap;
+    uint32_t holder = packer->browser->holder[node];
+    if (holder == heap->root)
+        return json_null();
+    if (packer->browser->place[holder] != HEAP_NONE)
+        return json_count(packer->browser->place[holder]);
+    return json_pack("[ooo]", address_of(heap, holder), text_id(packer, class_of(heap, holder)),
+                     owned_text_id(packer, detail_of(heap, holder)));
+}
+
 /* A PackedObject of page/blocks.d.ts. */
 static json_t *object_to_json(struct packer *packer, uint32_t node)
 {
     const struct browser *browser = packer->browser;
     const struct heap *heap = browser->heap;
     const struct heap_node *object = &heap->nodes.items[node];
-    uint32_t holder = browser->place[browser->holder[node]];
     size_t count = 0;
     json_t *references = references_of(packer, node, &count);
     char *path =
         paths_describe(&browser->inventory->paths, browser->inventory->path_of[node], NULL);
     return json_pack(
-        "[oooooooooIoo]",
-        object->address ? json_sprintf("0x%" PRIx64, object->address) : json_string(""),
-        text_id(packer,
-                object->address ? class_plain_name(heap_kind_of(heap, node)->name) : "(roots)"),
+        "[oooooooooooo]", address_of(heap, node), text_id(packer, class_of(heap, node)),
         owned_text_id(packer, detail_of(heap, node)), owned_text_id(packer, site_of(heap, node)),
         owned_text_id(packer, path), json_count(object->bytes),
         json_count(browser->inventory->retained_bytes[node]),
         json_count(browser->inventory->retained_objects[node]),
-        json_count(browser->referrers[node]),
-        holder == HEAP_NONE ? (json_int_t)-1 : (json_int_t)holder, json_count(count), references);
+        json_count(browser->referrers[node]), holder_of(packer, node), json_count(count),
+        references);
 }
 
 static json_t *groups_to_json(const struct browser *browser)

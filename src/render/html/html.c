@@ -40,30 +40,6 @@ const char *html_unit(enum unit unit)
     return names[unit];
 }
 
-static json_t *json_flame(const struct flame *flame)
-{
-    json_t *measures = json_array(), *legend = json_array();
-    json_t *titles = json_array(), *boxes = json_array();
-    for (const struct flame_measure *measure = flame->measures; measure->title; measure++)
-        measures = json_appended(measures, json_pack("{ssss}", "title", measure->title, "unit",
-                                                     measure->is_bytes ? "bytes" : "count"));
-    for (size_t kind = 0; kind <= BOX_OTHER; kind++)
-        legend = json_appended(legend, json_pack("s?", flame->legend[kind]));
-    for (uint32_t id = 0; id < flame->titles.entries.count; id++) {
-        const char *key = intern_key(&flame->titles, id);
-        titles = json_appended(titles, json_pack("[oi]", html_name(key + 1), *key - '0'));
-    }
-    VEC_EACH (box, &flame->boxes) {
-        boxes =
-            json_appended(json_appended(boxes, json_count(box->parent)), json_count(box->title));
-        for (size_t i = 0; flame->measures[i].title; i++)
-            boxes = json_appended(boxes, html_number(box->amounts[i]));
-    }
-    return json_pack("{sssosososbsbsoso}", "type", "flame", "measures", measures, "legend", legend,
-                     "first", json_count(flame->first_measure), "estimated", flame->estimated,
-                     "partial", flame->is_partial, "titles", titles, "boxes", boxes);
-}
-
 static json_t *json_line(const struct block *line)
 {
     json_t *points =
@@ -130,7 +106,7 @@ static json_t *json_block(const struct block *block)
     case BLOCK_LINE:
         return json_line(block);
     case BLOCK_FLAME:
-        return json_flame(&block->flame);
+        return html_flame(&block->flame);
     case BLOCK_BROWSER:
         return html_browser(&block->browser);
     default:

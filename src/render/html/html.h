@@ -11,5 +11,8 @@ json_t *html_name(const char *name);
 json_t *html_number(double number);
 const char *html_unit(enum unit unit);
 
+json_t *html_flame(const struct flame *flame);
+/* An amount for each of the graph's measures, appended to a list. */
+json_t *html_with_amounts(json_t *list, const struct flame *flame, const double *amounts);
 json_t *html_table(const struct block *block);
 json_t *html_browser(const struct browser *browser);

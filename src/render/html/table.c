@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#define MOST_WHOLE_ROWS 3000
-#define LEADING_ROWS 1000 /* of each column, in a longer table */
+#define MOST_WHOLE_ROWS 10000
+#define LEADING_ROWS 3000 /* of each column, in a longer table */
 
 struct ranked {
     double amount;
@@ -44,17 +44,18 @@ static bool *choose_rows(const struct table *table, size_t rows)
     return chosen;
 }
 
-/* The last cell of a row says whether its numbers are estimates. */
+/* The last cell of a row has a bit for each of its cells that is an estimate. */
 static json_t *json_row(const struct table *table, const struct cell *cells)
 {
     json_t *row = json_array();
-    bool estimated = false;
+    uint64_t estimated = 0;
     for (size_t i = 0; i < table->column_count; i++) {
         bool is_text = cells[i].is_text && table->columns[i].kind != COLUMN_FIGURE;
-        estimated |= cells[i].estimated;
-        if (table->columns[i].media & IN_HTML)
-            row = json_appended(row, is_text ? html_name(cells[i].text)
-                                             : html_number(number_of(&cells[i])));
+        if (!(table->columns[i].media & IN_HTML))
+            continue;
+        estimated |= (uint64_t)cells[i].estimated << json_array_size(row);
+        row = json_appended(row,
+                            is_text ? html_name(cells[i].text) : html_number(number_of(&cells[i])));
     }
     return json_appended(row, json_count(estimated));
 }
@@ -62,9 +63,11 @@ static json_t *json_row(const struct table *table, const struct cell *cells)
 /* `order` gets the index of the column to sort by. */
 static json_t *json_columns(const struct table *table, size_t *order)
 {
-    static const char *const units[] = {
-        [COLUMN_LABEL] = "text", [COLUMN_NAME] = "text", [COLUMN_FRAME] = "frame",
-        [COLUMN_PATH] = "text",  [COLUMN_NOTE] = "note", [COLUMN_GROUP] = "group"};
+    static const char *const units[] = {[COLUMN_LABEL] = "text",
+                                        [COLUMN_NAME] = "text",
+                                        [COLUMN_PATH] = "text",
+                                        [COLUMN_NOTE] = "note",
+                                        [COLUMN_GROUP] = "group"};
     json_t *columns = json_array();
     *order = table->columns->kind == COLUMN_GROUP;
     for (const struct column *at = table->columns; at < table->columns + table->column_count;
@@ -74,11 +77,70 @@ static json_t *json_columns(const struct table *table, size_t *order)
         if (table->sorted_by && !strcmp(at->title, table->sorted_by))
             *order = json_array_size(columns);
         const char *unit = at->kind == COLUMN_FIGURE ? html_unit(at->unit) : units[at->kind];
-        if (table->flame && at->kind == COLUMN_NAME)
-            unit = "frame";
         columns = json_appended(columns, json_pack("{ssss}", "title", at->title, "unit", unit));
     }
     return json_appended(columns, json_pack("{ssss}", "title", "", "unit", "estimated"));
+}
+
+static const struct flame *find_flame(const struct block *block, const char *name)
+{
+    const struct flame *found = NULL;
+    if (block->kind == BLOCK_FLAME && !strcmp(block->flame.name, name))
+        return &block->flame;
+    for (size_t i = 0; !found && i < block->children.count; i++)
+        found = find_flame(block->children.items[i], name);
+    return found;
+}
+
+/* What one row counts of a flame graph. */
+struct row_link {
+    json_t *steps; /* from each part's place to the next, which are shorter than the places */
+    uint32_t place;
+    bool lost_parts;
+    double lost[FLAME_MOST_MEASURES]; /* in parts whose boxes are left out of the page */
+};
+
+static void link_part(struct row_link *link, const struct flame_part *part)
+{
+    if (part->place != FLAME_LEFT_OUT) {
+        link->steps =
+            json_appended(link->steps, json_integer((json_int_t)part->place - link->place));
+        link->place = part->place;
+        return;
+    }
+    for (size_t i = 0; i < FLAME_MOST_MEASURES; i++) {
+        link->lost[i] += part->amounts[i];
+        link->lost_parts |= part->amounts[i] > 0;
+    }
+}
+
+/* A FlameLinks of page/blocks.d.ts, or JSON's null if no flame graph can show the rows. */
+static json_t *json_links(const struct block *block, const bool *chosen, size_t count)
+{
+    const struct table *table = &block->table;
+    const struct flame *flame =
+        table->flame ? find_flame(&block->document->root, table->flame) : NULL;
+    if (!flame)
+        return json_null();
+    AUTO_FREE struct row_link *links = calloc(count + 1, sizeof(*links));
+    if (!links)
+        return NULL;
+    for (size_t row = 0; row < count; row++)
+        links[row].steps = chosen[row] ? json_array() : NULL;
+    VEC_EACH (each, &table->parts)
+        if (each->row < count && chosen[each->row] && each->part < flame->parts.count)
+            link_part(&links[each->row], &flame->parts.items[each->part]);
+    json_t *rows = json_array();
+    for (size_t row = 0; row < count; row++) {
+        const struct row_link *link = &links[row];
+        if (chosen[row])
+            rows = json_appended(rows,
+                                 link->lost_parts
+                                     ? json_pack("[oo]", link->steps,
+                                                 html_with_amounts(json_array(), flame, link->lost))
+                                     : json_pack("[o]", link->steps));
+    }
+    return json_pack("{ssso}", "name", flame->name, "rows", rows);
 }
 
 json_t *html_table(const struct block *block)
@@ -100,7 +162,8 @@ json_t *html_table(const struct block *block)
                                       figure_count(missing).text, figure_count(count).text,
                                       figure_count(LEADING_ROWS).text)
                        : json_string("");
-    return json_pack("{sssososososbso}", "title", *block->detail ? block->detail : block->text,
-                     "columns", columns, "rows", rows, "count", json_count(count), "order",
-                     json_count(order), "first", block->is_prominent, "note", note);
+    return json_pack("{sssssososososbsoso}", "type", "table", "title",
+                     *block->detail ? block->detail : block->text, "columns", columns, "rows", rows,
+                     "count", json_count(count), "order", json_count(order), "first",
+                     block->is_prominent, "note", note, "flame", json_links(block, chosen, count));
 }

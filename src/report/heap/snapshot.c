@@ -86,7 +86,8 @@ static struct error *add_step(struct flame *flame, const struct step *step, uint
 
 static struct error *add_paths(struct block *page, const struct inventory *inventory)
 {
-    static const struct flame_measure measures[] = {{"Bytes", true}, {"Objects", false}, {0}};
+    static const struct flame_measure measures[] = {
+        {"Bytes", true, NULL}, {"Objects", false, NULL}, {0}};
     const struct paths *paths = &inventory->paths;
     AUTO(flame_deinit)
     struct flame flame = {.measures = measures,

@@ -10,18 +10,18 @@ enum {
     ALLOCATED,
     ALLOCATED_BYTES,
     LIVE,
-    LIVE_BYTES,
     SURVIVED,
+    LIVE_BYTES,
     PEAK_BYTES
 };
 
 static const struct flame_measure measures[] = {
-    [ALLOCATED] = {"Allocated", false},
-    [ALLOCATED_BYTES] = {"Allocated bytes", true},
-    [LIVE] = {"Live", false},
-    [LIVE_BYTES] = {"Live bytes", true},
-    [SURVIVED] = {"Survived", false},
-    [PEAK_BYTES] = {"Bytes at the peak", true},
+    [ALLOCATED] = {"Allocated", false, "Allocated"},
+    [ALLOCATED_BYTES] = {"Allocated bytes", true, "Bytes"},
+    [LIVE] = {"Live", false, "Live"},
+    [SURVIVED] = {"Survived", false, "Survived"},
+    [LIVE_BYTES] = {"Live bytes", true, "Live bytes"},
+    [PEAK_BYTES] = {"Bytes at the peak", true, "At the peak"},
     {0},
 };
 
@@ -39,6 +39,7 @@ static enum box_kind kind_of(const struct profile *profile, const char *file)
     return kinds[source_of(file, profile->directory).origin];
 }
 
+/* Each path of the selection is the part of the same number. */
 static struct error *add_path(struct flame *flame, const struct profile *profile,
                               const struct selected_path *path, const uint32_t *title_of)
 {
@@ -57,15 +58,17 @@ static struct error *add_path(struct flame *flame, const struct profile *profile
     }
     TRY(flame_enter(flame, BOX_OBJECT, path->site->class_name, &box));
 
-    double *amounts = flame->boxes.items[box].amounts;
-    amounts[ALLOCATED] += (double)path->counts.allocated;
-    amounts[ALLOCATED_BYTES] += (double)counts_allocated_bytes(&path->counts);
-    amounts[LIVE] += (double)counts_in_use(&path->counts);
-    amounts[LIVE_BYTES] += (double)counts_in_use_bytes(&path->counts);
-    amounts[SURVIVED] += (double)counts_survivors(&path->counts);
-    amounts[PEAK_BYTES] += (double)counts_peak_bytes(&path->counts);
+    struct flame_part part = {.box = box};
+    for (enum rows_order order = 0; order < COUNT_OF(measure_of_order); order++)
+        part.amounts[measure_of_order[order]] = (double)counts_weight(&path->counts, order);
     flame->estimated |= path->estimated;
-    return NULL;
+    flame->bytes_estimated |= counts_are_sampled(&path->counts, ROWS_MOST_BYTES);
+    return VEC_PUSH(&flame->parts, part);
+}
+
+static const char *flame_name(bool is_native)
+{
+    return is_native ? "malloc-flame" : "flame";
 }
 
 struct error *add_stacks_flame(struct block *parent, const struct profile_view *view,
@@ -77,27 +80,24 @@ struct error *add_stacks_flame(struct block *parent, const struct profile_view *
     struct flame flame = {measures,
                           {[BOX_APPLICATION] = "application",
                            [BOX_GEM] = "gems",
-                           [BOX_RUBY] = "Ruby and C methods",
+                           [BOX_RUBY] = "Ruby's library",
+                           [BOX_C_METHOD] = "C methods",
                            [BOX_OBJECT] = is_native ? "caller of malloc" : "class of the object",
                            [BOX_OTHER] = "other"},
                           .first_measure =
-                              is_native ? LIVE_BYTES : measure_of_order[view->options->sort]};
+                              is_native ? LIVE_BYTES : measure_of_order[view->options->sort],
+                          .name = flame_name(is_native)};
     AUTO_FREE uint32_t *title_of = NULL;
     TRY(ALLOCATE(title_of, profile->frames.count));
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
         AUTO_FREE char *text = title_of_frame(profile, frame);
-        TRY(flame_title(&flame, frame->is_c ? BOX_RUBY : kind_of(profile, frame->file), text,
+        TRY(flame_title(&flame, frame->is_c ? BOX_C_METHOD : kind_of(profile, frame->file), text,
                         &title_of[i]));
     }
     VEC_EACH (path, &selection->paths)
         TRY(add_path(&flame, profile, path, title_of));
     return add_flame(parent, is_native ? "Malloc: flame graph" : "Flame graph", &flame);
-}
-
-static const char *flame_name(bool is_native)
-{
-    return is_native ? "malloc-flame" : "flame";
 }
 
 void link_rows_to_flame(struct block *table, const struct profile_view *view, bool is_native,

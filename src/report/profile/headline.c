@@ -22,7 +22,7 @@ static struct error *find_heaviest_line(const struct rows *rows, struct line *he
             continue;
         uint32_t id = 0;
         TRY(intern(&names, row->name, strlen(row->name), &id));
-        if (id == lines.count)
+        if (id >= lines.count)
             TRY(VEC_PUSH(&lines, (struct line){0}));
         struct line *line = &lines.items[id];
         if (line->class_count < NAMED_CLASSES)

@@ -12,6 +12,8 @@ class Browser < Child
              "--disable-component-update", "--disable-sync", "--disable-quic",
              "--host-resolver-rules=MAP * ~NOTFOUND",
              *("--no-sandbox" if Process.euid.zero?)].freeze
+  KEY_CODES = { "Tab" => 9, "Enter" => 13, "Escape" => 27, "ArrowLeft" => 37, "ArrowUp" => 38,
+                "ArrowRight" => 39, "ArrowDown" => 40 }.freeze
 
   # What the open page has set off: exceptions, breaches of its policy, dialogs and requests.
   attr_reader :incidents
@@ -37,16 +39,33 @@ class Browser < Child
   end
 
   def visit(path, dark: false, width: 1280, scripts: true)
-    call("Emulation.setDeviceMetricsOverride", width:, height: 900, deviceScaleFactor: 1,
-                                               mobile: false)
+    # A change of only the fragment would not load the page anew.
+    load("about:blank") { call("Page.navigate", url: _1) } if path.include?("#")
+    emulate_width(width)
     call("Emulation.setEmulatedMedia",
          features: [{ name: "prefers-color-scheme", value: dark ? "dark" : "light" }])
     call("Emulation.setScriptExecutionDisabled", value: !scripts)
     @incidents = []
-    @loaded = false
-    call("Page.navigate", url: @url = "file://#{path}")
-    receive until @loaded
+    load("file://#{path}") { call("Page.navigate", url: _1) }
     settle if scripts
+  end
+
+  def fragment = evaluate("location.hash")
+
+  def reload
+    load(@url) { call("Page.reload") }
+    settle
+  end
+
+  # Steps through the history of the open page; -1 is Back.
+  def go(steps)
+    evaluate("new Promise((done) => { onpopstate = () => done(); history.go(#{steps}); })")
+    settle
+  end
+
+  def resize(width)
+    emulate_width(width)
+    settle
   end
 
   def evaluate(expression)
@@ -85,6 +104,15 @@ class Browser < Child
     settle
   end
 
+  def press(*keys)
+    keys.each do |key|
+      code = { key:, windowsVirtualKeyCode: KEY_CODES.fetch(key) }
+      call("Input.dispatchKeyEvent", type: "keyDown", **code, text: key == "Enter" ? "\r" : "")
+      call("Input.dispatchKeyEvent", type: "keyUp", **code)
+      settle
+    end
+  end
+
   # The whole page, as a PNG.
   def screenshot
     size = call("Page.getLayoutMetrics").fetch("cssContentSize")
@@ -95,6 +123,17 @@ class Browser < Child
   private
 
   def all(selector) = "[...document.querySelectorAll(#{selector.to_json})]"
+
+  def emulate_width(width)
+    call("Emulation.setDeviceMetricsOverride", width:, height: 900, deviceScaleFactor: 1,
+                                               mobile: false)
+  end
+
+  def load(url)
+    @loaded = false
+    yield @url = url
+    receive until @loaded
+  end
 
   # D3 moves and labels boxes a few frames after it adds them, and marks them until then.
   def settle

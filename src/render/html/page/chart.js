@@ -1,6 +1,6 @@
 // Lines over time. The scale starts at 0, so that slight growth looks slight.
 
-const CHART = { height: 150, left: 68, right: 14, top: 10, bottom: 22, colours: 8 };
+const CHART = { height: 150, left: 68, right: 24, top: 10, bottom: 22, colours: 8, keySteps: 40 };
 
 /**
  * @param {string} tag
@@ -28,6 +28,17 @@ function tickStep(most, unit) {
 }
 
 /**
+ * Short enough for the margin, however large the count.
+ * @param {number} amount
+ * @param {Unit} unit
+ */
+function formatTick(amount, unit) {
+  if (unit === "count" && amount >= 1e6)
+    return amount.toLocaleString("en-US", { notation: "compact", maximumFractionDigits: 1 });
+  return formatAmount(amount, unit).replace(".0 ", " ");
+}
+
+/**
  * @param {Chart} chart
  * @param {number} width
  * @param {(seconds: number | null) => void} pointed
@@ -45,11 +56,11 @@ function plot(chart, width, pointed) {
   /** @param {number} amount */
   const y = (amount) => floor - ((floor - CHART.top) * amount) / (steps * step);
 
-  const svg = makeShape("svg", { width, height: CHART.height, role: "img" });
+  const svg = makeShape("svg", { width, height: CHART.height, role: "img", tabindex: 0 });
   svg.setAttribute("aria-label", chart.title);
   for (let i = 0; i <= steps; i++) {
     const at = y(i * step);
-    const label = formatAmount(i * step, chart.unit).replace(".0 ", " ");
+    const label = formatTick(i * step, chart.unit);
     svg.append(
       makeShape("line", { class: "grid", x1: x(0), x2: x(end), y1: at, y2: at }),
       makeShape("text", { x: CHART.left - 6, y: at + 4, "text-anchor": "end" }, label),
@@ -74,13 +85,23 @@ function plot(chart, width, pointed) {
   svg.append(cursor);
   /** @param {number} at */
   const moveCursor = (at) => ["x1", "x2"].forEach((key) => cursor.setAttribute(key, String(at)));
-  svg.addEventListener("pointermove", (event) => {
-    const part = (event.clientX - svg.getBoundingClientRect().left - CHART.left) / span;
-    const seconds = Math.min(Math.max(part, 0), 1) * end;
-    moveCursor(x(seconds));
-    pointed(seconds);
+  let position = 1;
+  /** @param {number} part of the time, from 0 to 1 */
+  const pointAt = (part) => {
+    position = Math.min(Math.max(part, 0), 1);
+    moveCursor(x(position * end));
+    pointed(position * end);
+  };
+  svg.addEventListener("pointermove", (event) =>
+    pointAt((event.clientX - svg.getBoundingClientRect().left - CHART.left) / span),
+  );
+  svg.addEventListener("keydown", (event) => {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (direction && !event.altKey && !event.metaKey)
+      pointAt(position + direction / CHART.keySteps);
   });
-  svg.addEventListener("pointerleave", () => (moveCursor(-9), pointed(null)));
+  for (const type of ["pointerleave", "blur"])
+    svg.addEventListener(type, () => (moveCursor(-9), pointed(null)));
   return svg;
 }
 
@@ -113,7 +134,9 @@ function renderChart(chart) {
   };
   read(null);
   const canvas = make("div", "plot");
-  whenSized(canvas, (width) => canvas.replaceChildren(plot(chart, width, read)));
+  const draw = () => canvas.replaceChildren(plot(chart, canvas.clientWidth, read));
+  watchView([], draw);
+  whenResized(canvas, draw);
   const caption = make("figcaption", "", make("span", "", chart.title), time);
   return make("figure", "chart", caption, canvas, readings);
 }

@@ -27,63 +27,59 @@ function makeButton(className, action, ...children) {
 }
 
 /**
- * @param {string} label
- * @param {() => void} changed
- */
-function makeSearch(label, changed) {
-  const input = Object.assign(make("input"), { type: "search", placeholder: label });
-  input.setAttribute("aria-label", label);
-  input.spellcheck = false;
-  input.addEventListener("input", changed);
-  return input;
-}
-
-/**
  * Buttons of which one is pressed.
  * @param {Child[][]} labels
- * @param {number} first
- * @param {(index: number) => void} chosen
+ * @param {(index: number) => void} choose
  */
-function makeChoice(labels, first, chosen) {
-  /** @param {number} index */
-  const press = (index) =>
-    buttons.forEach((button, i) => button.setAttribute("aria-pressed", String(i === index)));
-  /** @type {HTMLButtonElement[]} */
-  const buttons = labels.map((label, index) =>
-    makeButton("", () => (press(index), chosen(index)), ...label),
+function makeChoice(labels, choose) {
+  return make(
+    "div",
+    "choice",
+    ...labels.map((label, i) => makeButton("", () => choose(i), ...label)),
   );
-  press(first);
-  return make("div", "choice", ...buttons);
 }
 
 /**
- * A sentence in which `commands` stand out.
+ * @param {HTMLElement} choice
+ * @param {number} index
+ */
+function pressChoice(choice, index) {
+  [...choice.children].forEach((button, i) => (button.ariaPressed = String(i === index)));
+}
+
+/**
+ * A name that wraps between its parts, so that "events.rb:18" stays on one line.
+ * @param {string} name
+ */
+function makeName(name) {
+  const parts = name.split(/(?<=\/|::|!)|(?=#)/);
+  return make("span", "", ...parts.flatMap((part, i) => (i ? [make("wbr"), part] : [part])));
+}
+
+/**
+ * A sentence in which `code` stands out.
  * @param {string} className
  * @param {string} text
  */
 function makeProse(className, text) {
-  const parts = text.split(/`(memattach[^`]*)`/);
-  return make("p", className, ...parts.map((part, i) => (i % 2 ? make("code", "", part) : part)));
+  const parts = text.split(/(?<![^\s(])`([^`]+)`(?!\w)/);
+  return make(
+    "p",
+    className,
+    ...parts.map((part, i) => (i % 2 ? make("code", "", part) : makeName(part))),
+  );
 }
 
 /**
- * Draws once the element has a width, and again when that changes.
  * @param {HTMLElement} element
- * @param {(width: number) => void} draw
+ * @param {() => void} draw
  */
-function whenSized(element, draw) {
-  let drawn = 0;
-  const check = () => {
-    if (element.clientWidth && element.clientWidth !== drawn) draw((drawn = element.clientWidth));
-  };
-  queueMicrotask(check);
-  addEventListener("resize", check);
+function whenResized(element, draw) {
+  let width = 0;
+  watchView([], () => (width = element.clientWidth));
+  addEventListener("resize", () => {
+    if (!element.clientWidth || element.clientWidth === width) return;
+    width = element.clientWidth;
+    draw();
+  });
 }
-
-/** What one block offers to the others, if the page has it. */
-const links = {
-  /** @type {((name: string) => void) | null} */
-  findFrame: null,
-  /** @type {((group: number, title: string) => void) | null} */
-  openGroup: null,
-};

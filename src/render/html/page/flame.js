@@ -1,184 +1,178 @@
-// The flame graph. d3-flame-graph lays it out, draws it and zooms it.
+// A flame graph with its controls.
 
-/** As `enum box_kind` in flame.h. */
-const BOX = { application: 0, object: 3 };
-
-/**
- * The tree for one measure. With `ownOnly`, a frame outside the application is left out unless it
- * is the one that allocates.
- * @param {FlameBlock} block
- * @param {number} measure
- * @param {boolean} ownOnly
- */
-function buildBoxes(block, measure, ownOnly) {
-  const stride = 2 + block.measures.length;
-  /** @type {Map<Box, Map<number, Box>>} */
-  const childrenOf = new Map();
-  /** @type {(title: number) => Box} */
-  const newBox = (title) => ({ name: block.titles[title][0], title, value: 0, children: [] });
-  /** @type {(parent: Box, title: number, value: number) => Box} */
-  const addBelow = (parent, title, value) => {
-    const known = childrenOf.get(parent) ?? new Map();
-    if (!known.has(title)) {
-      childrenOf.set(parent, known.set(title, newBox(title)));
-      parent.children.push(known.get(title));
-    }
-    const box = known.get(title);
-    box.value += value;
-    return box;
-  };
-  /** @param {number} index */
-  const titleOf = (index) => block.boxes[index * stride + 1];
-  /** @param {number} index */
-  const kindOf = (index) => block.titles[titleOf(index)][1];
-
-  const drawnAs = [{ ...newBox(titleOf(0)), value: block.boxes[2 + measure] }];
-  for (let index = 1; index * stride < block.boxes.length; index++) {
-    const parent = block.boxes[index * stride];
-    const value = block.boxes[index * stride + 2 + measure];
-    let above = drawnAs[parent];
-    const isObject = kindOf(index) === BOX.object;
-    if (value && ownOnly && isObject && kindOf(parent) !== BOX.application)
-      above = addBelow(above, titleOf(parent), value);
-    const isShown = value && (!ownOnly || isObject || kindOf(index) === BOX.application);
-    drawnAs.push(isShown ? addBelow(above, titleOf(index), value) : above);
-  }
-  for (const box of childrenOf.keys()) box.children.sort((a, b) => b.value - a.value);
-  return drawnAs[0];
-}
+const FRAME_CHOICES = ["all", "application"];
 
 /**
- * Plain text matches a part of a name, "quoted" text a whole name or FILE:LINE, and /this/ is a
- * regular expression. Null if that is not valid.
- * @param {string} query
- * @returns {((name: string) => boolean) | null}
+ * Says which row the graph is narrowed to.
+ * @param {LinkedRow | undefined} link
+ * @param {string} amount
+ * @param {() => void} showAll
  */
-function parseQuery(query) {
-  const inner = query.slice(1, -1);
-  if (/^".+"$/.test(query)) return (name) => name === inner || name.endsWith(`(${inner})`);
-  const lower = query.toLowerCase();
-  if (!/^\/.+\/$/.test(query)) return (name) => lower !== "" && name.toLowerCase().includes(lower);
-  try {
-    const pattern = new RegExp(inner);
-    return (name) => pattern.test(name);
-  } catch {
-    return null;
-  }
-}
-
-/**
- * What is in or below a matching box, counted once.
- * @param {Box} box
- * @param {boolean[]} matches by title
- * @returns {number}
- */
-function matchingAmount(box, matches) {
-  if (matches[box.title]) return box.value;
-  return box.children.reduce((sum, child) => sum + matchingAmount(child, matches), 0);
+function describeRow(link, amount, showAll) {
+  const text = link
+    ? make("p", "", make("b", "", amount), " ", makeName(link.name))
+    : make("p", "", "The link names a row that this page does not have.");
+  return [text, makeButton("", showAll, "Show all")];
 }
 
 /** @param {FlameBlock} block */
 function renderFlame(block) {
   if (typeof flamegraph === "undefined")
     return makeProse("note", "This memattach was built without npm, and so draws no flame graph.");
-  const library = flamegraph;
+  const at = block.name;
+  const [MEASURE, FRAMES, SEARCH, ONLY, ROW, ZOOM] = [
+    "measure",
+    "frames",
+    "search",
+    "only",
+    "row",
+    "zoom",
+  ].map((name) => `${at}.${name}`);
+  const stacks = unpackStacks(block);
+  const names = block.titles.map(([name]) => name);
+  const titles = block.measures.map((measure) => measure.title);
+  const totals = titles.map((_, measure) => sumOf(ownAmounts(stacks, measure).amounts));
   // A server's stacks start with dozens of frames that are the same in every application.
   const isOwn = block.titles.map(([, kind]) => kind === BOX.application);
-  let root = buildBoxes(block, block.first, isOwn.includes(true));
-  const view = { measure: block.first, ownOnly: matchingAmount(root, isOwn) > root.value / 2 };
-  if (isOwn.includes(true) && !view.ownOnly) root = buildBoxes(block, view.measure, false);
-  const canvas = make("div", "boxes");
-  const pointed = make("div", "pointed");
-  const found = make("span", "found");
-  let graph = library.default();
-  /** @type {boolean[]} */
-  let matches = [];
+  const hasOwn = isOwn.includes(true);
+  const firstAmounts = ownAmounts(stacks, block.first).amounts;
+  const isMostlyOwn = sumOf(matchingAmounts(stacks, firstAmounts, isOwn)) > totals[block.first] / 2;
+
+  let measure = block.first;
+  /** @type {Box[]} */
+  let boxes = [];
+  /** @type {Box} */
+  let zoomed;
+  /** Whether the root's amount is an estimate. That of a row may be exact while its stacks are not. */
+  let isRootEstimate = false;
 
   /** @param {number} amount */
-  const describe = (amount) =>
-    `${formatAmount(amount, block.measures[view.measure].unit, block.estimated)}, ` +
-    formatShare(root.value && amount / root.value);
-  /** @param {DrawnBox} box */
-  const colourOf = ({ data, highlight }) => {
-    if (highlight) return "var(--match)";
-    const shade = 100 - ((data.title * 7) % 4) * 6;
-    return `color-mix(in srgb, var(--box-${block.titles[data.title][1]}) ${shade}%, var(--card))`;
-  };
-  /** @param {string | null} label */
-  const point = (label) => {
-    pointed.textContent = label ?? "Click a box to zoom in, and one above it to zoom out.";
-  };
+  const describe = (amount, estimated = block.measures[measure].estimated) =>
+    `${formatAmount(amount, block.measures[measure].unit, estimated)}, ` +
+    formatShare(totals[measure] && amount / totals[measure]);
+  /** @param {Record<string, string>} changes */
+  const change = (changes) => changeView({ ...changes, at });
+  /** @param {Box | null} box */
+  const zoom = (box) => change({ [ZOOM]: box?.source ? stacks.keys[box.source].toString(36) : "" });
+  const graph = makeBoxes(
+    flamegraph,
+    (box) => (box.parent ? describe(box.value) : describe(box.value, isRootEstimate)),
+    zoom,
+  );
 
-  function find() {
-    const test = parseQuery(search.value);
-    matches = block.titles.map(([name]) => test?.(name) ?? false);
-    const scope = view.ownOnly ? ", in the frames shown" : "";
-    found.textContent = !test
-      ? "not a regular expression"
-      : search.value &&
-        `matches ${block.partial ? "at least " : ""}${describe(matchingAmount(root, matches))}${scope}`;
-    if (root.value) graph.search(search.value);
+  /**
+   * @param {LinkedRow | undefined} link
+   * @param {number} amount
+   */
+  function showRow(link, amount) {
+    const { column, estimated } = block.measures[measure];
+    const index = link?.table.columns.findIndex(({ title }) => title === column) ?? -1;
+    isRootEstimate = link && index >= 0 ? isEstimate(link.table, link.row, index) : estimated;
+    const showAll = () => (change({ [ROW]: "", [ZOOM]: "" }), graph.focus());
+    const figure = `${titles[measure]}: ${describe(amount, isRootEstimate)}`;
+    rowBar.replaceChildren(...(chosen(ROW) ? describeRow(link, figure, showAll) : []));
   }
 
+  function build() {
+    measure = chosenIndex(MEASURE, titles, block.first);
+    const ownOnly = hasOwn && chosenIndex(FRAMES, FRAME_CHOICES, Number(isMostlyOwn)) === 1;
+    const link = chosenRow(at);
+    const { amounts, lost } = ownAmounts(stacks, measure, link);
+    const result = searchNames(chosen(SEARCH), names);
+    const matches = typeof result === "string" ? [] : result;
+    const matching = matchingAmounts(stacks, amounts, matches);
+    const onlyMatches = matches.length > 0 && chosen(ONLY) !== "";
+    boxes = buildBoxes(stacks, onlyMatches ? matching : amounts, ownOnly, matches);
+    showRow(link, sumOf(amounts) + lost);
+
+    const [root] = boxes;
+    if (link) Object.assign(root, { name: link.name, matches: !matches.length });
+    if (onlyMatches) {
+      root.name = "all that matches";
+      isRootEstimate = block.measures[measure].estimated;
+    } else if (lost) {
+      addBox(root, "(narrow stacks, left out of this page)", BOX.other).value = lost;
+      root.value += lost;
+    }
+    found.textContent = typeof result === "string" ? result : "";
+    if (matches.length)
+      found.textContent = `matches ${block.partial ? "at least " : ""}${describe(sumOf(matching))}`;
+    matchLegend.hidden = !matches.length;
+    only.hidden = !matches.length;
+    only.ariaPressed = String(onlyMatches);
+    pressChoice(measures, measure);
+    if (frames) pressChoice(frames, Number(ownOnly));
+  }
+
+  /** A box with nothing in this measure or row gives way to the nearest above it. */
   function draw() {
-    canvas.replaceChildren();
-    reset.disabled = true;
-    graph = library
-      .default()
-      .width(canvas.clientWidth)
-      .cellHeight(20)
-      .minFrameSize(2)
-      .transitionDuration(0)
-      .inverted(true)
-      .resetHeightOnZoom(true)
-      .setLabelHandler(({ data }) => `${data.name}: ${describe(data.value)}`)
-      .setColorMapper(colourOf)
-      .setSearchMatch(({ data }) => matches[data.title] ?? false)
-      .setDetailsHandler(point)
-      .onClick(({ data }) => (reset.disabled = data === root));
-    if (root.value) graph(d3.select(canvas).datum(root));
-    else canvas.append(make("p", "faint", "There is nothing in this measure."));
-    if (search.value) find();
+    zoomed = boxes[stacks.keys.indexOf(parseInt(chosen(ZOOM), 36))] ?? boxes[0];
+    while (!zoomed.value && zoomed.parent) zoomed = zoomed.parent;
+    reset.disabled = !zoomed.parent;
+    graph.draw(zoomed);
   }
 
-  /** @param {Partial<typeof view>} change */
-  function rebuild(change) {
-    Object.assign(view, change);
-    root = buildBoxes(block, view.measure, view.ownOnly);
+  const search = makeSearch('Search: words, "whole name" or /regex/', SEARCH, (text) => {
+    ownQueries.add(text);
+    return { at };
+  });
+  search.addEventListener("keydown", ({ key }) => {
+    if (key !== "Enter") return;
+    ownQueries.add(search.value);
+    build();
     draw();
-  }
-
-  const search = makeSearch('Search: text, "whole name" or /regex/', find);
-  const reset = makeButton("", () => graph.resetZoom(), "Zoom out");
-  const titles = block.measures.map((measure) => [measure.title]);
-  const measures = makeChoice(titles, view.measure, (measure) => rebuild({ measure }));
-  const depth =
-    isOwn.includes(true) &&
-    makeChoice([["All frames"], ["Application only"]], Number(view.ownOnly), (i) =>
-      rebuild({ ownOnly: i === 1 }),
+  });
+  const found = make("span", "found");
+  found.role = "status";
+  const only = makeButton(
+    "",
+    () => change({ [ONLY]: chosen(ONLY) ? "" : "matches", [ZOOM]: "" }),
+    "Only matches",
+  );
+  const reset = makeButton("", () => (zoom(null), graph.focus()), "Zoom out");
+  const measures = makeChoice(
+    titles.map((title) => [title]),
+    (i) => change({ [MEASURE]: titles[i] }),
+  );
+  const frames =
+    hasOwn &&
+    makeChoice([["All frames"], ["Application only"]], (i) =>
+      change({ [FRAMES]: FRAME_CHOICES[i] }),
     );
   const legend = block.legend.map(
     (name, kind) => name !== null && make("span", "", make("i", `box-${kind}`), name),
   );
-  const section = make(
+  const matchLegend = make(
+    "div",
+    "legend",
+    make("span", "", make("i", "box-match"), "matches"),
+    make("span", "", make("i", "box-match-below"), "has a match below that is too narrow to draw"),
+  );
+  const rowBar = make("div", "chosen-row");
+
+  watchView([MEASURE, FRAMES, SEARCH, ONLY, ROW], build);
+  watchView([MEASURE, FRAMES, SEARCH, ONLY, ROW, ZOOM], draw);
+  watchView([FRAMES, ROW, ZOOM], () => graph.reveal(({ box }) => box === zoomed));
+  watchView([FRAMES, SEARCH, ONLY], () =>
+    graph.reveal(({ box, hidesMatch }) => hidesMatch || (box.matches && box.parent !== null)),
+  );
+  whenResized(graph.canvas, () => graph.draw(zoomed));
+
+  // A column that is no measure, such as a finding's rate, leaves the choice to the graph.
+  rowViewers.set(at, (link, column) => {
+    const asked = block.measures.findIndex((each) => each.column === column);
+    /** @param {number} each */
+    const hasAny = (each) => sumOf(ownAmounts(stacks, each, link).amounts) > 0;
+    const best = asked >= 0 ? asked : ([measure, ...titles.keys()].find(hasAny) ?? measure);
+    goTo(at, { [ROW]: link.key, [MEASURE]: titles[best], [ZOOM]: "", [SEARCH]: "", [ONLY]: "" });
+  });
+  return make(
     "section",
     "card flame",
-    make("div", "controls", measures, depth, reset),
-    make("div", "controls", search, found, make("div", "legend", ...legend)),
-    canvas,
-    pointed,
+    make("div", "controls", measures, frames, reset),
+    make("div", "controls", search, only, found, matchLegend, make("div", "legend", ...legend)),
+    rowBar,
+    graph.canvas,
+    graph.pointed,
   );
-  point(null);
-  whenSized(canvas, draw);
-  // The tables that link are those of objects, whose flame graph comes before that of malloc.
-  links.findFrame ??= (name) => {
-    search.value = `"${name}"`;
-    find();
-    const isHidden = block.titles.some(
-      ([, kind], i) => matches[i] && kind !== BOX.application && kind !== BOX.object,
-    );
-    if (depth && view.ownOnly && isHidden) depth.querySelector("button")?.click();
-    section.scrollIntoView();
-  };
-  return section;
 }

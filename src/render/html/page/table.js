@@ -1,48 +1,14 @@
 // Tables that sort, filter and grow on demand.
 
 const TABLE_ROWS = 20;
-const SHORT_NAME = 28;
+/** A name has at least this many columns, or the table puts names above figures. */
+const LEAST_NAME_WIDTH = 30;
+const LEAST_FIGURE_PIXELS = 88;
+const NAME_ORDER = new Intl.Collator("en", { numeric: true });
 
 /** @param {Column} column */
 function isName(column) {
-  return column.unit === "text" || column.unit === "frame";
-}
-
-/**
- * @param {Table} table
- * @param {Cell[]} row
- * @param {Unit} unit
- */
-function hiddenCell(table, row, unit) {
-  return row[table.columns.findIndex((column) => column.unit === unit)] ?? null;
-}
-
-/**
- * @param {Table} table
- * @param {Cell[]} row
- * @param {number} index
- */
-function renderCell(table, row, index) {
-  const { unit } = table.columns[index];
-  const cell = row[index];
-  if (typeof cell !== "string") {
-    const estimated = Boolean(hiddenCell(table, row, "estimated"));
-    return make("td", "figure", cell === null ? "" : formatAmount(cell, unit, estimated));
-  }
-  const { findFrame, openGroup } = links;
-  const group = hiddenCell(table, row, "group");
-  const title = row
-    .filter((other, i) => typeof other === "string" && isName(table.columns[i]))
-    .join(" at ");
-  const action =
-    typeof group === "number" && openGroup
-      ? () => openGroup(group, title)
-      : unit === "frame" && findFrame && (() => findFrame(cell));
-  return make(
-    "td",
-    cell.length > SHORT_NAME ? "name" : "name short",
-    action && cell ? makeButton("link", action, cell) : cell,
-  );
+  return column.unit === "text";
 }
 
 /**
@@ -54,97 +20,143 @@ function compareCells(a, b) {
   return Number(a) - Number(b);
 }
 
-const NAME_ORDER = new Intl.Collator("en", { numeric: true });
-
 /** @param {Table} table */
-function renderTable(table, pageRows = TABLE_ROWS) {
-  const shown = [...table.columns.keys()].filter((index) => table.columns[index].title);
-  const view = { order: table.order, reversed: false, limit: pageRows, filter: "" };
-  const body = make("tbody");
-  const footer = make("div", "more");
-
-  const heads = shown.map((index) => {
-    const sort = () => {
-      view.reversed = view.order === index && !view.reversed;
-      view.order = index;
-      update();
-    };
-    const column = table.columns[index];
-    return make("th", isName(column) ? "name" : "figure", makeButton("", sort, column.title));
-  });
-
-  function update() {
-    const column = table.columns[view.order];
-    const direction = isName(column) === view.reversed ? -1 : 1;
-    const rows = table.rows
-      .filter((row) =>
-        row.some((cell) => typeof cell === "string" && cell.toLowerCase().includes(view.filter)),
-      )
-      .sort((a, b) => direction * compareCells(a[view.order], b[view.order]));
-    heads.forEach((head, i) => {
-      head.ariaSort = shown[i] !== view.order ? null : direction < 0 ? "descending" : "ascending";
-    });
-    const most = rows.reduce((sum, row) => Math.max(sum, Number(row[view.order]) || 0), 0);
-    body.replaceChildren(...rows.slice(0, view.limit).map((row) => renderRow(row, most)));
-    const showMore = () => ((view.limit *= 5), update());
-    footer.replaceChildren();
-    if (rows.length > view.limit)
-      footer.append(
-        make("span", "faint", `${formatCount(view.limit)} of ${formatCount(rows.length)} rows`),
-        makeButton("", showMore, "Show more"),
-      );
-    if (!rows.length) footer.append(make("span", "faint", "No rows"));
-  }
-
-  /**
-   * @param {Cell[]} row
-   * @param {number} most
-   */
-  function renderRow(row, most) {
-    const cells = shown.map((index) => renderCell(table, row, index));
-    const note = hiddenCell(table, row, "note");
-    if (typeof note === "string" && note)
-      cells[cells.length - 1].append(make("div", "row-note", note));
-    const amount = row[view.order];
-    if (typeof amount === "number" && amount > 0)
-      cells[shown.indexOf(view.order)].style.setProperty("--bar", `${(100 * amount) / most}%`);
-    return make("tr", "", ...cells);
-  }
-
-  // The blocks that a cell may link to are not all there yet.
-  queueMicrotask(update);
-  const grid = make("table", "", make("thead", "", make("tr", "", ...heads)), body);
-  return {
-    element: make(
-      "div",
-      "table",
-      make("div", "scroll", grid),
-      footer,
-      table.note !== "" && makeProse("note", table.note),
-    ),
-    /** @param {string} text */
-    filter(text) {
-      view.filter = text.toLowerCase();
-      update();
-    },
-  };
+function shownColumns({ columns }) {
+  return [...columns.keys()].filter((index) => columns[index].title);
 }
 
-/** @param {Table[]} tables */
-function renderTabs(tables) {
-  if (!tables.length) return make("p", "note", "No rows");
-  const wanted = tables.findIndex((table) => table.first);
-  const first = Math.max(wanted, 0);
-  let current = renderTable(tables[first]);
-  if (tables.length === 1 && tables[0].rows.length <= TABLE_ROWS)
-    return make("section", "card", current.element);
-  const search = makeSearch("Filter by name", () => current.filter(search.value));
-  const labels = tables.map((table) => [table.title, make("small", "", formatCount(table.count))]);
-  const tabs = makeChoice(labels, first, (index) => {
-    const next = renderTable(tables[index]);
-    next.filter(search.value);
-    current.element.replaceWith(next.element);
-    current = next;
+/**
+ * A click on a figure shows the row in that measure, and one elsewhere in the table's.
+ * @param {Table} table
+ * @param {Cell[]} row
+ * @param {number} order
+ * @param {number} most the greatest amount in the column `order`
+ */
+function renderRow(table, row, order, most) {
+  const link = linkOf(table, row);
+  const show = link && rowViewers.get(link.target);
+  const measure = isName(table.columns[order]) ? table.order : order;
+  const cells = shownColumns(table).map((index) => {
+    const [cell, text] = [row[index], formatCell(table, row, index)];
+    const isText = typeof cell === "string";
+    const name = isText && (show && text ? make("button", "link", makeName(text)) : makeName(text));
+    const element = make("td", isText ? "name" : "figure", name || text);
+    if (isText)
+      element.style.setProperty("--least", `${Math.min(text.length, LEAST_NAME_WIDTH)}ch`);
+    else if (index === order && Number(cell) > 0)
+      element.style.setProperty("--bar", `${(100 * Number(cell)) / most}%`);
+    if (show)
+      element.addEventListener("click", ({ detail: clicks }) => {
+        const isSelecting = clicks > 0 && getSelection()?.isCollapsed === false;
+        if (!isSelecting) show(link, table.columns[isText ? measure : index].title);
+      });
+    return element;
   });
-  return make("section", "card tables", make("div", "controls", tabs, search), current.element);
+  const note = hiddenCell(table, row, "note");
+  if (typeof note === "string" && note) cells.at(-1)?.append(makeProse("row-note", note));
+  const element = make("tr", show ? "linked" : "", ...cells);
+  if (link && link === chosenRow(link.target)) element.ariaCurrent = "true";
+  return element;
+}
+
+/**
+ * Puts each row's names above its figures if there is no room for them side by side.
+ * @param {HTMLTableElement} grid
+ */
+function fitTable(grid) {
+  const width = grid.parentElement?.clientWidth ?? 0;
+  grid.classList.remove("stacked");
+  grid.classList.toggle("stacked", grid.offsetWidth > width + 1);
+  const figures = grid.querySelectorAll("th.figure").length;
+  const lines = Math.ceil(figures / Math.max(Math.floor(width / LEAST_FIGURE_PIXELS), 1));
+  grid.style.setProperty("--figures", String(Math.ceil(figures / lines) || 1));
+}
+
+/**
+ * One of several tables at a time. They share an order wherever they have its column.
+ * @param {string} at its name in the URL
+ * @param {Table[]} tables
+ * @param {number} pageRows how many rows it has at first
+ */
+function renderTables(at, tables, pageRows) {
+  const [TAB, SORT, REVERSE, FILTER, ROWS] = ["tab", "sort", "reverse", "filter", "rows"].map(
+    (name) => `${at}.${name}`,
+  );
+  const tabTitles = tables.map((table) => table.title);
+  const first = Math.max(
+    tables.findIndex((table) => table.first),
+    0,
+  );
+  const [head, body, count] = [make("tr"), make("tbody"), make("span", "faint")];
+  const [grid, note] = [make("table", "", make("thead", "", head), body), make("p", "note")];
+  let [table, order, reversed, limit] = [tables[first], 0, false, pageRows];
+  /** @param {Record<string, string>} changes */
+  const change = (changes) => changeView({ ...changes, at });
+
+  function drawHead() {
+    const tab = chosenIndex(TAB, tabTitles, first);
+    table = tables[tab];
+    pressChoice(tabs, tab);
+    const cells = shownColumns(table).map((index) => {
+      const column = table.columns[index];
+      const sort = () =>
+        change({ [SORT]: column.title, [REVERSE]: order === index && !reversed ? "yes" : "" });
+      return make("th", isName(column) ? "name" : "figure", makeButton("", sort, column.title));
+    });
+    head.replaceChildren(...cells);
+    note.textContent = table.note;
+  }
+
+  function drawBody() {
+    const titles = table.columns.map((column) => column.title);
+    order = chosenIndex(SORT, titles, table.order);
+    reversed = chosen(REVERSE) !== "" && chosen(SORT) === titles[order];
+    limit = Math.max(parseInt(chosen(ROWS), 10) || 0, pageRows);
+    const direction = isName(table.columns[order]) === reversed ? -1 : 1;
+    const test = wordsTest(chosen(FILTER));
+    const rows = table.rows
+      .filter((row) => test(row.filter((cell) => typeof cell === "string").join("\n")))
+      .sort((a, b) => direction * compareCells(a[order], b[order]));
+    shownColumns(table).forEach((index, i) => {
+      head.cells[i].ariaSort = index !== order ? null : direction < 0 ? "descending" : "ascending";
+    });
+    const most = rows.reduce((most, row) => Math.max(most, Number(row[order]) || 0), 0);
+    body.replaceChildren(...rows.slice(0, limit).map((row) => renderRow(table, row, order, most)));
+    more.hidden = rows.length <= limit;
+    count.textContent = !rows.length
+      ? "No rows"
+      : more.hidden
+        ? ""
+        : `${formatCount(limit)} of ${formatCount(rows.length)} rows`;
+    fitTable(grid);
+  }
+
+  function showMore() {
+    const next = limit;
+    change({ [ROWS]: String(limit * 5) });
+    body.rows[next]?.querySelector("button")?.focus({ preventScroll: true });
+  }
+
+  const more = makeButton("", showMore, "Show more");
+  const labels = tables.map(({ title, count }) => [title, make("small", "", formatCount(count))]);
+  const tabs = makeChoice(labels, (index) => change({ [TAB]: tabTitles[index], [ROWS]: "" }));
+  const search = makeSearch("Filter by name", FILTER, () => ({ at }));
+  const element = make("div", "table", grid, make("div", "more", count, more), note);
+  const chosenRows = [...linkedRows.keys()].map((target) => `${target}.row`);
+  watchView([TAB], drawHead);
+  watchView([TAB, SORT, REVERSE, FILTER, ROWS, ...chosenRows], drawBody);
+  whenResized(element, () => fitTable(grid));
+  return { controls: make("div", "controls", tabs, search), element };
+}
+
+/**
+ * @param {string} at
+ * @param {Table[]} tables
+ */
+function renderTabs(at, tables) {
+  if (!tables.length) return make("p", "note", "No rows");
+  const { controls, element } = renderTables(at, tables, TABLE_ROWS);
+  if (tables.length === 1 && tables[0].rows.length <= TABLE_ROWS)
+    return make("section", "card", element);
+  return make("section", "card tables", controls, element);
 }
