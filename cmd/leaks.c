@@ -82,8 +82,12 @@ static struct error *attach(struct run_loop *loop)
     struct error *error = start_with(loop, &malloc_probe);
     if (!error || error->kind != ERROR_FAILED)
         return error;
+    struct error *second = start_with(loop, NULL);
+    if (!second)
+        notice(
+            "continuing without malloc; `memattach check --native` says why it cannot be followed");
     error_destroy(error);
-    return start_with(loop, NULL);
+    return second;
 }
 
 static struct error *run_leaks(struct options *options, int *status)

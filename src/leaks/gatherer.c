@@ -1,8 +1,8 @@
 #include "memattach/leaks/gatherer.h"
+#include "appends.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/probes/probes.h"
-#include "appends.h"
 #include "survivors.h"
 
 #include <string.h>
@@ -84,7 +84,9 @@ static struct error *take_snapshot(struct gatherer *gatherer, struct series *ser
                                    struct attachment *attachment)
 {
     AUTO(heap_deinit) struct heap heap = {0};
+    AUTO(live_list_deinit) struct live_list blocks = {0};
     struct snapshot_result result;
+    memory_begin(series, attachment, &blocks);
     struct reading *reading = begin_reading(series, attachment);
     struct error *error = capture_heap(attachment_process(attachment), attachment,
                                        &gatherer->snapshot, &heap, &result);
@@ -100,10 +102,19 @@ static struct error *take_snapshot(struct gatherer *gatherer, struct series *ser
     TRY(paths_assign(paths, &heap, &path_of_node));
     TRY(census_init(&reading->census, paths, &heap, path_of_node));
     struct fresh_snapshot snapshot = {&heap, path_of_node, reading};
-    TRY(memory_take(series, paths, attachment, &snapshot));
+    memory_finish(series, paths, attachment, &blocks, &snapshot);
     series_keep_reading(series);
     TRY(appends_collect(series, paths, attachment));
     return appends_choose(series, paths, attachment, &snapshot);
+}
+
+static struct error *read_without_snapshot(struct gatherer *gatherer, struct series *series,
+                                           struct attachment *attachment)
+{
+    AUTO(live_list_deinit) struct live_list blocks = {0};
+    memory_begin(series, attachment, &blocks);
+    memory_finish(series, &gatherer->evidence.paths, attachment, &blocks, NULL);
+    return appends_choose(series, &gatherer->evidence.paths, attachment, NULL);
 }
 
 static void ask_for_major(struct gathering *state, struct attachment *attachment)
@@ -133,10 +144,8 @@ static struct error *take_round(struct gatherer *gatherer)
         TRY(find_series(gatherer, attachment, &series));
         if (!series->by_profile && attachment_tick(attachment))
             TRY(take_snapshot(gatherer, series, attachment));
-        if (series->by_profile) {
-            TRY(memory_take(series, &gatherer->evidence.paths, attachment, NULL));
-            TRY(appends_choose(series, &gatherer->evidence.paths, attachment, NULL));
-        }
+        if (series->by_profile && attachment_tick(attachment))
+            TRY(read_without_snapshot(gatherer, series, attachment));
         if (series->by_profile && attachment_settings(attachment)->gc)
             ask_for_major(state_of(gatherer, series), attachment);
     }

@@ -11,10 +11,13 @@
 
 #include <math.h>
 
+#define SCAN_BYTES_AN_OBJECT 64 /* of memattach's own memory */
+
 struct accounting {
     struct series *series;
     struct paths *paths;
     struct live_list list;
+    uint32_t gcs; /* when the list was made */
     struct owners owners;
     struct block_site *sites; /* by the list's site, once a block needs it */
     uint64_t *owned_bytes;    /* by owner */
@@ -54,17 +57,17 @@ static struct error *find_total(struct accounting *accounting, const struct live
     return series_block_total(accounting->series, *site, total);
 }
 
-static void add_garbage(struct series *series, const struct owner *owner, uint64_t bytes)
+static void add_garbage(struct accounting *accounting, const struct owner *owner, uint64_t bytes)
 {
+    struct series *series = accounting->series;
     struct memory_reading *reading = &series->memory[series->memory_count];
-    bool is_old = (uint32_t)reading->gcs >= owner->generation + PROFILE_AGES - 1;
+    bool is_old = accounting->gcs >= owner->generation + PROFILE_AGES - 1;
     *(is_old ? &reading->old_garbage_bytes : &reading->young_garbage_bytes) += bytes;
 }
 
 static struct error *add_block(struct accounting *accounting, const struct live_item *block,
                                struct claim claim)
 {
-    struct series *series = accounting->series;
     struct block_total *total = NULL;
     if (claim.ownership == OWNED_BY_REACHABLE)
         accounting->owned_bytes[claim.owner] += block->size;
@@ -78,7 +81,7 @@ static struct error *add_block(struct accounting *accounting, const struct live_
     }
     total->garbage_bytes += block->size;
     const struct owner *owner = &accounting->owners.objects.items[claim.owner];
-    add_garbage(series, owner, block->size);
+    add_garbage(accounting, owner, block->size);
     return total->garbage_class
                ? NULL
                : keep_text(accounting->paths, accounting->list.sites.items[owner->site].class_name,
@@ -88,11 +91,10 @@ static struct error *add_block(struct accounting *accounting, const struct live_
 static struct error *add_objects(struct accounting *accounting,
                                  const struct fresh_snapshot *snapshot)
 {
-    struct series *series = accounting->series;
     struct reading *reading = snapshot->reading;
     VEC_EACH (owner, &accounting->owners.objects) {
         if (owner->node == HEAP_NONE) {
-            add_garbage(series, owner, owner->slot_size);
+            add_garbage(accounting, owner, owner->slot_size);
             continue;
         }
         uint64_t owned = accounting->owned_bytes[owner - accounting->owners.objects.items];
@@ -107,50 +109,77 @@ static struct error *add_objects(struct accounting *accounting,
     return NULL;
 }
 
-static struct error *list_live(struct live_list *list, struct attachment *attachment)
+static struct error *list_live(struct live_list *list, struct attachment *attachment,
+                               bool with_objects)
 {
     const struct tally *tally = NULL;
     attachment_lock(attachment);
     struct error *error = objects_current_tally(attachment, &tally);
     if (!error)
-        error = live_list_init(list, tally);
+        error = live_list_init(list, tally, with_objects);
     attachment_unlock(attachment);
     return error;
 }
 
-/* A block whose owner was swept during the scan seems to have none, but has been freed by now. So
- * have most of those that running C code held. */
-static struct error *forget_freed(struct accounting *accounting, struct attachment *attachment)
+static int compare_blocks(const void *left, const void *right)
+{
+    const struct live_item *a = left, *b = right;
+    return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->size, b->size);
+}
+
+/* A block counts as having no owner only if it was live before the snapshot and still is. Running C
+ * code holds some for a moment, and an owner may have been swept during the scan. */
+static struct error *forget_passing(struct accounting *accounting, struct attachment *attachment,
+                                    const struct live_list *earlier)
 {
     const struct tally *tally = NULL;
     struct live_items *blocks = &accounting->list.blocks;
+    const struct claim *claims = accounting->owners.claims;
+    for (size_t i = 0; i < blocks->count; i++)
+        if (claims[i].ownership == OWNED_BY_NONE &&
+            !VEC_FIND(&earlier->blocks, &blocks->items[i], compare_blocks))
+            blocks->items[i].address = 0;
     attachment_lock(attachment);
     struct error *error = objects_current_tally(attachment, &tally);
     for (size_t i = 0; i < blocks->count; i++)
-        if (accounting->owners.claims[i].ownership == OWNED_BY_NONE &&
-            !tally_has_block(tally, &blocks->items[i]))
+        if (claims[i].ownership == OWNED_BY_NONE && !tally_has_block(tally, &blocks->items[i]))
             blocks->items[i].address = 0;
     attachment_unlock(attachment);
     return error;
 }
 
+/* In the target's own container, the memory that we take could get the target OOM-killed. */
+static struct error *check_affordable(uint64_t objects)
+{
+    struct cgroup cgroup;
+    struct headroom headroom;
+    cgroup_find(&cgroup, getpid(), "memory");
+    TRY(headroom_measure(&cgroup, &headroom));
+    return headroom.bytes >= objects * SCAN_BYTES_AN_OBJECT + HEADROOM_LEAST_RESERVE
+               ? NULL
+               : error_new("memattach has only %.0f MB to spare", (double)headroom.bytes / 1e6);
+}
+
 static struct error *read_blocks(struct series *series, struct paths *paths,
-                                 struct attachment *attachment,
+                                 struct attachment *attachment, const struct live_list *earlier,
                                  const struct fresh_snapshot *snapshot)
 {
-    AUTO(accounting_deinit) struct accounting accounting = {.series = series, .paths = paths};
+    const struct readings *latest = &attachment_status(attachment)->latest;
+    AUTO(accounting_deinit)
+    struct accounting accounting = {series, paths, .gcs = (uint32_t)latest->counters.gcs};
     struct live_list *list = &accounting.list;
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(resident_deinit) struct resident_pages pages = {0};
-    TRY(list_live(list, attachment));
+    TRY(check_affordable(latest->live + earlier->blocks.count +
+                         (snapshot ? snapshot->heap->nodes.count / 2 : 0)));
+    TRY(list_live(list, attachment, true));
     TRY(maps_read_with_usage(&maps, series->pid));
     TRY(resident_init(&pages, series->pid, &maps, INFINITY));
     TRY(owners_init(&accounting.owners, list, snapshot ? snapshot->heap : NULL,
                     attachment_vm(attachment)->ruby, &pages));
-    TRY(forget_freed(&accounting, attachment));
+    TRY(forget_passing(&accounting, attachment, earlier));
     TRY(ALLOCATE(accounting.sites, list->sites.count));
     TRY(ALLOCATE(accounting.owned_bytes, accounting.owners.objects.count));
-    series->memory[series->memory_count].older_frees = list->older_frees;
     for (size_t i = 0; i < list->blocks.count; i++)
         TRY(add_block(&accounting, &list->blocks.items[i], accounting.owners.claims[i]));
     return snapshot ? add_objects(&accounting, snapshot) : NULL;
@@ -183,26 +212,44 @@ static uint64_t cgroup_headroom(pid_t pid)
                : 0;
 }
 
-struct error *memory_take(struct series *series, struct paths *paths, struct attachment *attachment,
-                          const struct fresh_snapshot *snapshot)
+/* The verdict can do without blocks, and says so. */
+static void give_up_blocks(struct series *series, struct attachment *attachment,
+                           struct error *error)
+{
+    if (!error || !attachment_is_patched(attachment)) {
+        error_destroy(error);
+        return;
+    }
+    series->follows_malloc = false;
+    notify_error(
+        attachment_settings(attachment),
+        error_prefix(error, "cannot tell who owns the malloc blocks of process %d: ", series->pid));
+}
+
+void memory_begin(struct series *series, struct attachment *attachment, struct live_list *blocks)
 {
     struct memory_reading *reading = &series->memory[series->memory_count];
     vec_deinit(&reading->sites);
-    if (!attachment_tick(attachment))
-        return NULL;
     *reading = (struct memory_reading){
         moment_of(attachment), attachment_status(attachment)->latest.counters.gcs,
         count_threads(series->pid), .gc_is_disabled = gc_is_disabled(attachment)};
-    struct error *error = series->follows_malloc || snapshot
-                              ? read_blocks(series, paths, attachment, snapshot)
-                              : NULL;
-    if (!rss_measure(attachment_process(attachment), RSS_MEASURE_SECONDS, &reading->parts) ||
-        !attachment_is_patched(attachment)) {
-        error_destroy(error);
-        return NULL;
-    }
-    TRY(error);
+    if (series->follows_malloc)
+        give_up_blocks(series, attachment, list_live(blocks, attachment, false));
+    VEC_SORT(&blocks->blocks, compare_blocks);
+    reading->older_frees = blocks->older_frees;
+    rss_measure(attachment_process(attachment), RSS_MEASURE_SECONDS, &reading->parts);
+}
+
+void memory_finish(struct series *series, struct paths *paths, struct attachment *attachment,
+                   const struct live_list *blocks, const struct fresh_snapshot *snapshot)
+{
+    if (!series->memory[series->memory_count].parts.rss_bytes || !attachment_tick(attachment))
+        return;
+    if (series->follows_malloc)
+        give_up_blocks(series, attachment,
+                       read_blocks(series, paths, attachment, blocks, snapshot));
+    if (!attachment_is_patched(attachment))
+        return;
     series->headroom = cgroup_headroom(series->pid);
     series_keep_memory(series);
-    return NULL;
 }

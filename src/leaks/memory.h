@@ -3,6 +3,7 @@
 
 #include "memattach/analysis/evidence.h"
 #include "memattach/session/attachment.h"
+#include "memattach/tally/live_list.h"
 
 /* A snapshot that has just been taken. */
 struct fresh_snapshot {
@@ -13,7 +14,9 @@ struct fresh_snapshot {
 
 struct moment moment_of(const struct attachment *attachment);
 
-/* Adds one to the series, unless the process has gone. `snapshot` may be null. */
-MUST_CHECK struct error *memory_take(struct series *series, struct paths *paths,
-                                     struct attachment *attachment,
-                                     const struct fresh_snapshot *snapshot);
+/* These two go around a snapshot, if there is one. The first notes the live blocks in `blocks`,
+ * which starts zeroed. The second finds their owners, and adds the reading to the series unless the
+ * process has gone. */
+void memory_begin(struct series *series, struct attachment *attachment, struct live_list *blocks);
+void memory_finish(struct series *series, struct paths *paths, struct attachment *attachment,
+                   const struct live_list *blocks, const struct fresh_snapshot *snapshot);

@@ -43,13 +43,13 @@ static struct error *add_region(struct lister *lister, const struct region *regi
     return NULL;
 }
 
-struct error *live_list_init(struct live_list *list, const struct tally *tally)
+struct error *live_list_init(struct live_list *list, const struct tally *tally, bool with_objects)
 {
     AUTO_FREE uint32_t *site_of_row = NULL;
     TRY(ALLOCATE(site_of_row, tally->tables.rows.count));
     struct lister lister = {list, &tally->tables, site_of_row};
     VEC_EACH (region, &tally->live.regions)
-        if (*region && (*region)->live)
+        if (with_objects && *region && (*region)->live)
             TRY(add_region(&lister, *region));
     if (!tally->blocks)
         return NULL;

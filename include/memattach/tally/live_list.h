@@ -27,7 +27,8 @@ struct live_list {
     uint64_t older_frees; /* of blocks from before the attach, so far */
 };
 
-MUST_CHECK struct error *live_list_init(struct live_list *list, const struct tally *tally);
+MUST_CHECK struct error *live_list_init(struct live_list *list, const struct tally *tally,
+                                        bool with_objects);
 void live_list_deinit(struct live_list *list);
 
 /* Whether a block of an earlier list is still live. */

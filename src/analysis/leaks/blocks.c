@@ -191,7 +191,7 @@ static struct error *judge_groups(struct judge *judge, struct suspects *suspects
 struct error *judge_blocks(struct judge *judge)
 {
     AUTO(vec_deinit) struct suspects suspects = {0};
-    if (!judge->block_stacks.profile)
+    if (!judge->series->follows_malloc || !judge->block_stacks.profile)
         return NULL;
     TRY(list_suspects(judge, &suspects));
     TRY(judge_groups(judge, &suspects, BY_LINE));

@@ -215,8 +215,9 @@ struct error *judge_rest(struct judge *judge, double explained)
     bool in_malloc = can_tell && trend_gain(clock, free_bytes.at) * 2 > rest;
     bool in_pages =
         can_tell && !judge->series->by_profile && trend_gain(clock, pages.at) * 2 > rest;
-    /* Without a snapshot, garbage looks the same as a leak. */
-    bool is_sure = is_regular && exceeds_garbage && (in_malloc || !judge->series->by_profile);
+    /* Without a snapshot and the owners of blocks, garbage looks the same as a leak. */
+    bool is_sure = is_regular && exceeds_garbage &&
+                   (in_malloc || (!judge->series->by_profile && judge->series->follows_malloc));
     struct finding *finding = NULL;
     TRY(finding_add(judge, in_malloc || in_pages ? KIND_FRAGMENTATION : KIND_UNKNOWN,
                     is_sure ? TREND_GROWING : TREND_UNSETTLED, &finding));

@@ -80,16 +80,16 @@ static struct error *note_gaps(struct verdict *verdict, const struct series *ser
 struct error *note_caveats(struct verdict *verdict, const struct evidence *evidence)
 {
     bool by_profile = false;
-    if (evidence->series.count && !evidence->series.items->follows_malloc)
-        TRY(add_note(verdict,
-                     "malloc could not be followed, so a leak in C code shows only in RSS, and has "
-                     "no line. `memattach check --native -p %d` says why.",
-                     evidence->series.items->pid));
     if (evidence->short_lived)
         TRY(add_note(verdict, "%zu processes ended too soon to be judged.", evidence->short_lived));
     VEC_EACH (series, &evidence->series) {
         by_profile |= series->by_profile && series->count >= TREND_LEAST_READINGS;
         TRY(note_gaps(verdict, series));
+        if (!series->follows_malloc)
+            TRY(add_note(verdict,
+                         "In process %d, malloc could not be followed, so a leak in C code shows "
+                         "only in RSS, and has no line.",
+                         series->pid));
     }
     if (verdict->profile->ending == PROFILE_EXITED || verdict->profile->ending == PROFILE_EXECED)
         TRY(add_note(verdict,

@@ -11,8 +11,6 @@
 #define IDLE_SHARE 0.05 /* of the mean rate of allocation */
 /* Spare capacity, free slots and malloc's overhead go with any growth of the heap. */
 #define OVERHEAD_FACTOR 3
-/* New code brings this many times its size in tables, garbage and free space. */
-#define WARM_UP_FACTOR 32
 #define WARM_UP_RSS_SHARE 0.02
 
 double seconds_into_run(const struct judge *judge, double time)
@@ -111,6 +109,21 @@ static void add_rates(struct judge *judge)
     }
 }
 
+/* How much of a finding's kind each byte of new code may bring with it. */
+static double warm_up_factor(const struct finding *finding)
+{
+    switch (finding->kind) {
+    case KIND_RETAINED:
+    case KIND_THREADS:
+        return 1;
+    case KIND_VM:
+    case KIND_NATIVE:
+        return 2;
+    default:
+        return 32; /* garbage, free space and machine code */
+    }
+}
+
 static bool rss_still_rises(const struct judge *judge)
 {
     struct sizes rss = allocator_sizes(judge);
@@ -127,12 +140,8 @@ static struct error *allow_for_warm_up(struct judge *judge)
     if (is_in_doubt)
         judge->process->outcome = OUTCOME_INCONCLUSIVE;
     VEC_EACH (finding, &judge->findings) {
-        bool is_exact =
-            !finding->is_in_ruby && (finding->kind == KIND_RETAINED ||
-                                     finding->kind == KIND_NATIVE || finding->kind == KIND_THREADS);
         if (!finding_is_suspect(finding) || warm_up <= 0 ||
-            finding_gain(finding, &judge->objects.clock) >
-                warm_up * (is_exact ? 1 : WARM_UP_FACTOR))
+            finding_gain(finding, &judge->objects.clock) > warm_up * warm_up_factor(finding))
             continue;
         finding->status = FINDING_UNSETTLED;
         finding->may_be_warm_up = true;

@@ -90,18 +90,23 @@ void appends_watch(struct attachment *attachment, const struct append_target *ta
     if (!appends)
         return;
     struct appends_shared *shared = appends->probe.shared;
+    uint64_t before[APPEND_SLOTS];
     for (uint32_t slot = 0; slot < APPEND_SLOTS; slot++) {
+        before[slot] = appends->watches[slot].target.address;
         __atomic_store_n(&shared->armed[slot], 0, __ATOMIC_RELAXED);
         appends->watches[slot] = (struct watch){0};
     }
     for (const struct append_target *target = targets; target < targets + count; target++) {
         uint32_t slot = target->address == APPEND_ANY_MAPPING ? APPEND_MAPPING_SLOT
                                                               : append_slot_of(target->address);
-        if (appends->watches[slot].target.address)
-            continue;
-        appends->watches[slot].target = *target;
-        arm(appends, slot);
+        /* Two objects of one slot take turns. */
+        uint64_t rival = appends->watches[slot].target.address;
+        if (!rival || rival == before[slot])
+            appends->watches[slot].target = *target;
     }
+    for (uint32_t slot = 0; slot < APPEND_SLOTS; slot++)
+        if (appends->watches[slot].target.address)
+            arm(appends, slot);
 }
 
 bool appends_next(struct attachment *attachment, uint32_t *tag, struct append_record *record)
