@@ -46,7 +46,7 @@ static json_t *trace_to_json(const struct trace *trace)
 static struct error *run(int pid, uint32_t sample_rate, char **names)
 {
     static const struct probe_ops *const probes[] = {&objects_probe, &malloc_probe, &calls_probe,
-                                                     &context_probe};
+                                                     &context_probe, &requests_probe};
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(session_release) struct session *session = NULL;
     AUTO(profile_release) struct profile *profile = NULL;

@@ -32,6 +32,6 @@ function(memattach_agent name)
   target_sources(ma_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.S ${image})
 endfunction()
 
-memattach_agent(probes FOLDERS objects sites malloc appends calls context FILES writer.c builtins.c)
+memattach_agent(probes FOLDERS objects sites malloc context appends calls requests FILES writer.c builtins.c)
 memattach_agent(classic FOLDERS classic FILES writer.c ../ruby/classic/names.c)
 memattach_agent(heap FOLDERS heap)

@@ -4,6 +4,7 @@
 
 #include "memattach/base/mask.h"
 #include "memattach/model/profile_file.h"
+#include "memattach/model/trace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,11 +70,29 @@ struct error *input_read_verdict(struct input *input, struct verdict *verdict)
     return named(input, verdict_load(input->file, verdict));
 }
 
+static struct error *mask_context(struct profile *profile, const char **name)
+{
+    char line[REQUEST_LINE_BYTES];
+    if (!*name || !strstr(*name, " /"))
+        return NULL;
+    (void)snprintf(line, sizeof(line), "%s", *name);
+    line[request_line_mask(line, strlen(line))] = '\0';
+    return profile_text(profile, line, name);
+}
+
 static struct error *mask_profile(struct profile *profile)
 {
     char command[LONGEST_COMMAND];
     mask_command(profile->command, strlen(profile->command), command, sizeof(command));
     TRY(profile_text(profile, command, &profile->command));
+    VEC_EACH (site, &profile->sites)
+        TRY(mask_context(profile, &site->context));
+    size_t contexts = profile->contexts.count;
+    profile->contexts.count = 0; /* some may now be one */
+    for (size_t i = 0; i < contexts; i++) {
+        TRY(mask_context(profile, &profile->contexts.items[i].name));
+        TRY(profile_add_context(profile, profile->contexts.items[i]));
+    }
     VEC_EACH (process, &profile->processes)
         TRY(mask_profile(*process));
     return profile->native ? mask_profile(profile->native) : NULL;
@@ -111,8 +130,8 @@ struct error *input_check_snapshot_options(const struct options *options)
     const struct report_options *report = &options->report;
     if (!(TEXT_JSON_OR_HTML & FORMAT_BIT(report->format)))
         return error_of(ERROR_USAGE, "a snapshot can be shown as text, JSON or HTML only");
-    if (report->focus || report->ignore || report->by == ROWS_BY_FILE ||
-        report->by == ROWS_BY_GEM || report->by == ROWS_BY_STACK)
+    if (report->focus || report->ignore ||
+        (report->by >= ROWS_BY_FILE && report->by != ROWS_BY_DEFAULT))
         return error_of(
             ERROR_USAGE,
             "--focus, --ignore and --by file, gem or stack apply only to profiles. For one "

@@ -173,18 +173,19 @@ const struct option_row option_rows[] = {
      FIELD(subprocesses), NULL},
     {"top", 'n', "N", "profile run report diff explain leaks why trace",
      "Rows to show in each table; 0 shows all.", option_count, FIELD(report.top), "20"},
-    {"by", 0, "class|site|file|gem|stack", "profile run report diff",
-     "How to group objects; a site is a file and line. Default: one table of classes and one of "
-     "sites.",
+    {"by", 0, "class|site|file|gem|context|app|stack", "profile run report diff",
+     "How to group objects; a site is a file and line, a context a request or job, and `app` the "
+     "nearest line of the application. Default: several tables.",
      option_choice, FIELD(report.by), NULL},
     {"sort", 0, "allocated|live|bytes|allocated-bytes", "profile run report diff",
      "What to sort rows by, and to count in collapsed stacks. `bytes` means live bytes.",
      option_choice, FIELD(report.sort), "allocated"},
     {"focus", 0, "REGEX", "profile run report diff",
-     "Show only objects whose class, file or any frame matches.", option_regex, FIELD(report.focus),
-     NULL},
+     "Show only objects whose class, context, file or any frame matches.", option_regex,
+     FIELD(report.focus), NULL},
     {"ignore", 0, "REGEX", "profile run report diff leaks",
-     "Leave out objects whose class, file or any frame matches. With `leaks`, keep a finding out "
+     "Leave out objects whose class, context, file or any frame matches. With `leaks`, keep a "
+     "finding out "
      "of "
      "the verdict if its kind, holder, cause or main site matches.",
      option_regex, FIELD(report.ignore), NULL},
@@ -206,6 +207,8 @@ const struct option_row option_rows[] = {
     {"slots-only", 0, NULL, "profile run check",
      "Do not hook malloc. Bytes then leave out most of what objects own outside their heap slots.",
      option_flag, FIELD(slots_only), NULL},
+    {"no-contexts", 0, NULL, "profile run", "Do not find the request or job of each allocation.",
+     option_flag, FIELD(no_contexts), NULL},
     {"stack-rate", 0, "N", "profile run leaks",
      "Record a call stack for 1 object in N on average; 1 is every object, 0 none.", option_count,
      FIELD(stack_rate), "384"},

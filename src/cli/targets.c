@@ -39,9 +39,13 @@ struct settings targets_settings(const struct options *options)
                                 .notify = notice};
     struct probe_choice *next = settings.probes;
     *next++ = (struct probe_choice){options->trace ? &calls_probe : &objects_probe, options->trace};
-    if (options->trace && options->trace->wants_requests)
-        *next++ = (struct probe_choice){&context_probe, options->trace};
-    if (options->native || (!options->trace && !options->slots_only))
+    if (options->trace && !options->trace->wants_requests)
+        return settings;
+    if (!options->no_contexts)
+        *next++ = (struct probe_choice){.ops = &context_probe};
+    if (options->trace)
+        *next++ = (struct probe_choice){&requests_probe, options->trace};
+    if (options->native || !options->slots_only)
         *next = (struct probe_choice){.ops = options->native ? &malloc_probe : &sizes_probe};
     return settings;
 }

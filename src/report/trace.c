@@ -186,6 +186,21 @@ static void add_allocating(struct block *root, const struct endpoint_list *list,
     }
 }
 
+static void add_largest(struct block *root, const struct endpoint_list *list,
+                        const struct report_options *options)
+{
+    struct block *table = add_block(root, BLOCK_TABLE, "Endpoints, by bytes allocated");
+    size_t end = table_limit(table, rows_shown(options, list->count), list->count);
+    for (size_t i = 0; i < end; i++) {
+        const struct endpoint *each = &list->items[i];
+        table_row(table, true);
+        cell_bytes(table, "Bytes", each->allocated_bytes);
+        cell_bytes(table, "Each", each->allocated_bytes / each->requests);
+        cell_bytes(table, "Largest peak", each->largest_peak_bytes);
+        cell_text(table, "Endpoint", COLUMN_NAME, "%s", each->name);
+    }
+}
+
 static void add_retaining(struct block *root, const struct endpoint_list *list,
                           const struct report_options *options)
 {
@@ -230,5 +245,6 @@ void view_trace(struct block *root, const struct trace_summary *summary,
     for (enum tracer_group group = 0; group < GROUP_COUNT; group++)
         add_group(root, group, &summary->sum.span.counts);
     add_allocating(root, &summary->by_objects, options);
+    add_largest(root, &summary->by_bytes, options);
     add_retaining(root, &summary->by_retained, options);
 }

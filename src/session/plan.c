@@ -26,7 +26,7 @@ static struct error *check_shared_functions(const struct plan *plan)
 {
     VEC_EACH (hook, &plan->library_hooks) {
         for (const struct import_hook *other = plan->library_hooks.items; other < hook; other++) {
-            if (!strcmp(hook->name, other->name) &&
+            if (!hook->may_yield && !strcmp(hook->name, other->name) &&
                 (!hook->entry == !other->entry || image_symbol(&plan->ruby.image, hook->name) ||
                  imports_facts(plan->imports).missed_entries))
                 return error_new("two probes need to hook %s, and in this process only one can. "

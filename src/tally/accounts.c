@@ -102,7 +102,7 @@ struct error *add_sample(struct tables *tables, const struct peak *peak, struct 
                          uint64_t malloc_bytes, const struct sampled_stack *stack, bool *overflowed)
 {
     struct sample sample = {.row = entry->owner};
-    if (stack->weight && stack->frames.count && !(entry->owner & OWNER_IS_SAMPLE))
+    if (stack->weight && !(entry->owner & OWNER_IS_SAMPLE))
         TRY(find_stack(tables, stack, &sample, overflowed));
     if (!sample.weight)
         return NULL;

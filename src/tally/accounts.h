@@ -52,7 +52,8 @@ enum row_kind {
 /* A row is what one line has allocated of one kind. Texts are
  * ids in `texts`, where 0 is the empty one. Row 0 is not used. */
 struct row_key {
-    uint32_t file, line, context;
+    uint32_t file, line;
+    uint32_t context;           /* an id in the tally's `contexts` */
     uint32_t class_name;        /* of objects */
     uint32_t library, function; /* that called malloc */
     uint32_t owner_finder;      /* for owned bytes of no class yet: see owner_class() */
@@ -81,6 +82,7 @@ struct stack {
 struct sample {
     uint32_t row, stack;
     uint32_t weight; /* in an unused sample, the index of the next unused one plus 1 */
+    uint32_t run;    /* for an object, the serial of its request or job; or 0 */
 };
 
 /* A stack as an agent has sampled it. */

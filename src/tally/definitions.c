@@ -1,8 +1,10 @@
-/* Keeps track of what the agent's ids of sites, frames and contexts mean. */
+/* Keeps track of what the agent's ids of sites and frames mean. */
 #include "memattach/base/scope.h"
 #include "state.h"
 
 #include <string.h>
+
+#define CONTEXT_ROW_LIMIT 250000
 
 struct error *find_frame(struct tables *tables, const struct ring_definition *definition,
                          const char *texts, uint32_t *frame)
@@ -55,40 +57,30 @@ static struct error *define_site(struct tally *tally, struct lane_state *lane,
     return lane->ids->rows[definition->id] ? resolve_site(tally, lane, definition->id, &row) : NULL;
 }
 
-void tally_name_contexts(struct tally *tally, tally_context_namer *namer, void *data)
-{
-    tally->name_context = namer;
-    tally->namer_data = data;
-}
-
-static struct error *define_context(struct tally *tally, struct lane_state *lane,
-                                    const struct ring_definition *definition, const char *texts)
-{
-    const char *name = texts + definition->lengths[RING_FILE] + definition->lengths[RING_CLASS];
-    size_t length = definition->lengths[RING_LABEL];
-    if (tally->name_context) {
-        TRY(tally->name_context(tally->namer_data, name, length, &name));
-        length = strlen(name);
-    }
-    return find_text(&tally->tables, name, length, &lane->ids->contexts[definition->id]);
-}
-
 struct error *read_definition(struct tally *tally, struct lane_state *lane,
                               const struct ring_definition *definition, const char *texts,
                               uint64_t caller)
 {
+    if (definition->flags & RING_IS_RUN)
+        return define_run(tally, definition, texts);
     if (!lane->ids)
         lane->ids = calloc(1, sizeof(*lane->ids));
     if (!lane->ids)
         return error_no_memory();
-    if (definition->flags & RING_IS_CONTEXT)
-        return define_context(tally, lane, definition, texts);
     if (!(definition->flags & RING_IS_FRAME))
         return define_site(tally, lane, definition, texts, caller);
     uint32_t frame = 0;
     TRY(find_frame(&tally->tables, definition, texts, &frame));
     lane->ids->frames[definition->id] = frame + 1;
     return NULL;
+}
+
+struct error *find_row_in_context(struct tables *tables, struct row_key key, uint32_t *row)
+{
+    if (key.context && tables->rows.count > CONTEXT_ROW_LIMIT &&
+        !intern_find(&tables->row_keys, &key, sizeof(key), row))
+        key.context = OTHER_CONTEXT;
+    return find_row(tables, &key, row);
 }
 
 struct error *resolve_site(struct tally *tally, struct lane_state *lane, uint16_t id, uint32_t *row)
@@ -99,7 +91,7 @@ struct error *resolve_site(struct tally *tally, struct lane_state *lane, uint16_
     if (lane->context) {
         struct row_key key = *row_key_of(&tally->tables, *row);
         key.context = lane->context;
-        TRY(find_row(&tally->tables, &key, row));
+        TRY(find_row_in_context(&tally->tables, key, row));
     }
     if (!lane->ids->rows[id])
         TRY(VEC_PUSH(&lane->ids_with_rows, id));

@@ -120,7 +120,7 @@ static struct error *find_site(const struct tally *tally, uint32_t row, struct i
             : caller_class(profile, text_of(tables, key->library), text_of(tables, key->function),
                            &site.class_name));
     if (key->context)
-        TRY(profile_text(profile, text_of(tables, key->context), &site.context));
+        TRY(profile_text(profile, context_name(&tally->contexts, key->context), &site.context));
     uint64_t identity[] = {(uintptr_t)site.file, (uintptr_t)site.class_name,
                            (uintptr_t)site.context, site.line};
     TRY(intern(known, identity, sizeof(identity), index));
@@ -187,6 +187,7 @@ struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t
 
     profile->owned_bytes_counted = tally->blocks;
     TRY(fill_profile(&filling, true, profile));
+    TRY(fill_contexts(&tally->contexts, profile));
     if (!tally->blocks || !tally->blocks->is_exact)
         return NULL;
     TRY(profile_add_native(profile));

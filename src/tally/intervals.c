@@ -74,7 +74,7 @@ static struct error *keep_text(struct pruning *pruning, uint32_t *id)
 static struct error *keep_row(struct pruning *pruning, uint32_t row)
 {
     struct row_key key = *row_key_of(pruning->old, row);
-    uint32_t *texts[] = {&key.file, &key.context, &key.class_name, &key.library, &key.function};
+    uint32_t *texts[] = {&key.file, &key.class_name, &key.library, &key.function};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         TRY(keep_text(pruning, texts[i]));
     TRY(find_row(&pruning->kept, &key, &pruning->rows[row].new_id));
@@ -102,11 +102,10 @@ static struct error *keep_lane(struct pruning *pruning, const struct lane_state 
         pruning->rows[lane->ids->sites[id]].stays = true;
         if (lane->ids->frames[id])
             TRY(keep_frame(pruning, lane->ids->frames[id] - 1));
-        TRY(keep_text(pruning, &(uint32_t){lane->ids->contexts[id]}));
     }
     VEC_EACH (frame, &lane->stack.frames)
         TRY(keep_frame(pruning, *frame));
-    return keep_text(pruning, &(uint32_t){lane->context});
+    return NULL;
 }
 
 /* A rare site may get no sample in the next interval, and its counts then go to the stacks that it
@@ -217,14 +216,7 @@ static void renumber_entry(void *data, struct live_entry *entry, uint32_t slot_s
     struct sample old = *sample_of(pruning->old, *entry);
     entry->owner = (uint32_t)pruning->kept.samples.count++ | OWNER_IS_SAMPLE;
     *sample_of(&pruning->kept, *entry) = (struct sample){
-        pruning->rows[old.row].new_id, pruning->stacks[old.stack].new_id, old.weight};
-}
-
-static uint32_t new_text_id(const struct pruning *pruning, uint32_t id)
-{
-    const struct intern_table *texts = &pruning->old->texts;
-    intern_find(&pruning->kept.texts, intern_key(texts, id), intern_key_size(texts, id), &id);
-    return id;
+        pruning->rows[old.row].new_id, pruning->stacks[old.stack].new_id, old.weight, old.run};
 }
 
 /* Zeros are not written back, as most pages of the ids have never been touched. */
@@ -236,12 +228,10 @@ static void renumber_lane(const struct pruning *pruning, struct lane_state *lane
             ids->sites[id] = pruning->rows[ids->sites[id]].new_id;
         if (ids->frames[id])
             ids->frames[id] = pruning->frames[ids->frames[id] - 1].new_id + 1;
-        if (ids->contexts[id])
-            ids->contexts[id] = new_text_id(pruning, ids->contexts[id]);
     }
     VEC_EACH (frame, &lane->stack.frames)
         *frame = pruning->frames[*frame].new_id;
-    enter_context(lane, new_text_id(pruning, lane->context));
+    enter_context(lane, lane->context);
 }
 
 static struct error *prune(struct tally *tally)
@@ -293,6 +283,7 @@ void tally_start_interval(struct tally *tally)
         restart_account(&stack->account);
         stack->samples = 0;
     }
+    contexts_start_interval(&tally->contexts);
     restart_peak(&tally->object_peak);
     restart_peak(&tally->block_peak);
     vec_deinit(&tally->row_buffers);

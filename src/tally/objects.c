@@ -13,6 +13,9 @@ ALWAYS_INLINE void retire(struct tally *tally, struct region *region, struct liv
     /* An object has not survived the GC that frees it. */
     struct freeing freeing = {*entry, age_at(tally->gcs - 1, entry->generation), 0};
     count_free(&tally->tables, &tally->object_peak, freeing, 1);
+    const struct sample *sample = sample_of(&tally->tables, freeing.entry);
+    if (sample)
+        debit_run(&tally->contexts, sample->run, bytes_of_sample(tally, sample));
     release_sample(&tally->tables, freeing.entry);
     tally->facts.live--;
     entry->owner = 0;
@@ -87,7 +90,9 @@ struct error *count_allocations(struct tally *tally, struct lane_state *lane, co
         TRY(row_of_site(tally, lane, words[i] >> RING_ADDRESS_BITS, &row));
         TRY(clear_slot(tally, words[i] & RING_ADDRESS_MASK, tally->tables.rows.items[row].slot_size,
                        &region));
+        uint64_t before = tally->object_peak.bytes_in_use;
         done = count_ordinary_allocations(tally, lane->ids->rows, words + i, count - i);
+        tally->contexts.runs[lane->run].allocated_bytes += tally->object_peak.bytes_in_use - before;
         tally->facts.live += done;
         tally->facts.allocations += done;
     }

@@ -45,6 +45,7 @@ static void end_block(struct tally *tally, struct block block)
     note_object_peak(tally);
     count_free(&tally->tables, &tally->object_peak, (struct freeing){block.entry, 0, block.size},
                1);
+    debit_run(&tally->contexts, block.entry.generation, block.size);
     release_sample(&tally->tables, block.entry);
 }
 
@@ -64,10 +65,11 @@ void end_transients(struct tally *tally)
     tally->owned.transients.count = 0;
 }
 
-static struct error *start_block(struct tally *tally, const struct row_key *key,
+static struct error *start_block(struct tally *tally, const struct row_key *key, uint64_t run,
                                  struct block *block)
 {
-    TRY(find_row(&tally->tables, key, &block->entry.owner));
+    TRY(find_row_in_context(&tally->tables, *key, &block->entry.owner));
+    block->entry.generation = credit_run(&tally->contexts, run, block->size);
     credit(tally->object_peak.serial, &tally->tables.rows.items[block->entry.owner],
            block->entry.generation, block->size, 1);
     tally->object_peak.bytes_in_use += block->size;
@@ -83,7 +85,7 @@ static struct row_key owned_row_key(const struct row_key *place, bool is_estimat
                             .kind = is_estimate ? ROW_OF_OWNED_ESTIMATES : ROW_OF_OWNED};
 }
 
-struct error *count_transient(struct tally *tally, uint64_t object, uint64_t bytes)
+struct error *count_transient(struct tally *tally, uint32_t run, uint64_t object, uint64_t bytes)
 {
     const struct live_entry *entry = find_live(tally, object & RING_ADDRESS_MASK);
     if (!entry || bytes > MOST_TRANSIENT_BYTES || tally->owned.transients.count == TRANSIENT_LIMIT)
@@ -92,7 +94,8 @@ struct error *count_transient(struct tally *tally, uint64_t object, uint64_t byt
         owned_row_key(row_key_of(&tally->tables, row_of(&tally->tables, *entry)), true);
     struct block block = {.size = bytes};
     TRY(VEC_RESERVE(&tally->owned.transients, tally->owned.transients.count + 1));
-    TRY(start_block(tally, &key, &block));
+    TRY(start_block(tally, &key, run, &block));
+    tally->contexts.runs[run].allocated_bytes += bytes;
     return VEC_PUSH(&tally->owned.transients, block);
 }
 
@@ -126,11 +129,15 @@ static struct error *add_sampled_block(struct tally *tally, const struct announc
     }
 
     struct row_key key = owned_row_key(row_key_of(&tally->tables, row), sample->is_estimate);
-    if (!sample->is_evacuated)
-        key.context = tally->lanes[0].context;
+    struct open_run *run = run_with_id(&tally->contexts, sample->run);
+    if (!sample->is_evacuated) {
+        key.context = run->charged_to;
+        run->allocated_bytes += sample->bytes;
+    }
     TRY(name_owner(tally, owner, &key));
     struct block block = {.address = announced->address, .size = sample->bytes};
-    TRY(start_block(tally, &key, &block));
+    /* Whose run an evacuated block is from is not known, but for the running one's own. */
+    TRY(start_block(tally, &key, key.context == run->charged_to ? sample->run : 0, &block));
     if (sample->is_evacuated) /* the transient heap has counted these as allocated */
         tally->tables.rows.items[block.entry.owner].malloc_bytes.allocated -= block.size;
     if (stack)

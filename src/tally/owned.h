@@ -45,7 +45,8 @@ MUST_CHECK struct error *announce_sample(struct owned *owned, uint64_t address,
 MUST_CHECK struct error *count_sample(struct tally *tally, uint64_t address, uint32_t row,
                                       const struct sampled_stack *stack, bool *counted);
 void free_sample(struct tally *tally, uint64_t address);
-MUST_CHECK struct error *count_transient(struct tally *tally, uint64_t object, uint64_t bytes);
+MUST_CHECK struct error *count_transient(struct tally *tally, uint32_t run, uint64_t object,
+                                         uint64_t bytes);
 void end_transients(struct tally *tally);
 
 /* owners.c */

@@ -114,7 +114,8 @@ static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
         struct stack_key key = *stack_key_of(tables, i);
         key.row = sites[key.row];
         uint32_t index = 0;
-        if (key.row == NO_SITE)
+        /* A sample with no frames serves only the peak of its request or job. */
+        if (key.row == NO_SITE || !intern_key_size(&tables->frame_lists, key.frames))
             continue;
         TRY(make_frames(maker, key.frames, &key.frames));
         TRY(intern(&known, &key, sizeof(key), &index));

@@ -2,23 +2,23 @@
 #pragma once
 
 #include "blocks.h"
+#include "contexts.h"
 #include "live.h"
 #include "memattach/tally/tally.h"
 #include "owned.h"
 
 /* What a writer's ids mean now; 0 where one is not defined. */
 struct id_meanings {
-    uint32_t sites[RING_ID_LIMIT];    /* a row that has no context */
-    uint32_t rows[RING_ID_LIMIT];     /* the same site's in the current context, once it is used */
-    uint32_t frames[RING_ID_LIMIT];   /* an id in `frame_keys` plus 1 */
-    uint32_t contexts[RING_ID_LIMIT]; /* an id in `texts` */
+    uint32_t sites[RING_ID_LIMIT];  /* a row that has no context */
+    uint32_t rows[RING_ID_LIMIT];   /* the same site's in the current context, once it is used */
+    uint32_t frames[RING_ID_LIMIT]; /* an id in `frame_keys` plus 1 */
 };
 
 /* The reader's side of a lane of the ring, or of malloc's queue. */
 struct lane_state {
     struct id_meanings *ids; /* null before the first definition */
     struct VEC(uint16_t) ids_with_rows;
-    uint32_t context;           /* of its allocations from now on; an id in `texts` */
+    uint32_t run, context;      /* of its allocations from now on */
     struct sampled_stack stack; /* that is being read */
 };
 
@@ -46,14 +46,19 @@ struct tally {
     struct ruby_layout layout;
     uint32_t sample_rate;
     struct ring_header *ring;
-    tally_context_namer *name_context;
-    void *namer_data;
+    struct contexts contexts;
     double now, trimmed_at;
 };
 
 static inline bool is_slot_size(uint64_t size)
 {
     return size >= SMALLEST_SLOT && size < SMALLEST_PAGE_BYTES && size % 8 == 0;
+}
+
+static inline uint64_t bytes_of_sample(const struct tally *tally, const struct sample *sample)
+{
+    return (uint64_t)sample->weight * tally->sample_rate *
+           tally->tables.rows.items[sample->row].slot_size;
 }
 
 typedef void entry_visitor(void *data, struct live_entry *entry, uint32_t slot_size);
@@ -106,6 +111,9 @@ MUST_CHECK struct error *read_definition(struct tally *tally, struct lane_state 
 MUST_CHECK struct error *resolve_site(struct tally *tally, struct lane_state *lane, uint16_t id,
                                       uint32_t *row);
 void enter_context(struct lane_state *lane, uint32_t context);
+/* The row for `key`. Once there are very many, a new one gets OTHER_CONTEXT for its context. */
+MUST_CHECK struct error *find_row_in_context(struct tables *tables, struct row_key key,
+                                             uint32_t *row);
 void start_stack(struct lane_state *lane, uint64_t weight);
 MUST_CHECK struct error *add_frame(struct lane_state *lane, uint64_t id);
 

@@ -28,6 +28,7 @@ void tally_destroy(struct tally *tally)
         vec_deinit(&tally->lanes[i].stack.frames);
     }
     block_tally_destroy(tally->blocks);
+    contexts_deinit(&tally->contexts);
     owned_deinit(&tally->owned);
     live_deinit(&tally->live);
     tables_deinit(&tally->tables);
@@ -37,13 +38,18 @@ void tally_destroy(struct tally *tally)
     free(tally);
 }
 
-static struct error *end_stack(struct tally *tally, struct sampled_stack *stack, uint64_t payload)
+static struct error *end_stack(struct tally *tally, struct lane_state *lane, uint64_t payload)
 {
     struct live_entry *entry = find_live(tally, payload & ~(uint64_t)RING_STACK_IS_CUT);
+    struct sampled_stack *stack = &lane->stack;
+    bool is_new = entry && !sample_of(&tally->tables, *entry);
     stack->cut = payload & RING_STACK_IS_CUT;
-    if (entry)
+    if (is_new)
         TRY(add_sample(&tally->tables, &tally->object_peak, entry, 0, stack,
                        &tally->facts.stacks_overflowed));
+    struct sample *sample = is_new ? sample_of(&tally->tables, *entry) : NULL;
+    if (sample)
+        sample->run = credit_run(&tally->contexts, lane->run, bytes_of_sample(tally, sample));
     stack->weight = 0;
     return NULL;
 }
@@ -71,9 +77,11 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
     case RING_FRAME:
         return add_frame(lane, payload);
     case RING_STACK_END:
-        return end_stack(tally, &lane->stack, payload);
+        return end_stack(tally, lane, payload);
     case RING_CONTEXT:
-        enter_context(lane, lane->ids ? lane->ids->contexts[payload % RING_ID_LIMIT] : 0);
+        lane->run = payload <= RING_RUNS ? (uint32_t)payload : 0;
+        if (lane->context != tally->contexts.runs[lane->run].charged_to)
+            enter_context(lane, tally->contexts.runs[lane->run].charged_to);
         return NULL;
     case RING_GC:
         tally->gcs = MAX(tally->gcs, (uint32_t)payload);
@@ -82,7 +90,7 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
             block_tally_note_gcs(tally->blocks, tally->gcs);
         return NULL;
     case RING_TRANSIENT:
-        return count_transient(tally, payload, words[1]);
+        return count_transient(tally, lane->run, payload, words[1]);
     case RING_COUNTER:
         tally->facts.vm_allocated = MAX(tally->facts.vm_allocated, payload);
         return NULL;

@@ -10,7 +10,7 @@
 #define RECORDS 4
 
 static struct trace_shared shared;
-static struct context_shared records;
+static struct requests_shared records;
 
 /* Each record gets a share of the input for its start, which has its line, and for its counts. */
 static void fill(const uint8_t *data, size_t size)

@@ -20,7 +20,7 @@ class CombinedProbesTest < NativeCase
 
   on_each_build "with contexts, an object has both its line and its request" do |ruby|
     target = start_rack(ruby)
-    result = combine(target, %w[objects malloc calls context]) { work(target) }
+    result = combine(target, %w[objects malloc calls context requests]) { work(target) }
     assert_counts result, ruby
     assert_equal({ "GET /small/:id" => 300, "GET /large" => 5000 }, regexps_by_context(result))
     assert_equal 31, result.dig("calls", "requests")
@@ -30,7 +30,7 @@ class CombinedProbesTest < NativeCase
 
   on_each_build "in Ractors", since: "3.0", needs: "Ractors" do |ruby|
     target = start_rack(ruby)
-    result = combine(target, %w[objects malloc context]) do
+    result = combine(target, %w[objects malloc context requests]) do
       target.call(:serve_in_ractors, [20_000, 30_000])
     end
     assert_equal 50_000, count(result["objects"], class: "Regexp", context: "GET /:id")

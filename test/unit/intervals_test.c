@@ -380,7 +380,7 @@ static const struct profile_site *site_in(const struct profile *profile, const c
 static void define_context(struct rig *rig, uint16_t id, const char *name)
 {
     struct ring_definition definition = {
-        .id = id, .flags = RING_IS_CONTEXT, .lengths = {[RING_LABEL] = (uint16_t)strlen(name)}};
+        .id = id, .flags = RING_IS_RUN, .lengths = {[RING_LABEL] = (uint16_t)strlen(name)}};
     assert_true(writer_define(&rig->writer, 0, definition, name));
 }
 

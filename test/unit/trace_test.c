@@ -4,7 +4,7 @@
 static const char *name_of(struct endpoints *endpoints, const char *line)
 {
     struct endpoint *endpoint = NULL;
-    must(endpoints_find(endpoints, line, strlen(line), &endpoint));
+    must(endpoints_find_route(endpoints, line, strlen(line), true, &endpoint));
     return endpoint->name;
 }
 

@@ -4,17 +4,21 @@
 #include "memattach/analysis/selection.h"
 #include "memattach/model/counts.h"
 
+#define NO_APPLICATION_LINE "(no line of the application)"
+
 enum rows_grouping {
     ROWS_BY_CLASS,
     ROWS_BY_SITE,
     ROWS_BY_FILE,
     ROWS_BY_GEM,
+    ROWS_BY_CONTEXT,
+    ROWS_BY_APP, /* the nearest line of the application */
     ROWS_BY_STACK,
     ROWS_BY_DEFAULT, /* no choice was made: sites, and whatever else suits the view */
 };
 
 struct row {
-    const char *name; /* the class, FILE:LINE, file or gem, with a short path; untrusted */
+    const char *name; /* the class, FILE:LINE, file, gem or context, with a short path; untrusted */
     const struct profile_site *site;   /* by site or stack, else null */
     const struct profile_stack *stack; /* by stack; null for objects with no stack */
     /* For a site outside the application: the nearest application frame with the most weight in the
@@ -34,7 +38,8 @@ struct rows {
     enum rows_order order;
     struct intern_table keys;
     uint32_t *position_of_key;
-    uint32_t *key_of_site; /* by index in the profile; only of selected sites, and not by stack */
+    uint32_t
+        *key_of_site; /* by index in the profile; only of selected sites, and not by stack or app */
     uint32_t *key_of_path; /* by index in the selection's paths */
 };
 

@@ -27,9 +27,9 @@ struct selection {
     uint64_t undecided; /* allocated objects without a stack, which a frame might have matched */
 };
 
-/* The patterns are POSIX extended regular expressions, or null. They are tried on the class, and on
- * the method, FILE and FILE:LINE of the site and each frame, with the whole and the short path.
- * `selection` starts zeroed, and needs selection_deinit() also after an error. */
+/* The patterns are POSIX extended regular expressions, or null. They are tried on the class, the
+ * context, and the method, FILE and FILE:LINE of the site and each frame, with the whole and the
+ * short path. `selection` starts zeroed, and needs selection_deinit() also after an error. */
 MUST_CHECK struct error *selection_init(struct selection *selection, const struct profile *profile,
                                         const char *focus, const char *ignore);
 void selection_deinit(struct selection *selection);

@@ -17,7 +17,7 @@ struct options {
     double duration, interval; /* seconds; 0 if not given */
     uint32_t sample_rate, stack_rate;
     uint64_t min_growth; /* bytes a minute */
-    bool subprocesses, allow_seccomp, slow_path, native, slots_only;
+    bool subprocesses, allow_seccomp, slow_path, native, slots_only, no_contexts;
     bool strings, gc, no_snapshot;
 
     bool requests;

@@ -22,6 +22,7 @@ struct import_hook {
     struct objects_template filter; /* zeros, or a faster way past the wrapper at the entry */
     bool is_optional;  /* if its entry cannot be hooked, it is left alone and not counted */
     bool from_outside; /* leave alone the slots of a library that defines the function itself */
+    bool may_yield;    /* its probe can do without it, where an earlier hook has the function */
     bool is_imported;  /* set once a library that does not define the function has a slot for it */
 };
 

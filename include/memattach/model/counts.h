@@ -21,6 +21,7 @@ uint64_t counts_survivors(const struct profile_counts *counts);
 
 bool counts_are_empty(const struct profile_counts *counts);
 bool counts_are_within_limit(const struct profile_counts *counts);
+bool counts_include(const struct profile_counts *counts, const struct profile_counts *part);
 /* Subtracts, and stops at 0. */
 void counts_take(struct profile_counts *counts, const struct profile_counts *part);
 

@@ -7,6 +7,7 @@
 /* Objects by the GCs that they survived: 0, 1, 2, and 3 or more (Ruby's old generation). */
 #define PROFILE_AGES 4
 #define PROFILE_NO_FILE "(none)"
+#define PROFILE_NO_CONTEXT "(no request or job)"
 
 /* Every member is a uint64_t, so that code may treat them alike. Bytes are slot bytes unless the
  * name says otherwise. */
@@ -29,7 +30,15 @@ struct profile_site {
     const char *file, *class_name;
     uint32_t line;
     struct profile_counts counts;
-    const char *context; /* the request that allocated; null for none */
+    const char *context; /* the name of the request or job that allocated; null for none */
+};
+
+/* What the sites of a context do not say. Unique by name. */
+struct profile_context {
+    const char *name;
+    bool is_job;
+    uint64_t count;              /* of the runs that began in this profile */
+    uint64_t largest_peak_bytes; /* the most that one run had live of its own; an estimate */
 };
 
 struct profile_frame {
@@ -48,6 +57,7 @@ struct profile_stack {
     bool cut;        /* the outermost frames are missing */
     uint64_t samples;
     struct profile_counts counts;
+    const char *saved_context; /* only while a file is read */
 };
 
 /* Counts run from the start of the profile. */
@@ -99,6 +109,7 @@ struct profile {
 
     struct profile_counts totals; /* the sum of `sites` */
     struct VEC(struct profile_site) sites;
+    struct VEC(struct profile_context) contexts; /* a site's context may be missing here */
     struct VEC(struct profile_frame) frames;
     struct VEC(struct profile_stack) stacks;
     struct VEC(struct profile_moment) timeline;
@@ -125,6 +136,11 @@ uint64_t profile_memory_at(const struct profile *profile, const struct profile_m
 MUST_CHECK struct error *profile_text(struct profile *profile, const char *text, const char **copy);
 MUST_CHECK struct error *profile_warn(struct profile *profile, const char *code, const char *format,
                                       ...) PRINTF_LIKE(3, 4);
+/* The name is one of the profile's strings. A context that it has already is added to. */
+MUST_CHECK struct error *profile_add_context(struct profile *profile,
+                                             struct profile_context context);
+/* Null if there is none. `name` may be any string, or null. */
+const struct profile_context *profile_find_context(const struct profile *profile, const char *name);
 void profile_counts_add(struct profile_counts *sum, const struct profile_counts *counts);
 
 /* Indexes in `profile->frames`, innermost first. A null stack has none. */

@@ -7,8 +7,8 @@
 /* Raised only for a change that an older reader would misread. New members need no new version. */
 #define FORMAT_VERSION 1
 
-extern const struct member profile_members[], site_members[], frame_members[], stack_members[],
-    moment_members[], warning_members[];
+extern const struct member profile_members[], site_members[], context_members[], frame_members[],
+    stack_members[], moment_members[], warning_members[];
 extern const char *const ending_names[PROFILE_UNKNOWN_ENDING + 1];
 
 json_t *counts_to_json(const struct profile_counts *counts);

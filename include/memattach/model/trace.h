@@ -31,6 +31,9 @@ struct trace_request {
     struct trace_span span;
     char line[REQUEST_LINE_BYTES]; /* the method, a space and the path, in any encoding */
     size_t line_length;
+    const char *name; /* of its context, or null; trace_add_request() makes it its endpoint's */
+    bool is_job;
+    uint64_t allocated_bytes, peak_bytes;
     uint32_t thread;
     bool partial; /* it was under way at the attach or the detach */
 };
@@ -63,9 +66,6 @@ void trace_release(struct trace **trace);
 
 MUST_CHECK struct error *trace_add_request(struct trace *trace,
                                            const struct trace_request *request);
-/* The name of the endpoint for a request's line. It lasts as long as the trace. */
-MUST_CHECK struct error *trace_name_endpoint(void *trace, const char *line, size_t size,
-                                             const char **name);
 /* Exchanges the requests that have ended, in the order of their ends, for an empty list. */
 void trace_take_requests(struct trace *trace, struct trace_requests *requests);
 
@@ -85,7 +85,8 @@ struct endpoint_list VEC(struct endpoint);
 struct trace_summary {
     const struct trace *trace;
     struct trace_process sum;
-    struct endpoint_list by_objects, by_retained; /* the second without those that retain nothing */
+    struct endpoint_list by_objects, by_bytes,
+        by_retained; /* the last without those that retain nothing */
 };
 
 /* `summary` starts zeroed, and needs trace_summary_deinit() also after an error. */

@@ -14,8 +14,10 @@ extern const struct probe_ops sizes_probe;
 extern const struct probe_ops malloc_probe;
 /* Counts of objects by type, GC pauses and library calls. The argument is the `struct trace`. */
 extern const struct probe_ops calls_probe;
-/* The same counts for each request, and the request of each object. Its argument is that trace. */
+/* The request or job of each allocation, which becomes the context of its site. */
 extern const struct probe_ops context_probe;
+/* With that one: the counts of calls_probe for each request and job. Its argument is that trace. */
+extern const struct probe_ops requests_probe;
 
 /* A snapshot needs the sites of the objects that were live at its fork. With the attachment's lock
  * held throughout, it calls the first in the fork's pause and the second after it. The first tells

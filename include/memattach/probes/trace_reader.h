@@ -2,10 +2,14 @@
 #pragma once
 
 #include "memattach/model/trace.h"
+#include "memattach/tally/contexts.h"
 
 struct trace_reader {
     struct trace_shared *shared;
-    struct context_shared *records;
+    struct requests_shared *records;
+    struct tally *tally; /* has the names and bytes of their runs; may be null */
+    uint64_t
+        ended[TRACE_REQUESTS / 64]; /* at the last call, so that the ring has been read since */
     int pid;
     size_t record_words;            /* how many words of the records' bitmaps are in use */
     enum usage_detail usage_detail; /* how much the agent measures of a request */
@@ -25,6 +29,6 @@ void trace_reader_open_records(struct trace_reader *reader, double share);
 
 /* Passes on the requests that have ended, and gives their records back. With `last`, once nothing
  * writes any more, the others too. */
-MUST_CHECK struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace,
+MUST_CHECK struct error *trace_read_requests(struct trace_reader *reader, struct trace *trace,
                                              bool last);
 void trace_read_totals(const struct trace_reader *reader, struct trace_counts *counts);

@@ -14,6 +14,7 @@
 #define IMEMO_KIND_BITS 0xf000
 #define TAG_SLOT_SHIFT ADDRESS_BITS
 #define TAG_TYPE_SHIFT 59
+#define TAG_PHASE_MASK 7
 #define HASH_FACTOR 0x9e3779b97f4a7c15
 #define CACHE_ENTRY_BYTES 32
 
@@ -35,16 +36,20 @@
 #define AT_CACHE_MASK 160
 #define AT_ALLOCATIONS_TO_STACK 164
 #define AT_FREE_LIMIT 168
-#define AT_SYNCED 176
-#define AT_ALLOCATIONS_TO_SKIP 196
-#define AT_OWNER 200
-#define AT_LOCKED 208
-#define AT_THREAD_STACK 232
-#define AT_HINTS 4480
-#define AT_REGIONS 4736
-#define AT_STACK 8832
+#define AT_VM_STACK 176
+#define AT_BASE_ISEQ_AT 184
+#define AT_BASE_ISEQ 192
+#define AT_PHASE 200
+#define AT_SYNCED 208
+#define AT_ALLOCATIONS_TO_SKIP 228
+#define AT_OWNER 232
+#define AT_LOCKED 240
+#define AT_THREAD_STACK 264
+#define AT_HINTS 8832
+#define AT_REGIONS 9088
+#define AT_STACK 13184
 #define AT_RING_DROPPED 144 /* of the first lane, in the ring */
-#define LANE_SHIFT 7
+#define LANE_SHIFT 8
 #define STATE_REGIONS 64
 
 /* Assembly cannot read ruby_abi.h, so these too are checked below. */
@@ -109,7 +114,7 @@ struct objects_head {
 
 _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 
-/* It has the parts "objects", "malloc", "calls" and "context". */
+/* It has the parts "objects", "malloc", "context", "calls" and "requests". */
 extern const struct agent_image agent_probes_image;
 
 /* One more lane has the site cache of malloc's hook, whose records go to the queue. */
@@ -142,6 +147,9 @@ struct lane {
     uint32_t cache_mask;          /* for the byte offset of an entry; it grows */
     int32_t allocations_to_stack; /* until the next sampled stack */
     uint64_t *free_limit;         /* for the free template: `limit`, or less */
+    /* The templates leave an allocation to C unless it is on this VM stack, and within the frame of
+     * a request or job: that has its iseq at `base_iseq_at`. They add `phase` to the tag. */
+    uint64_t vm_stack, base_iseq_at, base_iseq, phase;
     uint64_t synced;         /* the position of the frees that the reader has been told to await */
     uint64_t block_position; /* in the lane, of the start of the cursor's block */
     uint32_t gc_count;       /* as last recorded */
@@ -157,7 +165,8 @@ struct lane {
     uint64_t thread_stack;       /* its holder's stack pointer */
     uint16_t *iseq_fingerprints; /* by id; quicker to search than the entries */
     uint16_t cache_capacity;
-    uint16_t context; /* the id in its last RING_CONTEXT */
+    uint16_t context;                 /* the id in its last RING_CONTEXT */
+    _Alignas(64) uint8_t padding[64]; /* to a power of two */
 };
 
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
@@ -214,6 +223,10 @@ CHECK_OFFSET(AT_CACHE, struct objects_state, lanes[0].cache);
 CHECK_OFFSET(AT_CACHE_MASK, struct objects_state, lanes[0].cache_mask);
 CHECK_OFFSET(AT_ALLOCATIONS_TO_STACK, struct objects_state, lanes[0].allocations_to_stack);
 CHECK_OFFSET(AT_FREE_LIMIT, struct objects_state, lanes[0].free_limit);
+CHECK_OFFSET(AT_VM_STACK, struct objects_state, lanes[0].vm_stack);
+CHECK_OFFSET(AT_BASE_ISEQ_AT, struct objects_state, lanes[0].base_iseq_at);
+CHECK_OFFSET(AT_BASE_ISEQ, struct objects_state, lanes[0].base_iseq);
+CHECK_OFFSET(AT_PHASE, struct objects_state, lanes[0].phase);
 CHECK_OFFSET(AT_SYNCED, struct objects_state, lanes[0].synced);
 CHECK_OFFSET(AT_ALLOCATIONS_TO_SKIP, struct objects_state, lanes[0].allocations_to_skip);
 CHECK_OFFSET(AT_OWNER, struct objects_state, lanes[0].owner);

@@ -54,7 +54,8 @@ struct queue_sample {
     uint64_t caller, pc; /* in C and in Ruby; the reader only compares them */
     uint8_t is_estimate;
     uint8_t is_evacuated; /* from the transient heap, so it was asked for at some earlier line */
-    uint8_t unused[6];
+    uint16_t run;         /* its id, or 0 */
+    uint8_t unused[4];
     uint64_t candidates[QUEUE_CANDIDATES]; /* the nearest first, up to a 0 */
 };
 

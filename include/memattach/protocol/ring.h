@@ -32,6 +32,7 @@
 #define RING_LANES (RING_ALLOCATION_LANES + 1)
 
 #define RING_ID_LIMIT 0x8000 /* of definitions; each lane has ids of its own */
+#define RING_RUNS 2048       /* requests and jobs at once; their ids start at 1, for all lanes */
 #define RING_TEXT_LIMIT 4096
 #define RING_DEPTH_LIMIT 16384
 #define RING_FOLLOWED_COUNTS (RING_FOLLOWED_BYTES / 2)
@@ -57,7 +58,7 @@ enum ring_record {
     RING_UNDONE_MOVE = 0x4f,  /* this address holds nothing now */
     RING_MOVE_COUNTER = 0x57, /* the VM's own count of moves, as of the RING_COUNTER before */
     RING_CONTEXT =
-        0x5f, /* the lane's allocations from here on belong to the context with this id */
+        0x5f, /* the lane's allocations from here on belong to this run, or with 0 to none */
     /* This object has memory in the transient heap, and the next word is the bytes that this sample
      * stands for. */
     RING_TRANSIENT = 0x67,
@@ -71,9 +72,17 @@ enum ring_definition_flag {
     RING_IS_C_METHOD = 2,
     RING_IS_ANONYMOUS = 4, /* the name is that of the nearest named superclass */
     RING_IS_SINGLETON = 8, /* the method's owner is the singleton class of the named one */
-    /* A request or job, named by its label. An id that was never defined means no context. A
-     * definition that is neither this nor a frame is a site. */
-    RING_IS_CONTEXT = 16,
+    /* A run, with an enum run_kind for its type. A definition that is neither this nor a frame is a
+     * site. */
+    RING_IS_RUN = 16,
+};
+
+enum run_kind {
+    RUN_REQUEST, /* its label is the method, a space and the path */
+    RUN_ACTION,  /* the same run has reached the Rails controller and action that are its texts */
+    RUN_JOB,     /* of this class */
+    RUN_TASK,    /* its label is the 8 bytes of a Rake::Task's address */
+    RUN_RESUMED_TASK, /* the same, after a job that ran within it */
 };
 
 enum ring_text {
@@ -83,7 +92,7 @@ enum ring_text {
     RING_TEXTS,
 };
 
-/* What an id means from here on, as a site, frame or context: defining one leaves the other two as
+/* What an id means from here on, as a site, frame or run: defining one leaves the other two as
  * they are. Its texts follow it. */
 struct ring_definition {
     uint32_t line;

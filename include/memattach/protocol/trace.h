@@ -1,9 +1,9 @@
-/* The calls and context parts of the agent: what the profiler and they agree on.
+/* The calls and requests parts of the agent: what the profiler and they agree on.
  *
  * Both count in place, in shared memory. They use the ring only for the objects of requests. */
 #pragma once
 
-#include "memattach/protocol/objects.h"
+#include "memattach/protocol/context.h"
 
 #define TRACE_CONFIG_BYTES 1024
 
@@ -20,8 +20,7 @@
 #define AT_METER_BYTES 24
 #define COUNTS_BYTES 4128
 
-#define TRACE_THREADS 1024
-#define THREAD_HASH_SHIFT 40
+#define TRACE_THREADS CONTEXT_THREADS
 /* A larger size can only fail, and would make nonsense of the sum. */
 #define LARGEST_SIZE_BITS 47
 
@@ -30,8 +29,7 @@
 #define TRACER_LIMIT 112
 #define METER_LIMIT 96
 #define OBJECT_TYPES 32
-#define TRACE_REQUESTS 2048
-#define REQUEST_LINE_BYTES 512
+#define TRACE_REQUESTS RING_RUNS
 
 /* What a tracer does with a call. `first` and `second` are positions of its arguments. */
 enum measure {
@@ -99,10 +97,9 @@ struct trace_config {
     struct tracer_config tracers[TRACER_LIMIT];
 };
 
-/* All zero unless the context probe is attached. */
-struct context_config {
-    uint64_t shared;         /* the address of the `struct context_shared` */
-    uint64_t context_thread; /* where an execution context has its Thread; 0 if unknown */
+/* All zero unless the requests probe is attached. */
+struct requests_config {
+    uint64_t shared;                     /* the address of the `struct requests_shared` */
     bool may_read_clock, may_read_usage; /* with system calls, for each request */
 };
 
@@ -157,8 +154,8 @@ struct thread_usage {
     uint64_t voluntary_switches, involuntary_switches;
 };
 
-/* The agent takes a free record. Once the request has ended, the reader zeroes and frees it.
- */
+/* That of a request or job, by the number of its run. Once that has ended, the reader zeroes and
+ * frees it. */
 struct request_record {
     _Alignas(64) uint64_t started;
     uint64_t ended;
@@ -166,7 +163,7 @@ struct request_record {
     uint8_t began_unseen; /* the request may have started before the attach */
     uint8_t has_usage;
     uint16_t line_length;
-    char line[REQUEST_LINE_BYTES]; /* the method, a space and the path */
+    char line[REQUEST_LINE_BYTES]; /* the method, a space and the path; empty for a job */
     struct thread_usage usage;
     struct trace_counts counts;
 };
@@ -180,7 +177,7 @@ struct trace_shared {
     _Alignas(64) struct trace_counts counts[TRACE_THREADS + 1];
 };
 
-struct context_shared {
+struct requests_shared {
     uint64_t lost_requests; /* requests for which no record was free */
     /* One bit a record. */
     _Alignas(64) uint64_t taken[TRACE_REQUESTS / 64];
@@ -192,7 +189,7 @@ struct context_shared {
 
 #define OPEN_CALLS 32
 #define KNOWN_STATEMENTS 8192
-#define SEARCHED_FRAMES 256
+#define SEARCHED_SITES 4096
 
 /* A query or cache command that has not finished. */
 struct open_call {
@@ -200,32 +197,12 @@ struct open_call {
     uint8_t meter, rank; /* a rank of 0 means that there is none */
 };
 
-struct open_request {
-    uint64_t stack, frame, iseq, body, pc;
-    uint64_t env_at, env;
-    uint64_t ruby_thread;
-    uint32_t gc_count; /* when `iseq` was last verified */
-    bool is_in_fiber;
-    const struct lane *lane; /* that it was last defined in as a context */
-    struct thread_usage usage;
-};
-
-struct thread_track {
-    /* `request` is valid while the context and `request_changes` equal these. */
-    uint64_t context, changes_seen;
-    uint64_t allocation_context; /* the context of the thread's last allocation */
-    uint64_t host_context;       /* the context of its last request; other Fibers serve that too */
-    bool interleaves;            /* it has had several requests at once, so they do not */
-    bool owns_request, in_hook;
-    uint32_t request; /* the index plus 1; 0 for none */
-
-    /* Since the thread's last allocation outside a request, which counts as the next one's start.
-     */
+/* Since a thread's last allocation outside a request, which counts as the next one's start. */
+struct thread_prelude {
     uint64_t outside_at;
     uint32_t allocations_since_call;
     bool has_early_calls;
-    uint32_t searched_depth;
-    uint64_t searched[SEARCHED_FRAMES]; /* hashes of non-request frames, oldest first */
+    bool is_first; /* the allocation is the first that was seen of the thread */
     struct meter early_calls[METER_LIMIT];
 };
 
@@ -237,12 +214,10 @@ struct trace_state {
     struct open_call open_calls[TRACE_THREADS][OPEN_CALLS];
 };
 
-struct context_state {
-    uint64_t request_changes;
-    uint32_t requests_used;
-    uint64_t request_contexts[TRACE_REQUESTS];
-    struct open_request requests[TRACE_REQUESTS];
-    struct thread_track threads[TRACE_THREADS];
+struct requests_state {
+    uint32_t searched_sites[SEARCHED_SITES]; /* fingerprints of those where no run began */
+    struct thread_usage usage_before[TRACE_REQUESTS];
+    struct thread_prelude threads[TRACE_THREADS];
 };
 
 _Static_assert(sizeof(struct trace_config) <= TRACE_CONFIG_BYTES, "config");

@@ -23,12 +23,6 @@ MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_la
                                       uint32_t sample_rate, struct ring_header *ring);
 void tally_destroy(struct tally *tally);
 
-/* Turns the agent's text for a context into the name under which it is counted, as a request's path
- * becomes its route. The tally copies the name. */
-typedef struct error *tally_context_namer(void *data, const char *text, size_t size,
-                                          const char **name);
-void tally_name_contexts(struct tally *tally, tally_context_namer *namer, void *data);
-
 /* Counts the ring's events, with those of any block_tally, and adds their size to `bytes`. */
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
                                      uint64_t *bytes);

@@ -2,7 +2,7 @@
  * in signal handlers too, so they wait for nothing and leave Ruby's objects alone. */
 #pragma once
 
-#include "../objects/agent.h"
+#include "../context/agent.h"
 
 #include "memattach/protocol/trace.h"
 
@@ -17,16 +17,10 @@ INLINE uint64_t ticks_between(uint64_t start, uint64_t end)
     return end > start ? end - start : 0;
 }
 
-/* threads.c */
-
 /* The thread's index in `counts`; TRACE_THREADS for the shared one, if the table is full. */
-uint32_t take_thread_index(uint64_t thread, uint32_t first);
-
 INLINE uint32_t thread_index(void)
 {
-    uint64_t thread = this_thread();
-    uint32_t index = (uint32_t)(thread * HASH_FACTOR >> THREAD_HASH_SHIFT) % TRACE_THREADS;
-    return UNLIKELY(SHARED->threads[index] != thread) ? take_thread_index(thread, index) : index;
+    return index_in(SHARED->threads);
 }
 
 INLINE void add(uint32_t index, uint64_t *count, uint64_t amount)

@@ -1,6 +1,6 @@
 /* Counts an object by its type, where the template cannot: for requests, with several Ractors, or
  * when the allocator's hook is shared with the objects probe. */
-#include "../context/agent.h"
+#include "../requests/agent.h"
 
 INLINE void count_object(uint64_t object, struct lane *lane)
 {

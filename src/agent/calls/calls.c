@@ -1,5 +1,5 @@
 /* What the tracers do on entry to a call, and when it returns. */
-#include "../context/agent.h"
+#include "../requests/agent.h"
 
 #define REGISTER_ARGUMENTS 6
 

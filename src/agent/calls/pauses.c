@@ -1,5 +1,5 @@
 /* Times GC pauses. A hook after each write to during_gc reads that flag. */
-#include "../context/agent.h"
+#include "../requests/agent.h"
 
 /* Ruby leaves the GC for an instant between some of its phases. */
 #define SAME_PAUSE_TICKS 10000

@@ -129,11 +129,15 @@ static struct sample start_sample(struct malloc_call *call, struct queue *queue,
                                   const uint64_t *return_slot, bool may_name)
 {
     struct sample sample = take_sample(&state.malloc_to_sample, size);
-    if (!sample.bytes || *return_slot < malloc_config.ruby_start || *return_slot >= malloc_config.ruby_end ||
-        is_nested(*return_slot))
+    if (!sample.bytes || *return_slot < malloc_config.ruby_start ||
+        *return_slot >= malloc_config.ruby_end || is_nested(*return_slot))
         return (struct sample){0};
     describe_thread(call, queue, size, return_slot);
     call->is_sample = true;
+    if (!malloc_config.has_lines) {
+        call->innermost = call->end = 0;
+        return sample;
+    }
     call->sample_stack_weight = sample_stack_weight(call, sample);
     call->locked = may_name && call->has_gvl && try_lock();
     if (call->locked)

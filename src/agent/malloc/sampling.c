@@ -1,5 +1,6 @@
 /* Samples Ruby's own blocks by their bytes. A block is taken if a point falls in it, where the
  * points are a random gap apart in the stream of all bytes, and it stands for the mean gap. */
+#include "../context/agent.h"
 #include "agent.h"
 
 /* The gap grows with the bytes so far. So a short profile is as precise as a long one, and a long
@@ -96,6 +97,7 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->bytes = sample.bytes;
     record->caller = call->caller;
     record->pc = pc_of_site(call);
+    record->run = run_for_block(call->context);
     record->is_estimate = sample.is_estimate;
     record->is_evacuated =
         malloc_config.transient_heap && call->has_gvl &&

@@ -53,4 +53,11 @@ void record_undone_move(uint64_t object);
 void note_thread_start(uint64_t stack_address);
 void note_allocating_thread(uint64_t context);
 void forget_thread(void);
-void end_thread_requests(void);
+void end_thread_runs(void);
+
+/* ../context/runs.c. */
+
+/* Puts the lane into the context of the allocation that is being recorded, and sets what
+ * the templates check. False if the ring is full. `began_job` is for note_run_site(). */
+bool follow_context(struct lane *lane, struct ring_header *ring, bool *began_job);
+void note_run_site(const struct lane *lane, struct cache_entry *site, bool began_job);

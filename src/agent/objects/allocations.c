@@ -53,8 +53,10 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
     bool in_order = sync_with_frees(lane, ring, object);
     note_gc(lane, ring);
 
-    struct cache_entry *site =
-        in_order ? find_site(&event, tag_of(object, config.layout.slots_vary)) : NULL;
+    bool began_job = false;
+    bool is_ready = in_order && follow_context(lane, ring, &began_job);
+    uint64_t tag = tag_of(object, config.layout.slots_vary) | lane->phase;
+    struct cache_entry *site = is_ready ? find_site(&event, tag) : NULL;
     uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
     if (word) {
         if (config.sample_rate > 1) {
@@ -65,6 +67,7 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
             invalidate_address(object);
         *word = object | id_of(lane, site) << RING_ADDRESS_BITS;
         publish(lane, word + 1);
+        note_run_site(lane, site, began_job);
         put_stack(&event, object, stack_weight(lane, site));
     } else {
         count_drop(lane, ring);

@@ -38,5 +38,5 @@ void thread_start(uint64_t stack_address)
 void thread_end(void)
 {
     call_from_hook((void (*)(uint64_t))forget_thread, 0);
-    call_from_hook((void (*)(uint64_t))end_thread_requests, 0);
+    call_from_hook((void (*)(uint64_t))end_thread_runs, 0);
 }

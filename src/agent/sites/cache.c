@@ -118,8 +118,7 @@ static struct cache_entry *find_key(const struct event *event, struct key key, u
 {
     struct cache_entry *entry = entry_for(event->lane, key);
     uint32_t marks = entry->marks & MARK_NAME;
-    if (is_current(entry, key) &&
-        (!marks || marks == name_marks(event, key.tag & RING_ADDRESS_MASK)))
+    if (is_current(entry, key) && (!marks || marks == name_marks(event, class_of_tag(key.tag))))
         return entry;
     struct description description;
     event->describe_site(event, key, frame, &description);

@@ -68,6 +68,14 @@ uint32_t name_marks(const struct event *event, uint64_t class_object)
     return marks_for(name_of(real_class(class_object)));
 }
 
+struct text name_of_receiver(struct lane *lane, uint64_t value)
+{
+    save_vectors(lane);
+    if (!type_of(value))
+        return (struct text){0};
+    return name_of(is_module(value) ? value : real_class(WORD(value + OBJECT_CLASS)));
+}
+
 static void describe_class(uint64_t class_object, struct description *description)
 {
     struct text *name = &description->texts[RING_CLASS];
@@ -131,7 +139,7 @@ void describe_object(const struct event *event, struct key key, uint64_t frame,
     describe_line(event, key, frame, description);
     if (description->marks & MARK_SKIP)
         return;
-    uint64_t class_object = key.tag & RING_ADDRESS_MASK, type = key.tag >> TAG_TYPE_SHIFT;
+    uint64_t class_object = class_of_tag(key.tag), type = key.tag >> TAG_TYPE_SHIFT;
     uint64_t size = key.tag << (64 - TAG_TYPE_SHIFT) >> (64 - TAG_TYPE_SHIFT + TAG_SLOT_SHIFT);
     if (type == TYPE_IMEMO)
         type |= class_object;

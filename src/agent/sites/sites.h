@@ -64,14 +64,21 @@ enum mark {
     MARK_ANONYMOUS = 4, /* the class may get a name yet, */
     MARK_NESTED = 8,    /* or the module around it may */
     MARK_NAME = MARK_ANONYMOUS | MARK_NESTED,
-    MARK_NEW = 16, /* the site has not had its first stacks */
+    MARK_NEW = 16,   /* the site has not had its first stacks */
+    MARK_ENTRY = 32, /* a job has begun with this site, and the next one may too */
 };
 
-/* The tag of an object's site is its class, with its type and slot size above; that of a block's is
+/* The tag of an object's site is its class, with its type and slot size above and the lane's phase
+ * below; that of a block's is
  * malloc's caller; and that of a frame is its method's owner, with ones above. */
 struct key {
     uint64_t pc, iseq, tag;
 };
+
+INLINE uint64_t class_of_tag(uint64_t tag)
+{
+    return tag & RING_ADDRESS_MASK & ~(uint64_t)TAG_PHASE_MASK;
+}
 
 INLINE struct key key_of_site(uint64_t frame, uint64_t innermost, uint64_t tag)
 {
@@ -175,6 +182,8 @@ void describe_frame(const struct event *event, struct key key, uint64_t frame, u
                     struct description *description);
 /* The MARK_NAME bits that a class deserves now. */
 uint32_t name_marks(const struct event *event, uint64_t class_object);
+/* The name of a class or module itself, and of any other value's class. */
+struct text name_of_receiver(struct lane *lane, uint64_t value);
 /* Must end every event of an object. */
 void restore_vectors(struct lane *lane);
 

@@ -17,6 +17,7 @@ struct frame_facts {
 struct grouper {
     struct rows *rows;
     const struct profile *profile;
+    bool is_estimated; /* the selection */
     struct frame_facts *frames;
     struct intern_table callers; /* of a row's key, a file and a line */
     struct VEC(uint64_t) caller_weights;
@@ -67,10 +68,39 @@ static uint64_t hash_stack(const struct grouper *grouper, const struct profile_s
     return hash;
 }
 
-/* A key starts with the row's name and a NUL. Returns its size, or -1. */
-static int make_key(const struct grouper *grouper, const struct profile_site *site,
-                    const struct profile_stack *stack, char **key)
+static const struct profile_frame *nearest_application_frame(const struct grouper *grouper,
+                                                             const struct selected_path *path)
 {
+    const struct profile *profile = grouper->profile;
+    if (source_of(path->site->file, profile->directory).origin == SOURCE_APPLICATION)
+        return NULL;
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
+    for (size_t i = 0; i < count; i++)
+        if (grouper->frames[frames[i]].in_application)
+            return &profile->frames.items[frames[i]];
+    return NULL;
+}
+
+static int make_application_key(const struct grouper *grouper, const struct selected_path *path,
+                                char **key)
+{
+    const struct profile_frame *frame = nearest_application_frame(grouper, path);
+    struct source source =
+        source_of(frame ? frame->file : path->site->file, grouper->profile->directory);
+    return source.origin == SOURCE_APPLICATION
+               ? asprintf(key, "%s:%u", source.short_path, frame ? frame->line : path->site->line)
+               : asprintf(key, NO_APPLICATION_LINE);
+}
+
+/* A key starts with the row's name and a NUL. Returns its size, or -1. */
+static int make_key(const struct grouper *grouper, const struct selected_path *path, char **key)
+{
+    const struct profile_site *site = path->site;
+    if (grouper->rows->by == ROWS_BY_CONTEXT)
+        return asprintf(key, "%s", site->context ? site->context : PROFILE_NO_CONTEXT);
+    if (grouper->rows->by == ROWS_BY_APP)
+        return make_application_key(grouper, path, key);
     if (grouper->rows->by == ROWS_BY_CLASS)
         return asprintf(key, "%s", site->class_name);
     struct source source = source_of(site->file, grouper->profile->directory);
@@ -82,14 +112,14 @@ static int make_key(const struct grouper *grouper, const struct profile_site *si
     if (site->line || strcmp(site->file, PROFILE_NO_FILE) != 0)
         (void)snprintf(line, sizeof(line), ":%u", site->line);
     return asprintf(key, "%s%s%c%016" PRIx64 "%s", source.short_path, line, '\0',
-                    hash_stack(grouper, stack), site->class_name);
+                    hash_stack(grouper, path->stack), site->class_name);
 }
 
 static struct error *add(struct grouper *grouper, const struct selected_path *path)
 {
     struct rows *rows = grouper->rows;
     char *key;
-    int size = make_key(grouper, path->site, path->stack, &key);
+    int size = make_key(grouper, path, &key);
     if (size < 0)
         return error_no_memory();
     uint32_t id = 0;
@@ -105,22 +135,11 @@ static struct error *add(struct grouper *grouper, const struct selected_path *pa
                                                .key = id}));
     }
     profile_counts_add(&rows->list.items[id].counts, &path->counts);
-    rows->list.items[id].estimated |= path->estimated;
+    /* A line of the application is the nearest to its own objects, whichever their stacks are. */
+    bool is_own = rows->by == ROWS_BY_APP && !grouper->is_estimated &&
+                  source_is_application(path->site->file, grouper->profile->directory);
+    rows->list.items[id].estimated |= path->estimated && !is_own;
     rows->key_of_site[path->site - grouper->profile->sites.items] = id;
-    return NULL;
-}
-
-static const struct profile_frame *nearest_application_frame(const struct grouper *grouper,
-                                                             const struct selected_path *path)
-{
-    const struct profile *profile = grouper->profile;
-    if (source_of(path->site->file, profile->directory).origin == SOURCE_APPLICATION)
-        return NULL;
-    size_t count;
-    const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
-    for (size_t i = 0; i < count; i++)
-        if (grouper->frames[frames[i]].in_application)
-            return &profile->frames.items[frames[i]];
     return NULL;
 }
 
@@ -130,7 +149,9 @@ static struct error *weigh_caller(struct grouper *grouper, const struct selected
     const struct profile_frame *frame = weight ? nearest_application_frame(grouper, path) : NULL;
     if (!frame || !grouper->rows->list.count)
         return NULL;
-    struct row *row = &grouper->rows->list.items[grouper->rows->key_of_site[path->stack->site]];
+    struct row *row =
+        &grouper->rows->list
+             .items[grouper->rows->key_of_site[path->site - grouper->profile->sites.items]];
     uint64_t key[] = {row->key, (uintptr_t)frame->file, frame->line};
     uint32_t id = 0;
     TRY(intern(&grouper->callers, key, sizeof(key), &id));
@@ -148,9 +169,9 @@ static struct error *weigh_caller(struct grouper *grouper, const struct selected
 static struct error *group(struct grouper *grouper, const struct selection *selection)
 {
     enum rows_grouping by = grouper->rows->by;
-    if (by == ROWS_BY_SITE || by == ROWS_BY_STACK)
+    bool splits_sites = by == ROWS_BY_STACK || by == ROWS_BY_APP;
+    if (by == ROWS_BY_SITE || splits_sites)
         TRY(study_frames(grouper));
-    bool splits_sites = by == ROWS_BY_STACK;
     if (!splits_sites)
         VEC_EACH (site, &selection->sites)
             TRY(add(grouper,
@@ -178,7 +199,9 @@ struct error *rows_init(struct rows *rows, const struct selection *selection, en
 {
     rows->by = by == ROWS_BY_DEFAULT ? ROWS_BY_SITE : by;
     rows->order = order;
-    AUTO(grouper_deinit) struct grouper grouper = {.rows = rows, .profile = selection->profile};
+    AUTO(grouper_deinit)
+    struct grouper grouper = {
+        .rows = rows, .profile = selection->profile, .is_estimated = selection->estimated};
     TRY(ALLOCATE(rows->key_of_site, selection->profile->sites.count));
     TRY(ALLOCATE(rows->key_of_path, selection->paths.count));
     TRY(group(&grouper, selection));

@@ -1,27 +1,31 @@
 #include "memattach/analysis/selection.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
+#include "memattach/model/places.h"
 #include "memattach/model/source.h"
 
 #include <limits.h>
 #include <regex.h>
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 struct pattern {
     bool given;
     regex_t regex;
     bool *frames; /* whether each of the profile's frames matches */
-    bool matches_a_frame;
+    bool matches_a_frame, matches_a_context;
 };
 
 struct site_state {
     bool focused, ignored; /* by the site itself, and so exactly */
-    bool lost_a_stack;
+    bool has_stack, lost_a_stack;
     struct profile_counts in_stacks, kept;
 };
 
 struct selector {
     struct selection *selection;
     struct pattern focus, ignore;
+    bool is_by_context;
     struct site_state *sites;
 };
 
@@ -47,6 +51,7 @@ static bool matches_site(const struct pattern *pattern, const struct profile *pr
                          const struct profile_site *site)
 {
     return pattern->given && (matches(pattern, site->class_name) ||
+                              (site->context && matches(pattern, site->context)) ||
                               matches_place(pattern, profile, site->file, site->line));
 }
 
@@ -69,6 +74,8 @@ static struct error *pattern_init(struct pattern *pattern, const struct profile 
     if (regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB))
         return error_of(ERROR_USAGE, "'%s' is not a POSIX extended regular expression", text);
     pattern->given = true;
+    VEC_EACH (context, &profile->contexts)
+        pattern->matches_a_context |= matches(pattern, context->name);
     TRY(ALLOCATE(pattern->frames, profile->frames.count));
     for (size_t i = 0; i < profile->frames.count; i++) {
         const struct profile_frame *frame = &profile->frames.items[i];
@@ -98,20 +105,55 @@ static bool stacks_are_estimates(const struct profile *profile)
     return profile->sample_rate > 1 || profile->stack_rate != 1;
 }
 
-static struct error *select_stack(struct selector *selector, const struct profile_stack *stack)
+static struct error *select_stack(struct selector *selector, const struct profile_stack *stack,
+                                  uint32_t site, const struct profile_counts *counts)
 {
     const struct profile *profile = selector->selection->profile;
-    struct site_state *state = &selector->sites[stack->site];
-    profile_counts_add(&state->in_stacks, &stack->counts);
+    struct site_state *state = &selector->sites[site];
+    state->has_stack = true;
+    profile_counts_add(&state->in_stacks, counts);
     if (state->ignored || matches_stack(&selector->ignore, profile, stack) ||
         !(state->focused || matches_stack(&selector->focus, profile, stack))) {
         state->lost_a_stack = true;
         return NULL;
     }
-    profile_counts_add(&state->kept, &stack->counts);
+    profile_counts_add(&state->kept, counts);
     return VEC_PUSH(&selector->selection->paths,
-                    (struct selected_path){&profile->sites.items[stack->site], stack, stack->counts,
+                    (struct selected_path){&profile->sites.items[site], stack, *counts,
                                            stacks_are_estimates(profile)});
+}
+
+/* Stacks are sampled by line, so a context that seldom comes there may have none. It gets one of
+ * the line's others, each with the chance of its share, as it would without contexts. */
+static struct error *lend_stacks(struct selector *selector)
+{
+    const struct profile *profile = selector->selection->profile;
+    const struct profile_stack *stacks = profile->stacks.items;
+    AUTO(places_deinit) struct places places = {0};
+    AUTO_FREE uint32_t *first = NULL, *next = NULL; /* indexes of a place's stacks, plus 1 */
+    AUTO_FREE uint64_t *weights = NULL;
+    TRY(places_init(&places, profile));
+    TRY(ALLOCATE(first, places.list.count));
+    TRY(ALLOCATE(weights, places.list.count));
+    TRY(ALLOCATE(next, profile->stacks.count));
+    for (uint32_t i = 0; i < profile->stacks.count; i++) {
+        uint32_t place = places.of_site[stacks[i].site];
+        next[i] = first[place];
+        first[place] = i + 1;
+        weights[place] += counts_allocated_bytes(&stacks[i].counts);
+    }
+    for (uint32_t site = 0; site < profile->sites.count; site++) {
+        uint32_t place = places.of_site[site], stack = first[place];
+        if (!stack || selector->sites[site].has_stack ||
+            counts_are_empty(&profile->sites.items[site].counts))
+            continue;
+        uint64_t point = (uint64_t)((__uint128_t)(site * GOLDEN_RATIO) * weights[place] >> 64);
+        for (; next[stack - 1] && point >= counts_allocated_bytes(&stacks[stack - 1].counts);
+             stack = next[stack - 1])
+            point -= counts_allocated_bytes(&stacks[stack - 1].counts);
+        TRY(select_stack(selector, &stacks[stack - 1], site, &profile->sites.items[site].counts));
+    }
+    return NULL;
 }
 
 static struct error *select_site(struct selector *selector, const struct profile_site *site,
@@ -124,7 +166,7 @@ static struct error *select_site(struct selector *selector, const struct profile
 
     struct profile_counts rest = site->counts;
     counts_take(&rest, &state->in_stacks);
-    if (!state->focused || selector->ignore.matches_a_frame)
+    if ((!state->focused || selector->ignore.matches_a_frame) && !selector->is_by_context)
         selection->undecided += rest.allocated;
     if (state->focused && !counts_are_empty(&rest)) {
         profile_counts_add(&state->kept, &rest);
@@ -156,7 +198,11 @@ struct error *selection_init(struct selection *selection, const struct profile *
         selector.sites[i].ignored = matches_site(&selector.ignore, profile, site);
     }
     VEC_EACH (stack, &profile->stacks)
-        TRY(select_stack(&selector, stack));
+        TRY(select_stack(&selector, stack, stack->site, &stack->counts));
+    /* A stack from another context would have the frames of that one. */
+    selector.is_by_context = selector.focus.matches_a_context || selector.ignore.matches_a_context;
+    if (profile->contexts.count && !selector.is_by_context)
+        TRY(lend_stacks(&selector));
     for (size_t i = 0; i < profile->sites.count; i++)
         TRY(select_site(&selector, &profile->sites.items[i], &selector.sites[i]));
     return NULL;

@@ -107,6 +107,11 @@ static struct error *add_description(struct adder *adder, const struct profile *
     if (strcmp(sum->ruby_version, part->ruby_version) != 0)
         TRY(intern_string(&sum->strings, "mixed", &sum->ruby_version));
 
+    VEC_EACH (each, &part->contexts) {
+        struct profile_context context = *each;
+        TRY(copy_text(adder, &context.name));
+        TRY(profile_add_context(sum, context));
+    }
     profile_counts_add(&sum->totals, &part->totals);
     if (!counts_are_within_limit(&sum->totals) || sum->dropped > COUNTS_LIMIT ||
         sum->vm_allocated > COUNTS_LIMIT)

@@ -51,6 +51,15 @@ bool counts_are_within_limit(const struct profile_counts *counts)
     return true;
 }
 
+bool counts_include(const struct profile_counts *counts, const struct profile_counts *part)
+{
+    const uint64_t *members = (const uint64_t *)counts, *parts = (const uint64_t *)part;
+    for (size_t i = 0; i < MEMBERS; i++)
+        if (parts[i] > members[i])
+            return false;
+    return true;
+}
+
 void counts_take(struct profile_counts *counts, const struct profile_counts *part)
 {
     uint64_t *members = (uint64_t *)counts;

@@ -19,7 +19,29 @@ static struct error *add_site(struct profile *profile, const json_t *item, struc
     profile_counts_add(&profile->totals, &site.counts);
     if (!counts_are_within_limit(&profile->totals))
         return error_new("the counts add up to more than 2^60");
-    return VEC_PUSH(&profile->sites, site);
+    size_t whole = profile->sites.count, i;
+    TRY(VEC_PUSH(&profile->sites, site));
+
+    /* Each context becomes a site of its own, right after the one that keeps the rest. */
+    const json_t *part;
+    json_array_foreach (json_object_get(item, "contexts"), i, part) {
+        site.counts = (struct profile_counts){0};
+        TRY(text_from_json(json_object_get(part, "name"), &profile->strings, &site.context));
+        TRY(counts_from_json(part, &site.counts));
+        if (!counts_include(&profile->sites.items[whole].counts, &site.counts))
+            return error_new("its contexts add up to more than the site");
+        counts_take(&profile->sites.items[whole].counts, &site.counts);
+        TRY(VEC_PUSH(&profile->sites, site));
+    }
+    return NULL;
+}
+
+static struct error *read_context(struct profile *profile, const json_t *item)
+{
+    const char *kind = json_string_value(json_object_get(item, "kind"));
+    struct profile_context context = {.is_job = kind && !strcmp(kind, "job")};
+    TRY(members_from_json(context_members, item, &profile->strings, &context));
+    return profile_add_context(profile, context);
 }
 
 static struct error *read_site(struct profile *profile, const json_t *item)
@@ -59,6 +81,9 @@ static struct error *read_stack(struct profile *profile, const json_t *item)
     struct profile_stack stack = {0};
     TRY(members_from_json(stack_members, item, &profile->strings, &stack));
     TRY(counts_from_json(item, &stack.counts));
+    if (json_object_get(item, "context"))
+        TRY(text_from_json(json_object_get(item, "context"), &profile->strings,
+                           &stack.saved_context));
     const json_t *list = json_object_get(item, "frames");
     if (!json_is_array(list))
         return error_new("\"frames\" is not a list");
@@ -98,8 +123,8 @@ static const struct list {
     {"sites", read_site, false},         {"frames", read_frame, false},
     {"stacks", read_stack, false},       {"timeline", read_moment, false},
     {"warnings", read_warning, false},   {"classes", NULL, false},
-    {"native", read_native_site, true},  {"native_frames", read_frame, true},
-    {"native_stacks", read_stack, true},
+    {"contexts", read_context, false},   {"native", read_native_site, true},
+    {"native_frames", read_frame, true}, {"native_stacks", read_stack, true},
 };
 
 static struct error *read_list(struct json_cursor *cursor, const struct list *list,
@@ -131,8 +156,32 @@ static struct error *check_version(const json_t *version)
                                            : error_new("\"format_version\" is not a version");
 }
 
-static struct error *check_stacks(const struct profile *profile)
+/* Turns a stack's index among the file's sites into that of the site with its context. */
+static struct error *link_stacks(struct profile *profile)
 {
+    AUTO(intern_deinit) struct intern_table keys = {0};
+    AUTO(vec_deinit) struct VEC(uint32_t) sites = {0};
+    uint64_t in_file = 0;
+    for (uint32_t i = 0, id = 0; i < profile->sites.count; i++) {
+        const char *context = profile->sites.items[i].context;
+        in_file += !context;
+        TRY(intern(&keys, (uint64_t[]){in_file - 1, (uintptr_t)context}, 2 * sizeof(uint64_t),
+                   &id));
+        if (id == sites.count)
+            TRY(VEC_PUSH(&sites, i));
+    }
+    VEC_EACH (stack, &profile->stacks) {
+        uint64_t key[] = {stack->site, (uintptr_t)stack->saved_context};
+        uint32_t id = 0;
+        stack->site = intern_find(&keys, key, sizeof(key), &id) ? sites.items[id] : UINT32_MAX;
+        stack->saved_context = NULL;
+    }
+    return NULL;
+}
+
+static struct error *check_stacks(struct profile *profile)
+{
+    TRY(link_stacks(profile));
     struct profile_counts sum = {0};
     VEC_EACH (stack, &profile->stacks) {
         size_t count;

@@ -1,8 +1,11 @@
 #include "memattach/model/profile.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
+#include "memattach/model/counts.h"
 
 #include <string.h>
+
+#define CONTEXT_LIMIT 50000
 
 struct error *profile_create(struct profile **profile)
 {
@@ -30,6 +33,7 @@ void profile_release(struct profile **pointer)
     vec_deinit(&profile->stacks);
     vec_deinit(&profile->frames);
     vec_deinit(&profile->sites);
+    vec_deinit(&profile->contexts);
     intern_deinit(&profile->frame_lists);
     intern_deinit(&profile->strings);
     free(profile);
@@ -58,6 +62,29 @@ struct error *profile_warn(struct profile *profile, const char *code, const char
     TRY(profile_text(profile, code, &warning.code));
     TRY(profile_text(profile, message, &warning.message));
     return VEC_PUSH(&profile->warnings, warning);
+}
+
+struct error *profile_add_context(struct profile *profile, struct profile_context context)
+{
+    VEC_EACH (known, &profile->contexts) {
+        if (known->name != context.name)
+            continue;
+        known->count = MIN(known->count + context.count, COUNTS_LIMIT);
+        known->largest_peak_bytes = MAX(known->largest_peak_bytes, context.largest_peak_bytes);
+        return NULL;
+    }
+    if (profile->contexts.count == CONTEXT_LIMIT)
+        return error_new("there are more than %d requests and jobs of different names",
+                         CONTEXT_LIMIT);
+    return VEC_PUSH(&profile->contexts, context);
+}
+
+const struct profile_context *profile_find_context(const struct profile *profile, const char *name)
+{
+    VEC_EACH (context, &profile->contexts)
+        if (name && !strcmp(context->name, name))
+            return context;
+    return NULL;
 }
 
 void profile_counts_add(struct profile_counts *sum, const struct profile_counts *counts)

@@ -83,6 +83,13 @@ const struct member site_members[] = {
     {0},
 };
 
+const struct member context_members[] = {
+    NEEDED(profile_context, name, MEMBER_TEXT),
+    OPTIONAL(profile_context, count, MEMBER_COUNT),
+    OPTIONAL(profile_context, largest_peak_bytes, MEMBER_COUNT),
+    {0},
+};
+
 const struct member frame_members[] = {
     NEEDED(profile_frame, label, MEMBER_TEXT),  NEEDED(profile_frame, method, MEMBER_TEXT),
     NEEDED(profile_frame, file, MEMBER_TEXT),   NEEDED(profile_frame, line, MEMBER_SMALL),

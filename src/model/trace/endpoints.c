@@ -2,6 +2,7 @@
 #include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
+#include "memattach/protocol/context.h"
 
 #include <string.h>
 
@@ -65,8 +66,22 @@ static struct error *descend(struct endpoints *endpoints, char *name, const char
     return find_or_add(endpoints, name, id);
 }
 
-struct error *endpoints_find(struct endpoints *endpoints, const char *line, size_t size,
-                             struct endpoint **endpoint)
+size_t request_line_mask(char *line, size_t length)
+{
+    char *path = memchr(line, ' ', length);
+    if (!path)
+        return length;
+    path++;
+    /* The agent has cut the last segment of a full line, and what is left may look harmless. */
+    const char *slash = memrchr(path, '/', (size_t)(line + length - path));
+    size_t last = (size_t)((slash ? slash + 1 : path) - line);
+    if (length == REQUEST_LINE_BYTES && length - last >= strlen(MASK))
+        length = (size_t)((char *)mempcpy(line + last, MASK, strlen(MASK)) - line);
+    return (size_t)(path - line) + mask_path(path, (size_t)(line + length - path));
+}
+
+static struct error *find_route(struct endpoints *endpoints, const char *line, size_t size,
+                                struct endpoint **endpoint)
 {
     AUTO_FREE char *text = text_to_utf8(line, size);
     AUTO_FREE char *name = text ? calloc(2, strlen(text) + 2) : NULL; /* "/1" becomes "/:id" */
@@ -85,6 +100,25 @@ struct error *endpoints_find(struct endpoints *endpoints, const char *line, size
         TRY(descend(endpoints, name, segment, &id));
         *rest = next;
     }
+    *endpoint = &endpoints->list.items[id];
+    return NULL;
+}
+
+struct error *endpoints_find_route(struct endpoints *endpoints, const char *line, size_t size,
+                                   bool shows_secrets, struct endpoint **endpoint)
+{
+    char masked[REQUEST_LINE_BYTES];
+    size = MIN(size, sizeof(masked));
+    memcpy(masked, line, size);
+    return find_route(endpoints, masked, shows_secrets ? size : request_line_mask(masked, size),
+                      endpoint);
+}
+
+struct error *endpoints_find_name(struct endpoints *endpoints, const char *name,
+                                  struct endpoint **endpoint)
+{
+    uint32_t id = 0;
+    TRY(find_or_add(endpoints, name, &id));
     *endpoint = &endpoints->list.items[id];
     return NULL;
 }

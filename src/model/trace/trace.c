@@ -1,6 +1,6 @@
 #include "memattach/model/trace.h"
-#include "memattach/base/mask.h"
 #include "memattach/base/scope.h"
+#include "memattach/base/text.h"
 #include "memattach/model/counts.h"
 
 #include <string.h>
@@ -59,27 +59,20 @@ struct meter trace_queries(const struct trace_counts *counts)
     return sum;
 }
 
-/* Gives the new length of a request's line. */
-static size_t mask_line(const struct trace *trace, char *line, size_t length)
-{
-    char *path = memchr(line, ' ', length);
-    if (trace->shows_secrets || !path)
-        return length;
-    path++;
-    /* The agent has cut the last segment of a full line, and what is left may look harmless. */
-    const char *slash = memrchr(path, '/', (size_t)(line + length - path));
-    size_t last = (size_t)((slash ? slash + 1 : path) - line);
-    if (length == REQUEST_LINE_BYTES && length - last >= strlen(MASK))
-        length = (size_t)((char *)mempcpy(line + last, MASK, strlen(MASK)) - line);
-    return (size_t)(path - line) + mask_path(path, (size_t)(line + length - path));
-}
-
-static struct error *add_request(struct trace *trace, const struct trace_request *request)
+static struct error *add_request(struct trace *trace, struct trace_request *request)
 {
     const struct trace_span *span = &request->span;
     struct meter queries = trace_queries(&span->counts);
     struct endpoint *endpoint;
-    TRY(endpoints_find(&trace->endpoints, request->line, request->line_length, &endpoint));
+    AUTO_FREE char *name =
+        request->name ? text_to_utf8(request->name, strlen(request->name)) : NULL;
+    TRY(name ? endpoints_find_name(&trace->endpoints, name, &endpoint)
+             : endpoints_find_route(&trace->endpoints, request->line, request->line_length, true,
+                                    &endpoint));
+    request->name = endpoint->name;
+    endpoint->is_job = request->is_job;
+    endpoint->allocated_bytes += request->allocated_bytes;
+    endpoint->largest_peak_bytes = MAX(endpoint->largest_peak_bytes, request->peak_bytes);
     endpoint->requests++;
     endpoint->objects += trace_objects(&span->counts);
     endpoint->malloc_bytes += group_total(GROUP_MEMORY, &span->counts).bytes;
@@ -101,23 +94,10 @@ static struct error *add_request(struct trace *trace, const struct trace_request
 struct error *trace_add_request(struct trace *trace, const struct trace_request *request)
 {
     struct trace_request masked = *request;
-    masked.line_length = mask_line(trace, masked.line, masked.line_length);
+    if (!trace->shows_secrets)
+        masked.line_length = request_line_mask(masked.line, masked.line_length);
     pthread_mutex_lock(&trace->lock);
     struct error *error = add_request(trace, &masked);
-    pthread_mutex_unlock(&trace->lock);
-    return error;
-}
-
-struct error *trace_name_endpoint(void *context, const char *line, size_t size, const char **name)
-{
-    struct trace *trace = context;
-    struct endpoint *endpoint;
-    char masked[REQUEST_LINE_BYTES];
-    size = MIN(size, sizeof(masked));
-    size = mask_line(trace, memcpy(masked, line, size), size);
-    pthread_mutex_lock(&trace->lock);
-    struct error *error = endpoints_find(&trace->endpoints, masked, size, &endpoint);
-    *name = error ? NULL : endpoint->name;
     pthread_mutex_unlock(&trace->lock);
     return error;
 }
@@ -148,14 +128,16 @@ static void add_survivors(struct endpoints *endpoints, const struct profile_site
     uint64_t survivors = counts_survivors(&site->counts);
     endpoint->live += site->counts.live;
     endpoint->retained += survivors;
-    endpoint->retained_bytes += (uint64_t)((double)counts_in_use_bytes(&site->counts) *
-                                           (double)survivors / (double)site->counts.live);
+    endpoint->retained_bytes +=
+        (uint64_t)((double)(site->counts.live_bytes + site->counts.live_buffer_bytes) *
+                   (double)survivors / (double)site->counts.live);
 }
 
 /* A profile's other warnings are about objects that a trace does not follow. */
 static struct error *adopt_warnings(struct trace *trace, const struct profile *profile)
 {
-    static const char *const adopted[] = {"cut_short", "workers", "missing_processes"};
+    static const char *const adopted[] = {"cut_short",     "workers",       "missing_processes",
+                                          "bytes_dropped", "bytes_partial", "bytes_uncounted"};
     VEC_EACH (warning, &profile->warnings)
         for (size_t i = 0; i < COUNT_OF(adopted); i++)
             if (!strcmp(warning->code, adopted[i]))
@@ -172,12 +154,13 @@ static struct error *adopt_warnings(struct trace *trace, const struct profile *p
 static struct error *warn_about_requests(struct trace *trace, const struct trace_counts *counts)
 {
     if (!trace->requests)
-        return profile_warn(trace->notes, "no_requests",
-                            "No Rack request was seen: no method named `call` and no lambda ran "
-                            "with a Hash that has REQUEST_METHOD and PATH_INFO. %s",
-                            trace_objects(counts)
-                                ? "Is this the process that serves them, and did any arrive?"
-                                : "Ruby was idle all the time.");
+        return profile_warn(
+            trace->notes, "no_requests",
+            "No Rack request was seen, and no job: no method named `call` and no lambda ran "
+            "with a Hash that has REQUEST_METHOD and PATH_INFO, and none of the application's "
+            "named `perform`. %s",
+            trace_objects(counts) ? "Is this the process that serves them, and did any arrive?"
+                                  : "Ruby was idle all the time.");
     if (trace->unlisted_requests)
         TRY(profile_warn(trace->notes, "unlisted_requests",
                          "%lu requests are in the summary but not in the list, because the output "

@@ -1,4 +1,4 @@
-/* The calls probe, as its own files and the context probe see it. */
+/* The calls probe, as its own files and the requests probe see it. */
 #pragma once
 
 #include "../objects/objects.h"
@@ -8,7 +8,7 @@
 
 struct calls {
     struct probe probe;
-    bool has_context; /* the context probe sets this in its `demand` */
+    bool has_context; /* the requests probe sets this in its `demand` */
     struct trace_reader reader;
     struct proc_resources first_usage, usage;
 

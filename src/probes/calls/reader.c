@@ -59,7 +59,7 @@ static void convert_times(struct trace_counts *counts, struct scale scale)
 
 static struct error *pass_on(const struct trace_reader *reader, struct trace *trace,
                              const struct request_record *record, bool has_ended,
-                             struct clients clients)
+                             struct clients clients, struct run_facts run)
 {
     struct scale scale = scale_now(reader);
     uint64_t started = MIN(MAX(record->started, reader->first_tick), scale.now);
@@ -75,6 +75,10 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
                  .usage_detail =
                      has_ended && record->has_usage ? reader->usage_detail : USAGE_UNKNOWN},
         .line_length = MIN(record->line_length, sizeof(request.line)),
+        .name = run.name,
+        .is_job = run.is_job || !record->line_length,
+        .allocated_bytes = run.allocated_bytes,
+        .peak_bytes = run.peak_bytes,
         .thread = record->thread,
         .partial = record->began_unseen || !has_ended};
     memcpy(request.line, record->line, request.line_length);
@@ -85,12 +89,14 @@ static struct error *pass_on(const struct trace_reader *reader, struct trace *tr
 static struct error *read_record(const struct trace_reader *reader, struct trace *trace,
                                  size_t number, bool has_ended, struct clients clients)
 {
-    struct context_shared *shared = reader->records;
+    struct requests_shared *shared = reader->records;
     struct request_record record = shared->requests[number];
+    struct run_facts run =
+        reader->tally ? tally_take_run(reader->tally, (uint32_t)number + 1) : (struct run_facts){0};
     memset(&shared->requests[number], 0, sizeof(record));
     __atomic_fetch_and(&shared->taken[number / 64], ~(UINT64_C(1) << number % 64),
                        __ATOMIC_RELEASE);
-    return record.started ? pass_on(reader, trace, &record, has_ended, clients) : NULL;
+    return record.started ? pass_on(reader, trace, &record, has_ended, clients, run) : NULL;
 }
 
 void trace_reader_open_records(struct trace_reader *reader, double share)
@@ -101,14 +107,17 @@ void trace_reader_open_records(struct trace_reader *reader, double share)
         reader->records->taken[word] = UINT64_MAX;
 }
 
-struct error *trace_read_requests(const struct trace_reader *reader, struct trace *trace, bool last)
+struct error *trace_read_requests(struct trace_reader *reader, struct trace *trace, bool last)
 {
-    struct context_shared *shared = reader->records;
+    struct requests_shared *shared = reader->records;
     uint64_t ended[COUNT_OF(shared->ended)] = {0};
     bool any = last;
     for (size_t word = 0; word < reader->record_words; word++) {
-        if (__atomic_load_n(&shared->ended[word], __ATOMIC_RELAXED))
-            ended[word] = __atomic_exchange_n(&shared->ended[word], 0, __ATOMIC_ACQUIRE);
+        ended[word] = reader->ended[word];
+        reader->ended[word] = __atomic_load_n(&shared->ended[word], __ATOMIC_RELAXED)
+                                  ? __atomic_exchange_n(&shared->ended[word], 0, __ATOMIC_ACQUIRE)
+                                  : 0;
+        ended[word] |= last ? reader->ended[word] : 0;
         any = any || ended[word];
     }
     struct clients clients =

@@ -1,88 +1,58 @@
-/* The context probe: reads the records of requests as they end. */
-#include "../calls/calls.h"
-#include "memattach/os/tracee/seccomp.h"
+/* The context probe: has the agent tell which request or job each allocation belongs to. */
+#include "../objects/objects.h"
+#include "memattach/protocol/context.h"
 #include "memattach/ruby/outside.h"
+#include "memattach/tally/contexts.h"
 
-#include <sys/resource.h>
-#include <time.h>
-
-static struct objects *objects_below(const struct probe *probe)
+static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops)
 {
-    return objects_of(probe->base->base);
+    if (ruby->layout.is_classic)
+        *ops = &classic_absent_probe;
+    return NULL;
 }
 
 static struct error *demand(struct probe *probe, struct probe_demand *demand)
 {
-    calls_of(probe->base)->has_context = true;
-    objects_below(probe)->records_some = objects_below(probe)->thread_ends = true;
-    demand->fixed = sizeof(struct context_shared);
+    (void)demand;
+    objects_of(probe->base)->thread_ends = true;
+    return NULL;
+}
+
+/* The requests probe replaces the two tables by its own. */
+static struct error *plan_tables(struct probe *probe)
+{
+    *(struct context_config *)probe->head = (struct context_config){
+        .threads = probe->state + offsetof(struct context_state, thread_pointers),
+        .taken = probe->state + offsetof(struct context_state, taken)};
     return NULL;
 }
 
 static struct error *complete(struct probe *probe, struct tracee *tracee)
 {
-    struct plan *plan = probe->plan;
-    struct context_config *config = probe->head;
-    config->shared = probe->shared_address;
-    /* A seccomp filter might kill the process for a system call that it never makes itself. */
-    uint64_t answer = probe->state; /* stands for any address */
-    config->may_read_clock =
-        plan->ruby.layout.gc_reads_cpu_clock ||
-        seccomp_allows_all_threads(tracee,
-                                   SYSTEM_CALL(clock_gettime, CLOCK_THREAD_CPUTIME_ID, answer));
-    config->may_read_usage =
-        config->may_read_clock &&
-        seccomp_allows_all_threads(tracee, SYSTEM_CALL(getrusage, RUSAGE_THREAD, answer));
+    (void)tracee;
     struct ruby_threads threads;
-    if (ruby_find_threads(&plan->vm, plan->thread_pointer, &threads))
-        config->context_thread = threads.thread_in_context;
+    if (ruby_find_threads(&probe->plan->vm, probe->plan->thread_pointer, &threads))
+        ((struct context_config *)probe->head)->context_thread = threads.thread_in_context;
     return NULL;
 }
 
 static struct error *start(struct probe *probe, const struct tracee *tracee)
 {
     (void)tracee;
-    const struct context_config *config = probe->head;
-    const struct budget *budget = &probe->plan->budget;
-    struct trace_reader *reader = &calls_of(probe->base)->reader;
-    reader->records = probe->shared;
-    reader->usage_detail = config->may_read_usage ? USAGE_OF_THREAD : USAGE_CPU_TIME;
-    trace_reader_open_records(reader, budget->share * budget->affordable_share);
-    tally_name_contexts(objects_below(probe)->tally, trace_name_endpoint, probe->argument);
-    return NULL;
-}
-
-static struct error *drain(struct probe *probe, bool last, uint64_t *bytes)
-{
-    (void)bytes;
-    return trace_read_requests(&calls_of(probe->base)->reader, probe->argument, last);
-}
-
-static struct error *warn(struct probe *probe)
-{
-    const struct trace_reader *reader = &calls_of(probe->base)->reader;
-    struct profile *notes = ((struct trace *)probe->argument)->notes;
-    uint64_t lost = reader->records->lost_requests;
-    if (lost)
-        TRY(profile_warn(notes, "lost_requests",
-                         "%lu requests of process %d have no record, because too many were in "
-                         "progress at once or memattach fell behind. They are in the totals.",
-                         lost, reader->pid));
-    if (trace_objects(&reader->shared->counts[TRACE_THREADS]))
-        TRY(profile_warn(
-            notes, "many_threads",
-            "Process %d has had too many threads, so some requests may have no record.",
-            reader->pid));
+    const struct plan *plan = probe->plan;
+    tally_set_context_options(
+        objects_of(probe->base)->tally,
+        (struct context_options){&plan->process->memory, plan->settings->strings});
     return NULL;
 }
 
 const struct probe_ops context_probe = {
     .size = sizeof(struct probe),
-    .needs = &calls_probe,
+    .needs = &objects_probe,
     .part = "context",
+    .adapt = adapt,
     .demand = demand,
+    .plan = plan_tables,
     .complete = complete,
     .start = start,
-    .drain = drain,
-    .finish = warn,
 };

@@ -37,6 +37,7 @@ static void configure(struct blocks *blocks)
                                      .word_mask = blocks->queue_words - 1,
                                      .enabled = true,
                                      .is_exact = blocks->is_exact,
+                                     .has_lines = objects_of(blocks->probe.base)->records_all,
                                      .ruby_start = plan->ruby.image.range.start,
                                      .ruby_end = plan->ruby.image.range.end,
                                      .transient_heap = plan->sites.transient_heap};
@@ -58,7 +59,8 @@ static struct error *add_hook(const struct blocks *blocks,
     struct plan *plan = blocks->probe.plan;
     const struct malloc_head *head = blocks->probe.head;
     uint32_t wrapper = head->wrappers[function->shape];
-    struct import_hook hook = {.name = function->name, .entry = function->address};
+    struct import_hook hook = {
+        .name = function->name, .entry = function->address, .may_yield = !blocks->is_exact};
     if (!blocks->is_exact && !function->serves_ruby)
         return NULL;
     if (!blocks->is_exact) {

@@ -14,12 +14,10 @@ static struct error *adapt(const struct ruby *ruby, const struct probe_ops **ops
                      ruby->version);
 }
 
-/* Ruby 1.8.7's agent has no part for malloc. */
 static struct error *adapt_sizes(const struct ruby *ruby, const struct probe_ops **ops)
 {
-    static const struct probe_ops nothing = {.size = sizeof(struct probe), .part = "classic"};
     if (ruby->layout.is_classic)
-        *ops = &nothing;
+        *ops = &classic_absent_probe;
     return NULL;
 }
 
@@ -36,13 +34,17 @@ static struct error *demand(struct probe *probe, struct probe_demand *demand)
     struct error *error = allocator_find(&blocks->allocator, &plan->ruby.image, &plan->survey.maps);
     if (error && blocks->is_exact)
         return error_suffix(error, ". Leave out --native");
+    if (!error && !probe->base->is_chosen && !blocks->is_exact &&
+        image_symbol(&plan->ruby.image, "malloc"))
+        error = error_new("its allocator is linked in, and the trace has hooked that already");
     blocks->unhooked = error;
     if (error)
         return NULL;
 
     /* The agent's cache of sites stays valid only if it sees code and classes being allocated. */
     struct objects *objects = objects_of(probe->base);
-    objects->records_all = objects->thread_starts = objects->thread_ends = true;
+    objects->records_all |= blocks->is_exact;
+    objects->thread_starts = objects->thread_ends = true;
     objects->transient_heap = plan->ruby.layout.has_transient_heap;
     demand->least_buffer = queue_bytes(QUEUE_LEAST_WORDS);
     demand->most_buffer = queue_bytes(most_words(blocks));

@@ -142,3 +142,5 @@ const struct probe_ops classic_objects_probe = {
     .unpatched = copy_last_allocation,
     .deinit = objects_deinit,
 };
+
+const struct probe_ops classic_absent_probe = {.size = sizeof(struct probe), .part = "classic"};

@@ -42,6 +42,8 @@ MUST_CHECK struct error *objects_observe(struct objects *objects,
 
 /* classic.c, for Ruby 1.8.7. */
 extern const struct probe_ops classic_objects_probe;
+/* In place of a probe that its agent lacks, and that a profile can do without. */
+extern const struct probe_ops classic_absent_probe;
 
 /* reading.c: the operations that those two have in common. */
 uint64_t objects_fit(struct probe *probe, uint64_t offered);

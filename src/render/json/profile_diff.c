@@ -45,9 +45,11 @@ static json_t *name_to_json(const struct profile *profile, const struct row *row
         return caller_to_json(row->name);
     if (!row->site)
         return json_pack("{ss}",
-                         by == ROWS_BY_CLASS ? "class"
-                         : by == ROWS_BY_GEM ? "gem"
-                                             : "file",
+                         by == ROWS_BY_CLASS     ? "class"
+                         : by == ROWS_BY_GEM     ? "gem"
+                         : by == ROWS_BY_CONTEXT ? "context"
+                         : by == ROWS_BY_APP     ? "app_line"
+                                                 : "file",
                          row->name);
     json_t *name =
         is_native ? native_site_to_json(row->site) : members_to_json(site_members, row->site);
@@ -65,8 +67,9 @@ static json_t *name_to_json(const struct profile *profile, const struct row *row
 static struct error *put_changes(struct comparison *comparison, enum rows_grouping by)
 {
     static const char *const keys[][ROWS_BY_DEFAULT] = {
-        {"classes", "sites", "files", "gems", "stacks"},
-        {"native_callers", "native", "native_files", "native_gems", "native_stacks"}};
+        {"classes", "sites", "files", "gems", "contexts", "app_lines", "stacks"},
+        {"native_callers", "native", "native_files", "native_gems", "native_contexts",
+         "native_app_lines", "native_stacks"}};
     AUTO(changes_deinit) struct changes changes = {0};
     TRY(changes_init(&changes, comparison->before, comparison->after, by, comparison->order));
     json_stream_open(&comparison->stream, keys[comparison->is_native][by], '[');

@@ -143,6 +143,10 @@ struct error *write_request_json(FILE *file, const struct trace_request *request
                               line + method + (line[method] != '\0'), "seconds",
                               request->span.seconds, "started_at", request->span.started_at,
                               "thread", json_count(request->thread), "partial", request->partial);
+    about = json_joined(about, json_pack("{sssssoso}", "kind", request->is_job ? "job" : "request",
+                                         "name", request->name, "allocated_total_bytes",
+                                         json_count(request->allocated_bytes), "peak_total_bytes",
+                                         json_count(request->peak_bytes)));
     struct json_stream stream = {.file = file};
     json_stream_put(&stream, NULL,
                     json_joined(json_pack("{so}", "request", about), json_span(&request->span)));
@@ -167,19 +171,23 @@ static json_t *json_process(const struct trace_process *process)
 static json_t *json_endpoint(const struct endpoint *endpoint)
 {
     bool has_queries = endpoint->queries || !endpoint->has_unwatched_client;
-    return json_pack(
-        "{sososfsfsosososososfsososb}", "endpoint", json_text(endpoint->name), "requests",
-        json_count(endpoint->requests), "seconds", endpoint->seconds, "longest_seconds",
-        endpoint->longest_seconds, "objects", json_count(endpoint->objects), "live",
-        json_count(endpoint->live), "retained", json_count(endpoint->retained), "retained_bytes",
-        json_count(endpoint->retained_bytes), "malloc_bytes", json_count(endpoint->malloc_bytes),
-        "gc_seconds", endpoint->gc_seconds, "queries",
-        has_queries ? json_count(endpoint->queries) : json_null(), "query_seconds",
-        has_queries ? json_real(endpoint->query_seconds) : json_null(), "all_queries_watched",
-        !endpoint->misses_queries);
+    json_t *json =
+        json_pack("{sososfsfsosososososfsososb}", "endpoint", json_text(endpoint->name), "requests",
+                  json_count(endpoint->requests), "seconds", endpoint->seconds, "longest_seconds",
+                  endpoint->longest_seconds, "objects", json_count(endpoint->objects), "live",
+                  json_count(endpoint->live), "retained", json_count(endpoint->retained),
+                  "retained_bytes", json_count(endpoint->retained_bytes), "malloc_bytes",
+                  json_count(endpoint->malloc_bytes), "gc_seconds", endpoint->gc_seconds, "queries",
+                  has_queries ? json_count(endpoint->queries) : json_null(), "query_seconds",
+                  has_queries ? json_real(endpoint->query_seconds) : json_null(),
+                  "all_queries_watched", !endpoint->misses_queries);
+    return json_joined(json,
+                       json_pack("{sssoso}", "kind", endpoint->is_job ? "job" : "request",
+                                 "allocated_total_bytes", json_count(endpoint->allocated_bytes),
+                                 "largest_peak_bytes", json_count(endpoint->largest_peak_bytes)));
 }
 
-/* The endpoints that --top lets through in either order. */
+/* The endpoints that --top lets through in any order. */
 static void put_endpoints(struct json_stream *stream, const struct trace_summary *summary,
                           const struct report_options *options)
 {
@@ -190,6 +198,8 @@ static void put_endpoints(struct json_stream *stream, const struct trace_summary
         bool shown = rank++ < rows_shown(options, summary->by_objects.count);
         for (size_t i = 0; i < retaining && !shown; i++)
             shown = summary->by_retained.items[i].name == endpoint->name;
+        for (size_t i = 0; i < rows_shown(options, summary->by_bytes.count) && !shown; i++)
+            shown = summary->by_bytes.items[i].name == endpoint->name;
         if (shown)
             json_stream_put(stream, NULL, json_endpoint(endpoint));
     }

@@ -12,7 +12,7 @@ struct error *dashboard_create(struct dashboard **dashboard, const struct report
         return error_no_memory();
     (*dashboard)->options = options;
     /* Stacks take many lines each, so they are shown only when a site is opened. */
-    (*dashboard)->by = options->by >= ROWS_BY_STACK ? ROWS_BY_SITE : options->by;
+    (*dashboard)->by = options->by >= ROWS_BY_CONTEXT ? ROWS_BY_SITE : options->by;
     (*dashboard)->order = options->sort == ROWS_MOST_LIVE    ? ORDER_LIVE
                           : order_is_of_bytes(options->sort) ? ORDER_BYTES
                                                              : ORDER_ALLOCATED;

@@ -187,6 +187,9 @@ static void add_text_tables(struct block *text, const struct profile_view *view)
     enum rows_grouping by = view->options->by;
     enum rows_order sort = view->options->sort;
     add_processes_table(text, view);
+    if (by == ROWS_BY_DEFAULT && view->profile->contexts.count)
+        add_rows_table(text, view,
+                       (struct rows_table){false, ROWS_BY_CONTEXT, ROWS_MOST_ALLOCATED_BYTES, 0});
     if (by == ROWS_BY_DEFAULT)
         add_rows_table(text, view, (struct rows_table){false, ROWS_BY_CLASS, sort, 0});
     add_rows_table(text, view, (struct rows_table){false, by, sort, 0});
@@ -216,7 +219,7 @@ static void add_text_tables(struct block *text, const struct profile_view *view)
 static void add_tabs(struct block *page, const struct profile_view *view, bool is_native)
 {
     static const enum rows_grouping tables[] = {ROWS_BY_SITE, ROWS_BY_CLASS, ROWS_BY_FILE,
-                                                ROWS_BY_GEM};
+                                                ROWS_BY_GEM,  ROWS_BY_APP,   ROWS_BY_CONTEXT};
     bool has_memory = is_native && view->profile->memory.rss_bytes;
     if (!selection_of(view, is_native)->sites.count && !has_memory)
         return;
@@ -224,7 +227,8 @@ static void add_tabs(struct block *page, const struct profile_view *view, bool i
     struct block *tabs = add_container(page, BLOCK_TABS);
     enum rows_order order = is_native ? ROWS_MOST_BYTES : view->options->sort;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        if (!is_native || tables[i] != ROWS_BY_FILE)
+        if (tables[i] == ROWS_BY_CONTEXT ? !is_native && view->profile->contexts.count
+                                         : !is_native || tables[i] != ROWS_BY_FILE)
             add_rows_table(tabs, view, (struct rows_table){is_native, tables[i], order, 0});
     struct memory_parts own = memory_parts_as_reported(&view->profile->memory);
     if (has_memory)

@@ -12,9 +12,14 @@
 static const struct {
     const char *plural, *column;
 } groupings[] = {
-    [ROWS_BY_CLASS] = {"Classes", "Class"}, [ROWS_BY_SITE] = {"Sites", "Site"},
-    [ROWS_BY_FILE] = {"Files", "File"},     [ROWS_BY_GEM] = {"Gems", "Gem"},
-    [ROWS_BY_STACK] = {"Stacks", "Site"},   [ROWS_BY_DEFAULT] = {"Sites", "Site"},
+    [ROWS_BY_CLASS] = {"Classes", "Class"},
+    [ROWS_BY_SITE] = {"Sites", "Site"},
+    [ROWS_BY_FILE] = {"Files", "File"},
+    [ROWS_BY_GEM] = {"Gems", "Gem"},
+    [ROWS_BY_CONTEXT] = {"Requests and jobs", "Request or job"},
+    [ROWS_BY_APP] = {"Application lines", "Application line"},
+    [ROWS_BY_STACK] = {"Stacks", "Site"},
+    [ROWS_BY_DEFAULT] = {"Sites", "Site"},
 };
 
 static const struct {
@@ -142,6 +147,50 @@ static void add_counts(struct block *table, const struct profile_counts *counts,
         add_bytes(table, "At the peak", counts, ROWS_MOST_AT_PEAK);
 }
 
+/* In text these go below the row, which keeps its width for the name. */
+static void add_run_figures(struct block *table, const struct profile_view *view,
+                            const struct row *row)
+{
+    const struct profile_counts *counts = &row->counts;
+    const struct profile_context *context = profile_find_context(view->profile, row->name);
+    double runs = context && context->count ? (double)context->count : NAN;
+    double bytes = round((double)counts_allocated_bytes(counts) / runs);
+    double live = round((double)counts_in_use_bytes(counts) / runs);
+    /* A run's peak is of all that it allocated, which a filter does not change. */
+    double peak = isnan(runs) || view->options->focus || view->options->ignore
+                      ? NAN
+                      : (double)MIN(context->largest_peak_bytes, counts_allocated_bytes(counts));
+    bool about = table->table.estimated = row->estimated || counts->byte_samples;
+    if (table->media & IN_HTML) {
+        cell_number(table, "Bytes a run", UNIT_BYTES, bytes);
+        column_only_in(table, IN_HTML);
+        cell_number(table, "Live a run", UNIT_BYTES, live);
+        column_only_in(table, IN_HTML);
+        table->table.estimated = true;
+        cell_number(table, "Largest peak", UNIT_BYTES, peak);
+        column_only_in(table, IN_HTML);
+    } else if (!isnan(runs)) {
+        row_note(table, "each: %s, %s live%s%s", figure_amount(UNIT_BYTES, bytes, about).text,
+                 figure_amount(UNIT_BYTES, live, about).text, isnan(peak) ? "" : "; largest peak ",
+                 isnan(peak) ? "" : figure_amount(UNIT_BYTES, peak, true).text);
+    }
+}
+
+static void add_context_counts(struct block *table, const struct profile_view *view,
+                               const struct row *row)
+{
+    const struct profile_context *context = profile_find_context(view->profile, row->name);
+    cell_number(table, "Runs", UNIT_COUNT, context ? (double)context->count : NAN);
+    cell_count(table, "Allocated", row->counts.allocated);
+    add_bytes(table, "Bytes", &row->counts, ROWS_MOST_ALLOCATED_BYTES);
+    if (table->media & IN_HTML)
+        cell_count(table, "Live", counts_in_use(&row->counts));
+    cell_count(table, "Survived", counts_survivors(&row->counts));
+    add_bytes(table, "Live bytes", &row->counts, ROWS_MOST_BYTES);
+    add_bytes(table, "At the peak", &row->counts, ROWS_MOST_AT_PEAK);
+    add_run_figures(table, view, row);
+}
+
 struct block *add_rows_table(struct block *parent, const struct profile_view *view,
                              struct rows_table spec)
 {
@@ -159,6 +208,8 @@ struct block *add_rows_table(struct block *parent, const struct profile_view *vi
         if (spec.order == ROWS_MOST_AT_PEAK) {
             cell_count(table, "Live then", row->counts.peak_live);
             add_bytes(table, "Bytes then", &row->counts, ROWS_MOST_AT_PEAK);
+        } else if (spec.by == ROWS_BY_CONTEXT && !spec.is_native) {
+            add_context_counts(table, view, row);
         } else {
             add_counts(table, &row->counts, spec, row->site);
         }

@@ -65,7 +65,8 @@ struct error *caveats_init(struct caveats *caveats, const struct selection *sele
     TRY(add_warnings(caveats, profile));
     TRY(add_filters(caveats, selection, options));
     TRY(add_native(caveats, profile, options));
-    bool shows_stacks = options->format != REPORT_TEXT || options->by == ROWS_BY_STACK;
+    bool shows_stacks = options->format != REPORT_TEXT || options->by == ROWS_BY_STACK ||
+                        options->by == ROWS_BY_APP;
     if (profile->sample_rate > 1)
         return add(caveats, false, "every count%s is an estimate, from 1 object in %s",
                    profile->native ? " of objects" : "", figure_count(profile->sample_rate).text);

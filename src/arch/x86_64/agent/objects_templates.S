@@ -65,8 +65,15 @@ define \name\()_rare
     test rsi, rsi
     jz \name\()_slow
     mov r10, [rsi + ABI_CONTEXT_FRAME]
-    test r10, r10
-    jz \name\()_slow
+    mov rdi, [rsi] /* CONTEXT_STACK */
+    cmp rdi, LANE(AT_VM_STACK)
+    jne \name\()_slow
+    mov rdi, LANE(AT_BASE_ISEQ_AT)
+    cmp r10, rdi
+    jae \name\()_slow /* as it does in a lane that is still zeroed */
+    mov rdi, [rdi]
+    cmp rdi, LANE(AT_BASE_ISEQ)
+    jne \name\()_slow
     /* A frame runs Ruby code if it has both. YJIT leaves an old pc in the frames of C methods. */
     mov r8, [r10 + ABI_FRAME_ISEQ]
     test r8, r8
@@ -96,6 +103,7 @@ define \name\()_rare
     je \name\()_imemo
     or rsi, [r11 + ABI_OBJECT_CLASS]
 \name\()_tagged:
+    or rsi, LANE(AT_PHASE)
 .if \slots_vary
     mov rdi, r11
     and rdi, ~ABI_HEAP_PAGE_MASK

@@ -20,9 +20,9 @@ bool read_usage(struct thread_usage *usage)
 {
     uint64_t time[2] = {0, 0};
     struct rusage used = {0};
-    if (!context_config.may_read_clock ||
+    if (!requests_config.may_read_clock ||
         !ask_kernel(__NR_clock_gettime, CLOCK_THREAD_CPUTIME, time) ||
-        (context_config.may_read_usage && !ask_kernel(__NR_getrusage, RUSAGE_THREAD, &used)))
+        (requests_config.may_read_usage && !ask_kernel(__NR_getrusage, RUSAGE_THREAD, &used)))
         return false;
     *usage = (struct thread_usage){time[0] * 1000000000 + time[1],
                                    microseconds(used.ru_utime.tv_sec, used.ru_utime.tv_usec),
