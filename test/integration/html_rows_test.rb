@@ -10,11 +10,13 @@ class HtmlRowsTest < Minitest::Test
 
   def test_each_row_of_each_table_has_its_own_number
     show(shop_profile)
-    %w[Sites Classes Files Gems].each do |tab|
+    tabs = browser.texts(".tables .choice button").map { _1[/\D+/] } - ["Lifetimes"]
+    assert_empty %w[Sites Classes Files Gems] - tabs
+    tabs.each do |tab|
       browser.click(".tables .choice button", tab)
       table.each_with_index do |row, i|
         browser.click(".tables tbody tr:nth-child(#{i + 1}) td:last-child")
-        assert_equal row.first, root_amount, row
+        assert_equal row.first, root_amount, [tab, row]
         assert in_view?(".boxes rect[fill='var(--match)']"), row
       end
     end

@@ -35,11 +35,16 @@ static json_t *owned_text_id(struct packer *packer, char *text)
 }
 
 /* What tells the object from others of its class. Malloc'ed, or null. */
-static char *detail_of(const struct heap *heap, uint32_t node)
+static char *detail_of(const struct inventory *inventory, uint32_t node)
 {
+    const struct heap *heap = inventory->heap;
     const struct heap_kind *kind = heap_kind_of(heap, node);
     const char *value = heap_value_of(heap, node);
     uint32_t length = heap->nodes.items[node].length;
+    if (!heap->nodes.items[node].address)
+        return strdup(inventory->paths.steps.items[inventory->path_of[node]].name);
+    if (heap_is_module(kind) && !kind->hidden && !*kind->own_name)
+        return strdup("(anonymous)");
     if (kind->type != HEAP_STRING && kind->type != HEAP_ARRAY && kind->type != HEAP_HASH)
         return strdup(kind->own_name);
     const char *unit = kind->type == HEAP_STRING ? (length == 1 ? "byte" : "bytes")
@@ -103,7 +108,7 @@ static json_t *holder_of(struct packer *packer, uint32_t node)
     if (packer->browser->place[holder] != HEAP_NONE)
         return json_count(packer->browser->place[holder]);
     return json_pack("[ooo]", address_of(heap, holder), text_id(packer, class_of(heap, holder)),
-                     owned_text_id(packer, detail_of(heap, holder)));
+                     owned_text_id(packer, detail_of(packer->browser->inventory, holder)));
 }
 
 /* A PackedObject of page/blocks.d.ts. */
@@ -118,9 +123,9 @@ static json_t *object_to_json(struct packer *packer, uint32_t node)
         paths_describe(&browser->inventory->paths, browser->inventory->path_of[node], NULL);
     return json_pack(
         "[oooooooooooo]", address_of(heap, node), text_id(packer, class_of(heap, node)),
-        owned_text_id(packer, detail_of(heap, node)), owned_text_id(packer, site_of(heap, node)),
-        owned_text_id(packer, path), json_count(object->bytes),
-        json_count(browser->inventory->retained_bytes[node]),
+        owned_text_id(packer, detail_of(browser->inventory, node)),
+        owned_text_id(packer, site_of(heap, node)), owned_text_id(packer, path),
+        json_count(object->bytes), json_count(browser->inventory->retained_bytes[node]),
         json_count(browser->inventory->retained_objects[node]),
         json_count(browser->referrers[node]), holder_of(packer, node), json_count(count),
         references);

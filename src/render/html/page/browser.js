@@ -152,8 +152,8 @@ function renderBrowser(block) {
   const [ROW, OBJECT] = [`${BROWSER}.row`, `${BROWSER}.object`];
   const members = make("div", "members");
   const details = make("div", "details");
-  /** A group of roots has a name and no address. */
-  const keys = block.objects.map(([address, , detail]) => address || block.texts[detail]);
+  /** A group of roots has no address. */
+  const keys = block.objects.map(([address], index) => address || `roots-${index}`);
   /** @type {number[]} */
   let indexes = [];
 

@@ -153,6 +153,11 @@ function renderFlame(block) {
   watchView([MEASURE, FRAMES, SEARCH, ONLY, ROW], build);
   watchView([MEASURE, FRAMES, SEARCH, ONLY, ROW, ZOOM], draw);
   watchView([FRAMES, ROW, ZOOM], () => graph.reveal(({ box }) => box === zoomed));
+  // All frames start with a screenful of boxes that every stack has.
+  watchView([FRAMES], () => {
+    if (chosen(FRAMES) && !zoomed.parent)
+      graph.reveal(({ value }) => value < zoomed.value * 0.9 && value > zoomed.value * 0.1);
+  });
   watchView([FRAMES, SEARCH, ONLY], () =>
     graph.reveal(({ box, hidesMatch }) => hidesMatch || (box.matches && box.parent !== null)),
   );
