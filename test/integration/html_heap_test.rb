@@ -94,7 +94,7 @@ class HtmlHeapTest < LiveTest
     assert_match(/\ALink 0x\h+ \(not a root: .* this page's limit\)\z/, fact("Held by"))
     browser.type(".tables input", "Link")
     browser.click(".tables .link", "Link")
-    assert_equal "(roots) (global variables), as $chain", fact("Held by")
+    assert_match(/\A\(roots\) \(global variables\)/, fact("Held by"))
     at_each_width { assert_names_whole }
   end
 

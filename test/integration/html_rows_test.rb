@@ -56,6 +56,12 @@ class HtmlRowsTest < Minitest::Test
     end
   end
 
+  def test_a_peak_that_no_stack_has_still_counts
+    show(profile.tap { _1[:sites][0][:peak_bytes] = 440 })
+    browser.click(".tables td", "440 B")
+    assert_equal "440 B", root_amount
+  end
+
   def test_a_focus_narrows_the_row_and_the_graph_alike
     show(shop_profile, "--focus", "Cart")
     browser.click(".tables .link", "rack-3.0.8")

@@ -168,7 +168,7 @@ static struct error *select_site(struct selector *selector, const struct profile
     counts_take(&rest, &state->in_stacks);
     if ((!state->focused || selector->ignore.matches_a_frame) && !selector->is_by_context)
         selection->undecided += rest.allocated;
-    if (state->focused && !counts_are_empty(&rest)) {
+    if (state->focused && (!counts_are_empty(&rest) || counts_peak_bytes(&rest))) {
         profile_counts_add(&state->kept, &rest);
         TRY(VEC_PUSH(&selection->paths, (struct selected_path){site, NULL, rest, sampled}));
     }
