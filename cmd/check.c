@@ -32,6 +32,7 @@ static const char *purpose_of(const struct patch_site *site)
     static const char *const purposes[] = {
         [HOOK_ALLOCATION] = "allocation, fast path",
         [HOOK_SLOW_PATH] = "allocation, slow path",
+        [HOOK_REFILL] = "allocation, once a page",
         [HOOK_FREE] = "free",
         [HOOK_UNDONE_MOVE] = "free",
         [HOOK_THREAD_START] = "a thread starts",

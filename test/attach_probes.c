@@ -25,8 +25,9 @@ static json_t *profile_to_json(const struct profile *profile)
                                         site->counts.live, "live_bytes", site->counts.live_bytes));
     VEC_EACH (warning, &profile->warnings)
         warnings = json_appended(warnings, json_warning(warning->code, warning->message));
-    return json_pack("{sI sI so so}", "allocated", profile->totals.allocated, "vm_allocated",
-                     profile->vm_allocated, "sites", sites, "warnings", warnings);
+    return json_pack("{ss sI sI so so}", "hook_style", profile->hook_style, "allocated",
+                     profile->totals.allocated, "vm_allocated", profile->vm_allocated, "sites",
+                     sites, "warnings", warnings);
 }
 
 static json_t *trace_to_json(const struct trace *trace)
@@ -50,8 +51,10 @@ static struct error *run(int pid, uint32_t sample_rate, char **names)
     AUTO(trace_release) struct trace *trace = NULL;
     AUTO(session_release) struct session *session = NULL;
     AUTO(profile_release) struct profile *profile = NULL;
-    struct settings settings = {
-        .sample_rate = sample_rate, .stack_rate = STACK_RATE, .notify = notice};
+    struct settings settings = {.sample_rate = sample_rate,
+                                .stack_rate = STACK_RATE,
+                                .samples_refills = true,
+                                .notify = notice};
     TRY(trace_create(&trace, true));
     for (size_t i = 0; i < PROBE_LIMIT && names[i]; i++)
         for (size_t kind = 0; kind < COUNT_OF(probes); kind++)

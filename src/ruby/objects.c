@@ -34,6 +34,8 @@ void ruby_name_internal(const struct ruby_layout *layout, unsigned flags, char *
     else if (type == TYPE_IMEMO)
         (void)snprintf(name, size, "(imemo: %s)",
                        imemo_name(layout, (flags & IMEMO_KIND_MASK) >> IMEMO_SHIFT));
+    else if (!type) /* recorded before it had one */
+        (void)snprintf(name, size, RUBY_ANY_CLASS);
     else if (type == TYPE_ICLASS)
         (void)snprintf(name, size, "(include class)");
     else

@@ -93,6 +93,7 @@ struct error *count_allocations(struct tally *tally, struct lane_state *lane, co
         uint64_t before = tally->object_peak.bytes_in_use;
         done = count_ordinary_allocations(tally, lane->ids->rows, words + i, count - i);
         tally->contexts.runs[lane->run].allocated_bytes += tally->object_peak.bytes_in_use - before;
+        tally->recent[tally->recent_count++ % RECENT_OBJECTS] = words[i] & RING_ADDRESS_MASK;
         tally->facts.live += done;
         tally->facts.allocations += done;
     }

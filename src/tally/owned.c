@@ -105,9 +105,23 @@ static struct error *name_owner(struct tally *tally, struct owner owner, struct 
         key->class_name = row_key_of(&tally->tables, owner.row)->class_name;
         return NULL;
     }
-    const char *name = class_of_type(owner.type);
+    const char *name = owner.finder ? class_of_type(owner.type) : RUBY_ANY_CLASS;
     key->owner_finder = owner.type ? 0 : owner.finder;
-    return owner.type ? find_text(&tally->tables, name, strlen(name), &key->class_name) : NULL;
+    return key->owner_finder ? NULL
+                             : find_text(&tally->tables, name, strlen(name), &key->class_name);
+}
+
+/* With --sample, the owner of an evacuated block is seldom followed. It is one of the objects that
+ * were allocated just before the GC, so one of those stands in for it. */
+static uint32_t row_of_recent_object(struct tally *tally)
+{
+    for (size_t tries = 0; tries < RECENT_OBJECTS; tries++) {
+        const struct live_entry *entry =
+            find_live(tally, tally->recent[tally->recent_turn++ % RECENT_OBJECTS]);
+        if (entry && age_at(tally->gcs, entry->generation) <= 1)
+            return row_of(&tally->tables, *entry);
+    }
+    return 0;
 }
 
 static struct error *add_sampled_block(struct tally *tally, const struct announcement *announced,
@@ -115,12 +129,13 @@ static struct error *add_sampled_block(struct tally *tally, const struct announc
 {
     const struct queue_sample *sample = &announced->sample;
     struct owner owner = {0};
-    TRY(find_owner(tally, announced, &owner));
+    if (tally->blocks->namer.memory)
+        TRY(find_owner(tally, announced, &owner));
     /* The line that runs during an evacuation has nothing to do with it. An owner that is not
      * followed is older than the attach, unless --sample has passed it over. */
     if (sample->is_evacuated) {
         end_transients(tally);
-        row = owner.row;
+        row = owner.row || tally->sample_rate == 1 ? owner.row : row_of_recent_object(tally);
         stack = NULL;
     }
     if (sample->bytes > MOST_BYTES || (!row && tally->sample_rate == 1)) {

@@ -22,6 +22,7 @@ struct lane_state {
     struct sampled_stack stack; /* that is being read */
 };
 
+#define RECENT_OBJECTS 64
 #define QUEUE_LANE RING_ALLOCATION_LANES /* in `lanes` */
 #define QUEUE_SINK_LANE RING_LANES       /* for a record_sink */
 
@@ -47,6 +48,10 @@ struct tally {
     uint32_t sample_rate;
     struct ring_header *ring;
     struct contexts contexts;
+    size_t checked_regions; /* by tally_free_empty_slots() */
+    /* With a sample rate: the latest sampled objects. */
+    uint64_t recent[RECENT_OBJECTS];
+    size_t recent_count, recent_turn;
     double now, trimmed_at;
 };
 

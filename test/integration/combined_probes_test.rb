@@ -1,10 +1,12 @@
 # frozen_string_literal: true
 
 require_relative "support/native_case"
+require_relative "support/probe_driver"
 
 # Probes that are attached together share their hooks, and each counts as exactly as it does alone.
 class CombinedProbesTest < NativeCase
-  DRIVER = ENV.fetch("MEMATTACH_ATTACH_PROBES", "#{__dir__}/../../build/test/attach_probes")
+  include ProbeDriver
+
   APPLICATION = File.readlines("#{FIXTURES}/trace/rack.rb").freeze
   REGEXP_LINE = APPLICATION.index { _1.include?("SINK.pwrite") } + 2
   BLOCK = 16 << 20 # More than all that Ruby itself takes from malloc meanwhile.
@@ -68,20 +70,6 @@ class CombinedProbesTest < NativeCase
     target.call(:serve, "method", "/large", 5000)
     leak = "Thread.new { 20.times { Leaker.leak(#{BLOCK}) } }.join"
     target.evaluate("eval('#{leak}', nil, 'leak.rb', 7) && nil")
-  end
-
-  def combine(target, probes)
-    before = fingerprint(target)
-    output = "#{scratch}/counts.json"
-    IO.pipe do |input, ending|
-      driver = own(Child.new(DRIVER, target.pid, 1, *probes, in: input, out: output))
-      driver.await(/attached/)
-      yield
-      ending.close
-      assert_predicate driver.wait, :success?, driver.errors
-    end
-    assert_untouched before, target
-    JSON.parse(File.read(output))
   end
 
   def regexps_by_context(result)

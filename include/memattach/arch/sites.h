@@ -7,6 +7,7 @@
 enum hook_kind {
     HOOK_ALLOCATION,
     HOOK_SLOW_PATH, /* the allocator's slow path has returned an object */
+    HOOK_REFILL,    /* the allocator takes the free slots of a page, which is its "object" */
     HOOK_FREE,
     HOOK_UNDONE_MOVE,  /* a free, where a T_MOVED slot is one that its object has left again */
     HOOK_THREAD_START, /* its "object" is the stack pointer */
@@ -30,7 +31,10 @@ struct ruby_sites {
     struct VEC(struct patch_site) patches; /* in order of address */
     /* The branches between the allocator's fast and slow paths. No object is half made there. */
     struct addresses guards;
-    const char *style;       /* "fast path", "forced slow path" or "mixed" */
+    const char *style; /* "fast path", "forced slow path" or "mixed"; or "refills" */
+    /* With HOOK_REFILL, the offsets of `freelist` and `free_slots` in a struct heap_page; else 0.
+     */
+    uint8_t page_freelist, page_free_slots;
     bool sees_threads_end;   /* every thread passes a HOOK_THREAD_END */
     bool has_transient_heap; /* and so it should have the next two */
     bool hooks_transient_heap;
@@ -43,7 +47,8 @@ struct site_options {
     bool ractors;                    /* this Ruby can allocate on several threads at once */
     bool skip_frees;                 /* leave out HOOK_FREE, but not HOOK_UNDONE_MOVE */
     bool thread_ends, thread_starts; /* hook these if possible; the second needs the first */
-    bool transient_heap;             /* the same */
+    bool refills;        /* in place of every hook on allocations and frees, if possible */
+    bool transient_heap; /* the same */
 };
 
 /* The addresses of the variables in Ruby 1.8.7's gc.c whose stores are hooked. */

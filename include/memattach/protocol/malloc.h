@@ -48,6 +48,7 @@ struct malloc_config {
     bool enabled, sees_threads_end;
     bool is_exact;                 /* every block is recorded, and not only samples of Ruby's */
     bool has_lines;                /* or else the site cache is not kept valid, and so not used */
+    bool is_coarse;                /* few samples, and none of them tells its owner */
     uint64_t ruby_start, ruby_end; /* a call from here is one of Ruby's own */
     uint64_t transient_heap;       /* Ruby's struct of that name, or 0 */
     struct ruby_threads threads;

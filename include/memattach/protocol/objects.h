@@ -79,6 +79,8 @@ struct objects_config {
     uint32_t sample_rate, stack_rate;
     uint64_t seed;
     uint8_t vector_mode;
+    uint8_t page_freelist,
+        page_free_slots; /* offsets in a heap page; 0 unless refills are hooked */
 };
 
 /* Code to be copied into a stub, as offsets in the image. It leaves a gap from `done` to `rare` for
@@ -91,7 +93,7 @@ struct objects_entries {
     /* While one Ractor runs, and its lock makes them exclusive. The first is for a Ruby whose
      * execution context is a global variable, and the third for one whose slots vary in size. */
     struct objects_template allocation_global_context, allocation_one_size, allocation_any_size;
-    struct objects_template sampled_allocation, free, sampled_free;
+    struct objects_template sampled_allocation, refill, free, sampled_free;
     /* Once several run, this takes a lane and its stack for an allocation. In its gap, the stub
      * calls one of the three functions that follow. */
     struct objects_template hold_lane;
@@ -117,6 +119,9 @@ _Static_assert(sizeof(struct objects_config) <= OBJECTS_CONFIG_BYTES, "config");
 /* It has the parts "objects", "malloc", "context", "calls" and "requests". */
 extern const struct agent_image agent_probes_image;
 
+/* Sampling at refills takes at most one object of a page, so its rate must be above their slots. */
+#define LEAST_REFILL_RATE 4096
+
 /* One more lane has the site cache of malloc's hook, whose records go to the queue. */
 #define STATE_MALLOC_LANE RING_LANES
 #define STATE_LANES (RING_LANES + 1)
@@ -124,6 +129,8 @@ extern const struct agent_image agent_probes_image;
 #define STATE_WATCHED_BITS 0x40000
 #define STATE_ISEQ_FINGERPRINTS 0x4000
 #define STATE_HINTS 256
+#define STATE_SAMPLED_PAGE_BITS 12
+#define STATE_SAMPLES_IN_PAGE 4
 #define STATE_SPARE_CACHE 1024
 #define STATE_CACHE_ENTRIES (RING_ID_LIMIT + (RING_ALLOCATION_LANES - 1) * STATE_SPARE_CACHE)
 
@@ -197,6 +204,10 @@ struct objects_state {
      * slice of a cache that may. Slices that are 64 apart share a bit. */
     uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];
     uint32_t evicted_keys[1 << STATE_EVICTED_BITS]; /* fingerprints, by hash */
+    /* For refills: each size pool's count of allocations at its last one, and by a hash of their
+     * heap page the sampled objects that may be live. */
+    uint64_t pool_counts[RUBY_COUNTER_LIMIT];
+    uint64_t page_samples[1 << STATE_SAMPLED_PAGE_BITS][STATE_SAMPLES_IN_PAGE];
     struct seen_sites seen_sites;
     /* The first lane's, then those of the ring's other lanes. */
     _Alignas(64) struct cache_entry caches[STATE_CACHE_ENTRIES];

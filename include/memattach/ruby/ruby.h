@@ -5,6 +5,8 @@
 #include "memattach/os/proc/maps.h"
 #include "memattach/protocol/ruby_abi.h"
 
+#define RUBY_ANY_CLASS "(any class)" /* of what was recorded without one */
+
 struct ruby {
     struct image image;
     char version[16];

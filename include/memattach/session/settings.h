@@ -19,8 +19,11 @@ struct settings {
     uint32_t stack_rate;                     /* take 1 stack in this many; 0 for none */
     bool subprocesses, allow_seccomp, force_slow_path;
     bool reads_pss; /* for the time line of a sum of processes */
-    bool gc;        /* major GCs may be forced */
-    bool strings;   /* secrets in the command line and in paths are not masked */
+    /* With a `sample_rate` of at least LEAST_REFILL_RATE: stay off the allocator's fast path, where
+     * that is possible. Objects then have no class, and few blocks are sampled. */
+    bool samples_refills;
+    bool gc;      /* major GCs may be forced */
+    bool strings; /* secrets in the command line and in paths are not masked */
     /* Tells the user something at once. The text may quote the target. */
     void (*notify)(const char *format, ...) PRINTF_LIKE(1, 2);
 };

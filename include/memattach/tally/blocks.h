@@ -16,7 +16,8 @@ struct block_namer {
     bool (*place)(void *context, uint64_t iseq, uint64_t pc, bool innermost,
                   struct ruby_place *place);
     void *context;
-    const struct memory *memory; /* to find the objects that own blocks */
+    const struct memory
+        *memory; /* to find the objects that own blocks; null if they need no class */
 };
 
 struct block_facts {

@@ -39,6 +39,10 @@ uint64_t tally_gcs(const struct tally *tally);
  * the ring can be drained in between. Start with `cursor` at 0; true means that there is more. */
 bool tally_measure_buffers(struct tally *tally, const struct memory *memory, size_t *cursor);
 
+/* Reads the slots of some of the live objects, the next ones each time, and frees those that are
+ * empty or unmapped. It is for few objects, whose frees are not hooked. `gcs` is the VM's count. */
+void tally_free_empty_slots(struct tally *tally, const struct memory *memory, uint64_t gcs);
+
 /* Counts and measures one more object, which the ring never had, from a copy of its slot. It comes
  * after the last drain. */
 MUST_CHECK struct error *tally_add_object(struct tally *tally,

@@ -126,6 +126,8 @@ struct sample {
 
 /* For a size that is due. It starts the next countdown. */
 struct sample take_sample(uint64_t *countdown, uint64_t size);
+/* A run may begin with a block, and few of its objects may be sampled. Needs the GVL. */
+void find_context_of_sample(void);
 uint32_t sample_stack_weight(const struct malloc_call *call, struct sample sample);
 /* Announces the call's block. False if there is no space. */
 bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t address);

@@ -138,6 +138,9 @@ static struct sample start_sample(struct malloc_call *call, struct queue *queue,
         call->innermost = call->end = 0;
         return sample;
     }
+    /* Behind a helper such as ruby_xmalloc a GC could run, so the VM's stack is valid. */
+    if (call->has_gvl && call->caller != *return_slot)
+        find_context_of_sample();
     call->sample_stack_weight = sample_stack_weight(call, sample);
     call->locked = may_name && call->has_gvl && try_lock();
     if (call->locked)

@@ -9,6 +9,7 @@
 #define MOST_GAP 0x8000
 #define BYTES_PER_GAP_BYTE 512
 #define LARGE_BYTES (2 * MOST_GAP)
+#define COARSE_GAP 0x40000
 #define GAPS_PER_STACK 16
 
 #define SEARCHED_WORDS 160
@@ -18,6 +19,8 @@
 
 static uint32_t mean_gap(void)
 {
+    if (malloc_config.is_coarse)
+        return COARSE_GAP;
     uint64_t gap = state.sampled_bytes / BYTES_PER_GAP_BYTE;
     return (uint32_t)(gap < LEAST_GAP ? LEAST_GAP : gap > MOST_GAP ? MOST_GAP : gap);
 }
@@ -51,6 +54,25 @@ uint32_t sample_stack_weight(const struct malloc_call *call, struct sample sampl
     if (is_first_at_site(call, 1) || weight <= 1)
         return 1;
     return random_gap(MALLOC_LANE, config.seed, UINT16_MAX) % weight ? 0 : weight;
+}
+
+static bool is_evacuating(void)
+{
+    return malloc_config.transient_heap &&
+           AT(uint32_t, malloc_config.transient_heap + TRANSIENT_STATUS) == TRANSIENT_IS_EVACUATING;
+}
+
+void find_context_of_sample(void)
+{
+    struct ring_header *ring = state.ring;
+    bool began_job = false;
+    if (!context_config.threads || !runs_one_ractor() || is_evacuating() ||
+        objects_may_be_moving() || cannot_record(MAIN_LANE, ring))
+        return;
+    MAIN_LANE->vectors_saved = true; /* at a function's entry, no vector register holds anything */
+    (void)follow_context(MAIN_LANE, ring, &began_job);
+    MAIN_LANE->vectors_saved = false;
+    MAIN_LANE->free_limit = NULL;
 }
 
 static uint64_t ring_position(void)
@@ -99,10 +121,9 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->pc = pc_of_site(call);
     record->run = run_for_block(call->context);
     record->is_estimate = sample.is_estimate;
-    record->is_evacuated =
-        malloc_config.transient_heap && call->has_gvl &&
-        AT(uint32_t, malloc_config.transient_heap + TRANSIENT_STATUS) == TRANSIENT_IS_EVACUATING;
-    find_candidates(call, address, record->candidates);
+    record->is_evacuated = call->has_gvl && is_evacuating();
+    if (!malloc_config.is_coarse)
+        find_candidates(call, address, record->candidates);
     state.sampled_blocks = call->queue->sampled;
     queue_count_sample(call->queue, address, 1);
     commit(space, QUEUE_SAMPLE, address);

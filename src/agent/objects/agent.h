@@ -42,6 +42,9 @@ bool sync_with_frees(struct lane *lane, struct ring_header *ring, uint64_t objec
 /* An allocation in the execution context, which may be 0. */
 struct event object_event(struct lane *lane, struct ring_header *ring, uint64_t context,
                           bool exclusive);
+void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t object, uint64_t tag,
+                       bool exclusive);
+void record_refill(uint64_t page);
 void record_exclusive_allocation(uint64_t object);
 void record_sampled_allocation(uint64_t object);
 void record_parallel_allocation(uint64_t object, struct lane *lane);

@@ -41,8 +41,8 @@ static void put_stack(const struct event *event, uint64_t object, uint32_t weigh
                    object + (result == STACK_CUT ? RING_STACK_IS_CUT : 0));
 }
 
-static void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t object,
-                              bool exclusive)
+void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t object, uint64_t tag,
+                       bool exclusive)
 {
     if (cannot_record(lane, ring))
         return;
@@ -55,8 +55,7 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
 
     bool began_job = false;
     bool is_ready = in_order && follow_context(lane, ring, &began_job);
-    uint64_t tag = tag_of(object, config.layout.slots_vary) | lane->phase;
-    struct cache_entry *site = is_ready ? find_site(&event, tag) : NULL;
+    struct cache_entry *site = is_ready ? find_site(&event, tag | lane->phase) : NULL;
     uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
     if (word) {
         if (config.sample_rate > 1) {
@@ -78,7 +77,8 @@ static void record_allocation(struct lane *lane, struct ring_header *ring, uint6
 
 void record_exclusive_allocation(uint64_t object)
 {
-    record_allocation(MAIN_LANE, state.ring, object, true);
+    record_allocation(MAIN_LANE, state.ring, object, tag_of(object, config.layout.slots_vary),
+                      true);
 }
 
 /* Starts the countdown to the next sample. The first call takes none, or the very first object
@@ -101,5 +101,6 @@ void record_parallel_allocation(uint64_t object, struct lane *lane)
     if (lane->allocations_to_skip > 0)
         lane->allocations_to_skip--;
     else if (config.sample_rate == 1 || is_sampled(lane, &lane->allocations_to_skip))
-        record_allocation(lane, state.ring, object, false);
+        record_allocation(lane, state.ring, object, tag_of(object, config.layout.slots_vary),
+                          false);
 }

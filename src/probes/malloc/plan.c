@@ -37,6 +37,7 @@ static void configure(struct blocks *blocks)
                                      .word_mask = blocks->queue_words - 1,
                                      .enabled = true,
                                      .is_exact = blocks->is_exact,
+                                     .is_coarse = plan->settings->samples_refills,
                                      .has_lines = objects_of(blocks->probe.base)->records_all,
                                      .ruby_start = plan->ruby.image.range.start,
                                      .ruby_end = plan->ruby.image.range.end,

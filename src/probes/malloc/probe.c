@@ -98,10 +98,12 @@ static struct error *start(struct probe *probe, const struct tracee *tracee)
     TRY(blocks_enter_threads(blocks, tracee));
     blocks->callers.process = probe->plan->process;
     publish_rules(blocks);
-    TRY(block_tally_create(
-        &blocks->tally, objects_of(probe->base)->tally, queue, blocks->queue_words,
-        blocks->is_exact,
-        (struct block_namer){name_caller, read_place, probe, &probe->plan->process->memory}));
+    TRY(block_tally_create(&blocks->tally, objects_of(probe->base)->tally, queue,
+                           blocks->queue_words, blocks->is_exact,
+                           (struct block_namer){name_caller, read_place, probe,
+                                                probe->plan->settings->samples_refills
+                                                    ? NULL
+                                                    : &probe->plan->process->memory}));
     /* The first drain lifts this limit. */
     queue->limit = budget_scale(blocks->queue_words, probe->plan->budget.affordable_share);
     return NULL;

@@ -23,6 +23,7 @@ struct objects {
 
     struct ring_reader *reader;
     struct tally *tally;
+    double checked_at;       /* when the slots of samples were last read */
     uint64_t dropped_before; /* this interval */
 };
 
@@ -53,6 +54,7 @@ MUST_CHECK struct error *objects_drain(struct probe *probe, bool last, uint64_t 
 MUST_CHECK struct error *objects_set_aside(struct probe *probe, struct backlog *backlog,
                                            uint64_t *bytes);
 MUST_CHECK struct error *objects_replay(struct probe *probe, const struct backlog *backlog);
+void objects_tick(struct probe *probe);
 void objects_read(const struct probe *probe, struct readings *readings);
 bool objects_measure_step(struct probe *probe, size_t *cursor);
 void objects_deinit(struct probe *probe);

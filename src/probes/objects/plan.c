@@ -38,6 +38,8 @@ static struct error *find_sites(struct objects *objects, bool force_slow)
                                    .skip_frees = !objects_uses_ring(objects),
                                    .thread_ends = objects->thread_ends,
                                    .thread_starts = objects->thread_starts,
+                                   .refills = plan->settings->samples_refills && !force_slow &&
+                                              plan->settings->sample_rate >= LEAST_REFILL_RATE,
                                    .transient_heap = objects->transient_heap};
     struct error *error = ruby_find_sites(&plan->sites, &plan->ruby.image, options);
     return error ? explain_refusal(plan, error) : NULL;
@@ -62,7 +64,9 @@ static struct hook_route allocation_route(const struct objects *objects,
     const struct allocation_observer *observer = &objects->observer;
     struct hook_route route = {.saved = probe->state +
                                         offsetof(struct objects_state, allocation_registers)};
-    if (observer->parallel) {
+    if (probe->plan->sites.page_freelist) {
+        route.exclusive = entries->refill;
+    } else if (observer->parallel) {
         route.exclusive = objects->records_all ? observer->recording : observer->alone;
         route.parallel = observer->parallel;
     } else if (probe->plan->settings->sample_rate > 1) {
@@ -115,7 +119,9 @@ static struct error *plan_hooks(struct probe *probe)
                                 .sample_rate = settings->sample_rate,
                                 .stack_rate = settings->stack_rate,
                                 .seed = journal->cookie + journal->busy_mark,
-                                .vector_mode = vector_mode_of_cpu()};
+                                .vector_mode = vector_mode_of_cpu(),
+                                .page_freelist = plan->sites.page_freelist,
+                                .page_free_slots = plan->sites.page_free_slots};
     struct error *error = write_stubs(probe);
     if (!error || settings->force_slow_path)
         return error;
@@ -123,6 +129,7 @@ static struct error *plan_hooks(struct probe *probe)
     /* The hooks of fast paths may be what did not fit. No other probe has added anything yet. */
     error_destroy(error);
     plan->injection.journal.entries.count = 0;
+    ((struct objects_head *)probe->head)->config.page_freelist = 0;
     plan->injection.code_used = probe->ops->image->size;
     ruby_sites_deinit(&plan->sites);
     TRY(find_sites(objects_of(probe), true));
@@ -154,6 +161,7 @@ const struct probe_ops objects_probe = {
     .drain = objects_drain,
     .set_aside = objects_set_aside,
     .replay = objects_replay,
+    .tick = objects_tick,
     .read = objects_read,
     .measure_step = objects_measure_step,
     .fill = objects_fill,

@@ -1,10 +1,12 @@
 /* Reads the ring into the tally, for any Ruby. */
+#include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "objects.h"
 
 /* Touching this much of the ring spares the target the page faults. It uses more only if the
  * reader falls behind. */
 #define WARM_RING_BYTES (UINT64_C(4) << 20)
+#define CHECK_SECONDS 1.0
 
 _Static_assert(sizeof(struct shared_header) <= sizeof(((struct ring_header *)0)->reserved), "ring");
 
@@ -58,6 +60,21 @@ struct error *objects_set_aside(struct probe *probe, struct backlog *backlog, ui
 struct error *objects_replay(struct probe *probe, const struct backlog *backlog)
 {
     return tally_replay(objects_of(probe)->tally, backlog);
+}
+
+/* With hooks on refills alone, a free shows only once its page is used again, which may be never.
+ */
+void objects_tick(struct probe *probe)
+{
+    struct objects *objects = objects_of(probe);
+    if (!probe->plan->sites.page_freelist || clock_now() - objects->checked_at < CHECK_SECONDS)
+        return;
+    objects->checked_at = clock_now();
+    attachment_lock(probe->attachment);
+    if (!attachment_drain_locked(probe->attachment))
+        tally_free_empty_slots(objects->tally, &probe->plan->process->memory,
+                               attachment_status(probe->attachment)->latest.counters.gcs);
+    attachment_unlock(probe->attachment);
 }
 
 /* The hooks see a move only when its old slot is swept, which may be long after the VM has counted

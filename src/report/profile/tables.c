@@ -164,7 +164,7 @@ static void add_run_figures(struct block *table, const struct profile_view *view
     if (table->media & IN_HTML) {
         cell_number(table, "Bytes a run", UNIT_BYTES, bytes);
         column_only_in(table, IN_HTML);
-        cell_number(table, "Live a run", UNIT_BYTES, live);
+        cell_number(table, "Live bytes a run", UNIT_BYTES, live);
         column_only_in(table, IN_HTML);
         table->table.estimated = true;
         cell_number(table, "Largest peak", UNIT_BYTES, peak);

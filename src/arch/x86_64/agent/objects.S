@@ -7,7 +7,7 @@ config:
     .zero OBJECTS_CONFIG_BYTES
     /* struct objects_entries */
     .irp name, allocation_global_context, allocation_one_size, allocation_any_size, \
-        sampled_allocation, free, sampled_free, hold_lane
+        sampled_allocation, refill, free, sampled_free, hold_lane
     .long \name\()_start, \name\()_done, \name\()_rare, \name\()_end
     .endr
     .long parallel_allocation_one_size, parallel_allocation_any_size, parallel_sampled_allocation

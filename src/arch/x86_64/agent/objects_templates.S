@@ -308,6 +308,14 @@ define sampled_allocation_start
     leave_gap sampled_allocation, 80
 define sampled_allocation_end
 
+/* For a heap page. The VM's lock makes refills exclusive even among Ractors. */
+define refill_start
+    lea rsi, [rip + refill_done]
+    lea r8, [rip + record_refill]
+    {disp32} jmp call_on_own_stack
+    leave_gap refill, 128
+define refill_end
+
 /* An allocation lowers the limit for frees, so that C sees the first of each run, and with it any
  * new GC. */
 define free_start

@@ -35,6 +35,8 @@ MUST_CHECK struct error *find_guards(struct hook_sites *sites, const struct imag
 MUST_CHECK struct error *hook_fast_path(struct hook_sites *sites, const struct caller *caller,
                                         uint32_t fast_edge, uint32_t slow_edge, bool *hooked);
 MUST_CHECK struct error *find_frees(struct hook_sites *sites, const struct image *image);
+/* After find_slow_paths() and find_frees(). If it finds any, they replace all other hooks. */
+MUST_CHECK struct error *find_refills(struct hook_sites *sites, const struct image *image);
 MUST_CHECK struct error *find_classic_sites(struct hook_sites *sites, const struct image *image,
                                             const struct classic_variables *at);
 MUST_CHECK struct error *find_pauses(struct hook_sites *sites, const struct image *image,

@@ -253,6 +253,7 @@ struct error *find_frees(struct hook_sites *sites, const struct image *image)
             winner = push->list_offset;
     if (votes[winner] < 2)
         return error_new("the code that frees its objects was not found");
+    sites->page_freelist = (uint8_t)winner;
     VEC_EACH (push, &pushes)
         if (push->list_offset == winner)
             TRY(VEC_PUSH(&sites->hooks, push->hook));

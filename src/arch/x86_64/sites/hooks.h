@@ -24,6 +24,7 @@ struct hook_sites {
     struct instructions slow_calls; /* calls and tail jumps to those; each returns an object */
     struct guards guards;
     struct VEC(struct hook) hooks;
+    uint8_t page_freelist, page_free_slots; /* offsets in a struct heap_page */
     bool sees_threads_end;
 };
 

@@ -44,7 +44,10 @@ static struct error *describe(struct ruby_sites *sites)
     VEC_EACH (hook, &found->hooks)
         TRY(add_patch_site(sites, hook->detour.moved, ENTRY_JUMP, hook->kind));
     VEC_SORT(&sites->patches, compare_patches);
-    sites->style = !forced                         ? "fast path"
+    sites->page_free_slots = found->page_free_slots;
+    sites->page_freelist = found->page_free_slots ? found->page_freelist : 0;
+    sites->style = found->page_free_slots          ? "refills"
+                   : !forced                       ? "fast path"
                    : forced == found->guards.count ? "forced slow path"
                                                    : "mixed";
     sites->sees_threads_end = found->sees_threads_end;
@@ -68,6 +71,8 @@ static struct error *find_sites(struct hook_sites *sites, const struct image *im
     TRY(find_frees(sites, image));
     if (options.skip_frees)
         drop_frees(sites);
+    if (options.refills)
+        TRY(find_refills(sites, image));
     return options.thread_ends ? find_thread_sites(sites, image, options) : NULL;
 }
 

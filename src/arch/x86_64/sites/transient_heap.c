@@ -103,5 +103,8 @@ struct error *find_transient_heap(struct ruby_sites *sites, const struct image *
                                       reads_flags_of_argument(&flow) && !flow.nodes[0].joined &&
                                       detour_at(&flow, 0, &hook.detour);
     }
-    return sites->hooks_transient_heap ? VEC_PUSH(&sites->hooks->hooks, hook) : NULL;
+    /* At refills the objects are too few for samples of that heap to be of use. */
+    return sites->hooks_transient_heap && !sites->hooks->page_free_slots
+               ? VEC_PUSH(&sites->hooks->hooks, hook)
+               : NULL;
 }

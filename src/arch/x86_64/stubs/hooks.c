@@ -132,8 +132,9 @@ static uint64_t emit_stub(struct writer *writer, const struct hook *hook)
 {
     struct x86_code *code = &writer->code;
     const struct detour *detour = &hook->detour;
-    const struct hook_route *route =
-        hook->kind == HOOK_ALLOCATION ? &writer->targets->allocation : &writer->targets->free;
+    const struct hook_route *route = hook->kind == HOOK_ALLOCATION || hook->kind == HOOK_REFILL
+                                         ? &writer->targets->allocation
+                                         : &writer->targets->free;
     if (detour->on_both_edges)
         return emit_forked_stub(writer, route, hook);
 
