@@ -22,7 +22,8 @@ struct candidates VEC(struct candidate);
 static uint64_t length_at(const struct series *series, size_t reading, uint32_t path)
 {
     const struct census *census = &series->readings[reading].census;
-    const struct path_total *total = path < census->totals.count ? &census->totals.items[path] : NULL;
+    const struct path_total *total =
+        path < census->totals.count ? &census->totals.items[path] : NULL;
     return total && total->ends ? (total->length << 8) / total->ends : 0;
 }
 
@@ -92,9 +93,9 @@ struct error *appends_choose(const struct series *series, const struct paths *pa
     TRY(VEC_PUSH(&targets, (struct append_target){APPEND_ANY_MAPPING, APPENDS_OF_MMAP}));
     VEC_EACH (candidate, &candidates)
         for (size_t i = 0; snapshot && i < candidate->count; i++)
-            TRY(VEC_PUSH(&targets,
-                         (struct append_target){snapshot->heap->nodes.items[candidate->nodes[i]].address,
-                                                candidate->path}));
+            TRY(VEC_PUSH(&targets, (struct append_target){
+                                       snapshot->heap->nodes.items[candidate->nodes[i]].address,
+                                       candidate->path}));
     appends_watch(attachment, targets.items, targets.count);
     return NULL;
 }

@@ -57,13 +57,14 @@ static int open_debug_file(pid_t pid, const struct mapping *start, int file)
 {
     struct debug_places places;
     debug_places_find(&places, file, start->name);
-    for (size_t i = 0; i < 2 * places.count; i++) {
-        int debug_file =
-            proc_open_in_root(i < places.count ? pid : getpid(), places.paths[i % places.count]);
-        if (debug_file >= 0 && debug_file_matches(file, debug_file))
-            return debug_file;
-        scope_close(&debug_file);
-    }
+    const pid_t roots[] = {pid, getpid()};
+    for (size_t root = 0; root < COUNT_OF(roots); root++)
+        for (size_t i = 0; i < places.count; i++) {
+            int debug_file = proc_open_in_root(roots[root], places.paths[i]);
+            if (debug_file >= 0 && debug_file_matches(file, debug_file))
+                return debug_file;
+            scope_close(&debug_file);
+        }
     return -1;
 }
 

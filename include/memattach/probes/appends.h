@@ -1,5 +1,5 @@
-/* Samples of the stacks that add to chosen Strings, Arrays and Hashes, or that call mmap. Nothing is
- * allocated when an old buffer grows within its capacity, so no other probe has that line. */
+/* Samples of the stacks that add to chosen Strings, Arrays and Hashes, or that call mmap. Nothing
+ * is allocated when an old buffer grows within its capacity, so no other probe has that line. */
 #pragma once
 
 #include "memattach/protocol/appends.h"
@@ -14,6 +14,7 @@ struct append_target {
 
 /* Replaces the targets, of which the most important come first. Each gives a few samples and then
  * no more. Without the probe, these two do nothing. */
-void appends_watch(struct attachment *attachment, const struct append_target *targets, size_t count);
+void appends_watch(struct attachment *attachment, const struct append_target *targets,
+                   size_t count);
 /* False once there is no new sample. The record is untrusted, apart from its count. */
 bool appends_next(struct attachment *attachment, uint32_t *tag, struct append_record *record);

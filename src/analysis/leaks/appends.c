@@ -20,10 +20,12 @@ struct appender main_appender(const struct judge *judge, uint32_t path)
         struct finding_cause cause = cause_of(judge, append);
         double weight = 0;
         VEC_EACH (other, &judge->series->appends) {
-            struct finding_cause its = other->path == path ? cause_of(judge, other) : (struct finding_cause){0};
+            struct finding_cause its =
+                other->path == path ? cause_of(judge, other) : (struct finding_cause){0};
             weight += other == append || same_cause(&cause, &its) ? other->weight : 0;
         }
-        if (weight > most || (weight == most && best.append && append->weight > best.append->weight))
+        if (weight > most ||
+            (weight == most && best.append && append->weight > best.append->weight))
             best = (struct appender){append, cause};
         most = MAX(most, weight);
     }

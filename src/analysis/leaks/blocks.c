@@ -67,7 +67,7 @@ static struct error *list_suspects(struct judge *judge, struct suspects *suspect
             struct block_total total = block_total_at(judge, i, id);
             uint64_t garbage = counts_garbage ? total.garbage_bytes : 0;
             suspect.bytes[i] = total.bytes + garbage;
-            suspect.blocks[i] = total.blocks + (garbage ? garbage * last.blocks / last.bytes : 0);
+            suspect.blocks[i] = total.blocks + garbage * last.blocks / MAX(last.bytes, 1);
         }
         suspect.part = (struct finding_part){site->caller, site->file, (uint32_t)site->line,
                                              finding_size_of(clock, suspect.blocks, suspect.bytes)};
