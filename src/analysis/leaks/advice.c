@@ -10,9 +10,7 @@ static const char *advice_on_retained(const struct finding *finding)
 {
     const char *holder = finding->holder ? finding->holder : "";
     if (finding->status == FINDING_BOUNDED)
-        return finding->is_filling
-                   ? "Nothing, if the process has room for the cache's limit. Otherwise lower it."
-                   : "Nothing: it has stopped growing.";
+        return "Nothing: it has stopped growing.";
     if (finding->is_in_flight)
         return "Run this for longer than the request or job takes. If it is the size of one job "
                "that "
@@ -119,6 +117,11 @@ struct error *advise(struct judge *judge, struct finding *finding)
     if (finding->may_be_warm_up) {
         finding->advice =
             "Nothing yet: this is no more than a warm-up brings. Run this again later.";
+        return NULL;
+    }
+    if (finding->is_filling) {
+        finding->advice =
+            "Nothing, if the process has the memory for this limit. Otherwise lower it.";
         return NULL;
     }
     switch (finding->kind) {

@@ -138,6 +138,20 @@ static bool may_absorb(const struct judge *judge, const struct finding *fault,
            (fault->status <= side->status && goes_first);
 }
 
+/* A pool that starts its threads as they are needed stops at its size. */
+static void limit_by_pool(const struct findings *findings, struct finding *threads)
+{
+    VEC_EACH (pool, findings) {
+        if (!pool->is_filling || pool->kind == KIND_THREADS || pool->limit.in_bytes ||
+            !threads->wait || !comes_with_threads(threads, pool) ||
+            pool->length < threads->wait->fact.count)
+            continue;
+        threads->status = FINDING_BOUNDED;
+        threads->is_filling = true;
+        threads->limit = pool->limit;
+    }
+}
+
 struct error *join_faults(struct judge *judge)
 {
     struct findings *findings = &judge->findings;
@@ -146,6 +160,9 @@ struct error *join_faults(struct judge *judge)
         VEC_EACH (fault, findings)
             if (may_absorb(judge, fault, side) && is_side_of(judge, fault, side))
                 TRY(absorb(judge, fault, side));
+    VEC_EACH (finding, findings)
+        if (finding->kind == KIND_THREADS)
+            limit_by_pool(findings, finding);
     size_t kept = 0;
     VEC_EACH (finding, findings) {
         if (finding->is_duplicate)

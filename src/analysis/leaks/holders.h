@@ -1,0 +1,34 @@
+/* What holders.c and entries.c share. */
+#pragma once
+
+#include "judge.h"
+
+/* Where a path lies below the nearest holder. */
+struct depth {
+    uint32_t holder; /* index in the growth's holders plus 1; 0 for none */
+    uint32_t steps;
+};
+
+struct entry_rows VEC(const struct census_row *);
+
+struct holder_judge {
+    struct judge *judge;
+    const struct step *steps;
+    struct depth *depths;       /* by path */
+    struct sizes *wrapped;      /* by holder */
+    struct sizes *running;      /* by holder: Threads and Fibers that have not ended */
+    struct entry_rows *entries; /* by holder: the rows of its new objects */
+};
+
+/* entries.c */
+
+/* The row of the line that makes most of a holder's entries, or null if it has no new objects.
+ * `storer` is the line that was seen to add to the holder. */
+const struct census_row *main_entries(const struct holder_judge *holders,
+                                      const struct entry_rows *rows,
+                                      const struct finding_cause *storer);
+/* Sets the finding's stack and cause. `entries` may be null. */
+MUST_CHECK struct error *find_cause(struct judge *judge, struct finding *finding,
+                                    const struct census_row *entries, struct appender appender);
+/* For a holder on a stack, once the finding has its own stack. */
+MUST_CHECK struct error *excuse_if_in_flight(struct judge *judge, struct finding *finding);
