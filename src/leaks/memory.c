@@ -100,7 +100,9 @@ static struct error *add_objects(struct accounting *accounting,
         uint64_t owned = accounting->owned_bytes[owner - accounting->owners.objects.items];
         uint64_t reported = snapshot->heap->nodes.items[owner->node].bytes;
         uint32_t path = snapshot->path_of_node[owner->node];
-        if (!owner->is_wrapper || owned <= reported || path == HEAP_NONE)
+        /* A Thread or Fiber leads to stacks, which are a part of RSS by themselves. */
+        if (!owner->is_wrapper || owned <= reported || path == HEAP_NONE ||
+            heap_has_stack(heap_kind_of(snapshot->heap, owner->node)))
             continue;
         while (reading->wrapped_bytes.count <= path)
             TRY(VEC_PUSH(&reading->wrapped_bytes, 0));

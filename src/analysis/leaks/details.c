@@ -90,17 +90,17 @@ static const struct wait_fact *lock_owner(const struct judge *judge, const struc
 struct error *describe_wait(struct judge *judge, struct finding *finding)
 {
     const struct wait_fact *wait = finding->wait;
-    const char *directory = judge->verdict->directory, *start = "";
+    const char *directory = judge->verdict->directory;
     struct finding_cause begun = finding->cause;
     if (wait->start_file && (!begun.file || source_is_application(wait->start_file, directory)))
         begun = (struct finding_cause){wait->start_file, wait->start_line, ""};
-    if (begun.file)
-        TRY(verdict_text(judge->verdict, &start, " They start at %s:%u.",
-                         short_path(judge, begun.file), begun.line));
-    TRY(finding_add_detail(judge->verdict, finding, "%lu %s%s in `%s` at %s:%lu.%s",
-                           wait->fact.count, wait->is_fiber ? "Fiber" : "Thread",
+    TRY(finding_add_detail(judge->verdict, finding, "%lu %s%s in `%s` at %s:%lu.", wait->fact.count,
+                           wait->is_fiber ? "Fiber" : "Thread",
                            wait->fact.count == 1 ? " waits" : "s wait", wait->frames->method,
-                           short_path(judge, wait->frames->file), wait->frames->line, start));
+                           short_path(judge, wait->frames->file), wait->frames->line));
+    if (begun.file)
+        TRY(finding_add_detail(judge->verdict, finding, "They start at %s:%u.",
+                               short_path(judge, begun.file), begun.line));
     const struct wait_fact *owner = lock_owner(judge, wait);
     if (owner)
         TRY(finding_add_detail(judge->verdict, finding,

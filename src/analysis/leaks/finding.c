@@ -22,6 +22,11 @@ struct error *finding_set_sizes(const struct judge *judge, struct finding *findi
     struct size_history *history = finding->histories.items;
     finding->size.bytes = (uint64_t)MAX(bytes[clock->count - 1], 0);
     finding->size.bytes_per_minute = trend_per_minute(clock, bytes);
+    /* It may be suspect for its length or its threads, while its bytes swing. */
+    if (finding_is_suspect(finding) && finding->size.bytes_per_minute <= 0)
+        finding->size.bytes_per_minute =
+            trend_gain(clock, bytes) * 60 /
+            (clock->seconds[clock->count - 1] - clock->seconds[trend_start(clock)]);
     history->readings.count = 0;
     for (size_t i = 0; i < clock->count; i++)
         TRY(VEC_PUSH(&history->readings,

@@ -97,7 +97,8 @@ static bool is_vm_table(const struct step *step, const struct growth_holder *hol
     if (!strcmp(step->name, "(Symbol table)"))
         return true;
     if (!entries)
-        return holder->classes.count && is_vm_class(holder->classes.items->class_name);
+        return !strcmp(step->name, "(VM)") ||
+               (holder->classes.count && is_vm_class(holder->classes.items->class_name));
     return !strcmp(step->name, "(VM)") &&
            (is_vm_class(entries->class_name) || !strcmp(entries->class_name, "String"));
 }
