@@ -214,12 +214,11 @@ bool destination_is_replaced(const struct destination *destination)
 struct error *destination_check_replacement(const struct destination *destination)
 {
     struct stat folder;
-    struct proc_status own;
     uid_t user = geteuid(), owner = destination->status.st_uid;
     if (destination->file < 0 || owner == user || fstat(destination->folder, &folder) ||
         !(folder.st_mode & S_ISVTX) || folder.st_uid == user)
         return NULL;
-    error_destroy(proc_read_status(getpid(), &own));
+    struct proc_status own = proc_status_of(getpid());
     if (!own.state || own.capabilities >> CAP_FOWNER & 1)
         return NULL;
     return error_new(

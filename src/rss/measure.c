@@ -74,7 +74,7 @@ static void claim_malloc(const struct ruby *ruby, struct resident_pages *pages,
     AUTO(malloc_usage_deinit) struct malloc_usage usage = {0};
     /* Ruby 3.1 maps it by itself. It has the same use in any version, so it counts as malloc's in
      * all. */
-    struct range transient = ruby_find_transient_heap(ruby);
+    struct range transient = ruby_find_transient_heap(ruby).arena;
     uint64_t transient_bytes = resident_claim(pages, transient.start, transient.end);
     bool is_exported = succeeded(allocator_find(&allocator, &ruby->image, pages->maps));
     /* Otherwise it can only be linked into Ruby itself, as jemalloc sometimes is. */

@@ -35,10 +35,8 @@ struct ruby_sites {
     /* With HOOK_REFILL, the offsets of `freelist` and `free_slots` in a struct heap_page; else 0.
      */
     uint8_t page_freelist, page_free_slots;
-    bool sees_threads_end;   /* every thread passes a HOOK_THREAD_END */
-    bool has_transient_heap; /* and so it should have the next two */
+    bool sees_threads_end; /* every thread passes a HOOK_THREAD_END */
     bool hooks_transient_heap;
-    uint64_t transient_heap;  /* the address of its state, or 0 */
     struct hook_sites *hooks; /* the port's own description, for stubs_write_hooks() */
 };
 

@@ -148,12 +148,10 @@ enum {
 /* transient_heap.c: offsets in struct transient_heap, and its constants. */
 enum {
     TRANSIENT_FREE_BLOCKS = 16,
-    TRANSIENT_OBJECTS = 24,
-    TRANSIENT_BLOCKS = 32,
     TRANSIENT_STATUS = 36,
     TRANSIENT_ARENA = 56,
     TRANSIENT_IS_EVACUATING = 2,
-    TRANSIENT_MOST_BLOCKS = 1024,
+    TRANSIENT_BLOCKS = 1024,
     TRANSIENT_BLOCK_BYTES = 0x8000,
     TRANSIENT_LARGEST = 2048 - 16, /* that it gives out, without the header */
     TRANSIENT_ROUNDING = 16 + 7,   /* added to a size for the header and for alignment */

@@ -20,8 +20,12 @@ struct ruby_place {
 bool ruby_read_place(const struct ruby *ruby, uint64_t iseq, uint64_t pc, bool innermost,
                      struct ruby_place *place);
 
-/* The 32 MiB in which Ruby 2.6 to 3.2 keep the buffers of young objects; empty if there are none.
- */
-struct range ruby_find_transient_heap(const struct ruby *ruby);
+/* Where Ruby 2.6 to 3.2 keep the buffers of young objects; zeros if this Ruby does not. */
+struct transient_heap {
+    uint64_t state; /* its struct of that name */
+    struct range arena;
+};
+
+struct transient_heap ruby_find_transient_heap(const struct ruby *ruby);
 /* The addresses of Ruby's heap pages. False if their list cannot be found. */
 bool ruby_list_heap_pages(const struct ruby_vm *vm, struct addresses *pages);

@@ -10,7 +10,8 @@
 struct blocks {
     struct probe probe;
     bool is_exact;
-    struct error *unhooked; /* why sizes_probe has no hooks, or null */
+    struct error *unhooked;  /* why sizes_probe has no hooks, or null */
+    uint64_t transient_heap; /* the address of its state, or 0 */
     uint64_t queue_words;
     struct allocator allocator;
     struct helper_calls helper_calls;

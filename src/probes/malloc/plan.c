@@ -41,7 +41,7 @@ static void configure(struct blocks *blocks)
                                      .has_lines = objects_of(blocks->probe.base)->records_all,
                                      .ruby_start = plan->ruby.image.range.start,
                                      .ruby_end = plan->ruby.image.range.end,
-                                     .transient_heap = plan->sites.transient_heap};
+                                     .transient_heap = blocks->transient_heap};
     ruby_find_instructions(&plan->ruby, &config->instructions);
     size_t count = 0;
     VEC_EACH (function, &allocator->functions) {

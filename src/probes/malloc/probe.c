@@ -45,7 +45,8 @@ static struct error *demand(struct probe *probe, struct probe_demand *demand)
     struct objects *objects = objects_of(probe->base);
     objects->records_all |= blocks->is_exact;
     objects->thread_starts = objects->thread_ends = true;
-    objects->transient_heap = plan->ruby.layout.has_transient_heap;
+    blocks->transient_heap = ruby_find_transient_heap(&plan->ruby).state;
+    objects->transient_heap = blocks->transient_heap != 0;
     demand->least_buffer = queue_bytes(QUEUE_LEAST_WORDS);
     demand->most_buffer = queue_bytes(most_words(blocks));
     return NULL;

@@ -65,11 +65,10 @@ struct error *blocks_warn(const struct probe *probe, struct profile *profile)
         return profile_warn(profile, "bytes_uncounted",
                             "Bytes leave out most of what objects take from malloc, because %s.",
                             blocks->unhooked->message);
-    if (sites->has_transient_heap && !sites->hooks_transient_heap)
+    if (blocks->transient_heap && !sites->hooks_transient_heap && !sites->page_freelist)
         TRY(profile_warn(profile, "bytes_without_transient",
                          "This Ruby's transient heap cannot be hooked, so small Arrays and Hashes "
-                         "count outside their slots only once they survive a GC%s.",
-                         sites->transient_heap ? "" : ", and then at the wrong line"));
+                         "count outside their slots only once they survive a GC."));
     return (blocks->is_exact ? warn_of_blocks
                              : warn_of_samples)(probe, block_tally_facts(blocks->tally), profile);
 }

@@ -31,6 +31,12 @@ class Redmine < Shop
     FileUtils.touch("#{FOLDER}/installed")
   end
 
+  # For a process that loads the application by itself.
+  def self.environment
+    install
+    SETTINGS.merge("REDMINE" => FOLDER)
+  end
+
   def self.copy
     FileUtils.rm_rf(FOLDER)
     FileUtils.mkdir_p(%w[log tmp files plugins].map { "#{FOLDER}/#{_1}" })

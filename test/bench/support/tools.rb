@@ -67,6 +67,21 @@ module Tools
     end
   end
 
+  class Watch < Process
+    def watch(target)
+      Dir.mktmpdir("incidents") do |folder|
+        watcher = Child.new(MEMATTACH, "watch", "-p", target.pid, "-o", folder)
+        watcher.await(/^memattach: attached/)
+        measure(watcher.pid) { yield nil }.tap do
+          watcher.signal("INT")
+          raise Waiting::Failure, watcher.errors unless watcher.wait.success?
+        end
+      ensure
+        watcher&.close
+      end
+    end
+  end
+
   # Counts by class only, with uprobes on the allocators that a stripped Ruby still names.
   class Bpftrace < Process
     CLASS_ARGUMENTS = {
@@ -120,6 +135,7 @@ module Tools
     when "memattach" then Memattach.new(name)
     when /\A--/ then Memattach.new("memattach #{name}", *name.split)
     when /\Atrace\b/ then Trace.new(name, *name.split.drop(1))
+    when "watch" then Watch.new(name)
     when "bpftrace" then Bpftrace.new(name)
     else Gem.new(name == "nothing" ? nil : name)
     end

@@ -1,5 +1,5 @@
 /* rb_transient_heap_alloc, of Ruby 2.6 to 3.2. It is the only function that writes a header's magic
- * number, and it refers to the heap's state. */
+ * number. */
 #include "finders.h"
 #include "memattach/base/scope.h"
 #include "memattach/protocol/ruby_abi.h"
@@ -60,33 +60,12 @@ static bool reads_flags_of_argument(const struct flow *flow)
     return false;
 }
 
-static bool is_heap_at(const struct memory *memory, uint64_t heap)
-{
-    uint64_t arena;
-    uint32_t blocks, status;
-    return memory_word(memory, heap + TRANSIENT_ARENA, &arena) &&
-           memory_read(memory, heap + TRANSIENT_BLOCKS, &blocks, sizeof(blocks)) &&
-           memory_read(memory, heap + TRANSIENT_STATUS, &status, sizeof(status)) && arena &&
-           arena % TRANSIENT_BLOCK_BYTES == 0 && blocks <= TRANSIENT_MOST_BLOCKS &&
-           status <= TRANSIENT_IS_EVACUATING;
-}
-
-static uint64_t find_state(const struct image *image, const struct flow *flow)
-{
-    VEC_EACH (each, &flow->code) {
-        if (each->rip_target && is_heap_at(image->memory, each->rip_target))
-            return each->rip_target;
-        if (each->rip_target && is_heap_at(image->memory, each->rip_target - TRANSIENT_OBJECTS))
-            return each->rip_target - TRANSIENT_OBJECTS;
-    }
-    return 0;
-}
-
 struct error *find_transient_heap(struct ruby_sites *sites, const struct image *image)
 {
     AUTO(vec_deinit) struct addresses functions = {0};
     TRY(find_candidates(image, &functions));
     struct hook hook = {.kind = HOOK_TRANSIENT, .object = RDI};
+    size_t found = 0;
     VEC_EACH (start, &functions) {
         AUTO(flow_deinit) struct flow flow = {0};
         struct range function;
@@ -95,16 +74,8 @@ struct error *find_transient_heap(struct ruby_sites *sites, const struct image *
         if (!flow.whole || !writes_header(&flow))
             continue;
         /* A second one means that the function is inlined, and has no one entry. */
-        bool is_first = !sites->has_transient_heap;
-        sites->has_transient_heap = true;
-        if (!sites->transient_heap)
-            sites->transient_heap = find_state(image, &flow);
-        sites->hooks_transient_heap = is_first && sites->transient_heap &&
-                                      reads_flags_of_argument(&flow) && !flow.nodes[0].joined &&
-                                      detour_at(&flow, 0, &hook.detour);
+        sites->hooks_transient_heap = !found++ && reads_flags_of_argument(&flow) &&
+                                      !flow.nodes[0].joined && detour_at(&flow, 0, &hook.detour);
     }
-    /* At refills the objects are too few for samples of that heap to be of use. */
-    return sites->hooks_transient_heap && !sites->hooks->page_free_slots
-               ? VEC_PUSH(&sites->hooks->hooks, hook)
-               : NULL;
+    return sites->hooks_transient_heap ? VEC_PUSH(&sites->hooks->hooks, hook) : NULL;
 }
