@@ -102,6 +102,9 @@ static inline uint64_t malloc_thread_entry(uint64_t thread, uint64_t stack_addre
 }
 
 struct malloc_state {
+    /* Which words of the queue's `sampled` may not be 0. Every free looks here first, because this
+     * is small enough to stay in the CPU's caches. It comes first for the assembly. */
+    uint64_t sampled_summary[QUEUE_SAMPLED_WORDS / 64];
     bool locked; /* by the thread that may write to the cache */
     _Alignas(64) uint64_t threads[MALLOC_THREADS];
     /* The site cache of STATE_MALLOC_LANE. */

@@ -28,7 +28,6 @@
 #define AT_SAVED_STACK_POINTER 8
 #define AT_FOLLOWED 16
 #define AT_MALLOC_TO_SAMPLE 32
-#define AT_SAMPLED_BLOCKS 40
 #define AT_CURSOR 128
 #define AT_LIMIT 136
 #define AT_SHARED 144
@@ -184,7 +183,6 @@ struct objects_state {
     int32_t allocations_to_skip; /* for the exclusive stubs, which count it down */
     /* For ../agent/malloc, whose filters then touch no cache line of their own. */
     uint64_t malloc_to_sample; /* bytes until the next sample */
-    uint8_t *sampled_blocks;   /* the queue's counts, once a block has been sampled */
     uint64_t transient_to_sample, sampled_bytes;
     /* Saved registers. Frees have their own, as a read barrier can free within an allocation. */
     _Alignas(64) uint64_t allocation_registers[6];
@@ -226,7 +224,6 @@ CHECK_OFFSET(AT_ENTRY_MARKS, struct cache_entry, marks);
 CHECK_OFFSET(AT_SAVED_STACK_POINTER, struct objects_state, saved_stack_pointer);
 CHECK_OFFSET(AT_FOLLOWED, struct objects_state, followed);
 CHECK_OFFSET(AT_MALLOC_TO_SAMPLE, struct objects_state, malloc_to_sample);
-CHECK_OFFSET(AT_SAMPLED_BLOCKS, struct objects_state, sampled_blocks);
 CHECK_OFFSET(AT_CURSOR, struct objects_state, lanes[0].cursor);
 CHECK_OFFSET(AT_LIMIT, struct objects_state, lanes[0].limit);
 CHECK_OFFSET(AT_SHARED, struct objects_state, lanes[0].shared);

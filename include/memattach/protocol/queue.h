@@ -8,7 +8,9 @@
 
 #include "memattach/protocol/ring.h"
 
-#define QUEUE_SAMPLED_COUNTS 0x40000
+/* Each bit of the agent's own summary stands for one word of these counts. */
+#define QUEUE_SAMPLED_WORDS 0x8000
+#define QUEUE_SAMPLED_COUNTS (8 * QUEUE_SAMPLED_WORDS)
 #define QUEUE_SAMPLED_SHIFT 4 /* malloc aligns blocks to 16 bytes */
 
 #ifndef __ASSEMBLER__
@@ -105,10 +107,15 @@ static inline uint64_t queue_rule_home(uint64_t return_address)
     return (return_address ^ return_address >> 8) % QUEUE_RULE_HOMES;
 }
 
-/* The hash keeps neighbours together, as the sweeper frees them together. */
+static inline uint64_t queue_sampled_word(uint64_t address)
+{
+    return (address >> QUEUE_SAMPLED_SHIFT) % QUEUE_SAMPLED_WORDS;
+}
+
 static inline uint8_t *queue_sampled(struct queue *queue, uint64_t address)
 {
-    return &queue->sampled[(address >> QUEUE_SAMPLED_SHIFT) % QUEUE_SAMPLED_COUNTS];
+    uint64_t byte = (address >> QUEUE_SAMPLED_SHIFT) / QUEUE_SAMPLED_WORDS % 8;
+    return &queue->sampled[queue_sampled_word(address) * 8 + byte];
 }
 
 /* Adds 1 or -1. */

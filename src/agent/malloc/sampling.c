@@ -13,6 +13,7 @@
 #define GAPS_PER_STACK 16
 
 #define SEARCHED_WORDS 160
+#define SEEN_PLACES 64
 #define TAG_DISTANCE_LIMIT (UINT64_C(16) << 20)
 #define STACK_NEIGHBOURHOOD (UINT64_C(1) << 16)
 #define LOWEST_OBJECT 0x100000
@@ -81,11 +82,12 @@ static uint64_t ring_position(void)
     return ring ? __atomic_load_n(&ring->lanes[0].position, __ATOMIC_RELAXED) : 0;
 }
 
-static bool could_be_object(uint64_t word, uint64_t stack_pointer)
+/* With no branch, as none could be predicted. */
+INLINE bool could_be_object(uint64_t word, uint64_t stack_pointer, uint64_t queue)
 {
-    return !(word & IMMEDIATE_MASK) && word >= LOWEST_OBJECT && word <= RING_ADDRESS_MASK &&
-           word - stack_pointer + STACK_NEIGHBOURHOOD > 2 * STACK_NEIGHBOURHOOD &&
-           word - (uintptr_t)&state > sizeof(state) + sizeof(malloc_state);
+    return !(word & IMMEDIATE_MASK) & (word - LOWEST_OBJECT <= RING_ADDRESS_MASK - LOWEST_OBJECT) &
+           (word - stack_pointer + STACK_NEIGHBOURHOOD > 2 * STACK_NEIGHBOURHOOD) &
+           (word - (uintptr_t)&state > sizeof(state) + sizeof(malloc_state)) & (word != queue);
 }
 
 /* The search ends at the context's innermost tag, up to which the stack is sure to be mapped. It
@@ -96,16 +98,39 @@ static __attribute__((noinline)) void find_candidates(const struct malloc_call *
     uint64_t at = (uintptr_t)__builtin_frame_address(0), start = at, count = 0;
     uint64_t tag = call->has_gvl ? WORD(call->context + CONTEXT_TAG) : 0;
     uint64_t end = tag - at > TAG_DISTANCE_LIMIT ? at : tag;
-    for (; at < end && at < start + SEARCHED_WORDS * 8UL && count < QUEUE_CANDIDATES; at += 8) {
+    uint8_t latest[SEEN_PLACES] = {0}; /* by a hash of a word, the index that it had last */
+    end = end < start + SEARCHED_WORDS * 8UL ? end : start + SEARCHED_WORDS * 8UL;
+    for (; at < end && count < QUEUE_CANDIDATES; at += 8) {
         uint64_t word = AT(volatile uint64_t, at);
-        bool is_new =
-            word != address && could_be_object(word, start) &&
-            word - (uintptr_t)call->queue > sizeof(struct queue) - sizeof(call->queue->words);
-        for (uint64_t i = 0; is_new && i < count; i++)
-            is_new = candidates[i] != word;
-        if (is_new)
-            candidates[count++] = word;
+        uint8_t *index = &latest[(word >> 3) % SEEN_PLACES];
+        bool is_new = (word != address) & (candidates[*index] != word) &
+                      could_be_object(word, start, (uintptr_t)call->queue);
+        *index = (uint8_t)select_if_equal(is_new, true, count, *index);
+        candidates[count] = select_if_equal(is_new, true, word, 0);
+        count += is_new;
     }
+}
+
+/* A thread that clears a bit looks at the counts again afterwards, and one that counts a sample
+ * sets its bit afterwards. So no sample is ever left without its bit. */
+static void set_summary(uint64_t word)
+{
+    __atomic_fetch_or(&malloc_state.sampled_summary[word / 64], UINT64_C(1) << word % 64,
+                      __ATOMIC_SEQ_CST);
+}
+
+static void clear_summary(const struct queue *queue, uint64_t address)
+{
+    typedef uint64_t __attribute__((may_alias)) eight_counts;
+    uint64_t word = queue_sampled_word(address), bit = UINT64_C(1) << word % 64;
+    const eight_counts *counts = (const eight_counts *)queue->sampled + word;
+    uint64_t *bits = &malloc_state.sampled_summary[word / 64];
+    if (!(__atomic_load_n(bits, __ATOMIC_RELAXED) & bit) ||
+        __atomic_load_n(counts, __ATOMIC_RELAXED))
+        return;
+    __atomic_fetch_and(bits, ~bit, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(counts, __ATOMIC_SEQ_CST))
+        set_summary(word);
 }
 
 bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t address)
@@ -124,8 +149,8 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->is_evacuated = call->has_gvl && is_evacuating();
     if (!malloc_config.is_coarse)
         find_candidates(call, address, record->candidates);
-    state.sampled_blocks = call->queue->sampled;
     queue_count_sample(call->queue, address, 1);
+    set_summary(queue_sampled_word(address));
     commit(space, QUEUE_SAMPLE, address);
     return true;
 }
@@ -133,8 +158,12 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
 void malloc_record_sampled_free(uint64_t address)
 {
     struct queue *queue = open_queue();
-    if (!queue || !address || !*queue_sampled(queue, address))
+    if (!queue || !address)
         return;
+    if (!*queue_sampled(queue, address)) {
+        clear_summary(queue, address);
+        return;
+    }
     uint64_t *space = reserve_record(queue, 2);
     if (!space) {
         count_dropped_call(queue);

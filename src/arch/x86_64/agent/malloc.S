@@ -181,17 +181,17 @@ filter_\name\()_end:
     mov [rip + state + AT_MALLOC_TO_SAMPLE], rax
 .endm
 
-/* As queue_sampled(), for the block in rdi. */
+/* As queue_sampled_word(), for the block in rdi. */
 .macro if_sampled name
-    mov r10, [rip + state + AT_SAMPLED_BLOCKS]
-    test r10, r10
-    jz 1f
     mov eax, edi
     shr eax, QUEUE_SAMPLED_SHIFT
-    and eax, QUEUE_SAMPLED_COUNTS - 1
-    cmp byte ptr [r10 + rax], 0
-    jne filter_\name\()_rare
-1:
+    mov r11d, edi
+    shr r11d, QUEUE_SAMPLED_SHIFT + 6
+    and r11d, QUEUE_SAMPLED_WORDS / 64 - 1
+    lea r10, [rip + malloc_state]
+    mov r10, [r10 + r11 * 8]
+    bt r10, rax
+    jc filter_\name\()_rare
 .endm
 
 filter_malloc_start:
