@@ -27,7 +27,8 @@ static struct error *load_profile(struct input *input, bool strings, struct prof
     return profile_merge(&parts, profile);
 }
 
-static struct error *diff_profiles(const struct options *options, struct inputs *inputs)
+static struct error *diff_profiles(const struct options *options, struct inputs *inputs,
+                                   int *status)
 {
     AUTO(profile_release) struct profile *before = NULL;
     AUTO(profile_release) struct profile *after = NULL;
@@ -37,9 +38,18 @@ static struct error *diff_profiles(const struct options *options, struct inputs 
     TRY(load_profile(&inputs->items[0], options->strings, &before));
     TRY(load_profile(&inputs->items[1], options->strings, &after));
 
+    if (options->max_increase.is_given && before->owned_bytes_counted != after->owned_bytes_counted)
+        return error_new("--max-increase cannot compare these profiles, as only one counts what "
+                         "objects take from malloc. Take both with the same release and options");
+
     AUTO(output_deinit) struct output output = {0};
+    AUTO(diff_view_deinit) struct diff_view view = {0};
     TRY(output_open(&output, options, after->pid, after->started_at));
-    TRY(render_profile_diff(output.file, before, after, &output.report));
+    TRY(diff_view_init(&view, before, after, &output.report, !options->no_contexts,
+                       options->max_increase.is_given ? options->max_increase.share : -1));
+    TRY(render_profile_diff(output.file, &view));
+    if (exceeds_limit(&view.comparison, view.comparison.byte_increase))
+        *status = STATUS_GROWING;
     return output_commit(&output);
 }
 
@@ -51,6 +61,9 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
     AUTO(output_deinit) struct output output = {0};
     struct growth_input series = {&paths, .clock.count = options->operands.count, .timeless = true};
     TRY(input_check_snapshot_options(options));
+    if (options->max_increase.is_given)
+        return error_of(ERROR_USAGE, "--max-increase applies only to profiles. To test a process "
+                                     "for growth, use `memattach leaks`");
     for (size_t i = 0; i < options->operands.count; i++) {
         AUTO(heap_deinit) struct heap heap = {0};
         TRY(input_read_heap(&inputs->items[i], false, &heap));
@@ -65,11 +78,11 @@ static struct error *diff_snapshots(const struct options *options, struct inputs
 
 static struct error *run_diff(struct options *options, int *status)
 {
-    (void)status;
     AUTO(inputs_deinit) struct inputs inputs = {0};
     for (size_t i = 0; i < options->operands.count; i++)
         TRY(input_open(&inputs.items[i], options->operands.items[i]));
-    return (inputs.items->is_snapshot ? diff_snapshots : diff_profiles)(options, &inputs);
+    return inputs.items->is_snapshot ? diff_snapshots(options, &inputs)
+                                     : diff_profiles(options, &inputs, status);
 }
 
 const struct command diff_command = {
@@ -78,13 +91,16 @@ const struct command diff_command = {
     .summary = "show what grew between two profiles, or two or three snapshots",
     .description =
         "Profiles are compared by paths relative to the project or gem, so the project may have "
-        "moved between the two. The largest changes come first, whether up or down. Snapshots are "
+        "moved between the two. Requests and jobs that both have are compared run for run. The "
+        "largest changes come first, whether up or down. Snapshots are "
         "compared by the path from the GC roots to each holder, not by address.",
     .examples =
         {
             {"memattach diff old.json new.json", "Show how a release changed what is allocated."},
             {"memattach diff old.json new.json --by gem --sort live",
              "Show which gems keep more objects."},
+            {"memattach diff main.json branch.json --max-increase 5",
+             "For CI: exit 3 if a request or job allocates over 5% more bytes."},
             {"memattach diff a.json b.json c.json",
              "Show which holders grew across three snapshots."},
         },

@@ -134,7 +134,7 @@ struct error *input_check_snapshot_options(const struct options *options)
         (report->by >= ROWS_BY_FILE && report->by != ROWS_BY_DEFAULT))
         return error_of(
             ERROR_USAGE,
-            "--focus, --ignore and --by file, gem or stack apply only to profiles. For one "
+            "--focus, --ignore and every --by but class and site apply only to profiles. For one "
             "class or site of a snapshot, use `memattach why`");
     return NULL;
 }

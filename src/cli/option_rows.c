@@ -84,6 +84,17 @@ static struct error *option_size(const struct option_row *row, const char *text,
     return NULL;
 }
 
+static struct error *option_percent(const struct option_row *row, const char *text, void *field)
+{
+    char *unit;
+    double percent = strtod(text, &unit);
+    bool is_plain = unit > text && unit == text + strspn(text, DIGITS ".");
+    if (!is_plain || (*unit && strcmp(unit, "%") != 0) || percent > MOST_COUNT)
+        return refuse(row, text, "a percentage, such as 5 or 2.5%");
+    *(struct percentage *)field = (struct percentage){true, percent / 100};
+    return NULL;
+}
+
 /* The position of `word` among the words of `list`, which spaces or bars separate; else -1. */
 static int position_in(const char *list, const char *word)
 {
@@ -185,13 +196,15 @@ const struct option_row option_rows[] = {
      FIELD(report.focus), NULL},
     {"ignore", 0, "REGEX", "profile run report diff leaks",
      "Leave out objects whose class, context, file or any frame matches. With `leaks`, keep a "
-     "finding out "
-     "of "
-     "the verdict if its kind, holder, cause or main site matches.",
+     "finding out of the verdict if its kind, holder, cause or main site matches.",
      option_regex, FIELD(report.ignore), NULL},
     {"min-growth", 0, "SIZE", "leaks",
      "Keep a finding out of the verdict if it grows by less than this a minute: 500K, 1.5M.",
      option_size, FIELD(min_growth), NULL},
+    {"max-increase", 0, "PERCENT", "diff",
+     "Exit 3 if the bytes allocated rose by more than this: in a run of any request or job that "
+     "both profiles have, or else in total.",
+     option_percent, FIELD(max_increase), NULL},
     {"format", 'f', "text|json|pprof|collapsed|speedscope|html",
      "profile run report diff list check heap explain leaks why trace",
      "The output format. Default: from the extension of the file given to -o, else text.",
@@ -207,7 +220,9 @@ const struct option_row option_rows[] = {
     {"slots-only", 0, NULL, "profile run check",
      "Do not hook malloc. Bytes then leave out most of what objects own outside their heap slots.",
      option_flag, FIELD(slots_only), NULL},
-    {"no-contexts", 0, NULL, "profile run", "Do not find the request or job of each allocation.",
+    {"no-contexts", 0, NULL, "profile run diff",
+     "Do not find the request or job of each allocation. With `diff`, compare totals, however many "
+     "of them ran.",
      option_flag, FIELD(no_contexts), NULL},
     {"stack-rate", 0, "N", "profile run leaks",
      "Record a call stack for 1 object in N on average; 1 is every object, 0 none.", option_count,

@@ -16,8 +16,7 @@ MUST_CHECK struct error *write_speedscope(FILE *file, const struct profile_view 
 MUST_CHECK struct error *write_requests_text(FILE *file, const struct trace_requests *requests,
                                              bool is_first, bool colour);
 
-MUST_CHECK struct error *write_profile_diff_json(FILE *file, const struct profile_view *before,
-                                                 const struct profile_view *after);
+MUST_CHECK struct error *write_profile_diff_json(FILE *file, const struct diff_view *view);
 MUST_CHECK struct error *write_snapshot_json(FILE *file, const struct inventory *inventory,
                                              const struct report_options *options);
 /* The members from "warnings" on. It takes the reference of `warnings`, and adds the snapshot's. */

@@ -1,5 +1,5 @@
-/* pprof's format: a gzipped protocol buffer. A sample's class is its label. Blocks from malloc
- * have values of their own, and their caller as the innermost frame. */
+/* pprof's format: a gzipped protocol buffer. A sample's class and context are its labels. Blocks
+ * from malloc have values of their own, and their caller as the innermost frame. */
 #include "formats.h"
 #include "pprof.pb-c.h"
 
@@ -41,7 +41,10 @@ struct encoder {
     uint64_t location_count;
     struct VEC(uint64_t) location_ids;
     uint64_t *frame_locations; /* 0 until written */
-    uint64_t cut_location;
+    enum rows_grouping by;
+    struct shown_stack shown;
+    struct intern_table marks;           /* names that stand where a frame would */
+    struct VEC(uint64_t) mark_locations; /* by their ids */
 };
 
 static void compress_input(struct gzip_sink *sink, int flush)
@@ -113,29 +116,38 @@ static struct error *add_location(struct encoder *encoder, const char *name, con
     return NULL;
 }
 
+static struct error *locate_mark(struct encoder *encoder, const char *name)
+{
+    uint32_t id = 0;
+    TRY(intern(&encoder->marks, name, strlen(name), &id));
+    if (id == encoder->mark_locations.count) {
+        TRY(VEC_PUSH(&encoder->mark_locations, 0));
+        TRY(add_location(encoder, name, "", 0, &encoder->mark_locations.items[id]));
+    }
+    return VEC_PUSH(&encoder->location_ids, encoder->mark_locations.items[id]);
+}
+
 static struct error *locate(struct encoder *encoder, const struct selected_path *path)
 {
     const struct profile *profile = encoder->profile;
-    size_t count;
-    const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct profile_frame *frame = &profile->frames.items[frames[i]];
-        uint64_t *id = &encoder->frame_locations[frames[i]];
+    struct shown_stack *shown = &encoder->shown;
+    TRY(shown_stack_fill(shown, profile, path, encoder->by));
+    VEC_EACH (index, &shown->frames) {
+        const struct profile_frame *frame = &profile->frames.items[*index];
+        uint64_t *id = &encoder->frame_locations[*index];
         if (!*id)
             TRY(add_location(encoder, profile_frame_name(frame), frame->file, frame->line, id));
         TRY(VEC_PUSH(&encoder->location_ids, *id));
     }
-    if (!count) {
+    if (shown->needs_site) {
         uint64_t id = 0;
         TRY(add_location(encoder, source_of(path->site->file, profile->directory).short_path,
                          path->site->file, path->site->line, &id));
         TRY(VEC_PUSH(&encoder->location_ids, id));
     }
-    if (!path->stack || !path->stack->cut)
-        return NULL;
-    if (!encoder->cut_location)
-        TRY(add_location(encoder, CUT_FRAME, "", 0, &encoder->cut_location));
-    return VEC_PUSH(&encoder->location_ids, encoder->cut_location);
+    if (shown->is_cut)
+        TRY(locate_mark(encoder, CUT_FRAME));
+    return shown->root ? locate_mark(encoder, shown->root) : NULL;
 }
 
 static struct error *locate_caller(struct encoder *encoder, const char *class_name)
@@ -149,9 +161,13 @@ static struct error *locate_caller(struct encoder *encoder, const char *class_na
 
 static struct error *add_sample(struct encoder *encoder, const struct selected_path *path)
 {
-    Pprof__Label label = PPROF__LABEL__INIT;
+    Pprof__Label label = PPROF__LABEL__INIT, context = PPROF__LABEL__INIT;
     TRY(string_index(encoder, encoder->is_native ? "caller" : "class", &label.key));
     TRY(string_index(encoder, path->site->class_name, &label.text));
+    if (path->site->context) {
+        TRY(string_index(encoder, "context", &context.key));
+        TRY(string_index(encoder, path->site->context, &context.text));
+    }
     encoder->location_ids.count = 0;
     if (encoder->is_native)
         TRY(locate_caller(encoder, path->site->class_name));
@@ -166,8 +182,8 @@ static struct error *add_sample(struct encoder *encoder, const struct selected_p
     memcpy(values + (encoder->is_native ? VALUES : 0), own, sizeof(own));
     sample.n_values = encoder->value_count;
     sample.values = values;
-    sample.n_labels = 1;
-    sample.labels = (Pprof__Label *[]){&label};
+    sample.n_labels = path->site->context ? 2 : 1;
+    sample.labels = (Pprof__Label *[]){&label, &context};
     EMIT_ONE(encoder, samples, &sample);
     return NULL;
 }
@@ -233,6 +249,9 @@ static void encoder_deinit(struct encoder *encoder)
     intern_deinit(&encoder->functions);
     vec_deinit(&encoder->location_ids);
     free(encoder->frame_locations);
+    shown_stack_deinit(&encoder->shown);
+    intern_deinit(&encoder->marks);
+    vec_deinit(&encoder->mark_locations);
 }
 
 static struct error *add_samples(struct encoder *encoder, const struct selection *selection)
@@ -249,6 +268,7 @@ struct error *write_pprof(FILE *file, const struct profile_view *view)
 {
     AUTO(encoder_deinit)
     struct encoder encoder = {.sink = {.buffer = {append}, .file = file}, .profile = view->profile};
+    encoder.by = view->options->by;
     encoder.value_count = view->profile->native ? 2 * VALUES : VALUES;
     if (deflateInit2(&encoder.sink.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
                      MAX_WBITS + GZIP_WRAPPER, ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)

@@ -32,17 +32,13 @@ struct error *render_profile(FILE *file, const struct profile *profile,
                                                  : write_speedscope(file, &view);
 }
 
-struct error *render_profile_diff(FILE *file, const struct profile *before,
-                                  const struct profile *after, const struct report_options *options)
+struct error *render_profile_diff(FILE *file, const struct diff_view *view)
 {
-    AUTO(profile_view_deinit) struct profile_view first = {0};
-    AUTO(profile_view_deinit) struct profile_view second = {0};
-    TRY(profile_view_init(&first, before, options));
-    TRY(profile_view_init(&second, after, options));
+    const struct report_options *options = view->after.options;
     if (options->format == REPORT_JSON)
-        return write_profile_diff_json(file, &first, &second);
+        return write_profile_diff_json(file, view);
     AUTO(document_deinit) struct document document = {0};
-    view_profile_diff(document_init(&document, REPORT_TEXT), &first, &second);
+    view_profile_diff(document_init(&document, REPORT_TEXT), view);
     return render_document(file, &document, options->colour);
 }
 

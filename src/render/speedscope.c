@@ -22,6 +22,8 @@ struct shared_frames {
     struct intern_table *names;
     struct VEC(uint32_t) of_frame, of_class, of_place; /* the last two by site */
     uint32_t cut, dropped;
+    enum rows_grouping by;
+    struct shown_stack shown;
 };
 
 /* Takes `name`, which is null without memory. `file` may be null. */
@@ -54,6 +56,13 @@ static struct error *write_frames(struct shared_frames *shared, const struct pro
         TRY(VEC_PUSH(&shared->of_class, index));
         TRY(share(shared, title_of_site(profile, site), site->file, site->line, &index));
         TRY(VEC_PUSH(&shared->of_place, index));
+        if (shared->by == ROWS_BY_CONTEXT)
+            TRY(share(shared, strdup(site->context ? site->context : PROFILE_NO_CONTEXT), NULL, 0,
+                      &index));
+    }
+    if (shared->by == ROWS_BY_APP) {
+        TRY(share(shared, strdup(NO_APPLICATION_LINE), NULL, 0, &index));
+        TRY(share(shared, strdup(NO_STACK_TAKEN), NULL, 0, &index));
     }
     TRY(share(shared, strdup(CUT_FRAME), NULL, 0, &shared->cut));
     return share(shared, strdup(DROPPED_FRAME), NULL, 0, &shared->dropped);
@@ -64,26 +73,33 @@ static void shared_frames_deinit(struct shared_frames *shared)
     vec_deinit(&shared->of_frame);
     vec_deinit(&shared->of_class);
     vec_deinit(&shared->of_place);
+    shown_stack_deinit(&shared->shown);
 }
 
-static json_t *sample_of(const struct shared_frames *shared, const struct profile *profile,
+/* Null without memory. */
+static json_t *sample_of(struct shared_frames *shared, const struct profile *profile,
                          const struct selected_path *path)
 {
-    size_t count, site = (size_t)(path->site - profile->sites.items);
-    const uint32_t *frames = profile_stack_frames(profile, path->stack, &count);
-    json_t *sample = json_array();
+    size_t site = (size_t)(path->site - profile->sites.items);
+    struct shown_stack *shown = &shared->shown;
+    struct error *error = shown_stack_fill(shown, profile, path, shared->by);
+    json_t *sample = error ? NULL : json_array();
+    error_destroy(error);
+    uint32_t root = 0;
     if (profile->dropped)
         sample = json_appended(sample, json_count(shared->dropped));
-    if (path->stack && path->stack->cut)
+    if (shown->root && intern_find(shared->names, shown->root, strlen(shown->root), &root))
+        sample = json_appended(sample, json_count(root));
+    if (shown->is_cut)
         sample = json_appended(sample, json_count(shared->cut));
-    if (!count)
+    if (shown->needs_site)
         sample = json_appended(sample, json_count(shared->of_place.items[site]));
-    while (count--)
-        sample = json_appended(sample, json_count(shared->of_frame.items[frames[count]]));
+    for (size_t i = shown->frames.count; i--;)
+        sample = json_appended(sample, json_count(shared->of_frame.items[shown->frames.items[i]]));
     return json_appended(sample, json_count(shared->of_class.items[site]));
 }
 
-static void write_measure(const struct shared_frames *shared, const struct selection *selection,
+static void write_measure(struct shared_frames *shared, const struct selection *selection,
                           size_t measure, const char *name, const char *remarks)
 {
     struct json_stream *stream = shared->stream;
@@ -135,7 +151,8 @@ struct error *write_speedscope(FILE *file, const struct profile_view *view)
     json_stream_put(&stream, "name", json_sprintf("PID %d: %s", profile->pid, profile->command));
     json_stream_put(&stream, "activeProfileIndex", json_count(view->options->sort));
     AUTO(intern_deinit) struct intern_table names = {0};
-    AUTO(shared_frames_deinit) struct shared_frames shared = {.stream = &stream, .names = &names};
+    AUTO(shared_frames_deinit)
+    struct shared_frames shared = {.stream = &stream, .names = &names, .by = view->options->by};
     AUTO(shared_frames_deinit) struct shared_frames native = shared;
     json_stream_open(&stream, "shared", '{');
     json_stream_open(&stream, "frames", '[');

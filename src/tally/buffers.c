@@ -33,8 +33,13 @@ static void measure_region(struct tally *tally, const struct memory *memory,
         if (!entry->owner)
             continue;
         uint32_t row = row_of(&tally->tables, *entry);
-        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->generation) >= SURVIVOR_AGE)
-            add_to_pair(&tally->row_survivors, row, entry->generation & ALLOCATED_EARLIER, 1);
+        const struct sample *sample = sample_of(&tally->tables, *entry);
+        bool earlier = entry->generation & ALLOCATED_EARLIER;
+        if (age_at(MAX(tally->gcs, tally->filled_gcs), entry->generation) >= SURVIVOR_AGE) {
+            add_to_pair(&tally->row_survivors, row, earlier, 1);
+            if (sample)
+                add_to_pair(&tally->stack_survivors, sample->stack, earlier, sample->weight);
+        }
         unsigned type = row_key_of(&tally->tables, row)->type;
         if (!ruby_type_has_buffer(&tally->layout, type))
             continue;
@@ -45,8 +50,6 @@ static void measure_region(struct tally *tally, const struct memory *memory,
             continue;
 
         uint64_t bytes = ruby_buffer_bytes(&tally->layout, &copy[offset / 8]);
-        const struct sample *sample = sample_of(&tally->tables, *entry);
-        bool earlier = entry->generation & ALLOCATED_EARLIER;
         add_to_pair(&tally->row_buffers, row, earlier, bytes);
         if (sample)
             add_to_pair(&tally->stack_buffers, sample->stack, earlier, bytes * sample->weight);
@@ -55,8 +58,10 @@ static void measure_region(struct tally *tally, const struct memory *memory,
 
 bool tally_measure_buffers(struct tally *tally, const struct memory *memory, size_t *cursor)
 {
-    if (!*cursor)
-        tally->row_buffers.count = tally->stack_buffers.count = tally->row_survivors.count = 0;
+    if (!*cursor) {
+        tally->row_buffers.count = tally->stack_buffers.count = 0;
+        tally->row_survivors.count = tally->stack_survivors.count = 0;
+    }
     size_t end = MIN(*cursor + REGIONS_AT_A_TIME, tally->live.regions.count);
     for (; *cursor < end; ++*cursor) {
         const struct region *region = tally->live.regions.items[*cursor];

@@ -123,13 +123,19 @@ static void reach_action(struct contexts *contexts, struct open_run *run, uint32
     raise_peak(contexts, run);
 }
 
+/* For a request that has ended. If it has reached no action, its route has no usual one. */
+static void end_routing(struct contexts *contexts, struct open_run *run)
+{
+    if (!run->route)
+        return;
+    contexts->list.items[run->route].is_ambiguous = true;
+    contexts->list.items[run->route].action = 0;
+    run->route = 0;
+}
+
 static void forget_run(struct contexts *contexts, struct open_run *run)
 {
-    struct context *route = run->route ? &contexts->list.items[run->route] : NULL;
-    if (route) { /* it has reached no action */
-        route->is_ambiguous = true;
-        route->action = 0;
-    }
+    end_routing(contexts, run);
     *run = (struct open_run){.serial = run->serial + (1U << RUN_ID_BITS)};
 }
 
@@ -138,9 +144,13 @@ struct error *define_run(struct tally *tally, const struct ring_definition *defi
 {
     struct contexts *contexts = &tally->contexts;
     enum run_kind kind = definition->type;
-    if (!definition->id || definition->id > RING_RUNS || kind > RUN_RESUMED_TASK)
+    if (!definition->id || definition->id > RING_RUNS || kind > RUN_UNROUTED)
         return ring_corrupt("invalid request or job");
     struct open_run *run = &contexts->runs[definition->id];
+    if (kind == RUN_UNROUTED) {
+        end_routing(contexts, run);
+        return NULL;
+    }
     AUTO_FREE char *name = NULL;
     uint32_t id = 0;
     TRY(name_run(tally, definition, texts, &name));

@@ -6,7 +6,8 @@
 
 struct filling {
     struct tally *tally;
-    struct profile_counts *rows, *stacks; /* by id; `stacks` is null for TALLY_SITES */
+    struct profile_counts *rows, *stacks; /* by id */
+    enum tally_detail detail;
 };
 
 static bool is_owned(const struct row_key *key)
@@ -75,12 +76,14 @@ static void add_entry(void *data, struct live_entry *entry, uint32_t slot_size)
 }
 
 /* Stands in for add_entry() where there is no time for it. */
-static void estimate_live(const struct tally *tally, size_t row, struct profile_counts *counts)
+static void estimate_live(const struct account *account, const struct count_pairs *survivors,
+                          size_t id, struct profile_counts *counts)
 {
-    counts->live_bytes += counts->live * tally->tables.rows.items[row].slot_size;
-    counts->earlier_bytes += counts->earlier_live * tally->tables.rows.items[row].slot_size;
-    if (2 * row < tally->row_survivors.count)
-        counts->live_by_age[SURVIVOR_AGE] = MIN(counts->live, tally->row_survivors.items[2 * row]);
+    counts->live_bytes += counts->live * account->slot_size;
+    counts->earlier_bytes += counts->earlier_live * account->slot_size;
+    if (2 * id < survivors->count)
+        counts->live_by_age[SURVIVOR_AGE] = MIN(counts->live, survivors->items[2 * id]);
+    counts->live_by_age[0] = counts->live - counts->live_by_age[SURVIVOR_AGE];
 }
 
 /* The buffers were measured a moment ago, and their objects may have gone since. Where malloc is
@@ -154,18 +157,18 @@ static struct error *fill_profile(const struct filling *filling, bool of_objects
                 MAX(counts->allocated_owned_bytes, counts->live_owned_bytes);
         profile_counts_add(&profile->totals, counts);
     }
-    return filling->stacks ? fill_stacks(filling->tally, sites, filling->stacks, profile) : NULL;
+    return fill_stacks(filling->tally, sites, filling->stacks, filling->detail, profile);
 }
 
 struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t gcs,
                          struct profile *profile)
 {
     struct tables *tables = &tally->tables;
-    size_t stack_count = detail == TALLY_WHOLE ? tables->stacks.count : 0;
-    AUTO_FREE struct profile_counts *rows = calloc(tables->rows.count + stack_count, sizeof(*rows));
+    AUTO_FREE struct profile_counts *rows =
+        calloc(tables->rows.count + tables->stacks.count, sizeof(*rows));
     if (!rows)
         return error_no_memory();
-    struct filling filling = {tally, rows, NULL};
+    struct filling filling = {tally, rows, rows + tables->rows.count, detail};
 
     note_object_peak(tally);
     note_peak(&tally->block_peak);
@@ -173,16 +176,17 @@ struct error *tally_fill(struct tally *tally, enum tally_detail detail, uint64_t
     for (size_t i = 0; i < tables->rows.count; i++) {
         rows[i] = counts_of(tally, &tables->rows.items[i], (uint32_t)i);
         if (detail == TALLY_SITES)
-            estimate_live(tally, i, &rows[i]);
+            estimate_live(&tables->rows.items[i], &tally->row_survivors, i, &rows[i]);
     }
-    if (detail == TALLY_WHOLE) {
-        filling.stacks = rows + tables->rows.count;
-        for (size_t i = 0; i < stack_count; i++)
-            filling.stacks[i] = counts_of(tally, &tables->stacks.items[i].account,
-                                          stack_key_of(tables, (uint32_t)i)->row);
+    for (uint32_t i = 0; i < tables->stacks.count; i++) {
+        struct account *account = &tables->stacks.items[i].account;
+        filling.stacks[i] = counts_of(tally, account, stack_key_of(tables, i)->row);
+        if (detail == TALLY_SITES)
+            estimate_live(account, &tally->stack_survivors, i, &filling.stacks[i]);
+    }
+    if (detail == TALLY_WHOLE)
         visit_live(tally, add_entry, &filling);
-        add_buffers(tally, &tally->stack_buffers, filling.stacks);
-    }
+    add_buffers(tally, &tally->stack_buffers, filling.stacks);
     add_buffers(tally, &tally->row_buffers, rows);
 
     profile->owned_bytes_counted = tally->blocks;

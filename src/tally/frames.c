@@ -1,13 +1,20 @@
 #include "frames.h"
 #include "memattach/base/scope.h"
+#include "memattach/model/source.h"
 #include "memattach/protocol/objects.h"
 
 #include <string.h>
 
 #define NO_FRAME UINT32_MAX
 
+struct frame_memo {
+    bool is_known, in_application;
+    uint32_t list; /* of this frame alone, plus 1; 0 until that is made */
+};
+
 void frame_maker_deinit(struct frame_maker *maker)
 {
+    free(maker->memos);
     intern_deinit(&maker->located);
     vec_deinit(&maker->list);
 }
@@ -119,4 +126,38 @@ struct error *make_frames(struct frame_maker *maker, uint32_t list, uint32_t *ma
     }
     return intern(&maker->profile->frame_lists, maker->list.items + first,
                   (count - first) * sizeof(*sources), made);
+}
+
+static bool is_in_application(struct frame_maker *maker, uint32_t frame)
+{
+    const struct tally *tally = maker->tally;
+    struct frame_memo *memo = &maker->memos[frame];
+    if (!memo->is_known)
+        memo->in_application =
+            !is_shown_as_c(tally, frame) &&
+            source_is_application(text_of(&tally->tables, key_of(tally, frame)->file),
+                                  maker->profile->directory);
+    memo->is_known = true;
+    return memo->in_application;
+}
+
+struct error *make_application_frame(struct frame_maker *maker, uint32_t list, uint32_t *made)
+{
+    const struct tables *tables = &maker->tally->tables;
+    const uint32_t *sources = intern_key(&tables->frame_lists, list);
+    size_t count = intern_key_size(&tables->frame_lists, list) / sizeof(*sources), at = 0;
+    if (!maker->memos)
+        TRY(ALLOCATE(maker->memos, tables->frame_keys.entries.count));
+    while (at < count && !is_in_application(maker, sources[at]))
+        at++;
+    uint32_t source = sources[at < count ? at : 0], index = 0;
+    struct frame_memo *memo = &maker->memos[source];
+    if (!memo->list) {
+        TRY(make_frame(maker, source, is_shown_as_c(maker->tally, source) ? NO_FRAME : source,
+                       &index));
+        TRY(intern(&maker->profile->frame_lists, &index, sizeof(index), made));
+        memo->list = *made + 1;
+    }
+    *made = memo->list - 1;
+    return NULL;
 }

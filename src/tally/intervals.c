@@ -289,6 +289,7 @@ void tally_start_interval(struct tally *tally)
     vec_deinit(&tally->row_buffers);
     vec_deinit(&tally->stack_buffers);
     vec_deinit(&tally->row_survivors);
+    vec_deinit(&tally->stack_survivors);
     tally->facts.peak_at = tally->now;
     tally->facts.stacks_overflowed = false;
 

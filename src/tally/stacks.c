@@ -106,7 +106,8 @@ static void divide_site(struct share *shares, size_t count, struct profile_count
 }
 
 static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
-                             const struct profile_counts *weights, struct shares *shares)
+                             const struct profile_counts *weights, enum tally_detail detail,
+                             struct shares *shares)
 {
     const struct tables *tables = &maker->tally->tables;
     AUTO(intern_deinit) struct intern_table known = {0};
@@ -117,7 +118,8 @@ static struct error *collect(struct frame_maker *maker, const uint32_t *sites,
         /* A sample with no frames serves only the peak of its request or job. */
         if (key.row == NO_SITE || !intern_key_size(&tables->frame_lists, key.frames))
             continue;
-        TRY(make_frames(maker, key.frames, &key.frames));
+        TRY((detail == TALLY_WHOLE ? make_frames : make_application_frame)(maker, key.frames,
+                                                                           &key.frames));
         TRY(intern(&known, &key, sizeof(key), &index));
         if (index >= shares->count)
             TRY(VEC_PUSH(
@@ -138,11 +140,12 @@ static int compare_shares(const void *left, const void *right)
 }
 
 struct error *fill_stacks(const struct tally *tally, const uint32_t *sites,
-                          const struct profile_counts *weights, struct profile *profile)
+                          const struct profile_counts *weights, enum tally_detail detail,
+                          struct profile *profile)
 {
     AUTO(frame_maker_deinit) struct frame_maker maker = {.tally = tally, .profile = profile};
     AUTO(vec_deinit) struct shares shares = {0};
-    TRY(collect(&maker, sites, weights, &shares));
+    TRY(collect(&maker, sites, weights, detail, &shares));
     VEC_SORT(&shares, compare_shares);
     AUTO_FREE struct profile_counts *results = calloc(shares.count + 1, sizeof(*results));
     if (!results)

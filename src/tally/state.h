@@ -40,7 +40,7 @@ struct tally {
     struct lane_state lanes[QUEUE_LANE + 1];
 
     /* As of the last tally_measure_buffers(). */
-    struct count_pairs row_buffers, stack_buffers, row_survivors;
+    struct count_pairs row_buffers, stack_buffers, row_survivors, stack_survivors;
     uint32_t filled_gcs; /* the VM's count at the last tally_fill() */
 
     struct tally_facts facts;
@@ -135,4 +135,5 @@ static inline struct error *row_of_site(struct tally *tally, struct lane_state *
 /* stacks.c: divides each site's counts among its stacks. `sites` maps rows to the profile's sites,
  * or to NO_SITE. */
 MUST_CHECK struct error *fill_stacks(const struct tally *tally, const uint32_t *sites,
-                                     const struct profile_counts *weights, struct profile *profile);
+                                     const struct profile_counts *weights, enum tally_detail detail,
+                                     struct profile *profile);

@@ -34,6 +34,7 @@ void tally_destroy(struct tally *tally)
     tables_deinit(&tally->tables);
     vec_deinit(&tally->row_buffers);
     vec_deinit(&tally->row_survivors);
+    vec_deinit(&tally->stack_survivors);
     vec_deinit(&tally->stack_buffers);
     free(tally);
 }

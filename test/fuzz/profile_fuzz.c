@@ -13,9 +13,11 @@ static char *render(const struct profile *profile, const struct report_options *
     FILE *file = open_memstream(&text, size);
     must(render_profile(file, profile, options));
     if (options->format == REPORT_TEXT) {
-        must(render_profile_diff(file, profile,
-                                 profile->processes.count ? profile->processes.items[0] : profile,
-                                 options));
+        AUTO(diff_view_deinit) struct diff_view view = {0};
+        must(diff_view_init(&view, profile,
+                            profile->processes.count ? profile->processes.items[0] : profile,
+                            options, true, 0.1));
+        must(render_profile_diff(file, &view));
     }
     (void)fclose(file);
     return text;

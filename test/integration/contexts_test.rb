@@ -1,9 +1,12 @@
 # frozen_string_literal: true
 
+require_relative "support/contexts"
 require_relative "support/live_test"
 
 # Every profile knows the request or job of an allocation.
 class ContextsTest < LiveTest
+  include Contexts
+
   def contexts_of(call, ruby = SYSTEM_RUBY, *options, flags: [])
     @target = start_target("counts/contexts.rb", ruby:, flags:)
     @report = profile(@target, *options) { @target.call(call) }
@@ -11,23 +14,17 @@ class ContextsTest < LiveTest
     @report["contexts"].to_h { [_1["name"], _1] }
   end
 
-  # By context, the runs and the objects of the class Item.
-  def runs_and_items(contexts)
-    parts = @report["sites"].select { _1["class"] == "Item" }.flat_map { _1["contexts"] || [] }
-    contexts.transform_values do |context|
-      [context["count"], parts.select { _1["name"] == context["name"] }.sum { _1["allocated"] }]
-    end
-  end
+  def counts_of(...) = contexts_of(...) && runs_and_items(@report)
 
-  def assert_mix(contexts)
+  def assert_mix
     assert_equal({ "SmallJob" => [50, 1000], "GET /items/:id" => [50, 5000], "KeepingJob" => [5, 0],
                    "CountdownJob" => [1, 500], "SpikeJob" => [1, 0], "GET /lists" => [1, 32],
-                   "GET /reset/:id/:id" => [1, 2] }, runs_and_items(contexts))
+                   "GET /reset/:id/:id" => [1, 2] }, runs_and_items(@report))
   end
 
   on_each_ruby "requests and jobs are counted, with what they allocate" do |ruby|
     contexts = contexts_of(:mix, ruby)
-    assert_mix contexts
+    assert_mix
     assert_equal(%w[job request], ["SmallJob", "GET /lists"].map { contexts[_1]["kind"] })
     assert_in_epsilon 5e5, contexts["KeepingJob"]["live_total_bytes"], 0.02
     assert_in_epsilon 40e6, contexts["SpikeJob"]["allocated_total_bytes"], 0.01
@@ -39,31 +36,32 @@ class ContextsTest < LiveTest
 
   on_each_build "under YJIT", since: "3.1", needs: "YJIT" do |ruby|
     needs_jit ruby, "yjit"
-    assert_mix contexts_of(:mix, ruby, flags: %w[--yjit --yjit-call-threshold=1])
+    contexts_of(:mix, ruby, flags: %w[--yjit --yjit-call-threshold=1])
+    assert_mix
   end
 
   on_each_build "jobs with no allocation between them are each counted" do |ruby|
     assert_equal({ "SmallJob" => [40, 80], "ModuleJob" => [60, 180] },
-                 runs_and_items(contexts_of(:back_to_back, ruby)))
+                 counts_of(:back_to_back, ruby))
   end
 
   on_each_build "threads are kept apart" do |ruby|
     assert_equal({ "GET /a" => [20, 400], "GET /b" => [20, 800], "GET /c" => [20, 1200] },
-                 runs_and_items(contexts_of(:in_threads, ruby)))
+                 counts_of(:in_threads, ruby))
   end
 
   on_each_build "Fibers are kept apart, however many end with their requests" do |ruby|
     assert_equal({ "GET /a" => [3000, 6000], "GET /b" => [3000, 12_000] },
-                 runs_and_items(contexts_of(:in_fibers, ruby)))
+                 counts_of(:in_fibers, ruby))
   end
 
   on_each_build "Ractors have contexts", since: "3.0", needs: "Ractors" do |ruby|
-    assert_equal({ "SmallJob" => [20, 8000] }, runs_and_items(contexts_of(:in_ractors, ruby)))
+    assert_equal({ "SmallJob" => [20, 8000] }, counts_of(:in_ractors, ruby))
   end
 
   on_each_build "a Rake task is a context, and gives way to its jobs" do |ruby|
     assert_equal({ "rake queue:work" => [1, 600], "SmallJob" => [5, 50] },
-                 runs_and_items(contexts_of(:in_task, ruby)))
+                 counts_of(:in_task, ruby))
   end
 
   def test_they_can_be_switched_off = assert_empty(contexts_of(:mix, SYSTEM_RUBY, "--no-contexts"))

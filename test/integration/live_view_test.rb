@@ -35,7 +35,7 @@ class LiveViewTest < ViewTest
     await_screen(/File\n>.*idle.rb$/)
     press "g"
     await_screen(/Gem\n>/)
-    terminal.type("g/gadg.t")
+    terminal.type("ggg/gadg.t")
     refute_match(/Widget/, await_screen(%r{^700 allocated.*/gadg.t .*#{HINTS}}m))
     press "Escape"
     await_screen(/Widget/)

@@ -36,6 +36,14 @@ class ReadersTest < Minitest::Test
     assert_match(/of 0 total/, pprof(profile(sites: [], stacks: []), "-top"))
   end
 
+  def test_pprof_has_contexts
+    saved = profile(contexts: [{ name: "MailJob", kind: "job", count: 2 }])
+    saved[:sites][1][:contexts] = [{ name: "MailJob", **counts(30, 30, 30) }]
+    assert_match(/context: Total 30.*MailJob/m, pprof(saved, "-tags"))
+    assert_match(/ 30 +[\d.]+% +MailJob$/, pprof(saved, "-top", by: "context"))
+    refute_match(/Rack::Utils/, pprof(saved, "-top", by: "app"))
+  end
+
   def test_pprof_prints_hostile_names_as_text
     traces = pprof(hostile_profile, "-traces")
     assert_includes traces, "</script>"
@@ -58,8 +66,8 @@ class ReadersTest < Minitest::Test
 
   private
 
-  def pprof(saved, *options)
-    output_of("report", save(saved), "-o", "out.pb.gz")
+  def pprof(saved, *options, by: "site")
+    output_of("report", save(saved), "--by", by, "-o", "out.pb.gz")
     out, err, status = Open3.capture3("go", "tool", "pprof", *options, path("out.pb.gz"))
     assert status.success?, err
     out.force_encoding("UTF-8")

@@ -66,6 +66,19 @@ static void rates_are_since_the_last_profile_also_across_intervals(void **state)
     assert_string_equal(line_of(dashboard, 4), "> 400 200 3 120 B ________ String a.rb:1");
 }
 
+static void a_line_has_one_rate_over_its_contexts(void **state)
+{
+    AUTO(dashboard_release) struct dashboard *dashboard = new_dashboard();
+    struct profile *profile = new_profile(7, 100, 1);
+    add_site(profile, "/srv/app/a.rb", 1, "String", counts_of(30, 0));
+    add_site(profile, "/srv/app/a.rb", 1, "String", counts_of(500, 0));
+    must(profile_text(profile, "MailJob", &profile->sites.items[1].context));
+    must(dashboard_feed(dashboard, profile, 1));
+    assert_string_equal(line_of(dashboard, 4), "> 530 530 0 0 B ________ String a.rb:1");
+    type(dashboard, "cf");
+    assert_string_equal(line_of(dashboard, 4), "> 500 500 0 0 B ________ String a.rb:1");
+}
+
 static void a_leak_tops_the_trend_above_a_full_cache_and_old_garbage(void **state)
 {
     AUTO(dashboard_release) struct dashboard *dashboard = new_dashboard();
@@ -194,6 +207,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rates_are_since_the_last_profile_also_across_intervals),
+        cmocka_unit_test(a_line_has_one_rate_over_its_contexts),
         cmocka_unit_test(a_leak_tops_the_trend_above_a_full_cache_and_old_garbage),
         cmocka_unit_test(the_filter_comes_before_the_grouping),
         cmocka_unit_test(the_cursor_stays_on_its_row_and_opens_its_stacks),

@@ -83,7 +83,9 @@ static void text_fits_the_page(void **state)
         struct report_options options = {.by = round % (ROWS_BY_DEFAULT + 1)};
         AUTO_FREE char *text = CAPTURE(render_profile(file, profile, &options));
         assert_true(check_lines(text, PAGE_WIDTH) > 8);
-        AUTO_FREE char *diff = CAPTURE(render_profile_diff(file, other, profile, &options));
+        AUTO(diff_view_deinit) struct diff_view view = {0};
+        assert_null(diff_view_init(&view, other, profile, &options, true, 0.1));
+        AUTO_FREE char *diff = CAPTURE(render_profile_diff(file, &view));
         assert_true(check_lines(diff, PAGE_WIDTH) > 8);
     }
 }

@@ -5,6 +5,7 @@
 #include "memattach/model/counts.h"
 
 #define NO_APPLICATION_LINE "(no line of the application)"
+#define NO_STACK_TAKEN "(no stack was taken)"
 
 enum rows_grouping {
     ROWS_BY_CLASS,

@@ -27,6 +27,14 @@ struct selection {
     uint64_t undecided; /* allocated objects without a stack, which a frame might have matched */
 };
 
+/* Whether the stack is that of another context at the same line, as this one had no sample there.
+ */
+static inline bool stack_is_borrowed(const struct profile *profile,
+                                     const struct selected_path *path)
+{
+    return path->stack && &profile->sites.items[path->stack->site] != path->site;
+}
+
 /* The patterns are POSIX extended regular expressions, or null. They are tried on the class, the
  * context, and the method, FILE and FILE:LINE of the site and each frame, with the whole and the
  * short path. `selection` starts zeroed, and needs selection_deinit() also after an error. */

@@ -8,6 +8,11 @@ struct command;
 
 struct pid_list VEC(int);
 
+struct percentage {
+    bool is_given;
+    double share; /* 0.05 for 5% */
+};
+
 struct options {
     const struct command *command; /* null for --help or --version without one */
     bool help, version, man, top_given;
@@ -17,6 +22,7 @@ struct options {
     double duration, interval; /* seconds; 0 if not given */
     uint32_t sample_rate, stack_rate;
     uint64_t min_growth; /* bytes a minute */
+    struct percentage max_increase;
     bool subprocesses, allow_seccomp, slow_path, native, slots_only, no_contexts;
     bool strings, gc, no_snapshot;
 

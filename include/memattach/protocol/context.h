@@ -54,6 +54,7 @@ struct search_memo {
 struct context_state {
     uint64_t run_changes;
     uint32_t runs_used;
+    bool has_seen_action;
     uint64_t taken[RING_RUNS / 64], thread_pointers[CONTEXT_THREADS]; /* unless `has_records` */
     uint64_t run_contexts[RING_RUNS];
     struct run runs[RING_RUNS];

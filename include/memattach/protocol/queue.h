@@ -15,6 +15,19 @@
 
 #ifndef __ASSEMBLER__
 
+#define LEAST_GAP 256
+#define MOST_GAP 0x8000
+#define COARSE_GAP 0x40000 /* with --sample */
+#define BYTES_PER_GAP_BYTE 512
+
+/* The mean gap between two sampled bytes grows with the bytes so far. So a short profile is as
+ * precise as a long one, and a long one takes few samples a second. */
+static inline uint32_t sample_gap_after(uint64_t bytes)
+{
+    uint64_t gap = bytes / BYTES_PER_GAP_BYTE;
+    return (uint32_t)(gap < LEAST_GAP ? LEAST_GAP : gap > MOST_GAP ? MOST_GAP : gap);
+}
+
 #include <stdbool.h>
 
 /* The queue's capacity is a power of two between these. */

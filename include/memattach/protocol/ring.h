@@ -83,6 +83,7 @@ enum run_kind {
     RUN_JOB,     /* of this class */
     RUN_TASK,    /* its label is the 8 bytes of a Rake::Task's address */
     RUN_RESUMED_TASK, /* the same, after a job that ran within it */
+    RUN_UNROUTED,     /* the same request has ended, and has reached no action */
 };
 
 enum ring_text {

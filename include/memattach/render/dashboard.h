@@ -44,7 +44,7 @@ MUST_CHECK struct error *dashboard_create(struct dashboard **dashboard,
 void dashboard_release(struct dashboard **pointer);
 
 /* Each takes over the profile, also on an error. `seconds` count from the attach. Only --focus and
- * --ignore need stacks in the profiles that are fed. */
+ * --ignore need more of a stack than the application's line in the profiles that are fed. */
 MUST_CHECK struct error *dashboard_feed(struct dashboard *dashboard, struct profile *profile,
                                         double seconds);
 MUST_CHECK struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile *whole);

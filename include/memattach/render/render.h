@@ -23,9 +23,7 @@ MUST_CHECK struct error *render_verdict(FILE *file, const struct verdict *verdic
                                         const struct report_options *options);
 
 /* As text or JSON. */
-MUST_CHECK struct error *render_profile_diff(FILE *file, const struct profile *before,
-                                             const struct profile *after,
-                                             const struct report_options *options);
+MUST_CHECK struct error *render_profile_diff(FILE *file, const struct diff_view *view);
 MUST_CHECK struct error *render_snapshot_diff(FILE *file, const struct growth_input *input,
                                               const struct growth *growth,
                                               const struct report_options *options);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define WHOLE_SHARE 0.995 /* rounds to 100% */
+
 /* Returned by value, so that `figure_count(n).text` can be an argument of printf. */
 struct figure {
     char text[32];

@@ -12,8 +12,7 @@
 
 void view_profile(struct block *root, const struct profile *profile,
                   const struct report_options *options);
-void view_profile_diff(struct block *root, const struct profile_view *before,
-                       const struct profile_view *after);
+void view_profile_diff(struct block *root, const struct diff_view *view);
 /* `name` says where the heap came from. */
 void view_snapshot(struct block *root, const struct inventory *inventory, const char *name,
                    const struct report_options *options);

@@ -25,8 +25,8 @@ size_t session_count(const struct session *session);
 /* Valid until the next tick. */
 struct attachment *session_attachment(const struct session *session, size_t index);
 
-/* The profile of all processes so far, cheaply: with no stacks, and with buffers and survivors as
- * last measured. */
+/* The profile of all processes so far, cheaply: with stacks cut to the application's line, and with
+ * buffers and survivors as last measured. */
 MUST_CHECK struct error *session_glance(struct session *session, struct profile **profile);
 /* The complete profile of all processes so far. With `end_interval`, the next one starts here. */
 MUST_CHECK struct error *session_profile(struct session *session, bool end_interval,

@@ -51,7 +51,9 @@ MUST_CHECK struct error *tally_add_object(struct tally *tally,
                                           const uint64_t *slot);
 
 enum tally_detail {
-    TALLY_SITES, /* costs time for each site; no stacks, and survivors as last measured */
+    /* Costs time for each site and stack. A stack has one frame: the application's line, if it has
+     * one. Survivors are as last measured. */
+    TALLY_SITES,
     TALLY_WHOLE, /* costs time for each live object too */
 };
 

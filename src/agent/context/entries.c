@@ -71,12 +71,14 @@ static struct text path_of(uint64_t body)
 }
 
 /* In a library, `perform` is mostly that of a runner's wrapper, such as Resque::Job's, or has
- * nothing to do with jobs. There the file must be named as a job's is. */
+ * nothing to do with jobs. There the file must be named as a job's is, or be Delayed Job's for
+ * `delay`. */
 static bool is_job(struct text path)
 {
     bool is_library =
         contains(path, "/gems/") || contains(path, "/vendor_ruby/") || contains(path, "/lib/ruby/");
-    return !is_library || ENDS_WITH(path, "_job.rb") || ENDS_WITH(path, "_worker.rb");
+    return !is_library || ENDS_WITH(path, "_job.rb") || ENDS_WITH(path, "_worker.rb") ||
+           contains(path, "/app/workers/") || contains(path, "delayed/performable_");
 }
 
 static bool is_entry_method(uint64_t body, struct entry *entry)

@@ -257,6 +257,7 @@ bool search_run(struct thread_track *thread, struct lane *lane, struct ring_head
         (entry.kind == RUN_ACTION ||
          find_entry(memo, thread->context, KIND_BIT(RUN_ACTION), &entry))) {
         run->kind = RUN_ACTION;
+        context_state.has_seen_action = true;
         if (run->is_defined)
             define_run(lane, ring, thread->run - 1, RUN_ACTION, &entry);
     }
@@ -298,6 +299,29 @@ static void open_fast_path(struct lane *lane, struct thread_track *thread, uint6
     lane->vm_stack = WORD(context + CONTEXT_STACK);
 }
 
+/* The id of the thread's request if that has reached no action where others do; else 0. */
+static uint32_t unrouted_request(struct thread_track *thread, uint64_t context)
+{
+    if (!context_state.has_seen_action || thread->context != context)
+        return 0;
+    update_run(thread, context);
+    return thread->owns_run && context_state.runs[thread->run - 1].kind == RUN_REQUEST
+               ? id_of_run(thread)
+               : 0;
+}
+
+/* Without this, the reader takes a request that a middleware has answered for one that is still on
+ * the way to its route's usual action. */
+static void put_unrouted(struct lane *lane, struct ring_header *ring, uint32_t id)
+{
+    struct ring_definition definition = {
+        .id = (uint16_t)id, .flags = RING_IS_RUN, .type = RUN_UNROUTED};
+    struct text texts[RING_TEXTS] = {0};
+    ready_cache(lane);
+    if (!put_definition(lane, ring, &definition, texts))
+        count_drop(lane, ring);
+}
+
 bool follow_context(struct lane *lane, struct ring_header *ring, bool *began_job)
 {
     uint64_t context = current_context(config.layout.context_is_thread_local);
@@ -305,7 +329,10 @@ bool follow_context(struct lane *lane, struct ring_header *ring, bool *began_job
     struct thread_track *thread = has_frames ? own_track() : NULL;
     if (thread) {
         set_in_hook(thread, true);
+        uint32_t unrouted = unrouted_request(thread, context);
         unsigned kinds = verify_run(thread, context);
+        if (unrouted && thread->run != unrouted && runs_one_ractor())
+            put_unrouted(lane, ring, unrouted);
         *began_job = kinds && search_run(thread, lane, ring, kinds) && thread->owns_run &&
                      context_state.runs[thread->run - 1].kind == RUN_JOB;
         set_in_hook(thread, false);

@@ -3,13 +3,7 @@
 #include "../context/agent.h"
 #include "agent.h"
 
-/* The gap grows with the bytes so far. So a short profile is as precise as a long one, and a long
- * one takes few samples a second. */
-#define LEAST_GAP 256
-#define MOST_GAP 0x8000
-#define BYTES_PER_GAP_BYTE 512
 #define LARGE_BYTES (2 * MOST_GAP)
-#define COARSE_GAP 0x40000
 #define GAPS_PER_STACK 16
 
 #define SEARCHED_WORDS 160
@@ -20,10 +14,7 @@
 
 static uint32_t mean_gap(void)
 {
-    if (malloc_config.is_coarse)
-        return COARSE_GAP;
-    uint64_t gap = state.sampled_bytes / BYTES_PER_GAP_BYTE;
-    return (uint32_t)(gap < LEAST_GAP ? LEAST_GAP : gap > MOST_GAP ? MOST_GAP : gap);
+    return malloc_config.is_coarse ? COARSE_GAP : sample_gap_after(state.sampled_bytes);
 }
 
 /* A block that is longer than any gap is always due, so it needs no estimate. */

@@ -90,7 +90,7 @@ static int make_application_key(const struct grouper *grouper, const struct sele
         source_of(frame ? frame->file : path->site->file, grouper->profile->directory);
     return source.origin == SOURCE_APPLICATION
                ? asprintf(key, "%s:%u", source.short_path, frame ? frame->line : path->site->line)
-               : asprintf(key, NO_APPLICATION_LINE);
+               : asprintf(key, "%s", path->stack ? NO_APPLICATION_LINE : NO_STACK_TAKEN);
 }
 
 /* A key starts with the row's name and a NUL. Returns its size, or -1. */

@@ -2,11 +2,14 @@
 #include "memattach/analysis/changes.h"
 #include "memattach/model/profile_schema.h"
 
-struct comparison {
+#include <math.h>
+
+struct writer {
     struct json_stream stream;
     const struct selection *before, *after;
     enum rows_order order;
     bool is_native;
+    const struct comparison *scaled; /* that the selections belong to, or null */
 };
 
 static json_t *difference(const struct profile_counts *from, const struct profile_counts *to)
@@ -64,36 +67,37 @@ static json_t *name_to_json(const struct profile *profile, const struct row *row
     return json_with(name, "frames", list);
 }
 
-static struct error *put_changes(struct comparison *comparison, enum rows_grouping by)
+static struct error *put_changes(struct writer *writer, enum rows_grouping by)
 {
     static const char *const keys[][ROWS_BY_DEFAULT] = {
         {"classes", "sites", "files", "gems", "contexts", "app_lines", "stacks"},
         {"native_callers", "native", "native_files", "native_gems", "native_contexts",
          "native_app_lines", "native_stacks"}};
     AUTO(changes_deinit) struct changes changes = {0};
-    TRY(changes_init(&changes, comparison->before, comparison->after, by, comparison->order));
-    json_stream_open(&comparison->stream, keys[comparison->is_native][by], '[');
+    TRY(writer->scaled ? comparison_changes(writer->scaled, by, writer->order, &changes)
+                       : changes_init(&changes, writer->before, writer->after, by, writer->order));
+    json_stream_open(&writer->stream, keys[writer->is_native][by], '[');
     VEC_EACH (change, &changes.list) {
-        const struct selection *side = change->is_gone ? comparison->before : comparison->after;
-        json_t *name = name_to_json(side->profile, change->row, by, comparison->is_native);
-        json_stream_put(&comparison->stream, NULL, json_joined(name, change_to_json(change)));
+        const struct selection *side = change->is_gone ? writer->before : writer->after;
+        json_t *name = name_to_json(side->profile, change->row, by, writer->is_native);
+        json_stream_put(&writer->stream, NULL, json_joined(name, change_to_json(change)));
     }
-    json_stream_close(&comparison->stream, ']');
+    json_stream_close(&writer->stream, ']');
     return NULL;
 }
 
-static struct error *put_tables(struct comparison *comparison, enum rows_grouping by)
+static struct error *put_tables(struct writer *writer, enum rows_grouping by)
 {
-    const struct selection *before = comparison->before, *after = comparison->after;
+    const struct selection *before = writer->before, *after = writer->after;
     struct change totals = {.before = &before->totals,
                             .after = &after->totals,
                             .estimated = before->estimated || after->estimated};
-    json_stream_put(&comparison->stream, comparison->is_native ? "native_totals" : "totals",
+    json_stream_put(&writer->stream, writer->is_native ? "native_totals" : "totals",
                     change_to_json(&totals));
-    TRY(put_changes(comparison, ROWS_BY_CLASS));
-    TRY(put_changes(comparison, ROWS_BY_SITE));
+    TRY(put_changes(writer, ROWS_BY_CLASS));
+    TRY(put_changes(writer, ROWS_BY_SITE));
     bool is_other = by != ROWS_BY_CLASS && by != ROWS_BY_SITE && by != ROWS_BY_DEFAULT;
-    return is_other ? put_changes(comparison, by) : NULL;
+    return is_other ? put_changes(writer, by) : NULL;
 }
 
 static json_t *side_to_json(const struct profile_view *view)
@@ -107,22 +111,74 @@ static json_t *side_to_json(const struct profile_view *view)
                        json_pack("{soso}", "warnings", warnings, "notes", notes));
 }
 
-struct error *write_profile_diff_json(FILE *file, const struct profile_view *before,
-                                      const struct profile_view *after)
+static json_t *percent_to_json(double share)
 {
-    struct comparison comparison = {
-        {.file = file}, &before->selection, &after->selection, after->options->sort, false};
-    struct json_stream *stream = &comparison.stream;
+    return isfinite(share) ? json_real(share * 100) : json_null();
+}
+
+static json_t *runs_to_json(uint64_t runs, const struct profile_counts *counts)
+{
+    return json_pack("{sososo}", "count", json_count(runs), "allocated",
+                     json_count(counts->allocated), "allocated_total_bytes",
+                     json_count(counts_allocated_bytes(counts)));
+}
+
+static json_t *context_to_json(const struct comparison *comparison,
+                               const struct context_change *context)
+{
+    return json_pack("{sssbsbsosososo}", "name", context->name, "compared", context->is_compared,
+                     "changed", context_has_changed(comparison, context), "before",
+                     runs_to_json(context->runs_before, &context->before), "after",
+                     runs_to_json(context->runs_after, &context->after), "allocated_percent",
+                     percent_to_json(context->is_compared ? context->object_increase : NAN),
+                     "bytes_percent",
+                     percent_to_json(context->is_compared ? context->byte_increase : NAN));
+}
+
+static struct error *put_comparison(struct writer *writer, const struct comparison *comparison,
+                                    enum rows_grouping by)
+{
+    struct json_stream *stream = &writer->stream;
+    if (comparison->most_increase >= 0)
+        json_stream_put(stream, "max_increase",
+                        json_pack("{sososb}", "percent", percent_to_json(comparison->most_increase),
+                                  "highest_percent", percent_to_json(comparison->byte_increase),
+                                  "exceeded",
+                                  exceeds_limit(comparison, comparison->byte_increase)));
+    if (!comparison->compared)
+        return NULL;
+    json_stream_open(stream, "per_run", '{');
+    json_stream_put(stream, "runs", json_count(comparison->runs));
+    json_stream_open(stream, "by_context", '[');
+    VEC_EACH (context, &comparison->contexts)
+        json_stream_put(stream, NULL, context_to_json(comparison, context));
+    json_stream_close(stream, ']');
+    writer->before = &comparison->before;
+    writer->after = &comparison->after;
+    writer->scaled = comparison;
+    writer->is_native = false;
+    TRY(put_tables(writer, by));
+    json_stream_close(stream, '}');
+    return NULL;
+}
+
+struct error *write_profile_diff_json(FILE *file, const struct diff_view *view)
+{
+    const struct profile_view *before = &view->before, *after = &view->after;
+    struct writer writer = {
+        {.file = file}, &before->selection, &after->selection, after->options->sort, false, NULL};
+    struct json_stream *stream = &writer.stream;
     json_stream_open(stream, NULL, '{');
     json_stream_put(stream, "diff_version", json_integer(1));
     json_stream_put(stream, "before", side_to_json(before));
     json_stream_put(stream, "after", side_to_json(after));
-    TRY(put_tables(&comparison, after->options->by));
+    TRY(put_tables(&writer, after->options->by));
     if (before->profile->native && after->profile->native) {
-        comparison.before = &before->native;
-        comparison.after = &after->native;
-        comparison.is_native = true;
-        TRY(put_tables(&comparison, after->options->by));
+        writer.before = &before->native;
+        writer.after = &after->native;
+        writer.is_native = true;
+        TRY(put_tables(&writer, after->options->by));
     }
+    TRY(put_comparison(&writer, &view->comparison, after->options->by));
     return json_stream_end_report(stream);
 }

@@ -12,7 +12,7 @@ struct error *dashboard_create(struct dashboard **dashboard, const struct report
         return error_no_memory();
     (*dashboard)->options = options;
     /* Stacks take many lines each, so they are shown only when a site is opened. */
-    (*dashboard)->by = options->by >= ROWS_BY_CONTEXT ? ROWS_BY_SITE : options->by;
+    (*dashboard)->by = options->by >= ROWS_BY_STACK ? ROWS_BY_SITE : options->by;
     (*dashboard)->order = options->sort == ROWS_MOST_LIVE    ? ORDER_LIVE
                           : order_is_of_bytes(options->sort) ? ORDER_BYTES
                                                              : ORDER_ALLOCATED;
@@ -35,6 +35,7 @@ void dashboard_release(struct dashboard **pointer)
     vec_deinit(&dashboard->followed);
     profile_release(&dashboard->profile);
     profile_release(&dashboard->whole);
+    free(dashboard->context);
     free(dashboard);
     *pointer = NULL;
 }
@@ -118,9 +119,9 @@ void dashboard_notify(struct dashboard *dashboard, const char *format, ...)
 /* Draws as many hints as fit. Each is a key, a space and what it does. */
 static void draw_hints(const struct dashboard *dashboard, struct canvas *canvas, int y)
 {
-    static const char *const hints[][11] = {
-        [PANE_ROWS] = {"q finish", "? help", "n malloc", "s sort", "g group", "/ filter",
-                       "Enter stacks", "w workers", "p pause", "o save"},
+    static const char *const hints[][13] = {
+        [PANE_ROWS] = {"q finish", "? help", "f focus", "n malloc", "s sort", "g group", "/ filter",
+                       "Enter stacks", "c requests", "w workers", "p pause", "o save"},
         [PANE_STACKS] = {"q finish", "? help", "Esc back", "f all frames", "s sort",
                          "Enter refresh"},
         [PANE_WORKERS] = {"q finish", "? help", "Esc back", "Enter show"},
@@ -128,9 +129,14 @@ static void draw_hints(const struct dashboard *dashboard, struct canvas *canvas,
     };
     bool is_sum = dashboard->profile && dashboard->profile->processes.count;
     bool has_native = dashboard->profile && dashboard->profile->native;
+    bool has_contexts = dashboard->profile && dashboard->profile->contexts.count;
+    bool lists_contexts = dashboard->by == ROWS_BY_CONTEXT;
     int x = 0;
     for (const char *const *hint = hints[dashboard->pane]; *hint; hint++) {
         int key = (int)strcspn(*hint, " ");
+        if ((**hint == 'c' && (!has_contexts || lists_contexts)) ||
+            (**hint == 'f' && dashboard->pane == PANE_ROWS && !lists_contexts))
+            continue;
         if ((**hint == 'w' && !is_sum) || (**hint == 'n' && !has_native) ||
             x + (int)strlen(*hint) > canvas->width)
             continue;

@@ -43,6 +43,8 @@ static void draw_totals(const struct dashboard *dashboard, struct canvas *canvas
     if (blocks && !dashboard->native)
         x = canvas_put(canvas, y, x, width, INK_PLAIN, "; malloc %s",
                        figure_amount(UNIT_BYTES, track_latest(blocks)->live_bytes, false).text);
+    if (dashboard->context)
+        x = canvas_put(canvas, y, x + 2, width, INK_WARNING, "in %s", dashboard->context);
     if (*dashboard->filter)
         x = canvas_put(canvas, y, x + 2, width, INK_WARNING, "/%s", dashboard->filter);
     if (options->focus)

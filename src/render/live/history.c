@@ -28,8 +28,8 @@ struct track *history_find(const struct history *history, struct identity identi
 
 static size_t make_key(const struct profile_site *site, char key[KEY_BYTES])
 {
-    size_t size = (size_t)snprintf(key, KEY_BYTES, "%u:%s%c%s", site->line, site->class_name, '\0',
-                                   site->file);
+    size_t size = (size_t)snprintf(key, KEY_BYTES, "%u:%s%c%s%c%s", site->line, site->class_name,
+                                   '\0', site->context ? site->context : "", '\0', site->file);
     return MIN(size, KEY_BYTES);
 }
 

@@ -92,12 +92,37 @@ static struct error *press_for_workers(struct dashboard *dashboard, int key)
     return NULL;
 }
 
+static struct error *toggle_grouping(struct dashboard *dashboard, enum rows_grouping by)
+{
+    dashboard->by = dashboard->by == by ? ROWS_BY_SITE : by;
+    return start_over(dashboard);
+}
+
+static void end_focus(struct dashboard *dashboard)
+{
+    free(dashboard->context);
+    dashboard->context = NULL;
+}
+
+static struct error *focus_on_context(struct dashboard *dashboard)
+{
+    if (dashboard->by != ROWS_BY_CONTEXT || !dashboard->lines.count) {
+        dashboard_notify(dashboard, "Press c for the requests and jobs, choose one, then press f.");
+        return NULL;
+    }
+    end_focus(dashboard);
+    dashboard->context =
+        strdup(dashboard->lines.items[dashboard->scrollers[PANE_ROWS].cursor].row->name);
+    *dashboard->filter = '\0';
+    return dashboard->context ? toggle_grouping(dashboard, ROWS_BY_CONTEXT) : error_no_memory();
+}
+
 static struct error *press_in_rows(struct dashboard *dashboard, int key, enum action *action)
 {
-    static const enum rows_grouping next[] = {[ROWS_BY_SITE] = ROWS_BY_CLASS,
-                                              [ROWS_BY_CLASS] = ROWS_BY_FILE,
-                                              [ROWS_BY_FILE] = ROWS_BY_GEM,
-                                              [ROWS_BY_GEM] = ROWS_BY_SITE};
+    static const enum rows_grouping next[] = {
+        [ROWS_BY_SITE] = ROWS_BY_CLASS,  [ROWS_BY_CLASS] = ROWS_BY_FILE,
+        [ROWS_BY_FILE] = ROWS_BY_GEM,    [ROWS_BY_GEM] = ROWS_BY_CONTEXT,
+        [ROWS_BY_CONTEXT] = ROWS_BY_APP, [ROWS_BY_APP] = ROWS_BY_SITE};
     switch (key) {
     case '\n':
     case PRESS_RIGHT:
@@ -109,6 +134,13 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum ac
     case 'g':
         dashboard->by = next[dashboard->by];
         return start_over(dashboard);
+    case 'c':
+        end_focus(dashboard);
+        return toggle_grouping(dashboard, ROWS_BY_CONTEXT);
+    case 'm':
+        return toggle_grouping(dashboard, ROWS_BY_APP);
+    case 'f':
+        return focus_on_context(dashboard);
     case 'n':
         if (!dashboard->profile->native)
             dashboard_notify(dashboard,
@@ -116,6 +148,8 @@ static struct error *press_in_rows(struct dashboard *dashboard, int key, enum ac
         dashboard->native = !dashboard->native;
         return start_over(dashboard);
     case PRESS_ESCAPE:
+        if (!*dashboard->filter)
+            end_focus(dashboard);
         *dashboard->filter = '\0';
         return start_over(dashboard);
     case 'w':

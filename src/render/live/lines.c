@@ -28,15 +28,16 @@ static bool lets_through(const struct filter *filter, const struct profile *prof
     (void)snprintf(place, sizeof(place), "%s:%u", source.short_path, site->line);
     (void)snprintf(owner, sizeof(owner), "%.*s", source.owner_length, source.owner);
     bool matched = matches(filter, site->class_name) || matches(filter, place) ||
+                   (site->context && matches(filter, site->context)) ||
                    !strcasecmp(owner, filter->text);
     return matched != filter->inverted;
 }
 
-static struct error *narrow(struct selection *selection, const char *text)
+static struct error *narrow(struct selection *selection, const char *text, const char *context)
 {
     const struct profile *profile = selection->profile;
     struct filter filter = {.text = text + (*text == '!'), .inverted = *text == '!'};
-    if (!*filter.text)
+    if (!*filter.text && !context)
         return NULL;
     AUTO_FREE bool *kept = NULL;
     TRY(ALLOCATE(kept, profile->sites.count));
@@ -44,15 +45,20 @@ static struct error *narrow(struct selection *selection, const char *text)
     size_t sites = 0, paths = 0;
     selection->totals = (struct profile_counts){0};
     VEC_EACH (chosen, &selection->sites) {
-        if (!lets_through(&filter, profile, chosen->site))
+        const char *own = chosen->site->context ? chosen->site->context : PROFILE_NO_CONTEXT;
+        if ((context && strcmp(own, context) != 0) ||
+            (*filter.text && !lets_through(&filter, profile, chosen->site)))
             continue;
         kept[chosen->site - profile->sites.items] = true;
         profile_counts_add(&selection->totals, &chosen->counts);
         selection->sites.items[sites++] = *chosen;
     }
-    VEC_EACH (path, &selection->paths)
+    VEC_EACH (path, &selection->paths) {
+        if (context && stack_is_borrowed(profile, path))
+            path->stack = NULL;
         if (kept[path->site - profile->sites.items])
             selection->paths.items[paths++] = *path;
+    }
     selection->sites.count = sites;
     selection->paths.count = paths;
     if (filter.compiled)
@@ -77,7 +83,7 @@ struct error *sheet_init(struct sheet *sheet, const struct dashboard *dashboard,
     TRY(selection_init(&sheet->selection,
                        dashboard->native && subject->native ? subject->native : subject,
                        dashboard->options->focus, dashboard->options->ignore));
-    TRY(narrow(&sheet->selection, dashboard->filter));
+    TRY(narrow(&sheet->selection, dashboard->filter, dashboard->context));
     return rows_init(&sheet->rows, &sheet->selection, dashboard->by,
                      order_for_rows(dashboard, dashboard->order));
 }
@@ -89,24 +95,45 @@ void sheet_deinit(struct sheet *sheet)
     *sheet = (struct sheet){0};
 }
 
-const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_site *site)
+const struct row *sheet_row_of(const struct sheet *sheet, const struct selected_path *path)
 {
-    uint32_t key = sheet->rows.key_of_site[site - sheet->selection.profile->sites.items];
+    uint32_t key = sheet->rows.key_of_path[path - sheet->selection.paths.items];
     return &sheet->rows.list.items[sheet->rows.position_of_key[key]];
 }
 
+static double share_of(const struct selected_path *path, enum rows_order order)
+{
+    uint64_t whole = counts_weight(&path->site->counts, order);
+    return whole ? (double)counts_weight(&path->counts, order) / (double)whole : 0;
+}
+
+static void add_history(struct line *line, const struct track *track,
+                        const struct profile_site *site, double allocated_share, double kept_share)
+{
+    const struct site_history *history = track_find_site(track, site);
+    if (!history)
+        return;
+    line->rate += history->rate * allocated_share;
+    for (size_t i = 0; i < track->points; i++)
+        line->minima[i] += history->minima[i] * kept_share;
+}
+
+/* Only sites have histories. The application's lines divide them as they divide the counts. */
 static void add_histories(struct dashboard *dashboard, const struct track *track)
 {
     const struct sheet *sheet = &dashboard->sheet;
+    const struct rows *rows = &sheet->rows;
+    struct line *lines = dashboard->lines.items;
+    if (rows->by == ROWS_BY_APP) {
+        VEC_EACH (path, &sheet->selection.paths)
+            add_history(&lines[sheet_row_of(sheet, path) - rows->list.items], track, path->site,
+                        share_of(path, ROWS_MOST_ALLOCATED),
+                        share_of(path, order_for_rows(dashboard, ORDER_TREND)));
+        return;
+    }
     VEC_EACH (chosen, &sheet->selection.sites) {
-        const struct site_history *site = track_find_site(track, chosen->site);
-        struct line *line =
-            &dashboard->lines.items[sheet_row_of(sheet, chosen->site) - sheet->rows.list.items];
-        if (!site)
-            continue;
-        line->rate += site->rate;
-        for (size_t i = 0; i < track->points; i++)
-            line->minima[i] += site->minima[i];
+        uint32_t key = rows->key_of_site[chosen->site - sheet->selection.profile->sites.items];
+        add_history(&lines[rows->position_of_key[key]], track, chosen->site, 1, 1);
     }
 }
 

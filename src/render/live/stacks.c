@@ -30,8 +30,7 @@ struct error *dashboard_open_stacks(struct dashboard *dashboard, struct profile 
         return NULL;
     }
     VEC_EACH (path, &sheet->selection.paths)
-        if (!counts_are_empty(&path->counts) &&
-            sheet_row_of(sheet, path->site) == dashboard->opened_row)
+        if (!counts_are_empty(&path->counts) && sheet_row_of(sheet, path) == dashboard->opened_row)
             TRY(VEC_PUSH(&dashboard->stacks, *path));
     VEC_SORT_WITH(&dashboard->stacks, compare_paths, &sheet->rows.order);
     dashboard->pane = PANE_STACKS;
@@ -80,8 +79,8 @@ static void write_frames(const struct dashboard *dashboard, struct pager *pager,
     }
     write_gap(pager, &skipped);
     if (!stack)
-        write_note(pager, profile->stack_rate ? "(no stack was taken)"
-                                              : "(this profile is taken without stacks)");
+        write_note(pager,
+                   profile->stack_rate ? NO_STACK_TAKEN : "(this profile is taken without stacks)");
     else if (stack->cut)
         write_note(pager, "(cut: the outer frames were not recorded)");
 }
@@ -116,7 +115,14 @@ static void write_stacks(const struct dashboard *dashboard, struct pager *pager)
                        "%s at %s:%u", path->site->class_name,
                        source_of(path->site->file, profile->directory).short_path,
                        path->site->line);
-        write_frames(dashboard, pager, path->stack);
+        /* A borrowed stack has the frames of another request or job. */
+        bool is_borrowed = stack_is_borrowed(profile, path);
+        if (path->site->context && !is_borrowed && dashboard->opened.rows.by != ROWS_BY_CONTEXT)
+            canvas_put(pager->canvas, pager_next(pager), INDENT, pager->canvas->width, INK_MEMORY,
+                       "in %s", path->site->context);
+        write_frames(dashboard, pager,
+                     is_borrowed && dashboard->opened.rows.by == ROWS_BY_CONTEXT ? NULL
+                                                                                 : path->stack);
     }
     if (dashboard->stacks.count > MOST_STACKS) {
         pager_next(pager);

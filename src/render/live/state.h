@@ -68,6 +68,7 @@ struct dashboard {
     bool native; /* the view shows malloc blocks, not objects */
     enum prompt prompt;
     char filter[TEXT_BYTES], file_name[TEXT_BYTES], message[2 * TEXT_BYTES];
+    char *context; /* the only one that is shown, as a row names it; null for all */
     struct scroller scrollers[PANE_HELP + 1];
     struct VEC(char) followed; /* the key of the row that the cursor stays on; may be empty */
 
@@ -87,7 +88,7 @@ struct dashboard {
 MUST_CHECK struct error *sheet_init(struct sheet *sheet, const struct dashboard *dashboard,
                                     const struct profile *profile);
 void sheet_deinit(struct sheet *sheet);
-const struct row *sheet_row_of(const struct sheet *sheet, const struct profile_site *site);
+const struct row *sheet_row_of(const struct sheet *sheet, const struct selected_path *path);
 /* The row that the cursor stays on, or null. */
 const struct row *sheet_followed_row(const struct sheet *sheet, const struct dashboard *dashboard);
 MUST_CHECK struct error *lines_update(struct dashboard *dashboard);

@@ -1,12 +1,16 @@
 /* The panes that are tables: the rows, and the workers. */
 #include "state.h"
 
+#include "memattach/model/source.h"
+
 #include <string.h>
 
 #define GAP 2
 #define MARGIN 1
+#define WIDTH_FOR_NOTES 180 /* from here on, a row has its note beside it, not below */
 #define NARROWEST_CLASS 10
 #define NAMES_WIDTH 28
+#define NOTE_WIDTH 60
 #define COLUMNS_ALWAYS_WANTED 4
 #define EXTRA_NAMES_WIDTH 12 /* before the other columns get any */
 /* A trend's least range, as a share of the live objects, so that a few survivors do not fill it. */
@@ -85,8 +89,11 @@ static enum ink start_line(struct canvas *canvas, int y, bool has_cursor)
 static void draw_titles(const struct dashboard *dashboard, struct canvas *canvas, int y,
                         const struct columns *columns, int name_x)
 {
-    static const char *const names[] = {
-        [ROWS_BY_SITE] = "Site", [ROWS_BY_FILE] = "File", [ROWS_BY_GEM] = "Gem"};
+    static const char *const names[] = {[ROWS_BY_SITE] = "Site",
+                                        [ROWS_BY_FILE] = "File",
+                                        [ROWS_BY_GEM] = "Gem",
+                                        [ROWS_BY_CONTEXT] = "Request or job",
+                                        [ROWS_BY_APP] = "Application line"};
     canvas_fill(canvas, y, INK_TITLES);
     for (enum order i = 0; i < ORDER_COUNT; i++) {
         bool sorted = i == dashboard->order;
@@ -104,6 +111,62 @@ static void draw_titles(const struct dashboard *dashboard, struct canvas *canvas
                dashboard->by == ROWS_BY_CLASS ? class_title : names[dashboard->by]);
 }
 
+/* Null unless the row is a request or job that has run. */
+static const struct profile_context *context_of(const struct dashboard *dashboard,
+                                                const struct row *row)
+{
+    const struct profile_context *context =
+        dashboard->by == ROWS_BY_CONTEXT
+            ? profile_find_context(dashboard_subject(dashboard, dashboard->profile), row->name)
+            : NULL;
+    return context && context->count ? context : NULL;
+}
+
+static bool has_note_below(const struct dashboard *dashboard, const struct canvas *canvas,
+                           const struct line *line)
+{
+    return canvas->width < WIDTH_FOR_NOTES &&
+           (line->row->caller || context_of(dashboard, line->row));
+}
+
+/* The application's line behind a site, or the runs of a context. */
+static void draw_note(const struct dashboard *dashboard, struct canvas *canvas, int y, int x,
+                      enum ink ink, const struct row *row)
+{
+    const struct profile *profile = dashboard->sheet.selection.profile;
+    const struct profile_context *context = context_of(dashboard, row);
+    if (context) {
+        double each = (double)counts_allocated_bytes(&row->counts) / (double)context->count;
+        canvas_put(
+            canvas, y, x, canvas->width, ink, "%s run%s, %s each",
+            figure_count(context->count).text, plural(context->count),
+            figure_amount(UNIT_BYTES, each, row->estimated || row->counts.byte_samples).text);
+    } else if (row->caller) {
+        if (row->caller_share < WHOLE_SHARE)
+            x = canvas_put(canvas, y, x, canvas->width, ink, "%s%s ",
+                           profile->stack_rate != 1 || profile->sample_rate > 1 ? "~" : "",
+                           figure_share(row->caller_share).text);
+        canvas_put(canvas, y, x, canvas->width, ink, "from %s:%u",
+                   source_of(row->caller->file, profile->directory).short_path, row->caller->line);
+    }
+}
+
+/* Shows as many rows as fit in `height` lines with their notes. */
+static void fit_rows(struct dashboard *dashboard, const struct canvas *canvas, int height)
+{
+    struct scroller *scroller = &dashboard->scrollers[PANE_ROWS], tried;
+    for (int visible = height;; visible--) {
+        tried = *scroller;
+        scroller_fit(&tried, dashboard->lines.count, visible);
+        int needed = 0;
+        for (size_t i = tried.first; i < MIN(tried.first + tried.visible, tried.count); i++)
+            needed += 1 + has_note_below(dashboard, canvas, &dashboard->lines.items[i]);
+        if (needed <= height || visible <= 1)
+            break;
+    }
+    *scroller = tried;
+}
+
 void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
 {
     struct scroller *scroller = &dashboard->scrollers[PANE_ROWS];
@@ -113,7 +176,7 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
                    is_idle ? "Nothing has been allocated since the attach." : "Nothing matches.");
         return;
     }
-    scroller_fit(scroller, dashboard->lines.count, canvas->height - y - 1);
+    fit_rows(dashboard, canvas, canvas->height - y - 1);
     const struct line *first = dashboard->lines.items + scroller->first;
     const struct line *end = first + MIN(scroller->visible, scroller->count - scroller->first);
     struct columns columns = choose_columns(dashboard, canvas->width, first, end);
@@ -136,7 +199,13 @@ void draw_rows(struct dashboard *dashboard, struct canvas *canvas, int y)
         if (line->row->site)
             canvas_put(canvas, y, columns.names_x, name_x - columns.names_x - 1, ink, "%s",
                        line->row->site->class_name);
-        canvas_put(canvas, y, name_x, canvas->width, ink, "%s", line->row->name);
+        int x = canvas_put(canvas, y, name_x, canvas->width, ink, "%s", line->row->name) + GAP;
+        if (has_note_below(dashboard, canvas, line))
+            draw_note(dashboard, canvas, ++y,
+                      MIN(columns.names_x, MAX(canvas->width - NOTE_WIDTH, MARGIN)), INK_FAINT,
+                      line->row);
+        else
+            draw_note(dashboard, canvas, y, x, ink == INK_CURSOR ? ink : INK_FAINT, line->row);
     }
 }
 

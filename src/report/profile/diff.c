@@ -19,7 +19,7 @@ static const struct compared {
     {"Live bytes", ROWS_MOST_BYTES, UNIT_BYTES, UNIT_BYTES_CHANGE},
 };
 
-struct comparison {
+struct sides {
     struct block *root;
     const struct profile_view *before, *after;
 };
@@ -30,11 +30,11 @@ static double difference(const struct profile_counts *before, const struct profi
     return (double)growth_of(counts_weight(before, order), counts_weight(after, order));
 }
 
-static void add_totals(const struct comparison *comparison, bool is_native)
+static void add_totals(const struct sides *sides, bool is_native)
 {
-    const struct selection *before = selection_of(comparison->before, is_native);
-    const struct selection *after = selection_of(comparison->after, is_native);
-    struct block *table = add_container(comparison->root, BLOCK_TABLE);
+    const struct selection *before = selection_of(sides->before, is_native);
+    const struct selection *after = selection_of(sides->after, is_native);
+    struct block *table = add_container(sides->root, BLOCK_TABLE);
     for (const struct compared *each = measures; each < measures + COUNT_OF(measures); each++) {
         bool is_sampled = counts_are_sampled(&before->totals, each->order);
         table_row(table, before->estimated || is_sampled);
@@ -51,18 +51,17 @@ static void add_totals(const struct comparison *comparison, bool is_native)
 }
 
 /* Returns whether any row differs. */
-static bool add_changes(const struct comparison *comparison, struct rows_table spec)
+static bool add_changes(const struct sides *sides, struct rows_table spec)
 {
     AUTO(changes_deinit) struct changes changes = {0};
-    struct block *table = begin_rows_table(comparison->root, spec, "change in ");
+    struct block *table = begin_rows_table(sides->root, spec, "change in ");
     block_fail(table,
-               changes_init(&changes, selection_of(comparison->before, spec.is_native),
-                            selection_of(comparison->after, spec.is_native), spec.by, spec.order));
+               changes_init(&changes, selection_of(sides->before, spec.is_native),
+                            selection_of(sides->after, spec.is_native), spec.by, spec.order));
     size_t count = table->document->error ? 0 : changes.list.count;
     while (spec.most && count && !change_size(&changes.list.items[count - 1], spec.order))
         count--;
-    size_t shown =
-        rows_shown(comparison->after->options, spec.most ? MIN(spec.most, count) : count);
+    size_t shown = rows_shown(sides->after->options, spec.most ? MIN(spec.most, count) : count);
     for (size_t i = 0, end = table_limit(table, shown, count); i < end; i++) {
         const struct change *change = &changes.list.items[i];
         table_row(table, change->estimated);
@@ -73,8 +72,7 @@ static bool add_changes(const struct comparison *comparison, struct rows_table s
             cell_number(table, each->title, each->change_unit,
                         difference(change->before, change->after, each->order));
         }
-        add_row_names(table, change->is_gone ? comparison->before : comparison->after, spec,
-                      change->row);
+        add_row_names(table, change->is_gone ? sides->before : sides->after, spec, change->row);
     }
     return count;
 }
@@ -87,9 +85,9 @@ static bool have_same_caveats(const struct caveats *a, const struct caveats *b)
     return a->count == b->count;
 }
 
-static void add_summary(struct block *root, const struct profile_view *before,
-                        const struct profile_view *after)
+static void add_summary(struct block *root, const struct diff_view *view, bool is_per_run)
 {
+    const struct profile_view *before = &view->before, *after = &view->after;
     struct block *summary = add_container(root, BLOCK_SUMMARY);
     add_profile_title(summary, "Before: ", before->profile);
     add_profile_title(summary, "After:  ", after->profile);
@@ -100,7 +98,7 @@ static void add_summary(struct block *root, const struct profile_view *before,
         add_caveats(summary, " (after)", &after->caveats);
     }
     double first = before->profile->duration_seconds, second = after->profile->duration_seconds;
-    if (MAX(first, second) > MIN(first, second) * FAIR_RATIO)
+    if (!is_per_run && MAX(first, second) > MIN(first, second) * FAIR_RATIO)
         add_block(summary, BLOCK_PARAGRAPH,
                   "Note: the profiles differ in length, and these are counts, not rates");
     if (before->profile->owned_bytes_counted != after->profile->owned_bytes_counted)
@@ -112,24 +110,41 @@ static void add_summary(struct block *root, const struct profile_view *before,
     if (!before->profile->native != !after->profile->native)
         add_block(summary, BLOCK_PARAGRAPH,
                   "Note: only one profile was taken with --native, so malloc is left out");
+    if (!view->comparison.compared &&
+        (before->profile->contexts.count || after->profile->contexts.count))
+        add_block(summary, BLOCK_PARAGRAPH,
+                  "Note: these are totals, whatever the number of requests and jobs");
+    add_limit_outcome(summary, &view->comparison);
 }
 
-void view_profile_diff(struct block *root, const struct profile_view *before,
-                       const struct profile_view *after)
+static bool add_changes_in_all(const struct sides *sides)
 {
-    const struct comparison both = {root, before, after};
+    enum rows_grouping by = sides->after->options->by;
+    enum rows_order sort = sides->after->options->sort;
+    add_totals(sides, false);
+    if (by != ROWS_BY_DEFAULT)
+        return add_changes(sides, (struct rows_table){false, by, sort, 0});
+    bool differ = add_changes(sides, (struct rows_table){false, ROWS_BY_CLASS, sort, 0});
+    differ |= add_changes(sides, (struct rows_table){false, by, sort, 0});
+    add_changes(sides, (struct rows_table){false, by, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS});
+    return differ;
+}
+
+void view_profile_diff(struct block *root, const struct diff_view *view)
+{
+    const struct profile_view *before = &view->before, *after = &view->after;
+    const struct sides both = {root, before, after};
     enum rows_grouping by = after->options->by;
     enum rows_order sort = after->options->sort;
-    bool have_native = before->profile->native && after->profile->native, differ = false;
-    add_summary(root, before, after);
-    add_totals(&both, false);
-    if (by == ROWS_BY_DEFAULT)
-        differ = add_changes(&both, (struct rows_table){false, ROWS_BY_CLASS, sort, 0});
-    differ |= add_changes(&both, (struct rows_table){false, by, sort, 0});
-    if (by == ROWS_BY_DEFAULT)
-        add_changes(&both, (struct rows_table){false, by, ROWS_MOST_SURVIVORS, SURVIVOR_ROWS});
+    bool have_native = before->profile->native && after->profile->native;
+    /* What is live depends on the last GC, not on the number of runs. */
+    bool is_per_run = view->comparison.compared &&
+                      (sort == ROWS_MOST_ALLOCATED || sort == ROWS_MOST_ALLOCATED_BYTES);
+    add_summary(root, view, is_per_run);
+    bool differ = is_per_run ? add_changes_per_run(root, view) : add_changes_in_all(&both);
     if (!differ)
-        add_block(root, BLOCK_PARAGRAPH, "No row%s differs.", have_native ? " of objects" : "");
+        add_block(root, BLOCK_PARAGRAPH, "No row%s differs%s.", have_native ? " of objects" : "",
+                  is_per_run ? " in the requests and jobs that both profiles have" : "");
     if (!have_native)
         return;
     add_totals(&both, true);

@@ -45,6 +45,13 @@ MUST_CHECK struct error *add_stacks_flame(struct block *parent, const struct pro
 void link_rows_to_flame(struct block *table, const struct profile_view *view, bool is_native,
                         const struct rows *rows);
 
+/* diff_runs.c */
+/* The tables that compare two profiles for each request or job. Returns whether anything differs.
+ */
+bool add_changes_per_run(struct block *root, const struct diff_view *view);
+/* With --max-increase, whether that was exceeded, and by what. */
+void add_limit_outcome(struct block *summary, const struct comparison *comparison);
+
 /* headline.c */
 /* The sentence that opens a page: how many objects survived, and the line that made most. */
 void add_profile_headline(struct block *summary, const struct selection *selection);

@@ -7,7 +7,6 @@
 
 #define STACK_FRAMES 12 /* shown of each stack, unless --top is 0 */
 #define TIMELINE_STEPS 5
-#define WHOLE_SHARE 0.995 /* rounds to 100% */
 
 static const struct {
     const char *plural, *column;
@@ -80,7 +79,7 @@ static void add_stack(struct block *table, const struct profile *profile,
     }
     add_gap(table, &skipped);
     if (!stack)
-        row_frame(table, "(no stack was taken)", "");
+        row_frame(table, NO_STACK_TAKEN, "");
     else if (stack->cut)
         row_frame(table, "(cut: the outer frames were not recorded)", "");
 }

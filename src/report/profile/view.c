@@ -65,6 +65,11 @@ struct error *caveats_init(struct caveats *caveats, const struct selection *sele
     TRY(add_warnings(caveats, profile));
     TRY(add_filters(caveats, selection, options));
     TRY(add_native(caveats, profile, options));
+    if (profile->contexts.count && (profile->sample_rate > 1 || profile->dropped))
+        TRY(add(caveats, false,
+                "the runs of requests and jobs are lower bounds, because %s, so the figures for "
+                "each run may be too high",
+                profile->dropped ? "events were dropped" : "one with no sampled object is missed"));
     bool shows_stacks = options->format != REPORT_TEXT || options->by == ROWS_BY_STACK ||
                         options->by == ROWS_BY_APP;
     if (profile->sample_rate > 1)
@@ -114,6 +119,55 @@ void profile_view_deinit(struct profile_view *view)
     selection_deinit(&view->selection);
     selection_deinit(&view->native);
     caveats_deinit(&view->caveats);
+}
+
+struct error *diff_view_init(struct diff_view *view, const struct profile *before,
+                             const struct profile *after, const struct report_options *options,
+                             bool uses_contexts, double most_increase)
+{
+    TRY(profile_view_init(&view->before, before, options));
+    TRY(profile_view_init(&view->after, after, options));
+    return comparison_init(&view->comparison, &view->before.selection, &view->after.selection,
+                           uses_contexts, most_increase);
+}
+
+void diff_view_deinit(struct diff_view *view)
+{
+    comparison_deinit(&view->comparison);
+    profile_view_deinit(&view->before);
+    profile_view_deinit(&view->after);
+}
+
+struct error *shown_stack_fill(struct shown_stack *shown, const struct profile *profile,
+                               const struct selected_path *path, enum rows_grouping by)
+{
+    const struct profile_stack *stack =
+        by == ROWS_BY_CONTEXT && stack_is_borrowed(profile, path) ? NULL : path->stack;
+    size_t count;
+    const uint32_t *frames = profile_stack_frames(profile, stack, &count);
+    shown->frames.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_frame *frame = &profile->frames.items[frames[i]];
+        if (by != ROWS_BY_APP ||
+            (!frame->is_c && source_is_application(frame->file, profile->directory)))
+            TRY(VEC_PUSH(&shown->frames, frames[i]));
+    }
+    shown->is_cut = stack && stack->cut;
+    shown->needs_site = !shown->frames.count;
+    shown->root = NULL;
+    if (by == ROWS_BY_CONTEXT)
+        shown->root = path->site->context ? path->site->context : PROFILE_NO_CONTEXT;
+    if (by == ROWS_BY_APP && shown->needs_site &&
+        !source_is_application(path->site->file, profile->directory)) {
+        shown->root = stack ? NO_APPLICATION_LINE : NO_STACK_TAKEN;
+        shown->needs_site = false;
+    }
+    return NULL;
+}
+
+void shown_stack_deinit(struct shown_stack *shown)
+{
+    vec_deinit(&shown->frames);
 }
 
 char *title_of_frame(const struct profile *profile, const struct profile_frame *frame)

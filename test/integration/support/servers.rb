@@ -44,6 +44,12 @@ module Servers
     start(folder, /server listening/, "memcached", "-vv", "-l", "127.0.0.1", "-p", port.to_s)
   end
 
+  def redis(folder, port)
+    prepare(folder, "true")
+    start(folder, /Ready to accept/, "sh", "-c",
+          "exec redis-server --bind 127.0.0.1 --port #{port} --save '' >&2")
+  end
+
   def prepare(folder, *command)
     FileUtils.mkdir_p(folder, mode: 0o777)
     child = Child.new(*AS_USER, *command, chdir: folder)

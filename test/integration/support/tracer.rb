@@ -22,7 +22,7 @@ end
 # The base of tests of `memattach trace`.
 class TraceTest < SafetyTest
   def needs_servers
-    return if %w[/usr/sbin/mariadbd /usr/bin/unicorn].all? { File.exist?(_1) }
+    return if %w[/usr/sbin/mariadbd /usr/bin/unicorn /usr/bin/redis-server].all? { File.exist?(_1) }
 
     skip "the servers are large; `test/setup servers` installs them"
   end
