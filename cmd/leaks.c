@@ -69,8 +69,9 @@ static struct error *start_with(struct run_loop *loop, const struct probe_ops *p
     struct settings settings = targets_settings(loop->options);
     memset(settings.probes, 0, sizeof(settings.probes));
     settings.probes[0].ops = &objects_probe;
-    settings.probes[1].ops = probe;
-    settings.probes[2].ops = probe ? &appends_probe : NULL;
+    settings.probes[1].ops = &context_probe;
+    settings.probes[2].ops = probe;
+    settings.probes[3].ops = probe ? &appends_probe : NULL;
     session_release(&loop->session);
     TRY(session_create(&loop->session, &settings));
     return run_loop_start(loop, "wait at least 10 s, then press Ctrl-C for the verdict");

@@ -1,6 +1,7 @@
 #include "survivors.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
+#include "memattach/model/places.h"
 
 static struct error *add_site(struct census *census, struct paths *paths,
                               const struct profile_site *site)
@@ -32,7 +33,9 @@ struct error *survivors_take(struct census *census, struct paths *paths,
     AUTO(profile_release) struct profile *profile = NULL;
     attachment_measure_buffers(attachment);
     TRY(attachment_profile(attachment, TALLY_WHOLE, false, &profile));
-    VEC_EACH (site, &profile->sites)
+    AUTO(vec_deinit) struct site_list sites = {0};
+    TRY(places_as_sites(profile, &sites));
+    VEC_EACH (site, &sites)
         TRY(add_site(census, paths, site));
     return NULL;
 }

@@ -248,6 +248,19 @@ static const char *describe_limit(struct block *block, const struct finding *fin
                : limit;
 }
 
+static void add_contexts(struct block *card, const struct finding *finding)
+{
+    const char *text = "";
+    for (size_t i = 0; i < MIN(finding->contexts.count, PARTS_IN_TEXT); i++) {
+        const struct finding_context *context = &finding->contexts.items[i];
+        text = block_text(card, "%s%s%s", text, i ? ", " : "", context->name);
+        if (context->share < WHOLE_SHARE)
+            text = block_text(card, "%s (~%s)", text, figure_share(context->share).text);
+    }
+    if (*text)
+        add_block(card, BLOCK_PARAGRAPH, "Fed by: %s", text);
+}
+
 static void add_diagnosis(struct block *card, const struct verdict *verdict,
                           const struct finding *finding)
 {
@@ -264,6 +277,7 @@ static void add_diagnosis(struct block *card, const struct verdict *verdict,
                   finding->c_method ? finding->c_method : "");
     else if (finding->c_method)
         add_block(card, BLOCK_PARAGRAPH, "The blocks come from %s.", finding->c_method);
+    add_contexts(card, finding);
     if (finding->advice)
         add_block(card, BLOCK_PARAGRAPH, "Advice: %s", finding->advice);
 }

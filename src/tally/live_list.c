@@ -5,13 +5,26 @@
 struct lister {
     struct live_list *list;
     const struct tables *tables;
-    uint32_t *site_of_row; /* an index in the list's sites plus 1; 0 until the row is met */
+    uint32_t *site_of_row;    /* an index in the list's sites plus 1; 0 until the row is met */
+    struct intern_table keys; /* of the rows of those sites, without their contexts */
 };
+
+static void lister_deinit(struct lister *lister)
+{
+    free(lister->site_of_row);
+    intern_deinit(&lister->keys);
+}
 
 static struct error *add_site(struct lister *lister, uint32_t row)
 {
     struct live_list *list = lister->list;
-    const struct row_key *key = row_key_of(lister->tables, row);
+    struct row_key merged = *row_key_of(lister->tables, row), *key = &merged;
+    uint32_t id = 0;
+    merged.context = 0;
+    TRY(intern(&lister->keys, key, sizeof(*key), &id));
+    lister->site_of_row[row] = id + 1;
+    if (id < list->sites.count)
+        return NULL;
     const char *file =
         key->file || key->line ? text_of(lister->tables, key->file) : PROFILE_NO_FILE;
     struct live_site site = {.line = key->line, .type = key->type};
@@ -19,7 +32,6 @@ static struct error *add_site(struct lister *lister, uint32_t row)
     TRY(intern_string(&list->texts, text_of(lister->tables, key->class_name), &site.class_name));
     TRY(intern_string(&list->texts, text_of(lister->tables, key->library), &site.library));
     TRY(intern_string(&list->texts, text_of(lister->tables, key->function), &site.function));
-    lister->site_of_row[row] = (uint32_t)list->sites.count + 1;
     return VEC_PUSH(&list->sites, site);
 }
 
@@ -45,9 +57,8 @@ static struct error *add_region(struct lister *lister, const struct region *regi
 
 struct error *live_list_init(struct live_list *list, const struct tally *tally, bool with_objects)
 {
-    AUTO_FREE uint32_t *site_of_row = NULL;
-    TRY(ALLOCATE(site_of_row, tally->tables.rows.count));
-    struct lister lister = {list, &tally->tables, site_of_row};
+    AUTO(lister_deinit) struct lister lister = {.list = list, .tables = &tally->tables};
+    TRY(ALLOCATE(lister.site_of_row, tally->tables.rows.count));
     VEC_EACH (region, &tally->live.regions)
         if (with_objects && *region && (*region)->live)
             TRY(add_region(&lister, *region));

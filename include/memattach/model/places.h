@@ -19,3 +19,8 @@ struct places {
 /* `places` starts zeroed, and needs places_deinit() also after an error. */
 MUST_CHECK struct error *places_init(struct places *places, const struct profile *profile);
 void places_deinit(struct places *places);
+
+struct site_list VEC(struct profile_site);
+
+/* Appends a site with no context for each place. */
+MUST_CHECK struct error *places_as_sites(const struct profile *profile, struct site_list *sites);

@@ -82,6 +82,13 @@ struct finding_cause {
     const char *method; /* "" if it is not known */
 };
 
+/* A request or job that allocates what grows. */
+struct finding_context {
+    const char *name;
+    bool is_job;
+    double share; /* from 0 to 1; an estimate */
+};
+
 /* What a cache says of its own size. */
 struct cache_limit {
     const char *name; /* "@max_size"; null if it has none */
@@ -112,8 +119,9 @@ struct finding {
     double length_per_minute;
     double allocated_per_minute; /* of churn */
     struct finding_parts classes, sites;
-    struct VEC(struct profile_frame) stack;    /* innermost first */
-    struct VEC(struct size_history) histories; /* one for each process; may have no readings */
+    struct VEC(struct finding_context) contexts; /* the largest share first */
+    struct VEC(struct profile_frame) stack;      /* innermost first */
+    struct VEC(struct size_history) histories;   /* one for each process; may have no readings */
 
     /* The judge's working state, which is not saved. */
     uint32_t path;      /* in the evidence, or HEAP_NONE */

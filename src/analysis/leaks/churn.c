@@ -2,6 +2,7 @@
  */
 #include "judge.h"
 #include "memattach/model/counts.h"
+#include "memattach/model/places.h"
 
 #include <string.h>
 
@@ -62,7 +63,9 @@ struct error *find_churn(struct verdict *verdict)
 {
     const struct profile *profile = verdict->profile;
     AUTO(stack_index_deinit) struct stack_index stacks = {.profile = profile};
-    VEC_EACH (site, &profile->sites)
+    AUTO(vec_deinit) struct site_list sites = {0};
+    TRY(places_as_sites(profile, &sites));
+    VEC_EACH (site, &sites)
         if (is_short_lived(&site->counts, profile) && !is_kept_by_something(verdict, site))
             TRY(add_churn(verdict, site));
     VEC_EACH (finding, &verdict->findings) {

@@ -127,6 +127,7 @@ struct error *verdict_init(struct verdict *verdict, const struct evidence *evide
         TRY(add_process(verdict, evidence, &evidence->series.items[i], &has_readings[i]));
     TRY(find_churn(verdict));
     TRY(listing_finish(verdict, options));
+    TRY(find_contexts(verdict));
     TRY(join_outcomes(verdict, evidence, has_readings, options->subprocesses));
     if (verdict->rss_per_minute > 0)
         verdict->explained_share =

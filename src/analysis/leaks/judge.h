@@ -138,6 +138,9 @@ MUST_CHECK struct error *advise(struct judge *judge, struct finding *finding);
 /* churn.c: adds the lines that allocate most and keep nothing. */
 MUST_CHECK struct error *find_churn(struct verdict *verdict);
 
+/* contexts.c: names the requests and jobs that feed each finding. */
+MUST_CHECK struct error *find_contexts(struct verdict *verdict);
+
 /* listing.c: moves the findings of a process into the verdict. */
 MUST_CHECK struct error *listing_add(struct verdict *verdict, struct findings *findings);
 /* Sorts them, applies the options, sets each process's outcome, and drops what is not worth a

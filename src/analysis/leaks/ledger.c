@@ -1,6 +1,7 @@
 /* Accounts for the growth of Ruby's heap and malloc's memory that no leak explains. It is garbage,
  * or free space, or else it stays unknown. */
 #include "judge.h"
+#include "memattach/model/places.h"
 
 #define MOST_SITES 50
 /* Ruby lets this much gather from malloc before it starts a GC. */
@@ -140,10 +141,11 @@ static struct error *add_garbage_sites(struct judge *judge, struct finding *find
 static struct error *blame_busiest(struct stack_index *stacks, struct finding *finding)
 {
     const struct profile_site *best = NULL;
+    AUTO(vec_deinit) struct site_list sites = {0};
     if (stacks->profile)
-        VEC_EACH (site, &stacks->profile->sites)
-            best =
-                !best || site->counts.allocated_bytes > best->counts.allocated_bytes ? site : best;
+        TRY(places_as_sites(stacks->profile, &sites));
+    VEC_EACH (site, &sites)
+        best = !best || site->counts.allocated_bytes > best->counts.allocated_bytes ? site : best;
     if (!best)
         return NULL;
     struct origin_trace origin;

@@ -1,6 +1,7 @@
 /* Findings among the parts of RSS that neither Ruby's heap nor malloc has: compiled code, stacks
  * and other mappings. */
 #include "judge.h"
+#include "memattach/model/places.h"
 
 #include <string.h>
 
@@ -38,10 +39,11 @@ struct sizes allocator_sizes(const struct judge *judge)
 }
 
 /* The line that compiles most Ruby code, if that is at least one piece in each interval. */
-static const struct profile_site *busiest_compiler(const struct judge *judge)
+static const struct profile_site *busiest_compiler(const struct judge *judge,
+                                                   const struct site_list *sites)
 {
     const struct profile_site *best = NULL;
-    VEC_EACH (site, &judge->profile->sites) {
+    VEC_EACH (site, sites) {
         if (strcmp(site->class_name, "(imemo: iseq)") != 0)
             continue;
         best = !best || site->counts.allocated > best->counts.allocated ? site : best;
@@ -55,9 +57,11 @@ static struct error *judge_jit(struct judge *judge)
     const struct trend_clock *clock = &judge->memory.clock;
     struct sizes bytes = part_sizes(judge, RSS_JIT);
     enum trend trend = trend_of(clock, bytes.at, LEAST_JIT_BYTES);
-    const struct profile_site *site = busiest_compiler(judge);
     if (trend == TREND_BOUNDED)
         return NULL;
+    AUTO(vec_deinit) struct site_list sites = {0};
+    TRY(places_as_sites(judge->profile, &sites));
+    const struct profile_site *site = busiest_compiler(judge, &sites);
     struct finding *finding = NULL;
     TRY(finding_add(judge, KIND_JIT, site ? trend : TREND_UNSETTLED, &finding));
     finding->subject = "machine code from the JIT";

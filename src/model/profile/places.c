@@ -27,3 +27,16 @@ void places_deinit(struct places *places)
     free(places->next_site);
     *places = (struct places){0};
 }
+
+struct error *places_as_sites(const struct profile *profile, struct site_list *sites)
+{
+    AUTO(places_deinit) struct places places = {0};
+    TRY(places_init(&places, profile));
+    VEC_EACH (place, &places.list) {
+        struct profile_site site = profile->sites.items[place->first_site];
+        site.context = NULL;
+        site.counts = place->counts;
+        TRY(VEC_PUSH(sites, site));
+    }
+    return NULL;
+}

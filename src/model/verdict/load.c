@@ -126,6 +126,22 @@ static struct error *read_texts(const json_t *owner, const char *key, struct int
     return NULL;
 }
 
+static struct error *read_contexts(const json_t *json, struct intern_table *strings,
+                                   struct finding *finding)
+{
+    static const struct member members[] = {NEEDED(finding_context, name, MEMBER_TEXT), {0}};
+    const json_t *item;
+    EACH_ITEM (item, json, "contexts") {
+        TRY_APPEND(context, &finding->contexts);
+        TRY(members_from_json(members, item, strings, context));
+        context->is_job = !strcmp(text_at(item, "kind"), "job");
+        context->share = json_number_value(json_object_get(item, "share"));
+        if (context->share < 0 || context->share > 1)
+            return error_new("the share of a context is not between 0 and 1");
+    }
+    return NULL;
+}
+
 /* The first release saved none of this. */
 static struct error *read_diagnosis(const json_t *json, struct intern_table *strings,
                                     struct finding *finding)
@@ -147,6 +163,7 @@ static struct error *read_diagnosis(const json_t *json, struct intern_table *str
     if (*text_at(json, "advice"))
         TRY(text_from_json(json_object_get(json, "advice"), strings, &finding->advice));
     TRY(members_from_json(members, json, strings, finding));
+    TRY(read_contexts(json, strings, finding));
     return read_texts(json, "details", strings, &finding->details);
 }
 

@@ -27,6 +27,12 @@ static json_t *json_histories(const struct finding *finding)
                                json_history(history, holder_reading_members)));
 }
 
+static json_t *json_context(const struct finding_context *context)
+{
+    return json_pack("{sssosf}", "kind", context->is_job ? "job" : "request", "name",
+                     json_text(context->name), "share", context->share);
+}
+
 static json_t *json_diagnosis(const struct finding *finding)
 {
     json_t *json = json_pack("{sssososo}", "kind", finding_kind_names[finding->kind], "cause",
@@ -34,6 +40,8 @@ static json_t *json_diagnosis(const struct finding *finding)
                                                  : json_null(),
                              "advice", finding->advice ? json_text(finding->advice) : json_null(),
                              "details", JSON_LIST(detail, &finding->details, json_text(*detail)));
+    json =
+        json_with(json, "contexts", JSON_LIST(context, &finding->contexts, json_context(context)));
     if (finding->limit.name)
         json = json_joined(json, json_pack("{sosb}", "limit",
                                            members_to_json(limit_members, &finding->limit),

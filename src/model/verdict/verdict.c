@@ -122,6 +122,7 @@ void finding_deinit(struct finding *finding)
     vec_deinit(&finding->classes);
     vec_deinit(&finding->sites);
     vec_deinit(&finding->stack);
+    vec_deinit(&finding->contexts);
     vec_deinit(&finding->details);
 }
 
