@@ -247,7 +247,7 @@ const struct option_row option_rows[] = {
      "--no-snapshot`, before each measurement. Snapshots never include garbage, and ignore this.",
      option_flag, FIELD(gc), NULL},
     {"requests", 0, NULL, "trace",
-     "Write a line for each Rack request as it ends, and a summary by endpoint.", option_flag,
+     "Write a line for each request or job as it ends, and a summary by endpoint.", option_flag,
      FIELD(requests), NULL},
     {"summary", 0, "FILE", "trace",
      "With --requests, write the summary to this file, as JSON if the name ends in .json. Default: "

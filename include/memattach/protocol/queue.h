@@ -17,7 +17,6 @@
 
 #define LEAST_GAP 256
 #define MOST_GAP 0x8000
-#define COARSE_GAP 0x40000 /* with --sample */
 #define BYTES_PER_GAP_BYTE 512
 
 /* The mean gap between two sampled bytes grows with the bytes so far. So a short profile is as

@@ -4,6 +4,7 @@
 #include "agent.h"
 
 #define LARGE_BYTES (2 * MOST_GAP)
+#define COARSE_GAP 0x40000
 #define GAPS_PER_STACK 16
 
 #define SEARCHED_WORDS 160

@@ -44,7 +44,6 @@ static double variance_of(struct measure measure, enum rows_order order)
         double gap =
             (double)MAX(sample_gap_after(all->allocated_owned_bytes),
                         MIN(all->allocated_owned_bytes / MAX(all->byte_samples, 1), MOST_GAP));
-        gap = profile->sample_rate > 1 ? COARSE_GAP : gap;
         bool divides_owned = measure.estimated && profile->sample_rate <= 1;
         double each =
             ((double)counts->allocated_bytes + (divides_owned ? owned : 0)) / fmax(objects, 1);
