@@ -74,9 +74,9 @@ static void a_line_has_one_rate_over_its_contexts(void **state)
     add_site(profile, "/srv/app/a.rb", 1, "String", counts_of(500, 0));
     must(profile_text(profile, "MailJob", &profile->sites.items[1].context));
     must(dashboard_feed(dashboard, profile, 1));
-    assert_string_equal(line_of(dashboard, 4), "> 530 530 0 0 B ________ String a.rb:1");
+    assert_string_equal(line_of(dashboard, 4), "> 530 530 0 0 B __ String a.rb:1");
     type(dashboard, "cf");
-    assert_string_equal(line_of(dashboard, 4), "> 500 500 0 0 B ________ String a.rb:1");
+    assert_string_equal(line_of(dashboard, 4), "> 500 500 0 0 B __ String a.rb:1");
 }
 
 static void a_leak_tops_the_trend_above_a_full_cache_and_old_garbage(void **state)
@@ -184,7 +184,7 @@ static void check_canvas(const struct canvas *canvas)
 
 static void any_keys_at_any_size_give_only_text_within_the_edges(void **state)
 {
-    static const char keys[] = "\n\n\n\t\033\033\033wwsg<?/pofjkn";
+    static const char keys[] = "\n\n\n\t\033\033\033wwsg<?/pofjkncm";
     AUTO(dashboard_release) struct dashboard *dashboard = new_dashboard();
     must(dashboard_feed(dashboard, shop(1), 1));
     for (unsigned round = 2, seed = 1; round < 4000; round++) {

@@ -11,6 +11,9 @@
 #define LEAST_SHARE 0.01
 #define LEAST_OBJECTS_A_RUN 0.5
 #define LEAST_BYTES_A_RUN 64
+/* Some lines allocate more or less with each GC. Where no context has changed, a row must have
+ * this share of all. */
+#define LEAST_SHARE_OF_ALL 0.001
 
 #define FIELDS (sizeof(struct profile_counts) / sizeof(uint64_t))
 
@@ -251,12 +254,15 @@ bool context_has_changed(const struct comparison *comparison, const struct conte
 /* A row may belong to any of the contexts, so the one with the fewest runs sets the least change.
  */
 static bool is_notable(const struct comparison *comparison, const struct change *change,
-                       double fewest_runs, enum rows_order order)
+                       double fewest_runs, bool is_steady, enum rows_order order)
 {
     struct measure before = {&comparison->before, change->before, change->estimated, 1};
     struct measure after = {&comparison->after, change->after, change->estimated, 1};
     double least =
         fewest_runs * (order_is_of_bytes(order) ? LEAST_BYTES_A_RUN : LEAST_OBJECTS_A_RUN);
+    if (is_steady)
+        least = fmax(least,
+                     (double)counts_weight(&comparison->before.totals, order) * LEAST_SHARE_OF_ALL);
     return fabs(sure_change(before, after, order)) >
            fmax(least, amount_of(before, order) * LEAST_SHARE);
 }
@@ -266,14 +272,16 @@ struct error *comparison_changes(const struct comparison *comparison, enum rows_
 {
     TRY(changes_init(changes, &comparison->before, &comparison->after, by, order));
     uint64_t fewest = UINT64_MAX;
+    bool is_steady = true;
     for (size_t i = 0; i < comparison->compared; i++) {
         const struct context_change *context = &comparison->contexts.items[i];
         fewest = MIN(fewest, MIN(context->runs_before, context->runs_after));
+        is_steady &= !context_has_changed(comparison, context);
     }
     size_t kept = 0;
     VEC_EACH (change, &changes->list)
-        if (is_notable(comparison, change, (double)fewest, ROWS_MOST_ALLOCATED) ||
-            is_notable(comparison, change, (double)fewest, ROWS_MOST_ALLOCATED_BYTES))
+        if (is_notable(comparison, change, (double)fewest, is_steady, ROWS_MOST_ALLOCATED) ||
+            is_notable(comparison, change, (double)fewest, is_steady, ROWS_MOST_ALLOCATED_BYTES))
             changes->list.items[kept++] = *change;
     changes->list.count = kept;
     return NULL;
