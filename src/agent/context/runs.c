@@ -87,8 +87,8 @@ void end_run(struct thread_track *thread, uint32_t number)
 
 bool run_has_frame(const struct run *run, uint64_t context)
 {
-    uint64_t innermost = WORD(context + CONTEXT_FRAME);
-    return WORD(context + CONTEXT_STACK) == run->stack && innermost && innermost <= run->frame &&
+    uint64_t innermost = context ? WORD(context + CONTEXT_FRAME) : 0;
+    return innermost && WORD(context + CONTEXT_STACK) == run->stack && innermost <= run->frame &&
            run->frame < frames_end(context);
 }
 
@@ -177,7 +177,8 @@ static __attribute__((noinline)) void begin_run(struct thread_track *thread, str
     uint32_t host = thread->owns_run ? 0 : run_of(thread->host_context);
     if (host && env_at && context_state.runs[host - 1].identity == WORD(env_at))
         return; /* a middleware has passed the request on to a Fiber */
-    end_runs_on_stack(thread, WORD(context + CONTEXT_STACK));
+    uint64_t stack = WORD(context + CONTEXT_STACK);
+    end_runs_on_stack(thread, stack);
     uint32_t number = take_number();
     if (number == RING_RUNS) {
         if (context_config.has_records)
@@ -188,7 +189,7 @@ static __attribute__((noinline)) void begin_run(struct thread_track *thread, str
         (void)__sync_bool_compare_and_swap(&context_state.runs_used, used, number + 1);
 
     struct run *run = &context_state.runs[number];
-    *run = (struct run){.stack = WORD(context + CONTEXT_STACK),
+    *run = (struct run){.stack = stack,
                         .frame = entry->frame,
                         .iseq = iseq,
                         .body = WORD(iseq + ISEQ_BODY),

@@ -173,7 +173,8 @@ static struct error *link_stacks(struct profile *profile)
     VEC_EACH (stack, &profile->stacks) {
         uint64_t key[] = {stack->site, (uintptr_t)stack->saved_context};
         uint32_t id = 0;
-        stack->site = intern_find(&keys, key, sizeof(key), &id) ? sites.items[id] : UINT32_MAX;
+        bool is_known = intern_find(&keys, key, sizeof(key), &id) && id < sites.count;
+        stack->site = is_known ? sites.items[id] : UINT32_MAX;
         stack->saved_context = NULL;
     }
     return NULL;
