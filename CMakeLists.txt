@@ -93,6 +93,7 @@ foreach(folder
     target
     snapshot
     leaks
+    watch
     cli)
   add_subdirectory(src/${folder})
 endforeach()

@@ -5,6 +5,7 @@
 #include "memattach/base/text.h"
 #include "memattach/target/listing.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static const char bash_script[] = "# Completion of memattach for bash.\n"
@@ -150,7 +151,7 @@ static struct error *complete_value(const struct option_row *row, const struct c
                                     const char *typed)
 {
     puts(strcmp(row->value, "FILE") ? "words" : "files");
-    if (strchr(row->value, '|'))
+    if (strchr(row->value, '|') && islower((unsigned char)*row->value)) /* not SIZE|PERCENT */
         offer_choices(typed, option_value_for(row, command).text);
     return strcmp(row->value, "PID") ? NULL : offer_pids(typed);
 }

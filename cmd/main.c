@@ -5,14 +5,15 @@
 #include <signal.h>
 
 extern const struct command profile_command, detach_command, list_command, check_command,
-    run_command, explain_command, leaks_command, heap_command, why_command, trace_command,
-    report_command, diff_command, completion_command, help_command;
+    run_command, explain_command, leaks_command, watch_command, heap_command, why_command,
+    trace_command, report_command, diff_command, completion_command, help_command;
 
 /* In the order of --help. */
 const struct command *const commands[] = {
-    &profile_command, &detach_command, &list_command,       &check_command, &run_command,
-    &explain_command, &leaks_command,  &heap_command,       &why_command,   &trace_command,
-    &report_command,  &diff_command,   &completion_command, &help_command,  NULL};
+    &profile_command, &detach_command,     &list_command,  &check_command,
+    &run_command,     &explain_command,    &leaks_command, &watch_command,
+    &heap_command,    &why_command,        &trace_command, &report_command,
+    &diff_command,    &completion_command, &help_command,  NULL};
 
 static struct error *run(struct options *options, int argc, char **argv, int *status)
 {
@@ -22,7 +23,8 @@ static struct error *run(struct options *options, int argc, char **argv, int *st
     } else if (options->version) {
         puts("memattach " MEMATTACH_VERSION);
     } else {
-        TRY(output_check(options));
+        if (!options->command->writes_folder)
+            TRY(output_check(options));
         TRY(options->command->run(options, status));
     }
     return output_flush(stdout, "standard output");

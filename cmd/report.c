@@ -3,6 +3,7 @@
 #include "memattach/cli/output.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/render/incident.h"
 #include "memattach/render/render.h"
 
 static struct error *report_profiles(const struct options *options, struct input *first)
@@ -38,15 +39,31 @@ static struct error *report_snapshot(const struct options *options, struct input
     return output_commit(&output);
 }
 
+static struct error *check_shown_whole(const struct options *options, const char *what)
+{
+    const struct report_options *report = &options->report;
+    if (!(TEXT_JSON_OR_HTML & FORMAT_BIT(report->format)) || report->focus || report->ignore ||
+        report->by != ROWS_BY_DEFAULT)
+        return error_of(ERROR_USAGE, "%s can only be shown whole, as text, JSON or HTML", what);
+    return NULL;
+}
+
+static struct error *report_incident(const struct options *options, struct input *input)
+{
+    AUTO(output_deinit) struct output output = {0};
+    AUTO(incident_deinit) struct incident incident = {0};
+    TRY(check_shown_whole(options, "an incident"));
+    TRY(input_read_incident(input, &incident));
+    TRY(output_open(&output, options, incident.pid, incident.time));
+    TRY(render_incident(output.file, &incident, &output.report));
+    return output_commit(&output);
+}
+
 static struct error *report_verdict(const struct options *options, struct input *input)
 {
     AUTO(output_deinit) struct output output = {0};
     AUTO(verdict_deinit) struct verdict verdict = {0};
-    const struct report_options *report = &options->report;
-    if (!(TEXT_JSON_OR_HTML & FORMAT_BIT(report->format)) || report->focus || report->ignore ||
-        report->by != ROWS_BY_DEFAULT)
-        return error_of(ERROR_USAGE,
-                        "a saved leak verdict can only be shown whole, as text, JSON or HTML");
+    TRY(check_shown_whole(options, "a saved leak verdict"));
     TRY(input_read_verdict(input, &verdict));
     TRY(output_open(&output, options, 0, clock_wall()));
     if (!options->top_given) /* the saved verdict was already limited by --top */
@@ -60,6 +77,8 @@ static struct error *run_report(struct options *options, int *status)
     (void)status;
     AUTO(input_close) struct input first = {0};
     TRY(input_open(&first, options->operands.items[0]));
+    if (first.is_incident && options->operands.count == 1)
+        return report_incident(options, &first);
     if (first.is_verdict && options->operands.count == 1)
         return report_verdict(options, &first);
     return first.is_snapshot ? report_snapshot(options, &first) : report_profiles(options, &first);
@@ -68,12 +87,13 @@ static struct error *run_report(struct options *options, int *status)
 const struct command report_command = {
     .name = "report",
     .synopsis = "[OPTIONS] FILE...",
-    .summary = "show saved profiles, a snapshot or a leak verdict",
+    .summary = "show saved profiles, a snapshot, a leak verdict or an incident",
     .description =
         "Reads files that were saved as JSON, gzipped or not; - is standard input. Several "
         "profiles are added up, and consecutive intervals of one run are joined. For a snapshot, "
         "from `memattach heap` or ObjectSpace.dump_all, it shows which holders and classes have "
-        "the most bytes. It also shows a verdict saved by `memattach leaks`.",
+        "the most bytes. It also shows a verdict saved by `memattach leaks`, and an incident saved "
+        "by `memattach watch`.",
     .examples =
         {
             {"memattach report web.json --by stack --sort live",

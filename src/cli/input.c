@@ -43,7 +43,9 @@ struct error *input_open(struct input *input, const char *path)
     input->fd = fd;
     fd = -1;
     input->is_snapshot = heap_file_is_snapshot(input->file);
-    input->is_verdict = !input->is_snapshot && verdict_file_is_next(input->file);
+    input->is_incident = !input->is_snapshot && incident_file_is_next(input->file);
+    input->is_verdict =
+        !input->is_snapshot && !input->is_incident && verdict_file_is_next(input->file);
     /* Other errors are left to the readers, which can name the line. */
     int code;
     (void)gzerror(input->file, &code);
@@ -57,12 +59,18 @@ void input_close(struct input *input)
     input->file = NULL;
 }
 
-static struct error *refuse_verdict(const struct input *input)
+static struct error *refuse_report(const struct input *input)
 {
-    return input->is_verdict
-               ? named(input, error_of(ERROR_USAGE, "it is a leak verdict, which only `memattach "
-                                                    "report` reads, one at a time"))
-               : NULL;
+    if (!input->is_verdict && !input->is_incident)
+        return NULL;
+    return named(input, error_of(ERROR_USAGE,
+                                 "it is %s, which only `memattach report` reads, one at a time",
+                                 input->is_verdict ? "a leak verdict" : "an incident"));
+}
+
+struct error *input_read_incident(struct input *input, struct incident *incident)
+{
+    return named(input, incident_load(input->file, incident));
 }
 
 struct error *input_read_verdict(struct input *input, struct verdict *verdict)
@@ -100,7 +108,7 @@ static struct error *mask_profile(struct profile *profile)
 
 struct error *input_read_profiles(struct input *input, bool strings, struct profile_list *profiles)
 {
-    TRY(refuse_verdict(input));
+    TRY(refuse_report(input));
     if (input->is_snapshot)
         return named(
             input,
@@ -116,7 +124,7 @@ struct error *input_read_profiles(struct input *input, bool strings, struct prof
 
 struct error *input_read_heap(struct input *input, bool strings, struct heap *heap)
 {
-    TRY(refuse_verdict(input));
+    TRY(refuse_report(input));
     PROGRESS(progress, "reading %s", name_of(input));
     progress_follow(&progress, input->fd);
     struct error *error = heap_file_read(input->file, strings, heap);

@@ -95,6 +95,28 @@ static struct error *option_percent(const struct option_row *row, const char *te
     return NULL;
 }
 
+static struct error *option_positive_size(const struct option_row *row, const char *text,
+                                          void *field)
+{
+    TRY(option_size(row, text, field));
+    return *(uint64_t *)field ? NULL : refuse(row, text, "a size above 0");
+}
+
+static struct error *option_size_or_share(const struct option_row *row, const char *text,
+                                          void *field)
+{
+    struct size_or_share *limit = field;
+    char *unit;
+    double percent = strtod(text, &unit);
+    *limit = (struct size_or_share){0};
+    if (unit == text + strspn(text, DIGITS ".") && !strcmp(unit, "%") && percent > 0 &&
+        percent <= 100)
+        limit->share = percent / 100;
+    else if (!succeeded(option_positive_size(row, text, &limit->bytes)))
+        return refuse(row, text, "a size such as 1.5G, or a percentage up to 100%");
+    return NULL;
+}
+
 /* The position of `word` among the words of `list`, which spaces or bars separate; else -1. */
 static int position_in(const char *list, const char *word)
 {
@@ -169,17 +191,17 @@ static struct error *option_pids(const struct option_row *row, const char *text,
 
 /* In the order of --help. */
 const struct option_row option_rows[] = {
-    {"pid", 'p', "PID", "profile detach check heap explain leaks why trace",
+    {"pid", 'p', "PID", "profile detach check heap explain leaks watch why trace",
      "The process to attach to; may be repeated. Default: the only visible Ruby process.",
      option_pids, FIELD(pids), NULL},
-    {"duration", 'd', "TIME", "profile run heap leaks why trace",
+    {"duration", 'd', "TIME", "profile run heap leaks watch why trace",
      "Profile for this long: 15, 0.5, 90s, 10m, 2h. Default: until q, Ctrl-C, SIGTERM, SIGHUP or "
      "the process exits.",
      option_time, FIELD(duration), NULL},
     {"interval", 0, "TIME", "profile run",
      "Write a profile this often, without detaching. The name given to -o must contain %t.",
      option_time, FIELD(interval), NULL},
-    {"subprocesses", 's', NULL, "profile run explain leaks trace",
+    {"subprocesses", 's', NULL, "profile run explain leaks watch trace",
      "Include Ruby child processes at any depth, also those forked later.", option_flag,
      FIELD(subprocesses), NULL},
     {"top", 'n', "N", "profile run report diff explain leaks why trace",
@@ -209,9 +231,9 @@ const struct option_row option_rows[] = {
      "profile run report diff list check heap explain leaks why trace",
      "The output format. Default: from the extension of the file given to -o, else text.",
      option_choice, FIELD(report.format), NULL},
-    {"output", 'o', "FILE", "profile run report diff list check heap explain leaks why trace",
+    {"output", 'o', "FILE", "profile run report diff list check heap explain leaks watch why trace",
      "The file to write. In the name, %p is the PID, %t the time and %% a percent sign. Default: "
-     "standard output.",
+     "standard output. For `watch`, the folder of incidents.",
      option_text, FIELD(output), NULL},
     {"native", 0, NULL, "profile run check leaks",
      "Also track malloc and free, by library and Ruby line, and show what RSS consists of. `leaks` "
@@ -234,11 +256,12 @@ const struct option_row option_rows[] = {
      "Send every allocation through the allocator's slow path instead of hooking the fast one. The "
      "counts are the same, and the overhead is higher.",
      option_flag, FIELD(slow_path), NULL},
-    {"no-snapshot", 0, NULL, "explain leaks",
+    {"no-snapshot", 0, NULL, "explain leaks watch",
      "Take no snapshots, and so avoid their pauses. The report then cannot say what holds the "
      "objects, and a leak verdict needs three major GCs.",
      option_flag, FIELD(no_snapshot), NULL},
-    {"strings", 0, NULL, "profile run report diff list detach check heap explain leaks why trace",
+    {"strings", 0, NULL,
+     "profile run report diff list detach check heap explain leaks watch why trace",
      "Show text that may be secret: do not mask command lines and request paths, and include the "
      "contents of Strings in snapshots.",
      option_flag, FIELD(strings), NULL},
@@ -246,6 +269,23 @@ const struct option_row option_rows[] = {
      "Force a major GC before each report, so that old garbage is not counted as live; with `leaks "
      "--no-snapshot`, before each measurement. Snapshots never include garbage, and ignore this.",
      option_flag, FIELD(gc), NULL},
+    {"all", 0, NULL, "watch", "Watch every Ruby process that is or becomes visible.", option_flag,
+     FIELD(all), NULL},
+    {"jump", 0, "SIZE", "watch",
+     "A rise of RSS within a minute that is an incident. Default: 64M, or 7% of RSS if that is "
+     "more.",
+     option_positive_size, FIELD(jump), NULL},
+    {"limit", 0, "SIZE|PERCENT", "watch",
+     "The RSS, or the share of the cgroup's memory limit, that is an incident.",
+     option_size_or_share, FIELD(limit), "90%"},
+    {"growth", 0, "TIME", "watch",
+     "Run `leaks` on a process once its RSS has grown steadily for this long.", option_time,
+     FIELD(growth), "5m"},
+    {"keep", 0, "SIZE", "watch", "Delete the oldest incidents in the folder beyond this much.",
+     option_positive_size, FIELD(keep), "100M"},
+    {"exec", 0, "COMMAND", "watch",
+     "Run this after each incident, with the path of its JSON file as one more argument.",
+     option_text, FIELD(exec), NULL},
     {"requests", 0, NULL, "trace",
      "Write a line for each request or job as it ends, and a summary by endpoint.", option_flag,
      FIELD(requests), NULL},
@@ -253,7 +293,7 @@ const struct option_row option_rows[] = {
      "With --requests, write the summary to this file, as JSON if the name ends in .json. Default: "
      "after the requests, or to standard error if they are JSON.",
      option_text, FIELD(summary), NULL},
-    {"allow-seccomp", 0, NULL, "profile run detach check heap explain leaks why trace",
+    {"allow-seccomp", 0, NULL, "profile run detach check heap explain leaks watch why trace",
      "Attach even if the process has a seccomp filter that memattach cannot check, as happens from "
      "another container. A filter that forbids memattach's system calls may kill the process.",
      option_flag, FIELD(allow_seccomp), NULL},

@@ -21,6 +21,8 @@ struct parser {
 struct option_value option_value_for(const struct option_row *row, const struct command *command)
 {
     struct option_value value = {""};
+    if (row->letter == 'o' && command->writes_folder)
+        return (struct option_value){"FOLDER"};
     unsigned wanted = row->letter == 'f' ? command->formats | FORMAT_BIT(REPORT_TEXT) : UINT_MAX;
     for (const char *word = row->value; *word; wanted >>= 1) {
         size_t length = strcspn(word, "|"), used = strlen(value.text);

@@ -205,6 +205,14 @@ struct error *output_create(struct output *output, const char *pattern, int pid,
     return open_temporary(output, &destination);
 }
 
+struct error *output_replace(struct output *output, const char *pattern)
+{
+    AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;
+    TRY(choose_path(pattern, 0, 0, &output->path));
+    TRY(about(output, destination_find(&destination, output->path, KEEP_LAST_LINK)));
+    return open_temporary(output, &destination);
+}
+
 bool output_is_a_file(const struct options *options)
 {
     AUTO(destination_deinit) struct destination destination = DESTINATION_NONE;

@@ -77,10 +77,21 @@ int survey_owner(const struct survey *survey, const struct process *process)
     return owner;
 }
 
-void survey_ask_to_finish(const struct survey *survey, const struct process *process)
+bool survey_owner_yields(const struct survey *survey, const struct process *process)
+{
+    struct shared_header shared;
+    VEC_EACH (journal, &survey->journals)
+        if (journal_owner(journal, &process->memory))
+            return memory_read(&process->memory, journal->header.shared, &shared, sizeof(shared)) &&
+                   shared.yields == WATCH_MARK;
+    return false;
+}
+
+void survey_ask(const struct survey *survey, const struct process *process,
+                enum profiler_request request)
 {
     VEC_EACH (journal, &survey->journals)
         if (journal_owner(journal, &process->memory))
             process_write(process, journal->header.shared + offsetof(struct shared_header, finish),
-                          &(uint32_t){1}, sizeof(uint32_t));
+                          &(uint32_t){request}, sizeof(uint32_t));
 }

@@ -62,7 +62,8 @@ bool journal_is_in(const struct journal *journal, const struct memory *memory)
 int journal_owner(const struct journal *journal, const struct memory *memory)
 {
     struct shared_header shared;
-    bool alive = memory_read(memory, journal->header.shared, &shared, sizeof(shared)) &&
+    bool alive = memory_read(memory, journal->header.shared, &shared,
+                             offsetof(struct shared_header, yields)) &&
                  shared.cookie == journal->header.cookie && !(shared.owner & FUTEX_OWNER_DIED);
     return alive ? (int)(shared.owner & FUTEX_TID_MASK) : 0;
 }

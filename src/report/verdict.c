@@ -3,6 +3,7 @@
 #include "memattach/model/source.h"
 #include "memattach/report/facts.h"
 #include "profile/parts.h"
+#include "verdict_parts.h"
 
 #include <math.h>
 
@@ -191,21 +192,22 @@ static void add_parts(struct block *parent, const struct verdict *verdict,
     }
 }
 
-/* Text has the innermost Ruby frames, and then those of the application. A page can show all. */
-static void add_stack(struct block *card, const struct verdict *verdict,
-                      const struct finding *finding)
+void add_stack(struct block *card, const char *directory, const struct profile_frame *frames,
+               size_t count)
 {
     struct block *table = add_container(only_in(card, IN_TEXT), BLOCK_TABLE);
-    VEC_EACH (frame, &finding->stack) {
-        const char *place = place_of(card, verdict, frame->file, frame->line);
-        bool is_own = source_of(frame->file, verdict->directory).origin == SOURCE_APPLICATION;
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_frame *frame = &frames[i];
+        struct source source = source_of(frame->file, directory);
+        const char *place = block_text(card, "%s:%u", source.short_path, frame->line);
+        bool is_own = source.origin == SOURCE_APPLICATION;
         size_t most = is_own ? FRAMES_IN_TEXT : INNERMOST_FRAMES;
         if (!frame->is_c && table->table.row_count < most) {
             table_row(table, false);
             cell_text(table, "Stack", COLUMN_NAME, "%s", frame->method);
             cell_text(table, "", COLUMN_NAME, "%s", place);
         }
-        if (card->media & IN_HTML && frame < finding->stack.items + MOST_FRAMES_IN_PAGE) {
+        if (card->media & IN_HTML && i < MOST_FRAMES_IN_PAGE) {
             struct block *block = add_block(card, BLOCK_FRAME, "%s", frame->method);
             block->detail = place;
             block->is_prominent = is_own;
@@ -310,7 +312,7 @@ static void add_suspect(struct block *parent, const struct verdict *verdict,
                   grows_in_place ? " It grows in place, with no new object." : "");
     add_diagnosis(card, verdict, finding);
     add_parts(grows_in_place ? only_in(card, IN_HTML) : card, verdict, finding);
-    add_stack(card, verdict, finding);
+    add_stack(card, verdict->directory, finding->stack.items, finding->stack.count);
     struct block *chart = add_chart(card, "Size", processes);
     VEC_EACH (history, &finding->histories)
         add_line(chart, history, processes > 1, false);
@@ -372,7 +374,7 @@ static void add_findings(struct block *root, const struct verdict *verdict, size
                   figure_count(left_out).text);
 }
 
-static void add_rss_parts(struct block *root, const struct verdict *verdict)
+const char *rss_part_name(enum rss_part part)
 {
     static const char *const names[] = {[RSS_HEAP_PAGES] = "Ruby's heap pages",
                                         [RSS_MALLOC_USED] = "In use from malloc",
@@ -381,6 +383,11 @@ static void add_rss_parts(struct block *root, const struct verdict *verdict)
                                         [RSS_STACKS] = "Stacks",
                                         [RSS_FILES] = "Mapped files",
                                         [RSS_OTHER] = "Other mappings"};
+    return names[part];
+}
+
+static void add_rss_parts(struct block *root, const struct verdict *verdict)
+{
     if (!verdict->parts_known || !verdict->memory.rss_bytes)
         return;
     add_block(only_in(root, IN_HTML), BLOCK_HEADING, "Parts of RSS");
@@ -392,7 +399,7 @@ static void add_rss_parts(struct block *root, const struct verdict *verdict)
         table_row(table, false);
         cell_bytes(table, "At the end", bytes);
         cell_number(table, "Bytes/min", UNIT_BYTES_CHANGE, round(verdict->part_per_minute[part]));
-        cell_text(table, "Part", COLUMN_NAME, "%s", names[part]);
+        cell_text(table, "Part", COLUMN_NAME, "%s", rss_part_name(part));
     }
 }
 
@@ -425,13 +432,19 @@ static void add_profile(struct block *page, const struct profile *profile)
         add_profile_page(page, &view);
 }
 
-void view_verdict(struct block *root, const struct verdict *verdict,
-                  const struct report_options *options)
+void add_verdict(struct block *root, const struct verdict *verdict,
+                 const struct report_options *options)
 {
     size_t count = verdict->findings.count;
     add_summary(root, verdict);
     add_findings(root, verdict, root->media & IN_HTML ? count : rows_shown(options, count));
     add_rss_parts(root, verdict);
+}
+
+void view_verdict(struct block *root, const struct verdict *verdict,
+                  const struct report_options *options)
+{
+    add_verdict(root, verdict, options);
     struct block *page = only_in(root, IN_HTML);
     if (page->media && verdict->profile)
         add_profile(page, verdict->profile);

@@ -1,4 +1,5 @@
 #include "attachment_state.h"
+#include "handover.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/children.h"
@@ -50,6 +51,18 @@ static struct error *clean_up(struct attachment *attachment, bool *found)
     return error;
 }
 
+/* A watch takes the process back once we are done. False if it has none, or one that is stopped. */
+static bool borrow_from_watch(const struct attachment *attachment)
+{
+    const struct survey *survey = &attachment->plan.survey;
+    const struct process *process = &attachment->process;
+    bool stopped = false;
+    return !attachment->settings.keeps_watch && survey_owner_yields(survey, process) &&
+           succeeded(
+               handover_request(survey, process, &attachment->settings, REQUEST_YIELD, &stopped)) &&
+           !stopped;
+}
+
 static struct error *make_plan(struct attachment *attachment)
 {
     struct plan *plan = &attachment->plan;
@@ -57,6 +70,10 @@ static struct error *make_plan(struct attachment *attachment)
     for (int tries = 1;; tries++) {
         plan_deinit(plan);
         struct error *error = plan_make(plan, process, &attachment->settings);
+        if (error && tries < TRY_LIMIT && borrow_from_watch(attachment)) {
+            error_destroy(error);
+            continue;
+        }
         if (!awaits_retry(error, tries))
             return error;
         if (survey_is_clean(&plan->survey))
@@ -112,6 +129,7 @@ static struct error *start_probes(struct attachment *attachment, const struct tr
         if (probe->ops->start)
             TRY(probe->ops->start(probe, tracee));
     }
+    injection->shared->yields = attachment->settings.keeps_watch ? WATCH_MARK : 0;
     take_vm_readings(attachment, &attachment->status.latest);
     return NULL;
 }
@@ -173,6 +191,8 @@ struct error *attachment_start(struct attachment *attachment)
                       sizeof(attachment->status.command));
     proc_read_link(pid, "cwd", attachment->status.directory, sizeof(attachment->status.directory));
     survey_deinit(&attachment->plan.survey);
+    if (attachment->settings.keeps_watch)
+        image_forget_code(&attachment->plan.ruby.image);
     add_moment(attachment, true);
     return NULL;
 }
@@ -195,7 +215,7 @@ bool attachment_is_patched(const struct attachment *attachment)
            !process_has_exited(&attachment->process);
 }
 
-bool attachment_is_asked_to_finish(const struct attachment *attachment)
+enum profiler_request attachment_request(const struct attachment *attachment)
 {
     return __atomic_load_n(&attachment->plan.injection.shared->finish, __ATOMIC_RELAXED);
 }
@@ -248,7 +268,7 @@ static enum profile_ending ending_without_patches(const struct attachment *attac
 {
     if (is_exiting(&attachment->process))
         return PROFILE_EXITED;
-    return attachment_is_asked_to_finish(attachment) ? PROFILE_RESTORED : PROFILE_EXECED;
+    return attachment_request(attachment) ? PROFILE_RESTORED : PROFILE_EXECED;
 }
 
 /* Patches that we may no longer read are still there, unless it runs another program, as it does

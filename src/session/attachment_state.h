@@ -46,11 +46,8 @@ MUST_CHECK struct error *attachment_create(struct attachment **attachment, struc
                                            const struct settings *settings);
 /* Every hook is live once this succeeds. An error says whether the process was changed. */
 MUST_CHECK struct error *attachment_start(struct attachment *attachment);
-/* Whether `memattach detach` has asked for that. */
-bool attachment_is_asked_to_finish(const struct attachment *attachment);
 /* Restores the process and those that it forked, and reads the last events. */
 MUST_CHECK struct error *attachment_finish(struct attachment *attachment);
-void attachment_destroy(struct attachment *attachment);
 
 /* readings.c */
 

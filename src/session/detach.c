@@ -1,9 +1,9 @@
 #include "memattach/session/detach.h"
-#include "family.h"
 #include "handover.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/children.h"
 #include "memattach/inject/removal.h"
+#include "memattach/session/family.h"
 #include "retry.h"
 
 #include <math.h>
@@ -55,7 +55,7 @@ static struct error *detach_once(const struct process *process, const struct set
     TRY(take_steady_survey(&survey, process));
     int owner = survey_owner(&survey, process);
     if (owner)
-        TRY(handover_request(&survey, process, settings, &removal.despite_owner));
+        TRY(handover_request(&survey, process, settings, REQUEST_FINISH, &removal.despite_owner));
     if (removal.despite_owner)
         settings->notify("the memattach with PID %d is stopped and does not respond, so this one "
                          "takes over",

@@ -6,6 +6,7 @@
 /* The fastest target fills a sixth of the ring in the longest delay. A smaller ring shortens it. */
 #define SHORTEST_DELAY 0.001
 #define LONGEST_DELAY 0.01
+#define LONGEST_DELAY_OF_WATCH 0.05 /* whose samples are few */
 /* Few enough to be still in a cache when they are read, and when their blocks are used again. */
 #define BYTES_PER_DRAIN (256 << 10)
 
@@ -13,19 +14,20 @@ static double drain_all(void *argument)
 {
     struct drainer *drainer = argument;
     uint64_t most = 0;
-    double longest = LONGEST_DELAY;
+    double longest = drainer->longest_delay;
     VEC_EACH (attachment, &drainer->attachments) {
         uint64_t bytes = attachment_drain(*attachment);
         most = MAX(most, bytes);
-        longest = MIN(longest, LONGEST_DELAY * (*attachment)->plan.budget.share);
+        longest = MIN(longest, drainer->longest_delay * (*attachment)->plan.budget.share);
     }
     drainer->delay *= most > BYTES_PER_DRAIN ? BYTES_PER_DRAIN / (double)most : 1.25;
     drainer->delay = MAX(MIN(drainer->delay, longest), SHORTEST_DELAY);
     return drainer->delay;
 }
 
-struct error *drainer_start(struct drainer *drainer)
+struct error *drainer_start(struct drainer *drainer, bool keeps_watch)
 {
+    drainer->longest_delay = keeps_watch ? LONGEST_DELAY_OF_WATCH : LONGEST_DELAY;
     drainer->delay = SHORTEST_DELAY;
     return ticker_start(&drainer->ticker, drain_all, drainer);
 }

@@ -1,4 +1,4 @@
-#include "family.h"
+#include "memattach/session/family.h"
 #include "memattach/base/scope.h"
 
 static int compare_relatives(const void *left, const void *right)

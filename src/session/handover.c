@@ -52,6 +52,15 @@ static bool maps_any_ring(const struct process *profiler)
     return false;
 }
 
+/* A watch goes on with its other processes. */
+static bool is_at_work(const struct process *profiler, bool is_watch, const struct survey *survey,
+                       const struct process *process)
+{
+    if (!profiler->pid)
+        return survey_owner(survey, process);
+    return is_watch ? maps_same_ring(profiler->pid, &survey->maps) : maps_any_ring(profiler);
+}
+
 /* A profiler wakes many times a second, unless a signal, a debugger or a freezer has stopped it.
  * One that is starved of CPU is still runnable. */
 static bool is_active(const struct process *profiler, double *cpu_seconds)
@@ -74,7 +83,8 @@ static struct error *not_finished(int owner, bool visible)
 }
 
 struct error *handover_request(const struct survey *survey, const struct process *process,
-                               const struct settings *settings, bool *stopped)
+                               const struct settings *settings, enum profiler_request request,
+                               bool *stopped)
 {
     AUTO(process_close) struct process profiler = {0};
     int owner = survey_owner(survey, process);
@@ -82,10 +92,11 @@ struct error *handover_request(const struct survey *survey, const struct process
     if (!owner)
         return NULL;
     TRY(open_profiler(&profiler, owner, survey, process->pid));
-    survey_ask_to_finish(survey, process);
+    bool is_watch = survey_owner_yields(survey, process);
+    survey_ask(survey, process, request);
 
     double start = clock_now(), last_active = start, cpu_seconds = 0;
-    for (bool told = false; profiler.pid ? maps_any_ring(&profiler) : survey_owner(survey, process);
+    for (bool told = false; is_at_work(&profiler, is_watch, survey, process);
          clock_sleep(POLL_SECONDS)) {
         double now = clock_now();
         if (!profiler.pid || is_active(&profiler, &cpu_seconds))

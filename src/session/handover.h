@@ -8,4 +8,5 @@
  * owner that runs on without finishing is an error, and is left in charge. */
 MUST_CHECK struct error *handover_request(const struct survey *survey,
                                           const struct process *process,
-                                          const struct settings *settings, bool *stopped);
+                                          const struct settings *settings,
+                                          enum profiler_request request, bool *stopped);

@@ -1,8 +1,8 @@
 #include "memattach/session/session.h"
 #include "drainer.h"
-#include "family.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/merge.h"
+#include "memattach/session/family.h"
 
 #define ATTEMPT_LIMIT 5
 
@@ -23,7 +23,7 @@ struct error *session_create(struct session **session, const struct settings *se
     if (!*session)
         return error_no_memory();
     (*session)->settings = *settings;
-    return drainer_start(&(*session)->drainer);
+    return drainer_start(&(*session)->drainer, settings->keeps_watch);
 }
 
 void session_release(struct session **session)
@@ -85,8 +85,7 @@ static struct error *add_profile(struct profile_list *list, struct attachment *a
 static void finish(struct session *session, size_t index)
 {
     struct attachment *attachment = session_attachment(session, index);
-    error_keep_first(&session->failure, attachment_finish(attachment));
-    drainer_remove(&session->drainer, index);
+    error_keep_first(&session->failure, session_restore(session, attachment));
     error_keep_first(&session->failure,
                      add_profile(&session->finished, attachment, TALLY_WHOLE, false));
 
@@ -95,6 +94,15 @@ static void finish(struct session *session, size_t index)
     if (relative && attachment->status.ending == PROFILE_EXECED && session->settings.subprocesses)
         relative->relation = RELATION_PENDING;
     attachment_destroy(attachment);
+}
+
+struct error *session_restore(struct session *session, struct attachment *attachment)
+{
+    struct error *error = attachment_finish(attachment);
+    for (size_t i = session_count(session); i--;)
+        if (session_attachment(session, i) == attachment)
+            drainer_remove(&session->drainer, i);
+    return error;
 }
 
 static struct error *update_family(struct session *session)
@@ -106,7 +114,7 @@ static struct error *update_family(struct session *session)
 }
 
 /* A child that is being spawned shares its parent's memory until it calls exec. */
-static bool runs_ruby_of_its_own(const struct session *session, const struct process *process)
+bool session_sees_new_ruby(const struct session *session, const struct process *process)
 {
     VEC_EACH (attachment, ATTACHED(session))
         if (journal_owner(&(*attachment)->plan.injection.journal, &process->memory))
@@ -120,7 +128,7 @@ static void follow(struct session *session, struct relative *relative)
 {
     AUTO(process_close) struct process process = {0};
     if (!succeeded(process_open(&process, relative->pid)) ||
-        !runs_ruby_of_its_own(session, &process))
+        !session_sees_new_ruby(session, &process))
         return;
     struct error *error = session_adopt(session, &process);
     bool is_transient =
@@ -135,7 +143,7 @@ static void follow(struct session *session, struct relative *relative)
 }
 
 /* A daemon has lost its parent before we see it, but still has that parent's patches. */
-static bool has_inherited_patches(const struct session *session, pid_t pid)
+bool session_has_forked(const struct session *session, pid_t pid)
 {
     AUTO(process_close) struct process process = {0};
     error_destroy(process_open(&process, pid));
@@ -150,7 +158,7 @@ static struct error *follow_descendants(struct session *session)
     TRY(update_family(session));
     VEC_EACH (relative, &session->family) {
         if (relative->relation == RELATION_NONE && relative->is_new_fork &&
-            has_inherited_patches(session, relative->pid))
+            session_has_forked(session, relative->pid))
             relative->relation = RELATION_PENDING;
         relative->is_new_fork = false;
         if (relative->relation == RELATION_PENDING)
@@ -178,8 +186,7 @@ static struct error *count_workers(struct session *session)
     return NULL;
 }
 
-/* True for a shell, a supervisor or a container's init; false if we may not read the process. */
-static bool is_not_ruby(const struct process *process)
+bool session_is_not_ruby(const struct process *process)
 {
     AUTO(maps_deinit) struct maps maps = {0};
     AUTO(ruby_deinit) struct ruby ruby = {0};
@@ -192,7 +199,7 @@ static struct error *plan_for(struct session *session, pid_t pid, struct attachm
 {
     AUTO(process_close) struct process process = {0};
     TRY(process_open(&process, pid));
-    if (session->settings.subprocesses && is_not_ruby(&process))
+    if (session->settings.subprocesses && session_is_not_ruby(&process))
         return NULL;
     return attachment_create(attachment, &process, &session->settings);
 }
@@ -227,7 +234,7 @@ struct error *session_attach(struct session *session, const int *pids, size_t co
 bool session_is_asked_to_finish(const struct session *session)
 {
     VEC_EACH (attachment, ATTACHED(session))
-        if (attachment_is_asked_to_finish(*attachment))
+        if (attachment_request(*attachment))
             return true;
     return false;
 }
@@ -294,7 +301,7 @@ struct error *session_finish(struct session *session)
 {
     /* The processes for which a `memattach detach` is waiting come first. */
     for (size_t i = session_count(session); i--;)
-        if (attachment_is_asked_to_finish(session_attachment(session, i)))
+        if (attachment_request(session_attachment(session, i)))
             finish(session, i);
     while (session_count(session))
         finish(session, 0);

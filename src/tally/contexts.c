@@ -3,7 +3,9 @@
 #include "memattach/protocol/ruby_values.h"
 #include "state.h"
 
-#define CONTEXT_LIMIT 5000
+/* Any client can make up routes, and must not use up the names that jobs and actions need. */
+#define ROUTE_LIMIT 5000
+#define CONTEXT_LIMIT 10000
 #define TASK_NAME_BYTES 200
 
 void tally_set_context_options(struct tally *tally, struct context_options options)
@@ -34,14 +36,15 @@ static struct error *add_context(struct contexts *contexts, const char *name, bo
                : NULL;
 }
 
-static struct error *find_context(struct contexts *contexts, const char *name, bool is_job,
+static struct error *find_context(struct contexts *contexts, const char *name, enum run_kind kind,
                                   uint32_t *id)
 {
     if (!contexts->list.count) {
         TRY(add_context(contexts, "", false, id));
         TRY(add_context(contexts, OTHER_CONTEXTS, false, id));
     }
-    bool fits = contexts->list.count < CONTEXT_LIMIT ||
+    bool is_job = kind != RUN_REQUEST && kind != RUN_ACTION;
+    bool fits = contexts->list.count < (kind == RUN_REQUEST ? ROUTE_LIMIT : CONTEXT_LIMIT) ||
                 intern_find(&contexts->names, name, strlen(name), id);
     return add_context(contexts, fits && *name ? name : OTHER_CONTEXTS, is_job, id);
 }
@@ -154,7 +157,7 @@ struct error *define_run(struct tally *tally, const struct ring_definition *defi
     AUTO_FREE char *name = NULL;
     uint32_t id = 0;
     TRY(name_run(tally, definition, texts, &name));
-    TRY(find_context(contexts, name, kind != RUN_REQUEST && kind != RUN_ACTION, &id));
+    TRY(find_context(contexts, name, kind, &id));
     if (kind == RUN_ACTION) {
         reach_action(contexts, run, id);
         return NULL;

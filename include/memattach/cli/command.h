@@ -31,8 +31,9 @@ struct command {
     const char *description; /* sentences, wrapped when shown; may be null */
     struct example examples[6];
     int least_operands, most_operands;
-    bool runs_program; /* arguments from the first operand on belong to that program */
-    unsigned formats;  /* the FORMAT_BITs that it writes, if it takes --format */
+    bool runs_program;  /* arguments from the first operand on belong to that program */
+    bool writes_folder; /* -o names one, which the command checks by itself */
+    unsigned formats;   /* the FORMAT_BITs that it writes, if it takes --format */
 
     /* Called after output_check(). `status` starts as STATUS_DONE; an error overrides it. */
     struct error *(*run)(struct options *options, int *status);

@@ -13,6 +13,12 @@ struct percentage {
     double share; /* 0.05 for 5% */
 };
 
+/* One of the two is 0. */
+struct size_or_share {
+    uint64_t bytes;
+    double share;
+};
+
 struct options {
     const struct command *command; /* null for --help or --version without one */
     bool help, version, man, top_given;
@@ -25,6 +31,12 @@ struct options {
     struct percentage max_increase;
     bool subprocesses, allow_seccomp, slow_path, native, slots_only, no_contexts;
     bool strings, gc, no_snapshot;
+
+    bool all;
+    uint64_t jump, keep;
+    struct size_or_share limit;
+    double growth;
+    const char *exec;
 
     bool requests;
     const char *summary;

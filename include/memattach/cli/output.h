@@ -27,6 +27,8 @@ MUST_CHECK struct error *output_open(struct output *output, const struct options
 /* Opens a new file for a name with the same patterns. Refuses one that exists. */
 MUST_CHECK struct error *output_create(struct output *output, const char *pattern, int pid,
                                        double when);
+/* Opens a file that will take the place of any of that name, even a link or a FIFO. */
+MUST_CHECK struct error *output_replace(struct output *output, const char *pattern);
 /* Reports any failed write, so single writes need no check. */
 MUST_CHECK struct error *output_commit(struct output *output);
 /* For AUTO(). Discards what was not committed. */

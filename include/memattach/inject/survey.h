@@ -20,8 +20,11 @@ void survey_deinit(struct survey *survey);
 bool survey_is_clean(const struct survey *survey);
 /* The PID of a living profiler that is attached, or 0. */
 int survey_owner(const struct survey *survey, const struct process *process);
-/* Asks every living profiler to finish with this process. */
-void survey_ask_to_finish(const struct survey *survey, const struct process *process);
+/* Whether that profiler takes REQUEST_YIELD. */
+bool survey_owner_yields(const struct survey *survey, const struct process *process);
+/* Asks it of every living profiler. */
+void survey_ask(const struct survey *survey, const struct process *process,
+                enum profiler_request request);
 
 bool is_our_mapping(const struct mapping *mapping);
 bool is_our_descriptor(pid_t pid, int fd);

@@ -55,11 +55,23 @@ struct journal {
     struct VEC(struct journal_entry) entries;
 };
 
+/* What another memattach asks of the profiler. */
+enum profiler_request {
+    REQUEST_NONE,
+    REQUEST_FINISH,
+    REQUEST_YIELD, /* restore the process, and come back once it is free */
+};
+
 struct shared_header {
     uint64_t cookie;
     uint32_t owner;  /* a robust futex: the profiler's PID, until the kernel notes its death */
-    uint32_t finish; /* set by `memattach detach` */
+    uint32_t finish; /* an enum profiler_request */
+    uint32_t
+        yields; /* WATCH_MARK if the profiler is a watch, which lets go of each process alone */
 };
+
+/* The first release's header ends before `yields`, so anything else may be there. */
+#define WATCH_MARK 0x68637477U
 
 static inline uint64_t journal_code(const struct journal *journal)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/os/proc/process.h"
+#include "memattach/protocol/journal.h"
 #include "memattach/ruby/vm.h"
 #include "memattach/session/settings.h"
 #include "memattach/tally/tally.h"
@@ -39,6 +40,9 @@ struct probe *attachment_probe(const struct attachment *attachment, const struct
 
 /* False once the process has exited, called exec, or been restored by another memattach. */
 bool attachment_is_patched(const struct attachment *attachment);
+enum profiler_request attachment_request(const struct attachment *attachment);
+/* Only for one that session_restore() has handed over. */
+void attachment_destroy(struct attachment *attachment);
 /* For a pause that the caller has caused, so that the profile reports it too. */
 void attachment_note_pause(struct attachment *attachment, double seconds);
 

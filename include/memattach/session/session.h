@@ -15,6 +15,16 @@ MUST_CHECK struct error *session_attach(struct session *session, const int *pids
 /* Attaches to one more process, and takes ownership of `process`. */
 MUST_CHECK struct error *session_adopt(struct session *session, struct process *process);
 
+/* Restores one process, reads its last events, and hands its attachment over to the caller. */
+MUST_CHECK struct error *session_restore(struct session *session, struct attachment *attachment);
+
+/* Whether it runs Ruby, and is not a child that one of ours is still spawning. */
+bool session_sees_new_ruby(const struct session *session, const struct process *process);
+/* Whether it is a fork of one of ours, even one that has lost its parent. */
+bool session_has_forked(const struct session *session, pid_t pid);
+/* True for a shell, a supervisor or a container's init; false if we may not read the process. */
+bool session_is_not_ruby(const struct process *process);
+
 /* Call it ten times a second or so. It finishes with processes that have gone, and follows new
  * descendants. False once nothing is left to profile. */
 bool session_tick(struct session *session);

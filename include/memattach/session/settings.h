@@ -18,6 +18,10 @@ struct settings {
     uint32_t sample_rate;                    /* record 1 object in this many */
     uint32_t stack_rate;                     /* take 1 stack in this many; 0 for none */
     bool subprocesses, allow_seccomp, force_slow_path;
+    /* For weeks: small buffers that are seldom drained, and another memattach may borrow the
+     * process.
+     */
+    bool keeps_watch;
     bool reads_pss; /* for the time line of a sum of processes */
     /* With a `sample_rate` of at least LEAST_REFILL_RATE: stay off the allocator's fast path, where
      * that is possible. Objects then have no class, and few blocks are sampled. */

@@ -1,5 +1,5 @@
 /* Reads a saved verdict, and checks every value. */
-#include "../json/cursor.h"
+#include "../json/report_file.h"
 #include "memattach/base/gzip.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/counts.h"
@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define PEEK_BYTES 1024
-#define MOST_FILE_BYTES ((size_t)1 << 26)
 
 /* A tool such as jq may have put the members in another order. */
 bool verdict_file_is_next(gzFile file)
@@ -19,32 +18,6 @@ bool verdict_file_is_next(gzFile file)
     int end = 0;
     (void)sscanf(at, "{ \"report\" : \"leaks\"%n", &end);
     return end || (*at == '{' && (strstr(at, "\"findings\":") || strstr(at, "\"text\":")));
-}
-
-/* Goes through a list. One that is missing is empty. */
-#define EACH_ITEM(item, object, key)                                                               \
-    for (size_t item##_index = 0;                                                                  \
-         ((item) = json_array_get(json_object_get(object, key), item##_index)); item##_index++)
-
-/* Appends a zeroed item to a VEC, and points `item` at it. */
-#define TRY_APPEND(item, vec)                                                                      \
-    TRY(VEC_PUSH(vec, (__typeof__(*(vec)->items)){0}));                                            \
-    __typeof__((vec)->items)(item) = (vec)->items + (vec)->count - 1
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-/* Gives the last of the `names` that the member has. */
-static struct error *read_choice(const json_t *object, const char *key, const char *const *names,
-                                 unsigned count, unsigned *choice)
-{
-    for (*choice = count; (*choice)--;)
-        if (!strcmp(text_at(object, key), names[*choice]))
-            return NULL;
-    return error_new("\"%s\" is missing, or has an unknown value", key);
 }
 
 static struct error *read_history(const json_t *owner, const struct member *members,
@@ -248,7 +221,7 @@ static struct error *recover_summary(const json_t *text, struct verdict *verdict
     return intern_string(&verdict->strings, version, &verdict->ruby_version);
 }
 
-static struct error *read_verdict(const json_t *saved, struct verdict *verdict)
+struct error *verdict_from_json(const json_t *saved, struct verdict *verdict)
 {
     static const struct member members[] = {NEEDED(verdict, pid, MEMBER_PID),
                                             NEEDED(verdict, duration_seconds, MEMBER_SECONDS),
@@ -278,22 +251,6 @@ static struct error *read_verdict(const json_t *saved, struct verdict *verdict)
 struct error *verdict_load(gzFile file, struct verdict *verdict)
 {
     json_auto_t *saved = NULL;
-    json_error_t failure;
-    AUTO(vec_deinit) struct text_buffer text = {0};
-    TRY(gzip_read_text(file, MOST_FILE_BYTES, &text));
-    if (text.count > MOST_FILE_BYTES)
-        return error_new("it is over the limit of %zu MiB for a leak verdict",
-                         MOST_FILE_BYTES >> 20);
-    const char *brace = memchr(text.items, '{', text.count); /* after any byte order mark */
-    size_t skipped = brace ? (size_t)(brace - text.items) : 0;
-    TRY(json_parse_text(text.items + skipped, text.count - skipped, 0, &saved, &failure));
-    if (!saved)
-        return error_new("the verdict is truncated or damaged, about line %d: %s", failure.line,
-                         failure.text);
-    json_int_t version = json_integer_value(json_object_get(saved, "report_version"));
-    if (version > REPORT_VERSION)
-        return error_new("the verdict has version %lld, and needs a later memattach", version);
-    struct error *error =
-        version > 0 ? read_verdict(saved, verdict) : error_new("it has no \"report_version\"");
-    return error_prefix(error, "cannot read the leak verdict: ");
+    TRY(report_file_parse(file, "leak verdict", &saved));
+    return error_prefix(verdict_from_json(saved, verdict), "cannot read the leak verdict: ");
 }

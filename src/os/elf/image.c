@@ -4,6 +4,7 @@
 
 #include <gelf.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define FILE_LIMIT (UINT64_C(1) << 30)
 #define COPY_UNIT UINT64_C(4096)
@@ -95,11 +96,31 @@ const struct segment *image_segment(const struct image *image, uint64_t address)
 }
 
 /* Segments can share a page of the file, so each has its own marks for what is copied. */
+static bool *marks_of(const struct image *image, const struct segment *segment)
+{
+    size_t index = (size_t)(segment - image->segments.items);
+    return image->copied + index * (image->file_size / COPY_UNIT + 1);
+}
+
+/* Old linkers put the symbols in the code's segment, and those stay in use. */
+void image_forget_code(const struct image *image)
+{
+    VEC_EACH (segment, &image->segments) {
+        uint8_t *start = image->file + segment->offset;
+        uint64_t size = segment->range.end - segment->range.start;
+        uint64_t skipped = -(uintptr_t)start % PAGE_BYTES;
+        if (!segment->executable || size < skipped || !segment->offset ||
+            (uintptr_t)image->names - (uintptr_t)start < size)
+            continue;
+        memset(marks_of(image, segment), false, image->file_size / COPY_UNIT + 1);
+        (void)madvise(start + skipped, (size - skipped) / PAGE_BYTES * PAGE_BYTES, MADV_DONTNEED);
+    }
+}
+
 static bool copy_units(const struct image *image, const struct segment *segment, uint64_t first,
                        uint64_t last)
 {
-    size_t index = (size_t)(segment - image->segments.items);
-    bool *copied = image->copied + index * (image->file_size / COPY_UNIT + 1);
+    bool *copied = marks_of(image, segment);
     uint64_t limit = segment->offset + (segment->range.end - segment->range.start);
     for (uint64_t unit = first; unit <= last; unit++) {
         uint64_t run = unit;

@@ -33,6 +33,7 @@ enum {
     STAT_RSS_PAGES = 24,
     STAT_PENDING_SIGNALS = 31,
     STAT_EXIT_SIGNAL = 38,
+    STAT_EXIT_STATUS = 52,
 };
 
 struct proc_path proc_path(pid_t pid, const char *format, ...)
@@ -134,7 +135,7 @@ static bool read_stat_fields(pid_t pid, uint64_t *fields, char name[PROC_NAME_SI
         return false;
     (void)snprintf(name, PROC_NAME_SIZE, "%.*s", (int)(cursor - opening - 1), opening + 1);
     cursor += strlen(") S ");
-    for (size_t field = STAT_PARENT; field <= STAT_EXIT_SIGNAL; field++)
+    for (size_t field = STAT_PARENT; field <= STAT_EXIT_STATUS; field++)
         fields[field] = strtoull(cursor, &cursor, 10);
     return true;
 }
@@ -147,7 +148,7 @@ static uint64_t figure_after(const char *text, const char *key)
 
 bool proc_read_resources(pid_t pid, struct proc_resources *resources)
 {
-    uint64_t fields[STAT_EXIT_SIGNAL + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t fields[STAT_EXIT_STATUS + 1], tick = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
     char io[512], name[PROC_NAME_SIZE];
     proc_read_start(pid, "io", io, sizeof(io));
     if (!read_stat_fields(pid, fields, name) || !fields[STAT_RSS_PAGES])
@@ -161,7 +162,7 @@ bool proc_read_resources(pid_t pid, struct proc_resources *resources)
 
 bool proc_read_stat(pid_t pid, struct proc_stat *stat)
 {
-    uint64_t fields[STAT_EXIT_SIGNAL + 1];
+    uint64_t fields[STAT_EXIT_STATUS + 1];
     char name[PROC_NAME_SIZE] = "";
     if (!read_stat_fields(pid, fields, name))
         return false;
@@ -176,6 +177,9 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
         .dying = fields[STAT_FLAGS] & (PF_EXITING | PF_SIGNALED) ||
                  fields[STAT_PENDING_SIGNALS] & 1U << (SIGKILL - 1),
         .exit_signal = (int)fields[STAT_EXIT_SIGNAL],
+        .exit_status = (int)fields[STAT_EXIT_STATUS],
+        .faults = fields[STAT_MINOR_FAULTS] + fields[STAT_MAJOR_FAULTS],
+        .cpu_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS],
     };
     memcpy(stat->name, name, sizeof(name));
     return true;

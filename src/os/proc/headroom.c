@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define KILOBYTE 1024
 
@@ -24,20 +25,49 @@ static uint64_t limit_of(const struct cgroup *cgroup)
     return MIN(limit, other);
 }
 
-static uint64_t headroom_in_cgroup(const struct cgroup *cgroup)
+struct charge {
+    uint64_t limit, used, idle_cache, busy_cache;
+};
+
+/* False if the cgroup has no limit. */
+static bool read_charge(const struct cgroup *cgroup, struct charge *charge)
 {
     const char *folder = cgroup->folder;
     bool old = cgroup->version == 1;
-    uint64_t limit = limit_of(cgroup), used = 0, idle_cache = 0, busy_cache = 0;
-    if (limit >= INT64_MAX / 2)
-        return UINT64_MAX;
-
-    read_number(folder, old ? "memory.usage_in_bytes" : "memory.current", "", &used);
+    *charge = (struct charge){.limit = limit_of(cgroup)};
+    if (charge->limit >= INT64_MAX / 2)
+        return false;
+    read_number(folder, old ? "memory.usage_in_bytes" : "memory.current", "", &charge->used);
     read_number(folder, "memory.stat", old ? "total_inactive_file " : "inactive_file ",
-                &idle_cache);
-    read_number(folder, "memory.stat", old ? "total_active_file " : "active_file ", &busy_cache);
-    used -= MIN(used, idle_cache + busy_cache / 2);
-    return limit - MIN(limit, used);
+                &charge->idle_cache);
+    read_number(folder, "memory.stat", old ? "total_active_file " : "active_file ",
+                &charge->busy_cache);
+    return true;
+}
+
+static uint64_t headroom_in_cgroup(const struct cgroup *cgroup)
+{
+    struct charge charge;
+    if (!read_charge(cgroup, &charge))
+        return UINT64_MAX;
+    uint64_t used = charge.used - MIN(charge.used, charge.idle_cache + charge.busy_cache / 2);
+    return charge.limit - MIN(charge.limit, used);
+}
+
+struct cgroup_usage cgroup_usage_of(const struct cgroup *memory)
+{
+    struct cgroup_usage fullest = {0};
+    for (struct cgroup cgroup = *memory; *cgroup.folder; cgroup_ascend(&cgroup)) {
+        struct charge charge;
+        struct stat folder;
+        if (!read_charge(&cgroup, &charge) || stat(cgroup.folder, &folder))
+            continue;
+        uint64_t used = charge.used - MIN(charge.used, charge.idle_cache + charge.busy_cache);
+        if (!fullest.limit_bytes || (double)used * (double)fullest.limit_bytes >
+                                        (double)fullest.used_bytes * (double)charge.limit)
+            fullest = (struct cgroup_usage){charge.limit, used, folder.st_ino};
+    }
+    return fullest;
 }
 
 struct error *headroom_measure(const struct cgroup *memory, struct headroom *headroom)

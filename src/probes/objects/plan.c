@@ -51,7 +51,8 @@ static struct error *demand(struct probe *probe, struct probe_demand *demand)
     struct plan *plan = probe->plan;
     objects->records_all |= probe->is_chosen;
     demand->least_buffer = RING_LEAST_BYTES;
-    demand->most_buffer = objects_uses_ring(objects) ? RING_BYTES : RING_LEAST_BYTES;
+    demand->most_buffer =
+        objects_uses_ring(objects) && !plan->settings->keeps_watch ? RING_BYTES : RING_LEAST_BYTES;
     TRY(ruby_vm_locate(&plan->vm, &plan->ruby));
     return find_sites(objects, plan->settings->force_slow_path);
 }

@@ -25,7 +25,7 @@ struct error *objects_start(struct probe *probe, const struct tracee *tracee)
     struct ring_header *ring = probe->shared;
     TRY(ring_reader_create(&objects->reader, ring));
     ring->inquiry.sample_rate = plan->settings->sample_rate;
-    if (!objects->records_all)
+    if (!objects->records_all || plan->settings->keeps_watch)
         ring->inquiry.version = 0; /* we have no sites to give to another memattach's snapshot */
     TRY(tally_create(&objects->tally, &plan->ruby.layout, plan->settings->sample_rate, ring));
     uint64_t affordable = budget_scale(probe->shared_bytes, plan->budget.affordable_share);
@@ -37,8 +37,9 @@ void objects_resume(struct probe *probe)
 {
     struct ring_reader *reader = objects_of(probe)->reader;
     const volatile char *ring = probe->shared;
-    uint64_t warm = probe->plan->budget.is_prepaid ? probe->shared_bytes
-                                                   : MIN(probe->shared_bytes, WARM_RING_BYTES);
+    uint64_t wanted = probe->plan->settings->keeps_watch ? 0 : WARM_RING_BYTES;
+    uint64_t warm =
+        probe->plan->budget.is_prepaid ? probe->shared_bytes : MIN(probe->shared_bytes, wanted);
     for (uint64_t at = 0; at < warm; at += RING_BLOCK_BYTES) {
         for (uint64_t page = 0; page < RING_BLOCK_BYTES; page += PAGE_BYTES)
             (void)ring[at + page];

@@ -60,6 +60,8 @@ MUST_CHECK struct error *image_load(struct image *image, const struct memory *me
                                     uint64_t start);
 /* Takes a zeroed one too. */
 void image_deinit(struct image *image);
+/* Gives back the memory of our copy of its code, into which no pointer may be left. */
+void image_forget_code(const struct image *image);
 
 /* From its first writable segment to the end of its zeroed data. */
 struct range image_variables(const struct image *image);

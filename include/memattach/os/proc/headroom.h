@@ -18,6 +18,15 @@ struct headroom {
 /* `memory` is the process's cgroup of that controller. */
 MUST_CHECK struct error *headroom_measure(const struct cgroup *memory, struct headroom *headroom);
 
+struct cgroup_usage {
+    uint64_t limit_bytes; /* 0 if there is none */
+    uint64_t used_bytes;  /* without the page cache, which the kernel can take back */
+    uint64_t id;          /* the same for all processes under that limit */
+};
+
+/* Of whichever is fullest: this cgroup of the memory controller, or one above it. */
+struct cgroup_usage cgroup_usage_of(const struct cgroup *memory);
+
 struct footprint {
     uint64_t private_bytes; /* which a fork shares until one side writes to them */
     uint64_t table_bytes;   /* of page tables, which it copies at once */

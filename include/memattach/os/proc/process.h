@@ -66,6 +66,8 @@ struct proc_stat {
     bool io_worker;      /* a thread of io_uring's, which never leaves the kernel */
     bool has_run, dying; /* for a clock tick or more; killed, exiting or dead */
     int exit_signal;     /* that its parent will get */
+    int exit_status;     /* as from waitpid(), once it is dying */
+    uint64_t faults, cpu_ticks;
 };
 
 bool proc_read_stat(pid_t pid, struct proc_stat *stat);

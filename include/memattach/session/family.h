@@ -14,6 +14,7 @@ struct relative {
     pid_t pid, parent;
     enum relation relation;
     int attempts;
+    double due_at;    /* when a watch next looks at it */
     bool is_new_fork; /* for the caller to clear */
 };
 

@@ -1,0 +1,19 @@
+/* The past of a watched process, in bounded memory: the older a time, the fewer its readings. */
+#pragma once
+
+#include "memattach/model/incident.h"
+
+/* The moments are in order of time, by any one clock. */
+MUST_CHECK struct error *past_add(struct incident_moments *past, struct incident_moment moment);
+
+/* Where a rise of RSS to `peak` began: the last moment near the lowest RSS since `since`, with that
+ * RSS as its `least_rss_bytes`. The past must not be empty. */
+struct incident_moment past_start_of_rise(const struct incident_moments *past, double since,
+                                          uint64_t peak);
+
+/* The rise that is an incident by default, in a process of this size. */
+uint64_t past_usual_jump(uint64_t rss_bytes);
+
+/* For how long RSS has grown steadily, by enough to matter, and not before `since`: at least
+ * `least_seconds`, or else 0. */
+double past_steady_growth(const struct incident_moments *past, double since, double least_seconds);

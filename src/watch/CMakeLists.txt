@@ -1,0 +1,1 @@
+memattach_library(ma_analysis ma_probes ma_session ma_rss)

@@ -1,0 +1,302 @@
+/* The attachment of a watched process: getting one, reading it, and ending its intervals. */
+#include "memattach/base/clock.h"
+#include "memattach/inject/survey.h"
+#include "memattach/model/counts.h"
+#include "memattach/probes/live.h"
+#include "memattach/probes/probes.h"
+#include "memattach/probes/runs.h"
+#include "state.h"
+
+#include <malloc.h>
+#include <math.h>
+
+#define POLL_SECONDS 1.0
+#define IDLE_POLL_SECONDS 5.0
+#define POLL_BYTES (4 << 20) /* this much new memory is looked into at once */
+
+#define LEAST_INTERVAL 10.0
+#define MOST_INTERVAL 60.0
+#define INTERVAL_TIME_DIVISOR 1000 /* ending intervals takes one part in this many of the time */
+
+/* Attaches may take this much CPU time at once, and then this share of it. */
+#define ATTACH_BURST_SECONDS 20.0
+#define ATTACH_SHARE 0.005
+#define OWNER_WAIT_SECONDS 2.0
+#define LONGEST_RETRY_SECONDS 600.0
+#define QUIET_TRIES 3 /* a process that is starting may not be ready yet */
+
+static double thread_seconds(void)
+{
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static void take_counters(struct watched *watched)
+{
+    const struct readings *latest = &attachment_status(watched->sampling.attachment)->latest;
+    watched->status.allocated = MAX(watched->status.allocated, latest->counters.allocated);
+    watched->status.gcs = latest->counters.gcs;
+    watched->status.major_gcs = latest->counters.major_gcs;
+}
+
+static void begin(struct watch *watch, struct watched *watched, struct attachment *attachment)
+{
+    struct watched_status *status = &watched->status;
+    watched->sampling = (struct sampling){.attachment = attachment,
+                                          .polled_at = clock_now(),
+                                          .rss_bytes = watched->stat.rss_bytes,
+                                          .faults = watched->stat.faults};
+    watched->failed_attaches = 0;
+    (void)snprintf(status->ruby_version, sizeof(status->ruby_version), "%s",
+                   attachment_vm(attachment)->ruby->version);
+    memcpy(watched->directory, attachment_status(attachment)->directory,
+           sizeof(watched->directory));
+    take_counters(watched);
+    sampling_end_interval(watch, watched); /* so that it has profiles */
+    if (watch->has_started)
+        NOTIFY(watch, "attached to process %d (Ruby %s)", status->pid, status->ruby_version);
+}
+
+static bool has_other_owner(const struct process *process)
+{
+    AUTO(survey_deinit) struct survey survey = {0};
+    return succeeded(survey_take(&survey, process)) && survey_owner(&survey, process);
+}
+
+static void put_off(struct watch *watch, struct watched *watched, struct error *error)
+{
+    unsigned tries = ++watched->failed_attaches;
+    watched->attach_due_at = clock_now() + MIN(exp2(MIN(tries, 16) - 1), LONGEST_RETRY_SECONDS);
+    watch_count(watch, &watch->totals.failed_attaches);
+    if (error->kind != ERROR_GONE && tries == (error->kind == ERROR_AGAIN ? QUIET_TRIES : 1))
+        NOTIFY(watch, "%s. Only its RSS is watched, until a later try succeeds", error->message);
+    error_destroy(error);
+}
+
+void sampling_attach(struct watch *watch, struct watched *watched)
+{
+    if (watch->is_ending || watch->now < watched->attach_due_at ||
+        !allowance_has(&watch->attach_seconds, watch->now, ATTACH_BURST_SECONDS, ATTACH_SHARE))
+        return;
+    double start = thread_seconds();
+    AUTO(process_close) struct process process = {0};
+    if (watched->past.count && has_other_owner(&watched->process)) {
+        watched->attach_due_at = watch->now + OWNER_WAIT_SECONDS;
+        return;
+    }
+    struct error *error = process_open(&process, watched->process.pid);
+    if (!error)
+        error = process_has_exited(&watched->process) ? process_exited_error(process.pid)
+                                                      : session_adopt(watch->session, &process);
+    if (error)
+        put_off(watch, watched, error);
+    else
+        begin(watch, watched,
+              session_attachment(watch->session, session_count(watch->session) - 1));
+    malloc_trim(0);
+    watch->attach_seconds.spent += thread_seconds() - start;
+}
+
+enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched)
+{
+    struct sampling *sampling = &watched->sampling;
+    if (!sampling->attachment)
+        return PROFILE_RESTORED;
+    struct error *error = session_restore(watch->session, sampling->attachment);
+    if (error && !watch->is_ending)
+        NOTIFY(watch, "%s", error->message);
+    error_keep_first(&watch->unrestored, error);
+    if (!watch->is_ending && !watched->stat.dying)
+        sampling_end_interval(watch, watched);
+    enum profile_ending ending = attachment_status(sampling->attachment)->ending;
+    attachment_destroy(sampling->attachment);
+    vec_deinit(&sampling->runs);
+    for (size_t i = 0; i < BASELINES; i++)
+        baseline_deinit(&sampling->baselines[i]);
+    *sampling = (struct sampling){0};
+    watched->status.live_bytes = 0;
+    return ending;
+}
+
+/* A process that has died keeps the runs that it had at the last poll, and gains any newer ones. */
+static struct error *read_runs(struct watch *watch, struct watched *watched,
+                               const struct tally *tally)
+{
+    struct sampling *sampling = &watched->sampling;
+    for (uint32_t id = 1; id <= RING_RUNS; id++) {
+        struct known_run run = tally_known_run(tally, id);
+        if (!run.name)
+            continue;
+        while (sampling->runs.count < id)
+            TRY(VEC_PUSH(&sampling->runs, (struct sighting){0}));
+        struct sighting *sighting = &sampling->runs.items[id - 1];
+        if (!sighting->run.name || sighting->run.serial != run.serial)
+            *sighting = (struct sighting){.since = watch->now, .is_under_way = true};
+        sighting->run = run;
+    }
+    return NULL;
+}
+
+static void verify_runs(struct watched *watched)
+{
+    struct sampling *sampling = &watched->sampling;
+    VEC_EACH (sighting, &sampling->runs) {
+        uint32_t id = (uint32_t)(sighting - sampling->runs.items) + 1;
+        struct proc_stat stat;
+        if (!sighting->is_under_way || run_is_under_way(sampling->attachment, id))
+            continue;
+        /* The reads fail too if it has just been killed. */
+        sighting->is_under_way = sighting->run.live_bytes > POLL_BYTES &&
+                                 (!proc_read_stat(watched->process.pid, &stat) || stat.dying);
+    }
+}
+
+static uint64_t excess(uint64_t amount, uint64_t base)
+{
+    return amount > base ? amount - base : 0;
+}
+
+/* Allocations may fit in memory that the process had, and page faults may be of the same pages
+ * again and again. RSS has risen only as far as both have. A dead process's faults are unknown. */
+static uint64_t unseen_peak(const struct watched *watched, struct tally_bytes bytes)
+{
+    const struct sampling *last = &watched->sampling;
+    const struct watched_status *status = &watched->status;
+    uint64_t rise =
+        excess(bytes.peak > last->bytes.peak ? bytes.peak : bytes.in_use, last->bytes.in_use);
+    if (!watched->stat.dying)
+        rise = MIN(rise, excess(watched->stat.faults, last->faults) * PAGE_BYTES);
+    else if (status->cgroup_limit_bytes)
+        rise = MIN(rise, excess(status->cgroup_limit_bytes, last->rss_bytes));
+    /* Samples are not exact, so a small difference shows nothing. */
+    uint64_t seen = excess(status->rss_bytes, last->rss_bytes);
+    return rise > seen + seen / 4 + POLL_BYTES ? last->rss_bytes + rise : 0;
+}
+
+static bool is_poll_due(const struct watch *watch, const struct watched *watched)
+{
+    const struct sampling *last = &watched->sampling;
+    const struct proc_stat *stat = &watched->stat;
+    bool has_run = stat->cpu_ticks != last->cpu_ticks || stat->faults != last->faults;
+    return stat->dying || watch->is_ending || watched->episode.is_open ||
+           watch->now >= last->interval_due_at ||
+           watch->now - last->polled_at >= (has_run ? POLL_SECONDS : IDLE_POLL_SECONDS) ||
+           excess(stat->faults, last->faults) * PAGE_BYTES >= POLL_BYTES ||
+           excess(stat->rss_bytes, last->rss_bytes) >= POLL_BYTES;
+}
+
+bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
+{
+    struct sampling *sampling = &watched->sampling;
+    struct attachment *attachment = sampling->attachment;
+    if (!attachment || !is_poll_due(watch, watched))
+        return true;
+    bool is_usable = attachment_tick(attachment);
+    const struct tally *tally;
+    attachment_lock(attachment);
+    struct error *error = objects_current_tally(attachment, &tally);
+    struct tally_bytes bytes = tally_bytes(tally);
+    error_destroy(read_runs(watch, watched, tally));
+    attachment_unlock(attachment);
+    watch_complain(watch, watched, error);
+    if (!is_usable && !watched->stat.dying)
+        return false;
+
+    if (is_usable)
+        verify_runs(watched);
+    take_counters(watched);
+    *peak = MAX(*peak, unseen_peak(watched, bytes));
+    watched->status.live_bytes = bytes.in_use;
+    sampling->bytes = bytes;
+    sampling->polled_at = watch->now;
+    sampling->cpu_ticks = watched->stat.cpu_ticks;
+    sampling->rss_bytes = watched->stat.rss_bytes;
+    sampling->faults = watched->stat.faults;
+    return is_usable;
+}
+
+const struct baseline *sampling_baseline(const struct sampling *sampling, double time)
+{
+    size_t index = 0;
+    while (index < BASELINES - 1 && sampling->baselines[index].time > time)
+        index++;
+    return &sampling->baselines[index];
+}
+
+static struct error *keep_baseline(struct sampling *sampling, const struct profile *profile,
+                                   double now)
+{
+    struct baseline reused = sampling->baselines[BASELINES - 1];
+    memmove(sampling->baselines + 1, sampling->baselines, (BASELINES - 1) * sizeof(reused));
+    reused.time = now;
+    sampling->baselines[0] = reused;
+    return baseline_take(sampling->baselines, profile);
+}
+
+static struct error *keep_profiles(struct watch *watch, struct watched *watched,
+                                   const struct profile *profile)
+{
+    AUTO(running_total_deinit) struct running_total in_use = {0};
+    TRY(running_total_add(&in_use, profile, TOTAL_IN_USE));
+    pthread_mutex_lock(&watch->lock);
+    SWAP(watched->profiles[WATCH_IN_USE], in_use);
+    struct error *error =
+        running_total_add(&watched->profiles[WATCH_ALLOCATED], profile, TOTAL_ALLOCATED);
+    pthread_mutex_unlock(&watch->lock);
+    return error;
+}
+
+static struct error *find_causes(struct episode *episode, const struct profile *profile)
+{
+    struct incident *incident = &episode->incident;
+    uint64_t peak = counts_peak_bytes(&profile->totals);
+    if (incident->sampled && peak <= episode->sampled_peak)
+        return NULL;
+    /* The run that made most of the rise may have done so in an earlier interval. */
+    uint64_t run_peak = incident->largest_run_peak_bytes;
+    episode->sampled_peak = peak;
+    incident->sampled = true;
+    TRY(causes_find(incident, profile, &episode->baseline));
+    incident->largest_run_peak_bytes = MAX(incident->largest_run_peak_bytes, run_peak);
+    if (!profile->owned_bytes_counted)
+        TRY(incident_warn(incident, "slots_only",
+                          "malloc could not be hooked, so bytes are only those of heap slots."));
+    return profile->dropped ? incident_warn(incident, "dropped",
+                                            "memattach fell behind and lost some samples, so the "
+                                            "bytes of the causes are uncertain.")
+                            : NULL;
+}
+
+static struct error *end_interval(struct watch *watch, struct watched *watched)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    struct sampling *sampling = &watched->sampling;
+    TRY(attachment_profile(sampling->attachment, TALLY_WHOLE, true, &profile));
+    sampling->bytes.peak = 0;
+    watched->status.allocated_bytes += counts_allocated_bytes(&profile->totals);
+    watched->status.dropped += profile->dropped;
+    if (watched->episode.is_open)
+        TRY(find_causes(&watched->episode, profile));
+    TRY(keep_baseline(sampling, profile, watch->now));
+    return watch->options.keeps_profiles ? keep_profiles(watch, watched, profile) : NULL;
+}
+
+void sampling_end_interval(struct watch *watch, struct watched *watched)
+{
+    if (!watched->sampling.attachment)
+        return;
+    double start = thread_seconds();
+    watch_complain(watch, watched, end_interval(watch, watched));
+    if (!watched->stat.dying) { /* a server changes its title after it starts */
+        char command[sizeof(watched->status.command)];
+        proc_read_command(watched->process.pid, watch->options.settings.strings, command,
+                          sizeof(command));
+        if (*command)
+            memcpy(watched->status.command, command, sizeof(command));
+    }
+    malloc_trim(0);
+    double length = (thread_seconds() - start) * INTERVAL_TIME_DIVISOR;
+    watched->sampling.interval_due_at =
+        clock_now() + MIN(MAX(length, LEAST_INTERVAL), MOST_INTERVAL);
+}

@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+require_relative "../../integration/support/target"
+require_relative "../../integration/support/watching"
+
+Waiting.send(:remove_const, :LIMIT)
+Waiting::LIMIT = 600
+
+# What a running watch takes. RSS is sampled every second, since VmHWM would be that of the attach.
+WatchCost = Struct.new(:core_share, :rss_bytes) do
+  def self.of(watch, seconds)
+    started = Waiting.now
+    cpu = cpu_seconds(watch.pid)
+    sizes = Array.new(seconds) { sleep(1) && rss_bytes(watch.pid) }
+    new((cpu_seconds(watch.pid) - cpu) / (Waiting.now - started), sizes)
+  end
+
+  def self.cpu_seconds(pid)
+    Dir.glob("/proc/#{pid}/task/*/schedstat").sum { File.read(_1).to_i } / 1e9
+  end
+
+  def self.rss_bytes(pid) = File.read("/proc/#{pid}/status")[/^VmRSS:\s*(\d+)/, 1].to_i * 1024
+
+  def megabytes = rss_bytes.max / 1e6
+  def to_s = format("%.2f%% of a core, %.1f MB", core_share * 100, megabytes)
+end
+
+# Gives a live watch of these processes to the block, and then its incidents to the caller.
+def watching(*processes, options: [])
+  watch = Watch.new("-p", processes.map(&:pid).join(","), *options).attached
+  yield watch
+  watch.finish
+ensure
+  watch&.close
+end
