@@ -44,6 +44,22 @@ class ReadersTest < Minitest::Test
     refute_match(/Rack::Utils/, pprof(saved, "-top", by: "app"))
   end
 
+  def test_pprof_has_the_header_of_gos_heap_profile
+    raw = pprof(profile, "-raw")
+    assert_match(/^PeriodType: space bytes$/, raw)
+    refute_match(/^Duration/, raw)
+  end
+
+  def test_pprof_gives_each_line_the_same_address_of_its_own
+    whole, part = [profile, profile(stacks: profile[:stacks].last(1))].map do |saved|
+      pprof(saved, "-raw").scan(/^ +\d+: (0x\h+) M=1 (.*)/)
+    end
+    assert_operator whole.size, :>, 2
+    assert_equal whole.size, whole.map(&:first).uniq.size
+    refute_empty whole & part
+    assert_equal (whole | part).size, (whole | part).map(&:last).uniq.size
+  end
+
   def test_pprof_prints_hostile_names_as_text
     traces = pprof(hostile_profile, "-traces")
     assert_includes traces, "</script>"

@@ -1,0 +1,121 @@
+/* A watch's running totals as Go's heap profile. Stores subtract each sample's allocations from
+ * those in the scrape before, so a sample must keep its stack and labels. That is why the
+ * allocations of all processes have no PID: they would vanish with a worker, or be counted again
+ * elsewhere. */
+#include "profiles.h"
+
+#include "memattach/base/clock.h"
+#include "memattach/base/scope.h"
+#include "memattach/render/pprof.h"
+
+/* With the 8,193 that allocations can have, this is within Pyroscope's limit of 16,000. */
+#define IN_USE_SAMPLES 6000
+
+struct paths VEC(struct selected_path);
+
+/* Unlike a selection, this lends no stacks, since a later scrape might lend another. */
+static struct error *list_paths(struct paths *paths, const struct profile *profile)
+{
+    VEC_EACH (site, &profile->sites)
+        TRY(VEC_PUSH(paths, (struct selected_path){.site = site, .counts = site->counts}));
+    VEC_EACH (stack, &profile->stacks) {
+        struct selected_path *rest = &paths->items[stack->site];
+        counts_take(&rest->counts, &stack->counts);
+        struct selected_path path = {.site = rest->site, .stack = stack, .counts = stack->counts};
+        TRY(VEC_PUSH(paths, path));
+    }
+    size_t kept = 0;
+    VEC_EACH (path, paths)
+        if (!counts_are_empty(&path->counts))
+            paths->items[kept++] = *path;
+    paths->count = kept;
+    return NULL;
+}
+
+static int compare_in_use(const void *left, const void *right)
+{
+    const struct selected_path *a = left, *b = right;
+    return COMPARE(counts_in_use_bytes(&b->counts), counts_in_use_bytes(&a->counts));
+}
+
+/* Leaves only what is in use, in at most `most` paths. The smallest become one. */
+static void keep_in_use(struct paths *paths, size_t most)
+{
+    static const struct profile_site other = {.file = "(other)", .class_name = "(other)"};
+    VEC_EACH (path, paths)
+        path->counts = (struct profile_counts){.earlier_live = counts_in_use(&path->counts),
+                                               .earlier_bytes = counts_in_use_bytes(&path->counts)};
+    if (paths->count <= most)
+        return;
+    VEC_SORT(paths, compare_in_use);
+    struct selected_path *last = &paths->items[most - 1];
+    *last = (struct selected_path){.site = &other, .counts = last->counts};
+    while (paths->count > most)
+        profile_counts_add(&last->counts, &paths->items[--paths->count].counts);
+}
+
+/* `in_use_samples` is 0 for a profile of allocations. */
+static struct error *add_profile(struct pprof *pprof, const struct profile *profile, int pid,
+                                 size_t in_use_samples)
+{
+    AUTO(vec_deinit) struct paths paths = {0};
+    TRY(list_paths(&paths, profile));
+    if (in_use_samples)
+        keep_in_use(&paths, in_use_samples);
+    return pprof_add_samples(pprof, (struct pprof_samples){.profile = profile,
+                                                           .paths = paths.items,
+                                                           .count = paths.count,
+                                                           .pid = pid,
+                                                           .omits_class = true});
+}
+
+static struct error *add_in_use(struct pprof *pprof, struct watch *watch,
+                                const struct watched_status *process, size_t samples)
+{
+    AUTO(profile_release) struct profile *profile = NULL;
+    if (!process->is_attached)
+        return pprof_add_comment(pprof,
+                                 "Warning: process %d is not attached to, so what it has in use "
+                                 "is missing",
+                                 process->pid);
+    TRY(watch_profile(watch, process->pid, WATCH_IN_USE, &profile));
+    return add_profile(pprof, profile, process->pid, samples);
+}
+
+static struct error *add_allocated(struct pprof *pprof, const struct profile *profile, int pid)
+{
+    if (profile->dropped)
+        TRY(pprof_add_comment(pprof, "Warning: memattach fell behind and lost some samples, so "
+                                     "counts are too low and what is in use is uncertain"));
+    if (!profile->owned_bytes_counted)
+        TRY(pprof_add_comment(pprof, "Warning: bytes are only those of heap slots"));
+    return add_profile(pprof, profile, pid, 0);
+}
+
+struct error *profiles_write(FILE *file, struct watch *watch, int pid, enum rows_order order)
+{
+    AUTO(watch_status_deinit) struct watch_status status = {0};
+    AUTO(profile_release) struct profile *allocated = NULL;
+    AUTO(pprof_release) struct pprof *pprof = NULL;
+    bool is_all = pid == WATCH_ALL_PROCESSES;
+    TRY(watch_status(watch, &status));
+    struct error *error = watch_profile(watch, pid, WATCH_ALLOCATED, &allocated);
+    TRY(is_all ? error_unless(error, ERROR_GONE) : error); /* there may be no Ruby yet */
+
+    TRY(pprof_begin(&pprof, file,
+                    (struct pprof_header){.time = clock_wall(),
+                                          .sample_rate = allocated ? allocated->sample_rate : 1,
+                                          .order = order}));
+    TRY(pprof_add_comment(pprof, "Note: these are estimates, of what was allocated while memattach "
+                                 "was attached"));
+    if (allocated)
+        TRY(add_allocated(pprof, allocated, pid));
+    profile_release(&allocated);
+    VEC_EACH (process, &status.processes) {
+        size_t samples = is_all ? MAX(IN_USE_SAMPLES / status.processes.count, 1) : IN_USE_SAMPLES;
+        if (is_all || process->pid == pid)
+            TRY(error_unless(add_in_use(pprof, watch, process, samples), ERROR_GONE));
+    }
+    pprof_finish(pprof);
+    return NULL;
+}
