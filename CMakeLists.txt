@@ -94,6 +94,7 @@ foreach(folder
     snapshot
     leaks
     watch
+    serve
     cli)
   add_subdirectory(src/${folder})
 endforeach()

@@ -2,8 +2,8 @@ file(GLOB commands CONFIGURE_DEPENDS *.c)
 add_executable(memattach ${commands})
 set_target_properties(memattach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_options(memattach PRIVATE ${WARNINGS})
-target_link_libraries(memattach PRIVATE ma_cli ma_watch ma_leaks ma_session ma_snapshot ma_target
-                      ma_render ma_analysis ma_model ma_base)
+target_link_libraries(memattach PRIVATE ma_cli ma_serve ma_watch ma_leaks ma_session ma_snapshot
+                      ma_target ma_render ma_analysis ma_model ma_base)
 
 if(MEMATTACH_STATIC)
   # An archive does not bring what it needs itself, such as libelf's zlib and zstd.

@@ -1,9 +1,11 @@
 #include "memattach/cli/command.h"
 #include "memattach/cli/incidents.h"
+#include "memattach/cli/notice.h"
 #include "memattach/cli/run_loop.h"
 #include "memattach/cli/targets.h"
 
 #include "memattach/base/clock.h"
+#include "memattach/serve/server.h"
 #include "memattach/watch/watch.h"
 
 #include <malloc.h>
@@ -27,16 +29,30 @@ static void keep_watch(struct run_loop *loop, struct watch *watch, struct incide
     }
 }
 
+static struct error *take_address(struct server **server, const struct options *options)
+{
+    if (options->strings)
+        return error_of(
+            ERROR_USAGE,
+            "--listen would serve what --strings unmasks to anyone, so leave out one of them");
+    TRY(server_listen(server, options->listen));
+    notice("listening on http://%s", server_address(*server));
+    return NULL;
+}
+
 static struct error *run_watch(struct options *options, int *status)
 {
     (void)status;
     AUTO(run_loop_deinit) struct run_loop loop = {0};
     AUTO(watch_release) struct watch *watch = NULL;
+    AUTO(server_release) struct server *server = NULL; /* released before the watch */
     struct incidents incidents = {.options = options};
     if (options->all && options->pids.count)
         return error_of(ERROR_USAGE, "--all includes every Ruby process, so leave out -p");
     if (!options->all)
         TRY(targets_choose(options));
+    if (options->listen)
+        TRY(take_address(&server, options));
     TRY(incidents_prepare(&incidents));
     TRY(run_loop_init(&loop, options, (const int[]){SIGTSTP, 0}));
     session_release(&loop.session); /* the watch has its own */
@@ -51,9 +67,12 @@ static struct error *run_watch(struct options *options, int *status)
                                     .limit = {options->limit.bytes, options->limit.share},
                                     .growth_seconds = options->growth,
                                     .no_snapshot = options->no_snapshot,
+                                    .keeps_profiles = server,
                                     .save = incidents_save,
                                     .context = &incidents};
     TRY(watch_start(&watch, &choices));
+    if (server)
+        TRY(server_start(server, watch));
     keep_watch(&loop, watch, &incidents);
     struct error *unrestored = watch_finish(watch);
     for (double end = clock_now() + COMMAND_GRACE_SECONDS;
@@ -79,6 +98,7 @@ const struct command watch_command = {
              "Watch a Puma master and its workers, also for an RSS of 2 GiB."},
             {"memattach watch --all -o /var/lib/memattach --exec /usr/local/bin/page-me",
              "Watch every Ruby on the host, and pass each incident on."},
+            {"memattach watch --all --listen 127.0.0.1:9717", "Also serve metrics and profiles."},
         },
     .writes_folder = true,
     .run = run_watch,

@@ -24,6 +24,11 @@ double clock_wall(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+double clock_thread_cpu(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void clock_sleep(double seconds)
 {
     time_t whole = (time_t)seconds;

@@ -286,6 +286,10 @@ const struct option_row option_rows[] = {
     {"exec", 0, "COMMAND", "watch",
      "Run this after each incident, with the path of its JSON file as one more argument.",
      option_text, FIELD(exec), NULL},
+    {"listen", 0, "ADDRESS:PORT", "watch",
+     "Serve /metrics for Prometheus, and /debug/pprof/heap and /debug/pprof/allocs for Pyroscope, "
+     "Parca and pprof. There is no authentication.",
+     option_text, FIELD(listen), NULL},
     {"requests", 0, NULL, "trace",
      "Write a line for each request or job as it ends, and a summary by endpoint.", option_flag,
      FIELD(requests), NULL},

@@ -55,8 +55,9 @@ static void put_series(struct writer *writer, const struct watched_status *proce
     (void)fprintf(writer->file, "%s %" PRIu64 "\n", process || labels->name ? "}" : "", value);
 }
 
+/* The first label is only there so that the list may be empty. */
 #define PUT(writer, process, value, ...)                                                           \
-    put_series(writer, process, value, (const struct label[]){__VA_ARGS__ __VA_OPT__(, ){0}})
+    put_series(writer, process, value, (const struct label[]){{0}, ##__VA_ARGS__, {0}} + 1)
 
 /* Masking may miss a secret among arguments, so a label gets none of them. */
 static void name_program(const struct watched_status *process, char name[PROGRAM_BYTES + 1])

@@ -25,13 +25,6 @@
 #define LONGEST_RETRY_SECONDS 600.0
 #define QUIET_TRIES 3 /* a process that is starting may not be ready yet */
 
-static double thread_seconds(void)
-{
-    struct timespec time = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static void take_counters(struct watched *watched)
 {
     const struct readings *latest = &attachment_status(watched->sampling.attachment)->latest;
@@ -79,7 +72,7 @@ void sampling_attach(struct watch *watch, struct watched *watched)
     if (watch->is_ending || watch->now < watched->attach_due_at ||
         !allowance_has(&watch->attach_seconds, watch->now, ATTACH_BURST_SECONDS, ATTACH_SHARE))
         return;
-    double start = thread_seconds();
+    double start = clock_thread_cpu();
     AUTO(process_close) struct process process = {0};
     if (watched->past.count && has_other_owner(&watched->process)) {
         watched->attach_due_at = watch->now + OWNER_WAIT_SECONDS;
@@ -95,7 +88,7 @@ void sampling_attach(struct watch *watch, struct watched *watched)
         begin(watch, watched,
               session_attachment(watch->session, session_count(watch->session) - 1));
     malloc_trim(0);
-    watch->attach_seconds.spent += thread_seconds() - start;
+    watch->attach_seconds.spent += clock_thread_cpu() - start;
 }
 
 enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched)
@@ -243,6 +236,7 @@ static struct error *keep_profiles(struct watch *watch, struct watched *watched,
     SWAP(watched->profiles[WATCH_IN_USE], in_use);
     struct error *error =
         running_total_add(&watched->profiles[WATCH_ALLOCATED], profile, TOTAL_ALLOCATED);
+    error_keep_first(&error, totals_add(watch, profile));
     pthread_mutex_unlock(&watch->lock);
     return error;
 }
@@ -286,7 +280,7 @@ void sampling_end_interval(struct watch *watch, struct watched *watched)
 {
     if (!watched->sampling.attachment)
         return;
-    double start = thread_seconds();
+    double start = clock_thread_cpu();
     watch_complain(watch, watched, end_interval(watch, watched));
     if (!watched->stat.dying) { /* a server changes its title after it starts */
         char command[sizeof(watched->status.command)];
@@ -296,7 +290,7 @@ void sampling_end_interval(struct watch *watch, struct watched *watched)
             memcpy(watched->status.command, command, sizeof(command));
     }
     malloc_trim(0);
-    double length = (thread_seconds() - start) * INTERVAL_TIME_DIVISOR;
+    double length = (clock_thread_cpu() - start) * INTERVAL_TIME_DIVISOR;
     watched->sampling.interval_due_at =
         clock_now() + MIN(MAX(length, LEAST_INTERVAL), MOST_INTERVAL);
 }

@@ -123,7 +123,9 @@ struct watch {
     /* The main thread changes these only with the lock. */
     pthread_mutex_t lock;
     struct VEC(struct watched *) processes;
-    struct watch_status totals; /* with no processes */
+    struct watch_status totals;     /* with no processes */
+    struct running_total allocated; /* by all processes, also those that have gone */
+    double renewal_due_at;
 };
 
 #define NOTIFY(watch, ...) (watch)->options.settings.notify(__VA_ARGS__)
@@ -188,6 +190,9 @@ void count_incident(struct watch *watch, struct watched *watched, enum trigger t
 /* Whether the rate limits let a new incident be saved. */
 bool admit_incident(struct watch *watch, struct watched *watched, struct incident *incident);
 void save_incident(struct watch *watch, const struct incident *incident, char **name, bool is_news);
+
+/* totals.c: adds an interval to what all processes have allocated. The caller has the lock. */
+MUST_CHECK struct error *totals_add(struct watch *watch, const struct profile *interval);
 
 /* parts.c: divides RSS into its parts, if that is due or `wanted`, and there is time for it. */
 void parts_measure(struct watch *watch, struct watched *watched, bool wanted);

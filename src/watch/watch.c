@@ -262,6 +262,8 @@ void watch_release(struct watch **released)
     session_release(&watch->session);
     vec_deinit(&watch->processes);
     vec_deinit(&watch->family);
+    vec_deinit(&watch->totals.contexts);
+    running_total_deinit(&watch->allocated);
     pthread_mutex_destroy(&watch->lock);
     free(watch);
     *released = NULL;

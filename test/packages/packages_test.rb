@@ -58,7 +58,7 @@ class PackagesTest < LiveTest
   def test_the_deb
     deb, = Dir["#{Packages.folder}/memattach_*_amd64.deb"]
     depends = Packages.shell("dpkg-deb", "--field", deb, "Depends")
-    %w[libc6 libelf libcapstone libncursesw].each { assert_includes depends, _1 }
+    %w[libc6 libelf libcapstone libncursesw libmicrohttpd].each { assert_includes depends, _1 }
     assert_match(/^Inst memattach /, Packages.shell("apt-get", "install", "--simulate", deb))
 
     dpkg = ["dpkg", "--root=#{scratch}", "--log=#{File::NULL}", "--force-depends"]

@@ -158,6 +158,31 @@ static void a_running_total_is_bounded_and_loses_nothing(void **state)
     assert_int_equal(total.sum->stacks.items->counts.allocated, 200 * 10);
 }
 
+static void add_release(struct running_total *total, int release)
+{
+    AUTO(profile_release) struct profile *profile = new_profile(1, release, 1);
+    char file[64];
+    (void)snprintf(file, sizeof(file), "/srv/releases/%d/app.rb", release);
+    for (uint32_t line = 1; line <= 4000; line++)
+        add_site(profile, file, line, "String", counts_of(10, 1));
+    must(running_total_add(total, profile, TOTAL_ALLOCATED));
+}
+
+static void a_running_total_starts_anew_only_when_new_code_does_not_fit(void **state)
+{
+    AUTO(running_total_deinit) struct running_total total = {0};
+    for (int round = 1; round <= 2; round++) {
+        add_release(&total, 1);
+        running_total_renew(&total);
+        assert_int_equal(total.sum->totals.allocated, round * 40000);
+    }
+    add_release(&total, 2);
+    running_total_renew(&total);
+    add_release(&total, 2);
+    assert_int_equal(total.sum->totals.allocated, 40000);
+    assert_int_equal(total.sum->sites.count, 4000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +193,7 @@ int main(void)
         cmocka_unit_test(causes_are_the_application_lines_that_rose),
         cmocka_unit_test(only_a_young_and_busy_process_warms_up),
         cmocka_unit_test(a_running_total_is_bounded_and_loses_nothing),
+        cmocka_unit_test(a_running_total_starts_anew_only_when_new_code_does_not_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,7 +36,7 @@ struct options {
     uint64_t jump, keep;
     struct size_or_share limit;
     double growth;
-    const char *exec;
+    const char *exec, *listen;
 
     bool requests;
     const char *summary;

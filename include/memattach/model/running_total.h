@@ -7,6 +7,7 @@
 struct running_total {
     struct profile *sum; /* null before the first interval */
     struct intern_table sites, frames, stacks;
+    uint64_t placed_bytes, unplaced_bytes; /* allocated since running_total_renew() */
 };
 
 enum total_measure {
@@ -19,4 +20,7 @@ enum total_measure {
 MUST_CHECK struct error *running_total_add(struct running_total *total,
                                            const struct profile *interval,
                                            enum total_measure measure);
+/* Empties the total if most bytes since the last call had no site of their own, as after a few
+ * deployments to new folders. */
+void running_total_renew(struct running_total *total);
 void running_total_deinit(struct running_total *total);

@@ -21,6 +21,13 @@ struct watched_status {
     uint64_t incidents[TRIGGERS];
 };
 
+struct context_total {
+    char name[128]; /* cut to fit; untrusted */
+    uint64_t allocated_bytes;
+};
+
+struct context_totals VEC(struct context_total);
+
 /* Counts of incidents include those that were not saved. One that takes a later trigger counts for
  * each. */
 struct watch_status {
@@ -28,6 +35,7 @@ struct watch_status {
     uint64_t incidents[TRIGGERS]; /* also of processes that have gone */
     uint64_t skipped_incidents;   /* by the rate limit */
     uint64_t failed_saves, failed_attaches;
+    struct context_totals contexts; /* about 200 at most; it needs `keeps_profiles` */
 };
 
 /* `status` starts zeroed, and needs watch_status_deinit() also after an error. */
@@ -39,6 +47,10 @@ enum watch_profile {
     WATCH_IN_USE,    /* its `live` counts and bytes, of what was allocated since the attach */
     WATCH_PROFILES
 };
+
+/* In place of a PID, for WATCH_ALLOCATED: the sum includes processes that have gone. It starts anew
+ * only if it has no capacity for the code that runs now. */
+#define WATCH_ALL_PROCESSES 0
 
 /* A profile of a few thousand stacks at most, as of the end of the last interval, which is 10 to
  * 60 s long. It needs `keeps_profiles`. ERROR_GONE if that process is not watched, or has never

@@ -40,6 +40,15 @@ void running_total_deinit(struct running_total *total)
     intern_deinit(&total->stacks);
 }
 
+void running_total_renew(struct running_total *total)
+{
+    if (total->unplaced_bytes > total->placed_bytes) {
+        running_total_deinit(total);
+        *total = (struct running_total){0};
+    }
+    total->placed_bytes = total->unplaced_bytes = 0;
+}
+
 static struct profile_counts measured(const struct profile_counts *counts,
                                       enum total_measure measure)
 {
@@ -99,6 +108,8 @@ static struct error *add_sites(struct addition *addition, enum total_measure mea
             continue;
         TRY(find_site(total, *site, false, &index));
         addition->site_map[i] = index;
+        *(index == ABSENT ? &total->unplaced_bytes : &total->placed_bytes) +=
+            counts_allocated_bytes(&counts);
         if (index == ABSENT)
             TRY(find_site(total, (struct profile_site){.file = OTHER, .class_name = OTHER}, true,
                           &index));
