@@ -27,9 +27,9 @@ class ContextsTest < LiveTest
     assert_mix
     assert_equal(%w[job request], ["SmallJob", "GET /lists"].map { contexts[_1]["kind"] })
     assert_in_epsilon 5e5, contexts["KeepingJob"]["live_total_bytes"], 0.02
-    assert_in_epsilon 40e6, contexts["SpikeJob"]["allocated_total_bytes"], 0.01
+    assert_in_epsilon 4e7, contexts["SpikeJob"]["allocated_total_bytes"], 0.01
     %w[peak_total_bytes largest_peak_bytes].each do |field|
-      assert_in_epsilon 10e6, contexts["SpikeJob"][field], 0.01
+      assert_in_epsilon 1e7, contexts["SpikeJob"][field], 0.01
     end
     assert_equal 1, @report["sites"].count { _1["class"] == "Item" }, "a site is listed once"
   end

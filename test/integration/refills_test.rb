@@ -4,7 +4,7 @@ require_relative "support/live_test"
 require_relative "support/marks"
 require_relative "support/probe_driver"
 
-# Objects are sampled where the allocator takes a page, with no hook on its fast path or the sweeper.
+# Objects are sampled where the allocator takes a page. Its fast path and the sweeper have no hook.
 class RefillsTest < LiveTest
   include Marks
   include ProbeDriver

@@ -12,7 +12,7 @@ class TotalBytesTest < LiveTest
 
   def assert_classes_match(target, *options)
     truth = nil
-    report = profile_call(target, :fill, *options) { truth = _1 }
+    report = profile_call(target, :fill, *options) { |answer| truth = answer }
     assert_empty report["warnings"]
     truth.each do |name, bytes|
       assert_in_epsilon bytes, count(report, "live_total_bytes", file: target.file, class: name),
@@ -26,7 +26,7 @@ class TotalBytesTest < LiveTest
     report = assert_classes_match(target)
     assert report["estimated"]["bytes"]
     # Until 3.3 these move to malloc after a GC, while some other line runs.
-    assert_operator count(report, "live_total_bytes", **at(target, "small arrays")), :>, 15e6
+    assert_operator count(report, "live_total_bytes", **at(target, "small arrays")), :>, 15_000_000
     %w[allocated live peak].map { "#{_1}_total_bytes" }.each do |field|
       assert_equal report["totals"][field], report["sites"].sum { _1[field] }
       assert_in_epsilon report["totals"][field], report["stacks"].sum { _1[field] }, 0.02
@@ -39,7 +39,7 @@ class TotalBytesTest < LiveTest
   on_each_build "large blocks are exact" do |ruby|
     target = owned(ruby)
     truth = nil
-    report = profile_call(target, :keep_large) { truth = _1 }
+    report = profile_call(target, :keep_large) { |answer| truth = answer }
     site = { **at(target, "large"), class: "String" }
     assert_in_delta truth, count(report, "live_total_bytes", **site), 80 # the literal's garbage
     assert_equal 0, count(report, "byte_samples", **site)
@@ -48,7 +48,7 @@ class TotalBytesTest < LiveTest
   on_each_build "an old object's growth is at the line that grows it" do |ruby|
     target = owned(ruby)
     truth = nil
-    report = profile_call(target, :grow_old_objects) { truth = _1 }
+    report = profile_call(target, :grow_old_objects) { |answer| truth = answer }
     { "appends" => "String", "inserts" => "Hash" }.zip(truth) do |(line, name), bytes|
       assert_in_epsilon bytes, count(report, "live_total_bytes", **at(target, line), class: name),
                         0.03, line
@@ -58,7 +58,7 @@ class TotalBytesTest < LiveTest
   on_each_build "small Hashes that die young count as allocated, and once" do |ruby|
     target = owned(ruby)
     truth = nil
-    report = profile_call(target, :make_garbage) { truth = _1 }
+    report = profile_call(target, :make_garbage) { |answer| truth = answer }
     site = at(target, "garbage")
     assert_in_epsilon truth, count(report, "allocated_total_bytes", **site), 0.1
     assert_operator count(report, "live_total_bytes", **site), :<, truth / 100
@@ -80,8 +80,8 @@ class TotalBytesTest < LiveTest
       target.call(:spike)
       profiler.signal("CONT")
     end
-    assert_in_epsilon 30e6, count(report, "peak_total_bytes", **at(target, "export")), 0.01
-    assert_in_epsilon 30e6, report["totals"]["peak_total_bytes"], 0.05
+    assert_in_epsilon 3e7, count(report, "peak_total_bytes", **at(target, "export")), 0.01
+    assert_in_epsilon 3e7, report["totals"]["peak_total_bytes"], 0.05
     heaviest = report["stacks"].max_by { _1["peak_total_bytes"] }
     assert_includes heaviest["frames"].map { report["frames"][_1]["label"] }, "export"
   end
@@ -103,7 +103,7 @@ class TotalBytesTest < LiveTest
   def test_sampled_objects_keep_their_bytes
     target = owned
     truth = nil
-    report = profile_call(target, :keep_large, "--sample", 100) { truth = _1 }
+    report = profile_call(target, :keep_large, "--sample", 100) { |answer| truth = answer }
     assert_in_epsilon truth, count(report, "live_total_bytes", **at(target, "large")), 0.02
   end
 
@@ -117,7 +117,8 @@ class TotalBytesTest < LiveTest
 
   def test_every_format_shows_the_totals
     target = owned
-    File.write(file = "#{scratch}/profile.json", JSON.generate(report = profile_call(target, :spike)))
+    report = profile_call(target, :spike)
+    File.write(file = "#{scratch}/profile.json", JSON.generate(report))
     line = at(target, "export")[:line]
     text, = memattach("report", file)
     assert_match(/bytes allocated.*\n.*\n.* 28\.6 MiB .*owned.rb:#{line}$/, text)
