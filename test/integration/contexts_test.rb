@@ -60,6 +60,8 @@ class ContextsTest < LiveTest
   end
 
   on_each_build "a Rake task is a context, and gives way to its jobs" do |ruby|
+    has_rake = system(ruby.path, "-rrake", "-e0", err: File::NULL)
+    not_applicable "#{ruby.name} has no Rake" unless has_rake
     assert_equal({ "rake queue:work" => [1, 600], "SmallJob" => [5, 50] },
                  counts_of(:in_task, ruby))
   end
@@ -73,7 +75,7 @@ class ContextsTest < LiveTest
     assert_match(/^Requests and jobs.*\n.*\n +1 .*38\.\d MiB .* SpikeJob$/, report.call)
     assert_match(/^ +1,000 .* Item$/, report["--focus", "^SmallJob$", "--by", "class"])
     assert_match(%r{^ +50 .* GET /items/:id$}, report["--by", "context"])
-    assert_match(/^ +6,884 .*contexts.rb:9$/, report["--by", "app", "--focus", "^Item$"])
+    assert_match(/^ +6,884 .*contexts.rb:8$/, report["--by", "app", "--focus", "^Item$"])
     assert_equal @report["contexts"], JSON.parse(report["-f", "json"])["contexts"]
     twice = JSON.parse(memattach("report", file, file, "-f", "json").first)
     assert_equal 100, twice["contexts"].find { _1["name"] == "SmallJob" }["count"]

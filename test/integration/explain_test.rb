@@ -29,7 +29,8 @@ class ExplainTest < ExplainingTest
     assert_equal 1, explain(start_parts).split("\n\n").first.lines.size
   end
 
-  { "fragment(60_000)" => /is free but held by malloc.*malloc_trim/,
+  remedy = SYSTEM_RUBY.musl? ? "jemalloc" : "malloc_trim"
+  { "fragment(60_000)" => /is free but held by malloc.*#{remedy}/,
     "keep_objects(900_000); KEPT.last.select! { rand(100).zero? }" => /pages holds no live object/,
     "Thread.new { GC.disable; 60.times { 'z' * 1_000_000 } }.join" => /no live Ruby object/,
     "start_threads(100, 400)" => /is in \d+ stacks of threads and Fibers/,

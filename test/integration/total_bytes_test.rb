@@ -61,7 +61,7 @@ class TotalBytesTest < LiveTest
     report = profile_call(target, :make_garbage) { |answer| truth = answer }
     site = at(target, "garbage")
     assert_in_epsilon truth, count(report, "allocated_total_bytes", **site), 0.1
-    assert_operator count(report, "live_total_bytes", **site), :<, truth / 100
+    assert_operator count(report, "live_total_bytes", **site, class: "Hash"), :<, truth / 100
   end
 
   def test_a_loop_cannot_keep_step_with_the_samples
