@@ -171,7 +171,7 @@ static void add_causes(struct block *root, const struct incident *incident,
             add_cause_card(root, incident, &causes[i]);
     if (count < 2)
         return;
-    struct block *table = add_table(root, "Lines, by the bytes that they added");
+    struct block *table = add_table(root, "Lines that added most");
     for (size_t i = 0, end = table_limit(table, rows_shown(options, count), count); i < end; i++) {
         table_row(table, true);
         cell_bytes(table, "Bytes", causes[i].bytes);
@@ -189,14 +189,14 @@ static void add_runs(struct block *root, const struct incident_runs *runs, bool 
         return;
     struct block *table =
         add_table(root, are_open ? "Under way at the peak"
-                                 : block_text(root, "Requests and jobs in the %s around the peak",
+                                 : block_text(root, "Requests and jobs, over %s",
                                               figure_seconds(runs->items->seconds).text));
     size_t end = table_limit(table, rows_shown(options, runs->count), runs->count);
     for (const struct incident_run *run = runs->items; run < runs->items + end; run++) {
         table_row(table, true);
         cell_bytes(table, are_open ? "Live bytes" : "Allocated", run->bytes);
         if (are_open)
-            cell_number(table, "Running for", UNIT_SECONDS, run->seconds);
+            cell_number(table, "Seen for", UNIT_SECONDS, run->seconds);
         cell_text(table, "Kind", COLUMN_LABEL, "%s", run->is_job ? "job" : "request");
         cell_text(table, "Name", COLUMN_NAME, "%s", run->name);
     }

@@ -14,6 +14,7 @@
 #define PAST_SECONDS 600.0
 #define RECENT_RISE_DIVISOR 10
 #define MOST_UNDER_WAY 50
+#define BORROWER_BYTES (UINT64_C(54) << 20) /* the most that another memattach maps */
 
 static uint64_t jump_from(const struct watch *watch, uint64_t floor)
 {
@@ -27,23 +28,39 @@ static struct incident_moment recent_start(const struct watch *watch, const stru
                               peak);
 }
 
+static void start_at(struct watch *watch, struct watched *watched, struct incident_moment start,
+                     const struct baseline *baseline)
+{
+    struct episode *episode = &watched->episode;
+    episode->start = start;
+    episode->sampled_peak = 0;
+    episode->incident.rss_before_bytes = start.least_rss_bytes;
+    episode->incident.memory_before =
+        watched->parts_at <= start.time ? watched->status.memory : watched->earlier_parts;
+    watch_complain(watch, watched, baseline_copy(&episode->baseline, baseline));
+}
+
 static void open_episode(struct watch *watch, struct watched *watched, struct incident_moment start,
                          const struct baseline *baseline)
 {
-    struct episode *episode = &watched->episode;
-    *episode = (struct episode){
+    watched->episode = (struct episode){
         .is_open = true,
-        .incident = {.trigger = TRIGGER_JUMP,
-                     .time = clock_wall(),
-                     .rss_before_bytes = start.least_rss_bytes},
-        .start = start,
+        .incident = {.trigger = TRIGGER_JUMP, .time = clock_wall()},
         .step = MAX(jump_from(watch, start.least_rss_bytes) / STEPS_PER_JUMP, LEAST_STEP),
         .judged_at = watch->now};
-    if (watched->parts_at <= start.time)
-        episode->incident.memory_before = watched->status.memory;
-    else
-        episode->incident.memory_before = watched->earlier_parts;
-    watch_complain(watch, watched, baseline_copy(&episode->baseline, baseline));
+    start_at(watch, watched, start, baseline);
+}
+
+/* A jump may come on top of a slow rise, which is then no part of it. */
+static void drop_slow_start(struct watch *watch, struct watched *watched, uint64_t peak)
+{
+    struct episode *episode = &watched->episode;
+    struct incident_moment knee = past_knee(&watched->past, episode->start);
+    if (!episode->counted_trigger && knee.time > episode->start.time &&
+        peak >= knee.least_rss_bytes + jump_from(watch, knee.least_rss_bytes)) {
+        start_at(watch, watched, knee, sampling_baseline(&watched->sampling, knee.time));
+        episode->incident.time = clock_wall();
+    }
 }
 
 static int compare_runs(const void *left, const void *right)
@@ -52,11 +69,20 @@ static int compare_runs(const void *left, const void *right)
                    ((const struct incident_run *)left)->bytes);
 }
 
+static uint64_t bytes_under_way(const struct sampling *sampling)
+{
+    uint64_t bytes = 0;
+    VEC_EACH (sighting, &sampling->runs)
+        bytes += sighting->is_under_way ? sighting->run.live_bytes : 0;
+    return bytes;
+}
+
 static struct error *note_runs(const struct watch *watch, struct watched *watched)
 {
     struct episode *episode = &watched->episode;
     struct incident *incident = &episode->incident;
-    uint64_t most = incident_rise(incident) / 4;
+    uint64_t most = episode->step;
+    episode->runs_bytes = bytes_under_way(&watched->sampling);
     incident->under_way.count = episode->main_run = 0;
     VEC_EACH (sighting, &watched->sampling.runs) {
         const struct known_run *known = &sighting->run;
@@ -77,17 +103,24 @@ static struct error *note_runs(const struct watch *watch, struct watched *watche
     return NULL;
 }
 
+/* RSS can creep on after the request that raised it has ended, so the runs are those of the moment
+ * when runs had the most. If none ever has much, they are those of the last step. */
 static void note_peak(struct watch *watch, struct watched *watched, uint64_t peak)
 {
     struct episode *episode = &watched->episode;
-    episode->incident.rss_peak_bytes = MAX(episode->incident.rss_peak_bytes, peak);
-    if (episode->marked_bytes && peak < episode->marked_bytes + episode->step &&
-        !episode->is_urgent)
-        return;
-    episode->marked_bytes = episode->incident.rss_peak_bytes;
-    episode->marked_at = watch->now;
-    episode->incident.rise_seconds = watch->now - episode->start.time;
-    watch_complain(watch, watched, note_runs(watch, watched));
+    struct incident *incident = &episode->incident;
+    bool is_step = !episode->marked_bytes || peak >= episode->marked_bytes + episode->step ||
+                   episode->is_urgent;
+    incident->rss_peak_bytes = MAX(incident->rss_peak_bytes, peak);
+    if (is_step) {
+        drop_slow_start(watch, watched, peak);
+        episode->marked_bytes = incident->rss_peak_bytes;
+        episode->marked_at = watch->now;
+        incident->rise_seconds = watch->now - episode->start.time;
+    }
+    if (incident->trigger == TRIGGER_KILLED || (is_step && episode->runs_bytes < episode->step) ||
+        bytes_under_way(&watched->sampling) > MAX(episode->runs_bytes, episode->step))
+        watch_complain(watch, watched, note_runs(watch, watched));
 }
 
 static bool is_warm_up(const struct watched *watched)
@@ -96,8 +129,8 @@ static bool is_warm_up(const struct watched *watched)
     uint64_t before = episode->start.allocated;
     return episode->incident.trigger == TRIGGER_JUMP && !episode->counted_trigger &&
            causes_are_warm_up(&episode->incident,
-                              (struct maturity){episode->start.time - watched->stat.started_by,
-                                                before, watched->status.allocated - before});
+                              (struct maturity){episode->start.time - watched->started_at, before,
+                                                watched->status.allocated - before});
 }
 
 static void note_limit(const struct watch *watch, struct watched *watched)
@@ -197,6 +230,7 @@ static bool awaits_main_run(const struct watch *watch, const struct watched *wat
         return false;
     const struct sighting *sighting = &watched->sampling.runs.items[episode->main_run - 1];
     return sighting->is_under_way && sighting->run.serial == episode->main_serial &&
+           episode->runs_bytes > incident_rise(&episode->incident) / 4 &&
            watch->now - episode->marked_at < LONGEST_WAIT_FOR_RUN;
 }
 
@@ -205,7 +239,8 @@ void episode_advance(struct watch *watch, struct watched *watched, uint64_t peak
     struct episode *episode = &watched->episode;
     if (!episode->is_open) {
         struct incident_moment start = recent_start(watch, watched, peak);
-        if (peak >= start.least_rss_bytes + jump_from(watch, start.least_rss_bytes))
+        uint64_t not_its_own = watched->is_lent ? BORROWER_BYTES : 0;
+        if (peak >= start.least_rss_bytes + jump_from(watch, start.least_rss_bytes) + not_its_own)
             open_episode(watch, watched, start, sampling_baseline(&watched->sampling, start.time));
     }
     if (limits_newly_passed(watch, watched, peak))

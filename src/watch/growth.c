@@ -71,6 +71,7 @@ static void start_check(struct watch *watch, struct watched *watched, double spa
                                  .needs_growing = !watched->growth_checks++,
                                  .incident = watched->episode.incident};
     watched->episode = (struct episode){0};
+    watched->is_lent = true;
     NOTIFY(watch, "process %d has grown steadily, so `leaks` examines it for %.0f s",
            watched->status.pid, seconds);
     watch_complain(watch, watched, start_child(watch, check, seconds));

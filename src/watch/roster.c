@@ -44,6 +44,8 @@ static void consider(struct watch *watch, struct relative *relative)
     struct proc_stat stat;
     if (!proc_read_stat(relative->pid, &stat))
         return;
+    if (stat.dying)
+        relative->relation = RELATION_HANDLED;
     double age = MAX(watch->now - stat.started_by, 0);
     relative->due_at = watch->now + MIN(age / LOOKS_PER_AGE, LONGEST_LOOK_SECONDS);
     if ((watch->has_started && age < (watch->options.all ? LEAST_AGE_OF_ANY : LEAST_AGE)) ||

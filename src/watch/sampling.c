@@ -67,17 +67,21 @@ static void put_off(struct watch *watch, struct watched *watched, struct error *
     error_destroy(error);
 }
 
-void sampling_attach(struct watch *watch, struct watched *watched)
+bool sampling_attach(struct watch *watch, struct watched *watched)
 {
     if (watch->is_ending || watch->now < watched->attach_due_at ||
         !allowance_has(&watch->attach_seconds, watch->now, ATTACH_BURST_SECONDS, ATTACH_SHARE))
-        return;
+        return true;
     double start = clock_thread_cpu();
     AUTO(process_close) struct process process = {0};
-    if (watched->past.count && has_other_owner(&watched->process)) {
+    bool is_retry = watched->past.count;
+    watched->is_lent = is_retry && has_other_owner(&watched->process);
+    if (watched->is_lent) {
         watched->attach_due_at = watch->now + OWNER_WAIT_SECONDS;
-        return;
+        return true;
     }
+    if (is_retry && session_is_not_ruby(&watched->process))
+        return false;
     struct error *error = process_open(&process, watched->process.pid);
     if (!error)
         error = process_has_exited(&watched->process) ? process_exited_error(process.pid)
@@ -89,6 +93,7 @@ void sampling_attach(struct watch *watch, struct watched *watched)
               session_attachment(watch->session, session_count(watch->session) - 1));
     malloc_trim(0);
     watch->attach_seconds.spent += clock_thread_cpu() - start;
+    return true;
 }
 
 enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched)
@@ -97,9 +102,10 @@ enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched
     if (!sampling->attachment)
         return PROFILE_RESTORED;
     struct error *error = session_restore(watch->session, sampling->attachment);
-    if (error && !watch->is_ending)
-        NOTIFY(watch, "%s", error->message);
-    error_keep_first(&watch->unrestored, error);
+    if (watch->is_ending && !watch->unrestored)
+        watch->unrestored = error;
+    else
+        notify_error(&watch->options.settings, error);
     if (!watch->is_ending && !watched->stat.dying)
         sampling_end_interval(watch, watched);
     enum profile_ending ending = attachment_status(sampling->attachment)->ending;
@@ -173,7 +179,7 @@ static bool is_poll_due(const struct watch *watch, const struct watched *watched
     const struct proc_stat *stat = &watched->stat;
     bool has_run = stat->cpu_ticks != last->cpu_ticks || stat->faults != last->faults;
     return stat->dying || watch->is_ending || watched->episode.is_open ||
-           watch->now >= last->interval_due_at ||
+           (last->has_run && watch->now >= last->interval_due_at) ||
            watch->now - last->polled_at >= (has_run ? POLL_SECONDS : IDLE_POLL_SECONDS) ||
            excess(stat->faults, last->faults) * PAGE_BYTES >= POLL_BYTES ||
            excess(stat->rss_bytes, last->rss_bytes) >= POLL_BYTES;
@@ -198,7 +204,11 @@ bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
 
     if (is_usable)
         verify_runs(watched);
+    uint64_t allocated = watched->status.allocated;
     take_counters(watched);
+    sampling->has_run |= watched->status.allocated != allocated ||
+                         bytes.in_use != sampling->bytes.in_use ||
+                         watched->stat.cpu_ticks != sampling->cpu_ticks;
     *peak = MAX(*peak, unseen_peak(watched, bytes));
     watched->status.live_bytes = bytes.in_use;
     sampling->bytes = bytes;
@@ -268,6 +278,7 @@ static struct error *end_interval(struct watch *watch, struct watched *watched)
     struct sampling *sampling = &watched->sampling;
     TRY(attachment_profile(sampling->attachment, TALLY_WHOLE, true, &profile));
     sampling->bytes.peak = 0;
+    sampling->has_run = false;
     watched->status.allocated_bytes += counts_allocated_bytes(&profile->totals);
     watched->status.dropped += profile->dropped;
     if (watched->episode.is_open)

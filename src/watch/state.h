@@ -40,6 +40,7 @@ struct sighting {
 struct sampling {
     struct attachment *attachment; /* null while it is not attached */
     double polled_at, interval_due_at;
+    bool has_run;                          /* in this interval */
     uint64_t cpu_ticks, rss_bytes, faults; /* at that poll */
     struct tally_bytes bytes;
     struct VEC(struct sighting) runs;     /* by id, less 1 */
@@ -56,7 +57,8 @@ struct episode {
     uint64_t marked_bytes;
     double marked_at;               /* the last such rise */
     uint64_t sampled_peak;          /* of the interval that the causes are from */
-    uint32_t main_run, main_serial; /* the run that had most at the peak; 0 for none */
+    uint64_t runs_bytes;            /* that the incident's runs had live */
+    uint32_t main_run, main_serial; /* the one that had most; 0 for none */
 
     double judged_at;
     uint64_t judged_peak;
@@ -74,6 +76,8 @@ struct watched {
     struct episode episode;
     char directory[PATH_MAX];
 
+    double started_at; /* the process, or the program that it has called exec for */
+    bool is_lent;      /* to another memattach */
     double attach_due_at;
     unsigned failed_attaches; /* in a row */
     double calm_since;        /* a rise before this has been dealt with */
@@ -150,7 +154,8 @@ void roster_reconsider(struct watch *watch, pid_t pid);
 
 /* sampling.c */
 
-void sampling_attach(struct watch *watch, struct watched *watched);
+/* Attaches, if that is due. False if the process no longer runs Ruby. */
+bool sampling_attach(struct watch *watch, struct watched *watched);
 /* Restores the process, reads its last events, and ends the interval. */
 enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched);
 /* Reads the VM's counters and the samples, if that is due. It raises `peak` to an estimate of any

@@ -53,6 +53,18 @@ static void add_moment(struct watch *watch, struct watched *watched, uint64_t pe
     error_destroy(past_add(past, moment));
 }
 
+static bool read_stat(struct watched *watched)
+{
+    struct proc_stat stat;
+    if (!proc_read_stat(watched->process.pid, &stat) || stat.dying ||
+        process_has_exited(&watched->process))
+        return false;
+    watched->stat = stat;
+    if (stat.rss_bytes) /* it can be 0 right after an exec */
+        watched->status.rss_bytes = stat.rss_bytes;
+    return true;
+}
+
 static void destroy(struct watched *watched)
 {
     for (size_t i = 0; i < WATCH_PROFILES; i++)
@@ -72,6 +84,7 @@ struct error *watch_add(struct watch *watch, struct process *process)
     pid_t pid = status->pid = watched->process.pid;
     (void)proc_read_stat(pid, &watched->stat);
     status->rss_bytes = watched->stat.rss_bytes;
+    watched->started_at = watch->has_started ? watch->now : watched->stat.started_by;
     status->watched_since = clock_wall();
     proc_read_command(pid, watch->options.settings.strings, status->command,
                       sizeof(status->command));
@@ -89,7 +102,8 @@ struct error *watch_add(struct watch *watch, struct process *process)
         destroy(watched);
         return error;
     }
-    sampling_attach(watch, watched);
+    (void)sampling_attach(watch, watched);
+    (void)read_stat(watched); /* with our own pages */
     limits_read(watch, watched, true);
     add_moment(watch, watched, status->rss_bytes);
     publish(watch, watched);
@@ -133,17 +147,6 @@ static void see_end(struct watch *watch, struct watched *watched)
     roster_scan(watch); /* it may have forked just before it ended */
 }
 
-static bool read_stat(struct watched *watched)
-{
-    struct proc_stat stat;
-    if (!proc_read_stat(watched->process.pid, &stat) || stat.dying || !stat.rss_bytes ||
-        process_has_exited(&watched->process))
-        return false;
-    watched->stat = stat;
-    watched->status.rss_bytes = stat.rss_bytes;
-    return true;
-}
-
 /* These two are false if the process is to be watched no more. */
 
 static bool obey_request(struct watch *watch, struct watched *watched,
@@ -154,6 +157,7 @@ static bool obey_request(struct watch *watch, struct watched *watched,
            request == REQUEST_YIELD ? "stepping aside while another memattach uses process %d"
                                     : "process %d was detached, and is watched no more",
            watched->process.pid);
+    watched->is_lent = true;
     watched->attach_due_at = clock_now() + LENDING_SECONDS;
     return request == REQUEST_YIELD;
 }
@@ -187,10 +191,13 @@ static bool look_at(struct watch *watch, struct watched *watched)
     if (!is_usable)
         return give_up_attachment(watch, watched);
 
-    if (attachment && watch->now >= watched->sampling.interval_due_at)
+    if (watched->sampling.has_run && watch->now >= watched->sampling.interval_due_at)
         sampling_end_interval(watch, watched);
-    if (!attachment && !watched->episode.is_open && watch->leak_check.watched != watched)
-        sampling_attach(watch, watched);
+    if (!attachment && !watched->episode.is_open && watch->leak_check.watched != watched &&
+        !sampling_attach(watch, watched)) {
+        roster_reconsider(watch, watched->process.pid);
+        return false;
+    }
     if (!watched->episode.is_open)
         parts_measure(watch, watched, false);
     growth_look(watch, watched);

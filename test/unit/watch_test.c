@@ -69,7 +69,7 @@ static void a_warm_up_a_step_and_a_sawtooth_are_not_growth(void **state)
     assert_int_equal(growth_seen_at(sawtooth, DAY), 0);
 }
 
-static void a_month_of_history_is_bounded_and_keeps_its_extremes(void **state)
+static void a_month_of_readings_is_bounded_and_keeps_its_extremes(void **state)
 {
     AUTO(vec_deinit) struct incident_moments past = {0};
     for (int time = 0; time < 30 * DAY; time++)
@@ -85,6 +85,17 @@ static void a_month_of_history_is_bounded_and_keeps_its_extremes(void **state)
     assert_in_range(recent, 45, 60);
     assert_int_equal(most, 900 * MB);
     assert_int_equal(least, 50 * MB);
+}
+
+static void a_jump_starts_where_a_slow_rise_turns_steep(void **state)
+{
+    AUTO(vec_deinit) struct incident_moments past = {0};
+    for (int time = 0; time <= 40; time++)
+        add_reading(&past, time, 100 + time);
+    assert_int_equal(past_knee(&past, past.items[0]).time, 0);
+    for (int time = 41; time <= 45; time++)
+        add_reading(&past, time, 140 + 50 * (time - 40));
+    assert_int_equal(past_knee(&past, past.items[0]).time, 40);
 }
 
 static void the_usual_jump_catches_100_mb_in_a_gigabyte(void **state)
@@ -188,7 +199,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steady_growth_is_seen_at_any_pace),
         cmocka_unit_test(a_warm_up_a_step_and_a_sawtooth_are_not_growth),
-        cmocka_unit_test(a_month_of_history_is_bounded_and_keeps_its_extremes),
+        cmocka_unit_test(a_month_of_readings_is_bounded_and_keeps_its_extremes),
+        cmocka_unit_test(a_jump_starts_where_a_slow_rise_turns_steep),
         cmocka_unit_test(the_usual_jump_catches_100_mb_in_a_gigabyte),
         cmocka_unit_test(causes_are_the_application_lines_that_rose),
         cmocka_unit_test(only_a_young_and_busy_process_warms_up),

@@ -11,6 +11,10 @@ MUST_CHECK struct error *past_add(struct incident_moments *past, struct incident
 struct incident_moment past_start_of_rise(const struct incident_moments *past, double since,
                                           uint64_t peak);
 
+/* If the rise from `start` to the latest moment was slow at first and then steep, the moment
+ * between the two. Otherwise `start`. */
+struct incident_moment past_knee(const struct incident_moments *past, struct incident_moment start);
+
 /* The rise that is an incident by default, in a process of this size. */
 uint64_t past_usual_jump(uint64_t rss_bytes);
 

@@ -7,6 +7,7 @@
 #define MOMENT_LIMIT 1024
 
 #define NEAR_FLOOR_DIVISOR 20
+#define STEEPER_FACTOR 4
 #define LEAST_JUMP (UINT64_C(64) << 20)
 #define JUMP_DIVISOR 14
 #define LEAST_GROWTH (UINT64_C(32) << 20)
@@ -59,6 +60,26 @@ struct incident_moment past_start_of_rise(const struct incident_moments *past, d
     struct incident_moment moment = moments[start];
     moment.least_rss_bytes = floor;
     return moment;
+}
+
+/* The knee is the moment farthest below the straight line between the two ends. */
+struct incident_moment past_knee(const struct incident_moments *past, struct incident_moment start)
+{
+    const struct incident_moment *end = &past->items[past->count - 1];
+    struct incident_moment knee = start;
+    double floor = (double)start.least_rss_bytes, rise = (double)end->rss_bytes - floor,
+           farthest = 0;
+    for (const struct incident_moment *at = end; at > past->items && at->time > start.time; at--) {
+        double on_line = floor + rise * (at->time - start.time) / (end->time - start.time);
+        if (on_line - (double)at->rss_bytes > farthest) {
+            farthest = on_line - (double)at->rss_bytes;
+            knee = *at;
+        }
+    }
+    double early = (double)knee.least_rss_bytes - floor, late = rise - early;
+    bool is_steeper = late > early && late * (knee.time - start.time) >
+                                          STEEPER_FACTOR * early * (end->time - knee.time);
+    return is_steeper ? knee : start;
 }
 
 uint64_t past_usual_jump(uint64_t rss_bytes)
