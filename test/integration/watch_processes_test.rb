@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "support/classic_target"
 require_relative "support/safety_test"
 require_relative "support/watching"
 
@@ -99,6 +100,15 @@ class WatchProcessesTest < SafetyTest
     watch(target).close
     target.call(:export, 120)
     assert_empty watch(target).finish
+    assert_untouched before, target
+  end
+
+  def test_ruby_1_8
+    target = own(ClassicTarget.new(ClassicTarget.built("one executable")))
+    before = fingerprint(target)
+    watch = watch(target)
+    assert_equal 0, target.call(:work)
+    assert_empty watch.finish
     assert_untouched before, target
   end
 
