@@ -62,8 +62,7 @@ static double weight_of(const struct profile_counts *counts, enum population pop
     double few = (double)counts->allocated / SURVIVOR_FACTOR / SURVIVOR_FACTOR;
     if (population == OF_SURVIVORS)
         return (double)counts_survivors(counts) * SURVIVOR_FACTOR + (double)counts->live + few;
-    return population == OF_LIVE_BYTES ? (double)counts->live_bytes + few
-                                       : (double)counts->allocated_bytes;
+    return (double)counts_allocated_bytes(counts);
 }
 
 static bool is_same_line(const struct profile_frame *a, const struct profile_frame *b)

@@ -16,7 +16,6 @@ void stack_index_deinit(struct stack_index *index);
 /* Which of a site's objects or blocks the stack should be typical of. */
 enum population {
     OF_SURVIVORS,
-    OF_LIVE_BYTES,
     OF_ALL,
 };
 

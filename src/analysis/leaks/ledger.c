@@ -1,6 +1,7 @@
 /* Accounts for the growth of Ruby's heap and malloc's memory that no leak explains. It is garbage,
  * or free space, or else it stays unknown. */
 #include "judge.h"
+#include "memattach/model/counts.h"
 #include "memattach/model/places.h"
 
 #define MOST_SITES 50
@@ -145,7 +146,8 @@ static struct error *blame_busiest(struct stack_index *stacks, struct finding *f
     if (stacks->profile)
         TRY(places_as_sites(stacks->profile, &sites));
     VEC_EACH (site, &sites)
-        best = !best || site->counts.allocated_bytes > best->counts.allocated_bytes ? site : best;
+        if (!best || counts_allocated_bytes(&site->counts) > counts_allocated_bytes(&best->counts))
+            best = site;
     if (!best)
         return NULL;
     struct origin_trace origin;
@@ -181,6 +183,7 @@ struct error *judge_garbage(struct judge *judge, double *explained)
     if (peak_of(clock, piled) > piled->at[clock->count - 1] || finding->size.bytes_per_minute <= 0)
         finding->size.bytes_per_minute = (peak_of(clock, piled) - piled->at[0]) * 60 /
                                          (clock->seconds[clock->count - 1] - clock->seconds[0]);
+    finding->size.bytes = (uint64_t)peak_of(clock, piled);
     finding->new_bytes = (uint64_t)room;
     if (trend != TREND_BOUNDED &&
         memory_at(judge, clock->count - 1)->gcs == memory_at(judge, 0)->gcs)
