@@ -39,7 +39,7 @@ class ContextsFilesTest < Minitest::Test
 
   def test_few_samples_of_bytes_prove_no_rise
     status = lambda do |*sizes|
-      files = sizes.map { |samples| save("#{samples}", { INDEX => [10, 1] }, samples) }
+      files = sizes.map { |samples| save(samples.to_s, { INDEX => [10, 1] }, samples) }
       invoke("diff", *files, "--max-increase", "10").last
     end
     assert_equal [0, 3], [status[20, 30], status[2000, 3000]]

@@ -81,7 +81,7 @@ class ContextsServersTest < TraceTest
 
   def times(factor, counts) = counts.transform_values { |pair| pair.map { _1 * factor } }
   def get(path) = Net::HTTP.start("127.0.0.1", @port, nil) { _1.get(path).code.to_i }
-  def visit(rounds) = rounds.times { assert_equal(PAGES, PAGES.to_h { |path, _| [path, get(path)] }) }
+  def visit(rounds) = rounds.times { assert_equal(PAGES, PAGES.keys.to_h { [_1, get(_1)] }) }
   def save(report) = "#{scratch}/profile.json".tap { File.write(_1, JSON.generate(report)) }
 
   # Returns once the server has closed the connection, and so is done with the request.
@@ -132,7 +132,7 @@ class ContextsServersTest < TraceTest
   def assert_export_record(result, name)
     record = result.requests.map { _1["request"] }.find { _1["name"] == name }
     assert_in_epsilon 4e6, record["peak_total_bytes"], 0.1
-    assert_in_epsilon 12e6, record["allocated_total_bytes"], 0.1
+    assert_in_epsilon 1.2e7, record["allocated_total_bytes"], 0.1
   end
 
   def assert_intervals_add_up(server)

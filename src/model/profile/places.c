@@ -10,7 +10,7 @@ struct error *places_init(struct places *places, const struct profile *profile)
         const struct profile_site *site = &profile->sites.items[i];
         uint64_t key[] = {(uintptr_t)site->file, (uintptr_t)site->class_name, site->line};
         TRY(intern(&known, key, sizeof(key), &places->of_site[i]));
-        if (places->of_site[i] == places->list.count)
+        if (places->of_site[i] >= places->list.count)
             TRY(VEC_PUSH(&places->list, (struct place){.first_site = NO_SITE_INDEX}));
         struct place *place = &places->list.items[places->of_site[i]];
         profile_counts_add(&place->counts, &site->counts);

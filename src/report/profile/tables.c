@@ -156,7 +156,7 @@ static void add_run_figures(struct block *table, const struct profile_view *view
     double bytes = round((double)counts_allocated_bytes(counts) / runs);
     double live = round((double)counts_in_use_bytes(counts) / runs);
     /* A run's peak is of all that it allocated, which a filter does not change. */
-    double peak = isnan(runs) || view->options->focus || view->options->ignore
+    double peak = !context || isnan(runs) || view->options->focus || view->options->ignore
                       ? NAN
                       : (double)MIN(context->largest_peak_bytes, counts_allocated_bytes(counts));
     bool about = table->table.estimated = row->estimated || counts->byte_samples;
