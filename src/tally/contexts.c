@@ -23,7 +23,7 @@ void contexts_deinit(struct contexts *contexts)
 void contexts_start_interval(struct contexts *contexts)
 {
     VEC_EACH (context, &contexts->list)
-        context->runs = context->largest_peak = 0;
+        context->runs = context->passed_on = context->largest_peak = 0;
 }
 
 static struct error *add_context(struct contexts *contexts, const char *name, bool is_job,
@@ -121,6 +121,7 @@ static void reach_action(struct contexts *contexts, struct open_run *run, uint32
     /* One that began in an earlier interval was counted there. */
     list[action].runs += route->runs != 0;
     route->runs -= route->runs != 0;
+    route->passed_on += run->charged_to == run->route;
     run->counted_in = run->charged_to = action;
     run->route = 0;
     raise_peak(contexts, run);
@@ -221,7 +222,8 @@ struct error *fill_contexts(const struct contexts *contexts, struct profile *pro
         struct profile_context context = {
             .is_job = each->is_job, .count = each->runs, .largest_peak_bytes = each->largest_peak};
         TRY(profile_text(profile, context_name(contexts, id), &context.name));
-        if (context.count || context.largest_peak_bytes || context.is_job)
+        context.passed_on = each->action ? 0 : each->passed_on;
+        if (profile_context_runs(&context) || context.largest_peak_bytes || context.is_job)
             TRY(profile_add_context(profile, context));
     }
     return NULL;

@@ -10,7 +10,7 @@ struct context {
      * allocated by then. If a route has always led to one action, it gives its counts to that. */
     bool is_ambiguous;
     uint32_t action;
-    uint64_t runs, largest_peak; /* in this interval */
+    uint64_t runs, passed_on, largest_peak; /* in this interval */
 };
 
 struct open_run {

@@ -28,6 +28,8 @@ class ContextsServersTest < TraceTest
       server = start_rails(name)
       report = profile(server, "-s") { Array.new(3) { Thread.new { visit(10) } }.each(&:join) }
       assert_equal times(30, VISIT), runs_and_items(report)
+      route = report["contexts"].find { _1["name"] == "GET /orders/:id" }
+      assert_includes 20..30, route["passed_on"], "it has the start of the action's requests"
     end
   end
 

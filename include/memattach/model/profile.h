@@ -37,9 +37,17 @@ struct profile_site {
 struct profile_context {
     const char *name;
     bool is_job;
-    uint64_t count;              /* of the runs that began in this profile */
+    uint64_t count; /* of the runs that began in this profile */
+    /* Requests that went on from this route to an action, and left here what they had allocated. */
+    uint64_t passed_on;
     uint64_t largest_peak_bytes; /* the most that one run had live of its own; an estimate */
 };
+
+/* What its counts are divided by, for those of one run. */
+static inline uint64_t profile_context_runs(const struct profile_context *context)
+{
+    return context->count + context->passed_on;
+}
 
 struct profile_frame {
     const char *label;  /* without its owner: "block in run" */

@@ -113,7 +113,7 @@ static struct error *add_side(struct builder *builder, const struct selection *s
     bool tasks_are_runners = has_jobs(selection->profile);
     VEC_EACH (context, &selection->profile->contexts) {
         TRY(find(builder, context->name, &change));
-        *(is_after ? &change->runs_after : &change->runs_before) = context->count;
+        *(is_after ? &change->runs_after : &change->runs_before) = profile_context_runs(context);
         change->is_compared &= !(tasks_are_runners && is_task(context));
     }
     VEC_EACH (chosen, &selection->sites) {

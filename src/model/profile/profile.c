@@ -70,6 +70,7 @@ struct error *profile_add_context(struct profile *profile, struct profile_contex
         if (known->name != context.name)
             continue;
         known->count = MIN(known->count + context.count, COUNTS_LIMIT);
+        known->passed_on = MIN(known->passed_on + context.passed_on, COUNTS_LIMIT);
         known->largest_peak_bytes = MAX(known->largest_peak_bytes, context.largest_peak_bytes);
         return NULL;
     }

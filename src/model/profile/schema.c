@@ -86,6 +86,7 @@ const struct member site_members[] = {
 const struct member context_members[] = {
     NEEDED(profile_context, name, MEMBER_TEXT),
     OPTIONAL(profile_context, count, MEMBER_COUNT),
+    OPTIONAL(profile_context, passed_on, MEMBER_COUNT),
     OPTIONAL(profile_context, largest_peak_bytes, MEMBER_COUNT),
     {0},
 };

@@ -136,7 +136,8 @@ static void draw_note(const struct dashboard *dashboard, struct canvas *canvas, 
     const struct profile *profile = dashboard->sheet.selection.profile;
     const struct profile_context *context = context_of(dashboard, row);
     if (context) {
-        double each = (double)counts_allocated_bytes(&row->counts) / (double)context->count;
+        double each =
+            (double)counts_allocated_bytes(&row->counts) / (double)profile_context_runs(context);
         canvas_put(
             canvas, y, x, canvas->width, ink, "%s run%s, %s each",
             figure_count(context->count).text, plural(context->count),

@@ -152,7 +152,8 @@ static void add_run_figures(struct block *table, const struct profile_view *view
 {
     const struct profile_counts *counts = &row->counts;
     const struct profile_context *context = profile_find_context(view->profile, row->name);
-    double runs = context && context->count ? (double)context->count : NAN;
+    double runs =
+        context && profile_context_runs(context) ? (double)profile_context_runs(context) : NAN;
     double bytes = round((double)counts_allocated_bytes(counts) / runs);
     double live = round((double)counts_in_use_bytes(counts) / runs);
     /* A run's peak is of all that it allocated, which a filter does not change. */
