@@ -16,6 +16,7 @@ struct paths VEC(struct selected_path);
 /* Unlike a selection, this lends no stacks, since a later scrape might lend another. */
 static struct error *list_paths(struct paths *paths, const struct profile *profile)
 {
+    TRY(VEC_RESERVE(paths, profile->sites.count + profile->stacks.count + 1));
     VEC_EACH (site, &profile->sites)
         TRY(VEC_PUSH(paths, (struct selected_path){.site = site, .counts = site->counts}));
     VEC_EACH (stack, &profile->stacks) {

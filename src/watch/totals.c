@@ -41,7 +41,7 @@ static struct error *add_contexts(struct context_totals *totals, const struct pr
         const char *name = site->context ? site->context : PROFILE_NO_CONTEXT;
         uint32_t id = 0;
         TRY(intern(&names, name, strlen(name), &id));
-        if (id == bytes.count)
+        while (bytes.count <= id)
             TRY(VEC_PUSH(&bytes, 0));
         bytes.items[id] += counts_allocated_bytes(&site->counts);
     }

@@ -2,6 +2,7 @@
 
 require "etc"
 require_relative "../integration/support/live_test"
+require_relative "../integration/support/scraping"
 require_relative "../integration/support/tmux"
 
 # Each way to install memattach, made from a fresh clone that is gone by the time they are tried.
@@ -40,8 +41,11 @@ module Packages
 end
 
 class PackagesTest < LiveTest
+  include Scraping
+
   FILES = %w[bin/memattach share/man/man1/memattach.1.gz share/doc/memattach/docs/install.md
-             share/bash-completion/completions/memattach
+             share/bash-completion/completions/memattach lib/systemd/system/memattach.service
+             share/doc/memattach/examples/alerts.yaml share/doc/memattach/examples/daemonset.yaml
              share/doc/memattach/licences/d3-flame-graph].freeze
 
   def test_a_build_from_a_fresh_clone
@@ -53,6 +57,14 @@ class PackagesTest < LiveTest
     [*FILES, "share/zsh/site-functions/_memattach"].each { assert_path_exists "#{prefix}/#{_1}" }
     assert_match(/^NAME\n/, Packages.shell("man", "-M", "#{prefix}/share/man", "memattach"))
     assert_profiles start_target("idle.rb"), "#{prefix}/bin/memattach"
+  end
+
+  def test_systemd_accepts_the_unit
+    prefix = "#{Packages.folder}/prefix"
+    unit = File.read("#{prefix}/lib/systemd/system/memattach.service")
+    File.write("#{scratch}/memattach.service", unit.sub("ExecStart=") { "#{_1}#{prefix}/bin/" })
+    out = Packages.shell("systemd-analyze", "verify", "--man=no", "#{scratch}/memattach.service")
+    refute_match(/memattach/, out) # The machine's other units may have some.
   end
 
   def test_the_deb
@@ -75,6 +87,14 @@ class PackagesTest < LiveTest
     headers = Packages.shell("readelf", "--program-headers", "#{Packages.folder}/static")
     assert_match(/LOAD/, headers)
     refute_match(/INTERP|DYNAMIC/, headers)
+  end
+
+  def test_the_static_binary_listens
+    watch = own(Child.new("#{Packages.folder}/static", "watch", "-p", start_target("idle.rb").pid,
+                          "-o", scratch, "--listen", "localhost:0"))
+    @port = watch.await(/listening on .*:(\d+)/)[1].to_i
+    assert_equal 1, metric("processes")
+    assert_equal "200", request("/debug/pprof/heap").code
   end
 
   def test_the_static_binary_in_a_bare_root

@@ -6,6 +6,7 @@ require "tmpdir"
 VOLUME = ENV["TMPDIR"] = Dir.mktmpdir("memattach").tap { File.chmod(0o1777, _1) }
 
 require_relative "../integration/support/native_case"
+require_relative "../integration/support/scraping"
 require_relative "../integration/support/snapshots"
 require_relative "../integration/support/tracer"
 require_relative "support/container"
@@ -14,11 +15,12 @@ Minitest.after_run { FileUtils.rm_rf(VOLUME) }
 
 # Every command, from each place that a user of Docker or Kubernetes would run it.
 class ContainersTest < NativeCase
+  include Scraping
+
   DEBIAN = ENV.fetch("MEMATTACH_BARE_ROOT")
   IMAGE = ENV.fetch("MEMATTACH_IMAGE_ROOT")
   RUBY = TestRuby.new("trixie", "#{DEBIAN}-3.3/bin/ruby")
   USER = 1000
-  MEGABYTE = 1 << 20
   GROWING = 3
   DEADLY = Container.filter(deadly: %w[memfd_create wait4])
   # For each place: the options of the target's container, how to get there, and the flags it takes.
@@ -29,6 +31,7 @@ class ContainersTest < NativeCase
     "inside as its user" => [{ user: USER, no_new_privileges: true }, :inside],
     "a sibling with no filters" => [{ user: USER, filter: nil }, :unfiltered_sibling],
     "a privileged sibling" => [{ user: USER }, :privileged_sibling],
+    "the DaemonSet's container" => [{ user: USER }, :daemon_set_sibling],
     "a sibling" => [{ user: USER }, :sibling, "--allow-seccomp"]
   }.freeze
 
@@ -95,6 +98,16 @@ class ContainersTest < NativeCase
     growing = report["findings"].select { _1["status"] == "growing" }
     assert_equal ["$events"], growing.map { _1["holder"] }
     assert_empty children(target)
+  end
+
+  from_each_place "a watch", among: ["the DaemonSet's container"] do
+    target = contained(JOBS, memory: 1000 * MEGABYTE)
+    before = fingerprint(target)
+    watch = own(Watch.new("--all", "--listen", "127.0.0.1:0", through: send(@way, target))).attached
+    target.call(:export, 120)
+    assert_cause watch.await_incident, "ExportJob", "the export", 120
+    assert_equal([1000 * MEGABYTE], watch.finish.map { _1["limit_bytes"] })
+    assert_untouched before, target
   end
 
   from_each_place "kill and detach" do
@@ -169,6 +182,10 @@ class ContainersTest < NativeCase
   def inside_as_root(target) = target.container.exec("--user", "0:0")
   def unfiltered_sibling(target) = sibling(target, filter: nil)
   def privileged_sibling(target) = sibling(target, filter: nil, added: %w[SYS_PTRACE SYS_ADMIN])
+
+  def daemon_set_sibling(target)
+    sibling(target, filter: nil, dropped: Container::CAPABILITIES, added: daemon_set_capabilities)
+  end
 
   # As `kubectl debug --target` makes it, with the image's files for a root.
   def sibling(target, added: %w[SYS_PTRACE], **options)

@@ -38,7 +38,7 @@ class Container
 
   # `binds` maps paths inside to paths outside. `beside` is a container whose PIDs this one shares.
   def initialize(binds: {}, user: 0, added: [], filter: self.class.filter, no_new_privileges: false,
-                 beside: nil, memory: nil)
+                 beside: nil, memory: nil, dropped: [])
     @id = "memattach-#{SecureRandom.hex(4)}"
     @bundle = Dir.mktmpdir("bundle")
     @root = FileUtils.mkdir("#{@bundle}/root", mode: 0o755).first
@@ -47,7 +47,8 @@ class Container
               cgroupsPath: @id, seccomp: filter,
               resources: memory && { memory: { limit: memory } } }
     config = { ociVersion: "1.0.2", root: { path: root }, mounts: mounts(binds),
-               process: process(user, added, no_new_privileges), linux: linux.compact }
+               process: process(user, CAPABILITIES - dropped + added, no_new_privileges),
+               linux: linux.compact }
     File.write("#{@bundle}/config.json", JSON.generate(config))
   end
 
@@ -80,8 +81,8 @@ class Container
   end
 
   # As under Docker, only root holds the capabilities of the bounding set.
-  def process(user, added, no_new_privileges)
-    bounding = (CAPABILITIES + added).map { "CAP_#{_1}" }
+  def process(user, capabilities, no_new_privileges)
+    bounding = capabilities.map { "CAP_#{_1}" }
     held = user.zero? ? bounding : []
     { user: { uid: user, gid: user }, cwd: "/", env: ["PATH=/usr/bin:/opt"],
       noNewPrivileges: no_new_privileges,
