@@ -16,20 +16,20 @@ struct paths VEC(struct selected_path);
 /* Unlike a selection, this lends no stacks, since a later scrape might lend another. */
 static struct error *list_paths(struct paths *paths, const struct profile *profile)
 {
-    TRY(VEC_RESERVE(paths, profile->sites.count + profile->stacks.count + 1));
-    VEC_EACH (site, &profile->sites)
-        TRY(VEC_PUSH(paths, (struct selected_path){.site = site, .counts = site->counts}));
+    AUTO_FREE struct profile_counts *in_stacks = NULL; /* for each site */
+    TRY(ALLOCATE(in_stacks, profile->sites.count));
     VEC_EACH (stack, &profile->stacks) {
-        struct selected_path *rest = &paths->items[stack->site];
-        counts_take(&rest->counts, &stack->counts);
-        struct selected_path path = {.site = rest->site, .stack = stack, .counts = stack->counts};
-        TRY(VEC_PUSH(paths, path));
+        profile_counts_add(&in_stacks[stack->site], &stack->counts);
+        TRY(VEC_PUSH(paths, (struct selected_path){.site = &profile->sites.items[stack->site],
+                                                   .stack = stack,
+                                                   .counts = stack->counts}));
     }
-    size_t kept = 0;
-    VEC_EACH (path, paths)
-        if (!counts_are_empty(&path->counts))
-            paths->items[kept++] = *path;
-    paths->count = kept;
+    VEC_EACH (site, &profile->sites) {
+        struct selected_path rest = {.site = site, .counts = site->counts};
+        counts_take(&rest.counts, &in_stacks[site - profile->sites.items]);
+        if (!counts_are_empty(&rest.counts))
+            TRY(VEC_PUSH(paths, rest));
+    }
     return NULL;
 }
 
