@@ -7,6 +7,8 @@ require_relative "support/scraping"
 class FleetTest < SafetyTest
   include Scraping
 
+  parallelize_me! # Prometheus waits 5 s before its first scrape.
+
   ALLOC_SPACE = 1
   INUSE_SPACE = 3
   ALLOCATED = "GC.stat(:total_allocated_objects)"

@@ -103,9 +103,11 @@ class ContainersTest < NativeCase
   from_each_place "a watch", among: ["the DaemonSet's container"] do
     target = contained(JOBS, memory: 1000 * MEGABYTE)
     before = fingerprint(target)
-    watch = own(Watch.new("--all", "--listen", "127.0.0.1:0", through: send(@way, target))).attached
-    target.call(:export, 120)
-    assert_cause watch.await_incident, "ExportJob", "the export", 120
+    options = %w[--all --limit 10% --listen 127.0.0.1:0]
+    watch = own(Watch.new(*options, through: send(@way, target))).attached
+    target.call(:start_slow_job)
+    target.call(:step, 120)
+    assert_cause watch.await_incident { _1["trigger"] == "limit" }, "SlowJob", "the step", 120
     assert_equal([1000 * MEGABYTE], watch.finish.map { _1["limit_bytes"] })
     assert_untouched before, target
   end
