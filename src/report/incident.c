@@ -202,21 +202,34 @@ static void add_runs(struct block *root, const struct incident_runs *runs, bool 
     }
 }
 
+/* NAN if it could not be measured. It is then in the rest. */
+static double part_bytes(const struct memory_parts *parts, enum rss_part part)
+{
+    bool is_of_malloc = part == RSS_MALLOC_USED || part == RSS_MALLOC_FREE;
+    bool is_unknown =
+        is_of_malloc ? !parts->malloc_known : part == RSS_HEAP_PAGES && !parts->heap_known;
+    return parts->rss_bytes && is_unknown ? NAN : (double)rss_part_bytes(parts, part);
+}
+
 static void add_parts(struct block *root, const struct incident *incident)
 {
     const struct memory_parts *before = &incident->memory_before, *after = &incident->memory_after;
     if (!before->rss_bytes && !after->rss_bytes)
         return;
     struct block *table = add_table(root, "Parts of RSS");
+    bool has_unknown = false;
     for (enum rss_part part = 0; part < RSS_PARTS; part++) {
-        if (!rss_part_bytes(before, part) && !rss_part_bytes(after, part))
+        double sum = part_bytes(before, part) + part_bytes(after, part);
+        has_unknown |= isnan(sum) != 0;
+        if (sum == 0)
             continue;
         table_row(table, false);
         if (before->rss_bytes)
-            cell_bytes(table, "Before", rss_part_bytes(before, part));
+            cell_number(table, "Before", UNIT_BYTES, part_bytes(before, part));
         if (after->rss_bytes)
-            cell_bytes(table, "After", rss_part_bytes(after, part));
-        cell_text(table, "Part", COLUMN_NAME, "%s", rss_part_name(part));
+            cell_number(table, "After", UNIT_BYTES, part_bytes(after, part));
+        cell_text(table, "Part", COLUMN_NAME, "%s%s", rss_part_name(part),
+                  part == RSS_OTHER && has_unknown ? ", and each part that has no figure" : "");
     }
 }
 

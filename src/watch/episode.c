@@ -63,12 +63,6 @@ static void drop_slow_start(struct watch *watch, struct watched *watched, uint64
     }
 }
 
-static int compare_runs(const void *left, const void *right)
-{
-    return COMPARE(((const struct incident_run *)right)->bytes,
-                   ((const struct incident_run *)left)->bytes);
-}
-
 static uint64_t bytes_under_way(const struct sampling *sampling)
 {
     uint64_t bytes = 0;
@@ -98,8 +92,7 @@ static struct error *note_runs(const struct watch *watch, struct watched *watche
             episode->main_serial = known->serial;
         }
     }
-    VEC_SORT(&incident->under_way, compare_runs);
-    incident->under_way.count = MIN(incident->under_way.count, MOST_UNDER_WAY);
+    incident_sort_runs(&incident->under_way, MOST_UNDER_WAY);
     return NULL;
 }
 

@@ -254,22 +254,20 @@ static struct error *keep_profiles(struct watch *watch, struct watched *watched,
 static struct error *find_causes(struct episode *episode, const struct profile *profile)
 {
     struct incident *incident = &episode->incident;
-    uint64_t peak = counts_peak_bytes(&profile->totals);
-    if (incident->sampled && peak <= episode->sampled_peak)
-        return NULL;
-    /* The run that made most of the rise may have done so in an earlier interval. */
-    uint64_t run_peak = incident->largest_run_peak_bytes;
-    episode->sampled_peak = peak;
-    incident->sampled = true;
-    TRY(causes_find(incident, profile, &episode->baseline));
-    incident->largest_run_peak_bytes = MAX(incident->largest_run_peak_bytes, run_peak);
+    TRY(causes_add_recent(incident, profile));
     if (!profile->owned_bytes_counted)
         TRY(incident_warn(incident, "slots_only",
                           "malloc could not be hooked, so bytes are only those of heap slots."));
-    return profile->dropped ? incident_warn(incident, "dropped",
-                                            "memattach fell behind and lost some samples, so the "
-                                            "bytes of the causes are uncertain.")
-                            : NULL;
+    if (profile->dropped)
+        TRY(incident_warn(incident, "dropped",
+                          "memattach fell behind and lost some samples, so the bytes of the causes "
+                          "are uncertain."));
+    uint64_t peak = counts_peak_bytes(&profile->totals);
+    if (incident->sampled && peak <= episode->sampled_peak)
+        return NULL;
+    episode->sampled_peak = peak;
+    incident->sampled = true;
+    return causes_find(incident, profile, &episode->baseline);
 }
 
 static struct error *end_interval(struct watch *watch, struct watched *watched)

@@ -199,7 +199,7 @@ void save_incident(struct watch *watch, const struct incident *incident, char **
 /* totals.c: adds an interval to what all processes have allocated. The caller has the lock. */
 MUST_CHECK struct error *totals_add(struct watch *watch, const struct profile *interval);
 
-/* parts.c: divides RSS into its parts, if that is due or `wanted`, and there is time for it. */
+/* parts.c: divides RSS into its parts, if that is due or `wanted`. */
 void parts_measure(struct watch *watch, struct watched *watched, bool wanted);
 
 /* growth.c */

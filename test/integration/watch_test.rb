@@ -25,9 +25,7 @@ class WatchTest < SafetyTest
   def test_a_jump_while_memattach_is_stopped_counts
     target = start_jobs
     watch = watch(target)
-    stop(watch)
-    target.call(:export, 120)
-    watch.signal("CONT")
+    while_stopped(watch) { target.call(:export, 120) }
     assert_cause watch.await_incident, "ExportJob", "the export", 120
   end
 
@@ -48,7 +46,8 @@ class WatchTest < SafetyTest
     incidents = watch.finish
     assert_equal 1, incidents.size
     assert_cause incidents.first, "SlowJob", "the step", 160
-    assert_equal [%w[job SlowJob]], incidents.first["under_way"].map { _1.values_at("kind", "name") }
+    assert_equal [%w[job SlowJob]],
+                 incidents.first["under_way"].map { _1.values_at("kind", "name") }
   end
 
   def test_a_second_jump_has_only_its_own_bytes
@@ -112,10 +111,27 @@ class WatchTest < SafetyTest
     target.request(:endless)
     assert_equal Signal.list["KILL"], target.wait.termsig
     assert_predicate watch.wait, :success?
-    assert_equal [["killed", true]], watch.incidents.map { _1.values_at("trigger", "out_of_memory") }
+    assert_equal [["killed", true]],
+                 watch.incidents.map { _1.values_at("trigger", "out_of_memory") }
     assert_cause watch.incidents.first, "EndlessJob", "the endless rows"
     assert_operator watch.incidents.first["causes"].first["bytes"], :>, 100 * MEGABYTE
     assert_equal ["EndlessJob"], watch.incidents.first["under_way"].map { _1["name"] }
+  end
+
+  # Without that ioctl, as before Linux 6.15, nothing tells how a reaped process ended.
+  def test_an_oom_kill_is_told_from_an_exit_by_the_count_of_the_cgroup
+    cgroup = new_cgroup("memory")
+    exiting, killed = Array.new(2) { start_jobs(through: inside(cgroup)) }
+    leave_memory(cgroup, 60)
+    forbid_swap(cgroup)
+    through = %W[strace -D -o #{scratch}/calls -e trace=ioctl -e inject=ioctl:error=ENOTTY]
+    watch = watch(exiting, "-p", killed.pid, through:)
+    while_stopped(watch) { exiting.quit }
+    wait_until("the watch has asked") { File.read("#{scratch}/calls").match?(/0xff|PIDFD/) }
+    while_stopped(watch) { killed.request(:endless) || killed.wait }
+    assert_predicate watch.wait, :success?
+    assert_equal [[killed.pid, true]], watch.incidents.map { _1.values_at("pid", "out_of_memory") }
+    assert_cause watch.incidents.first, "EndlessJob", "the endless rows"
   end
 
   # The test reaps each process only afterwards, so that any kernel can tell how it ended.
@@ -144,6 +160,14 @@ class WatchTest < SafetyTest
   end
 
   private
+
+  # The watch stops itself between two ticks. Under strace its state is then "t".
+  def while_stopped(watch)
+    watch.signal("TSTP")
+    wait_until("it has stopped") { states(watch).all?(/t/i) }
+    yield
+    watch.signal("CONT")
+  end
 
   def forbid_swap(cgroup)
     swap = "#{cgroup}/#{VERSION == 2 ? 'memory.swap.max' : 'memory.swappiness'}"

@@ -23,6 +23,9 @@ MUST_CHECK struct error *baseline_copy(struct baseline *copy, const struct basel
 /* Replaces all that incident_clear_causes() empties. */
 MUST_CHECK struct error *causes_find(struct incident *incident, const struct profile *profile,
                                      const struct baseline *baseline);
+/* Adds what each request and job allocated, and had at most, in one more interval. */
+MUST_CHECK struct error *causes_add_recent(struct incident *incident,
+                                           const struct profile *profile);
 /* Puts the lines of the verdict's growing findings in place of the causes, if it has any. */
 MUST_CHECK struct error *causes_take_from_verdict(struct incident *incident);
 

@@ -80,7 +80,9 @@ struct incident {
 extern const char *const trigger_names[TRIGGERS];
 
 void incident_deinit(struct incident *incident);
-/* Empties all that comes from samples: the causes, their sums, `recent` and the warnings. */
+/* Keeps the `most` with the most bytes, the largest first. */
+void incident_sort_runs(struct incident_runs *runs, size_t most);
+/* Empties the causes and their sum. */
 void incident_clear_causes(struct incident *incident);
 /* Interns text of any encoding as one of the incident's strings. Null stays null. */
 MUST_CHECK struct error *incident_text(struct incident *incident, const char *text,

@@ -43,4 +43,4 @@ bool watch_tick(struct watch *watch);
  * could not be restored. */
 MUST_CHECK struct error *watch_finish(struct watch *watch);
 /* For AUTO(). */
-void watch_release(struct watch **watch);
+void watch_release(struct watch **released);

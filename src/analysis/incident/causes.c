@@ -156,33 +156,38 @@ static struct error *add_cause(struct incident *incident, const struct profile *
     return NULL;
 }
 
-static int compare_runs(const void *left, const void *right)
-{
-    return COMPARE(((const struct incident_run *)right)->bytes,
-                   ((const struct incident_run *)left)->bytes);
-}
-
-static struct error *add_recent(struct incident *incident, const struct profile *profile)
+static struct error *add_to_recent(struct incident *incident, struct intern_table *names,
+                                   const struct profile *profile, const struct profile_site *site)
 {
     struct incident_runs *recent = &incident->recent;
+    uint32_t id = 0;
+    TRY(intern(names, site->context, strlen(site->context), &id));
+    if (id >= recent->count) {
+        const struct profile_context *context = profile_find_context(profile, site->context);
+        struct incident_run run = {.is_job = context && context->is_job};
+        TRY(incident_text(incident, site->context, &run.name));
+        TRY(VEC_PUSH(recent, run));
+    }
+    recent->items[id].bytes += counts_allocated_bytes(&site->counts);
+    return NULL;
+}
+
+struct error *causes_add_recent(struct incident *incident, const struct profile *profile)
+{
+    struct incident_runs *recent = &incident->recent;
+    double seconds = profile->duration_seconds + (recent->count ? recent->items->seconds : 0);
     AUTO(intern_deinit) struct intern_table names = {0};
-    VEC_EACH (site, &profile->sites) {
-        uint32_t id = 0;
-        if (!site->context || !counts_allocated_bytes(&site->counts))
-            continue;
-        TRY(intern(&names, site->context, strlen(site->context), &id));
-        if (id >= recent->count)
-            TRY(VEC_PUSH(recent, (struct incident_run){.name = site->context,
-                                                       .seconds = profile->duration_seconds}));
-        recent->items[id].bytes += counts_allocated_bytes(&site->counts);
-    }
-    VEC_SORT(recent, compare_runs);
-    recent->count = MIN(recent->count, MOST_RECENT);
-    VEC_EACH (run, recent) {
-        const struct profile_context *context = profile_find_context(profile, run->name);
-        run->is_job = context && context->is_job;
-        TRY(incident_text(incident, run->name, &run->name));
-    }
+    VEC_EACH (run, recent)
+        TRY(intern(&names, run->name, strlen(run->name), &(uint32_t){0}));
+    VEC_EACH (site, &profile->sites)
+        if (site->context && counts_allocated_bytes(&site->counts))
+            TRY(add_to_recent(incident, &names, profile, site));
+    incident_sort_runs(recent, MOST_RECENT);
+    VEC_EACH (run, recent)
+        run->seconds = seconds;
+    VEC_EACH (context, &profile->contexts)
+        incident->largest_run_peak_bytes =
+            MAX(incident->largest_run_peak_bytes, context->largest_peak_bytes);
     return NULL;
 }
 
@@ -203,10 +208,7 @@ static struct error *fill_causes(struct incident *incident, const struct profile
             group->bytes >
                 MAX(incident_rise(incident), incident->explained_bytes) / LEAST_SHARE_DIVISOR)
             TRY(add_cause(incident, profile, group));
-    VEC_EACH (context, &profile->contexts)
-        incident->largest_run_peak_bytes =
-            MAX(incident->largest_run_peak_bytes, context->largest_peak_bytes);
-    return add_recent(incident, profile);
+    return NULL;
 }
 
 struct error *causes_find(struct incident *incident, const struct profile *profile,

@@ -10,20 +10,32 @@ const char *const trigger_names[TRIGGERS] = {[TRIGGER_GROWTH] = "growth",
                                              [TRIGGER_LIMIT] = "limit",
                                              [TRIGGER_KILLED] = "killed"};
 
+static int compare_runs(const void *left, const void *right)
+{
+    return COMPARE(((const struct incident_run *)right)->bytes,
+                   ((const struct incident_run *)left)->bytes);
+}
+
+void incident_sort_runs(struct incident_runs *runs, size_t most)
+{
+    VEC_SORT(runs, compare_runs);
+    runs->count = MIN(runs->count, most);
+}
+
 void incident_clear_causes(struct incident *incident)
 {
     VEC_EACH (cause, &incident->causes)
         vec_deinit(&cause->stack);
     vec_deinit(&incident->causes);
-    vec_deinit(&incident->recent);
-    vec_deinit(&incident->warnings);
-    incident->explained_bytes = incident->largest_run_peak_bytes = 0;
+    incident->explained_bytes = 0;
 }
 
 void incident_deinit(struct incident *incident)
 {
     incident_clear_causes(incident);
     vec_deinit(&incident->under_way);
+    vec_deinit(&incident->recent);
+    vec_deinit(&incident->warnings);
     vec_deinit(&incident->timeline);
     verdict_deinit(&incident->verdict);
     json_decref(incident->saved_verdict);

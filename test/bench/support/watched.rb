@@ -26,10 +26,16 @@ WatchCost = Struct.new(:core_share, :rss_bytes) do
 end
 
 # Gives a live watch of these processes to the block, and then its incidents to the caller.
-def watching(*processes, options: [])
-  watch = Watch.new("-p", processes.map(&:pid).join(","), *options).attached
+def watching(*processes)
+  watch = Watch.new("-p", processes.map(&:pid).join(",")).attached
   yield watch
   watch.finish
 ensure
   watch&.close
+end
+
+def cost_of_watching(*processes, seconds)
+  costs = []
+  watching(*processes) { |watch| costs << WatchCost.of(watch, seconds) }
+  costs.first
 end
