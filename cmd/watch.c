@@ -87,10 +87,8 @@ const struct command watch_command = {
     .summary = "stay attached, and save an incident when memory goes wrong",
     .description =
         "Samples allocations, at a cost that is low enough for weeks. It saves an incident when "
-        "RSS "
-        "jumps, nears the limit or has grown steadily, and when the process is killed. An incident "
-        "names the request or job, the line and the bytes, as JSON and as a page. -o is a folder, "
-        "and by default ./incidents.",
+        "RSS jumps, nears the limit or has grown steadily, and when the process is killed. An "
+        "incident names the request or job, the line and the bytes, as JSON and as a page.",
     .examples =
         {
             {"memattach watch -p 4121 -o incidents", "Watch one process until Ctrl-C or SIGTERM."},

@@ -39,7 +39,9 @@ static void print_option(const struct option_row *row, const struct command *com
         putchar('\n');
         column = 0;
     }
-    column = print_wrapped(row->help, column, OPTION_COLUMN);
+    bool is_folder = row->letter == 'o' && command->writes_folder;
+    column = print_wrapped(is_folder ? "Where incidents go. Default: ./incidents." : row->help,
+                           column, OPTION_COLUMN);
     if (row->initial) {
         char initial[64];
         (void)snprintf(initial, sizeof(initial), "Default: %s.", row->initial);
