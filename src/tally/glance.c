@@ -8,6 +8,11 @@ struct tally_bytes tally_bytes(const struct tally *tally)
     return (struct tally_bytes){peak->bytes_in_use, MAX(peak->highest, peak->bytes_in_use)};
 }
 
+size_t tally_new_stacks(const struct tally *tally)
+{
+    return tally->tables.stacks.count - tally->tables.inherited_stacks;
+}
+
 struct known_run tally_known_run(const struct tally *tally, uint32_t id)
 {
     const struct contexts *contexts = &tally->contexts;

@@ -16,6 +16,7 @@
 
 #define LEAST_INTERVAL 10.0
 #define MOST_INTERVAL 60.0
+#define MOST_NEW_STACKS 2048       /* which end an interval early, to bound our memory */
 #define INTERVAL_TIME_DIVISOR 1000 /* ending intervals takes one part in this many of the time */
 
 /* Attaches may take this much CPU time at once, and then this share of it. */
@@ -179,10 +180,15 @@ static bool is_poll_due(const struct watch *watch, const struct watched *watched
     const struct proc_stat *stat = &watched->stat;
     bool has_run = stat->cpu_ticks != last->cpu_ticks || stat->faults != last->faults;
     return stat->dying || watch->is_ending || watched->episode.is_open ||
-           (last->has_run && watch->now >= last->interval_due_at) ||
+           sampling_interval_is_over(watch, last) ||
            watch->now - last->polled_at >= (has_run ? POLL_SECONDS : IDLE_POLL_SECONDS) ||
            excess(stat->faults, last->faults) * PAGE_BYTES >= POLL_BYTES ||
            excess(stat->rss_bytes, last->rss_bytes) >= POLL_BYTES;
+}
+
+bool sampling_interval_is_over(const struct watch *watch, const struct sampling *sampling)
+{
+    return sampling->is_crowded || (sampling->has_run && watch->now >= sampling->interval_due_at);
 }
 
 bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
@@ -196,6 +202,7 @@ bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
     attachment_lock(attachment);
     struct error *error = objects_current_tally(attachment, &tally);
     struct tally_bytes bytes = tally_bytes(tally);
+    sampling->is_crowded = tally_new_stacks(tally) > MOST_NEW_STACKS;
     error_destroy(read_runs(watch, watched, tally));
     attachment_unlock(attachment);
     watch_complain(watch, watched, error);
@@ -281,7 +288,11 @@ static struct error *end_interval(struct watch *watch, struct watched *watched)
     watched->status.dropped += profile->dropped;
     if (watched->episode.is_open)
         TRY(find_causes(&watched->episode, profile));
-    TRY(keep_baseline(sampling, profile, watch->now));
+    /* The baselines must reach back to the start of any jump. */
+    if (!sampling->is_crowded || watched->episode.is_open ||
+        watch->now - sampling->baselines->time >= LEAST_INTERVAL)
+        TRY(keep_baseline(sampling, profile, watch->now));
+    sampling->is_crowded = false;
     return watch->options.keeps_profiles ? keep_profiles(watch, watched, profile) : NULL;
 }
 

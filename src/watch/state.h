@@ -40,7 +40,7 @@ struct sighting {
 struct sampling {
     struct attachment *attachment; /* null while it is not attached */
     double polled_at, interval_due_at;
-    bool has_run;                          /* in this interval */
+    bool has_run, is_crowded;              /* in this interval */
     uint64_t cpu_ticks, rss_bytes, faults; /* at that poll */
     struct tally_bytes bytes;
     struct VEC(struct sighting) runs;     /* by id, less 1 */
@@ -161,6 +161,7 @@ enum profile_ending sampling_let_go(struct watch *watch, struct watched *watched
 /* Reads the VM's counters and the samples, if that is due. It raises `peak` to an estimate of any
  * RSS that came and went unseen. False once the attachment is of no more use. */
 bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak);
+bool sampling_interval_is_over(const struct watch *watch, const struct sampling *sampling);
 /* Also gives an open episode its causes, if this interval has its highest peak. */
 void sampling_end_interval(struct watch *watch, struct watched *watched);
 /* The latest one from `time` or before, if there is one. */

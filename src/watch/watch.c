@@ -191,7 +191,7 @@ static bool look_at(struct watch *watch, struct watched *watched)
     if (!is_usable)
         return give_up_attachment(watch, watched);
 
-    if (watched->sampling.has_run && watch->now >= watched->sampling.interval_due_at)
+    if (sampling_interval_is_over(watch, &watched->sampling))
         sampling_end_interval(watch, watched);
     if (!attachment && !watched->episode.is_open && watch->leak_check.watched != watched &&
         !sampling_attach(watch, watched)) {

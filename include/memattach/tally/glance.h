@@ -10,6 +10,9 @@ struct tally_bytes {
 
 struct tally_bytes tally_bytes(const struct tally *tally);
 
+/* How many distinct stacks this interval has added. */
+size_t tally_new_stacks(const struct tally *tally);
+
 /* The last run that had an id. The tally is not told when one ends. */
 struct known_run {
     const char *name; /* null if the id has had no run; it lasts as long as the tally */
