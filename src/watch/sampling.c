@@ -2,6 +2,7 @@
 #include "memattach/base/clock.h"
 #include "memattach/inject/survey.h"
 #include "memattach/model/counts.h"
+#include "memattach/os/proc/usage.h"
 #include "memattach/probes/live.h"
 #include "memattach/probes/probes.h"
 #include "memattach/probes/runs.h"
@@ -40,7 +41,8 @@ static void begin(struct watch *watch, struct watched *watched, struct attachmen
     watched->sampling = (struct sampling){.attachment = attachment,
                                           .polled_at = clock_now(),
                                           .rss_bytes = watched->stat.rss_bytes,
-                                          .faults = watched->stat.faults};
+                                          .faults = watched->stat.faults,
+                                          .highest_rss = proc_highest_rss(status->pid)};
     watched->failed_attaches = 0;
     (void)snprintf(status->ruby_version, sizeof(status->ruby_version), "%s",
                    attachment_vm(attachment)->ruby->version);
@@ -165,6 +167,12 @@ static uint64_t unseen_peak(const struct watched *watched, struct tally_bytes by
     const struct watched_status *status = &watched->status;
     uint64_t rise =
         excess(bytes.peak > last->bytes.peak ? bytes.peak : bytes.in_use, last->bytes.in_use);
+    /* A large block counts when it is allocated, and may have been filled only since that poll. */
+    const struct episode *episode = &watched->episode;
+    if (episode->is_open && !episode->counted_trigger && status->rss_bytes < last->rss_bytes)
+        rise = MAX(rise, excess(episode->start.least_rss_bytes +
+                                    excess(bytes.peak, episode->start.live_bytes),
+                                last->rss_bytes));
     if (!watched->stat.dying)
         rise = MIN(rise, excess(watched->stat.faults, last->faults) * PAGE_BYTES);
     else if (status->cgroup_limit_bytes)
@@ -216,7 +224,13 @@ bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
     sampling->has_run |= watched->status.allocated != allocated ||
                          bytes.in_use != sampling->bytes.in_use ||
                          watched->stat.cpu_ticks != sampling->cpu_ticks;
-    *peak = MAX(*peak, unseen_peak(watched, bytes));
+    /* The kernel knows a peak exactly, but only if it is the highest so far. */
+    uint64_t highest = watched->stat.dying ? 0 : proc_highest_rss(watched->process.pid);
+    uint64_t estimate = unseen_peak(watched, bytes);
+    if (highest > sampling->highest_rss)
+        estimate = highest;
+    *peak = MAX(*peak, highest ? MIN(estimate, highest) : estimate);
+    sampling->highest_rss = MAX(sampling->highest_rss, highest);
     watched->status.live_bytes = bytes.in_use;
     sampling->bytes = bytes;
     sampling->polled_at = watch->now;

@@ -40,8 +40,8 @@ struct sighting {
 struct sampling {
     struct attachment *attachment; /* null while it is not attached */
     double polled_at, interval_due_at;
-    bool has_run, is_crowded;              /* in this interval */
-    uint64_t cpu_ticks, rss_bytes, faults; /* at that poll */
+    bool has_run, is_crowded;                           /* in this interval */
+    uint64_t cpu_ticks, rss_bytes, highest_rss, faults; /* at that poll */
     struct tally_bytes bytes;
     struct VEC(struct sighting) runs;     /* by id, less 1 */
     struct baseline baselines[BASELINES]; /* at the ends of intervals, the latest first */

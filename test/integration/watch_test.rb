@@ -22,8 +22,9 @@ class WatchTest < SafetyTest
     assert_untouched before, target
   end
 
+  # After a larger jump, the kernel's own record of the highest RSS tells nothing.
   def test_a_jump_while_memattach_is_stopped_counts
-    target = start_jobs
+    target = start_jobs.tap { _1.call(:export, 200) }
     watch = watch(target)
     while_stopped(watch) { target.call(:export, 120) }
     assert_cause watch.await_incident, "ExportJob", "the export", 120

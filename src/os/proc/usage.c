@@ -8,6 +8,11 @@ uint64_t proc_library_bytes(pid_t pid)
 }
 
 /* smaps_rollup has the form of smaps, with one mapping for all. */
+uint64_t proc_highest_rss(pid_t pid)
+{
+    return status_bytes(pid, "VmHWM:");
+}
+
 bool proc_read_share(pid_t pid, struct proc_share *share)
 {
     AUTO(scope_fclose) FILE *file = proc_open(pid, "smaps_rollup");

@@ -6,6 +6,9 @@
 /* The size of its libraries' code, which changes when one is loaded; 0 if it cannot be read. */
 uint64_t proc_library_bytes(pid_t pid);
 
+/* The highest RSS that it has had; 0 if that cannot be read. */
+uint64_t proc_highest_rss(pid_t pid);
+
 struct proc_share {
     uint64_t rss_bytes, pss_bytes;
 };
