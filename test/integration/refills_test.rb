@@ -36,6 +36,14 @@ class RefillsTest < LiveTest
     assert_operator count(objects, "live", **at(target, "six tenths")), :<, ROUNDS / 500
   end
 
+  on_each_build "a loop cannot keep step with the pages" do |ruby|
+    target = start_target("counts/refills.rb", ruby:)
+    objects = sample(target) { %i[pairs triples].each { target.call(_1, 3_000_000) } }
+    ["first of two", "second of two", "first of three"].each do |text|
+      assert_in_epsilon 3_000_000, count(objects, **at(target, text)), 0.2, text
+    end
+  end
+
   on_each_build "in Ractors", since: "3.0", needs: "Ractors" do |ruby|
     target = start_target("counts/refills.rb", ruby:)
     objects = combine(target, %w[objects context], sample_rate: 4096) do

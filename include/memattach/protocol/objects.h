@@ -175,6 +175,14 @@ struct lane {
     _Alignas(64) uint8_t padding[64]; /* to a power of two */
 };
 
+/* The allocations of one size of slots, as of its last refill. */
+struct refill_pool {
+    uint64_t count;    /* the VM's, if it has one */
+    uint64_t position; /* of the page's first object */
+    uint32_t offered, gc_count;
+    int16_t lacks[2 + 3 + 4 + 5]; /* of samples, for each phase of each period */
+};
+
 /* The agent's private memory. A forked child finds it zeroed, which switches the agent off. */
 struct objects_state {
     struct ring_header *ring; /* null while recording is off */
@@ -202,9 +210,8 @@ struct objects_state {
      * slice of a cache that may. Slices that are 64 apart share a bit. */
     uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];
     uint32_t evicted_keys[1 << STATE_EVICTED_BITS]; /* fingerprints, by hash */
-    /* For refills: each size pool's count of allocations at its last one, and by a hash of their
-     * heap page the sampled objects that may be live. */
-    uint64_t pool_counts[RUBY_COUNTER_LIMIT];
+    struct refill_pool pools[RUBY_COUNTER_LIMIT];
+    /* For refills: by a hash of their heap page, the sampled objects that may be live. */
     uint64_t page_samples[1 << STATE_SAMPLED_PAGE_BITS][STATE_SAMPLES_IN_PAGE];
     struct seen_sites seen_sites;
     /* The first lane's, then those of the ring's other lanes. */

@@ -39,16 +39,44 @@ static void remember(uint64_t object)
     }
 }
 
-/* A GC takes back what is left of a page, so the pool's own count is better, where it has one. */
-static uint64_t allocations_since_refill(uint64_t page, uint64_t size)
+/* A GC takes back what is left of a page, so the pool's own count is better, where it has one. That
+ * may lag behind, except right after a GC. Returns the allocations since the last refill. */
+static uint64_t advance(struct refill_pool *pool, uint64_t counter, uint64_t offered)
 {
-    uint64_t offered = AT(uint16_t, page + config.page_free_slots);
-    size_t pool = (size_t)__builtin_ctzl(size / SMALLEST_SLOT) % RUBY_COUNTER_LIMIT;
-    if (config.layout.slots_vary != config.layout.counts_by_pool || !config.at.counters[pool])
-        return offered;
-    uint64_t before = state.pool_counts[pool];
-    state.pool_counts[pool] = WORD(config.at.counters[pool]);
-    return before ? state.pool_counts[pool] - before : offered;
+    uint64_t before = pool->count;
+    pool->count = counter ? WORD(counter) : 0;
+    pool->position =
+        counter && pool->gc_count != gc_count() ? pool->count : pool->position + pool->offered;
+    pool->gc_count = gc_count();
+    pool->offered = (uint32_t)offered;
+    return before ? pool->count - before : offered;
+}
+
+/* A loop can keep step with the pages, so that most of them begin with the same line's object. The
+ * object's position in the pool's allocations tells its phase in any loop of these periods. A page
+ * is sampled sooner or later by how many samples its phases lack. */
+static const uint8_t periods[] = {2, 3, 4, 5};
+
+#define SAMPLE_PARTS 60 /* a multiple of each period */
+#define LARGEST_LACK (16 * SAMPLE_PARTS)
+
+static int32_t lack_of_phase(const struct refill_pool *pool)
+{
+    int32_t lack = 0;
+    for (size_t i = 0, first = 0; i < sizeof(periods); first += periods[i++])
+        lack += pool->lacks[first + pool->position % periods[i]];
+    return lack;
+}
+
+static void count_phase(struct refill_pool *pool)
+{
+    int16_t *lack = pool->lacks;
+    for (size_t i = 0; i < sizeof(periods); i++)
+        for (uint64_t phase = 0; phase < periods[i]; phase++, lack++) {
+            int sum = *lack + SAMPLE_PARTS / periods[i] -
+                      (phase == pool->position % periods[i] ? SAMPLE_PARTS : 0);
+            *lack = sum > LARGEST_LACK || sum < -LARGEST_LACK ? *lack : (int16_t)sum;
+        }
 }
 
 void record_refill(uint64_t page)
@@ -63,11 +91,17 @@ void record_refill(uint64_t page)
     note_gc(lane, ring);
     record_frees(lane, ring, first, size);
 
-    uint64_t passed = allocations_since_refill(page, size);
+    size_t index = (size_t)__builtin_ctzl(size / SMALLEST_SLOT) % RUBY_COUNTER_LIMIT;
+    struct refill_pool *pool = &state.pools[index];
+    bool has_counter = config.layout.slots_vary == config.layout.counts_by_pool;
+    uint64_t passed = advance(pool, has_counter ? config.at.counters[index] : 0,
+                              AT(uint16_t, page + config.page_free_slots));
     state.allocations_to_skip -=
         (int32_t)(passed < config.sample_rate ? passed : config.sample_rate);
-    if (state.allocations_to_skip >= 0)
+    if (state.allocations_to_skip >=
+        (int64_t)lack_of_phase(pool) * config.sample_rate / SAMPLE_PARTS)
         return;
+    count_phase(pool);
     state.allocations_to_skip += (int32_t)random_gap(lane, config.seed, config.sample_rate);
     remember(first);
     record_allocation(lane, ring, first, config.layout.slots_vary ? size << TAG_SLOT_SHIFT : 0,
