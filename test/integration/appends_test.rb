@@ -11,8 +11,7 @@ class AppendsTest < LiveTest
     [text[/# ([A-Z]+)$/, 1], "appends.rb:#{index + 1}"] if text.match?(/# [A-Z]+$/)
   end.to_h.freeze
 
-  def start_growing(ruby)
-    flags = ruby.jit?("YJIT") ? ["--yjit"] : []
+  def start_growing(ruby, flags = ruby.jit?("YJIT") ? ["--yjit"] : [])
     start_target("appends.rb", ruby:, flags:).tap { _1.call(:start, 3) }
   end
 
@@ -30,7 +29,7 @@ class AppendsTest < LiveTest
   end
 
   def test_a_killed_memattach_leaves_hooks_that_do_no_harm_and_can_be_removed
-    target = start_growing(SYSTEM_RUBY)
+    target = start_growing(SYSTEM_RUBY, []) # a JIT changes its own mappings
     before = fingerprint(target)
     run = start_leaks(target, "-d", 4)
     3.times { await_snapshots(run, [target]) }

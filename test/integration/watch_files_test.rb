@@ -68,14 +68,12 @@ class WatchFilesTest < SafetyTest
 
   def test_exec_gets_the_path_as_it_is_and_cannot_block_the_watch
     folder = "#{scratch}/a b;$(touch made) 100%t"
-    command = 'tell() { echo "$@" >>told; until [ -e done ]; do sleep 0.05; done; }; tell'
+    command = 'tell() { echo "$@" >>told; while [ -e told ]; do sleep 0.05; done; }; tell'
     watch = watch(target = start_jobs, "--exec", command, folder:, chdir: scratch)
     2.times { |done| jump(target, watch, /(Saved as.*){#{done + 1}}/m) }
     wait_until("both have run") { File.exist?("#{scratch}/told") && told.size == 2 }
     assert_equal watch.paths.sort, told.sort
     refute_path_exists "#{scratch}/made"
-  ensure
-    FileUtils.touch("#{scratch}/done")
   end
 
   def test_a_command_that_fails_is_told
