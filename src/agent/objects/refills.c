@@ -75,7 +75,8 @@ static void count_phase(struct refill_pool *pool)
         for (uint64_t phase = 0; phase < periods[i]; phase++, lack++) {
             int sum = *lack + SAMPLE_PARTS / periods[i] -
                       (phase == pool->position % periods[i] ? SAMPLE_PARTS : 0);
-            *lack = sum > LARGEST_LACK || sum < -LARGEST_LACK ? *lack : (int16_t)sum;
+            if (sum >= -LARGEST_LACK && sum <= LARGEST_LACK)
+                *lack = (int16_t)sum;
         }
 }
 
