@@ -45,8 +45,9 @@ class LeaksTest < LiveTest
   def test_a_leak_from_malloc_is_found_with_no_option_and_timed_against_the_limit
     cgroup = new_cgroup("memory")
     target = start_kinds(["native"], through: inside(cgroup))
+    target.call(:work, 1) # loads Fiddle, which could take a whole round
     leave_memory(cgroup, 1000)
-    report = finish_with("growing", hunt(target))
+    report = finish_with("growing", hunt(target, rounds: 5))
     rates = report["rss"].values_at("bytes_per_minute", "explained_bytes_per_minute")
     assert_in_delta 900 << 20, report["rss"]["seconds_to_limit"] / 60 * rates.max, 100 << 20
     found = findings(report, "growing").map { [_1["kind"], cause(_1), _1["c_method"]] }
