@@ -20,10 +20,24 @@ void contexts_deinit(struct contexts *contexts)
     endpoints_deinit(&contexts->routes);
 }
 
+/* The requests that may yet reach an action, on a route where only some do. Each counts in the
+ * interval that decides it. */
+static uint64_t undecided_runs(const struct contexts *contexts, uint32_t route)
+{
+    const struct context *context = &contexts->list.items[route];
+    uint64_t count = 0;
+    for (size_t id = 1; context->has_reached_action && context->is_ambiguous && id <= RING_RUNS;
+         id++)
+        count += contexts->runs[id].route == route;
+    return count;
+}
+
 void contexts_start_interval(struct contexts *contexts)
 {
     VEC_EACH (context, &contexts->list)
         context->runs = context->passed_on = context->largest_peak = 0;
+    for (uint32_t id = 1; id < contexts->list.count; id++)
+        contexts->list.items[id].runs = undecided_runs(contexts, id);
 }
 
 static struct error *add_context(struct contexts *contexts, const char *name, bool is_job,
@@ -116,6 +130,7 @@ static void reach_action(struct contexts *contexts, struct open_run *run, uint32
     struct context *list = contexts->list.items, *route = &list[run->route];
     if (!run->route)
         return;
+    route->has_reached_action = true;
     route->is_ambiguous |= route->action && route->action != action;
     route->action = route->is_ambiguous || action == run->route ? 0 : action;
     /* One that began in an earlier interval was counted there. */
@@ -221,6 +236,7 @@ struct error *fill_contexts(const struct contexts *contexts, struct profile *pro
         const struct context *each = &contexts->list.items[id];
         struct profile_context context = {
             .is_job = each->is_job, .count = each->runs, .largest_peak_bytes = each->largest_peak};
+        context.count -= MIN(context.count, undecided_runs(contexts, id));
         TRY(profile_text(profile, context_name(contexts, id), &context.name));
         context.passed_on = each->action ? 0 : each->passed_on;
         if (profile_context_runs(&context) || context.largest_peak_bytes || context.is_job)

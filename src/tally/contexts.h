@@ -9,6 +9,7 @@ struct context {
     /* A request is named by its route until it reaches a Rails action, and so is what it has
      * allocated by then. If a route has always led to one action, it gives its counts to that. */
     bool is_ambiguous;
+    bool has_reached_action;
     uint32_t action;
     uint64_t runs, passed_on, largest_peak; /* in this interval */
 };
