@@ -144,10 +144,13 @@ class ContextsServersTest < TraceTest
     rounds = 0
     wait_until("an interval has ended") { (rounds += visit(1)) && Dir["#{scratch}/part-*"].any? }
     rounds += visit(1)
+    # An interval ends before this one reaches its action.
+    Net::HTTP.start("127.0.0.1", @port, nil) { _1.get("/orders/7", "Delay" => "1.5") }
     profiler.signal("INT")
     profiler.wait
     sum, = memattach("report", *Dir["#{scratch}/part-*"], "-f", "json")
-    assert_equal times(rounds, VISIT), runs_and_items(JSON.parse(sum))
+    shown = { "OrdersController#show" => [rounds + 1, 30 * (rounds + 1)] }
+    assert_equal times(rounds, VISIT).merge(shown), runs_and_items(JSON.parse(sum))
   end
 
   # Nothing that follows shows that it reached no action.
