@@ -4,6 +4,7 @@
 #include "listener.h"
 #include "profiles.h"
 
+#include "memattach/base/allowance.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/base/text.h"
@@ -34,7 +35,7 @@ struct server {
     struct listener listener;
     struct watch *watch;
     struct MHD_Daemon *daemon;
-    double repaid_at[BUDGETS]; /* when the CPU time spent so far is within the share */
+    struct allowance cpu_seconds[BUDGETS];
 };
 
 struct request {
@@ -149,16 +150,15 @@ static struct error *make_body(struct request request, const struct endpoint *en
 
 static enum MHD_Result serve(struct request request, const struct endpoint *endpoint)
 {
-    double *repaid_at = &request.server->repaid_at[endpoint->budget];
-    *repaid_at = MAX(*repaid_at, clock_now());
-    if ((*repaid_at - clock_now()) * CPU_SHARE > BURST_SECONDS)
+    struct allowance *cpu_seconds = &request.server->cpu_seconds[endpoint->budget];
+    if (!allowance_has(cpu_seconds, clock_now(), BURST_SECONDS, CPU_SHARE))
         return reply_text(request.connection, MHD_HTTP_TOO_MANY_REQUESTS,
                           "requests have used up their share of CPU time. Scrape less often");
     char *body = NULL;
     size_t size = 0;
     double start = clock_thread_cpu();
     struct error *error = make_body(request, endpoint, &body, &size);
-    *repaid_at += (clock_thread_cpu() - start) / CPU_SHARE;
+    cpu_seconds->spent += clock_thread_cpu() - start;
     if (!error)
         return reply(request.connection, MHD_HTTP_OK, endpoint->type, body, size);
     free(body);

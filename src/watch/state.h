@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/analysis/causes.h"
+#include "memattach/base/allowance.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/running_total.h"
 #include "memattach/os/proc/child.h"
@@ -15,19 +16,6 @@
 
 #define BASELINES 8
 #define JUMP_SECONDS 60 /* within which a rise is a jump */
-
-/* A token bucket. A zeroed one is full. */
-struct allowance {
-    double spent, at;
-};
-
-static inline bool allowance_has(struct allowance *allowance, double now, double most,
-                                 double per_second)
-{
-    allowance->spent = MAX(allowance->spent - (now - allowance->at) * per_second, 0);
-    allowance->at = now;
-    return allowance->spent < most;
-}
 
 /* The latest run of one id. */
 struct sighting {
