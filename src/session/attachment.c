@@ -4,7 +4,7 @@
 #include "memattach/base/scope.h"
 #include "memattach/inject/children.h"
 #include "memattach/inject/removal.h"
-#include "retry.h"
+#include "memattach/session/retry.h"
 
 #include <unistd.h>
 

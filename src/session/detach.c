@@ -4,7 +4,7 @@
 #include "memattach/inject/children.h"
 #include "memattach/inject/removal.h"
 #include "memattach/session/family.h"
-#include "retry.h"
+#include "memattach/session/retry.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "layout.h"
 #include "memattach/base/scope.h"
-#include "retry.h"
+#include "memattach/session/retry.h"
 
 #include <string.h>
 

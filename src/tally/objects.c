@@ -3,7 +3,7 @@
 
 static void unfollow(const struct tally *tally, uint64_t address)
 {
-    if (tally->sample_rate > 1)
+    if (tally->counts_followed)
         __atomic_fetch_sub(ring_followed(tally->ring, address), 1, __ATOMIC_RELAXED);
 }
 

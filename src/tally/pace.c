@@ -6,6 +6,7 @@
 #define DOUBLINGS_PER_STEP 2      /* at most, or one burst would give the widest gaps */
 #define WIDE_DOUBLINGS 3
 #define SAVED_SECONDS 10.0
+#define DEFINITIONS_PER_SAMPLE 8 /* that cost the process as much */
 /* A rise is what samples are for, and memory bounds how many it takes. So it pays for its own. */
 #define RISEN_BYTES_PER_SAMPLE (64 << 10)
 #define FORGETTING_SECONDS 100.0
@@ -29,7 +30,8 @@ uint32_t pace_advance(struct pace *pace, struct pace_step step)
     double doubling = pace->per_second * SECONDS_PER_DOUBLING;
     double most = MIN(MAX(pace->debt, 0) + DOUBLINGS_PER_STEP * doubling,
                       (RING_MOST_DOUBLINGS + 0.5) * doubling);
-    double debt = pace->debt + (double)step.samples - step.seconds * pace->per_second -
+    double cost = (double)step.samples + (double)step.definitions / DEFINITIONS_PER_SAMPLE;
+    double debt = pace->debt + cost - step.seconds * pace->per_second -
                   risen_bytes(pace, step) / RISEN_BYTES_PER_SAMPLE;
     pace->debt = MAX(MIN(debt, most), -SAVED_SECONDS * pace->per_second);
     return pace->debt > 0 ? (uint32_t)(pace->debt / doubling) : 0;

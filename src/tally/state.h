@@ -47,6 +47,7 @@ struct tally {
     struct ruby_layout layout;
     uint32_t sample_rate;
     struct ring_header *ring;
+    bool counts_followed; /* in the ring */
     struct contexts contexts;
     size_t checked_regions; /* by tally_free_empty_slots() */
     double now, trimmed_at;
@@ -55,7 +56,7 @@ struct tally {
     uint32_t paced_stack_rate, last_stack_row;
     pid_t paced_pid; /* 0 unless its CPU time counts */
     double paced_at, paced_cpu;
-    uint64_t paced_samples; /* since that time */
+    uint64_t paced_samples, paced_definitions; /* since that time */
 };
 
 static inline bool is_slot_size(uint64_t size)

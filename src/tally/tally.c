@@ -152,6 +152,11 @@ void tally_set_pace(struct tally *tally, uint32_t samples_per_second, uint32_t s
     tally->paced_at = clock_now();
 }
 
+void tally_count_followed(struct tally *tally)
+{
+    tally->counts_followed = true;
+}
+
 void tally_pace_by_cpu(struct tally *tally, pid_t pid)
 {
     tally->paced_pid = pid;
@@ -172,10 +177,10 @@ static double take_paced_seconds(struct tally *tally)
 static void keep_pace(struct tally *tally)
 {
     struct pace_step step = {take_paced_seconds(tally), tally->paced_samples,
-                             tally->object_peak.bytes_in_use};
+                             tally->object_peak.bytes_in_use, tally->paced_definitions};
     __atomic_store_n(&tally->ring->gap_doublings, pace_advance(&tally->pace, step),
                      __ATOMIC_RELAXED);
-    tally->paced_samples = 0;
+    tally->paced_samples = tally->paced_definitions = 0;
 }
 
 struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,
@@ -194,7 +199,7 @@ struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool 
     }
     bool is_first = !tally->facts.allocations;
     TRY(read_events(tally, reader, sink, last, bytes));
-    if (is_first && tally->facts.allocations && tally->sample_rate > 1)
+    if (is_first && tally->facts.allocations && tally->counts_followed)
         touch_pages(tally->ring->followed, RING_FOLLOWED_BYTES);
     if (tally->pace.per_second)
         keep_pace(tally);

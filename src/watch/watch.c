@@ -5,7 +5,7 @@
 #include "state.h"
 
 #define SAMPLE_RATE 4096
-#define SAMPLES_PER_SECOND 200
+#define SAMPLES_PER_SECOND 250
 #define MOMENT_SECONDS 1.0
 #define MOMENT_BYTES (2 << 20) /* a change of RSS that gets a moment at once */
 #define LENDING_SECONDS 3.0    /* for the other memattach to attach in */

@@ -189,6 +189,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     must(ring_reader_create(&run.reader, run.writer.ring));
     ring_reader_open(run.reader, RING_BYTES);
     must(tally_create(&run.tally, &ruby.layout, run.sample_rate, run.writer.ring));
+    if (run.sample_rate > 1)
+        tally_count_followed(run.tally);
 
     while (run.next < run.end && !run.damaged)
         take_step(&run);

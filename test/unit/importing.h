@@ -6,6 +6,7 @@
 
 #include "memattach/inject/imports.h"
 #include "memattach/inject/removal.h"
+#include "memattach/session/retry.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -14,7 +15,6 @@
 
 #define CALLS_AT 8 /* in the data, counted down */
 #define CODE_BYTES 0x40000
-#define ATTACH_TRIES 5
 #define CYCLES 100
 
 enum order {
@@ -152,8 +152,7 @@ static void detach(void)
 static void attach(void **state, const char *name, uint64_t entry)
 {
     struct error *error = try_attach(state, name, entry);
-    for (int tries = 1; error && error->kind == ERROR_AGAIN && tries < ATTACH_TRIES; tries++) {
-        error_destroy(error);
+    for (int tries = 1; awaits_retry(error, tries); tries++) {
         detach();
         error = try_attach(state, name, entry);
     }

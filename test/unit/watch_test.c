@@ -202,6 +202,7 @@ struct paced {
     struct pace pace;
     uint32_t doublings;
     double bytes_in_use;
+    uint64_t definitions; /* for each sample */
 };
 
 /* The samples a second of a process that would give `demand` at the narrowest gaps. */
@@ -212,8 +213,9 @@ static double run_paced(struct paced *paced, double seconds, double demand, doub
         double before = floor(total);
         total += demand * DRAIN_SECONDS / (1 << paced->doublings);
         paced->bytes_in_use += rise_per_second * DRAIN_SECONDS;
-        struct pace_step step = {DRAIN_SECONDS, (uint64_t)(total - before),
-                                 (uint64_t)paced->bytes_in_use};
+        uint64_t samples = (uint64_t)(total - before);
+        struct pace_step step = {DRAIN_SECONDS, samples, (uint64_t)paced->bytes_in_use,
+                                 samples * paced->definitions};
         paced->doublings = pace_advance(&paced->pace, step);
     }
     return total / seconds;
@@ -227,6 +229,13 @@ static void samples_keep_to_their_pace_at_any_rate(void **state)
         assert_true(run_paced(&paced, 0.5, demand * 0.9, 0) < 1.6 * PACE);
         assert_true(fabs(run_paced(&paced, 60, demand * 0.9, 0) - MIN(demand * 0.9, PACE)) < 2);
     }
+}
+
+static void samples_that_need_definitions_are_fewer(void **state)
+{
+    struct paced paced = {.pace.per_second = PACE, .definitions = 24};
+    run_paced(&paced, 5, 1000, 0);
+    assert_true(fabs(run_paced(&paced, 60, 1000, 0) - PACE / 4.0) < 2);
 }
 
 static void a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples(void **state)
@@ -272,6 +281,7 @@ int main(void)
         cmocka_unit_test(a_running_total_is_bounded_and_loses_nothing),
         cmocka_unit_test(a_running_total_starts_anew_only_when_new_code_does_not_fit),
         cmocka_unit_test(samples_keep_to_their_pace_at_any_rate),
+        cmocka_unit_test(samples_that_need_definitions_are_fewer),
         cmocka_unit_test(a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples),
         cmocka_unit_test(a_wide_start_has_no_burst_but_yields_to_a_rise),
         cmocka_unit_test(garbage_is_no_rise),

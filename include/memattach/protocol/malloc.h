@@ -109,6 +109,8 @@ static inline uint64_t malloc_thread_entry(uint64_t thread, uint64_t stack_addre
     return may_be_coroutine ? thread | THREAD_ONLY_IN_COROUTINE : thread;
 }
 
+#define RECENT_SAMPLE_BITS 6
+
 struct malloc_state {
     /* Which words of the queue's `sampled` may not be 0. Every free looks here first, because this
      * is small enough to stay in the CPU's caches. It comes first for the assembly. */
@@ -116,6 +118,7 @@ struct malloc_state {
     struct {
         _Alignas(1 << REALLOC_COUNTDOWN_SHIFT) struct countdown countdown;
     } reallocs[1 << REALLOC_HASH_BITS];
+    uint64_t recent_samples[1 << RECENT_SAMPLE_BITS]; /* by hash: live ones' addresses, or 0 */
     bool locked; /* by the thread that may write to the cache */
     _Alignas(64) uint64_t threads[MALLOC_THREADS];
     /* The site cache of STATE_MALLOC_LANE. */

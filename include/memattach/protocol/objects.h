@@ -179,6 +179,10 @@ struct lane {
     _Alignas(64) uint8_t padding[64]; /* to a power of two */
 };
 
+/* The lengths of the loops whose phases are told apart, and their sum. */
+#define REFILL_PERIODS 2, 3, 4, 5, 6, 11, 13, 14, 18, 20, 48
+#define REFILL_PHASES (2 + 3 + 4 + 5 + 6 + 11 + 13 + 14 + 18 + 20 + 48)
+
 /* The allocations of one size of slots, as of its last refill. */
 struct refill_pool {
     uint64_t count;    /* the VM's, if it has one */
@@ -186,7 +190,7 @@ struct refill_pool {
     uint32_t offered, gc_count;
     int32_t credit, usual_lack; /* in parts of a sample: what is due, and see lack_of_phase() */
     /* Of samples, for each phase of each period. */
-    int16_t lacks[2 + 3 + 4 + 5 + 6 + 11 + 13 + 14 + 18 + 20 + 48];
+    int16_t lacks[REFILL_PHASES];
 };
 
 /* A stream of bytes is cut into gaps, and each gap has one sampled byte at a random place. */
@@ -218,6 +222,7 @@ struct objects_state {
      * one, and a parallel allocation its lane's share. A signal handler may run here too. */
     uint8_t stack[STATE_STACK_BYTES];
 
+    uint64_t open_caches; /* a bit for each lane that has one */
     /* By a hash of addresses: the classes that some cache may know, and for an iseq a bit for each
      * slice of a cache that may. Slices that are 64 apart share a bit. */
     uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];

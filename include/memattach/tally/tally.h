@@ -24,6 +24,8 @@ struct tally_facts {
 MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_layout *layout,
                                       uint32_t sample_rate, struct ring_header *ring);
 void tally_destroy(struct tally *tally);
+/* For hooks that record only the frees of sampled objects: keeps the ring's `followed` in step. */
+void tally_count_followed(struct tally *tally);
 /* Each drain then sets the ring's `gap_doublings`. 0 is no limit, as at first. `stack_rate` is
  * the least, or 0 if stacks do not follow the pace. */
 void tally_set_pace(struct tally *tally, uint32_t samples_per_second, uint32_t stack_rate);

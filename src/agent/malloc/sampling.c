@@ -123,18 +123,36 @@ static void set_summary(uint64_t word)
                       __ATOMIC_SEQ_CST);
 }
 
-static void clear_summary(const struct queue *queue, uint64_t address)
+/* Only if the address has `ended` samples, 0 or 1, and those that share its bit have none. */
+static void clear_summary(struct queue *queue, uint64_t address, uint64_t ended)
 {
     typedef uint64_t __attribute__((may_alias)) eight_counts;
     uint64_t word = queue_sampled_word(address), bit = UINT64_C(1) << word % 64;
     const eight_counts *counts = (const eight_counts *)queue->sampled + word;
     uint64_t *bits = &malloc_state.sampled_summary[word / 64];
+    uint64_t expected = ended << (queue_sampled(queue, address) - queue->sampled) % 8 * 8;
     if (!(__atomic_load_n(bits, __ATOMIC_RELAXED) & bit) ||
-        __atomic_load_n(counts, __ATOMIC_RELAXED))
+        __atomic_load_n(counts, __ATOMIC_RELAXED) != expected)
         return;
     __atomic_fetch_and(bits, ~bit, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(counts, __ATOMIC_SEQ_CST))
+    if (__atomic_load_n(counts, __ATOMIC_SEQ_CST) != expected)
         set_summary(word);
+}
+
+static uint64_t *recent_sample_near(uint64_t address)
+{
+    return &malloc_state.recent_samples[address * HASH_FACTOR >> (64 - RECENT_SAMPLE_BITS)];
+}
+
+/* malloc soon gives out a freed address again. Each of those blocks would be recorded at its free,
+ * until the reader had subtracted the sample. That cannot happen before this free is recorded. */
+static void end_recent_sample(struct queue *queue, uint64_t address)
+{
+    uint64_t *recent = recent_sample_near(address);
+    if (__atomic_load_n(recent, __ATOMIC_RELAXED) != address)
+        return;
+    __atomic_store_n(recent, 0, __ATOMIC_RELAXED);
+    clear_summary(queue, address, 1);
 }
 
 bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t address)
@@ -153,6 +171,8 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->is_evacuated = call->has_gvl && is_evacuating();
     if (!malloc_config.is_coarse)
         find_candidates(call, address, record->candidates);
+    if (!record->is_evacuated) /* or the reader may subtract it at once */
+        __atomic_store_n(recent_sample_near(address), address, __ATOMIC_RELAXED);
     queue_count_sample(call->queue, address, 1);
     set_summary(queue_sampled_word(address));
     commit(space, QUEUE_SAMPLE, address);
@@ -165,9 +185,10 @@ void malloc_record_sampled_free(uint64_t address)
     if (!queue || !address)
         return;
     if (!*queue_sampled(queue, address)) {
-        clear_summary(queue, address);
+        clear_summary(queue, address, 0);
         return;
     }
+    end_recent_sample(queue, address);
     uint64_t *space = reserve_record(queue, 2);
     if (!space) {
         count_dropped_call(queue);

@@ -3,9 +3,14 @@
 
 #include "../sites/sites.h"
 
+INLINE uint64_t slot_size_of_page(uint64_t page)
+{
+    return AT(uint16_t, page);
+}
+
 INLINE uint64_t slot_size(uint64_t object)
 {
-    return AT(uint16_t, WORD(object & ~(uint64_t)HEAP_PAGE_MASK));
+    return slot_size_of_page(WORD(object & ~(uint64_t)HEAP_PAGE_MASK));
 }
 
 INLINE uint64_t tag_of(uint64_t object, bool slots_vary)

@@ -59,7 +59,7 @@ static uint64_t advance(struct refill_pool *pool, uint64_t counter, uint64_t off
  * object's position in the pool's allocations tells its phase in any loop whose length divides one
  * of these periods. A page is sampled sooner or later by how many samples its phases lack. The
  * short periods still tell that where some phases of the long ones never begin a page. */
-static const uint8_t periods[] = {2, 3, 4, 5, 6, 11, 13, 14, 18, 20, 48};
+static const uint8_t periods[] = {REFILL_PERIODS};
 
 #define SAMPLE_PARTS (1 << 20)
 #define MOST_CREDIT (256 * SAMPLE_PARTS)
@@ -121,7 +121,7 @@ void record_refill(uint64_t page)
     uint64_t first = WORD(page + config.page_freelist);
     if (!first || cannot_record(lane, ring))
         return;
-    uint64_t size = config.layout.slots_vary ? slot_size(first) : SMALLEST_SLOT;
+    uint64_t size = config.layout.slots_vary ? slot_size_of_page(page) : SMALLEST_SLOT;
     ready_cache(lane);
     note_gc(lane, ring);
     record_frees(lane, ring, first, size);

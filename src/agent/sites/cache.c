@@ -14,7 +14,8 @@ void open_cache(struct lane *lane, struct cache_entry *entries, uint16_t *iseq_f
     lane->iseq_fingerprints = iseq_fingerprints;
     lane->cache_capacity = capacity;
     lane->cache_mask = (FIRST_CACHE - 1) * CACHE_ENTRY_BYTES;
-    __atomic_store_n(&lane->cache, entries, __ATOMIC_RELEASE); /* other threads invalidate it */
+    __atomic_store_n(&lane->cache, entries, __ATOMIC_RELEASE); /* malloc's hook takes no lock */
+    __atomic_fetch_or(&state.open_caches, UINT64_C(1) << lane_number(lane), __ATOMIC_SEQ_CST);
     plan_next_stack(lane);
 }
 
@@ -57,9 +58,9 @@ static void note_eviction(struct lane *lane, struct key key, const struct cache_
 static struct cache_entry *choose_victim(struct lane *lane, struct cache_entry *first,
                                          struct cache_entry *second)
 {
-    uint32_t random = random_gap(lane, config.seed, 1024);
+    uint32_t random = random_below(lane, config.seed, 32);
     bool only_one_is_new = (first->marks ^ second->marks) & MARK_NEW;
-    if (only_one_is_new && random / 2 % 16)
+    if (only_one_is_new && random / 2)
         return first->marks & MARK_NEW ? first : second;
     return random % 2 ? first : second;
 }

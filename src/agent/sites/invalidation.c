@@ -6,7 +6,12 @@
 
 #define EACH_PART UINT64_C(0x0001000100010001)
 #define SLICE_ENTRIES 32
-#define LANES_END (state.lanes + STATE_LANES)
+
+#define EACH_OPEN_LANE(lane)                                                                       \
+    for (uint64_t open = __atomic_load_n(&state.open_caches, __ATOMIC_ACQUIRE);                    \
+         open && ((lane) = &state.lanes[__builtin_ctzl(open)]); open &= open - 1)
+
+_Static_assert(STATE_LANES <= 64, "open_caches");
 
 static uint64_t hash_of(uint64_t object)
 {
@@ -48,8 +53,7 @@ void watch_entry(const struct lane *lane, const struct cache_entry *entry)
 
 static uint64_t entries_in(const struct lane *lane)
 {
-    bool is_open = __atomic_load_n(&lane->cache, __ATOMIC_ACQUIRE);
-    return is_open ? lane->cache_mask / CACHE_ENTRY_BYTES + 1 : 0;
+    return lane->cache_mask / CACHE_ENTRY_BYTES + 1;
 }
 
 /* Whether any of the four 16-bit parts of a word is 0. */
@@ -74,9 +78,10 @@ static void invalidate_in_slice(const struct lane *lane, uint64_t slice, uint16_
 static void invalidate_iseq(uint16_t fingerprint)
 {
     uint64_t slices = take_bits(&state.iseq_slices[fingerprint], UINT64_MAX);
-    for (const struct lane *lane = state.lanes; slices && lane < LANES_END; lane++) {
+    const struct lane *lane;
+    EACH_OPEN_LANE (lane) {
         uint64_t count = entries_in(lane) / SLICE_ENTRIES;
-        for (uint64_t rest = count ? slices : 0; rest; rest &= rest - 1)
+        for (uint64_t rest = slices; rest; rest &= rest - 1)
             for (uint64_t slice = (uint64_t)__builtin_ctzl(rest); slice < count; slice += 64)
                 invalidate_in_slice(lane, slice, fingerprint);
     }
@@ -86,7 +91,8 @@ static void invalidate_class(uint64_t hash)
 {
     if (!take_bits(&state.known_classes[hash / 64], UINT64_C(1) << hash % 64))
         return;
-    for (const struct lane *lane = state.lanes; lane < LANES_END; lane++)
+    const struct lane *lane;
+    EACH_OPEN_LANE (lane)
         for (uint64_t i = 0, count = entries_in(lane); i < count; i++)
             if (hash_of(lane->cache[i].tag) == hash)
                 lane->cache[i].pc = 0;
@@ -106,7 +112,8 @@ void invalidate_address(uint64_t object)
 
 void invalidate_caches(void)
 {
-    for (const struct lane *lane = state.lanes; lane < LANES_END; lane++)
+    const struct lane *lane;
+    EACH_OPEN_LANE (lane)
         for (uint64_t i = 0, count = entries_in(lane); i < count; i++)
             lane->cache[i].pc = 0;
 }
