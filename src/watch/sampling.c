@@ -35,14 +35,19 @@ static void take_counters(struct watched *watched)
     watched->status.major_gcs = latest->counters.major_gcs;
 }
 
+static struct poll_reading reading_of(const struct watched *watched, struct tally_bytes bytes)
+{
+    return (struct poll_reading){watched->status.rss_bytes, watched->stat.faults * PAGE_BYTES,
+                                 bytes.in_use, bytes.peak};
+}
+
 static void begin(struct watch *watch, struct watched *watched, struct attachment *attachment)
 {
     struct watched_status *status = &watched->status;
     watched->sampling = (struct sampling){.attachment = attachment,
                                           .polled_at = clock_now(),
-                                          .rss_bytes = watched->stat.rss_bytes,
-                                          .faults = watched->stat.faults,
                                           .highest_rss = proc_highest_rss(status->pid)};
+    watched->sampling.readings[0] = reading_of(watched, (struct tally_bytes){0});
     watched->failed_attaches = 0;
     (void)snprintf(status->ruby_version, sizeof(status->ruby_version), "%s",
                    attachment_vm(attachment)->ruby->version);
@@ -154,44 +159,34 @@ static void verify_runs(struct watched *watched)
     }
 }
 
-static uint64_t excess(uint64_t amount, uint64_t base)
+static uint64_t unseen_peak(const struct watched *watched, struct poll_reading now)
 {
-    return amount > base ? amount - base : 0;
-}
-
-/* Allocations may fit in memory that the process had, and page faults may be of the same pages
- * again and again. RSS has risen only as far as both have. A dead process's faults are unknown. */
-static uint64_t unseen_peak(const struct watched *watched, struct tally_bytes bytes)
-{
-    const struct sampling *last = &watched->sampling;
-    const struct watched_status *status = &watched->status;
-    uint64_t rise =
-        excess(bytes.peak > last->bytes.peak ? bytes.peak : bytes.in_use, last->bytes.in_use);
-    /* A large block counts when it is allocated, and may have been filled only since that poll. */
+    const struct poll_reading *last = watched->sampling.readings;
     const struct episode *episode = &watched->episode;
-    if (episode->is_open && !episode->counted_trigger && status->rss_bytes < last->rss_bytes)
-        rise = MAX(rise, excess(episode->start.least_rss_bytes +
-                                    excess(bytes.peak, episode->start.live_bytes),
-                                last->rss_bytes));
+    /* A large block counts when it is allocated, and may have been filled only since that poll. */
+    uint64_t allocated_rss = 0;
+    if (episode->is_open && !episode->counted_trigger && now.rss_bytes < last->rss_bytes)
+        allocated_rss =
+            episode->start.least_rss_bytes + EXCESS(now.peak, episode->start.live_bytes);
     if (!watched->stat.dying)
-        rise = MIN(rise, excess(watched->stat.faults, last->faults) * PAGE_BYTES);
-    else if (status->cgroup_limit_bytes)
-        rise = MIN(rise, excess(status->cgroup_limit_bytes, last->rss_bytes));
-    /* Samples are not exact, so a small difference shows nothing. */
-    uint64_t seen = excess(status->rss_bytes, last->rss_bytes);
-    return rise > seen + seen / 4 + POLL_BYTES ? last->rss_bytes + rise : 0;
+        return past_unseen_peak(last, now, allocated_rss);
+    now.faulted_bytes = UINT64_MAX; /* unknown */
+    uint64_t peak = past_unseen_peak(last, now, allocated_rss);
+    uint64_t limit = watched->status.cgroup_limit_bytes;
+    return limit ? MIN(peak, limit) : peak;
 }
 
 static bool is_poll_due(const struct watch *watch, const struct watched *watched)
 {
     const struct sampling *last = &watched->sampling;
     const struct proc_stat *stat = &watched->stat;
-    bool has_run = stat->cpu_ticks != last->cpu_ticks || stat->faults != last->faults;
+    uint64_t faulted = EXCESS(stat->faults * PAGE_BYTES, last->readings->faulted_bytes);
+    bool has_run = stat->cpu_ticks != last->cpu_ticks || faulted;
     return stat->dying || watch->is_ending || watched->episode.is_open ||
            sampling_interval_is_over(watch, last) ||
            watch->now - last->polled_at >= (has_run ? POLL_SECONDS : IDLE_POLL_SECONDS) ||
-           excess(stat->faults, last->faults) * PAGE_BYTES >= POLL_BYTES ||
-           excess(stat->rss_bytes, last->rss_bytes) >= POLL_BYTES;
+           faulted >= POLL_BYTES ||
+           EXCESS(stat->rss_bytes, last->readings->rss_bytes) >= POLL_BYTES;
 }
 
 bool sampling_interval_is_over(const struct watch *watch, const struct sampling *sampling)
@@ -209,7 +204,7 @@ bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
     const struct tally *tally;
     attachment_lock(attachment);
     struct error *error = objects_current_tally(attachment, &tally);
-    struct tally_bytes bytes = tally_bytes(tally);
+    struct poll_reading reading = reading_of(watched, tally_bytes(tally));
     sampling->is_crowded = tally_new_stacks(tally) > MOST_NEW_STACKS;
     error_destroy(read_runs(watch, watched, tally));
     attachment_unlock(attachment);
@@ -222,21 +217,20 @@ bool sampling_poll(struct watch *watch, struct watched *watched, uint64_t *peak)
     uint64_t allocated = watched->status.allocated;
     take_counters(watched);
     sampling->has_run |= watched->status.allocated != allocated ||
-                         bytes.in_use != sampling->bytes.in_use ||
+                         reading.in_use != sampling->readings->in_use ||
                          watched->stat.cpu_ticks != sampling->cpu_ticks;
     /* The kernel knows a peak exactly, but only if it is the highest so far. */
     uint64_t highest = watched->stat.dying ? 0 : proc_highest_rss(watched->process.pid);
-    uint64_t estimate = unseen_peak(watched, bytes);
+    uint64_t estimate = unseen_peak(watched, reading);
     if (highest > sampling->highest_rss)
         estimate = highest;
     *peak = MAX(*peak, highest ? MIN(estimate, highest) : estimate);
     sampling->highest_rss = MAX(sampling->highest_rss, highest);
-    watched->status.live_bytes = bytes.in_use;
-    sampling->bytes = bytes;
+    watched->status.live_bytes = reading.in_use;
+    sampling->readings[1] = sampling->readings[0];
+    sampling->readings[0] = reading;
     sampling->polled_at = watch->now;
     sampling->cpu_ticks = watched->stat.cpu_ticks;
-    sampling->rss_bytes = watched->stat.rss_bytes;
-    sampling->faults = watched->stat.faults;
     return is_usable;
 }
 
@@ -296,7 +290,8 @@ static struct error *end_interval(struct watch *watch, struct watched *watched)
     AUTO(profile_release) struct profile *profile = NULL;
     struct sampling *sampling = &watched->sampling;
     TRY(attachment_profile(sampling->attachment, TALLY_WHOLE, true, &profile));
-    sampling->bytes.peak = 0;
+    sampling->readings[0].peak = 0;
+    sampling->readings[1] = sampling->readings[0];
     sampling->has_run = false;
     watched->status.allocated_bytes += counts_allocated_bytes(&profile->totals);
     watched->status.dropped += profile->dropped;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memattach/analysis/causes.h"
+#include "memattach/analysis/past.h"
 #include "memattach/base/allowance.h"
 #include "memattach/base/scope.h"
 #include "memattach/model/running_total.h"
@@ -28,9 +29,9 @@ struct sighting {
 struct sampling {
     struct attachment *attachment; /* null while it is not attached */
     double polled_at, interval_due_at;
-    bool has_run, is_crowded;                           /* in this interval */
-    uint64_t cpu_ticks, rss_bytes, highest_rss, faults; /* at that poll */
-    struct tally_bytes bytes;
+    bool has_run, is_crowded;             /* in this interval */
+    uint64_t cpu_ticks, highest_rss;      /* at that poll */
+    struct poll_reading readings[2];      /* of that poll, and of the one before in this interval */
     struct VEC(struct sighting) runs;     /* by id, less 1 */
     struct baseline baselines[BASELINES]; /* at the ends of intervals, the latest first */
 };

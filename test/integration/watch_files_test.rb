@@ -96,7 +96,9 @@ class WatchFilesTest < SafetyTest
 
   def told = File.readlines("#{scratch}/told", chomp: true)
 
+  # Two jumps are one unless the watch sees the low RSS between them.
   def jump(target, watch, message)
+    watch.await_tick
     target.call(:export, 120)
     watch.await(message)
   end

@@ -195,6 +195,29 @@ static void a_running_total_starts_anew_only_when_new_code_does_not_fit(void **s
     assert_int_equal(total.sum->sites.count, 4000);
 }
 
+static struct poll_reading reading(double rss, double faulted, double in_use, double peak)
+{
+    return (struct poll_reading){(uint64_t)(rss * MB), (uint64_t)(faulted * MB),
+                                 (uint64_t)(in_use * MB), (uint64_t)(peak * MB)};
+}
+
+static void a_spike_is_seen_wherever_in_it_a_poll_reads_the_samples(void **state)
+{
+    struct poll_reading before = reading(16, 0, 0, 0), after = reading(16, 120, 0, 120);
+    struct poll_reading polls[] = {before, reading(16, 0, 80, 80), reading(56, 40, 120, 120),
+                                   reading(16, 0, 0, 120)};
+    for (size_t i = 0; i < COUNT_OF(polls); i++)
+        assert_int_equal(past_unseen_peak((struct poll_reading[]){polls[i], before}, after, 0),
+                         (uint64_t)(136 * MB));
+}
+
+static void allocations_or_faults_alone_are_no_spike(void **state)
+{
+    struct poll_reading last[] = {reading(200, 0, 0, 0), reading(200, 0, 0, 0)};
+    assert_int_equal(past_unseen_peak(last, reading(200, 1, 0, 120), 0), 0);
+    assert_int_equal(past_unseen_peak(last, reading(200, 120, 1, 1), 0), 0);
+}
+
 #define PACE 200
 #define DRAIN_SECONDS 0.05
 
@@ -280,6 +303,8 @@ int main(void)
         cmocka_unit_test(only_a_young_and_busy_process_warms_up),
         cmocka_unit_test(a_running_total_is_bounded_and_loses_nothing),
         cmocka_unit_test(a_running_total_starts_anew_only_when_new_code_does_not_fit),
+        cmocka_unit_test(a_spike_is_seen_wherever_in_it_a_poll_reads_the_samples),
+        cmocka_unit_test(allocations_or_faults_alone_are_no_spike),
         cmocka_unit_test(samples_keep_to_their_pace_at_any_rate),
         cmocka_unit_test(samples_that_need_definitions_are_fewer),
         cmocka_unit_test(a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples),

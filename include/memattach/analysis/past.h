@@ -15,6 +15,17 @@ struct incident_moment past_start_of_rise(const struct incident_moments *past, d
  * between the two. Otherwise `start`. */
 struct incident_moment past_knee(const struct incident_moments *past, struct incident_moment start);
 
+/* What a poll finds. */
+struct poll_reading {
+    uint64_t rss_bytes, faulted_bytes;
+    uint64_t in_use, peak; /* by the samples; the peak is that of this interval */
+};
+
+/* The RSS of a spike that has passed unseen since the last two polls, or 0. `allocated_rss` is 0,
+ * or an RSS that older allocations would account for. */
+uint64_t past_unseen_peak(const struct poll_reading last[2], struct poll_reading now,
+                          uint64_t allocated_rss);
+
 /* The rise that is an incident by default, in a process of this size. */
 uint64_t past_usual_jump(uint64_t rss_bytes);
 

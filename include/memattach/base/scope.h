@@ -13,6 +13,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define EXCESS(amount, base) ((amount) > (base) ? (amount) - (base) : 0)
 /* -1, 0 or 1, for qsort. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))

@@ -9,6 +9,7 @@
 #define NEAR_FLOOR_DIVISOR 20
 #define STEEPER_FACTOR 4
 #define LEAST_JUMP (UINT64_C(64) << 20)
+#define LEAST_UNSEEN (UINT64_C(4) << 20)
 #define JUMP_DIVISOR 14
 #define LEAST_GROWTH (UINT64_C(32) << 20)
 #define GROWTH_DIVISOR 10
@@ -80,6 +81,27 @@ struct incident_moment past_knee(const struct incident_moments *past, struct inc
     bool is_steeper = late > early && late * (knee.time - start.time) >
                                           STEEPER_FACTOR * early * (end->time - knee.time);
     return is_steeper ? knee : start;
+}
+
+/* Allocations may fit in memory that the process had, and page faults may be of the same pages
+ * again and again. RSS has risen only as far as both have. */
+static uint64_t peak_since(struct poll_reading last, struct poll_reading now,
+                           uint64_t allocated_rss)
+{
+    uint64_t rise = EXCESS(now.peak > last.peak ? now.peak : now.in_use, last.in_use);
+    rise = MAX(rise, EXCESS(allocated_rss, last.rss_bytes));
+    rise = MIN(rise, EXCESS(now.faulted_bytes, last.faulted_bytes));
+    /* Samples are not exact, so a small difference shows nothing. */
+    uint64_t seen = EXCESS(now.rss_bytes, last.rss_bytes);
+    return rise > seen + seen / 4 + LEAST_UNSEEN ? last.rss_bytes + rise : 0;
+}
+
+/* A poll reads the kernel's figures before the samples. A spike in between has its allocations
+ * before that poll and its faults after it, and only the poll before has neither. */
+uint64_t past_unseen_peak(const struct poll_reading last[2], struct poll_reading now,
+                          uint64_t allocated_rss)
+{
+    return MAX(peak_since(last[0], now, allocated_rss), peak_since(last[1], now, 0));
 }
 
 uint64_t past_usual_jump(uint64_t rss_bytes)

@@ -18,6 +18,14 @@ class Watch < Child
   # Waits for the attach to a process that it has found later, or for a later attach.
   def await_attach(pid, times: 1) = await(/(attached to process #{pid} .*){#{times}}/m)
 
+  # Waits until it has looked at its processes again. It sleeps between two looks.
+  def await_tick
+    before = sleeps
+    wait_until("the watch has looked again") { sleeps > before + 2 }
+  end
+
+  def sleeps = Integer(File.read("/proc/#{pid}/status")[/^voluntary_ctxt_switches:\s*(\d+)/, 1])
+
   def files(extension = "json") = Dir.glob("incident-*.#{extension}", base: folder).sort
   def paths = files.map { "#{folder}/#{_1}" }
   def incidents = paths.map { JSON.parse(File.read(_1)) }.sort_by { _1["time"] }
