@@ -28,7 +28,7 @@ class WatchFilesTest < SafetyTest
     watch = watch(target = start_jobs)
     3.times { |done| jump(target, watch, /(Saved as.*){#{done + 1}}/m) }
     jump(target, watch, /too often/)
-    target.call(:export, 400)
+    jump(target, watch, /(Saved as.*){4}/m, megabytes: 400)
     assert_equal [0, 0, 0, 1], watch.finish.map { _1["skipped_before"] }
   end
 
@@ -51,7 +51,7 @@ class WatchFilesTest < SafetyTest
     File.write(watch.folder, "in the way")
     jump(target, watch, /ExportJob.*not saved.*cannot write.*The watch continues/m)
     File.unlink(watch.folder)
-    target.call(:export, 120)
+    jump(target, watch, /Saved as/)
     assert_equal ["jump"], triggers(watch.finish)
   end
 
@@ -97,9 +97,9 @@ class WatchFilesTest < SafetyTest
   def told = File.readlines("#{scratch}/told", chomp: true)
 
   # Two jumps are one unless the watch sees the low RSS between them.
-  def jump(target, watch, message)
+  def jump(target, watch, message, megabytes: 120)
     watch.await_tick
-    target.call(:export, 120)
+    target.call(:export, megabytes)
     watch.await(message)
   end
 end
