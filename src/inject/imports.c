@@ -81,7 +81,10 @@ static struct error *hook_one_entry(struct imports *imports, const struct maps *
         start = open_library(imports, start->start, library) ? start : NULL;
     }
     if (start && !hooked)
-        TRY(library_hook_entry(library, hook->entry, hook->wrapper, &hook->filter, &hooked));
+        TRY(library_hook_entry(
+            library,
+            &(struct entry_hook){hook->entry, hook->wrapper, hook->filter, hook->ignores_null},
+            &hooked));
     hook->wrapper = hooked || hook->is_optional ? 0 : hook->wrapper;
     imports->facts.entries += hooked;
     imports->facts.missed_entries += !hooked && !hook->is_optional;

@@ -43,6 +43,7 @@ static struct {
     struct process process;
     struct injection injection;
     struct imports *imports;
+    bool ignores_null; /* the next hook */
 } child;
 
 static void *call_forever(void *unused)
@@ -98,6 +99,7 @@ static int start_child(void **state)
     if (!pid)
         serve(sockets[0]);
     child.socket = sockets[1];
+    child.ignores_null = false;
     must(process_open(&child.process, pid));
     ask(CALL_HERE); /* so that its own first call is over */
     return 0;
@@ -121,7 +123,8 @@ static struct error *try_attach(void **state, const char *name, uint64_t entry)
     must(injection_init(injection, &child.process, &maps, (struct range){near, near},
                         (struct injection_sizes){CODE_BYTES, PAGE_BYTES, PAGE_BYTES}));
     write_wrapper(injection);
-    struct import_hook hook = {name, journal_code(&injection->journal), entry};
+    struct import_hook hook = {name, journal_code(&injection->journal), entry,
+                               .ignores_null = child.ignores_null};
     must(imports_create(&child.imports, injection, &child.process, &maps, &(struct image){0}, &hook,
                         1));
 

@@ -25,8 +25,13 @@ struct slot_hooks VEC(struct slot_hook); /* in order of slot */
  * Adds to `calls` the number patched, and to `missed` that of the slots which have some left. */
 MUST_CHECK struct error *library_hook_slots(struct library *library, const struct slot_hooks *hooks,
                                             size_t *calls, size_t *missed);
-/* Replaces the first instructions of one of its own functions, if they can be moved. A
- * `filter` that is not zeros runs inline before them, and leads to the wrapper by itself. */
-MUST_CHECK struct error *library_hook_entry(struct library *library, uint64_t entry,
-                                            uint64_t wrapper, const struct objects_template *filter,
+
+struct entry_hook {
+    uint64_t entry, wrapper;
+    struct objects_template filter; /* zeros, or code that runs inline and leads to the wrapper */
+    bool ignores_null;              /* calls with a null first argument need not be seen */
+};
+
+/* Replaces the first instructions of one of its own functions, if they can be moved. */
+MUST_CHECK struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
                                             bool *hooked);

@@ -20,6 +20,7 @@ struct import_hook {
      * cannot be moved, the calls through slots are hooked instead. */
     uint64_t entry;
     struct objects_template filter; /* zeros, or a faster way past the wrapper at the entry */
+    bool ignores_null; /* calls with a null first argument need not reach the wrapper */
     bool is_optional;  /* if its entry cannot be hooked, it is left alone and not counted */
     bool from_outside; /* leave alone the slots of a library that defines the function itself */
     bool may_yield;    /* its probe can do without it, where an earlier hook has the function */

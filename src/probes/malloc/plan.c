@@ -60,8 +60,10 @@ static struct error *add_hook(const struct blocks *blocks,
     struct plan *plan = blocks->probe.plan;
     const struct malloc_head *head = blocks->probe.head;
     uint32_t wrapper = head->wrappers[function->shape];
-    struct import_hook hook = {
-        .name = function->name, .entry = function->address, .may_yield = !blocks->is_exact};
+    struct import_hook hook = {.name = function->name,
+                               .entry = function->address,
+                               .ignores_null = function->shape == SHAPE_FREE,
+                               .may_yield = !blocks->is_exact};
     if (!blocks->is_exact && !function->serves_ruby)
         return NULL;
     if (!blocks->is_exact) {

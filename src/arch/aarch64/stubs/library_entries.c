@@ -83,17 +83,16 @@ static struct error *write_far(struct library *library, const struct entry *entr
     return NULL;
 }
 
-struct error *library_hook_entry(struct library *library, uint64_t address, uint64_t wrapper,
-                                 const struct objects_template *filter, bool *hooked)
+struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
+                                 bool *hooked)
 {
     struct journal *journal = library->area.journal;
     struct entry entry = {0};
-    uint64_t target = 0;
+    uint64_t target = 0, wrapper = hook->filter.end ? journal_code(journal) + hook->filter.start
+                                                    : hook->wrapper;
     *hooked = false;
-    if (!read_entry(&library->image, address, &entry))
+    if (!read_entry(&library->image, hook->entry, &entry))
         return NULL;
-    if (filter->end)
-        wrapper = journal_code(journal) + filter->start;
     if (library_is_near(library))
         target = write_near(library, &entry, wrapper);
     else

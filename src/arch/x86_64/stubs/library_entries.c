@@ -26,20 +26,38 @@ static bool is_padding(const struct image *image, struct range range)
     return range.end <= end;
 }
 
-/* How many instructions a patch of `size` bytes covers; 0 if they cannot be moved. */
-static size_t count_to_move(const struct image *image, const struct flow *flow, size_t size)
+/* How many instructions from `first` a patch of `size` bytes covers; 0 if they cannot be moved. */
+static size_t count_to_move(const struct flow *flow, uint32_t first, size_t size)
 {
     const struct x86_instruction *code = flow->code.items;
-    for (size_t i = 0; flow->whole && i < flow->code.count; i++) {
-        if (!code[i].movable || flow->nodes[i].joined)
+    for (size_t i = first; flow->whole && i < flow->code.count; i++) {
+        if (!code[i].movable || flow->nodes[i].joined || !is_on_one_page(code[first].address, size))
             return 0;
-        struct range rest = {x86_end(&code[i]), code[0].address + size};
+        struct range rest = {x86_end(&code[i]), code[first].address + size};
         if (rest.start >= rest.end)
-            return i + 1;
+            return i + 1 - first;
         if (flow->nodes[i].next == FLOW_NONE)
-            return code[i].operation == OP_JUMP && is_padding(image, rest) ? i + 1 : 0;
+            return code[i].operation == OP_JUMP && is_padding(flow->image, rest) ? i + 1 - first
+                                                                                 : 0;
     }
     return 0;
+}
+
+/* If the function begins by branching on a null argument, the node that the other calls go on to.
+ * They come there with the registers and the stack of the entry. Otherwise 0. */
+static uint32_t after_null_test(const struct flow *flow)
+{
+    const struct x86_instruction *code = flow->code.items;
+    uint32_t test = flow->code.count && code->operation == OP_NOP; /* endbr64 */
+    if (test + 2 >= flow->code.count)
+        return 0;
+    bool is_test = code[test].operation == OP_TEST && x86_is_register(&code[test].to, RDI) &&
+                   x86_is_register(&code[test].from, RDI) && code[test].to.size == 8;
+    bool is_branch = code[test + 1].operation == OP_BRANCH && code[test + 1].condition == IF_ZERO;
+    for (uint32_t i = 0; i < test + 2; i++)
+        if (flow->nodes[i].joined)
+            return 0;
+    return is_test && is_branch && !flow_needs_flags(flow, test + 2) ? test + 2 : 0;
 }
 
 static void emit_callee(struct x86_code *code, const struct x86_instruction *moved, size_t count)
@@ -73,32 +91,37 @@ static uint64_t emit_filter(struct x86_code *code, const struct x86_instruction 
     return thunk;
 }
 
-struct error *library_hook_entry(struct library *library, uint64_t entry, uint64_t wrapper,
-                                 const struct objects_template *filter, bool *hooked)
+struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
+                                 bool *hooked)
 {
     const struct image *image = &library->image;
     struct x86_code code = library_spare_code(library);
-    bool near =
-        x86_reaches(entry, code.address) && x86_reaches(entry, code.address + code.capacity);
-    size_t size = near ? X86_JUMP_SIZE : FAR_JUMP_SIZE;
-    const uint8_t *original = image_bytes(image, entry, size);
     struct range function;
     *hooked = false;
-    if (!original || !image_function(image, entry, &function) || function.start != entry ||
-        !is_on_one_page(entry, size))
+    if (!image_function(image, hook->entry, &function) || function.start != hook->entry)
         return NULL;
+    bool near = x86_reaches(function.start, code.address + code.capacity) &&
+                x86_reaches(function.start, code.address) &&
+                x86_reaches(function.end, code.address);
+    size_t size = near ? X86_JUMP_SIZE : FAR_JUMP_SIZE;
 
     AUTO(flow_deinit) struct flow flow = {0};
     TRY(flow_init(&flow, image, function));
-    size_t count = count_to_move(image, &flow, size);
+    uint32_t first = hook->ignores_null ? after_null_test(&flow) : 0;
+    first = count_to_move(&flow, first, size) ? first : 0;
+    size_t count = count_to_move(&flow, first, size);
     if (!count)
         return NULL;
-    uint64_t cell = 0, thunk = filter->end ? emit_filter(&code, flow.code.items, count, filter)
-                                           : emit_thunk(&code, flow.code.items, count, wrapper);
+    const struct x86_instruction *moved = &flow.code.items[first];
+    const uint8_t *original = image_bytes(image, moved->address, size);
+    if (!original)
+        return NULL;
+    uint64_t cell = 0, thunk = hook->filter.end ? emit_filter(&code, moved, count, &hook->filter)
+                                                : emit_thunk(&code, moved, count, hook->wrapper);
     if (!succeeded(area_keep(library->area, &code)))
         return NULL;
 
-    struct x86_code patch = {.bytes = (uint8_t[8]){0}, .capacity = size, .address = entry};
+    struct x86_code patch = {.bytes = (uint8_t[8]){0}, .capacity = size, .address = moved->address};
     if (near) {
         x86_emit_jump(&patch, thunk);
     } else {
@@ -106,7 +129,7 @@ struct error *library_hook_entry(struct library *library, uint64_t entry, uint64
         x86_emit_jump_through(&patch, cell);
     }
     *hooked = !patch.failed && (near || cell);
-    return *hooked ? journal_add_patch(library->area.journal, ENTRY_PROLOGUE, entry, original,
-                                       patch.bytes, size)
+    return *hooked ? journal_add_patch(library->area.journal, ENTRY_PROLOGUE, moved->address,
+                                       original, patch.bytes, size)
                    : NULL;
 }
