@@ -88,7 +88,10 @@ class TotalBytesTest < LiveTest
       profiler.signal("CONT")
     end
     assert_in_epsilon 3e7, count(report, "peak_total_bytes", **at(target, "export")), 0.01
-    assert_in_epsilon 3e7, report["totals"]["peak_total_bytes"], 0.05
+    # The GC keeps the mark stack that it needed for the chatter, which can be 1.4 MB.
+    kept = count(report, "live_total_bytes", **at(target, "chatter"))
+    assert_operator kept, :<, 1.6e6
+    assert_in_epsilon 3e7 + kept, report["totals"]["peak_total_bytes"], 0.02
     heaviest = report["stacks"].max_by { _1["peak_total_bytes"] }
     assert_includes heaviest["frames"].map { report["frames"][_1]["label"] }, "export"
   end
