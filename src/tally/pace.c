@@ -5,6 +5,7 @@
 #define SECONDS_PER_DOUBLING 0.15 /* of debt */
 #define DOUBLINGS_PER_STEP 2      /* at most, or one burst would give the widest gaps */
 #define WIDE_DOUBLINGS 3
+#define USUAL_GARBAGE_BYTES (16 << 20) /* or the first GC cycle would count as a rise */
 #define SAVED_SECONDS 10.0
 #define DEFINITIONS_PER_SAMPLE 8 /* that cost the process as much */
 /* A rise is what samples are for, and memory bounds how many it takes. So it pays for its own. */
@@ -22,6 +23,7 @@ static double risen_bytes(struct pace *pace, struct pace_step step)
 uint32_t pace_start_wide(struct pace *pace)
 {
     pace->debt = (WIDE_DOUBLINGS + 0.5) * pace->per_second * SECONDS_PER_DOUBLING;
+    pace->high_bytes = USUAL_GARBAGE_BYTES;
     return WIDE_DOUBLINGS;
 }
 

@@ -276,7 +276,7 @@ static void a_wide_start_has_no_burst_but_yields_to_a_rise(void **state)
     struct paced paced = {.pace.per_second = PACE};
     paced.doublings = pace_start_wide(&paced.pace);
     struct paced rising = paced;
-    assert_true(run_paced(&paced, 0.2, 8 * PACE, 0) < 1.1 * PACE);
+    assert_true(run_paced(&paced, 0.2, 8 * PACE, 60 * MB) < 1.1 * PACE); /* its first garbage */
     assert_true(run_paced(&rising, 1, 2000, 500 * MB) > 1800);
 }
 

@@ -20,6 +20,6 @@ struct pace_step {
 };
 
 /* Both give the ring's `gap_doublings`. The first spares a busy process the burst of samples that
- * would widen its gaps. */
+ * would widen its gaps, and takes a first small rise for garbage. */
 uint32_t pace_start_wide(struct pace *pace);
 uint32_t pace_advance(struct pace *pace, struct pace_step step);
