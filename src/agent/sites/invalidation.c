@@ -78,6 +78,8 @@ static void invalidate_in_slice(const struct lane *lane, uint64_t slice, uint16_
 static void invalidate_iseq(uint16_t fingerprint)
 {
     uint64_t slices = take_bits(&state.iseq_slices[fingerprint], UINT64_MAX);
+    if (!slices)
+        return;
     const struct lane *lane;
     EACH_OPEN_LANE (lane) {
         uint64_t count = entries_in(lane) / SLICE_ENTRIES;

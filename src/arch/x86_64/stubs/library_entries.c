@@ -30,8 +30,10 @@ static bool is_padding(const struct image *image, struct range range)
 static size_t count_to_move(const struct flow *flow, uint32_t first, size_t size)
 {
     const struct x86_instruction *code = flow->code.items;
-    for (size_t i = first; flow->whole && i < flow->code.count; i++) {
-        if (!code[i].movable || flow->nodes[i].joined || !is_on_one_page(code[first].address, size))
+    if (!flow->whole || first >= flow->code.count || !is_on_one_page(code[first].address, size))
+        return 0;
+    for (size_t i = first; i < flow->code.count; i++) {
+        if (!code[i].movable || flow->nodes[i].joined)
             return 0;
         struct range rest = {x86_end(&code[i]), code[first].address + size};
         if (rest.start >= rest.end)
