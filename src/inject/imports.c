@@ -1,6 +1,5 @@
 /* Keeps track of which libraries are hooked. */
 #include "memattach/inject/imports.h"
-#include "memattach/arch/library.h"
 #include "memattach/base/clock.h"
 #include "memattach/base/scope.h"
 #include "memattach/inject/survey.h"
@@ -74,18 +73,15 @@ static struct error *hook_one_entry(struct imports *imports, const struct maps *
     /* Two names may be one function. */
     bool hooked = false;
     VEC_EACH (other, &imports->hooks)
-        hooked |= !other->wrapper && other->entry == hook->entry;
-    const struct mapping *start = start_of_code(maps, maps_find(maps, hook->entry));
+        hooked |= !other->function.wrapper && other->function.entry == hook->function.entry;
+    const struct mapping *start = start_of_code(maps, maps_find(maps, hook->function.entry));
     if (start && start->start != library->image.range.start) {
         library_deinit(library);
         start = open_library(imports, start->start, library) ? start : NULL;
     }
     if (start && !hooked)
-        TRY(library_hook_entry(
-            library,
-            &(struct entry_hook){hook->entry, hook->wrapper, hook->filter, hook->ignores_null},
-            &hooked));
-    hook->wrapper = hooked || hook->is_optional ? 0 : hook->wrapper;
+        TRY(library_hook_entry(library, &hook->function, &hooked));
+    hook->function.wrapper = hooked || hook->is_optional ? 0 : hook->function.wrapper;
     imports->facts.entries += hooked;
     imports->facts.missed_entries += !hooked && !hook->is_optional;
     return NULL;
@@ -95,7 +91,7 @@ static struct error *hook_entries(struct imports *imports, const struct maps *ma
 {
     AUTO(library_deinit) struct library library = {0};
     VEC_EACH (hook, &imports->hooks)
-        if (hook->entry)
+        if (hook->function.entry)
             TRY(hook_one_entry(imports, maps, hook, &library));
     return NULL;
 }
@@ -103,7 +99,7 @@ static struct error *hook_entries(struct imports *imports, const struct maps *ma
 static bool needs_slots(const struct imports *imports)
 {
     VEC_EACH (hook, &imports->hooks)
-        if (hook->wrapper)
+        if (hook->function.wrapper)
             return true;
     return false;
 }
@@ -135,11 +131,11 @@ static struct error *hook_slots(struct imports *imports, struct library *library
     const struct image *image = &library->image;
     VEC_EACH (import, &image->imports) {
         VEC_EACH (hook, &imports->hooks) {
-            if (!hook->wrapper || strcmp(hook->name, import->name) != 0 ||
+            if (!hook->function.wrapper || strcmp(hook->name, import->name) != 0 ||
                 (hook->from_outside && image_symbol(image, hook->name)))
                 continue;
             hook->is_imported = hook->is_imported || !image_symbol(image, hook->name);
-            TRY(VEC_PUSH(&slots, (struct slot_hook){import->slot, hook->wrapper}));
+            TRY(VEC_PUSH(&slots, (struct slot_hook){import->slot, hook->function.wrapper}));
             break;
         }
     }
@@ -186,7 +182,8 @@ struct error *imports_create(struct imports **created, struct injection *injecti
     *imports = (struct imports){.injection = injection, .process = process};
     for (size_t i = 0; i < count; i++) {
         struct import_hook hook = hooks[i];
-        hook.entry = hook.entry ? hook.entry : image_symbol(program, hook.name);
+        hook.function.entry =
+            hook.function.entry ? hook.function.entry : image_symbol(program, hook.name);
         TRY(VEC_PUSH(&imports->hooks, hook));
     }
     TRY(hook_entries(imports, maps));
@@ -257,6 +254,6 @@ bool imports_has_caller(const struct imports *imports, const char *name)
 {
     VEC_EACH (hook, &imports->hooks)
         if (!strcmp(hook->name, name))
-            return hook->is_imported || !hook->wrapper;
+            return hook->is_imported || !hook->function.wrapper;
     return false;
 }

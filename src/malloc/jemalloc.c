@@ -208,7 +208,7 @@ static uint64_t most_in_use(const struct extent *extent, const struct bits_layou
         return size;
     uint64_t count_mask = 2 * extent->page / SMALLEST_BLOCK - 1; /* for a page of the smallest */
     uint64_t free_blocks = record->bits >> (layout->class_shift + CLASS_BITS) & count_mask;
-    return size - MIN(size, free_blocks * block_bytes(class_of(record, layout)));
+    return EXCESS(size, free_blocks * block_bytes(class_of(record, layout)));
 }
 
 static int compare_extents(const void *left, const void *right)

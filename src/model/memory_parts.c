@@ -59,12 +59,12 @@ uint64_t memory_parts_rest(const struct memory_parts *parts)
     uint64_t known = parts->heap_page_bytes + parts->malloc_used_bytes + parts->malloc_free_bytes +
                      parts->jit_bytes + parts->stack_bytes + parts->file_bytes +
                      parts->memattach_bytes;
-    return parts->rss_bytes - MIN(parts->rss_bytes, known);
+    return EXCESS(parts->rss_bytes, known);
 }
 
 uint64_t memory_parts_own_rss(const struct memory_parts *parts)
 {
-    return parts->rss_bytes - MIN(parts->rss_bytes, parts->memattach_bytes);
+    return EXCESS(parts->rss_bytes, parts->memattach_bytes);
 }
 
 struct memory_parts memory_parts_as_reported(const struct memory_parts *parts)

@@ -56,7 +56,7 @@ void read_sharing(struct attachment *attachment, bool forced)
     attachment->pss_due_at = start + (clock_now() - start) * PSS_TIME_DIVISOR;
     struct proc_share ours = measure_ours(attachment);
     uint64_t sharing = all.rss_bytes - all.pss_bytes;
-    attachment->sharing_bytes = sharing - MIN(sharing, ours.rss_bytes - ours.pss_bytes);
+    attachment->sharing_bytes = EXCESS(sharing, ours.rss_bytes - ours.pss_bytes);
     attachment->has_pss = true;
 }
 

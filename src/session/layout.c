@@ -89,7 +89,7 @@ static uint64_t share_out(struct plan *plan, const struct probe_demand *demands)
         struct probe *probe = plan->probes[i];
         uint64_t offered = i ? budget_scale(demands[i].most_buffer, plan->budget.share) : left;
         uint64_t buffer = probe->ops->fit ? probe->ops->fit(probe, offered) : 0;
-        left -= MIN(left, buffer);
+        left = EXCESS(left, buffer);
         probe->shared_bytes = ROUND_UP(demands[i].fixed + buffer, PAGE_BYTES);
         sum += probe->shared_bytes;
     }

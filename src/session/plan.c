@@ -27,7 +27,8 @@ static struct error *check_shared_functions(const struct plan *plan)
     VEC_EACH (hook, &plan->library_hooks) {
         for (const struct import_hook *other = plan->library_hooks.items; other < hook; other++) {
             if (!hook->may_yield && !strcmp(hook->name, other->name) &&
-                (!hook->entry == !other->entry || image_symbol(&plan->ruby.image, hook->name) ||
+                (!hook->function.entry == !other->function.entry ||
+                 image_symbol(&plan->ruby.image, hook->name) ||
                  imports_facts(plan->imports).missed_entries))
                 return error_new("two probes need to hook %s, and in this process only one can. "
                                  "Attach them one at a time",

@@ -208,7 +208,7 @@ void debit_run(struct contexts *contexts, uint32_t serial, uint64_t bytes)
     uint32_t id = serial % (1U << RUN_ID_BITS);
     struct open_run *run = run_with_id(contexts, id);
     if (id && serial_of(run, id) == (serial & ~ALLOCATED_EARLIER))
-        run->live_bytes -= MIN(run->live_bytes, bytes);
+        run->live_bytes = EXCESS(run->live_bytes, bytes);
 }
 
 struct run_facts tally_take_run(struct tally *tally, uint32_t id)
@@ -236,7 +236,8 @@ struct error *fill_contexts(const struct contexts *contexts, struct profile *pro
         const struct context *each = &contexts->list.items[id];
         struct profile_context context = {
             .is_job = each->is_job, .count = each->runs, .largest_peak_bytes = each->largest_peak};
-        context.count -= MIN(context.count, undecided_runs(contexts, id));
+        uint64_t undecided = undecided_runs(contexts, id);
+        context.count = EXCESS(context.count, undecided);
         TRY(profile_text(profile, context_name(contexts, id), &context.name));
         context.passed_on = each->action ? 0 : each->passed_on;
         if (profile_context_runs(&context) || context.largest_peak_bytes || context.is_job)

@@ -43,7 +43,7 @@ static bool refuses_major(const struct forced_gc *forced_gc, const struct attach
 static void undo_request(struct forced_gc *forced_gc, struct state *state)
 {
     if (forced_gc->added_at == state->counters.gcs)
-        state->bytes -= MIN(state->bytes, forced_gc->added);
+        state->bytes = EXCESS(state->bytes, forced_gc->added);
     else if (forced_gc->added)
         state->limit = MIN(state->limit, forced_gc->limit);
     forced_gc->added = 0;

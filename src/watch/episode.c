@@ -204,7 +204,7 @@ void episode_escalate(struct watch *watch, struct watched *watched, enum trigger
     if (!episode->is_open) {
         struct incident_moment start =
             past_start_of_rise(&watched->past, watch->now - JUMP_SECONDS, peak);
-        if (peak - MIN(peak, start.least_rss_bytes) > peak / RECENT_RISE_DIVISOR)
+        if (EXCESS(peak, start.least_rss_bytes) > peak / RECENT_RISE_DIVISOR)
             open_episode(watch, watched, start, sampling_baseline(&watched->sampling, start.time));
         else
             open_episode(watch, watched, past_start_of_rise(&watched->past, 0, peak),

@@ -53,7 +53,7 @@ static uint64_t blame_of(const struct watch *watch, const struct watched *watche
     uint64_t rss = watched->status.rss_bytes;
     uint64_t floor =
         past_start_of_rise(&watched->past, watch->now - JUMP_SECONDS, rss).least_rss_bytes;
-    return rss - MIN(rss, floor) + rss / 32;
+    return EXCESS(rss, floor) + rss / 32;
 }
 
 static bool shares_limit(const struct watched *watched, const struct watched *other)

@@ -123,8 +123,8 @@ static struct error *try_attach(void **state, const char *name, uint64_t entry)
     must(injection_init(injection, &child.process, &maps, (struct range){near, near},
                         (struct injection_sizes){CODE_BYTES, PAGE_BYTES, PAGE_BYTES}));
     write_wrapper(injection);
-    struct import_hook hook = {name, journal_code(&injection->journal), entry,
-                               .ignores_null = child.ignores_null};
+    struct import_hook hook = {
+        name, {entry, journal_code(&injection->journal), .ignores_null = child.ignores_null}};
     must(imports_create(&child.imports, injection, &child.process, &maps, &(struct image){0}, &hook,
                         1));
 

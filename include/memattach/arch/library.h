@@ -26,12 +26,13 @@ struct slot_hooks VEC(struct slot_hook); /* in order of slot */
 MUST_CHECK struct error *library_hook_slots(struct library *library, const struct slot_hooks *hooks,
                                             size_t *calls, size_t *missed);
 
-struct entry_hook {
-    uint64_t entry, wrapper;
+struct function_hook {
+    uint64_t entry;                 /* the function's address */
+    uint64_t wrapper;               /* where it will run, in the injection's code */
     struct objects_template filter; /* zeros, or code that runs inline and leads to the wrapper */
     bool ignores_null;              /* calls with a null first argument need not be seen */
 };
 
 /* Replaces the first instructions of one of its own functions, if they can be moved. */
-MUST_CHECK struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
-                                            bool *hooked);
+MUST_CHECK struct error *library_hook_entry(struct library *library,
+                                            const struct function_hook *hook, bool *hooked);

@@ -10,17 +10,15 @@
  */
 #pragma once
 
+#include "memattach/arch/library.h"
 #include "memattach/inject/injection.h"
 
 struct import_hook {
     const char *name; /* must outlive the imports */
-    uint64_t wrapper; /* where it will run, in the injection's code */
-    /* 0, or the function's address. Its own first instructions are then replaced, which catches
-     * every call: direct, through a pointer, or from a library that is still being loaded. If they
-     * cannot be moved, the calls through slots are hooked instead. */
-    uint64_t entry;
-    struct objects_template filter; /* zeros, or a faster way past the wrapper at the entry */
-    bool ignores_null; /* calls with a null first argument need not reach the wrapper */
+    /* With an `entry`, the function's own first instructions are replaced, which catches every
+     * call: direct, through a pointer, or from a library that is still being loaded. With none, or
+     * if they cannot be moved, the calls through slots are hooked. */
+    struct function_hook function;
     bool is_optional;  /* if its entry cannot be hooked, it is left alone and not counted */
     bool from_outside; /* leave alone the slots of a library that defines the function itself */
     bool may_yield;    /* its probe can do without it, where an earlier hook has the function */

@@ -78,8 +78,9 @@ struct objects_config {
     uint32_t sample_rate, stack_rate;
     uint64_t seed;
     uint8_t vector_mode;
-    bool follows_pace; /* the ring's `gap_doublings` applies to objects too, */
-    bool thins_stacks; /* or to their stacks */
+    bool follows_pace;    /* the ring's `gap_doublings` applies to objects too, */
+    bool thins_stacks;    /* or to their stacks */
+    bool counts_followed; /* see the ring's `followed` */
     uint8_t page_freelist,
         page_free_slots; /* offsets in a heap page; 0 unless refills are hooked */
 };
@@ -180,8 +181,9 @@ struct lane {
 };
 
 /* The lengths of the loops whose phases are told apart, and their sum. */
-#define REFILL_PERIODS 2, 3, 4, 5, 6, 11, 13, 14, 18, 20, 48
-#define REFILL_PHASES (2 + 3 + 4 + 5 + 6 + 11 + 13 + 14 + 18 + 20 + 48)
+#define REFILL_PERIODS(X) X(2) X(3) X(4) X(5) X(6) X(11) X(13) X(14) X(18) X(20) X(48)
+#define PLUS_PERIOD(period) +(period) // NOLINT(bugprone-macro-parentheses): a term of the sum
+#define REFILL_PHASES (0 REFILL_PERIODS(PLUS_PERIOD))
 
 /* The allocations of one size of slots, as of its last refill. */
 struct refill_pool {

@@ -66,7 +66,7 @@ void record_allocation(struct lane *lane, struct ring_header *ring, uint64_t obj
     struct cache_entry *site = is_ready ? find_site(&event, tag | lane->phase) : NULL;
     uint64_t *word = site ? reserve(lane, ring, 1) : NULL;
     if (word) {
-        if (config.sample_rate > 1 && !config.page_freelist) { /* for the hooks on frees */
+        if (config.counts_followed) {
             __atomic_fetch_add(ring_followed(ring, object), 1, __ATOMIC_RELAXED);
             state.followed = ring->followed;
         }

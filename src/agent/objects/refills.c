@@ -59,7 +59,8 @@ static uint64_t advance(struct refill_pool *pool, uint64_t counter, uint64_t off
  * object's position in the pool's allocations tells its phase in any loop whose length divides one
  * of these periods. A page is sampled sooner or later by how many samples its phases lack. The
  * short periods still tell that where some phases of the long ones never begin a page. */
-static const uint8_t periods[] = {REFILL_PERIODS};
+#define LIST_PERIOD(period) period,
+static const uint8_t periods[] = {REFILL_PERIODS(LIST_PERIOD)};
 
 #define SAMPLE_PARTS (1 << 20)
 #define MOST_CREDIT (256 * SAMPLE_PARTS)

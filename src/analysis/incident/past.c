@@ -55,7 +55,7 @@ struct incident_moment past_start_of_rise(const struct incident_moments *past, d
     uint64_t floor = moments[start].least_rss_bytes;
     for (size_t i = start; i-- && moments[i].time >= since;)
         floor = MIN(floor, moments[i].least_rss_bytes);
-    uint64_t near = floor + (peak - MIN(peak, floor)) / NEAR_FLOOR_DIVISOR;
+    uint64_t near = floor + EXCESS(peak, floor) / NEAR_FLOOR_DIVISOR;
     while (moments[start].least_rss_bytes > near)
         start--;
     struct incident_moment moment = moments[start];

@@ -220,7 +220,7 @@ static bool may_rise_by_chance(const struct holder_judge *holders, size_t index)
 {
     size_t count = holders->judge->objects.clock.count;
     const struct path_total *now = &holders->judge->growth.holders.items[index].totals[count - 1];
-    uint64_t kept = now->objects - MIN(holders->fresh[index], now->objects);
+    uint64_t kept = EXCESS(now->objects, holders->fresh[index]);
     return count < READINGS_BEYOND_CHANCE && kept * 4 < now[-1].objects;
 }
 

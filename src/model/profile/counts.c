@@ -65,7 +65,7 @@ void counts_take(struct profile_counts *counts, const struct profile_counts *par
     uint64_t *members = (uint64_t *)counts;
     const uint64_t *parts = (const uint64_t *)part;
     for (size_t i = 0; i < MEMBERS; i++)
-        members[i] -= MIN(members[i], parts[i]);
+        members[i] = EXCESS(members[i], parts[i]);
 }
 
 uint64_t counts_weight(const struct profile_counts *counts, enum rows_order order)

@@ -50,8 +50,8 @@ static uint64_t headroom_in_cgroup(const struct cgroup *cgroup)
     struct charge charge;
     if (!read_charge(cgroup, &charge))
         return UINT64_MAX;
-    uint64_t used = charge.used - MIN(charge.used, charge.idle_cache + charge.busy_cache / 2);
-    return charge.limit - MIN(charge.limit, used);
+    uint64_t used = EXCESS(charge.used, charge.idle_cache + charge.busy_cache / 2);
+    return EXCESS(charge.limit, used);
 }
 
 struct cgroup_usage cgroup_usage_of(const struct cgroup *memory)
@@ -62,7 +62,7 @@ struct cgroup_usage cgroup_usage_of(const struct cgroup *memory)
         struct stat folder;
         if (!read_charge(&cgroup, &charge) || stat(cgroup.folder, &folder))
             continue;
-        uint64_t used = charge.used - MIN(charge.used, charge.idle_cache + charge.busy_cache);
+        uint64_t used = EXCESS(charge.used, charge.idle_cache + charge.busy_cache);
         if (!fullest.limit_bytes || (double)used * (double)fullest.limit_bytes >
                                         (double)fullest.used_bytes * (double)charge.limit)
             fullest = (struct cgroup_usage){charge.limit, used, folder.st_ino};
@@ -95,12 +95,12 @@ struct footprint process_footprint(pid_t pid)
 struct address_headroom headroom_for_addresses(pid_t pid)
 {
     uint64_t limit = soft_limit(pid, "Max address space"), peak = status_bytes(pid, "VmPeak:");
-    uint64_t data_limit = soft_limit(pid, "Max data size");
-    struct address_headroom headroom = {.bytes = limit - MIN(limit, status_bytes(pid, "VmSize:")),
-                                        .bytes_at_peak = limit - MIN(limit, peak),
+    uint64_t data_limit = soft_limit(pid, "Max data size"), data = status_bytes(pid, "VmData:");
+    uint64_t size = status_bytes(pid, "VmSize:");
+    struct address_headroom headroom = {.bytes = EXCESS(limit, size),
+                                        .bytes_at_peak = EXCESS(limit, peak),
                                         .peak_is_above = peak > limit,
-                                        .data_bytes = data_limit -
-                                                      MIN(data_limit, status_bytes(pid, "VmData:")),
+                                        .data_bytes = EXCESS(data_limit, data),
                                         .mapping_limit = UINT64_MAX};
     read_number("/proc/sys/vm", "max_map_count", "", &headroom.mapping_limit);
     return headroom;

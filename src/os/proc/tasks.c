@@ -22,7 +22,7 @@ static bool fits_cgroups(struct cgroup cgroup, uint64_t count)
         uint64_t limit = UINT64_MAX, used = 0;
         if (read_number(cgroup.folder, "pids.max", "", &limit))
             read_number(cgroup.folder, "pids.current", "", &used);
-        if (limit - MIN(limit, used) < count)
+        if (EXCESS(limit, used) < count)
             return false;
     }
     return true;
@@ -60,9 +60,9 @@ static bool is_exempt(pid_t pid, const struct proc_status *status)
 
 static bool fits_user_limit(pid_t pid, uint64_t count)
 {
-    uint64_t limit = soft_limit(pid, "Max processes");
+    uint64_t limit = soft_limit(pid, "Max processes"), all_tasks = tasks_on_machine();
     /* This nearly always spares us the reading of every process. */
-    if (limit - MIN(limit, tasks_on_machine()) >= count)
+    if (EXCESS(limit, all_tasks) >= count)
         return true;
     struct proc_status status = proc_status_of(pid);
     return !status.state || is_exempt(pid, &status) ||

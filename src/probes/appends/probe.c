@@ -31,11 +31,12 @@ static struct error *demand(struct probe *probe, struct probe_demand *demand)
 static struct error *add_hook(struct plan *plan, const struct image *image, const char *name,
                               uint32_t wrapper)
 {
-    struct import_hook hook = {.name = name,
-                               .wrapper = journal_code(&plan->injection.journal) + wrapper,
-                               .entry = image_symbol(image, name),
-                               .is_optional = true};
-    return hook.entry ? VEC_PUSH(&plan->library_hooks, hook) : NULL;
+    struct import_hook hook = {
+        .name = name,
+        .function = {.entry = image_symbol(image, name),
+                     .wrapper = journal_code(&plan->injection.journal) + wrapper},
+        .is_optional = true};
+    return hook.function.entry ? VEC_PUSH(&plan->library_hooks, hook) : NULL;
 }
 
 static struct error *hook_mmap(struct probe *probe, struct appends_head *head)

@@ -100,7 +100,7 @@ static struct error *write_entries(struct plan *plan, struct trace_head *head)
             TRY(write_entry(plan, head, tracer, number++, wrapping, &entry));
             TRY(VEC_PUSH(&plan->library_hooks,
                          (struct import_hook){.name = each->name,
-                                              .wrapper = entry,
+                                              .function.wrapper = entry,
                                               .from_outside = each->is_inner}));
         }
     }

@@ -60,17 +60,17 @@ static struct error *add_hook(const struct blocks *blocks,
     struct plan *plan = blocks->probe.plan;
     const struct malloc_head *head = blocks->probe.head;
     uint32_t wrapper = head->wrappers[function->shape];
-    struct import_hook hook = {.name = function->name,
-                               .entry = function->address,
-                               .ignores_null = function->shape == SHAPE_FREE,
-                               .may_yield = !blocks->is_exact};
+    struct import_hook hook = {
+        .name = function->name,
+        .function = {.entry = function->address, .ignores_null = function->shape == SHAPE_FREE},
+        .may_yield = !blocks->is_exact};
     if (!blocks->is_exact && !function->serves_ruby)
         return NULL;
     if (!blocks->is_exact) {
-        hook.filter = head->filters[function->shape];
+        hook.function.filter = head->filters[function->shape];
         wrapper = function->shape == SHAPE_FREE ? head->sampling_free : wrapper;
     }
-    hook.wrapper = journal_code(&plan->injection.journal) + wrapper;
+    hook.function.wrapper = journal_code(&plan->injection.journal) + wrapper;
     return VEC_PUSH(&plan->library_hooks, hook);
 }
 

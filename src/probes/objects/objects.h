@@ -21,6 +21,7 @@ struct objects {
     bool thread_starts, thread_ends, transient_heap;
     struct allocation_observer observer; /* through objects_observe() */
 
+    bool counts_followed; /* in the ring, so that the hooks on frees can tell the samples */
     struct ring_reader *reader;
     struct tally *tally;
     double checked_at;       /* when the slots of samples were last read */

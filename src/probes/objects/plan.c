@@ -87,6 +87,27 @@ static struct hook_route allocation_route(const struct objects *objects,
     return route;
 }
 
+static void configure(struct objects *objects)
+{
+    const struct plan *plan = objects->probe.plan;
+    const struct settings *settings = plan->settings;
+    const struct journal_header *journal = &plan->injection.journal.header;
+    objects->counts_followed = settings->sample_rate > 1 && !plan->sites.page_freelist;
+    /* The seed will be in registers, so it must differ from both of the journal's marks. */
+    ((struct objects_head *)objects->probe.head)->config =
+        (struct objects_config){.busy_mark = journal->busy_mark,
+                                .layout = plan->ruby.layout,
+                                .sample_rate = settings->sample_rate,
+                                .stack_rate = settings->stack_rate,
+                                .seed = journal->cookie + journal->busy_mark,
+                                .follows_pace = settings->samples_refills,
+                                .thins_stacks = settings->thins_stacks,
+                                .counts_followed = objects->counts_followed,
+                                .vector_mode = vector_mode_of_cpu(),
+                                .page_freelist = plan->sites.page_freelist,
+                                .page_free_slots = plan->sites.page_free_slots};
+}
+
 static struct error *write_stubs(struct probe *probe)
 {
     struct plan *plan = probe->plan;
@@ -104,6 +125,7 @@ static struct error *write_stubs(struct probe *probe)
         .hold_lane = entries->hold_lane,
         .single_ractor = plan->vm.at.single_ractor,
     };
+    configure(objects_of(probe));
     return stubs_write_hooks(injection_stub_area(&plan->injection), &plan->ruby.image, &plan->sites,
                              &targets);
 }
@@ -111,28 +133,13 @@ static struct error *write_stubs(struct probe *probe)
 static struct error *plan_hooks(struct probe *probe)
 {
     struct plan *plan = probe->plan;
-    const struct settings *settings = plan->settings;
-    const struct journal_header *journal = &plan->injection.journal.header;
-    /* The seed will be in registers, so it must differ from both of the journal's marks. */
-    ((struct objects_head *)probe->head)->config =
-        (struct objects_config){.busy_mark = journal->busy_mark,
-                                .layout = plan->ruby.layout,
-                                .sample_rate = settings->sample_rate,
-                                .stack_rate = settings->stack_rate,
-                                .seed = journal->cookie + journal->busy_mark,
-                                .follows_pace = settings->samples_refills,
-                                .thins_stacks = settings->thins_stacks,
-                                .vector_mode = vector_mode_of_cpu(),
-                                .page_freelist = plan->sites.page_freelist,
-                                .page_free_slots = plan->sites.page_free_slots};
     struct error *error = write_stubs(probe);
-    if (!error || settings->force_slow_path)
+    if (!error || plan->settings->force_slow_path)
         return error;
 
     /* The hooks of fast paths may be what did not fit. No other probe has added anything yet. */
     error_destroy(error);
     plan->injection.journal.entries.count = 0;
-    ((struct objects_head *)probe->head)->config.page_freelist = 0;
     plan->injection.code_used = probe->ops->image->size;
     ruby_sites_deinit(&plan->sites);
     TRY(find_sites(objects_of(probe), true));

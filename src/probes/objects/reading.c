@@ -28,7 +28,7 @@ struct error *objects_start(struct probe *probe, const struct tracee *tracee)
     if (!objects->records_all || plan->settings->keeps_watch)
         ring->inquiry.version = 0; /* we have no sites to give to another memattach's snapshot */
     TRY(tally_create(&objects->tally, &plan->ruby.layout, plan->settings->sample_rate, ring));
-    if (plan->settings->sample_rate > 1 && !plan->sites.page_freelist)
+    if (objects->counts_followed)
         tally_count_followed(objects->tally);
     tally_set_pace(objects->tally, plan->settings->samples_per_second,
                    plan->settings->thins_stacks ? plan->settings->stack_rate : 0);

@@ -96,7 +96,7 @@ void scroller_fit(struct scroller *scroller, size_t count, int visible)
     scroller->visible = (size_t)MAX(visible, 1);
     scroller->cursor = MIN(scroller->cursor, MAX(count, 1) - 1);
     scroller->first = MIN(scroller->first, scroller->cursor);
-    scroller->first = MIN(scroller->first, count - MIN(count, scroller->visible));
+    scroller->first = MIN(scroller->first, EXCESS(count, scroller->visible));
     if (scroller->cursor >= scroller->first + scroller->visible)
         scroller->first = scroller->cursor + 1 - scroller->visible;
 }

@@ -123,7 +123,7 @@ static void update_site(const struct track *track, struct site_history *site,
     uint64_t allocated = counts ? counts->allocated : 0;
     float kept =
         counts ? (float)(track->is_native ? counts_in_use_bytes : counts_survivors)(counts) : 0;
-    site->rate = elapsed > 0 ? (double)(allocated - MIN(allocated, site->allocated)) / elapsed : 0;
+    site->rate = elapsed > 0 ? (double)EXCESS(allocated, site->allocated) / elapsed : 0;
     site->allocated = allocated;
     for (size_t i = track->points; i < points; i++)
         site->minima[i] = kept;

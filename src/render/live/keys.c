@@ -47,7 +47,7 @@ static bool scroll(struct scroller *scroller, int key)
                   : key == PRESS_PAGE_UP || key == PRESS_PAGE_DOWN ? scroller->visible
                                                                    : 1;
     if (up)
-        scroller->cursor -= MIN(scroller->cursor, step);
+        scroller->cursor = EXCESS(scroller->cursor, step);
     if (down)
         scroller->cursor = MIN(scroller->cursor + step, MAX(scroller->count, 1) - 1);
     return up || down;

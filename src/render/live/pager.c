@@ -15,6 +15,6 @@ void pager_show(struct dashboard *dashboard, struct canvas *canvas, int y,
     struct pager trial = {canvas, y, .first = SIZE_MAX};
     write(dashboard, &trial);
     size_t visible = (size_t)MAX(1, canvas->height - y);
-    scroller_fit(scroller, trial.count - MIN(trial.count, visible) + 1, (int)visible);
+    scroller_fit(scroller, EXCESS(trial.count, visible) + 1, (int)visible);
     write(dashboard, &(struct pager){canvas, y, .first = scroller->cursor});
 }

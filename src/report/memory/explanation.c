@@ -12,7 +12,7 @@ static void add_cluster(struct block *root, const struct explanation *explanatio
               "%s is private to one of them, and %s is shared. Their RSS adds up to %s, "
               "but that counts a shared page once for each process.",
               figure_bytes(sum->private_bytes).text,
-              figure_bytes(sum->pss_bytes - MIN(sum->pss_bytes, sum->private_bytes)).text,
+              figure_bytes(EXCESS(sum->pss_bytes, sum->private_bytes)).text,
               figure_bytes(sum->rss_bytes).text);
     if (sum->swap_bytes)
         add_block(summary, BLOCK_PARAGRAPH, "They also have up to %s in swap.",

@@ -70,10 +70,10 @@ static struct live_bytes live_bytes_of(const struct inventory *inventory)
     uint64_t bytes = inventory->bytes, code = 0;
     /* A VM stack counts in the size of its Thread or Fiber, but is in a part of its own. */
     for (uint32_t node = 0; node < heap->root; node++)
-        bytes -= MIN(bytes, heap_stack_bytes(heap, node));
+        bytes = EXCESS(bytes, heap_stack_bytes(heap, node));
     VEC_EACH (gem, &inventory->code)
         code += gem->bytes;
-    return (struct live_bytes){heap->slot_bytes, bytes - MIN(bytes, heap->slot_bytes), code};
+    return (struct live_bytes){heap->slot_bytes, EXCESS(bytes, heap->slot_bytes), code};
 }
 
 void add_table_footnote(struct block *root, struct block *table, const char *text)

@@ -88,11 +88,6 @@ static const char *describe(struct block *block, enum excess kind, const struct 
     }
 }
 
-static uint64_t beyond(uint64_t whole, uint64_t part)
-{
-    return whole - MIN(whole, part);
-}
-
 static int compare_suspects(const void *left, const void *right)
 {
     const struct suspect *a = left, *b = right;
@@ -131,7 +126,7 @@ void add_remedies(struct block *parent, const struct memory_parts *parts, struct
          16 * MEBIBYTE, 0.2},
         {EXCESS_LIVE_OBJECTS, of_objects, 16 * MEBIBYTE, 0.4},
         {EXCESS_UNOWNED_BLOCKS,
-         beyond(beyond(parts->malloc_used_bytes, parts->transient_heap_bytes), live.outside_slots),
+         EXCESS(EXCESS(parts->malloc_used_bytes, parts->transient_heap_bytes), live.outside_slots),
          32 * MEBIBYTE, has_objects ? 0.3 : 0.6},
         {EXCESS_STACKS, parts->stack_bytes, 16 * MEBIBYTE, 0.1},
         {EXCESS_JIT, parts->jit_bytes, 48 * MEBIBYTE, 0.15},

@@ -44,7 +44,7 @@ static enum a64_register link_of(const struct a64_instruction *store, enum a64_r
 
 static bool has_link_near(struct words words, size_t clear, enum a64_register slot)
 {
-    for (size_t i = clear - MIN(clear, RUN_REACH); i < MIN(clear + RUN_REACH, words.count); i++) {
+    for (size_t i = EXCESS(clear, RUN_REACH); i < MIN(clear + RUN_REACH, words.count); i++) {
         struct a64_instruction store = instruction_at(words, i);
         if (link_of(&store, slot) != NO_REGISTER)
             return true;

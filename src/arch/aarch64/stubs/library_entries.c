@@ -83,7 +83,7 @@ static struct error *write_far(struct library *library, const struct entry *entr
     return NULL;
 }
 
-struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
+struct error *library_hook_entry(struct library *library, const struct function_hook *hook,
                                  bool *hooked)
 {
     struct journal *journal = library->area.journal;

@@ -93,7 +93,7 @@ static uint64_t emit_filter(struct x86_code *code, const struct x86_instruction 
     return thunk;
 }
 
-struct error *library_hook_entry(struct library *library, const struct entry_hook *hook,
+struct error *library_hook_entry(struct library *library, const struct function_hook *hook,
                                  bool *hooked)
 {
     const struct image *image = &library->image;
