@@ -63,7 +63,7 @@ struct error *read_definition(struct tally *tally, struct lane_state *lane,
 {
     if (definition->flags & RING_IS_RUN)
         return define_run(tally, definition, texts);
-    tally->paced_definitions += tally->paced_pid != 0; /* those of a profile follow no pace */
+    tally->paced_definitions += tally->paces_definitions;
     if (!lane->ids)
         lane->ids = calloc(1, sizeof(*lane->ids));
     if (!lane->ids)

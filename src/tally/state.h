@@ -54,7 +54,8 @@ struct tally {
 
     struct pace pace;
     uint32_t paced_stack_rate, last_stack_row;
-    pid_t paced_pid; /* 0 unless its CPU time counts */
+    pid_t paced_pid;
+    bool paces_definitions;
     double paced_at, paced_cpu;
     uint64_t paced_samples, paced_definitions; /* since that time */
 };

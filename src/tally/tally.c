@@ -145,11 +145,13 @@ struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
     return backlog_replay(backlog, (struct record_sink){count_records, tally});
 }
 
-void tally_set_pace(struct tally *tally, uint32_t samples_per_second, uint32_t stack_rate)
+void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second, uint32_t stack_rate)
 {
     tally->paced_stack_rate = stack_rate;
     tally->pace = (struct pace){.per_second = samples_per_second};
+    tally->paced_pid = pid;
     tally->paced_at = clock_now();
+    tally->paced_cpu = clock_process_cpu(pid);
 }
 
 void tally_count_followed(struct tally *tally)
@@ -157,10 +159,9 @@ void tally_count_followed(struct tally *tally)
     tally->counts_followed = true;
 }
 
-void tally_pace_by_cpu(struct tally *tally, pid_t pid)
+void tally_pace_strictly(struct tally *tally)
 {
-    tally->paced_pid = pid;
-    tally->paced_cpu = clock_process_cpu(pid);
+    tally->paces_definitions = true;
     tally->ring->gap_doublings = pace_start_wide(&tally->pace);
 }
 
@@ -168,8 +169,6 @@ static double take_paced_seconds(struct tally *tally)
 {
     double seconds = tally->now - tally->paced_at, cpu_before = tally->paced_cpu;
     tally->paced_at = tally->now;
-    if (!tally->paced_pid)
-        return seconds;
     tally->paced_cpu = clock_process_cpu(tally->paced_pid);
     return MIN(MAX(tally->paced_cpu - cpu_before, seconds * LEAST_BUSY_SHARE), seconds);
 }
@@ -178,8 +177,9 @@ static void keep_pace(struct tally *tally)
 {
     struct pace_step step = {take_paced_seconds(tally), tally->paced_samples,
                              tally->object_peak.bytes_in_use, tally->paced_definitions};
-    __atomic_store_n(&tally->ring->gap_doublings, pace_advance(&tally->pace, step),
-                     __ATOMIC_RELAXED);
+    uint32_t doublings = pace_advance(&tally->pace, step);
+    if (doublings != tally->ring->gap_doublings) /* a store would evict it from the process's CPU */
+        __atomic_store_n(&tally->ring->gap_doublings, doublings, __ATOMIC_RELAXED);
     tally->paced_samples = tally->paced_definitions = 0;
 }
 

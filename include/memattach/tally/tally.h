@@ -26,12 +26,12 @@ MUST_CHECK struct error *tally_create(struct tally **tally, const struct ruby_la
 void tally_destroy(struct tally *tally);
 /* For hooks that record only the frees of sampled objects: keeps the ring's `followed` in step. */
 void tally_count_followed(struct tally *tally);
-/* Each drain then sets the ring's `gap_doublings`. 0 is no limit, as at first. `stack_rate` is
- * the least, or 0 if stacks do not follow the pace. */
-void tally_set_pace(struct tally *tally, uint32_t samples_per_second, uint32_t stack_rate);
-/* Makes those seconds the CPU time of a process, so that samples slow it as little whether it is
- * always busy or seldom. The gaps start wide. */
-void tally_pace_by_cpu(struct tally *tally, pid_t pid);
+/* Each drain then sets the ring's `gap_doublings`. 0 is no limit, as at first. The seconds are the
+ * process's CPU time, so that samples slow it as little whether it is always busy or seldom.
+ * `stack_rate` is the least, or 0 if stacks do not follow the pace. */
+void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second, uint32_t stack_rate);
+/* For a watch, where samples are all that needs names. The gaps start wide, and names count too. */
+void tally_pace_strictly(struct tally *tally);
 
 /* Counts the ring's events, with those of any block_tally, and adds their size to `bytes`. */
 MUST_CHECK struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,

@@ -23,9 +23,16 @@ static uint16_t fingerprint_of(uint64_t iseq)
     return (uint16_t)(hash_of(iseq) % STATE_ISEQ_FINGERPRINTS);
 }
 
+/* While one Ractor runs, the GVL keeps these two apart. An atomic instruction would then only wait
+ * for the definition's stores, most of which miss the CPU's caches. */
 static void set_bit(uint64_t *word, uint64_t number)
 {
     uint64_t bit = UINT64_C(1) << number % 64;
+    if (runs_one_ractor()) {
+        *word |= bit;
+        return;
+    }
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (!(__atomic_load_n(word, __ATOMIC_RELAXED) & bit))
         __atomic_fetch_or(word, bit, __ATOMIC_SEQ_CST);
 }
@@ -34,9 +41,14 @@ static void set_bit(uint64_t *word, uint64_t number)
  * or the search that follows sees its entry. */
 static uint64_t take_bits(uint64_t *word, uint64_t bits)
 {
-    if (!(__atomic_load_n(word, __ATOMIC_RELAXED) & bits))
+    uint64_t taken = __atomic_load_n(word, __ATOMIC_RELAXED) & bits;
+    if (!taken)
         return 0;
-    uint64_t taken = __atomic_fetch_and(word, ~bits, __ATOMIC_SEQ_CST) & bits;
+    if (runs_one_ractor()) {
+        *word ^= taken;
+        return taken;
+    }
+    taken = __atomic_fetch_and(word, ~bits, __ATOMIC_SEQ_CST) & bits;
     fence_after_atomic();
     return taken;
 }
@@ -46,7 +58,6 @@ void watch_entry(const struct lane *lane, const struct cache_entry *entry)
 {
     uint64_t id = id_of(lane, entry), class_hash = hash_of(entry->tag);
     uint16_t fingerprint = lane->iseq_fingerprints[id] = fingerprint_of(entry->iseq);
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
     set_bit(&state.iseq_slices[fingerprint], id / SLICE_ENTRIES);
     set_bit(&state.known_classes[class_hash / 64], class_hash);
 }

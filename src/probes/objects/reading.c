@@ -30,10 +30,10 @@ struct error *objects_start(struct probe *probe, const struct tracee *tracee)
     TRY(tally_create(&objects->tally, &plan->ruby.layout, plan->settings->sample_rate, ring));
     if (objects->counts_followed)
         tally_count_followed(objects->tally);
-    tally_set_pace(objects->tally, plan->settings->samples_per_second,
+    tally_set_pace(objects->tally, plan->process->pid, plan->settings->samples_per_second,
                    plan->settings->thins_stacks ? plan->settings->stack_rate : 0);
     if (plan->settings->keeps_watch)
-        tally_pace_by_cpu(objects->tally, plan->process->pid);
+        tally_pace_strictly(objects->tally);
     uint64_t affordable = budget_scale(probe->shared_bytes, plan->budget.affordable_share);
     ring_reader_open(objects->reader, MAX(affordable, RING_LEAST_BYTES));
     return NULL;

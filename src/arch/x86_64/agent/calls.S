@@ -25,9 +25,9 @@ count_allocation_start:
     test r10, r10
     jz count_allocation_done
     mov r10, CONFIG(AT_TRACE_SHARED)
-    movzx r11d, byte ptr [r11]
-    and r11d, 0x1f /* TYPE_MASK */
-    inc qword ptr [r10 + r11 * 8]
+    movzx edi, byte ptr [r11]
+    and edi, 0x1f /* TYPE_MASK */
+    inc qword ptr [r10 + rdi * 8]
 count_allocation_done:
     .fill 80, 1, 0xcc
 count_allocation_rare:

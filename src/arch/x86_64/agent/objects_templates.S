@@ -2,7 +2,8 @@
  * template into each stub, where it runs with no call and no stack.
  *
  * The object is in r11. A template may change the flags and the registers that stubs/hooks.c names
- * for it. Whatever is unusual goes to C, which starts afresh. */
+ * for it, except that one for allocations keeps r11. Whatever is unusual goes to C, which starts
+ * afresh. */
 #include "memattach/protocol/objects.h"
 
     .intel_syntax noprefix
@@ -76,12 +77,12 @@ define \name\()_rare
     jne \name\()_slow
     /* A frame runs Ruby code if it has both. YJIT leaves an old pc in the frames of C methods. */
     mov r8, [r10 + ABI_FRAME_ISEQ]
-    mov r9, r8
-    test r8, r8
-    cmovnz r9, [r10] /* FRAME_PC */
-    test r9, r9
+    mov r9, [r10] /* FRAME_PC */
+    test r8, r9   /* two addresses nearly always share a bit */
     lea r9, [r9 + PC_IS_INNERMOST]
     jnz \name\()_in_ruby
+    test r8, r8
+    jnz \name\()_has_iseq
 \name\()_outer_frame:
     add r10, CONFIG(AT_FRAME_SIZE)
     cmp r10, LANE(AT_BASE_ISEQ_AT)
@@ -121,12 +122,16 @@ define \name\()_rare
 
     sub rdi, LANE(AT_CACHE)
     shl rdi, ADDRESS_BITS - 5 /* from an offset in the cache to an id above the address */
-    or r11, rdi
+    or rdi, r11
     mov r10, LANE(AT_CURSOR)
-    append \lane, r11, r10, r10w
+    append \lane, rdi, r10, r10w
 .endm
 
 .macro allocation_detours name
+\name\()_has_iseq:
+    cmp r9, PC_IS_INNERMOST
+    jne \name\()_in_ruby
+    jmp \name\()_outer_frame
 \name\()_imemo:
     movzx edi, word ptr [r11]
     and edi, IMEMO_KIND_BITS

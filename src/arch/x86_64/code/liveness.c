@@ -6,21 +6,38 @@
 #define ARGUMENTS (REGISTER_BIT(RSI) | REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9))
 #define CANDIDATES (ARGUMENTS | REGISTER_BIT(R10) | REGISTER_BIT(R11))
 
+/* What holds throughout a function. */
+struct register_use {
+    unsigned ever_read;
+    unsigned kept_for_callers; /* which a compiler that knows the function may rely on */
+};
+
+static struct register_use use_of(const struct flow *flow)
+{
+    unsigned read = 0, changed = 0, pushed = 0;
+    VEC_EACH (instruction, &flow->code) {
+        read |= instruction->read;
+        changed |= instruction->operation == OP_MOVE ? instruction->written : 0;
+        pushed |= instruction->operation == OP_PUSH ? REGISTER_BIT(instruction->to.base) : 0;
+    }
+    return (struct register_use){read, flow->calls_out ? 0 : CANDIDATES & ~(changed & ~pushed)};
+}
+
 static unsigned needed_before(const struct flow *flow, uint32_t index, const uint16_t *needed,
-                              unsigned arguments, unsigned ever_read)
+                              unsigned arguments, struct register_use use)
 {
     const struct x86_instruction *instruction = &flow->code.items[index];
     const struct flow_node *node = &flow->nodes[index];
     enum x86_operation operation = instruction->operation;
     unsigned after = (node->next == FLOW_NONE ? 0 : needed[node->next]) |
                      (node->taken == FLOW_NONE ? 0 : needed[node->taken]);
+    if (operation == OP_RETURN)
+        return use.kept_for_callers;
     if (node->leaves && !flow->calls_out)
         return CANDIDATES;
-    if (operation == OP_RETURN)
-        return 0;
     /* An indirect jump may be a switch, which can go anywhere in the function. */
     if (node->leaves)
-        after |= arguments | (instruction->target ? 0 : ever_read);
+        after |= arguments | (instruction->target ? 0 : use.ever_read);
     /* A known callee may keep some registers, and an unknown one keeps none. */
     if (operation == OP_CALL)
         return (node->calls_out ? 0 : after) | instruction->read | arguments;
@@ -58,14 +75,12 @@ unsigned flow_spare_registers(const struct flow *flow, uint32_t node)
         return 0;
     uint16_t *ruined = needed + flow->code.count;
     find_ruined(flow, ruined);
-    unsigned ever_read = 0;
-    VEC_EACH (instruction, &flow->code)
-        ever_read |= instruction->read;
+    struct register_use use = use_of(flow);
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t i = (uint32_t)flow->code.count; i--;) {
             uint16_t now = (uint16_t)(needed[i] | needed_before(flow, i, needed,
-                                                                ARGUMENTS & ~ruined[i], ever_read));
+                                                                ARGUMENTS & ~ruined[i], use));
             changed |= now != needed[i];
             needed[i] = now;
         }

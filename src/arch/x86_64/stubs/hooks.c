@@ -83,8 +83,10 @@ static void emit_hook(struct writer *writer, const struct hook_route *route, str
 {
     struct x86_code *code = &writer->code;
     const struct objects_template *source = &route->exclusive;
-    unsigned live =
-        (route == &writer->targets->free ? FREE_REGISTERS : ALLOCATION_REGISTERS) & ~spare;
+    bool is_free = route == &writer->targets->free;
+    unsigned live = (is_free ? FREE_REGISTERS : ALLOCATION_REGISTERS) & ~spare;
+    bool waits_in_r11 = !is_free && live & REGISTER_BIT(object);
+    live &= waits_in_r11 ? ~REGISTER_BIT(object) : ~0U;
     if (prelude.parallel) {
         x86_emit_test_word_at(code, writer->targets->single_ractor);
         x86_emit_branch(code, IF_ZERO, prelude.parallel);
@@ -98,6 +100,8 @@ static void emit_hook(struct writer *writer, const struct hook_route *route, str
     emit_template_part(code, source, source->start, source->done);
 
     size_t gap = code->size;
+    if (waits_in_r11)
+        x86_emit_copy(code, object, R11);
     emit_for_registers(code, live, route->saved, false);
     if (detour)
         emit_tail(code, detour);
