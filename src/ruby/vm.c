@@ -97,6 +97,20 @@ static struct error *find_single_ractor(struct ruby_vm *vm)
     return NULL;
 }
 
+/* The counts of minor and major GCs are adjacent, a little before their sum. A GC that is starting
+ * increments the sum first. Gives the address of the second count, or 0 if they do not add up. */
+static uint64_t read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
+{
+    size_t distance = vm->ruby->layout.minor_gcs_before_count / sizeof(uint64_t);
+    uint64_t words[GC_COUNT_WORDS], first = vm->at.gc_count - distance * sizeof(words[0]);
+    if (!memory_read(vm->ruby->image.memory, first, words, (distance + 1) * sizeof(words[0])) ||
+        words[distance] - words[0] - words[1] > 1)
+        return 0;
+    counters->gcs = words[distance];
+    counters->major_gcs = words[1];
+    return first + sizeof(words[0]);
+}
+
 struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
 {
     *vm = (struct ruby_vm){.ruby = ruby};
@@ -107,6 +121,7 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
         return error_of(ERROR_AGAIN, "its VM has not started or has shut down, or it uses a "
                                      "garbage collector other than Ruby's own");
     vm->at.gc_count = count.address;
+    vm->at.major_gc_count = read_major_gcs(vm, &(struct ruby_counters){0});
     vm->objspace = count.base;
     vm->at.total_moved = ruby->layout.total_moved ? count.address + ruby->layout.total_moved : 0;
     if (ruby->layout.counts_by_pool)
@@ -114,20 +129,6 @@ struct error *ruby_vm_locate(struct ruby_vm *vm, const struct ruby *ruby)
     else
         vm->at.counters[0] = vm->objspace + OBJSPACE_COUNTER;
     return ruby->layout.has_ractors ? find_single_ractor(vm) : NULL;
-}
-
-/* The counts of minor and major GCs are adjacent, a little before their sum. A GC that is starting
- * increments the sum first. */
-static void read_major_gcs(const struct ruby_vm *vm, struct ruby_counters *counters)
-{
-    size_t distance = vm->ruby->layout.minor_gcs_before_count / sizeof(uint64_t);
-    uint64_t words[GC_COUNT_WORDS];
-    if (memory_read(vm->ruby->image.memory, vm->at.gc_count - distance * sizeof(words[0]), words,
-                    (distance + 1) * sizeof(words[0])) &&
-        words[distance] - words[0] - words[1] <= 1) {
-        counters->gcs = words[distance];
-        counters->major_gcs = words[1];
-    }
 }
 
 static void read_moves(const struct ruby_vm *vm, struct ruby_counters *counters)

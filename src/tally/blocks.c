@@ -133,7 +133,7 @@ static inline struct error *count_record(struct block_tally *blocks, const uint6
         start_stack(lane, payload);
         return NULL;
     case QUEUE_FRAME:
-        return add_frame(lane, payload);
+        return add_frame(blocks->tally, lane, payload);
     case QUEUE_RAW_BLOCK:
         TRY(find_raw_row(blocks, (const struct queue_raw *)(rest + 1), rest[0] >> QUEUE_SIZE_BITS,
                          &row));

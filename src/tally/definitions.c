@@ -63,7 +63,7 @@ struct error *read_definition(struct tally *tally, struct lane_state *lane,
 {
     if (definition->flags & RING_IS_RUN)
         return define_run(tally, definition, texts);
-    tally->paced_definitions += tally->paces_definitions;
+    tally->paced_details += tally->paces_details;
     if (!lane->ids)
         lane->ids = calloc(1, sizeof(*lane->ids));
     if (!lane->ids)
@@ -116,8 +116,9 @@ void start_stack(struct lane_state *lane, uint64_t weight)
     lane->stack.weight = (uint32_t)MIN(weight, UINT32_MAX);
 }
 
-struct error *add_frame(struct lane_state *lane, uint64_t id)
+struct error *add_frame(struct tally *tally, struct lane_state *lane, uint64_t id)
 {
+    tally->paced_details += tally->paces_details;
     uint32_t frame = lane->ids ? lane->ids->frames[id % RING_ID_LIMIT] : 0;
     if (frame && lane->stack.weight && lane->stack.frames.count < RING_DEPTH_LIMIT)
         return VEC_PUSH(&lane->stack.frames, frame - 1);

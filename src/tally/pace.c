@@ -7,7 +7,7 @@
 #define WIDE_DOUBLINGS 3
 #define USUAL_GARBAGE_BYTES (16 << 20) /* or the first GC cycle would count as a rise */
 #define SAVED_SECONDS 10.0
-#define DEFINITIONS_PER_SAMPLE 8 /* that cost the process as much */
+#define DETAILS_PER_SAMPLE 10 /* that cost the process as much */
 /* A rise is what samples are for, and memory bounds how many it takes. So it pays for its own. */
 #define RISEN_BYTES_PER_SAMPLE (64 << 10)
 #define FORGETTING_SECONDS 100.0
@@ -32,7 +32,7 @@ uint32_t pace_advance(struct pace *pace, struct pace_step step)
     double doubling = pace->per_second * SECONDS_PER_DOUBLING;
     double most = MIN(MAX(pace->debt, 0) + DOUBLINGS_PER_STEP * doubling,
                       (RING_MOST_DOUBLINGS + 0.5) * doubling);
-    double cost = (double)step.samples + (double)step.definitions / DEFINITIONS_PER_SAMPLE;
+    double cost = (double)step.samples + (double)step.details / DETAILS_PER_SAMPLE;
     double debt = pace->debt + cost - step.seconds * pace->per_second -
                   risen_bytes(pace, step) / RISEN_BYTES_PER_SAMPLE;
     pace->debt = MAX(MIN(debt, most), -SAVED_SECONDS * pace->per_second);

@@ -55,9 +55,9 @@ struct tally {
     struct pace pace;
     uint32_t paced_stack_rate, last_stack_row;
     pid_t paced_pid;
-    bool paces_definitions;
+    bool paces_details;
     double paced_at, paced_cpu;
-    uint64_t paced_samples, paced_definitions; /* since that time */
+    uint64_t paced_samples, paced_details; /* since that time */
 };
 
 static inline bool is_slot_size(uint64_t size)
@@ -132,7 +132,7 @@ void enter_context(struct lane_state *lane, uint32_t context);
 MUST_CHECK struct error *find_row_in_context(struct tables *tables, struct row_key key,
                                              uint32_t *row);
 void start_stack(struct lane_state *lane, uint64_t weight);
-MUST_CHECK struct error *add_frame(struct lane_state *lane, uint64_t id);
+MUST_CHECK struct error *add_frame(struct tally *tally, struct lane_state *lane, uint64_t id);
 
 /* As resolve_site(), and quick for a site that the context has used. */
 static inline struct error *row_of_site(struct tally *tally, struct lane_state *lane, uint64_t id,

@@ -92,7 +92,7 @@ static struct error *count_records(void *data, unsigned lane_number, const uint6
         start_stack(lane, payload);
         return NULL;
     case RING_FRAME:
-        return add_frame(lane, payload);
+        return add_frame(tally, lane, payload);
     case RING_STACK_END:
         return end_stack(tally, lane, payload);
     case RING_CONTEXT:
@@ -145,7 +145,8 @@ struct error *tally_replay(struct tally *tally, const struct backlog *backlog)
     return backlog_replay(backlog, (struct record_sink){count_records, tally});
 }
 
-void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second, uint32_t stack_rate)
+void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second,
+                    uint32_t stack_rate)
 {
     tally->paced_stack_rate = stack_rate;
     tally->pace = (struct pace){.per_second = samples_per_second};
@@ -161,7 +162,7 @@ void tally_count_followed(struct tally *tally)
 
 void tally_pace_strictly(struct tally *tally)
 {
-    tally->paces_definitions = true;
+    tally->paces_details = true;
     tally->ring->gap_doublings = pace_start_wide(&tally->pace);
 }
 
@@ -176,11 +177,11 @@ static double take_paced_seconds(struct tally *tally)
 static void keep_pace(struct tally *tally)
 {
     struct pace_step step = {take_paced_seconds(tally), tally->paced_samples,
-                             tally->object_peak.bytes_in_use, tally->paced_definitions};
+                             tally->object_peak.bytes_in_use, tally->paced_details};
     uint32_t doublings = pace_advance(&tally->pace, step);
     if (doublings != tally->ring->gap_doublings) /* a store would evict it from the process's CPU */
         __atomic_store_n(&tally->ring->gap_doublings, doublings, __ATOMIC_RELAXED);
-    tally->paced_samples = tally->paced_definitions = 0;
+    tally->paced_samples = tally->paced_details = 0;
 }
 
 struct error *tally_drain(struct tally *tally, struct ring_reader *reader, bool last,

@@ -92,6 +92,14 @@ class NamesTest < LiveTest
     end
   end
 
+  { "young" => 0, "old" => 5 }.each do |generation, age|
+    on_each_build "a sample names the frames of #{generation} code that is freed" do |ruby|
+      report = profile_call(names(ruby), [:passing_callers, 100, age], "--sample", 10)
+      callers = report["stacks"].flat_map { _1["frames"] }.map { report["frames"][_1]["file"] }
+      assert_equal Array.new(100) { "caller#{_1}.rb" }.sort, callers.grep(/\Acaller/).uniq.sort
+    end
+  end
+
   on_each_build "hostile names stay text" do |ruby|
     paths = [*HOSTILE, "bad\xff\xc0.rb", "x" * 10_000].map { _1.unpack1("H*") }
     report = profile_call(names(ruby), [:hostile_names, paths], "--stack-rate", 1)

@@ -225,7 +225,7 @@ struct paced {
     struct pace pace;
     uint32_t doublings;
     double bytes_in_use;
-    uint64_t definitions; /* for each sample */
+    uint64_t details; /* for each sample */
 };
 
 /* The samples a second of a process that would give `demand` at the narrowest gaps. */
@@ -238,7 +238,7 @@ static double run_paced(struct paced *paced, double seconds, double demand, doub
         paced->bytes_in_use += rise_per_second * DRAIN_SECONDS;
         uint64_t samples = (uint64_t)(total - before);
         struct pace_step step = {DRAIN_SECONDS, samples, (uint64_t)paced->bytes_in_use,
-                                 samples * paced->definitions};
+                                 samples * paced->details};
         paced->doublings = pace_advance(&paced->pace, step);
     }
     return total / seconds;
@@ -254,9 +254,9 @@ static void samples_keep_to_their_pace_at_any_rate(void **state)
     }
 }
 
-static void samples_that_need_definitions_are_fewer(void **state)
+static void samples_with_many_details_are_fewer(void **state)
 {
-    struct paced paced = {.pace.per_second = PACE, .definitions = 24};
+    struct paced paced = {.pace.per_second = PACE, .details = 30};
     run_paced(&paced, 5, 1000, 0);
     assert_true(fabs(run_paced(&paced, 60, 1000, 0) - PACE / 4.0) < 2);
 }
@@ -306,7 +306,7 @@ int main(void)
         cmocka_unit_test(a_spike_is_seen_wherever_in_it_a_poll_reads_the_samples),
         cmocka_unit_test(allocations_or_faults_alone_are_no_spike),
         cmocka_unit_test(samples_keep_to_their_pace_at_any_rate),
-        cmocka_unit_test(samples_that_need_definitions_are_fewer),
+        cmocka_unit_test(samples_with_many_details_are_fewer),
         cmocka_unit_test(a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples),
         cmocka_unit_test(a_wide_start_has_no_burst_but_yields_to_a_rise),
         cmocka_unit_test(garbage_is_no_rise),

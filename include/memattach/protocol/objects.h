@@ -142,7 +142,8 @@ struct cache_entry {
     uint64_t iseq; /* plus 1 if it has marks, so that the fast hooks do not find it */
     uint64_t tag;
     uint8_t marks;
-    uint16_t gc_count; /* when it was made */
+    bool is_old;       /* it names only what a minor GC cannot free */
+    uint16_t gc_count; /* when it was made; of major GCs alone if it is old */
     /* While it is a new site: the stacks that it has had, and the allocations before its next. */
     uint8_t stacks, allocations_to_stack;
 };
@@ -176,8 +177,9 @@ struct lane {
     uint32_t weight, recorded_weight; /* of its next sample, and in its last RING_WEIGHT */
     uint32_t stack_weight;            /* of its next sampled stack */
     uint16_t cache_capacity;
-    uint16_t context;                 /* the id in its last RING_CONTEXT */
-    _Alignas(64) uint8_t padding[64]; /* to a power of two */
+    uint16_t context;                    /* the id in its last RING_CONTEXT */
+    uint16_t major_gcs, major_gcs_since; /* as last seen, and the count of all GCs then */
+    _Alignas(64) uint8_t padding[64];    /* to a power of two */
 };
 
 /* The lengths of the loops whose phases are told apart, and their sum. */

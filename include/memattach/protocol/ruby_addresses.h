@@ -11,7 +11,8 @@ struct ruby_addresses {
     uint64_t context;
     uint64_t frame_size;
     uint64_t gc_count;
-    uint64_t single_ractor; /* of a pointer that is null once a second Ractor starts; or 0 */
+    uint64_t major_gc_count; /* or 0 */
+    uint64_t single_ractor;  /* of a pointer that is null once a second Ractor starts; or 0 */
     uint64_t counters[RUBY_COUNTER_LIMIT]; /* their sum is the objects allocated; 0 if unused */
     uint64_t total_moved;                  /* of the count of moves that `counters` include; or 0 */
 

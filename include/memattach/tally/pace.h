@@ -16,7 +16,7 @@ struct pace_step {
     double seconds;
     uint64_t samples;
     uint64_t bytes_in_use; /* now */
-    uint64_t definitions;  /* of sites and frames, which those samples needed */
+    uint64_t details;      /* the frames in those samples, and the definitions that they needed */
 };
 
 /* Both give the ring's `gap_doublings`. The first spares a busy process the burst of samples that

@@ -29,8 +29,9 @@ void tally_count_followed(struct tally *tally);
 /* Each drain then sets the ring's `gap_doublings`. 0 is no limit, as at first. The seconds are the
  * process's CPU time, so that samples slow it as little whether it is always busy or seldom.
  * `stack_rate` is the least, or 0 if stacks do not follow the pace. */
-void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second, uint32_t stack_rate);
-/* For a watch, where samples are all that needs names. The gaps start wide, and names count too. */
+void tally_set_pace(struct tally *tally, pid_t pid, uint32_t samples_per_second,
+                    uint32_t stack_rate);
+/* For a watch: the gaps start wide, and a sample's frames and definitions count too. */
 void tally_pace_strictly(struct tally *tally);
 
 /* Counts the ring's events, with those of any block_tally, and adds their size to `bytes`. */

@@ -1,5 +1,6 @@
 /* Samples what objects take from the transient heap in place of malloc. That heap is in use only
  * while one Ractor runs, and under the GVL, so its records go among the objects' own. */
+#include "../sites/values.h"
 #include "agent.h"
 
 HOOK void transient_allocation(uint64_t object, uint64_t size);
@@ -7,8 +8,7 @@ HOOK void transient_allocation(uint64_t object, uint64_t size);
 /* Otherwise Ruby goes on to malloc, where the block is counted. */
 static bool will_succeed(uint64_t object)
 {
-    uint64_t promoted = config.layout.promoted_flags;
-    return runs_one_ractor() && (WORD(object) & promoted) != promoted &&
+    return runs_one_ractor() && !is_old(object) &&
            WORD(malloc_config.transient_heap + TRANSIENT_FREE_BLOCKS);
 }
 

@@ -87,6 +87,19 @@ static bool is_current(const struct cache_entry *entry, struct key key)
     return has_key(entry, key) && !has_expired(entry);
 }
 
+/* Until a later GC starts, a major one may be under way, and may yet free what looks old. */
+static bool is_major_gc_over(struct lane *lane)
+{
+    if (!config.at.major_gc_count)
+        return false;
+    uint16_t major_gcs = AT(uint16_t, config.at.major_gc_count);
+    if (major_gcs != lane->major_gcs) {
+        lane->major_gcs = major_gcs;
+        lane->major_gcs_since = (uint16_t)gc_count();
+    }
+    return lane->major_gcs_since != (uint16_t)gc_count();
+}
+
 /* The entry is empty from before its id changes its meaning until that record is written. So a drop
  * leaves no entry undefined, and malloc's hook can read the cache with no lock. */
 static struct cache_entry *define(const struct event *event, struct cache_entry *entry,
@@ -96,7 +109,9 @@ static struct cache_entry *define(const struct event *event, struct cache_entry 
     description->definition.id = (uint16_t)id_of(event->lane, entry);
     if (!event->put_definition(event, key, description))
         return NULL;
-    *entry = (struct cache_entry){0, key.iseq, key.tag, .gc_count = (uint16_t)gc_count()};
+    *entry = (struct cache_entry){0, key.iseq, key.tag,
+                                  .is_old = description->is_old && is_major_gc_over(event->lane)};
+    entry->gc_count = gc_count_for(entry);
     set_marks(entry, description->marks);
     __atomic_store_n(&entry->pc, key.pc, __ATOMIC_RELEASE);
     if (config.sample_rate == 1) /* see has_expired() */

@@ -120,6 +120,7 @@ static void start_description(const struct event *event, struct description *des
     save_vectors(event->lane);
     description->definition = (struct ring_definition){0};
     description->marks = 0;
+    description->is_old = false;
     for (size_t i = 0; i < RING_TEXTS; i++)
         description->texts[i].length = 0;
 }
@@ -201,6 +202,10 @@ void describe_frame(const struct event *event, struct key key, uint64_t frame, u
         description->marks = MARK_SKIP;
         return;
     }
+    uint64_t owner = method ? WORD(method + METHOD_OWNER) : 0;
     if (method)
-        describe_owner(WORD(method + METHOD_OWNER), WORD(frame + FRAME_SELF), description);
+        describe_owner(owner, WORD(frame + FRAME_SELF), description);
+    description->is_old =
+        (!key.iseq || is_old(key.iseq)) &&
+        (!method || (is_old(owner) && !marks_for(description->texts[RING_CLASS])));
 }

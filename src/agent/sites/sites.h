@@ -101,10 +101,16 @@ INLINE bool has_unmarked_key(const struct cache_entry *entry, struct key key)
            LIKELY(entry->iseq == key.iseq) && LIKELY(entry->tag == key.tag);
 }
 
-/* Classes and iseqs that --sample skips invalidate nothing, so there a GC ends every entry. */
+INLINE uint16_t gc_count_for(const struct cache_entry *entry)
+{
+    return AT(uint16_t, entry->is_old ? config.at.major_gc_count : config.at.gc_count);
+}
+
+/* Classes and iseqs that sampling skips invalidate nothing. So there an entry ends with any GC that
+ * could free them. */
 INLINE bool has_expired(const struct cache_entry *entry)
 {
-    return UNLIKELY(config.sample_rate > 1) && entry->gc_count != (uint16_t)gc_count();
+    return UNLIKELY(config.sample_rate > 1) && entry->gc_count != gc_count_for(entry);
 }
 
 /* Null unless the lane's `cache` has the key with no marks. It calls nothing and writes nothing. */
@@ -132,6 +138,7 @@ struct description {
     struct ring_definition definition;
     struct text texts[RING_TEXTS];
     uint32_t marks;
+    bool is_old; /* what it names is in the old generation, and its names will stay */
 };
 
 /* One allocation on the slow path. Its thread has the GVL and the lane, and no GC is running. */

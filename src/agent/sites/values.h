@@ -10,6 +10,12 @@ static inline unsigned type_of(uint64_t value)
     return value && ruby_is_object(&config.layout, value) ? WORD(value) & TYPE_MASK : 0;
 }
 
+static inline bool is_old(uint64_t value)
+{
+    uint64_t promoted = config.layout.promoted_flags;
+    return type_of(value) && (WORD(value) & promoted) == promoted;
+}
+
 static inline struct text text_of(uint64_t string)
 {
     if (type_of(string) != TYPE_STRING)

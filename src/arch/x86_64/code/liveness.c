@@ -79,8 +79,8 @@ unsigned flow_spare_registers(const struct flow *flow, uint32_t node)
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t i = (uint32_t)flow->code.count; i--;) {
-            uint16_t now = (uint16_t)(needed[i] | needed_before(flow, i, needed,
-                                                                ARGUMENTS & ~ruined[i], use));
+            uint16_t now =
+                (uint16_t)(needed[i] | needed_before(flow, i, needed, ARGUMENTS & ~ruined[i], use));
             changed |= now != needed[i];
             needed[i] = now;
         }
