@@ -3,8 +3,6 @@
  * dead object's slot comes by here before it is used again, and that shows its free. */
 #include "agent.h"
 
-#define CACHE_LINE_BYTES 64
-
 static uint64_t page_number(uint64_t object)
 {
     return object >> __builtin_ctz(config.layout.heap_page_bytes);
@@ -125,16 +123,12 @@ void record_refill(uint64_t page)
     if (!first || cannot_record(lane, ring))
         return;
     uint64_t size = config.layout.slots_vary ? slot_size_of_page(page) : SMALLEST_SLOT;
-    size_t index = (size_t)__builtin_ctzl(size / SMALLEST_SLOT) % RUBY_COUNTER_LIMIT;
-    struct refill_pool *pool = &state.pools[index];
-    /* Refills are too far apart to keep these in the CPU's caches, so let the misses overlap. */
-    __builtin_prefetch(samples_near(first));
-    for (size_t at = 0; at < sizeof(*pool); at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)pool + at);
     ready_cache(lane);
     note_gc(lane, ring);
     record_frees(lane, ring, first, size);
 
+    size_t index = (size_t)__builtin_ctzl(size / SMALLEST_SLOT) % RUBY_COUNTER_LIMIT;
+    struct refill_pool *pool = &state.pools[index];
     bool has_counter = config.layout.slots_vary == config.layout.counts_by_pool;
     uint64_t passed = advance(pool, has_counter ? config.at.counters[index] : 0,
                               AT(uint16_t, page + config.page_free_slots));

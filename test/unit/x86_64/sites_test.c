@@ -102,6 +102,13 @@ static void frees_are_told_from_what_looks_like_them(void **state)
     assert_true(hook_at("at_recycle")->detour.keep_flags);
 }
 
+static void a_leaf_function_spares_only_the_registers_that_it_changes(void **state)
+{
+    must(find_sites(true));
+    assert_int_equal(hook_at("at_sweep")->detour.spare, 0);
+    assert_int_equal(hook_at("at_short_free")->detour.spare, REGISTER_BIT(R11));
+}
+
 static void a_free_across_two_pages_is_hooked_from_earlier_instructions(void **state)
 {
     split_pages_in("at_sweep");
@@ -159,6 +166,7 @@ int main(void)
         TEST(a_split_guard_and_a_call_that_writes_the_header_are_understood),
         TEST(the_slow_path_can_be_asked_for),
         TEST(frees_are_told_from_what_looks_like_them),
+        TEST(a_leaf_function_spares_only_the_registers_that_it_changes),
         TEST(a_free_across_two_pages_is_hooked_from_earlier_instructions),
         TEST(a_jump_never_overwrites_where_a_switch_lands),
         TEST(a_slow_path_is_hooked_at_its_entry_if_a_call_lies_across_two_pages),
