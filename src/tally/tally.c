@@ -46,7 +46,7 @@ static void pace_stack(struct tally *tally, uint32_t row, uint64_t weight)
 {
     if (!tally->paced_stack_rate || weight < tally->paced_stack_rate)
         return;
-    weight = MIN(weight, (uint64_t)tally->paced_stack_rate * RING_MOST_THINNING);
+    weight = MIN(weight, (uint64_t)tally->paced_stack_rate * RING_MOST_STACK_THINNING);
     tally->paced_samples += row != tally->last_stack_row;
     tally->last_stack_row = row;
     tally->facts.stack_weights += weight;

@@ -70,7 +70,7 @@ class StacksTest < LiveTest
     target = stacks
     given, paced = [["--stack-rate", 384], []].map { profile_call(target, :many_lines, *_1) }
     assert_equal 384, given["stack_rate"]
-    assert_includes 1000..3072, paced["stack_rate"]
+    assert_includes 1000..6144, paced["stack_rate"]
     samples = [given, paced].map { |report| stacks_of(report, "Item").sum { _1["samples"] } }
     assert_operator samples.last, :<, samples.first / 2
     assert_in_epsilon 5e6, through(paced, "Item", "half").sum { _1["allocated"] }, 0.1

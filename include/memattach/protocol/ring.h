@@ -36,7 +36,8 @@
 #define RING_TEXT_LIMIT 4096
 #define RING_DEPTH_LIMIT 16384
 #define RING_MOST_DOUBLINGS 6
-#define RING_MOST_THINNING 8
+#define RING_MOST_STACK_THINNING 16
+#define RING_MOST_BYTE_THINNING 8 /* less, as a line's live bytes rest on those samples alone */
 #define RING_FOLLOWED_COUNTS (RING_FOLLOWED_BYTES / 2)
 
 /* A word with its low three bits clear is an object's address: in the lane of frees a free, and
@@ -163,10 +164,10 @@ static inline uint32_t ring_widen(const struct ring_header *ring, uint32_t gap)
 }
 
 /* The same as a factor, for the stacks and bytes of an exact profile, which stays more precise. */
-static inline uint32_t ring_thinning(const struct ring_header *ring)
+static inline uint32_t ring_thinning(const struct ring_header *ring, uint32_t most)
 {
     uint32_t factor = ring_widen(ring, 1);
-    return factor < RING_MOST_THINNING ? factor : RING_MOST_THINNING;
+    return factor < most ? factor : most;
 }
 
 static inline uint64_t *ring_block(struct ring_header *ring, uint64_t block)

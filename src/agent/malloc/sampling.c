@@ -34,7 +34,7 @@ struct sample take_sample(struct countdown *countdown, uint64_t size)
     uint32_t gap = mean_gap();
     struct sample sample = {.size = size, .is_estimate = size < 2 * (uint64_t)gap};
     if (!malloc_config.is_coarse && gap == MOST_GAP)
-        gap *= ring_thinning(state.ring);
+        gap *= ring_thinning(state.ring, RING_MOST_BYTE_THINNING);
     uint64_t left = __atomic_load_n(&countdown->left, __ATOMIC_RELAXED);
     if (!left)
         left = next_gap(countdown, gap);

@@ -83,7 +83,8 @@ enum stack_result put_frames(const struct event *event, uint64_t end, uint64_t i
 void plan_next_stack(struct lane *lane)
 {
     bool thins = config.thins_stacks && lane != &state.lanes[STATE_MALLOC_LANE];
-    lane->stack_weight = config.stack_rate * (thins ? ring_thinning(state.ring) : 1);
+    lane->stack_weight =
+        config.stack_rate * ring_thinning(state.ring, thins ? RING_MOST_STACK_THINNING : 1);
     uint32_t gap =
         config.stack_rate ? random_gap(lane, config.seed, lane->stack_weight) : INT32_MAX;
     lane->allocations_to_stack = (int32_t)(gap < INT32_MAX ? gap : INT32_MAX) - 1;

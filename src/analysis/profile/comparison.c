@@ -49,7 +49,7 @@ static double variance_of(struct measure measure, enum rows_order order)
             (double)MAX(sample_gap_after(all->allocated_owned_bytes),
                         MIN(all->allocated_owned_bytes / MAX(all->byte_samples, 1), MOST_GAP));
         /* It is wider still while the process is busy. */
-        uint32_t widest = MOST_GAP * RING_MOST_THINNING;
+        uint32_t widest = MOST_GAP * RING_MOST_BYTE_THINNING;
         gap = fmax(gap, fmin(owned / fmax(samples, 1), widest));
         bool divides_owned = measure.estimated && profile->sample_rate <= 1;
         double each =
