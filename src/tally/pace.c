@@ -8,7 +8,8 @@
 #define USUAL_GARBAGE_BYTES (16 << 20) /* or the first GC cycle would count as a rise */
 #define SAVED_SECONDS 10.0
 #define DETAILS_PER_SAMPLE 10 /* that cost the process as much */
-/* A rise is what samples are for, and memory bounds how many it takes. So it pays for its own. */
+/* A rise is what samples are for, and memory bounds how many it takes. So it pays for its own,
+ * however deep their stacks. */
 #define RISEN_BYTES_PER_SAMPLE (64 << 10)
 #define FORGETTING_SECONDS 100.0
 
@@ -22,7 +23,7 @@ static double risen_bytes(struct pace *pace, struct pace_step step)
 
 uint32_t pace_start_wide(struct pace *pace)
 {
-    pace->debt = (WIDE_DOUBLINGS + 0.5) * pace->per_second * SECONDS_PER_DOUBLING;
+    pace->debt = (WIDE_DOUBLINGS + 0.2) * pace->per_second * SECONDS_PER_DOUBLING;
     pace->high_bytes = USUAL_GARBAGE_BYTES;
     return WIDE_DOUBLINGS;
 }
@@ -32,9 +33,10 @@ uint32_t pace_advance(struct pace *pace, struct pace_step step)
     double doubling = pace->per_second * SECONDS_PER_DOUBLING;
     double most = MIN(MAX(pace->debt, 0) + DOUBLINGS_PER_STEP * doubling,
                       (RING_MOST_DOUBLINGS + 0.5) * doubling);
-    double cost = (double)step.samples + (double)step.details / DETAILS_PER_SAMPLE;
-    double debt = pace->debt + cost - step.seconds * pace->per_second -
-                  risen_bytes(pace, step) / RISEN_BYTES_PER_SAMPLE;
+    double samples = (double)step.samples, paid = risen_bytes(pace, step) / RISEN_BYTES_PER_SAMPLE;
+    double unpaid_share = paid > 0 ? EXCESS(samples, paid) / MAX(samples, 1) : 1;
+    double debt = pace->debt + samples - paid - step.seconds * pace->per_second +
+                  (double)step.details / DETAILS_PER_SAMPLE * unpaid_share;
     pace->debt = MAX(MIN(debt, most), -SAVED_SECONDS * pace->per_second);
     return pace->debt > 0 ? (uint32_t)(pace->debt / doubling) : 0;
 }

@@ -254,11 +254,12 @@ static void samples_keep_to_their_pace_at_any_rate(void **state)
     }
 }
 
-static void samples_with_many_details_are_fewer(void **state)
+static void samples_with_many_details_are_fewer_except_in_a_rise(void **state)
 {
     struct paced paced = {.pace.per_second = PACE, .details = 30};
     run_paced(&paced, 5, 1000, 0);
     assert_true(fabs(run_paced(&paced, 60, 1000, 0) - PACE / 4.0) < 2);
+    assert_true(run_paced(&paced, 2, 4000, 500 * MB) > 3800);
 }
 
 static void a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples(void **state)
@@ -306,7 +307,7 @@ int main(void)
         cmocka_unit_test(a_spike_is_seen_wherever_in_it_a_poll_reads_the_samples),
         cmocka_unit_test(allocations_or_faults_alone_are_no_spike),
         cmocka_unit_test(samples_keep_to_their_pace_at_any_rate),
-        cmocka_unit_test(samples_with_many_details_are_fewer),
+        cmocka_unit_test(samples_with_many_details_are_fewer_except_in_a_rise),
         cmocka_unit_test(a_rise_and_a_burst_after_a_quiet_time_get_all_their_samples),
         cmocka_unit_test(a_wide_start_has_no_burst_but_yields_to_a_rise),
         cmocka_unit_test(garbage_is_no_rise),
