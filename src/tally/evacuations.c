@@ -6,10 +6,8 @@
 #include "state.h"
 
 #define GOLDEN_TURN 0x9e3779b9U /* of 2^32, which spreads the choices evenly */
-/* An object from before the last GC counts only if no newer one has had anything evacuated, and one
- * with no such memory only if none has. */
-#define OLDER_DIVISOR 64
-#define EVACUATED_FACTOR 4096
+/* An object from before the last GC counts only if no newer one has had anything evacuated. */
+#define NEWER_FACTOR 64
 
 static uint64_t chance_of(struct tally *tally, uint64_t address)
 {
@@ -19,10 +17,9 @@ static uint64_t chance_of(struct tally *tally, uint64_t address)
     if (!entry)
         return 0;
     bool is_new = age_at(tally->gcs, entry->generation) <= 1;
-    uint64_t bytes = memory && memory_read(memory, address, slot, sizeof(slot))
-                         ? ruby_evacuated_bytes(&tally->layout, slot)
-                         : 0;
-    uint64_t chance = bytes ? bytes * EVACUATED_FACTOR / (is_new ? 1 : OLDER_DIVISOR) : is_new;
+    uint64_t chance = is_new; /* which is all that is known once the process has ended */
+    if (memory && memory_read(memory, address, slot, sizeof(slot)))
+        chance = ruby_evacuated_bytes(&tally->layout, slot) * (is_new ? NEWER_FACTOR : 1);
     return chance * weight_of_row(tally, row_of(&tally->tables, *entry));
 }
 
