@@ -24,13 +24,14 @@ class WatchTest < SafetyTest
 
   %w[strings arrays hashes].each do |kind|
     on_each_build "a tenth of the bytes is within a fifth in a loop of #{kind}" do |ruby|
-      watch = watch(target = start_jobs(ruby:))
-      sizes = target.evaluate("Pairs.keep(:#{kind}, #{500 * MEGABYTE})")
-      causes = watch.finish.first["causes"].to_h { _1.values_at("line", "bytes") }
-      sizes.each.with_index(1) do |bytes, number|
-        assert_in_delta bytes, causes[job_line("#{kind} #{number}")], bytes / 5, "line #{number}"
-      end
+      assert_pair_within_a_fifth ruby, kind, 500
     end
+  end
+
+  # A watch begins with wide gaps, and each of those samples is a fifth of the Hashes here.
+  on_each_build "the first samples of a size count no more than their share",
+                since: "3.3", needs: "Hashes in large slots" do |ruby|
+    assert_pair_within_a_fifth ruby, "hashes", 150
   end
 
   # After a larger jump, the kernel's own record of the highest RSS tells nothing.
@@ -172,6 +173,15 @@ class WatchTest < SafetyTest
   end
 
   private
+
+  def assert_pair_within_a_fifth(ruby, kind, megabytes)
+    watch = watch(target = start_jobs(ruby:))
+    sizes = target.evaluate("Pairs.keep(:#{kind}, #{megabytes * MEGABYTE})")
+    causes = watch.finish.first["causes"].to_h { _1.values_at("line", "bytes") }
+    sizes.each.with_index(1) do |bytes, number|
+      assert_in_delta bytes, causes[job_line("#{kind} #{number}")], bytes / 5, "line #{number}"
+    end
+  end
 
   # The watch stops itself between two ticks. Under strace its state is then "t".
   def while_stopped(watch)

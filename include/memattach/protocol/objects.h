@@ -192,7 +192,10 @@ struct refill_pool {
     uint64_t count;    /* the VM's, if it has one */
     uint64_t position; /* of the page's first object */
     uint32_t offered, gc_count;
-    int32_t credit, usual_lack; /* in parts of a sample: what is due, and see lack_of_phase() */
+    int64_t samples, credit; /* so far, and the allocations that none of them stands for yet */
+    /* In parts of a sample: the next one's distance from the middle of its gap, and see
+     * lack_of_phase(). */
+    int32_t jitter, usual_lack;
     /* Of samples, for each phase of each period. */
     int16_t lacks[REFILL_PHASES];
 };

@@ -63,7 +63,7 @@ static uint64_t advance(struct refill_pool *pool, uint64_t counter, uint64_t off
 static const uint8_t periods[] = {REFILL_PERIODS(LIST_PERIOD)};
 
 #define SAMPLE_PARTS (1 << 20)
-#define MOST_CREDIT (256 * SAMPLE_PARTS)
+#define MOST_CREDIT 256 /* samples */
 #define USUAL_LACK_SAMPLES 8
 #define LARGEST_LACK 4 /* samples */
 
@@ -98,19 +98,28 @@ static uint32_t mean_gap(const struct ring_header *ring, size_t pool_index)
     return ring_widen(ring, config.sample_rate >> (pool_index ? pool_index - 1 : 0));
 }
 
-/* Counting in samples lets a new gap apply at once. The first sample waits for half a gap, or a
- * pool that is hardly used would count for a whole. A phase that seldom begins a page can be due
- * for several. */
+/* The first sample waits for half a gap, or a pool that is hardly used would count for a whole.
+ * The next few may hardly come early, as the usual lack is not known yet. */
+static bool is_page_due(const struct refill_pool *pool, uint32_t gap)
+{
+    int64_t lack = lack_of_phase(pool), most = pool->samples * (SAMPLE_PARTS / USUAL_LACK_SAMPLES);
+    int64_t place = SAMPLE_PARTS / 2 + pool->jitter - (lack < most ? lack : most);
+    return pool->credit * SAMPLE_PARTS > place * gap;
+}
+
+/* Counting in allocations keeps the weights' sum right when the gap narrows, though a wide sample
+ * may have come early. A phase that seldom begins a page can be due for several. */
 static uint32_t take_due_samples(struct refill_pool *pool, uint64_t passed, uint32_t gap)
 {
-    uint64_t allocations = passed < config.sample_rate ? passed : config.sample_rate;
-    if (pool->credit < MOST_CREDIT)
-        pool->credit += (int32_t)(allocations * SAMPLE_PARTS / gap);
+    if (pool->credit < (int64_t)gap * MOST_CREDIT)
+        pool->credit += (int64_t)(passed < config.sample_rate ? passed : config.sample_rate);
     uint32_t samples = 0;
-    for (; samples < LARGEST_LACK && pool->credit + lack_of_phase(pool) > SAMPLE_PARTS / 2;
-         samples++) {
+    for (; samples < LARGEST_LACK && is_page_due(pool, gap); samples++) {
         count_phase(pool);
-        pool->credit -= (int32_t)random_gap(MAIN_LANE, config.seed, SAMPLE_PARTS);
+        pool->samples++;
+        pool->credit -= gap;
+        pool->jitter =
+            (int32_t)random_below(MAIN_LANE, config.seed, SAMPLE_PARTS) - SAMPLE_PARTS / 2;
     }
     return samples;
 }
