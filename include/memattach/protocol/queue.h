@@ -11,7 +11,9 @@
 /* Each bit of the agent's own summary stands for one word of these counts. */
 #define QUEUE_SAMPLED_WORDS 0x8000
 #define QUEUE_SAMPLED_COUNTS (8 * QUEUE_SAMPLED_WORDS)
-#define QUEUE_SAMPLED_SHIFT 4 /* malloc aligns blocks to 16 bytes */
+/* A word has the counts of eight neighbours, which malloc aligns to 16 bytes. So the blocks that a
+ * process is busy with need few cache lines of the summary. */
+#define QUEUE_SAMPLED_SHIFT 7
 
 #define LARGE_BLOCK_BYTES 0x10000 /* every such block is due for a sample */
 
@@ -128,8 +130,7 @@ static inline uint64_t queue_sampled_word(uint64_t address)
 
 static inline uint8_t *queue_sampled(struct queue *queue, uint64_t address)
 {
-    uint64_t byte = (address >> QUEUE_SAMPLED_SHIFT) / QUEUE_SAMPLED_WORDS % 8;
-    return &queue->sampled[queue_sampled_word(address) * 8 + byte];
+    return &queue->sampled[(address >> (QUEUE_SAMPLED_SHIFT - 3)) % QUEUE_SAMPLED_COUNTS];
 }
 
 /* Adds 1 or -1. */
