@@ -235,7 +235,9 @@ struct objects_state {
     uint64_t known_classes[STATE_WATCHED_BITS / 64], iseq_slices[STATE_ISEQ_FINGERPRINTS];
     uint32_t evicted_keys[1 << STATE_EVICTED_BITS]; /* fingerprints, by hash */
     struct refill_pool pools[RUBY_COUNTER_LIMIT];
-    /* For refills: by a hash of their heap page, the sampled objects that may be live. */
+    /* For refills: by a hash of their heap page, the sampled objects that may be live. Most rows
+     * are empty, and a bit for each spares the cache miss. */
+    uint64_t used_rows[(1 << STATE_SAMPLED_PAGE_BITS) / 64];
     uint64_t page_samples[1 << STATE_SAMPLED_PAGE_BITS][STATE_SAMPLES_IN_PAGE];
     struct seen_sites seen_sites;
     /* The first lane's, then those of the ring's other lanes. */

@@ -10,31 +10,39 @@ static uint64_t page_number(uint64_t object)
 
 /* Neighbours stay together, so a small heap touches little of the table. Some Rubies use only every
  * other page number, so each lap is shifted by one. */
-static uint64_t *samples_near(uint64_t object)
+static uint64_t row_of(uint64_t object)
 {
     uint64_t page = page_number(object), lap = page >> STATE_SAMPLED_PAGE_BITS;
-    return state.page_samples[(page + lap) % (1 << STATE_SAMPLED_PAGE_BITS)];
+    return (page + lap) % (1 << STATE_SAMPLED_PAGE_BITS);
 }
 
 /* A page that Ruby has released and made again can have its slots elsewhere. */
 static void record_frees(struct lane *lane, struct ring_header *ring, uint64_t first, uint64_t size)
 {
-    uint64_t *samples = samples_near(first);
+    uint64_t row = row_of(first), bit = UINT64_C(1) << row % 64, *samples = state.page_samples[row];
+    if (!(state.used_rows[row / 64] & bit))
+        return;
+    bool is_used = false;
     for (size_t i = 0; i < STATE_SAMPLES_IN_PAGE; i++) {
         uint64_t object = samples[i];
         if (page_number(object) != page_number(first) ||
-            (object % size == first % size && WORD(object)))
+            (object % size == first % size && WORD(object))) {
+            is_used |= object != 0;
             continue;
+        }
         samples[i] = 0;
         if (!put_word(lane, ring, object | RING_FREED))
             count_drop(lane, ring);
     }
+    if (!is_used)
+        state.used_rows[row / 64] &= ~bit;
 }
 
 /* With no place left, the oldest is forgotten. memattach may still see its slot empty. */
 static void remember(uint64_t object)
 {
-    uint64_t *samples = samples_near(object);
+    uint64_t row = row_of(object), *samples = state.page_samples[row];
+    state.used_rows[row / 64] |= UINT64_C(1) << row % 64;
     for (size_t i = 0; i < STATE_SAMPLES_IN_PAGE && object; i++) {
         uint64_t older = samples[i];
         samples[i] = object;
