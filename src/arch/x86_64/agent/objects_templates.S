@@ -100,14 +100,16 @@ define \name\()_rare
     je \name\()_imemo
     or rsi, [r11 + ABI_OBJECT_CLASS]
 \name\()_tagged:
-    or rsi, LANE(AT_PHASE)
 .if \slots_vary
     mov rdi, r11
     and rdi, ~ABI_HEAP_PAGE_MASK
     mov rdi, [rdi]
     movzx edi, word ptr [rdi]
     shl rdi, TAG_SLOT_SHIFT
+    or rdi, LANE(AT_PHASE) /* these need not wait for Ruby's store to the object */
     or rsi, rdi
+.else
+    or rsi, LANE(AT_PHASE)
 .endif
 
     lea rdi, [r9 + rsi]
