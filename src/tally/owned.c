@@ -85,10 +85,15 @@ static struct row_key owned_row_key(const struct row_key *place, bool is_estimat
                             .kind = is_estimate ? ROW_OF_OWNED_ESTIMATES : ROW_OF_OWNED};
 }
 
+static bool has_capacity_for_transient(const struct owned *owned, uint64_t bytes)
+{
+    return bytes <= MOST_TRANSIENT_BYTES && owned->transients.count < TRANSIENT_LIMIT;
+}
+
 struct error *count_transient(struct tally *tally, uint32_t run, uint64_t object, uint64_t bytes)
 {
     const struct live_entry *entry = find_live(tally, object & RING_ADDRESS_MASK);
-    if (!entry || bytes > MOST_TRANSIENT_BYTES || tally->owned.transients.count == TRANSIENT_LIMIT)
+    if (!entry || !has_capacity_for_transient(&tally->owned, bytes))
         return NULL;
     struct row_key key =
         owned_row_key(row_key_of(&tally->tables, row_of(&tally->tables, *entry)), true);
@@ -125,7 +130,10 @@ static struct error *add_sampled_block(struct tally *tally, const struct announc
         row = owner.row || tally->sample_rate == 1 ? owner.row : row_of_likely_owner(tally);
         stack = NULL;
     }
-    if (sample->bytes > MOST_BYTES || (!row && tally->sample_rate == 1)) {
+    if (sample->is_transient) {
+        if (!has_capacity_for_transient(&tally->owned, sample->bytes))
+            return NULL;
+    } else if (sample->bytes > MOST_BYTES || (!row && tally->sample_rate == 1)) {
         queue_count_sample(tally->blocks->reader.queue, announced->address, -1);
         return NULL;
     }
@@ -145,7 +153,8 @@ static struct error *add_sampled_block(struct tally *tally, const struct announc
     if (stack)
         TRY(add_sample(&tally->tables, &tally->object_peak, &block.entry, block.size, stack,
                        &tally->facts.stacks_overflowed));
-    return block_table_add(&tally->owned.samples, block);
+    return sample->is_transient ? VEC_PUSH(&tally->owned.transients, block)
+                                : block_table_add(&tally->owned.samples, block);
 }
 
 struct error *count_sample(struct tally *tally, uint64_t address, uint32_t row,

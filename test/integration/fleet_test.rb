@@ -67,6 +67,18 @@ class FleetTest < SafetyTest
     assert_equal 40, metric('context_allocated_bytes_total{context="ExportJob"}') / MEGABYTE
   end
 
+  on_each_build "a tenth of a job's garbage is within a fifth" do |ruby|
+    needs_readers
+    serve(target = start_jobs(ruby:))
+    sizes = target.evaluate("GarbageJob.new.perform(3_000_000).tap { keep(40) }")
+    await_bytes("allocs", INUSE_SPACE, 40) # which came last
+    top = pprof("allocs", "-top", "-lines", "-unit=B", "-tagfocus=context=GarbageJob")
+    sizes.each.with_index(1) do |bytes, number|
+      line = Regexp.escape("#{JOBS}:#{job_line("hashes #{number}")}")
+      assert_in_delta bytes, top.scan(/^ *(\d+)B .* #{line}$/).sum { _1.first.to_i }, bytes / 5
+    end
+  end
+
   def test_allocations_never_fall_when_a_worker_goes
     needs_readers
     master = start_jobs

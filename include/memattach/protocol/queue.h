@@ -73,7 +73,8 @@ struct queue_sample {
     uint8_t is_estimate;
     uint8_t is_evacuated; /* from the transient heap, so it was asked for at some earlier line */
     uint16_t run;         /* its id, or 0 */
-    uint8_t unused[4];
+    uint8_t is_transient; /* in that heap, so the address is its owner's, and no free follows */
+    uint8_t unused[3];
     uint64_t candidates[QUEUE_CANDIDATES]; /* the nearest first, up to a 0 */
 };
 

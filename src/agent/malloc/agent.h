@@ -99,6 +99,12 @@ INLINE const struct cache_entry *find_known_site(struct key key)
     return find_unmarked(MALLOC_LANE, malloc_state.cache, key);
 }
 
+struct sample {
+    uint64_t size;  /* of the block */
+    uint64_t bytes; /* that it stands for; 0 for no sample */
+    bool is_estimate, is_transient;
+};
+
 /* calls.c */
 
 /* Returns `address`. */
@@ -106,6 +112,8 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
                              struct queue *queue);
 void record_sample(uint64_t address, uint64_t size, const uint64_t *return_slot,
                    struct queue *queue);
+/* For memory that `object` takes from the transient heap. It may change any vector register. */
+void record_transient_sample(uint64_t object, struct sample sample, struct queue *queue);
 
 /* sampling.c */
 
@@ -124,12 +132,6 @@ INLINE struct countdown *realloc_countdown(uint64_t size)
     uint32_t hash = (uint32_t)size * REALLOC_HASH_FACTOR;
     return &malloc_state.reallocs[hash >> (32 - REALLOC_HASH_BITS)].countdown;
 }
-
-struct sample {
-    uint64_t size;  /* of the block */
-    uint64_t bytes; /* that it stands for; 0 for no sample */
-    bool is_estimate;
-};
 
 /* For a size that is due. It starts the next countdown. */
 struct sample take_sample(struct countdown *countdown, uint64_t size);

@@ -55,12 +55,12 @@ static bool is_nested(uint64_t caller)
 }
 
 INLINE void describe_thread(struct malloc_call *call, struct queue *queue, uint64_t size,
-                            const uint64_t *return_slot)
+                            uint64_t caller)
 {
-    uint64_t context = own_context((uintptr_t)return_slot);
+    uint64_t context = own_context((uintptr_t)call);
     /* With every field named, or the compiler clears it by a slow `rep stos`. */
     *call = (struct malloc_call){.queue = queue,
-                                 .caller = find_caller(queue, return_slot),
+                                 .caller = caller,
                                  .size = size,
                                  .context = context,
                                  .innermost = 0,
@@ -78,7 +78,7 @@ INLINE void describe_thread(struct malloc_call *call, struct queue *queue, uint6
 INLINE bool start_call(struct malloc_call *call, struct queue *queue, uint64_t size,
                        const uint64_t *return_slot)
 {
-    describe_thread(call, queue, size, return_slot);
+    describe_thread(call, queue, size, find_caller(queue, return_slot));
     call->locked = call->has_gvl && try_lock();
     if (call->locked && use_known_site(call))
         return true;
@@ -124,6 +124,23 @@ uint64_t record_block_slowly(uint64_t address, uint64_t size, const uint64_t *re
     return address;
 }
 
+/* Where a GC could run, the VM's stack is valid. */
+static void name_sample(struct malloc_call *call, struct sample sample, bool could_gc,
+                        bool may_name)
+{
+    call->is_sample = true;
+    if (!malloc_config.has_lines) {
+        call->innermost = call->end = 0;
+        return;
+    }
+    if (call->has_gvl && could_gc)
+        find_context_of_sample();
+    call->sample_stack_weight = sample_stack_weight(call, sample);
+    call->locked = may_name && call->has_gvl && try_lock();
+    if (call->locked)
+        name_call(call);
+}
+
 /* Gives no sample if it is not Ruby's own. Otherwise end_call() must follow. */
 static struct sample start_sample(struct malloc_call *call, struct queue *queue,
                                   struct sample sample, const uint64_t *return_slot, bool may_name)
@@ -131,19 +148,9 @@ static struct sample start_sample(struct malloc_call *call, struct queue *queue,
     if (!sample.bytes || *return_slot < malloc_config.ruby_start ||
         *return_slot >= malloc_config.ruby_end || is_nested(*return_slot))
         return (struct sample){0};
-    describe_thread(call, queue, sample.size, return_slot);
-    call->is_sample = true;
-    if (!malloc_config.has_lines) {
-        call->innermost = call->end = 0;
-        return sample;
-    }
-    /* Behind a helper such as ruby_xmalloc a GC could run, so the VM's stack is valid. */
-    if (call->has_gvl && call->caller != *return_slot)
-        find_context_of_sample();
-    call->sample_stack_weight = sample_stack_weight(call, sample);
-    call->locked = may_name && call->has_gvl && try_lock();
-    if (call->locked)
-        name_call(call);
+    describe_thread(call, queue, sample.size, find_caller(queue, return_slot));
+    bool is_behind_helper = call->caller != *return_slot; /* such as ruby_xmalloc */
+    name_sample(call, sample, is_behind_helper, may_name);
     return sample;
 }
 
@@ -165,6 +172,17 @@ void record_sample(uint64_t address, uint64_t size, const uint64_t *return_slot,
     if (!sample.bytes)
         return;
     put_sampled_block(&call, sample, address);
+    end_call(&call);
+}
+
+/* Ruby falls back on ruby_xmalloc when that heap is full, so a GC could run here. */
+void record_transient_sample(uint64_t object, struct sample sample, struct queue *queue)
+{
+    struct malloc_call call;
+    sample.is_transient = true;
+    describe_thread(&call, queue, sample.size, 0);
+    name_sample(&call, sample, true, true);
+    put_sampled_block(&call, sample, object);
     end_call(&call);
 }
 

@@ -155,6 +155,14 @@ static void end_recent_sample(struct queue *queue, uint64_t address)
     clear_summary(queue, address, 1);
 }
 
+static void expect_free(struct queue *queue, uint64_t address, bool is_evacuated)
+{
+    if (!is_evacuated) /* or the reader may subtract it at once */
+        __atomic_store_n(recent_sample_near(address), address, __ATOMIC_RELAXED);
+    queue_count_sample(queue, address, 1);
+    set_summary(queue_sampled_word(address));
+}
+
 bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t address)
 {
     __builtin_unwind_init(); /* saves every register that a caller may keep the owner in */
@@ -169,12 +177,11 @@ bool put_sample(const struct malloc_call *call, struct sample sample, uint64_t a
     record->run = run_for_block(call->context);
     record->is_estimate = sample.is_estimate;
     record->is_evacuated = call->has_gvl && is_evacuating();
+    record->is_transient = sample.is_transient;
     if (!malloc_config.is_coarse)
         find_candidates(call, address, record->candidates);
-    if (!record->is_evacuated) /* or the reader may subtract it at once */
-        __atomic_store_n(recent_sample_near(address), address, __ATOMIC_RELAXED);
-    queue_count_sample(call->queue, address, 1);
-    set_summary(queue_sampled_word(address));
+    if (!sample.is_transient)
+        expect_free(call->queue, address, record->is_evacuated);
     commit(space, QUEUE_SAMPLE, address);
     return true;
 }

@@ -81,8 +81,7 @@ struct error *ruby_find_sites(struct ruby_sites *sites, const struct image *imag
 {
     TRY(begin(sites));
     struct error *error = find_sites(sites->hooks, image, options);
-    /* At refills, the objects are too few for samples of that heap to be of use. */
-    if (!error && options.transient_heap && !sites->hooks->page_free_slots)
+    if (!error && options.transient_heap)
         error = find_transient_heap(sites, image);
     /* Even after an error, a snapshot can use the guards that were found. */
     error_keep_first(&error, describe(sites));

@@ -65,7 +65,7 @@ struct error *blocks_warn(const struct probe *probe, struct profile *profile)
         return profile_warn(profile, "bytes_uncounted",
                             "Bytes leave out most of what objects take from malloc, because %s.",
                             blocks->unhooked->message);
-    if (blocks->transient_heap && !sites->hooks_transient_heap && !sites->page_freelist)
+    if (blocks->transient_heap && !sites->hooks_transient_heap)
         TRY(profile_warn(profile, "bytes_without_transient",
                          "This Ruby's transient heap cannot be hooked, so small Arrays and Hashes "
                          "count outside their slots only once they survive a GC."));
