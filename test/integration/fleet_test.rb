@@ -70,8 +70,8 @@ class FleetTest < SafetyTest
   on_each_build "a tenth of a job's garbage is within a fifth" do |ruby|
     needs_readers
     serve(target = start_jobs(ruby:))
-    sizes = target.evaluate("GarbageJob.new.perform(3_000_000).tap { keep(40) }")
-    await_bytes("allocs", INUSE_SPACE, 40) # which came last
+    sizes = target.evaluate("GarbageJob.new.perform(3_000_000).tap { keep(120) }")
+    await_bytes("allocs", INUSE_SPACE, 120) # which came last, and is more than any garbage
     top = pprof("allocs", "-top", "-lines", "-unit=B", "-tagfocus=context=GarbageJob")
     sizes.each.with_index(1) do |bytes, number|
       line = Regexp.escape("#{JOBS}:#{job_line("hashes #{number}")}")
